@@ -1,0 +1,3 @@
+from fairlogic.cli.main import main
+
+main()

@@ -1,0 +1,144 @@
+"""The commands and their flags."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fairlogic
+from fairlogic.cli.running import run
+from fairlogic.policy import load
+from fairlogic.workflows import demo as tour
+from fairlogic.workflows.request import Request, effort_from
+
+app = typer.Typer(
+    help="Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+RuleFile = Annotated[Path, typer.Argument(metavar="RULE_FILE", help="The .fl file.", show_default=False)]
+Data = Annotated[Path | None, typer.Option(help="A CSV or Parquet file, in place of the rule file's own.")]
+Model = Annotated[str | None, typer.Option(help="A model, in place of the rule file's own.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same output.")]
+Seconds = Annotated[float | None, typer.Option(help="Stop solving after this long.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Load a pickle or module:name, which can run any code.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fairlogic {fairlogic.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def check(
+    rule_file: RuleFile,
+    data: Data = None,
+    model: Model = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Judge every `require` line."""
+    run(
+        lambda tell: load(rule_file).check(
+            data, model, seed=seed, seconds=seconds, trust=trust, progress=tell
+        ),
+        json,
+    )
+
+
+@app.command()
+def report(
+    rule_file: RuleFile,
+    data: Data = None,
+    model: Model = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Show the figures of the `report` lines, with no verdict."""
+    run(
+        lambda tell: load(rule_file).report(
+            data, model, seed=seed, seconds=seconds, trust=trust, progress=tell
+        ),
+        json,
+    )
+
+
+@app.command()
+def predict(
+    rule_file: RuleFile,
+    out: Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")],
+    data: Data = None,
+    model: Model = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Score each row by the rules or the model alone."""
+    run(
+        lambda tell: load(rule_file).predict(
+            data, model, out=out, seed=seed, seconds=seconds, trust=trust, progress=tell
+        ),
+        json,
+    )
+
+
+@app.command()
+def infer(
+    rule_file: RuleFile,
+    out: Annotated[Path | None, typer.Option(help="The folder to write the results in.")] = None,
+    data: Data = None,
+    model: Model = None,
+    solver: Annotated[str, typer.Option(help="admm, or cvxpy as a reference.")] = "admm",
+    max_iterations: Annotated[int | None, typer.Option(help="Stop the solver after this many.")] = None,
+    max_ground_rules: Annotated[int | None, typer.Option(help="Refuse a rule with more groundings.")] = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    json: Json = False,
+) -> None:
+    """Decide all rows jointly, under the `require` lines."""
+    run(
+        lambda tell: load(rule_file).infer(
+            data,
+            model,
+            out=out,
+            solver=solver,
+            max_iterations=max_iterations,
+            max_ground_rules=max_ground_rules,
+            seed=seed,
+            seconds=seconds,
+            progress=tell,
+        ),
+        json,
+    )
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder to leave the files in.")] = Path("fairlogic-demo"),
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same output.")] = 0,
+    json: Json = False,
+) -> None:
+    """Take the tour: a rule model fails its policy, is solved under it, and passes."""
+    run(lambda tell: tour.demo(out, Request(seed=seed, effort=effort_from(None, tell))), json)
+
+
+def main() -> None:
+    app(prog_name="fairlogic")

@@ -1,0 +1,1 @@
+"""Files and frames to tables and relations; formulas to frame expressions."""

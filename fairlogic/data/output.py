@@ -1,0 +1,69 @@
+"""Writing results so that a failure loses nothing, and users' text stays text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+
+from fairlogic.language.diagnostics import error
+
+Writer = Callable[[Path], object]
+
+
+def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> None:
+    """Write each file beside its place, and move them all there only once all are whole."""
+    protected = {path.resolve() for path in inputs}
+    for path in writers:
+        if path.resolve() in protected:
+            raise error(f"{path} is one of the inputs", hint="choose another place for the output")
+        if path.is_dir():
+            raise error(f"cannot write {path}: it is a folder", hint="name a file")
+    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.draft") for path in writers}
+    try:
+        for path, write in writers.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write(drafts[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as failure:
+        raise error(f"cannot write {path}: {(failure.strerror or str(failure)).lower()}") from None
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def text_writer(text: str) -> Writer:
+    return lambda path: path.write_text(text, encoding="utf-8")
+
+
+def table_writer(frame: pl.DataFrame, path: Path) -> Writer:
+    """Parquet if `path` says so, else CSV."""
+    if path.suffix == ".parquet":
+        return frame.write_parquet
+    for name, dtype in frame.schema.items():
+        if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
+            raise error(
+                f"a CSV file cannot hold the column `{name}` of {dtype}", hint="leave that column out"
+            )
+    cells = pl.DataFrame([_inert(series) for series in frame.get_columns()])
+    cells.columns = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    return lambda draft: cells.write_csv(
+        draft, compression="gzip" if path.suffix == ".gz" else "uncompressed", check_extension=False
+    )
+
+
+def _inert(series: pl.Series) -> pl.Series:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands before it."""
+    if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return series
+    text = series.cast(pl.String)
+    is_formula = (
+        text.str.contains(r"^[\t\r\n ]*[=+\-@](?s:.)")
+        & text.str.strip_chars().cast(pl.Float64, strict=False).is_null()
+    )
+    return ("'" + text).zip_with(is_formula, text).alias(series.name) if is_formula.any() else text

@@ -1,0 +1,165 @@
+"""A relational program's atoms, with constants as integer codes so that joins are quick."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+
+import polars as pl
+
+from fairlogic.data.atom_files import AtomList, argument_columns, read_atoms
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic, InputError, raise_errors
+from fairlogic.language.printer import show
+from fairlogic.language.program import Program, path_of
+
+_INTEGER = r"^\s*[+-]?[0-9]{1,18}\s*$"
+
+
+@dataclass(frozen=True)
+class PredicateData:
+    """What is listed for one predicate, by role: observed, targets or truth."""
+
+    name: str
+    arity: int
+    lists: Mapping[str, Sequence[AtomList]]
+    integer_arguments: frozenset[int] = field(default_factory=frozenset)
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """`atoms` has a code for each argument, then `value` if observed or `target`, its index, if not."""
+
+    name: str
+    arity: int
+    is_open: bool
+    atoms: pl.DataFrame
+    truth: pl.DataFrame
+    integer_arguments: frozenset[int]
+
+    @property
+    def arguments(self) -> list[str]:
+        return argument_columns(self.arity)
+
+    @property
+    def targets(self) -> pl.DataFrame:
+        return self.atoms.filter(pl.col("target").is_not_null())
+
+
+@dataclass(frozen=True, eq=False)
+class Relations:
+    """`constants` is sorted, so codes compare as their text does."""
+
+    by_name: Mapping[str, Relation]
+    constants: pl.Series
+    target_count: int
+
+    def code(self, constant: str) -> int | None:
+        position = self.constants.search_sorted(constant)
+        return position if position < self.constants.len() and self.constants[position] == constant else None
+
+    def decoded(self, frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        return frame.with_columns(self.constants.gather(frame[name]).alias(name) for name in columns)
+
+
+def atom_text(predicate: str, constants: Sequence[str]) -> str:
+    return show(sx.Atom(predicate, tuple(map(sx.Text, constants))))
+
+
+def load_relations(program: Program) -> Relations:
+    mistakes: list[Diagnostic] = []
+    predicates = []
+    for declared in program.all(st.Predicate):
+        lists: dict[str, list[AtomList]] = {}
+        for source in declared.sources:
+            try:
+                atoms = read_atoms(
+                    path_of(source.path), declared.name, len(declared.arguments), source.path.span
+                )
+                lists.setdefault(source.role, []).append(atoms)
+            except InputError as failure:
+                mistakes += failure.diagnostics
+        predicates.append(PredicateData(declared.name, len(declared.arguments), lists))
+    raise_errors(mistakes)
+    return encode_relations(predicates)
+
+
+def encode_relations(predicates: Sequence[PredicateData]) -> Relations:
+    predicates = [_with_plain_integers(predicate) for predicate in predicates]
+    columns = [
+        listed.atoms[name].unique()
+        for predicate in predicates
+        for lists in predicate.lists.values()
+        for listed in lists
+        for name in argument_columns(predicate.arity)
+    ]
+    constants = pl.concat([pl.Series(dtype=pl.String), *columns]).unique().sort()
+    codes, relations, target_count = pl.Enum(constants), {}, 0
+    for predicate in predicates:
+        observed, targets, truth = (
+            predicate.lists.get(role, ()) for role in ("observed", "targets", "truth")
+        )
+        atoms = _encoded(predicate, [*observed, *targets], codes)
+        index = pl.int_range(pl.len(), dtype=pl.Int32) - sum(listed.atoms.height for listed in observed)
+        atoms = atoms.with_columns(
+            value=pl.when(index < 0).then("value"), target=pl.when(index >= 0).then(index + target_count)
+        )
+        target_count += sum(listed.atoms.height for listed in targets)
+        relations[predicate.name] = Relation(
+            predicate.name,
+            predicate.arity,
+            "targets" in predicate.lists,
+            atoms,
+            _encoded(predicate, truth, codes),
+            predicate.integer_arguments,
+        )
+    return Relations(relations, constants, target_count)
+
+
+def _with_plain_integers(predicate: PredicateData) -> PredicateData:
+    """As an integer id, 007 is 7."""
+
+    def plain(listed: AtomList) -> AtomList:
+        names = [argument_columns(predicate.arity)[position] for position in predicate.integer_arguments]
+        for name in names:
+            if (is_bad := ~listed.atoms[name].str.contains(_INTEGER)).any():
+                row = int(is_bad.arg_true()[0])
+                message = f"{show(sx.Text(listed.atoms[name][row]))} is not a whole number"
+                raise listed.error_at(
+                    row, message, f"this argument of {predicate.name} is declared an integer"
+                )
+        integers = pl.col(names).str.strip_chars().cast(pl.Int64).cast(pl.String)
+        return replace(listed, atoms=listed.atoms.with_columns(integers)) if names else listed
+
+    return replace(
+        predicate, lists={role: list(map(plain, lists)) for role, lists in predicate.lists.items()}
+    )
+
+
+def _encoded(predicate: PredicateData, lists: Sequence[AtomList], codes: pl.Enum) -> pl.DataFrame:
+    names = argument_columns(predicate.arity)
+    empty = pl.DataFrame(schema={**dict.fromkeys(names, pl.String), "value": pl.Float64})
+    texts = pl.concat([empty, *(listed.atoms.drop("line") for listed in lists)])
+    atoms = texts.with_columns(pl.col(names).cast(codes).to_physical().cast(pl.UInt32))
+    if atoms.select(names).n_unique() < atoms.height:
+        raise _repeat_error(predicate, lists, texts.select(names))
+    return atoms
+
+
+def _repeat_error(predicate: PredicateData, lists: Sequence[AtomList], keys: pl.DataFrame) -> InputError:
+    starts = list(accumulate((listed.atoms.height for listed in lists), initial=0))
+
+    def located(position: int) -> tuple[AtomList, int]:
+        index = max(index for index, start in enumerate(starts[:-1]) if start <= position)
+        return lists[index], position - starts[index]
+
+    packed = keys.to_struct()
+    again = int((~packed.is_first_distinct()).arg_true()[0])
+    (listed, row), (earlier, earlier_row) = located(again), located(packed.to_list().index(packed[again]))
+    is_both = earlier in predicate.lists.get("observed", ()) and listed in predicate.lists.get("targets", ())
+    problem = "is both observed and a target" if is_both else "is listed twice"
+    line = earlier.atoms["line"][earlier_row]
+    hint = f"it is also in {earlier.file}{f':{line}' if line else ''}; remove one of the two"
+    return listed.error_at(row, f"{atom_text(predicate.name, keys.row(again))} {problem}", hint)

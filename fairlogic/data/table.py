@@ -1,0 +1,127 @@
+"""A table: some rows of a source, with the columns worked out for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from fairlogic.data.expressions import compile_expression
+from fairlogic.data.sources import Source
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import InputError, error
+from fairlogic.language.printer import quoted
+from fairlogic.language.schema import Kind, column_key, column_keys
+
+_FIRST_LOOK = 10_000
+_MOST_VALUES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """As a `Schema` it speaks of the whole source, so that `where` never makes a value unknown."""
+
+    source: Source
+    rows: pl.Series | None = None
+    derived: Mapping[str, pl.Series] = field(default_factory=dict)
+    _read: dict[str, pl.Series] = field(default_factory=dict, repr=False)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.source.names
+
+    @property
+    def height(self) -> int:
+        return self.source.height if self.rows is None else self.rows.len()
+
+    def keeping(self, mask: pl.Series) -> Table:
+        rows = mask.arg_true() if self.rows is None else self.rows.filter(mask)
+        return replace(
+            self, rows=rows, derived={key: values.filter(mask) for key, values in self.derived.items()}
+        )
+
+    def with_values(self, values: Mapping[sx.Expr, pl.Series]) -> Table:
+        """Give nodes such as the model's `score` a value for each row."""
+        named = {key: series.alias(key) for node, series in values.items() if (key := column_key(node))}
+        return replace(self, derived={**self.derived, **named})
+
+    def select(self, nodes: Iterable[sx.Expr]) -> pl.LazyFrame:
+        """The values of `nodes` in each row, in columns named "0", "1", …."""
+        nodes = list(nodes)
+        keys = dict.fromkeys(key for node in nodes for key in column_keys(node))
+        inputs = (
+            pl.DataFrame([self._column(key) for key in keys]) if keys else pl.DataFrame(height=self.height)
+        )
+        names = [f"fairlogic:{position}" for position in range(len(nodes))]
+        values = [
+            compile_expression(n, inputs.schema).alias(name) for n, name in zip(nodes, names, strict=True)
+        ]
+        renamed = [pl.col(name).alias(str(position)) for position, name in enumerate(names)]
+        return inputs.lazy().with_columns(values).select(renamed)
+
+    def evaluate(self, node: sx.Expr) -> pl.Series:
+        return self.select([node]).collect().to_series()
+
+    def native(self, names: Sequence[str]) -> Any:
+        return self.source.native(names, self.rows)
+
+    def original(self) -> pl.DataFrame:
+        frame = pl.DataFrame([self.source.original(name) for name in self.names])
+        return frame if self.rows is None else frame[self.rows]
+
+    def typed(self) -> pl.DataFrame:
+        """As `original`, but with a text file's numbers as numbers."""
+        if not self.source.holds_only_text:
+            return self.original()
+        return pl.DataFrame([self._column(name) for name in self.names])
+
+    def error_in_row(self, row: int, problem: str, hint: str = "") -> InputError:
+        position = row if self.rows is None else int(self.rows[row])
+        return error(f"row {position + 1} {problem}", self.source.place(position), hint)
+
+    def _whole(self, name: str) -> pl.Series:
+        if name in self.derived:
+            return self.derived[name]
+        if name not in self._read:
+            self._read[name] = self.source.read(name)
+        return self._read[name]
+
+    def _column(self, name: str) -> pl.Series:
+        whole = self._whole(name)
+        return whole if self.rows is None or name in self.derived else whole.gather(self.rows)
+
+    # The Schema protocol
+
+    def kind(self, column: str) -> Kind:
+        dtype = self._whole(column).dtype
+        if dtype == pl.Null:
+            return Kind.ANY
+        return Kind.NUMBER if dtype.is_numeric() else Kind.FORMULA if dtype == pl.Boolean else Kind.TEXT
+
+    def has_value(self, column: str, value: str | float) -> bool:
+        whole = self._whole(column)
+        return any((part == value).any() for part in (whole.head(_FIRST_LOOK), whole))
+
+    def values(self, column: str) -> Sequence[str]:
+        counts = self._whole(column).drop_nulls().cast(pl.String).alias("value").value_counts()
+        return counts.sort("count", "value", descending=[True, False])["value"].head(_MOST_VALUES).to_list()
+
+    def is_binary(self, column: str) -> bool:
+        whole = self._whole(column)
+        return bool(((whole == 0) | (whole == 1)).all())
+
+    def stray_text(self, column: str) -> str | None:
+        whole = self._whole(column)
+        is_stray = whole.is_not_null() & ~whole.str.contains(
+            r"^[+-]?(0|[1-9][0-9]*)?(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+        )
+        if not whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$").sum() * 2 >= whole.count():
+            return None
+        if not is_stray.any():
+            return "the data holds these numbers as text; convert the column"
+        row = int(is_stray.arg_true()[0])
+        place = self.source.place(row)
+        where = f"line {place.line} of {place.file}" if place and place.line else f"row {row + 1}"
+        return f"{where} holds {quoted(whole[row])}; write numbers as 1234.5, and leave missing ones empty"

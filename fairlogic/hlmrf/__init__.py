@@ -1,0 +1,1 @@
+"""Hinge-loss Markov random fields: grounding, MAP inference, and requirements as constraints."""

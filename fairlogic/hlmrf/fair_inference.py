@@ -1,0 +1,164 @@
+"""MAP inference under requirements on scores and on 0/1 decisions.
+
+1. Solve with the inequalities on scores.
+2. Choose the cheapest decisions that meet the inequalities on decisions.
+3. Solve again with every score on its decision's side of the threshold, so that the two agree.
+
+Floats can miss a bound by a hair, so each stage is checked exactly and, if need be, tried again
+with a small margin.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from fairlogic.hlmrf.conflicts import conflicting_lines, hard_terms, has_feasible_point, smallest_conflict
+from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Flags, Floats, Indices, Problem, Solution, Status, joined
+from fairlogic.hlmrf.requirements import Inequalities
+from fairlogic.hlmrf.rounding import Rounding
+from fairlogic.hlmrf.solving import solve
+from fairlogic.hlmrf.threshold import Threshold
+
+_DECISION_MARGINS = (0.0, 1e-5, 1e-3)
+_LEAST_SCORE_MARGIN, _STRICT_SCORE_MARGIN = 1e-9, 1e-6
+_RETRY_ITERATIONS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`conflict` holds the origins of the rules and lines that cannot all be met."""
+
+    values: Floats
+    status: Status
+    objective: float
+    iterations: int
+    conflict: list[int] = field(default_factory=list)
+
+
+@dataclass
+class FairInference:
+    """`systems` are by origin. `is_met(values, on_decisions)` checks those lines in exact arithmetic."""
+
+    rules: Problem
+    systems: Mapping[int, Inequalities]
+    rows: Indices
+    threshold: Threshold | None
+    is_met: Callable[[Floats, bool], bool]
+    effort: Effort
+    seed: int
+    _iterations: int = 0
+
+    def solve(self, start: Solution | None) -> Outcome:
+        problem = self._with_score_lines()
+        is_unchanged = start is not None and problem.size == self.rules.size
+        solution = start if start and is_unchanged else self._solve(problem, self.effort, start)
+        if solution.status == "infeasible" or (
+            solution.status == "unfinished" and self._is_hopeless(problem)
+        ):
+            return self._outcome(problem, replace(solution, status="infeasible"), conflicting_lines(problem))
+        on_decisions = {origin: system for origin, system in self.systems.items() if system.on_decisions}
+        if solution.status == "optimal" and on_decisions and self.threshold and len(self.rows):
+            scores = solution.values[self.rows]
+            start_at = self.threshold.accepts(scores)
+            rounding = Rounding(
+                problem, solution.values, self.rows, start_at, self.threshold, self.effort, self.seed
+            )
+            problem, solution = self._with_decisions(rounding, list(on_decisions.values()), solution)
+            if solution.status == "infeasible":
+                return self._outcome(problem, solution, _conflict(rounding, on_decisions))
+        return self._outcome(problem, self._off_the_bounds(problem, solution), [])
+
+    def _outcome(self, problem: Problem, solution: Solution, conflict: list[int]) -> Outcome:
+        objective = problem.objective(solution.values)
+        return Outcome(solution.values, solution.status, objective, self._iterations, conflict)
+
+    def _solve(self, problem: Problem, effort: Effort, start: Solution | None) -> Solution:
+        solution = solve(problem, effort, start)
+        self._iterations += solution.iterations
+        return solution
+
+    def _is_hopeless(self, problem: Problem) -> bool:
+        return self.effort.seconds_left > 0 and not has_feasible_point(problem)
+
+    def _with_score_lines(self) -> Problem:
+        parts, count = [self.rules], len(self.rows)
+        placed = sparse.csr_array(
+            (np.ones(count), self.rows, np.arange(count + 1)), shape=(count, self.rules.variables)
+        )
+        for origin, system in self.systems.items():
+            if not system.on_decisions:
+                offset = system.offset + _STRICT_SCORE_MARGIN * system.is_strict
+                kind = AT_MOST if system.penalty is None else LINEAR
+                parts.append(Problem.of(system.matrix @ placed, offset, system.penalty or 0.0, kind, origin))
+        return joined(parts, self.rules.variables) if parts[1:] else self.rules
+
+    def _with_decisions(
+        self, rounding: Rounding, systems: list[Inequalities], relaxed: Solution
+    ) -> tuple[Problem, Solution]:
+        problem, solution, with_couplings = rounding.problem, relaxed, False
+        margins = list(_DECISION_MARGINS)
+        while margins:
+            status, decisions = rounding.decisions(systems, margins[0], with_couplings)
+            if status != "optimal":
+                return problem, replace(relaxed, status=status if margins[0] == 0 else "unfinished")
+            problem = _held_to(decisions, rounding)
+            is_changed = (decisions != rounding.start).any() or self._has_score_lines()
+            solution = self._solve(problem, self.effort, relaxed) if is_changed else relaxed
+            if solution.status == "infeasible" and not with_couplings:
+                with_couplings = True
+            elif solution.status != "optimal":
+                break
+            elif self.is_met(solution.values, True):
+                return problem, solution
+            else:
+                margins.pop(0)
+        return problem, replace(solution, status="unfinished")
+
+    def _has_score_lines(self) -> bool:
+        return any(not system.on_decisions for system in self.systems.values())
+
+    def _off_the_bounds(self, problem: Problem, solution: Solution) -> Solution:
+        """Step just inside the bounds on scores, unless they leave no room, as `== 0` does."""
+        lines = [origin for origin, system in self.systems.items() if not system.on_decisions]
+        if solution.status != "optimal" or not lines or self.is_met(solution.values, False):
+            return solution
+        is_line = np.isin(problem.origin, lines) & problem.is_hard & (np.diff(problem.matrix.indptr) > 0)
+        missed = float(problem.slacks(solution.values).max(where=is_line, initial=0))
+        margin = max(_LEAST_SCORE_MARGIN, 2 * missed)
+        tighter = replace(problem, offset=problem.offset + margin * is_line)
+        iterations = min(self.effort.iterations, max(_RETRY_ITERATIONS, solution.iterations))
+        retried = self._solve(
+            tighter, replace(self.effort, feasibility=margin / 2, iterations=iterations), solution
+        )
+        return retried if retried.status == "optimal" else solution
+
+
+def _held_to(decisions: Flags, rounding: Rounding) -> Problem:
+    lower, upper = rounding.problem.lower.copy(), rounding.problem.upper.copy()
+    rows, cut = rounding.rows, rounding.threshold
+    # A score that is on the right side already may stay where it is, however near the threshold.
+    stays = np.where(decisions == rounding.start, rounding.values[rows], np.nan)
+    lower[rows[decisions]] = np.fmin(cut.lowest_accepted, stays)[decisions]
+    upper[rows[~decisions]] = np.fmax(cut.highest_refused, stays)[~decisions]
+    return replace(rounding.problem, lower=lower, upper=upper)
+
+
+def _conflict(rounding: Rounding, systems: Mapping[int, Inequalities]) -> list[int]:
+    problem = rounding.problem
+
+    def is_feasible(origins: list[int]) -> bool:
+        hard = hard_terms(problem, origins)
+        kept = [system for origin, system in systems.items() if origin in origins]
+        trial = replace(rounding, problem=hard)
+        if trial.decisions(kept)[0] == "infeasible":
+            return False
+        is_coupled = bool((np.diff(hard.matrix.indptr) > 1).any())
+        return not is_coupled or trial.decisions(kept, with_couplings=True)[0] != "infeasible"
+
+    required = [origin for origin, system in systems.items() if system.penalty is None]
+    return smallest_conflict([*np.unique(problem.origin[problem.is_hard]).tolist(), *required], is_feasible)

@@ -1,0 +1,35 @@
+"""Which rules hold a variable where it is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fairlogic.hlmrf.problem import FEASIBILITY, Floats, Indices, Problem, costs, distances
+
+
+def cost_rises(problem: Problem, values: Floats, moved_to: Floats) -> tuple[Indices, Indices, Floats]:
+    """For each term and variable in it, what the term would charge more if that variable alone were moved.
+
+    A hard term that the move would break charges infinitely much.
+    """
+    entries = problem.matrix.tocoo()
+    weight, kind, before = (
+        problem.weight[entries.row],
+        problem.kind[entries.row],
+        problem.slacks(values)[entries.row],
+    )
+    after = before + entries.data * (moved_to - values)[entries.col]
+    rises = costs(after, weight, kind) - costs(before, weight, kind)
+    rises[problem.is_hard[entries.row] & (distances(after, kind) > 10 * FEASIBILITY)] = np.inf
+    return entries.row, entries.col, rises
+
+
+def resistance(problem: Problem, values: Floats, moved_to: Floats, rules: int) -> Floats:
+    """The same, added up for each variable and rule."""
+    terms, variables, rises = cost_rises(problem, values, moved_to)
+    cells = variables.astype(np.int64) * rules + problem.origin[terms]
+    return (
+        np.bincount(cells, rises, problem.variables * rules)
+        .astype(np.float64)
+        .reshape(problem.variables, rules)
+    )

@@ -1,0 +1,164 @@
+"""The joins of relational grounding. A frame has a column of constants' codes for each variable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fairlogic.data.expressions import COMPARISONS
+from fairlogic.data.relations import Relations
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error
+from fairlogic.language.relational_rules import variables
+
+# Columns that are not variables start with a mark that no variable can.
+VALUE, TARGET = ":value", ":target"
+
+
+@dataclass(frozen=True)
+class Joiner:
+    """Joins for one rule, refusing any that would pass `limit` rows."""
+
+    relations: Relations
+    rule: st.Rule
+    limit: int
+    integers: frozenset[str]
+
+    @staticmethod
+    def for_rule(relations: Relations, rule: st.Rule, atoms: Sequence[sx.Atom], limit: int) -> Joiner:
+        integers = frozenset(
+            term.name
+            for atom in atoms
+            for position, term in enumerate(atom.arguments)
+            if isinstance(term, sx.Variable | sx.Summed)
+            and position in relations.by_name[atom.predicate].integer_arguments
+        )
+        return Joiner(relations, rule, limit, integers)
+
+    def listed(self, atom: sx.Atom) -> pl.DataFrame:
+        """The listed atoms that fit `atom`: its variables, then VALUE and TARGET, one of which is null."""
+        relation = self.relations.by_name[atom.predicate]
+        atoms = relation.atoms
+        first: dict[str, str] = {}
+        for position, (column, term) in enumerate(zip(relation.arguments, atom.arguments, strict=True)):
+            if isinstance(term, sx.Text):
+                constant = (
+                    _plain_integer(term.value) if position in relation.integer_arguments else term.value
+                )
+                code = self.relations.code(constant)
+                atoms = atoms.clear() if code is None else atoms.filter(pl.col(column) == code)
+            elif isinstance(term, sx.Variable | sx.Summed) and first.setdefault(term.name, column) != column:
+                atoms = atoms.filter(pl.col(column) == pl.col(first[term.name]))
+        renamed = {**{column: name for name, column in first.items()}, "value": VALUE, "target": TARGET}
+        return atoms.select(pl.col(old).alias(new) for old, new in renamed.items())
+
+    def join_all(self, frames: Sequence[pl.DataFrame], tests: Sequence[sx.Expr]) -> pl.DataFrame:
+        """The natural join, in the order that grows least, with each test applied as soon as it can be."""
+        pending, waiting = list(frames), list(tests)
+        result = pl.DataFrame({":start": [True]})
+        while True:
+            ready = [test for test in waiting if set(variables([test])) <= set(result.columns)]
+            waiting = [test for test in waiting if test not in ready]
+            if ready:
+                result = result.filter(self.holds(sx.all_of(ready), result))
+            if not pending:
+                return result
+            chosen = min(range(len(pending)), key=lambda index: _growth(result, pending[index]))
+            result = self.join(result, pending.pop(chosen))
+
+    def join(self, left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+        keys = _shared(left, right)
+        size = left.height * right.height
+        if size > self.limit and keys:
+            counts = [frame.group_by(keys).len(f":{side}") for side, frame in enumerate((left, right))]
+            size = int(
+                counts[0]
+                .join(counts[1], on=keys)
+                .select((pl.col(":0").cast(pl.Float64) * pl.col(":1")).sum())
+                .item()
+            )
+        if size > self.limit:
+            message = f"grounding this rule takes {size:,} rows, and the limit is {self.limit:,}"
+            hint = "narrow the rule with an atom that links its variables, or raise --max-ground-rules"
+            raise error(message, self.rule.span, hint)
+        if left.columns == [":start"] and left.height:
+            return right
+        return left.join(
+            right, on=keys or None, how="inner" if keys else "cross", maintain_order="left_right"
+        )
+
+    def looked_up(self, atom: sx.Atom, frame: pl.DataFrame) -> pl.DataFrame:
+        """VALUE and TARGET of `atom` for each row of `frame`; both are null where it is not listed."""
+        listed = self.listed(atom)
+        if keys := _shared(frame, listed):
+            return (
+                frame.select(keys)
+                .join(listed, on=keys, how="left", maintain_order="left")
+                .select(VALUE, TARGET)
+            )
+        only = listed if listed.height else listed.clear(1)
+        return only.select(pl.all().gather(pl.zeros(frame.height, pl.UInt32, eager=True)))
+
+    def holds(self, formula: sx.Expr, frame: pl.DataFrame) -> pl.Series:
+        """A test or a filter in each row of `frame`. As in PSL, an atom passes when it is above 0."""
+        match formula:
+            case sx.Not(operand):
+                return ~self.holds(operand, frame)
+            case sx.And(operands) | sx.Or(operands):
+                parts = pl.DataFrame(
+                    {str(i): self.holds(operand, frame) for i, operand in enumerate(operands)}
+                )
+                combined = pl.all_horizontal if isinstance(formula, sx.And) else pl.any_horizontal
+                return parts.select(combined(pl.all())).to_series()
+            case sx.Atom():
+                return self.looked_up(formula, frame)[VALUE].fill_null(0) > 0
+            case sx.Compare((left, right), (sign,)):
+                answer = COMPARISONS[sign](*self._sides(left, sign, right, frame))
+                return (
+                    answer if isinstance(answer, pl.Series) else pl.repeat(answer, frame.height, eager=True)
+                )
+        raise TypeError(f"not a test: {formula!r}")
+
+    def _sides(
+        self, left: sx.Expr, sign: str, right: sx.Expr, frame: pl.DataFrame
+    ) -> list[pl.Series | str | int]:
+        names = variables([left, right])
+        as_integers = any(name in self.integers for name in names)
+        if (
+            isinstance(left, sx.Variable)
+            and isinstance(right, sx.Variable)
+            and not (as_integers and sign == "%")
+        ):
+            return [frame[left.name], frame[right.name]]
+        constants = (
+            self.relations.constants.cast(pl.Int64, strict=False) if as_integers else self.relations.constants
+        )
+        sides: list[pl.Series | str | int] = []
+        for term in (left, right):
+            if isinstance(term, sx.Variable):
+                sides.append(constants.gather(frame[term.name]))
+            elif isinstance(term, sx.Text):
+                if as_integers and not _plain_integer(term.value).lstrip("-").isdigit():
+                    raise error("this is compared with an integer id, but is no whole number", term.span)
+                sides.append(int(term.value) if as_integers else term.value)
+        return sides
+
+
+def _plain_integer(text: str) -> str:
+    try:
+        return str(int(text))
+    except ValueError:
+        return text
+
+
+def _shared(left: pl.DataFrame, right: pl.DataFrame) -> list[str]:
+    return [name for name in left.columns if name in right.columns and not name.startswith(":")]
+
+
+def _growth(joined: pl.DataFrame, frame: pl.DataFrame) -> float:
+    """About how many rows of `frame` each row of `joined` will meet."""
+    keys = _shared(joined, frame)
+    return frame.height / max(1, frame.select(keys).n_unique()) if keys else frame.height

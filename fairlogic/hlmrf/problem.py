@@ -1,0 +1,163 @@
+"""A ground HL-MRF as arrays: term j is a function of s_j = a_j·z + c_j, for z in a box."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from fairlogic.language.diagnostics import error
+from fairlogic.language.statements import Rule
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Status = Literal["optimal", "unfinished", "infeasible"]
+
+# The kinds of term: w·max(s, 0), w·max(s, 0)², the constraint s <= 0 and the constraint s = 0.
+LINEAR, SQUARED, AT_MOST, EQUAL = range(4)
+# How far a hard constraint may be missed.
+FEASIBILITY = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`origin` is the index of the rule or line that each term comes from."""
+
+    matrix: Any
+    offset: Floats
+    weight: Floats
+    kind: NDArray[np.int8]
+    origin: NDArray[np.int32]
+    lower: Floats
+    upper: Floats
+    constant: float = 0.0
+
+    @staticmethod
+    def of(matrix: Any, offset: Floats, weight: Floats | float, kind: int, origin: int) -> Problem:
+        terms, variables = matrix.shape
+        return Problem(
+            matrix,
+            offset,
+            np.full(terms, weight, np.float64),
+            np.full(terms, kind, np.int8),
+            np.full(terms, origin, np.int32),
+            np.zeros(variables),
+            np.ones(variables),
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    @property
+    def variables(self) -> int:
+        return len(self.lower)
+
+    @property
+    def is_hard(self) -> Flags:
+        return self.kind >= AT_MOST
+
+    def only(self, terms: Flags | Indices) -> Problem:
+        rows = np.flatnonzero(terms) if terms.dtype == bool else terms
+        return replace(
+            self,
+            matrix=self.matrix[rows],
+            offset=self.offset[rows],
+            weight=self.weight[rows],
+            kind=self.kind[rows],
+            origin=self.origin[rows],
+        )
+
+    def slacks(self, values: Floats) -> Floats:
+        slacks: Floats = self.matrix @ values + self.offset
+        return slacks
+
+    def objective(self, values: Floats) -> float:
+        return float(costs(self.slacks(values), self.weight, self.kind).sum()) + self.constant
+
+    def violation(self, values: Floats) -> float:
+        """The largest amount by which a hard constraint is missed."""
+        return float(distances(self.slacks(values), self.kind).max(where=self.is_hard, initial=0))
+
+
+def distances(slacks: Floats, kind: NDArray[np.int8]) -> Floats:
+    return np.where(kind == EQUAL, np.abs(slacks), np.maximum(slacks, 0))
+
+
+def costs(slacks: Floats, weight: Floats, kind: NDArray[np.int8]) -> Floats:
+    """Hard terms have weight 0."""
+    hinge = np.maximum(slacks, 0)
+    return weight * np.where(kind == SQUARED, hinge * hinge, hinge)
+
+
+def joined(parts: Sequence[Problem], variables: int) -> Problem:
+    parts = [Problem.of(sparse.csr_array((0, variables)), np.zeros(0), 0, LINEAR, 0), *parts]
+    return Problem(
+        sparse.vstack([part.matrix for part in parts], format="csr"),
+        np.concatenate([part.offset for part in parts]),
+        np.concatenate([part.weight for part in parts]),
+        np.concatenate([part.kind for part in parts]),
+        np.concatenate([part.origin for part in parts]),
+        np.zeros(variables),
+        np.ones(variables),
+        sum(part.constant for part in parts),
+    )
+
+
+def slack_range(matrix: Any, offset: Floats) -> tuple[Floats, Floats]:
+    """The least and the most that each s can be over the unit box."""
+    ones = np.ones(matrix.shape[1])
+    total, spread = matrix @ ones, abs(matrix) @ ones
+    return offset + (total - spread) / 2, offset + (total + spread) / 2
+
+
+def rule_terms(
+    rule: Rule, origin: int, matrix: Any, offset: Floats, is_equation: bool, copies: Floats | float = 1.0
+) -> list[Problem]:
+    """A rule's groundings as terms. As in PSL, a weighted equation is two hinges."""
+    if rule.weight is None:
+        return [Problem.of(matrix, offset, 0.0, EQUAL if is_equation else AT_MOST, origin)]
+    weight, kind = float(rule.weight.value) * copies, SQUARED if rule.squared else LINEAR
+    sides = [(matrix, offset), (-matrix, -offset)] if is_equation else [(matrix, offset)]
+    hinges = [Problem.of(*side, weight, kind, origin) for side in sides]
+    return [_as_reward(hinge, rule) for hinge in hinges] if rule.weight.value < 0 else hinges
+
+
+def without_idle_terms(problem: Problem) -> Problem:
+    """Drop the inequalities on one variable that hold for all its values."""
+    is_single = np.diff(problem.matrix.indptr) == 1
+    if not is_single.any():
+        return problem
+    is_idle = is_single & (problem.kind != EQUAL) & (slack_range(problem.matrix, problem.offset)[1] <= 0)
+    return problem.only(~is_idle) if is_idle.any() else problem
+
+
+def _as_reward(hinges: Problem, rule: Rule) -> Problem:
+    """A negative weight stays convex only where the hinge is linear: -w·s = w·(most - s) - w·most."""
+    hinges = hinges.only(slack_range(hinges.matrix, hinges.offset)[1] > 0)
+    least, most = slack_range(hinges.matrix, hinges.offset)
+    if rule.squared or (least < -1e-12).any():
+        hint = "give the opposite rule a positive weight"
+        raise error(
+            "with a negative weight, this rule has no single best answer to search for", rule.span, hint
+        )
+    constant = float(hinges.weight @ most)
+    return replace(
+        hinges, matrix=-hinges.matrix, offset=most - hinges.offset, weight=-hinges.weight, constant=constant
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`duals` and `step` let a later solve of a similar problem start from this one."""
+
+    values: Floats
+    status: Status
+    iterations: int = 0
+    duals: Floats | None = None
+    step: float = 1.0

@@ -1,0 +1,50 @@
+"""The same problem through cvxpy and an interior-point solver: slower, and independent of our own."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem, Solution
+
+_TOLERANCES = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+_PROMISED_FEASIBILITY = 1e-6
+
+
+def solve_by_cvxpy(problem: Problem, effort: Effort) -> Solution:
+    z = cp.Variable(problem.variables)
+    objective: Any = 0
+    constraints = [z >= problem.lower, z <= problem.upper]
+    scale = float(np.mean(problem.weight[problem.weight > 0])) if problem.weight.any() else 1.0
+    for kind in np.unique(problem.kind):
+        terms = problem.only(problem.kind == kind)
+        slacks = terms.matrix @ z + terms.offset
+        if kind == LINEAR:
+            objective += terms.weight / scale @ cp.pos(slacks)
+        elif kind == SQUARED:
+            objective += cp.sum_squares(cp.multiply(np.sqrt(terms.weight / scale), cp.pos(slacks)))
+        else:
+            constraints.append({AT_MOST: slacks <= 0, EQUAL: slacks == 0}[kind])
+    model = cp.Problem(cp.Minimize(objective), constraints)
+    limits = {"max_iter": min(effort.iterations, 500)}
+    time_limit = {} if math.isinf(effort.deadline) else {"time_limit": max(effort.seconds_left, 1e-6)}
+    effort.tell("solving with cvxpy")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # what it warns of is in the status
+            model.solve(solver=cp.CLARABEL, **_TOLERANCES, **limits, **time_limit)
+    except cp.SolverError:
+        return Solution(problem.lower, "unfinished")
+    iterations = model.solver_stats.num_iters or 0
+    if model.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        return Solution(problem.lower, "infeasible", iterations)
+    if z.value is None:
+        return Solution(problem.lower, "unfinished", iterations)
+    is_done = model.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
+    is_feasible = problem.violation(z.value) <= _PROMISED_FEASIBILITY
+    return Solution(z.value, "optimal" if is_done and is_feasible else "unfinished", iterations)

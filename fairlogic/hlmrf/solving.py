@@ -1,0 +1,29 @@
+"""MAP inference: the one entry to the solvers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.problem import Problem, Solution
+from fairlogic.hlmrf.unary import DECIMALS, fold, lowest_minimisers
+
+
+def solve(problem: Problem, effort: Effort, start: Solution | None = None) -> Solution:
+    """Where several answers cost the same, a variable that nothing pushes up stays at 0."""
+    if (folded := fold(problem)) is None:
+        return Solution(problem.lower, "infeasible")
+    unary, is_coupling = folded
+    if effort.solver == "cvxpy" and problem.size:
+        from fairlogic.hlmrf.reference import solve_by_cvxpy
+
+        solution = solve_by_cvxpy(problem, effort)
+    elif is_coupling.any():
+        from fairlogic.hlmrf.admm import solve_by_admm
+
+        solution = solve_by_admm(problem, unary, is_coupling, effort, start)
+    else:
+        solution = Solution(lowest_minimisers(unary), "optimal")
+    return replace(solution, values=np.clip(solution.values.round(DECIMALS), unary.lower, unary.upper) + 0.0)

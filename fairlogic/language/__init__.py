@@ -1,0 +1,1 @@
+"""Text to syntax trees to checked programs; the printer; diagnostics."""

@@ -1,0 +1,257 @@
+"""Lark's parse tree to syntax trees. One method for each rule of grammars/fairlogic.lark."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+from lark import Token, Tree
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Source, Span, error
+
+MAX_NESTING = 100
+_LONGEST_NUMBER = 400
+_LARGEST_EXPONENT = 300
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'", "`": "`"}
+_SPELLINGS = {"~=": "!=", "^": "%"}
+
+
+@dataclass(frozen=True)
+class _Tolerance(sx.Expr):
+    by: sx.Number
+
+
+class Builder:
+    """Builds the statement that starts at `offset` of `source`."""
+
+    def __init__(self, source: Source, offset: int, is_rule: bool) -> None:
+        self._source, self._offset, self._is_rule = source, offset, is_rule
+
+    def build(self, tree: Any, depth: int = 0) -> Any:
+        if not isinstance(tree, Tree):
+            return tree
+        span = None if tree.meta.empty else self._span(tree.meta)
+        if depth > MAX_NESTING:
+            raise error(
+                f"this statement nests more than {MAX_NESTING} levels deep", span, "name its parts with `let`"
+            )
+        built = getattr(self, tree.data)(*[self.build(child, depth + 1) for child in tree.children])
+        return replace(built, span=span) if isinstance(built, sx.Node) else built
+
+    def _span(self, located: Any) -> Span:
+        return Span(self._source, self._offset + located.start_pos, self._offset + located.end_pos)
+
+    def _unquote(self, token: Token) -> str:
+        def unescape(match: re.Match[str]) -> str:
+            code = match[1]
+            if len(code) > 1 and not 0xD800 <= int(code[1:], 16) <= 0xDFFF:
+                return chr(int(code[1:], 16))
+            if code not in _ESCAPES:
+                hint = "write a backslash as \\\\, and paths with /"
+                raise error(f"unknown escape {match[0]}", self._span(token), hint)
+            return _ESCAPES[code]
+
+        return re.sub(r"\\(u[0-9a-fA-F]{4}|.)", unescape, token[1:-1])
+
+    def _number(self, spelling: str, token: Token) -> sx.Number:
+        digits = spelling.removesuffix("%")
+        exponent = digits.lower().partition("e")[2]
+        in_range = len(digits) <= _LONGEST_NUMBER and abs(int(exponent or 0)) <= _LARGEST_EXPONENT
+        if not in_range or abs(Fraction(digits)) > 10**_LARGEST_EXPONENT:
+            raise error("this number is out of range", self._span(token))
+        value = Fraction(digits) / (100 if spelling.endswith("%") else 1)
+        return sx.Number(value, spelling, span=self._span(token))
+
+    def _weight(self, token: Token) -> sx.Number:
+        return self._number("".join(token[:-1].split()), token)
+
+    def _plain_names(self, names: tuple[st.Identifier, ...]) -> tuple[str, ...]:
+        for name in names:
+            if isinstance(name, sx.Column):
+                raise error("backticks always mean a column", name.span, "write a plain name here")
+        return tuple(name.name for name in names)
+
+    def _sequence(self, *items: Any) -> tuple[Any, ...]:
+        return items
+
+    names = expressions = arguments = loops = filters = settings = _sequence
+
+    # Expressions
+
+    def number(self, token: Token) -> sx.Expr:
+        return self._number(str(token), token)
+
+    def text(self, token: Token) -> sx.Expr:
+        return sx.Text(self._unquote(token))
+
+    def name(self, token: Token) -> sx.Expr:
+        return sx.Column(self._unquote(token)) if token.type == "COLUMN" else sx.Name(str(token))
+
+    def boolean(self, token: Token) -> sx.Expr:
+        return sx.Boolean(token == "true")
+
+    def implies(self, body: sx.Expr, head: sx.Expr) -> sx.Expr:
+        return sx.Implies(body, head)
+
+    def implied_by(self, head: sx.Expr, _arrow: Token, body: sx.Expr) -> sx.Expr:
+        return sx.Implies(body, head)
+
+    def disjunction(self, *operands: sx.Expr) -> sx.Expr:
+        return sx.Or(operands)
+
+    def conjunction(self, *operands: sx.Expr) -> sx.Expr:
+        return sx.And(operands)
+
+    def not_(self, operand: sx.Expr) -> sx.Expr:
+        return sx.Not(operand)
+
+    def comparison(self, *parts: Any) -> sx.Expr:
+        for token in parts[1::2]:
+            if token == "=" and not self._is_rule:
+                raise error("`=` does not compare", self._span(token), "write `==`")
+        return sx.Compare(parts[::2], tuple(_SPELLINGS.get(token, str(token)) for token in parts[1::2]))
+
+    def membership(self, operand: sx.Expr, first: sx.Expr, last: sx.Expr | None) -> sx.Expr:
+        if last is not None:
+            ends = [end for end in (first, last) if isinstance(end, sx.Number)]
+            return sx.InRange(operand, first, last, all(end.spelling.lstrip("-").isdigit() for end in ends))
+        if not isinstance(first, sx.Braces):
+            raise error("`in` needs a set or a range", first.span, 'write x in {"a", "b"} or x in 1..9')
+        return sx.InSet(operand, first.items)
+
+    def mentions(self, operand: sx.Expr, phrase: sx.Text) -> sx.Expr:
+        return sx.Mentions(operand, phrase.value)
+
+    def arithmetic(self, left: sx.Expr, operator: Token, right: sx.Expr) -> sx.Expr:
+        return sx.Arithmetic(str(operator), left, right)
+
+    def coefficient(self, factor: sx.Expr, atom: sx.Expr) -> sx.Expr:
+        if not self._is_rule or isinstance(factor, sx.Name | sx.Text | sx.Column):
+            raise error("an operator or a comma is missing before this", atom.span)
+        return sx.Arithmetic("*", factor, atom)
+
+    def negate(self, _minus: Token, operand: sx.Expr) -> sx.Expr:
+        if not isinstance(operand, sx.Number):
+            return sx.Negate(operand)
+        return sx.Number(-operand.value, f"-{operand.spelling}".removeprefix("--"))
+
+    def cardinality(self, token: Token) -> sx.Expr:
+        return sx.Cardinality(token[1:-1].strip())
+
+    def extreme(self, token: Token, operands: tuple[sx.Expr, ...]) -> sx.Expr:
+        return sx.Call(str(token), operands)
+
+    def braces(self, items: tuple[sx.Expr, ...]) -> sx.Expr:
+        return sx.Braces(items)
+
+    def summed(self, _plus: Token, name: Token) -> sx.Expr:
+        return sx.Summed(str(name))
+
+    def tolerance(self, by: sx.Number) -> sx.Expr:
+        return _Tolerance(by)
+
+    def call(self, function: Token, arguments: tuple[sx.Expr, ...], given: sx.Expr | None) -> sx.Expr:
+        is_dependence, by = function == "depends_on" and given is None, None
+        if is_dependence and len(arguments) > 1 and isinstance(last := arguments[-1], _Tolerance):
+            arguments, by = arguments[:-1], last.by
+        for argument in arguments:
+            if isinstance(argument, _Tolerance):
+                raise error("`by` belongs at the end of `depends_on(attribute, by 0.05)`", argument.span)
+        return sx.DependsOn(arguments, by) if is_dependence else sx.Call(str(function), arguments, given)
+
+    def comprehension(self, function: Token, body: sx.Expr, loop: sx.Loop, test: sx.Expr | None) -> sx.Expr:
+        return sx.Comprehension(str(function), body, loop, test)
+
+    def loop(self, variable: Token, *families: sx.Expr) -> sx.Loop:
+        return sx.Loop(str(variable), families)
+
+    # Statements
+
+    def version(self, number: sx.Number) -> st.Statement:
+        return st.Version(number)
+
+    def use(self, path: sx.Text) -> st.Statement:
+        return st.Use(path)
+
+    def data(
+        self, path: sx.Text, keyword: Token | None, weight: st.Identifier | None, where: sx.Expr | None
+    ) -> st.Statement:
+        return st.Data(path, weight, keyword == "copies", where)
+
+    def source(self, role: Token, path: sx.Text) -> st.PredicateSource:
+        return st.PredicateSource(str(role), path)
+
+    def predicate(
+        self, name: Token, arguments: tuple[st.Identifier, ...], *sources: st.PredicateSource
+    ) -> st.Statement:
+        return st.Predicate(str(name), self._plain_names(arguments), sources)
+
+    def model(
+        self, path: sx.Text, inputs: tuple[st.Identifier, ...] | None, favourable: sx.Expr | None
+    ) -> st.Statement:
+        return st.Model(path, inputs, favourable)
+
+    def edges(self, *edges: sx.Expr) -> tuple[sx.Expr, ...]:
+        for edge in edges:
+            if not isinstance(edge, sx.Number):
+                raise error("the edges of bins are numbers", edge.span)
+        return edges
+
+    def sensitive(
+        self, attributes: tuple[st.Identifier, ...], bins: sx.Number | tuple[sx.Number, ...] | None
+    ) -> st.Statement:
+        return st.Sensitive(attributes, bins)
+
+    def sensitive_terms(
+        self, attributes: tuple[st.Identifier, ...], column: st.Identifier, terms: sx.Text | None
+    ) -> st.Statement:
+        return st.SensitiveTerms(attributes, column, terms)
+
+    def assume(self, formula: sx.Expr) -> st.Statement:
+        return st.Assume(formula)
+
+    def let(self, name: Token, parameters: tuple[st.Identifier, ...] | None, body: sx.Expr) -> st.Statement:
+        return st.Let(str(name), self._plain_names(parameters or ()), body)
+
+    def scope(
+        self, loops: tuple[sx.Loop, ...], test: sx.Expr | None, over: Token | None, level: sx.Number | None
+    ) -> st.Scope:
+        return st.Scope(loops, test, str(over) if over else None, level)
+
+    def claim(self, claim: sx.Expr, scope: st.Scope) -> st.Require:
+        return st.Require(claim, scope)
+
+    def require(self, name: sx.Text | None, claim: st.Require) -> st.Require:
+        return replace(claim, name=name.value if name else None)
+
+    def prefer(self, weight: Token, name: sx.Text | None, claim: st.Require) -> st.Statement:
+        return replace(self.require(name, claim), weight=self._weight(weight))
+
+    def report(self, measures: tuple[sx.Expr, ...], scope: st.Scope) -> st.Statement:
+        return st.Report(measures, scope)
+
+    def setting(self, name: Token, value: sx.Number) -> st.Setting:
+        return st.Setting(str(name), value)
+
+    def learn(
+        self, target: sx.Expr, sources: tuple[st.Identifier, ...], settings: tuple[st.Setting, ...] | None
+    ) -> st.Statement:
+        return st.Learn(target, sources, settings or ())
+
+    def expect(self, formula: sx.Expr, direction: Token, target: sx.Expr) -> st.Statement:
+        return st.Expect(formula, direction == "raises", target)
+
+    def filter(self, variable: Token, condition: sx.Expr) -> st.Filter:
+        return st.Filter(str(variable), condition)
+
+    def weighted_rule(
+        self, weight: Token, formula: sx.Expr, exponent: Token | None, filters: tuple[st.Filter, ...]
+    ) -> st.Statement:
+        return st.Rule(formula, self._weight(weight), exponent == "^2", filters)
+
+    def hard_rule(self, formula: sx.Expr, filters: tuple[st.Filter, ...]) -> st.Statement:
+        return st.Rule(formula, filters=filters)

@@ -1,0 +1,52 @@
+"""The shapes that rules must have, on tables and on relations alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Span, error
+
+
+def clause_literals(
+    formula: sx.Expr, is_whole: Callable[[sx.Expr], bool] = lambda _: False
+) -> list[tuple[sx.Expr, bool]]:
+    """`formula` as a disjunction of (literal, is negated). Parts that `is_whole` accepts are not cut."""
+
+    def literals(node: sx.Expr, negated: bool) -> list[tuple[sx.Expr, bool]]:
+        match node:
+            case sx.Not(operand):
+                return literals(operand, not negated)
+            case sx.Implies(body, head) if not negated:
+                return literals(body, True) + literals(head, False)
+            case sx.And(operands) | sx.Or(operands) if negated == isinstance(node, sx.And):
+                return [found for operand in operands for found in literals(operand, negated)]
+            case sx.And() | sx.Or() | sx.Implies() if not is_whole(node):
+                hint = "write `a & b -> c | d`, and split anything else into several rules"
+                raise error("a rule is one clause: `&` before the arrow, `|` after it", node.span, hint)
+        return [(node, negated)]
+
+    return list(dict.fromkeys(literals(formula, False)))
+
+
+def excess(left: sx.Expr, operator: str, right: sx.Expr, span: Span | None) -> tuple[sx.Expr, bool]:
+    """An arithmetic rule as (e, is an equation), meaning `e <= 0` or `e = 0`."""
+    if operator not in ("<=", ">=", "=", "=="):
+        raise error(f"an arithmetic rule cannot use `{operator}`", span, "write `<=`, `>=` or `=`")
+    smaller, larger = (right, left) if operator == ">=" else (left, right)
+    return sx.Arithmetic("-", smaller, larger, span=span), operator in ("=", "==")
+
+
+def reads_score(node: sx.Node) -> bool:
+    return any(part == sx.SCORE for part in sx.walk(node))
+
+
+def is_linear_in_score(node: sx.Expr) -> bool:
+    match node:
+        case sx.Arithmetic("+" | "-", left, right):
+            return is_linear_in_score(left) and is_linear_in_score(right)
+        case sx.Arithmetic("*" | "/", left, right) if not reads_score(right):
+            return is_linear_in_score(left)
+        case sx.Arithmetic("*", left, right) if not reads_score(left):
+            return is_linear_in_score(right)
+    return node == sx.SCORE or not reads_score(node)

@@ -1,0 +1,33 @@
+"""The names in scope while an expression is bound."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from fairlogic.language.diagnostics import Span
+from fairlogic.language.statements import Let
+from fairlogic.language.syntax import Expr
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An argument is bound where it is used, since only there is it known to be a group or a family."""
+
+    value: Expr
+    frame: Frame
+
+
+@dataclass(frozen=True)
+class Frame:
+    parameters: Mapping[str, Argument | Expr] = field(default_factory=dict)
+    # Inside the library: the user's call, which is where a mistake is shown.
+    site: Span | None = None
+    expanding: tuple[Let, ...] = ()
+    variables: frozenset[str] = frozenset()
+
+    def with_name(self, name: str, value: Expr) -> Frame:
+        return replace(self, parameters={**self.parameters, name: value})
+
+    def is_expanding(self, name: str) -> bool:
+        return any(let.name == name for let in self.expanding)

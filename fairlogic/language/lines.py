@@ -1,0 +1,137 @@
+"""Lowers `require`, `prefer` and `report` to measures with constant bounds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
+from fairlogic.language.frames import Frame
+from fairlogic.language.schema import Kind
+
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+_CLAIM_HINT = "write for example   abs(parity_gap(g)) <= 0.1   or   0.8 <= risk_ratio(g) <= 1.25"
+
+
+@dataclass(frozen=True)
+class Bound:
+    operator: str
+    value: Fraction
+
+
+@dataclass(frozen=True)
+class Line:
+    """One statement's measures, taken for each choice of groups from `loops` that meets `condition`."""
+
+    statement: st.Require | st.Report
+    measures: tuple[sx.Expr, ...]
+    loops: tuple[sx.Loop, ...] = ()
+    condition: sx.Expr | None = None
+    bounds: tuple[Bound, ...] = ()
+    # Loop variables that the claim does not name: its measures are taken within their groups.
+    strata: tuple[str, ...] = ()
+    # A formula that must hold in every row. Its measure is the rate at which it does.
+    is_universal: bool = False
+    reads_label: bool = False
+
+    @property
+    def parts(self) -> tuple[sx.Node, ...]:
+        return (*self.measures, *self.loops, *([self.condition] if self.condition else []))
+
+    @property
+    def confidence(self) -> Fraction | None:
+        level = self.statement.scope.confidence
+        return level.value if level else None
+
+    @property
+    def penalty(self) -> float | None:
+        """The weight of a `prefer`."""
+        weight = self.statement.weight if isinstance(self.statement, st.Require) else None
+        return float(weight.value) if weight else None
+
+
+def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
+    binder.families.start_line()
+    binder.has_read_label = False
+    scope, frame, loops = statement.scope, Frame(), []
+    if scope.population not in (None, "rows"):
+        binder.types.fail(f"this release cannot check claims `over {scope.population}` yet", statement.span)
+    for written in scope.loops:
+        if written.variable in frame.parameters:
+            binder.types.fail(f"two `for`s use the name `{written.variable}`", written.span)
+        loop, frame = binder.families.loop(written, frame)
+        loops.append(loop)
+    if isinstance(statement, st.Require):
+        line = _claim(statement, binder, frame)
+    else:
+        line = Line(statement, tuple(_reported(measure, binder, frame) for measure in statement.measures))
+    condition = binder.families.condition(scope.condition, frame, loops)
+
+    named = {name for part in (*line.measures, *loops) for name in sx.free_groups(part)}
+    strata = tuple(loop.variable for loop in loops if loop.variable not in named)
+    return replace(
+        line,
+        measures=tuple(_within(measure, strata) for measure in line.measures),
+        loops=tuple(loops),
+        condition=condition and _within(condition, strata),
+        strata=strata,
+        reads_label=binder.has_read_label,
+    )
+
+
+def _reported(node: sx.Expr, binder: Binder, frame: Frame) -> sx.Expr:
+    measure = binder.types.numeric(binder.value(node, frame))
+    if sx.varies_by_row(measure):
+        return binder.types.fail("this has a value for each row", node.span, "report its mean(…) or rate(…)")
+    return measure
+
+
+def _claim(statement: st.Require, binder: Binder, frame: Frame) -> Line:
+    claim, span = binder.value(statement.claim, frame), statement.claim.span
+
+    def refuse(message: str, hint: str = _CLAIM_HINT) -> Line:
+        return Line(statement, (binder.types.fail(message, span, hint),))
+
+    if sx.contains(claim, sx.Invalid):
+        return Line(statement, (claim,))
+    if sx.varies_by_row(claim):
+        if any(isinstance(part, sx.Measure) and sx.free_groups(part) for part in sx.walk(claim)):
+            return refuse("this mixes a group's measure with values of single rows")
+        holds = sx.Measure("mean", binder.types.formula(claim), sx.TRUE)
+        return Line(statement, (holds,), bounds=(Bound(">=", Fraction(1)),), is_universal=True)
+    if not sx.is_measured(claim):
+        return refuse("this claim says nothing about the data")
+    if binder.types.kind(claim) is not Kind.FORMULA:
+        return refuse("this measure needs a bound")
+
+    measures, bounds = set(), []
+    for part in sx.conjuncts(claim):
+        match part:
+            case sx.Compare((measure, sx.Number(value)), (sign,)):
+                bounds.append(Bound(sign, value))
+            case sx.Compare((sx.Number(value), measure), (sign,)):
+                bounds.append(Bound(MIRRORED[sign], value))
+            case sx.Compare():
+                return refuse(
+                    "a measure is compared with a constant", "bound their difference or their ratio"
+                )
+            case _:
+                return refuse(
+                    "a claim is one comparison", "choose groups with `if`, and give each claim a line"
+                )
+        measures.add(binder.types.numeric(measure))
+    if len(measures) > 1:
+        return refuse("a claim bounds one measure", "give each measure a `require` line of its own")
+    return Line(statement, tuple(measures), bounds=tuple(bounds))
+
+
+def _within(node: sx.Expr, strata: tuple[str, ...]) -> sx.Expr:
+    def narrowed(part: sx.Node) -> sx.Expr | None:
+        if not isinstance(part, sx.Measure):
+            return None
+        unnamed = [sx.GroupVariable(name) for name in strata if name not in sx.free_groups(part)]
+        return replace(part, given=sx.all_of([part.given, *unnamed]))
+
+    return sx.rewrite(node, narrowed) if strata else node

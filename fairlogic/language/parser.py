@@ -1,0 +1,95 @@
+"""Rule-file text to statements, with every syntax error reported at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, UnexpectedInput
+from lark.lark import PostLex
+
+from fairlogic.language.builder import Builder
+from fairlogic.language.diagnostics import Diagnostic, InputError, Source, Span, raise_errors
+from fairlogic.language.resources import shipped
+from fairlogic.language.statements import Statement
+from fairlogic.language.syntax import Expr
+from fairlogic.language.syntax_errors import STATEMENT_WORDS, explain
+
+# PSL predicates are often called `data` or `model`; these statements never go on with a bracket.
+_DECLARATION = re.compile(
+    rf"(require|report|assume|expect)\b|({'|'.join(STATEMENT_WORDS)})\b(?!\s*\()",
+)
+
+
+class _LessThanMinus(PostLex):
+    """`<-` is an arrow only at the top level of a rule; elsewhere `a<-b` is `a < -b`."""
+
+    def __init__(self) -> None:
+        self.always_accept = ()
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        depth, is_rule = 0, False
+        for token in stream:
+            is_rule = is_rule or (token.start_pos == 0 and not _DECLARATION.match(token))
+            depth += (token == "(") - (token == ")")
+            if token == "<-" and (depth or not is_rule):
+                yield Token.new_borrow_pos("COMPARATOR", "<", token)
+                yield Token.new_borrow_pos("MINUS", "-", token)
+            else:
+                yield token
+
+
+@cache
+def _grammar() -> Lark:
+    text = (shipped("grammars") / "fairlogic.lark").read_text(encoding="utf-8")
+    starts = ["declaration", "rule"]
+    return Lark(text, parser="lalr", start=starts, propagate_positions=True, postlex=_LessThanMinus())
+
+
+def parse_statements(source: Source) -> tuple[Statement, ...]:
+    return parse_each(_statement_spans(source))
+
+
+def parse_each(spans: Iterable[Span]) -> tuple[Statement, ...]:
+    statements: list[Statement] = []
+    mistakes: list[Diagnostic] = []
+    for span in spans:
+        try:
+            statements.append(parse_statement(span))
+        except InputError as failure:
+            mistakes += failure.diagnostics
+    raise_errors(mistakes)
+    return tuple(statements)
+
+
+def parse_statement(span: Span) -> Statement:
+    is_rule = not _DECLARATION.match(span.text)
+    try:
+        tree = _grammar().parse(span.text, start="rule" if is_rule else "declaration")
+    except UnexpectedInput as failure:
+        raise InputError(explain(failure, span, is_rule)) from None
+    statement: Statement = Builder(span.source, span.start, is_rule).build(tree)
+    return statement
+
+
+def parse_expression(text: str) -> Expr:
+    source = Source("<formula>", f"assume {text}")
+    statement: Any = parse_statement(Span(source, 0, len(source.text)))
+    formula: Expr = statement.formula
+    return formula
+
+
+def _statement_spans(source: Source) -> Iterator[Span]:
+    """A statement goes on over the lines indented more than its first, and over a closing bracket."""
+    start = end = margin = -1
+    for line in re.finditer(r"^([^\S\n]*)([^\s#].*)", source.text, re.MULTILINE):
+        indent = len(line[1].expandtabs())
+        if start < 0 or (indent <= margin and line[2][0] not in ")]}"):
+            if start >= 0:
+                yield Span(source, start, end)
+            start, margin = line.start(2), indent
+        end = line.end()
+    if start >= 0:
+        yield Span(source, start, end)

@@ -1,0 +1,192 @@
+"""The one printer: syntax trees to text that parses back to the same tree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.syntax_errors import STATEMENT_WORDS
+
+_IMPLIES, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _PRIMARY = range(9)
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+_RESERVED = frozenset(["true", "false", *STATEMENT_WORDS])
+
+
+def quoted(text: str, mark: str = '"') -> str:
+    def escape(character: str) -> str:
+        if character == mark:
+            return "\\" + mark
+        if character.isprintable() or ord(character) > 0xFFFF:
+            return _ESCAPES.get(character, character)
+        return _ESCAPES.get(character, f"\\u{ord(character):04x}")
+
+    return mark + "".join(map(escape, text)) + mark
+
+
+def is_plain_name(name: str) -> bool:
+    return name not in _RESERVED and re.fullmatch(r"[^\W\d]\w*", name) is not None
+
+
+def column_name(name: str) -> str:
+    return name if is_plain_name(name) else quoted(name, "`")
+
+
+def comment(text: str) -> str:
+    return "\n".join(f"# {line}".rstrip() for line in text.splitlines())
+
+
+def show(node: sx.Node) -> str:
+    return _expression(node, _IMPLIES) if isinstance(node, sx.Expr) else _statement(node)
+
+
+def _list(nodes: Iterable[sx.Expr], level: int = _IMPLIES) -> str:
+    return ", ".join(_expression(node, level) for node in nodes)
+
+
+def _optional(keyword: str, node: sx.Expr | None) -> str:
+    return "" if node is None else f" {keyword} {show(node)}"
+
+
+def _decimal(value: Fraction) -> str:
+    """Exact digits, or a quotient where they would never end."""
+    most = value.denominator.bit_length()
+    places = next((n for n in range(most + 1) if 10**n % value.denominator == 0), None)
+    if places is None:
+        return f"({value.numerator} / {value.denominator})"
+    digits = str(abs(value.numerator) * 10**places // value.denominator).rjust(places + 1, "0")
+    return ("-" if value < 0 else "") + (f"{digits[:-places]}.{digits[-places:]}" if places else digits)
+
+
+def _range_end(end: sx.Expr, integers: bool) -> str:
+    text = _expression(end, _SUM)
+    return text + ".0" if isinstance(end, sx.Number) and not integers and text.lstrip("-").isdigit() else text
+
+
+def _expression(node: sx.Expr, needed: int) -> str:
+    text, level = _operation(node) or (_primary(node), _PRIMARY)
+    return text if level >= needed else f"({text})"
+
+
+def _operation(node: sx.Expr) -> tuple[str, int] | None:
+    match node:
+        case sx.Implies(body, head):
+            return f"{_expression(body, _OR)} -> {_expression(head, _IMPLIES)}", _IMPLIES
+        case sx.Or(operands):
+            return " | ".join(_expression(operand, _AND) for operand in operands), _OR
+        case sx.And(operands):
+            return " & ".join(_expression(operand, _NOT) for operand in operands), _AND
+        case sx.Not(operand):
+            return "!" + _expression(operand, _NOT if isinstance(operand, sx.Not) else _PRIMARY), _NOT
+        case sx.Compare(operands):
+            rest = "".join(f" {operator} {_expression(right, _SUM)}" for _, operator, right in node.pairs())
+            return _expression(operands[0], _SUM) + rest, _COMPARE
+        case sx.InSet(operand, members):
+            return f"{_expression(operand, _SUM)} in {{{_list(members)}}}", _COMPARE
+        case sx.InRange(operand, low, high, integers):
+            ends = f"{_range_end(low, integers)}..{_range_end(high, integers)}"
+            return f"{_expression(operand, _SUM)} in {ends}", _COMPARE
+        case sx.Mentions(operand, phrase):
+            return f"{_expression(operand, _SUM)} mentions {quoted(phrase)}", _COMPARE
+        case sx.Arithmetic(operator, left, right):
+            level = _SUM if operator in "+-" else _PRODUCT
+            return f"{_expression(left, level)} {operator} {_expression(right, level + 1)}", level
+        case sx.Negate(operand):
+            return "-" + _expression(operand, _UNARY), _UNARY
+        case sx.Partition(attributes):
+            return " * ".join(map(show, attributes)), _PRODUCT
+    return None
+
+
+def _primary(node: sx.Expr) -> str:
+    match node:
+        case sx.Number(value, spelling):
+            return spelling or _decimal(value)
+        case sx.Text(text):
+            return quoted(text)
+        case sx.Boolean(truth):
+            return "true" if truth else "false"
+        case sx.Name(name) | sx.Variable(name) | sx.Output(name):
+            return name
+        case sx.GroupVariable(name):
+            return name.rstrip("'")
+        case sx.Column(name, backticks):
+            return quoted(name, "`") if backticks else column_name(name)
+        case sx.Summed(name):
+            return f"+{name}"
+        case sx.Cardinality(name):
+            return f"|{name}|"
+        case sx.Braces(items) | sx.Listed(_, items):
+            return f"{{{_list(items)}}}"
+        case sx.Call(function, arguments, given):
+            return f"{function}({_list(arguments)}{_optional('given', given)})"
+        case sx.Comprehension(function, body, loop, condition):
+            return f"{function}({show(body)} {_loop(loop)}{_optional('if', condition)})"
+        case sx.DependsOn(attributes, by):
+            return f"depends_on({_list(attributes)}{f', by {show(by)}' if by else ''})"
+        case sx.Atom(predicate, arguments, truth):
+            return f"truth({predicate}({_list(arguments)}))" if truth else f"{predicate}({_list(arguments)})"
+        case sx.Measure(measure, of, given):
+            return f"{measure}({show(of)}{_optional('given', None if given == sx.TRUE else given)})"
+        case sx.Exists(inner) | sx.Attribute(_, inner):
+            return _expression(inner, _PRIMARY)
+        case sx.Peers(of):
+            return f"peers({show(of)})"
+    return "?"
+
+
+def _loop(loop: sx.Loop) -> str:
+    return f"for {loop.variable.rstrip(chr(39))} in {_list(loop.families, _PRODUCT)}"
+
+
+def _scope(scope: st.Scope) -> str:
+    loops = "".join(f" {_loop(loop)}" for loop in scope.loops)
+    population = f" over {scope.population}" if scope.population else ""
+    return loops + _optional("if", scope.condition) + population + _optional("at", scope.confidence)
+
+
+def _statement(node: sx.Node) -> str:
+    match node:
+        case st.Version(number):
+            return f"fairlogic {show(number)}"
+        case st.Use(path):
+            return f"use {show(path)}"
+        case st.Data(path, weight, copies, where):
+            weighting = _optional("copies" if copies else "weight", weight)
+            return f"data {show(path)}{weighting}{_optional('where', where)}"
+        case st.Predicate(name, arguments, sources):
+            files = "".join(f" {source.role} {show(source.path)}" for source in sources)
+            return f"predicate {name}({', '.join(arguments)}){files}"
+        case st.Model(path, inputs, favourable):
+            declared = f" inputs {_list(inputs)}" if inputs else ""
+            classes = f" favourable {_expression(favourable, _UNARY)}" if favourable else ""
+            return f"model {show(path)}{declared}{classes}"
+        case st.Sensitive(attributes, bins):
+            binning = f" bins [{_list(bins)}]" if isinstance(bins, tuple) else _optional("bins", bins)
+            return f"sensitive {_list(attributes)}{binning}"
+        case st.SensitiveTerms(attributes, column, terms):
+            return f"sensitive {_list(attributes)} in {show(column)}{_optional('terms', terms)}"
+        case st.Assume(formula):
+            return f"assume {show(formula)}"
+        case st.Let(name, parameters, body):
+            return f"let {name}({', '.join(parameters)}) = {show(body)}".replace("() =", " =", not parameters)
+        case st.Rule(formula, rule_weight, squared, filters):
+            tail = "".join(f" {{{found.variable}: {show(found.condition)}}}" for found in filters)
+            if rule_weight is None:
+                return f"{show(formula)} .{tail}"
+            return f"{show(rule_weight)}: {show(formula)}{' ^2' if squared else ''}{tail}"
+        case st.Require(claim, scope, title, penalty):
+            keyword = "require" if penalty is None else f"prefer {show(penalty)}:"
+            return f"{keyword} {'' if title is None else quoted(title) + ': '}{show(claim)}{_scope(scope)}"
+        case st.Report(measures, scope):
+            return f"report {_list(measures)}{_scope(scope)}"
+        case st.Learn(target, usable, settings):
+            priors = ", ".join(f"{setting.name} = {show(setting.value)}" for setting in settings)
+            return f"learn {_expression(target, _PRIMARY)} from {_list(usable)}{priors and ' with ' + priors}"
+        case st.Expect(formula, raises, target):
+            return (
+                f"expect {show(formula)} {'raises' if raises else 'lowers'} {_expression(target, _PRIMARY)}"
+            )
+    raise TypeError(f"cannot print {node!r}")

@@ -1,0 +1,168 @@
+"""A whole program: a rule file with all that it `use`s, checked for what needs no data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+from fairlogic.language import statements as st
+from fairlogic.language.diagnostics import Diagnostic, Source, Span, closest, error, listing, raise_errors
+from fairlogic.language.parser import parse_statements
+from fairlogic.language.psl_layout import parse_psl
+from fairlogic.language.resources import shipped
+from fairlogic.language.syntax import Number, Text
+from fairlogic.language.text_files import read_text
+
+LANGUAGE_VERSION = 1
+MAX_BINS = 1000
+_LIBRARY = "metrics.fl"
+
+S = TypeVar("S", bound=st.Statement)
+Definitions = dict[tuple[str, int], st.Let]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`statements` has each `use` replaced by what it takes in; `written` is the file itself."""
+
+    statements: tuple[st.Statement, ...]
+    written: tuple[st.Statement, ...]
+    source: Source
+
+    def all(self, kind: type[S]) -> list[S]:
+        return [statement for statement in self.statements if isinstance(statement, kind)]
+
+    def one(self, kind: type[S]) -> S | None:
+        """The file's own statement of this kind, or else the first that it takes in."""
+        return next((found for found in (*self.written, *self.statements) if isinstance(found, kind)), None)
+
+    @cached_property
+    def definitions(self) -> Definitions:
+        """By name and number of parameters."""
+        return {(let.name, len(let.parameters)): let for let in self.all(st.Let)}
+
+    @cached_property
+    def predicates(self) -> dict[str, st.Predicate]:
+        """By name in capitals: as in PSL, predicates ignore letter case."""
+        return {predicate.name.upper(): predicate for predicate in self.all(st.Predicate)}
+
+
+@cache
+def library() -> Definitions:
+    return load_program(shipped("models") / _LIBRARY).definitions
+
+
+def path_of(literal: Text) -> Path:
+    """A path in a rule file is relative to that file."""
+    return (literal.span.source.folder if literal.span else Path()) / literal.value
+
+
+def load_program(path: Path, at: Span | None = None) -> Program:
+    return parse_program(_read_source(path, at), path)
+
+
+def parse_program(source: Source, path: Path | None = None) -> Program:
+    written = _parse(source)
+    own = [path.resolve()] if path else []
+    program = Program(tuple(_take_in(written, own, set(own))), written, source)
+    raise_errors([*_repeated_names(program), *_bad_numbers(program), *_mixed_kinds_of_data(program)])
+    return program
+
+
+def _read_source(path: Path, at: Span | None) -> Source:
+    return Source(str(path), read_text(path, at), path.absolute().parent)
+
+
+def _parse(source: Source) -> tuple[st.Statement, ...]:
+    statements = parse_psl(source) if source.name.lower().endswith(".psl") else parse_statements(source)
+    for position, statement in enumerate(statements):
+        if isinstance(statement, st.Version) and statement.number.value != LANGUAGE_VERSION:
+            message = f"this release reads version {LANGUAGE_VERSION} of the language"
+            raise error(message, statement.span, "upgrade fairlogic")
+        if isinstance(statement, st.Version) and position:
+            raise error("the version must be the first statement", statement.span)
+    for kind in (st.Data, st.Model):
+        for repeat in [statement for statement in statements if isinstance(statement, kind)][1:]:
+            raise error(f"a rule file has one `{kind.__name__.lower()}` statement", repeat.span)
+    return statements
+
+
+def _take_in(
+    statements: tuple[st.Statement, ...], chain: list[Path], seen: set[Path]
+) -> Iterator[st.Statement]:
+    for statement in statements:
+        if not isinstance(statement, st.Use):
+            yield statement
+            continue
+        path = _used_path(statement.path)
+        resolved = path.resolve()
+        if resolved in chain:
+            cycle = " -> ".join(file.name for file in [*chain[chain.index(resolved) :], resolved])
+            raise error(f"these files use each other: {cycle}", statement.span)
+        if resolved not in seen and resolved != shipped("models") / _LIBRARY:
+            seen.add(resolved)
+            yield from _take_in(_parse(_read_source(path, statement.path.span)), [*chain, resolved], seen)
+
+
+def _used_path(literal: Text) -> Path:
+    local, ready = path_of(literal), {file.stem: file for file in sorted(shipped("models").glob("*.fl"))}
+    if literal.value in ready:
+        return ready[literal.value]
+    for candidate in (local, Path(f"{local}.fl"), ready.get(literal.value.removesuffix(".fl"))):
+        if candidate and candidate.is_file():
+            return candidate
+    similar = closest(literal.value, [*ready, *(file.name for file in local.parent.glob("*.*"))])
+    hint = f'did you mean "{similar}"?' if similar else f"the shipped files are {listing(ready, 20)}"
+    raise error(f'there is no file or shipped policy "{literal.value}"', literal.span, hint)
+
+
+def _repeated_names(program: Program) -> Iterator[Diagnostic]:
+    named: list[tuple[object, str, Span | None]] = [
+        *(((let.name, len(let.parameters)), let.name, let.span) for let in program.all(st.Let)),
+        *((found.name.upper(), found.name, found.span) for found in program.all(st.Predicate)),
+    ]
+    first: dict[object, Span | None] = {}
+    for key, name, span in named:
+        earlier = first.setdefault(key, span)
+        if earlier and earlier is not span:
+            yield Diagnostic(
+                f"`{name}` is defined twice", span, f"first in {earlier.source.name}:{earlier.line}"
+            )
+    for let in program.all(st.Let):
+        if len(set(let.parameters)) < len(let.parameters):
+            yield Diagnostic(f"two parameters of `{let.name}` have one name", let.span)
+    bins: dict[str, object] = {}
+    for statement in program.all(st.Sensitive):
+        for attribute in statement.attributes if statement.bins else ():
+            if bins.setdefault(attribute.name, statement.bins) != statement.bins:
+                yield Diagnostic(f"`{attribute.name}` already has other bins", statement.span)
+
+
+def _bad_numbers(program: Program) -> Iterator[Diagnostic]:
+    for statement in program.all(st.Sensitive):
+        bins = statement.bins
+        if bins and len(statement.attributes) > 1:
+            yield Diagnostic("bins are for one attribute", statement.span, "give each attribute its own line")
+        if isinstance(bins, Number) and not (bins.value.denominator == 1 and 2 <= bins.value <= MAX_BINS):
+            yield Diagnostic(f"the number of bins is a whole number from 2 to {MAX_BINS}", bins.span)
+        if isinstance(bins, tuple) and any(a.value >= b.value for a, b in pairwise(bins)):
+            yield Diagnostic("the edges of bins must rise", statement.span)
+    for line in program.statements:
+        level = line.scope.confidence if isinstance(line, st.Require | st.Report) else None
+        if level and not 0.5 <= level.value < 1:
+            yield Diagnostic("a confidence level is from 50% to below 100%", level.span, "write `at 95%`")
+        if isinstance(line, st.Require) and line.weight and line.weight.value < 0:
+            yield Diagnostic("the weight of a `prefer` cannot be negative", line.weight.span)
+
+
+def _mixed_kinds_of_data(program: Program) -> Iterator[Diagnostic]:
+    for statement in program.statements if program.predicates else ():
+        if isinstance(statement, st.Data | st.Model):
+            message = (
+                "a program works on a table (`data`, `model`) or on relations (`predicate`), not on both"
+            )
+            yield Diagnostic(message, statement.span)

@@ -1,0 +1,52 @@
+"""What the language needs to know about the data in order to check a program against it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Protocol
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.printer import show
+
+# Nodes whose values are worked out beforehand, into a column of their own.
+DERIVED = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn)
+
+
+class Kind(Enum):
+    FORMULA = "true or false"
+    NUMBER = "a number"
+    TEXT = "text"
+    ANY = "empty"
+
+
+class Schema(Protocol):
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def kind(self, column: str) -> Kind: ...
+
+    def has_value(self, column: str, value: str | float) -> bool: ...
+
+    def values(self, column: str) -> Sequence[str]:
+        """The commonest values, as text."""
+
+    def is_binary(self, column: str) -> bool:
+        """Whether a numeric column holds only 0 and 1."""
+
+    def stray_text(self, column: str) -> str | None:
+        """For a text column that is mostly numbers: which cell is not one."""
+
+
+def column_key(node: sx.Expr) -> str | None:
+    """The name of the column that holds `node`, if one does."""
+    if isinstance(node, sx.Column | sx.Variable):
+        return node.name
+    return f"fairlogic:{show(node)}" if isinstance(node, DERIVED) else None
+
+
+def column_keys(node: sx.Node) -> list[str]:
+    """The columns needed to evaluate `node`."""
+    if isinstance(node, sx.Expr) and (key := column_key(node)) is not None:
+        return [key]
+    return list(dict.fromkeys(key for child in sx.children(node) for key in column_keys(child)))

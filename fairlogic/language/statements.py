@@ -1,0 +1,143 @@
+"""The statements of a rule file, as written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fairlogic.language.syntax import Column, Expr, Loop, Name, Node, Number, Text
+
+Identifier = Name | Column
+
+
+@dataclass(frozen=True)
+class Statement(Node):
+    pass
+
+
+@dataclass(frozen=True)
+class Version(Statement):
+    number: Number
+
+
+@dataclass(frozen=True)
+class Use(Statement):
+    path: Text
+
+
+@dataclass(frozen=True)
+class Data(Statement):
+    """With `copies`, a weight counts people, so it narrows intervals as that many rows would."""
+
+    path: Text
+    weight: Identifier | None = None
+    copies: bool = False
+    where: Expr | None = None
+
+
+@dataclass(frozen=True)
+class PredicateSource(Node):
+    role: str
+    path: Text
+
+
+@dataclass(frozen=True)
+class Predicate(Statement):
+    name: str
+    arguments: tuple[str, ...]
+    sources: tuple[PredicateSource, ...]
+
+    @property
+    def is_open(self) -> bool:
+        return any(source.role == "targets" for source in self.sources)
+
+
+@dataclass(frozen=True)
+class Model(Statement):
+    path: Text
+    inputs: tuple[Identifier, ...] | None = None
+    favourable: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Sensitive(Statement):
+    attributes: tuple[Identifier, ...]
+    bins: Number | tuple[Number, ...] | None = None
+
+
+@dataclass(frozen=True)
+class SensitiveTerms(Statement):
+    attributes: tuple[Identifier, ...]
+    column: Identifier
+    terms: Text | None = None
+
+
+@dataclass(frozen=True)
+class Assume(Statement):
+    formula: Expr
+
+
+@dataclass(frozen=True)
+class Let(Statement):
+    name: str
+    parameters: tuple[str, ...]
+    body: Expr
+
+
+@dataclass(frozen=True)
+class Filter(Node):
+    variable: str
+    condition: Expr
+
+
+@dataclass(frozen=True)
+class Rule(Statement):
+    """A hard rule has no weight."""
+
+    formula: Expr
+    weight: Number | None = None
+    squared: bool = False
+    filters: tuple[Filter, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scope(Node):
+    loops: tuple[Loop, ...] = ()
+    condition: Expr | None = None
+    population: str | None = None
+    confidence: Number | None = None
+
+
+@dataclass(frozen=True)
+class Require(Statement):
+    """With a weight, a `prefer`."""
+
+    claim: Expr
+    scope: Scope = Scope()
+    name: str | None = None
+    weight: Number | None = None
+
+
+@dataclass(frozen=True)
+class Report(Statement):
+    measures: tuple[Expr, ...]
+    scope: Scope = Scope()
+
+
+@dataclass(frozen=True)
+class Setting(Node):
+    name: str
+    value: Number
+
+
+@dataclass(frozen=True)
+class Learn(Statement):
+    target: Expr
+    sources: tuple[Identifier, ...]
+    settings: tuple[Setting, ...] = ()
+
+
+@dataclass(frozen=True)
+class Expect(Statement):
+    formula: Expr
+    raises: bool
+    target: Expr

@@ -1,0 +1,1 @@
+"""Families of groups, count cubes, measure expressions and their intervals."""

@@ -1,0 +1,284 @@
+"""Writes a line out into its cases: one for each choice of groups, with its measures as terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from fairlogic.data.expressions import COMPARISONS
+from fairlogic.data.rows import Rows
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic, error, warning
+from fairlogic.language.lines import Line
+from fairlogic.language.printer import show
+from fairlogic.measures.cube import Cube, Mask, Needs, count_cube
+from fairlogic.measures.groups import Cells, Group
+from fairlogic.measures.leaves import read_leaf
+from fairlogic.measures.terms import Constant, Leaf, Operation, Term, operate, why_undefined
+
+MAX_CASES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`is_chosen` is what the line's `if` says of these groups, or None if that is undefined."""
+
+    groups: Mapping[str, Group]
+    rows: int
+    is_chosen: bool | None
+    terms: tuple[Term, ...]
+    # The share of these rows with the favourable decision, shown for a group that is left out.
+    rate: Term | None = None
+
+    @property
+    def spelling(self) -> sx.Expr:
+        return sx.all_of(group.spelling for group in self.groups.values())
+
+    @property
+    def formula(self) -> sx.Expr:
+        return sx.all_of(group.formula for group in self.groups.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    line: Line
+    cases: list[Case]
+    unknown_rows: int
+    # Families that gave no group, and peers left out of a comparison for want of a value.
+    gaps: list[str]
+    warnings: list[Diagnostic]
+
+
+def expand_lines(lines: Sequence[Line], rows: Rows, decision: sx.Expr | None = None) -> list[Expansion]:
+    """All the lines are counted together, in one pass over the rows."""
+    settler = _Settler(rows)
+    lines = [settler.line(line) for line in lines]
+    rates = [
+        settler.node(_selection_rate(line, decision)) if decision and line.condition else None
+        for line in lines
+    ]
+    needs = [Needs.of([*line.parts, *filter(None, [rate])]) for line, rate in zip(lines, rates, strict=True)]
+    whole = Needs({k: None for n in needs for k in n.keys}, {k: None for n in needs for k in n.numbers})
+    cube = count_cube(rows, whole)
+    return [
+        _Expander(cube.only(own), line).expand(rate, cube.only(Needs.of(line.parts)).unknown_rows)
+        for line, rate, own in zip(lines, rates, needs, strict=True)
+    ]
+
+
+def settled(node: sx.Expr, rows: Rows) -> sx.Expr:
+    """An expression about rows, with each measure inside it replaced by its value."""
+    return _Settler(rows).in_rows(node)
+
+
+def _selection_rate(line: Line, decision: sx.Expr) -> sx.Expr:
+    return sx.Measure("mean", decision, sx.all_of(sx.GroupVariable(loop.variable) for loop in line.loops))
+
+
+@dataclass
+class _Settler:
+    """In `rate(score > median(score))` the median must be known before the rows are counted."""
+
+    rows: Rows
+    _values: dict[sx.Expr, sx.Expr] = field(default_factory=dict)
+
+    def line(self, line: Line) -> Line:
+        return replace(
+            line,
+            measures=tuple(map(self.node, line.measures)),
+            loops=tuple(map(self.node, line.loops)),
+            condition=line.condition and self.node(line.condition),
+        )
+
+    def node(self, node: sx.N) -> sx.N:
+        def settle(part: sx.Node) -> sx.Node | None:
+            if isinstance(part, sx.Measure):
+                return replace(part, of=self.in_rows(part.of), given=self.in_rows(part.given))
+            return self.in_rows(part) if isinstance(part, sx.Attribute | sx.Listed) else None
+
+        return sx.rewrite(node, settle)
+
+    def in_rows(self, node: sx.Expr) -> sx.Expr:
+        return sx.rewrite(
+            node, lambda p: self._value(p) if isinstance(p, sx.Measure | sx.Comprehension) else None
+        )
+
+    def _value(self, measure: sx.Expr) -> sx.Expr:
+        if measure not in self._values:
+            if sx.free_groups(measure):
+                raise error("a measure inside a formula about rows cannot depend on a group", measure.span)
+            inner = self.node(measure)
+            term = _Expander(count_cube(self.rows, Needs.of([inner]))).term(inner, _Choice())
+            if term.value is None:
+                raise error(f"`{show(measure)}` is undefined: {why_undefined(term)}", measure.span)
+            self._values[measure] = sx.Number(term.value)
+        return self._values[measure]
+
+
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    """The group that each variable stands for, with the family and the `if` that it came from."""
+
+    groups: Mapping[str, Group] = field(default_factory=dict)
+    origins: Mapping[str, tuple[list[Group], sx.Expr | None]] = field(default_factory=dict)
+
+    def of(self, variable: str, group: Group, family: list[Group], condition: sx.Expr | None) -> _Choice:
+        return _Choice({**self.groups, variable: group}, {**self.origins, variable: (family, condition)})
+
+    def before_any_if(self) -> _Choice:
+        return _Choice(self.groups, {name: (family, None) for name, (family, _) in self.origins.items()})
+
+
+class _Expander:
+    def __init__(self, cube: Cube, line: Line | None = None) -> None:
+        self._cells, self._line = Cells(cube), line
+        self._strata = line.strata if line else ()
+        self._gaps: list[str] = []
+        self._known: dict[tuple[object, ...], Term] = {}
+        self._lists: dict[tuple[object, ...], list[Group]] = {}
+        self._reads: dict[int, tuple[list[str], list[str]]] = {}
+
+    def expand(self, rate: sx.Expr | None, unknown_rows: int) -> Expansion:
+        assert self._line is not None
+        line, cases = self._line, list[Case]()
+        for choice in self._choices(line.loops, _Choice()):
+            if len(cases) == MAX_CASES:
+                raise error(
+                    f"this line has more than {MAX_CASES:,} combinations of groups", line.statement.span
+                )
+            is_chosen = self._holds(line.condition, choice.before_any_if())
+            terms = tuple(self.term(measure, choice) for measure in line.measures) if is_chosen else ()
+            shown = self.term(rate, choice) if rate and not is_chosen else None
+            rows = self._cells.rows(self._inside(choice.groups.values()))
+            cases.append(Case(choice.groups, rows, is_chosen, terms, shown))
+        self._note_empty_families(line)
+        return Expansion(line, cases, unknown_rows, list(dict.fromkeys(self._gaps)), self._cells.warnings)
+
+    def _note_empty_families(self, line: Line) -> None:
+        """In `for g in race, sex` one family with no rows must not hide behind the other."""
+        for family in (family for loop in line.loops for family in loop.families):
+            if isinstance(family, sx.Partition) and not self._cells.partition(family):
+                self._gaps.append(f"`{show(family)}` has no known value in any row")
+
+    def _choices(self, loops: Sequence[sx.Loop], choice: _Choice) -> Iterator[_Choice]:
+        if not loops:
+            yield choice
+            return
+        condition = self._line.condition if self._line else None
+        for family in loops[0].families:
+            groups = self._groups(family, choice)
+            for group in groups:
+                chosen = choice.of(loops[0].variable, group, groups, condition)
+                if self._is_in_strata(chosen):
+                    yield from self._choices(loops[1:], chosen)
+
+    def _inside(self, groups: Iterable[Group]) -> Mask:
+        return reduce(
+            np.logical_and, (group.truth()[0] for group in groups), self._cells.truth(sx.TRUE, {})[0]
+        )
+
+    def _is_in_strata(self, choice: _Choice) -> bool:
+        """A group with no row in a stratum is not one of that stratum's groups."""
+        strata = [choice.groups[name] for name in self._strata if name in choice.groups]
+        if not strata or len(choice.groups) == 1:
+            return True
+        within = self._inside(strata)
+        return all((within & group.truth()[0]).any() for group in choice.groups.values())
+
+    def _groups(self, family: sx.Expr, choice: _Choice) -> list[Group]:
+        if isinstance(family, sx.Partition):
+            return self._cells.partition(family)
+        if isinstance(family, sx.Listed):
+            key = self._key(family, choice)
+            if key not in self._lists:
+                self._lists[key] = self._cells.listed(family, choice.groups)
+            return self._lists[key]
+        assert isinstance(family, sx.Peers)
+        variable = family.of.name
+        groups, condition = choice.origins[variable]
+        others = [choice.of(variable, group, groups, None) for group in groups]
+        return [
+            other.groups[variable]
+            for other in others
+            if self._is_in_strata(other) and self._holds(condition, other.before_any_if()) is not False
+        ]
+
+    def _key(self, node: sx.Expr, choice: _Choice) -> tuple[object, ...]:
+        """What `node`'s value depends on. The best of `peers(g)` is the same for every `g` of a family."""
+        if id(node) not in self._reads:
+            compared = {part.of.name for part in sx.walk(node) if isinstance(part, sx.Peers)}
+            direct = sx.free_groups(sx.rewrite(node, lambda p: sx.TRUE if isinstance(p, sx.Peers) else None))
+            self._reads[id(node)] = sorted(direct), sorted(compared & sx.free_groups(node))
+        direct_names, compared_names = self._reads[id(node)]
+        key: list[object] = [id(node), *(choice.groups[name] for name in direct_names)]
+        for name in compared_names:
+            family, condition = choice.origins[name]
+            context = {*self._strata, *(sx.free_groups(condition) if condition else ())} - {name}
+            key += [id(family), condition is None, *(choice.groups.get(other) for other in sorted(context))]
+        return tuple(key)
+
+    def term(self, node: sx.Expr, choice: _Choice) -> Term:
+        match node:
+            case sx.Number(value):
+                return Constant(value)
+            case sx.Arithmetic(operator, left, right):
+                return operate(operator, [self.term(left, choice), self.term(right, choice)])
+            case sx.Call(function, operands) if function != "missing":
+                return operate(function, [self.term(operand, choice) for operand in operands])
+            case sx.Measure() | sx.Comprehension():
+                key = self._key(node, choice)
+                if key not in self._known:
+                    self._known[key] = self._measured(node, choice)
+                return self._known[key]
+        raise error(f"`{show(node)}` is not a measure", node.span)
+
+    def _measured(self, node: sx.Measure | sx.Comprehension, choice: _Choice) -> Leaf | Operation:
+        if isinstance(node, sx.Measure):
+            return read_leaf(node, choice.groups, self._cells)
+        over_peers = isinstance(node.loop.families[0], sx.Peers)
+        members: list[tuple[Group, Term]] = []
+        for family in node.loop.families:
+            groups = self._groups(family, choice)
+            for group in groups:
+                inner = choice.of(node.loop.variable, group, groups, node.condition)
+                is_chosen = self._is_in_strata(inner) and self._holds(node.condition, inner.before_any_if())
+                if is_chosen is None:
+                    self._gaps.append(f"the `if` is undefined for {show(group.spelling)}")
+                elif is_chosen:
+                    members.append((group, self.term(node.body, inner)))
+        if over_peers and any(term.value is not None for _, term in members):
+            # One peer with no value must not keep the others from failing.
+            self._gaps += [
+                f"{show(g.spelling)} has no value to compare" for g, term in members if term.value is None
+            ]
+            members = [(group, term) for group, term in members if term.value is not None]
+        if over_peers and len(members) == 1:
+            self._cells.warnings.append(
+                warning(f"{show(members[0][0].spelling)} is compared only with itself")
+            )
+        return operate(
+            node.function, [term for _, term in members], [group for group, _ in members], over_peers
+        )
+
+    def _holds(self, node: sx.Expr | None, choice: _Choice) -> bool | None:
+        match node:
+            case None:
+                return True
+            case sx.Boolean(value):
+                return value
+            case sx.Not(operand):
+                holds = self._holds(operand, choice)
+                return None if holds is None else not holds
+            case sx.Implies(body, head):
+                return self._holds(sx.Or((sx.Not(body), head)), choice)
+            case sx.And(operands) | sx.Or(operands):
+                # `count(g & label) > 0 & true_positive_rate(g) > 0.1` is settled by its first half.
+                decisive, answers = isinstance(node, sx.Or), [self._holds(part, choice) for part in operands]
+                return decisive if decisive in answers else None if None in answers else not decisive
+            case sx.Compare((left, right), (sign,)):
+                sides = self.term(left, choice).value, self.term(right, choice).value
+                return None if None in sides else bool(COMPARISONS[sign](*sides))
+        raise error("`if` compares measures, as in share(g) >= 2%", node.span)

@@ -1,0 +1,113 @@
+"""What was found for each line. Text, JSON and tables are all made from these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.lines import Line
+from fairlogic.language.printer import show
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """`fail` outranks `inconclusive`, and having checked nothing is no pass."""
+    found = set(verdicts)
+    return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """One measure of one group. A `report` has no verdict; `claim` is a `require` for this group alone."""
+
+    group: sx.Expr
+    rows: int
+    measure: sx.Expr
+    value: Fraction | None
+    low: float = -math.inf
+    high: float = math.inf
+    verdict: Verdict | None = None
+    reason: str | None = None
+    reference: sx.Expr | None = None
+    claim: st.Require | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "group": show(self.group),
+            "rows": self.rows,
+            "measure": show(self.measure),
+            "value": None if self.value is None else float(self.value),
+            "exact": None if self.value is None or self.value.denominator > 10**100 else str(self.value),
+            "low": _finite(self.low),
+            "high": _finite(self.high),
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "reference": None if self.reference is None else show(self.reference),
+        }
+
+
+@dataclass(frozen=True)
+class ExcludedGroup:
+    """A group that the line's `if` leaves out. `rate` is its selection rate."""
+
+    group: sx.Expr
+    rows: int
+    rate: Fraction | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "group": show(self.group),
+            "rows": self.rows,
+            "rate": None if self.rate is None else float(self.rate),
+        }
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`missing` counts the rows that some measure or group of the line cannot place."""
+
+    line: Line
+    results: tuple[GroupResult, ...] = ()
+    excluded: tuple[ExcludedGroup, ...] = ()
+    missing: int = 0
+    # Why the line cannot pass, whatever its results say.
+    reason: str | None = None
+
+    @property
+    def kind(self) -> Literal["require", "prefer", "report"]:
+        if isinstance(self.line.statement, st.Report):
+            return "report"
+        return "require" if self.line.penalty is None else "prefer"
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts: list[Verdict] = [result.verdict for result in self.results if result.verdict]
+        return worst([*verdicts, "inconclusive"] if self.reason else verdicts)
+
+    @property
+    def source(self) -> str:
+        return show(self.line.statement)
+
+    def to_dict(self) -> dict[str, Any]:
+        statement = self.line.statement
+        return {
+            "name": statement.name if isinstance(statement, st.Require) else None,
+            "file": statement.span.source.name if statement.span else None,
+            "line": statement.span.line if statement.span else None,
+            "source": self.source,
+            "verdict": None if self.kind == "report" else self.verdict,
+            "reason": self.reason,
+            "missing": self.missing,
+            "excluded": [group.to_dict() for group in self.excluded],
+            "results": [result.to_dict() for result in self.results],
+        }

@@ -1,0 +1,146 @@
+"""The groups of a family, and formulas about groups as masks over a cube's cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic, error, folded, warning
+from fairlogic.language.printer import quoted, show
+from fairlogic.measures.cube import Cube, Mask
+
+MAX_GROUPS = 20_000
+
+# For each cell: whether a formula holds, and whether it is known. Unknown never holds.
+Truth = tuple[Mask, Mask]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """`formula` is bound, to select rows; `spelling` is in the user's names, to be printed."""
+
+    formula: sx.Expr
+    spelling: sx.Expr
+    truth: Callable[[], Truth]
+
+
+class Cells:
+    def __init__(self, cube: Cube) -> None:
+        self.cube = cube
+        self.warnings: list[Diagnostic] = []
+        self._everywhere = np.ones(cube.cells.height, bool)
+        self._keys: dict[sx.Expr, Truth] = {}
+        self._partitions: dict[sx.Partition, list[Group]] = {}
+
+    def truth(self, formula: sx.Expr, groups: Mapping[str, Group]) -> Truth:
+        if isinstance(formula, sx.GroupVariable):
+            return groups[formula.name].truth()
+        if isinstance(formula, sx.Boolean):
+            return self._everywhere & formula.value, self._everywhere
+        if formula in self.cube.keys:
+            if formula not in self._keys:
+                values = self.cube.key(formula).cast(pl.Boolean)
+                self._keys[formula] = values.fill_null(False).to_numpy(), values.is_not_null().to_numpy()
+            return self._keys[formula]
+        parts = [self.truth(part, groups) for part in sx.children(formula) if isinstance(part, sx.Expr)]
+        holds, is_known = [part[0] for part in parts], reduce(np.logical_and, (part[1] for part in parts))
+        if isinstance(formula, sx.Not | sx.Implies):
+            holds[0] = ~holds[0]
+        return reduce(
+            np.logical_and if isinstance(formula, sx.And) else np.logical_or, holds
+        ) & is_known, is_known
+
+    def rows(self, cells: Mask) -> int:
+        return int(self.cube.totals("rows").over(cells))
+
+    def listed(self, family: sx.Listed, groups: Mapping[str, Group]) -> list[Group]:
+        return [
+            Group(closed(formula, groups), spelled(spelling, groups), partial(self.truth, formula, groups))
+            for formula, spelling in zip(family.groups, family.spellings, strict=True)
+        ]
+
+    def partition(self, family: sx.Partition) -> list[Group]:
+        """The combinations that some row has, in the order of their values."""
+        if family not in self._partitions:
+            self._partitions[family] = self._partition(family)
+        return self._partitions[family]
+
+    def _partition(self, family: sx.Partition) -> list[Group]:
+        columns = [self.cube.key(found if found.bins else found.value) for found in family.attributes]
+        keys = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(columns)])
+        present = keys.drop_nulls().unique().sort(keys.columns)
+        if present.height > MAX_GROUPS:
+            message = f"`{show(family)}` has {present.height:,} groups, and the limit is {MAX_GROUPS:,}"
+            raise error(message, family.span, "give a number bins, as in   sensitive age bins 10")
+        if present.is_empty():
+            return []
+        numbered = keys.join(present.with_row_index(), on=keys.columns, how="left", maintain_order="left")
+        codes = numbered["index"].cast(pl.Int32).fill_null(-1).to_numpy()
+        for attribute, values in zip(family.attributes, present.get_columns(), strict=True):
+            self._warn_of_twins(attribute, values)
+        groups, is_known = [], codes >= 0
+        for code, row in enumerate(present.iter_rows()):
+            pairs = list(zip(family.attributes, row, strict=True))
+            formula = sx.all_of(self._test(found, found.value, value) for found, value in pairs)
+            spelling = sx.all_of(self._test(found, found.spelling, value) for found, value in pairs)
+            groups.append(Group(formula, spelling, partial(_has_code, codes, code, is_known)))
+        return groups
+
+    def _test(self, attribute: sx.Attribute, subject: sx.Expr, value: Any) -> sx.Expr:
+        if attribute.bins:
+            return in_bin(subject, self.cube.edges[attribute], value)
+        if isinstance(value, bool):
+            return subject if value else sx.Not(subject)
+        if isinstance(value, float) and not np.isfinite(value):
+            raise error(f"`{show(attribute)}` is infinite in some rows", attribute.span, "give it bins")
+        return sx.compare(subject, "==", sx.literal(value))
+
+    def _warn_of_twins(self, attribute: sx.Attribute, values: pl.Series) -> None:
+        first: dict[str, str] = {}
+        for value in values.unique(maintain_order=True) if values.dtype == pl.String else ():
+            if (twin := first.setdefault(folded(value), value)) != value:
+                message = f"{quoted(twin)} and {quoted(value)} count as two groups of `{show(attribute)}`"
+                self.warnings.append(warning(message, hint="if they are one, spell them alike in the data"))
+
+
+def _has_code(codes: NDArray[np.int32], code: int, is_known: Mask) -> Truth:
+    return codes == code, is_known
+
+
+def in_bin(subject: sx.Expr, edges: tuple[Fraction, ...], index: int) -> sx.Expr:
+    """A bin holds its lower edge and not its upper one."""
+    if index == 0:
+        return sx.compare(subject, "<", sx.Number(edges[0]))
+    if index == len(edges):
+        return sx.compare(subject, ">=", sx.Number(edges[-1]))
+    return sx.Compare((sx.Number(edges[index - 1]), subject, sx.Number(edges[index])), ("<=", "<"))
+
+
+def closed(node: sx.Expr, groups: Mapping[str, Group]) -> sx.Expr:
+    """`node` with each group variable replaced by its group's formula."""
+    return sx.substitute(node, {sx.GroupVariable(name): group.formula for name, group in groups.items()})
+
+
+def spelled(node: sx.Expr, groups: Mapping[str, Group]) -> sx.Expr:
+    """`node`, bound or as written, with each group variable replaced by its group's spelling."""
+
+    def spelling(part: sx.Node) -> sx.Expr | None:
+        if isinstance(part, sx.And):
+            return sx.all_of(spelled(operand, groups) for operand in part.operands)
+        if isinstance(part, sx.Comprehension) and part.loop.variable in groups:
+            return spelled(
+                part, {name: group for name, group in groups.items() if name != part.loop.variable}
+            )
+        if isinstance(part, sx.GroupVariable | sx.Name) and part.name in groups:
+            return groups[part.name].spelling
+        return None
+
+    return sx.rewrite(node, spelling)

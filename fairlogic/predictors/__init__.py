@@ -1,0 +1,1 @@
+"""The Predictor protocol, its adapters, and what a model's answers mean."""

@@ -1,0 +1,54 @@
+"""scikit-learn follows a tree's node indices unchecked, so skops leaves trees to us to check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+_TREE = "sklearn.tree._tree.Tree"
+_HISTOGRAM_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
+TREE_TYPES = (_TREE, _HISTOGRAM_TREE)
+
+
+def has_sound_trees(model: Any) -> bool:
+    pending, seen = [(model, np.inf)], set()
+    while pending:
+        part, features = pending.pop()
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        features = getattr(part, "__dict__", {}).get("n_features_in_", features)
+        kind = f"{type(part).__module__}.{type(part).__name__}"
+        if kind == _TREE:
+            is_split = part.children_left != -1
+            if not _points_inside(is_split, part.children_left, part.children_right, part.feature, features):
+                return False
+        elif kind == _HISTOGRAM_TREE:
+            nodes = part.nodes
+            bitsets = nodes["bitset_idx"][nodes["is_categorical"] != 0]
+            if (bitsets >= len(part.raw_left_cat_bitsets)).any() or not _points_inside(
+                nodes["is_leaf"] == 0, nodes["left"], nodes["right"], nodes["feature_idx"], features
+            ):
+                return False
+        else:
+            pending += [(child, features) for child in _parts(part)]
+    return True
+
+
+def _points_inside(is_split: Any, left: Any, right: Any, feature: Any, features: float) -> bool:
+    """Children come after their parent, which also rules out loops."""
+    own, size = np.arange(len(is_split)), len(is_split)
+    is_sound = (
+        (own < left) & (left < size) & (own < right) & (right < size) & (feature >= 0) & (feature < features)
+    )
+    return size > 0 and bool(is_sound[is_split].all())
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, np.ndarray):
+        return value.flat if value.dtype == object else ()
+    if isinstance(value, list | tuple | set):
+        return value
+    return value.values() if isinstance(value, dict) else getattr(value, "__dict__", {}).values()

@@ -1,0 +1,61 @@
+"""`check` and `report`: judge the lines on recorded decisions, a model, or the rules alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.conflicts import conflicting_lines
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic, error, warning
+from fairlogic.language.lines import Line
+from fairlogic.language.program import Program
+from fairlogic.measures.findings import Finding
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.requirements import bind_lines, judge_lines, shown_decision
+from fairlogic.workflows.results import CheckResult, InfeasibleError, ReportResult, RowCounts
+from fairlogic.workflows.study import Study, open_study
+
+
+def check(program: Program, request: Request) -> CheckResult:
+    study = open_study(program, request)
+    return CheckResult(*_judged(study, bind_lines(study), request), study.favourable)
+
+
+def report(program: Program, request: Request) -> ReportResult:
+    if not program.all(st.Report):
+        raise error(
+            f"{program.source.name} has no `report` line",
+            hint="add one, such as   report count(g) for g in sex",
+        )
+    study = open_study(program, request)
+    lines = [line for line in bind_lines(study) if isinstance(line.statement, st.Report)]
+    return ReportResult(*_judged(study, lines, request))
+
+
+def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
+    """The rows with the scores of the study's rules, if it has any, and whether those converged."""
+    if study.rules is None:
+        return rows, True
+    alone = study.rules.alone
+    if alone.solution.status == "infeasible":
+        raise InfeasibleError([study.rules.statements[origin] for origin in conflicting_lines(alone.problem)])
+    return rows.with_values({sx.SCORE: pl.Series(alone.scores)}), alone.solution.status == "optimal"
+
+
+def _judged(
+    study: Study, lines: Sequence[Line], request: Request
+) -> tuple[RowCounts, list[Diagnostic], bool, list[Finding]]:
+    parts = [part for line in lines for part in line.parts]
+    rows, converged = with_rules_alone(
+        study, study.rows_for([*parts, *filter(None, [shown_decision(study)])])
+    )
+    request.effort.tell("counting")
+    findings, warnings = judge_lines(lines, study, rows)
+    if study.has_model and lines and not any(sx.contains(part, sx.Output) for part in parts):
+        hint = "`decision` and `score` are the model's only if no `let` defines them otherwise"
+        warnings.append(warning("no line reads what the model gives, so the model is not checked", hint=hint))
+    return RowCounts.of(rows), list(dict.fromkeys([*study.diagnostics, *warnings])), converged, findings

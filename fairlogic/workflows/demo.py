@@ -1,0 +1,49 @@
+"""The tour: a rule model on Adult fails its policy, is solved under it, and passes."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fairlogic.data.output import write_files
+from fairlogic.language.program import load_program
+from fairlogic.language.resources import shipped
+from fairlogic.workflows.check import check
+from fairlogic.workflows.infer import infer
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.results import FORMAT, CheckResult, InferResult
+
+
+@dataclass(frozen=True)
+class Tour:
+    """`after` is None if an edited policy could not be solved."""
+
+    policy: Path
+    text: str
+    before: CheckResult
+    solved: InferResult
+    after: CheckResult | None
+
+    @property
+    def exit_status(self) -> int:
+        return (self.after or self.solved).exit_status
+
+    def to_dict(self) -> dict[str, Any]:
+        steps = {"before": self.before, "infer": self.solved, "after": self.after}
+        documents = {name: result and result.to_dict() for name, result in steps.items()}
+        return {"format": FORMAT, "verdict": (self.after or self.solved).verdict, **documents}
+
+
+def demo(folder: Path, request: Request) -> Tour:
+    """Files already in `folder` are the user's edits, and are kept."""
+    originals = [file for file in (shipped("examples") / "demo").iterdir() if file.is_file()]
+    absent = [file for file in originals if not (folder / file.name).exists()]
+    write_files({folder / file.name: partial(shutil.copyfile, file) for file in absent})
+    policy = folder / "policy.fl"
+    program = load_program(policy)
+    before, solved = check(program, request), infer(program, request, folder / "out")
+    after = check(load_program(folder / "audit.fl"), request) if solved.files else None
+    return Tour(policy, program.source.text, before, solved, after)

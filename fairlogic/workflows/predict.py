@@ -1,0 +1,86 @@
+"""`predict`: each row's score and decision from the model or the rules alone."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.output import table_writer, write_files
+from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.threshold import Threshold, score_threshold
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error, raise_errors, warning
+from fairlogic.language.printer import show
+from fairlogic.language.program import Program
+from fairlogic.measures.expansion import settled
+from fairlogic.workflows.check import with_rules_alone
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.results import PredictResult, RowCounts
+from fairlogic.workflows.rule_models import RuleModel
+from fairlogic.workflows.study import Study, open_study
+
+_MOST_RULES = 3
+
+
+def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
+    study = open_study(program, request, predicting=True)
+    if not study.has_model:
+        raise_errors(study.diagnostics)
+        hint = "write rules about `score`, or name a `model`"
+        raise error(f"{program.source.name} has nothing that predicts", hint=hint)
+    score, decision = study.binder.value(sx.Name("score")), study.special("decision")
+    raise_errors(study.diagnostics)
+    rows, converged = with_rules_alone(study, study.rows_for(filter(None, [decision])))
+    added = output_columns(study, rows, score, decision)
+    if study.rules:
+        added.append(
+            _weightiest_rules(study.rules, score_threshold(decision) or Threshold(0.5, is_strict=False))
+        )
+    if out:
+        write_files(
+            {out: table_writer(beside_inputs(rows, added, as_read=False), out)}, request.input_files(program)
+        )
+    return PredictResult(
+        RowCounts.of(rows),
+        study.diagnostics,
+        converged,
+        [out] if out else [],
+        lambda: rows.table.source.like_native(beside_inputs(rows, added, as_read=True)),
+    )
+
+
+def output_columns(study: Study, rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:
+    added = [rows.table.evaluate(settled(score, rows)).cast(pl.Float64).alias("score")]
+    if decision is not None:
+        added.append(rows.table.evaluate(settled(decision, rows)).cast(pl.Int64).alias("decision"))
+    for name in {"score", "decision"}.intersection(rows.table.names):
+        study.notes.append(warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`"))
+    return added
+
+
+def beside_inputs(rows: Rows, added: list[pl.Series], as_read: bool) -> pl.DataFrame:
+    """A file gets the cells as they were written; `as_read` gives numbers as numbers."""
+    inputs = rows.table.typed() if as_read else rows.table.original()
+    taken = {series.name for series in added}.intersection(inputs.columns)
+    return inputs.rename({name: _free_name(name, rows) for name in taken}).hstack(added)
+
+
+def _free_name(name: str, rows: Rows) -> str:
+    while name in rows.table.names:
+        name += "_input"
+    return name
+
+
+def _weightiest_rules(rules: RuleModel, threshold: Threshold) -> pl.Series:
+    """The rules that would charge most if a row's score were at the other end."""
+    alone, texts = rules.alone, np.array([show(rule) for rule in rules.statements], object)
+    charges = alone.resistance(np.where(threshold.accepts(alone.scores), 0.0, 1.0), len(texts))
+    order = np.argsort(-charges, axis=1, kind="stable")[:, :_MOST_RULES]
+    order[np.take_along_axis(charges, order, axis=1) <= 1e-9] = -1
+    choices, choice_of = np.unique(order, axis=0, return_inverse=True)
+    lists = pl.Series(
+        "rules", ["; ".join(texts[chosen[chosen >= 0]]) or None for chosen in choices], pl.String
+    )
+    return lists.gather(choice_of.ravel()[alone.variable_of])

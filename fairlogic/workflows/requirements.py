@@ -1,0 +1,115 @@
+"""Binds a study's lines, and judges them on its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from fairlogic.data.rows import Rows
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
+from fairlogic.language.diagnostics import Diagnostic, counted, raise_errors, warning
+from fairlogic.language.lines import Line, lower_line
+from fairlogic.measures.cube import is_formula
+from fairlogic.measures.expansion import expand_lines
+from fairlogic.measures.findings import Finding
+from fairlogic.measures.judging import judge
+from fairlogic.workflows.study import Study
+
+
+def bind_lines(study: Study, without_label: bool = False) -> list[Line]:
+    """Check the whole program against the data, and raise all its errors at once.
+
+    `without_label` is for a batch whose truth is not known yet: lines that read it get no measures.
+    """
+    binder, program = study.binder, study.program
+
+    def reads_label(statement: st.Require | st.Report | st.Let) -> bool:
+        trial = binder.fresh()
+        _bind(statement, trial)
+        return trial.has_read_label
+
+    lines = []
+    for statement in program.statements:
+        if not isinstance(statement, st.Require | st.Report | st.Let):
+            continue
+        is_skipped = without_label and reads_label(statement)
+        line = None if is_skipped else _bind(statement, binder)
+        if not isinstance(statement, st.Let):
+            lines.append(line or Line(statement, (), reads_label=True))
+    binder.families.sensitive()
+    for assumption in program.all(st.Assume):
+        _check_assumption(assumption, study)
+    if lines and program.predicates and binder.context.row_atom is None:
+        binder.value(sx.Name("score", span=lines[0].statement.span))
+    raise_errors(study.diagnostics)
+    return [_noting_label(line, study) for line in lines]
+
+
+def _bind(statement: st.Require | st.Report | st.Let, binder: Binder) -> Line | None:
+    if not isinstance(statement, st.Let):
+        return lower_line(statement, binder)
+    if (
+        not statement.parameters
+        and not isinstance(statement.body, sx.Braces)
+        and not binder.program.predicates
+    ):
+        binder.value(sx.Name(statement.name, span=statement.span))
+    return None
+
+
+def _noting_label(line: Line, study: Study) -> Line:
+    """A line that reads the label's own columns reads the label, whatever it calls them."""
+    trial = study.binder.fresh()
+    truth = set(sx.columns_read(trial.value(sx.Name("label")))) if trial.defines("label") else set()
+    read = {name for part in line.parts for name in sx.columns_read(part)}
+    return (
+        replace(line, reads_label=True) if truth and truth <= read and not study.program.predicates else line
+    )
+
+
+def _check_assumption(assumption: st.Assume, study: Study) -> None:
+    formula = study.binder.formula(assumption.formula)
+    if sx.is_measured(formula) or sx.contains(formula, (sx.Output, sx.Atom, sx.Exists)):
+        study.binder.types.fail(
+            "`assume` describes the inputs, by their columns alone", assumption.formula.span
+        )
+    elif not sx.contains(formula, sx.Invalid) and (
+        outside := study.rows.table.evaluate(sx.Not(formula)).sum()
+    ):
+        message = f"this is false for {counted(int(outside), 'row')}, which are counted all the same"
+        study.notes.append(warning(message, assumption.span, "to leave them out, use `where`"))
+
+
+def judge_lines(
+    lines: Sequence[Line], study: Study, rows: Rows, slack: Fraction = Fraction()
+) -> tuple[list[Finding], list[Diagnostic]]:
+    """`slack` is granted only to lines that a solver enforced on scores."""
+    measurable = [line for line in lines if line.measures]
+    expansions = expand_lines(measurable, rows, shown_decision(study)) if measurable else []
+    found = {id(line): expansion for line, expansion in zip(measurable, expansions, strict=True)}
+    findings = [
+        judge(found[id(line)], study.program, slack if _is_on_scores(line) else Fraction())
+        if line.measures
+        else Finding(line, reason="these rows have no label")
+        for line in lines
+    ]
+    warnings = [note for expansion in expansions for note in expansion.warnings]
+    for finding in findings:
+        if finding.kind == "prefer" and finding.verdict != "pass":
+            outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
+            warnings.append(warning(f"this preference {outcome}", finding.line.statement.span))
+    return findings, warnings
+
+
+def shown_decision(study: Study) -> sx.Expr | None:
+    """`decision`, where there is one, for the selection rate of a group that a line leaves out."""
+    decision = study.binder.fresh().formula(sx.Name("decision"))
+    return None if sx.contains(decision, sx.Invalid) else decision
+
+
+def _is_on_scores(line: Line) -> bool:
+    measures = [part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Measure)]
+    return not line.reads_label and any(sx.SCORE in sx.walk(m.of) and not is_formula(m.of) for m in measures)

@@ -1,0 +1,179 @@
+"""A program met with its data and model: the rows, what decides them, and the names in scope."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.relational_rows import row_atom, rows_of, with_atom_values
+from fairlogic.data.relations import Relations, load_relations
+from fairlogic.data.rows import Rows, choose_rows, open_table
+from fairlogic.data.sources import Source
+from fairlogic.data.table import Table
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder, Context
+from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, raise_errors
+from fairlogic.language.program import Program, load_program
+from fairlogic.language.relational_rules import lower_relational_rules
+from fairlogic.language.table_rules import lower_table_rules
+from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.model_files import load_predictor
+from fairlogic.predictors.outputs import put_under_test
+from fairlogic.predictors.protocol import Predictor
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.rule_models import RelationalModel, RuleModel, TableModel
+
+_RULE_FILES = (".fl", ".psl")
+_RULE_OUTPUTS = {
+    "score": sx.SCORE,
+    "prediction": sx.SCORE,
+    "decision": sx.compare(sx.SCORE, ">=", sx.number(0.5)),
+}
+_NOT_YET = {
+    st.SensitiveTerms: "find identity terms in text",
+    st.Learn: "learn rules",
+    st.Expect: "learn rules",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A model's outputs are in `rows` already; those of `rules` are not, until they are solved."""
+
+    program: Program
+    binder: Binder
+    rows: Rows
+    rules: RuleModel | None = None
+    relations: Relations | None = None
+    has_model: bool = False
+    favourable: tuple[Any, ...] = ()
+    notes: list[Diagnostic] = field(default_factory=list)
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return list(dict.fromkeys([*self.rows.table.source.warnings, *self.notes, *self.binder.diagnostics]))
+
+    def special(self, name: str) -> sx.Expr | None:
+        """`decision`, `score` or `label`, if the program, its model or its data has one."""
+        if not self.binder.defines(name):
+            return None
+        return self.binder.formula(sx.Name(name)) if name == "decision" else self.binder.value(sx.Name(name))
+
+    def rows_for(self, nodes: Iterable[sx.Node]) -> Rows:
+        """The rows, with a column for each atom that `nodes` read."""
+        if self.relations is None:
+            return self.rows
+        return replace(self.rows, table=with_atom_values(self.rows.table, nodes, self.relations))
+
+
+def open_study(program: Program, request: Request, predicting: bool = False) -> Study:
+    """Mistakes are left in the study's diagnostics, to be raised together with those of the lines."""
+    study = _relational(program, request) if program.predicates else _tabular(program, request, predicting)
+    for statement in program.statements:
+        if (task := _NOT_YET.get(type(statement))) and not predicting:
+            study.notes.append(Diagnostic(f"this release cannot {task} yet", statement.span))
+    return study
+
+
+def _tabular(program: Program, request: Request, predicting: bool) -> Study:
+    table = open_table(program, request.data)
+    is_new_batch = request.data is not None and (predicting or program.one(st.Data) is not None)
+    plain = Binder(program, table)
+    plain.types.values_may_be_absent = is_new_batch and predicting
+    rows = choose_rows(table, plain, weighted=not predicting)
+    model = _model(program, request)
+    if isinstance(model, Program):
+        own = Binder(model, table, Context(_RULE_OUTPUTS))
+        own.types.values_may_be_absent = is_new_batch or model is not program
+        rules = TableModel(lower_table_rules(own), rows, request.effort)
+        outputs = (
+            _RULE_OUTPUTS
+            if model is program
+            else {**_RULE_OUTPUTS, "decision": own.formula(sx.Name("decision"))}
+        )
+        binder = Binder(program, table, Context(outputs))
+        binder.types.values_may_be_absent = plain.types.values_may_be_absent
+        return Study(
+            program, binder, rows, rules, has_model=True, notes=[*plain.diagnostics, *own.diagnostics]
+        )
+    if model is None:
+        return Study(program, plain, rows)
+
+    under_test = put_under_test(model, plain)
+    raise_errors(plain.diagnostics)
+    request.effort.tell("asking the model")
+    answers = under_test.outputs(rows.table)
+    rows = rows.with_values(answers.values)
+    given = {node.name: node for node in answers.values if isinstance(node, sx.Output)}
+    binder = Binder(program, rows.table, Context(dict(given.items()), hints=answers.hints))
+    return Study(
+        program, binder, rows, has_model=True, favourable=answers.favourable, notes=plain.diagnostics
+    )
+
+
+def _model(program: Program, request: Request) -> Program | Predictor | None:
+    """The caller's model, else the one that the program names, else its own rules."""
+    statement, rules = program.one(st.Model), program.all(st.Rule)
+    if isinstance(request.model, Program):
+        return _rule_model(request.model, None)
+    if isinstance(request.model, str | os.PathLike):
+        return _model_file(os.fspath(request.model), Path(), request.trust, None)
+    if request.model is not None:
+        return adapt(request.model)
+    if statement and rules:
+        raise error("this file has both a `model` and rules", statement.span, "keep one of the two")
+    if statement:
+        folder = statement.span.source.folder if statement.span else Path()
+        return _model_file(statement.path.value, folder, request.trust, statement.path.span)
+    return program if rules else None
+
+
+def _model_file(reference: str, folder: Path, trust: bool, at: Span | None) -> Program | Predictor:
+    if reference.lower().endswith(_RULE_FILES):
+        return _rule_model(load_program(folder / reference, at), at)
+    return load_predictor(reference, folder, trust, at)
+
+
+def _rule_model(program: Program, at: Span | None) -> Program:
+    if program.predicates or not program.all(st.Rule):
+        raise error(f"{program.source.name} has no rules about a table's `score`, so it is not a model", at)
+    return program
+
+
+def _relational(program: Program, request: Request) -> Study:
+    if request.data is not None or request.model is not None:
+        hint = "change the files named after `predicate`"
+        raise error(
+            f"{program.source.name} works on relations, so it takes no other data or model", hint=hint
+        )
+    notes: list[Diagnostic] = []
+    try:
+        rules = lower_relational_rules(program)
+    except InputError as failure:
+        rules, notes = [], list(failure.diagnostics)
+    request.effort.tell("reading the relations")
+    try:
+        atom, relations = row_atom(program), load_relations(program)
+    except InputError as failure:
+        raise InputError(*notes, *failure.diagnostics) from None
+    if atom is None:
+        hint = "name the atom that is judged, as in   let score = Accept(P)"
+        rows = Rows(Table(Source(pl.DataFrame())))
+        binder = Binder(program, rows.table, Context(hints={"score": hint, "decision": hint}))
+        model = RelationalModel(rules, relations, np.zeros(0, np.int64), request.effort)
+        return Study(program, binder, rows, model, relations, notes=notes)
+    table, listed = rows_of(atom, relations)
+    binder, rows = Binder(program, table, Context(_RULE_OUTPUTS, atom)), Rows(table)
+    if not relations.by_name[atom.predicate].is_open:
+        return Study(
+            program, binder, rows.with_values({sx.SCORE: listed["value"]}), None, relations, notes=notes
+        )
+    model = RelationalModel(rules, relations, listed["target"].cast(pl.Int64).to_numpy(), request.effort)
+    return Study(program, binder, rows, model, relations, has_model=True, notes=notes)
