@@ -25,11 +25,6 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def column(name: str) -> pl.Expr:
-    """The column of exactly this name: `pl.col` would take `*` and `^…$` for patterns."""
-    return pl.col(f"^{pl.escape_regex(name)}$") if name.startswith(("^", "*")) else pl.col(name)
-
-
 def compile_expression(node: sx.Expr, dtypes: Mapping[str, pl.DataType]) -> pl.Expr:
     """A result is null wherever a column that it reads is, so `true | unknown` is unknown too."""
 
@@ -52,7 +47,8 @@ def compile_expression(node: sx.Expr, dtypes: Mapping[str, pl.DataType]) -> pl.E
         return _balanced_sum([value(part).cast(pl.Int32) for part in parts])
 
     if (key := column_key(node)) is not None:
-        return column(key)
+        # By position, since `pl.col` takes names such as `*` for patterns.
+        return pl.nth(list(dtypes).index(key))
     match node:
         case sx.Number(exact):
             return pl.lit(int(exact) if exact.denominator == 1 and abs(exact) < 2**63 else float(exact))

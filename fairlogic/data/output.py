@@ -50,7 +50,7 @@ def table_writer(frame: pl.DataFrame, path: Path) -> Writer:
             raise error(
                 f"a CSV file cannot hold the column `{name}` of {dtype}", hint="leave that column out"
             )
-    cells = pl.DataFrame([_inert(series) for series in frame.get_columns()])
+    cells = pl.DataFrame([_inert(series.alias(str(i))) for i, series in enumerate(frame.get_columns())])
     cells.columns = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
     return lambda draft: cells.write_csv(
         draft, compression="gzip" if path.suffix == ".gz" else "uncompressed", check_extension=False

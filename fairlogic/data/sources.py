@@ -34,7 +34,9 @@ class Source:
         return self._frame.get_column(name)
 
     def read(self, name: str) -> pl.Series:
-        return _normalised(self.original(name))
+        # Renamed, since polars takes a name such as `^x$` for a pattern.
+        cells = self.original(name).alias("value")
+        return _normalised(typed(cells) if self.holds_only_text else cells, name).alias(name)
 
     def place(self, row: int) -> Place | None:
         return None
@@ -56,9 +58,6 @@ class _CsvSource(Source):
         self._file = CsvFile(path, at)
         super().__init__(self._file.cells)
         self.warnings = self._file.warnings
-
-    def read(self, name: str) -> pl.Series:
-        return _normalised(typed(self.original(name)))
 
     def place(self, row: int) -> Place | None:
         return Place(str(self._file.path), self._file.line_of(row))
@@ -131,12 +130,12 @@ def open_source(data: object, at: Span | None = None) -> Source:
     return _FrameSource(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
 
 
-def _normalised(series: pl.Series) -> pl.Series:
+def _normalised(series: pl.Series, name: str) -> pl.Series:
     """As Int64, Float64, Boolean, String or Null, with NaN and empty text made null."""
     dtype = series.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
         raise error(
-            f"the column {quoted(series.name)} holds {dtype}", hint="use numbers, text, truth values or dates"
+            f"the column {quoted(name)} holds {dtype}", hint="use numbers, text, truth values or dates"
         )
     if dtype.is_integer():
         narrowed = series.cast(pl.Int64, strict=False)
@@ -149,5 +148,5 @@ def _normalised(series: pl.Series) -> pl.Series:
         if series.str.len_bytes().min() == 0:
             series = series.replace("", None)
     if series.null_count() == series.len():
-        return pl.repeat(None, series.len(), dtype=pl.Null, eager=True).alias(series.name)
+        return pl.repeat(None, series.len(), dtype=pl.Null, eager=True)
     return series

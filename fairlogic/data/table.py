@@ -51,15 +51,11 @@ class Table:
         """The values of `nodes` in each row, in columns named "0", "1", …."""
         nodes = list(nodes)
         keys = dict.fromkeys(key for node in nodes for key in column_keys(node))
-        inputs = (
-            pl.DataFrame([self._column(key) for key in keys]) if keys else pl.DataFrame(height=self.height)
-        )
-        names = [f"fairlogic:{position}" for position in range(len(nodes))]
-        values = [
-            compile_expression(n, inputs.schema).alias(name) for n, name in zip(nodes, names, strict=True)
-        ]
-        renamed = [pl.col(name).alias(str(position)) for position, name in enumerate(names)]
-        return inputs.lazy().with_columns(values).select(renamed)
+        columns = {f"input{position}": self._column(key) for position, key in enumerate(keys)}
+        inputs = pl.DataFrame(columns) if keys else pl.DataFrame(height=self.height)
+        dtypes = dict(zip(keys, inputs.dtypes, strict=True))
+        values = {str(position): compile_expression(node, dtypes) for position, node in enumerate(nodes)}
+        return inputs.lazy().with_columns(**values).select(*values)
 
     def evaluate(self, node: sx.Expr) -> pl.Series:
         return self.select([node]).collect().to_series()
@@ -75,7 +71,7 @@ class Table:
         """As `original`, but with a text file's numbers as numbers."""
         if not self.source.holds_only_text:
             return self.original()
-        return pl.DataFrame([self._column(name) for name in self.names])
+        return pl.DataFrame({name: self._column(name) for name in self.names})
 
     def error_in_row(self, row: int, problem: str, hint: str = "") -> InputError:
         position = row if self.rows is None else int(self.rows[row])
@@ -85,7 +81,7 @@ class Table:
         if name in self.derived:
             return self.derived[name]
         if name not in self._read:
-            self._read[name] = self.source.read(name)
+            self._read[name] = self.source.read(name).alias("value")
         return self._read[name]
 
     def _column(self, name: str) -> pl.Series:

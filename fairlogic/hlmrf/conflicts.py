@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
+from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
 from fairlogic.hlmrf.problem import EQUAL, Problem
 from fairlogic.hlmrf.unary import fold
-
-_LP_INFEASIBLE = 2
 
 
 def smallest_conflict(origins: Iterable[int], is_feasible: Callable[[list[int]], bool]) -> list[int]:
@@ -40,11 +38,8 @@ def has_feasible_point(problem: Problem) -> bool:
     hard = problem.only(is_coupling & problem.is_hard)
     if not hard.size:
         return True
-    from scipy.optimize import linprog
-
-    equal, at_most = hard.only(hard.kind == EQUAL), hard.only(hard.kind != EQUAL)
-    bounds = np.column_stack([unary.lower, unary.upper])
-    found: Any = linprog(
-        np.zeros(hard.variables), at_most.matrix, -at_most.offset, equal.matrix, -equal.offset, bounds
+    floor = np.where(hard.kind == EQUAL, -hard.offset, -np.inf)
+    program = LinearProgram(
+        np.zeros(hard.variables), hard.matrix, floor, -hard.offset, unary.lower, unary.upper
     )
-    return bool(found.status != _LP_INFEASIBLE)
+    return solve_program(program).status != "infeasible"

@@ -1,16 +1,16 @@
 """The cheapest 0/1 decisions that meet linear inequalities.
 
-Changing a row's decision costs what the rules charge for moving its score to the threshold. Rows
-that are alike form a class, and the unknown is how many of each class change. The relaxation of
-that integer program is whole but for a few classes, so only those near the margin are then
-searched in integers, and more of them if that fails. A seed picks the rows within a class.
+Changing a row's decision costs what the rules charge for moving its score to the threshold. The
+inequalities cannot tell the rows of one cell apart, so only each cell's net change must be a whole
+number; within a cell the cheapest rows change first, and a seed picks among equals. The relaxation
+of that integer program is whole but for a few cells, so only the rows near its margin are searched
+in integers, and more of them if that fails.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,28 +18,47 @@ from scipy import sparse
 
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.influence import cost_rises
+from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
 from fairlogic.hlmrf.problem import EQUAL, Flags, Floats, Indices, Problem, Status
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.threshold import Threshold
-from fairlogic.hlmrf.unary import fold
+from fairlogic.hlmrf.unary import Unary, fold
 
 _STRICT_MARGIN = 1e-5
 _FIRST_CORE, _CORE_GROWTH = 30, 10
-_NODE_LIMIT = 5000
-_INFEASIBLE = 2
 
 
 @dataclass(frozen=True, eq=False)
-class _Program:
-    """Minimise cost·x, x in lower..upper, floor <= matrix·x <= ceiling. The first `whole` are integers."""
+class _Limits:
+    """matrix·(change in the decisions) <= room, in units of one row so that tolerances are small."""
 
-    cost: Floats
     matrix: Any
-    floor: Floats
-    ceiling: Floats
-    lower: Floats
-    upper: Floats
-    whole: int
+    room: Floats
+    # What each unit of excess costs; infinite where none is allowed.
+    penalties: Floats
+
+    def program(self, columns: Any, cost: Floats, lower: Floats, upper: Floats) -> LinearProgram:
+        """Over the given unknowns, followed by an excess for each inequality that allows one."""
+        soft = np.flatnonzero(np.isfinite(self.penalties))
+        return LinearProgram(
+            np.concatenate([cost, self.penalties[soft]]),
+            sparse.hstack([columns, -sparse.eye_array(len(self.room), format="csc")[:, soft]], format="csc"),
+            np.full(len(self.room), -np.inf),
+            self.room,
+            np.concatenate([lower, np.zeros(len(soft))]),
+            np.concatenate([upper, np.full(len(soft), np.inf)]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Classes:
+    """Changeable rows with the same cell, direction and cost. `first` is one row of each class."""
+
+    first: Indices
+    size: Floats
+    cell: Indices
+    direction: Floats
+    cost: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,56 +80,55 @@ class Rounding:
         if (folded := fold(self.problem)) is None:
             return "infeasible", self.start
         unary, is_coupling = folded
-        can_accept = unary.upper[self.rows] >= self.threshold.lowest_accepted
-        can_refuse = unary.lower[self.rows] <= self.threshold.highest_refused
-        can_change = np.where(self.start, can_refuse, can_accept)
-        changes, room, penalties = self._inequalities(systems, margin)
-        if (room >= -1e-9).all() and not with_couplings:
+        cost = self._change_costs()
+        limits = self._limits(systems, margin, cost.mean())
+        if (limits.room >= -1e-9).all() and not with_couplings:
             return "optimal", self.start
-
-        cost, rng = self._change_costs(), np.random.default_rng(self.seed)
-        fingerprints = (np.random.default_rng(0).random((2, changes.shape[0])) @ changes).T
-        own_class = np.arange(len(cost)) if with_couplings else np.zeros(len(cost))
-        first, classes, sizes = _classes(np.column_stack([own_class, fingerprints, cost, can_change]))
-        is_soft = np.isfinite(penalties)
-        slack = -sparse.eye_array(len(room), format="csc")[:, np.flatnonzero(is_soft)]
-        program = _Program(
-            np.concatenate([cost[first], penalties[is_soft]]) / cost.mean(),
-            sparse.hstack([changes[:, first], slack], format="csc"),
-            np.full(len(room), -np.inf),
-            room,
-            np.zeros(len(first) + is_soft.sum()),
-            np.concatenate([sizes * can_change[first], np.full(is_soft.sum(), np.inf)]),
-            len(first),
-        )
+        self.effort.tell("choosing decisions")
+        cost, direction = cost / cost.mean(), np.where(self.start, -1.0, 1.0)
         if with_couplings:
             hard = self.problem.only(is_coupling & self.problem.is_hard)
-            status, counts = _solve_whole(self._coupled(program, hard, unary.lower, unary.upper), self.effort)
-        else:
-            kinds = fingerprints[first] / np.maximum(abs(changes[:, first]).sum(axis=0), 1e-300)[:, None]
-            status, counts = _relax_and_search(program, _classes(kinds.round(9))[1], self.effort)
+            found = solve_program(
+                self._coupled(limits, cost * direction, hard, unary), self.effort.seconds_left
+            )
+            return found.status, found.values[: len(cost)] > 0.5 if found.status == "optimal" else self.start
+
+        can_accept = unary.upper[self.rows] >= self.threshold.lowest_accepted
+        can_refuse = unary.lower[self.rows] <= self.threshold.highest_refused
+        movable = np.flatnonzero(np.where(self.start, can_refuse, can_accept))
+        if not len(movable):
+            return "infeasible" if (limits.room < -1e-9)[
+                np.isinf(limits.penalties)
+            ].any() else "optimal", self.start
+        cell = _numbered(_fingerprints(limits.matrix))
+        classes = _numbered(np.column_stack([cell, direction, cost])[movable])
+        first = movable[np.unique(classes, return_index=True)[1]]
+        sizes = np.bincount(classes).astype(np.float64)
+        status, counts = self._search(
+            limits, _Classes(first, sizes, cell[first], direction[first], cost[first])
+        )
         if status != "optimal":
             return status, self.start
-        return status, self.start ^ (_ranks(classes, rng.random(len(classes))) < counts.round()[classes])
+        net = np.bincount(cell[first], counts * direction[first], cell.max() + 1).round()
+        luck = np.random.default_rng(self.seed).random(len(cost))
+        places = _ranks((2 * cell + self.start)[movable], cost[movable], luck[movable])
+        decisions = self.start.copy()
+        decisions[movable] ^= places < (net[cell] * direction)[movable]
+        return status, decisions
 
-    def _inequalities(self, systems: Sequence[Inequalities], margin: float) -> tuple[Any, Floats, Floats]:
-        """changes·x <= room, for x the changed rows, in units of one row so that tolerances are small."""
-        matrix = sparse.vstack(
-            [sparse.csr_array((0, len(self.rows))), *(s.matrix for s in systems)], format="csr"
-        )
-        offset = np.concatenate([np.zeros(0), *(system.offset for system in systems)])
-        is_strict = np.concatenate([np.zeros(0, bool), *(system.is_strict for system in systems)])
-        penalties = np.concatenate(
-            [
-                np.zeros(0),
-                *(np.full(len(s.offset), np.inf if s.penalty is None else s.penalty) for s in systems),
-            ]
-        )
+    def _limits(self, systems: Sequence[Inequalities], margin: float, unit_cost: float) -> _Limits:
+        none = Inequalities(True, sparse.csr_array((0, len(self.rows))), np.zeros(0), np.zeros(0, bool), None)
+        systems = [none, *systems]
+        matrix = sparse.vstack([system.matrix for system in systems], format="csr")
+        offset = np.concatenate([system.offset for system in systems])
+        is_strict = np.concatenate([system.is_strict for system in systems])
+        charges = [np.inf if system.penalty is None else system.penalty / unit_cost for system in systems]
+        penalties = np.repeat(charges, [len(system.offset) for system in systems])
         unit = abs(matrix).max(axis=1).toarray() if matrix.nnz else np.zeros(len(offset))
         margins = np.where(unit > 0, margin, 0) + _STRICT_MARGIN * is_strict
         unit[unit == 0] = 1
-        changes = sparse.diags_array(1 / unit) @ matrix @ sparse.diags_array(np.where(self.start, -1.0, 1.0))
-        return changes.tocsc(), -(matrix @ self.start + offset) / unit - margins, penalties * unit
+        room = -(matrix @ self.start + offset) / unit - margins
+        return _Limits((sparse.diags_array(1 / unit) @ matrix).tocsc(), room, penalties * unit)
 
     def _change_costs(self) -> Floats:
         """What moving each row's score across the threshold costs, with all other values held."""
@@ -123,112 +141,96 @@ class Rounding:
         cost = cost + 1e-5 * (cost.mean() or 1) * (1 + np.abs(moved_to - self.values)[self.rows])
         return np.asarray(cost.astype(np.float32), np.float64)
 
-    def _coupled(self, program: _Program, hard: Problem, lower: Floats, upper: Floats) -> _Program:
-        """Add the scores as unknowns, each on its decision's side of the threshold."""
+    def _search(self, limits: _Limits, classes: _Classes) -> tuple[Status, Floats]:
+        """How many rows of each class change."""
+        columns, count = (
+            limits.matrix[:, classes.first] @ sparse.diags_array(classes.direction),
+            len(classes.size),
+        )
+        program = limits.program(columns, classes.cost, np.zeros(count), classes.size)
+        relaxed = solve_program(program, self.effort.seconds_left, presolve=False)
+        if relaxed.status != "optimal":
+            return relaxed.status, classes.size
+        counts = relaxed.values[:count].round()
+        is_fractional = np.abs(relaxed.values[:count] - counts) > 1e-7
+        # Rows that differ only in weight push the same way, and share one allowance.
+        bearings = _fingerprints(columns) / np.maximum(abs(columns).sum(axis=0), 1e-300)[:, None]
+        nearness = _ranks(_numbered(bearings.round(9)), np.abs(relaxed.reduced_costs[:count]))
+        core = _FIRST_CORE
+        while True:
+            is_free = (nearness < core) | is_fractional
+            rest = replace(limits, room=limits.room - columns @ (counts * ~is_free))
+            program = _in_whole_cells(rest, classes, np.flatnonzero(is_free))
+            found = solve_program(program, self.effort.seconds_left)
+            if found.status == "optimal":
+                counts[is_free] = found.values[-is_free.sum() :]
+            if found.status == "optimal" or is_free.all():
+                return found.status, counts
+            core *= _CORE_GROWTH
+
+    def _coupled(self, limits: _Limits, cost: Floats, hard: Problem, unary: Unary) -> LinearProgram:
+        """The unknowns are the decisions, then the scores, each on its decision's side of the threshold."""
         count, cut = len(self.rows), self.threshold
-        decision = sparse.diags_array(np.where(self.start, -1.0, 1.0), shape=(count, len(program.cost)))
+        limits = replace(limits, room=limits.room + limits.matrix @ self.start)
+        program = limits.program(limits.matrix, cost, np.zeros(count), np.ones(count))
+        decision = sparse.eye_array(count, len(program.cost))
         score = sparse.csr_array(
             (np.ones(count), self.rows, np.arange(count + 1)), shape=(count, hard.variables)
         )
-        headroom = 1 - cut.highest_refused
         blocks = [
-            [program.matrix, sparse.csr_array((len(program.floor), hard.variables))],
+            [program.matrix, None],
             [cut.lowest_accepted * decision, -score],
-            [-headroom * decision, score],
-            [sparse.csr_array((hard.size, len(program.cost))), hard.matrix],
+            [(cut.highest_refused - 1) * decision, score],
+            [None, hard.matrix],
         ]
-        ceilings = [
-            -cut.lowest_accepted * self.start,
-            cut.highest_refused + headroom * self.start,
-            -hard.offset,
-        ]
-        return _Program(
+        hard_floor = np.where(hard.kind == EQUAL, -hard.offset, -np.inf)
+        return LinearProgram(
             np.concatenate([program.cost, np.zeros(hard.variables)]),
-            sparse.block_array(blocks, format="csc"),
+            sparse.block_array(blocks),
+            np.concatenate([program.floor, np.full(2 * count, -np.inf), hard_floor]),
             np.concatenate(
-                [
-                    program.floor,
-                    np.full(2 * count, -np.inf),
-                    np.where(hard.kind == EQUAL, -hard.offset, -np.inf),
-                ]
+                [program.ceiling, np.zeros(count), np.full(count, cut.highest_refused), -hard.offset]
             ),
-            np.concatenate([program.ceiling, *ceilings]),
-            np.concatenate([program.lower, lower]),
-            np.concatenate([program.upper, upper]),
-            program.whole,
+            np.concatenate([program.lower, unary.lower]),
+            np.concatenate([program.upper, unary.upper]),
+            integers=count,
         )
 
 
-def _classes(features: Floats) -> tuple[Indices, Indices, Indices]:
-    """Of equal rows of `features`: the first of each class, each row's class, and the classes' sizes."""
+def _in_whole_cells(limits: _Limits, classes: _Classes, free: Indices) -> LinearProgram:
+    """The unknowns are each cell's net change, in integers, and last the changes in the `free` classes."""
+    _, firsts, cell = np.unique(classes.cell[free], return_index=True, return_inverse=True)
+    size, direction, cells = classes.size[free], classes.direction[free], len(firsts)
+    losses, gains = (np.bincount(cell, size * (direction == sign), cells).astype(float) for sign in (-1, 1))
+    program = limits.program(limits.matrix[:, classes.first[free[firsts]]], np.zeros(cells), -losses, gains)
+    members = sparse.csc_array((-direction, (cell, np.arange(len(free)))), shape=(cells, len(free)))
+    return LinearProgram(
+        np.concatenate([program.cost, classes.cost[free]]),
+        sparse.block_array([[program.matrix, None], [sparse.eye_array(cells, len(program.cost)), members]]),
+        np.concatenate([program.floor, np.zeros(cells)]),
+        np.concatenate([program.ceiling, np.zeros(cells)]),
+        np.concatenate([program.lower, np.zeros(len(free))]),
+        np.concatenate([program.upper, size]),
+        integers=cells,
+    )
+
+
+def _fingerprints(columns: Any) -> Floats:
+    """Two numbers for each column, equal only for equal columns."""
+    return np.asarray(np.random.default_rng(0).random((2, columns.shape[0])) @ columns).T
+
+
+def _numbered(features: Floats) -> Indices:
+    """A number for each row of `features`, shared by equal rows."""
     order = np.lexsort(features.T[::-1])
-    is_new = np.concatenate([[True], (features[order[1:]] != features[order[:-1]]).any(axis=1)])
-    classes = np.empty(len(order), np.int64)
-    classes[order] = np.cumsum(is_new) - 1
-    return order[is_new], classes, np.bincount(classes)
+    numbers = np.zeros(len(order), np.int64)
+    numbers[order[1:]] = np.cumsum((features[order[1:]] != features[order[:-1]]).any(axis=1))
+    return numbers
 
 
-def _ranks(groups: Indices, keys: Floats) -> Indices:
-    """Each item's place within its group, by `keys`."""
-    order = np.lexsort((keys, groups))
+def _ranks(groups: Indices, *keys: Floats) -> Indices:
+    """Each item's place within its group, by the first key and then the next."""
+    order = np.lexsort((*reversed(keys), groups))
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return ranks
-
-
-def _limits(effort: Effort) -> dict[str, float]:
-    return {} if math.isinf(effort.deadline) else {"time_limit": max(effort.seconds_left, 1e-6)}
-
-
-def _relax_and_search(program: _Program, kinds: Indices, effort: Effort) -> tuple[Status, Floats]:
-    """`kinds` marks the classes that move the inequalities in the same direction."""
-    from scipy.optimize import linprog
-
-    effort.tell("choosing decisions")
-    bounds = np.column_stack([program.lower, program.upper])
-    options = {"presolve": False, **_limits(effort)}
-    relaxed = linprog(
-        program.cost, program.matrix, program.ceiling, bounds=bounds, method="highs-ds", options=options
-    )
-    if relaxed.status:
-        return "infeasible" if relaxed.status == _INFEASIBLE else "unfinished", program.lower
-    whole, counts = program.whole, relaxed.x.round()
-    reduced_costs = np.abs(program.cost - relaxed.ineqlin.marginals @ program.matrix)
-    nearness = _ranks(kinds, np.where(program.upper[:whole] > 0, reduced_costs[:whole], np.inf))
-    core = _FIRST_CORE
-    while True:
-        is_free = np.ones(len(counts), bool)
-        is_free[:whole] = (nearness < core) | (np.abs(relaxed.x - counts)[:whole] > 1e-7)
-        free = np.flatnonzero(is_free)
-        ceiling = program.ceiling - program.matrix @ (counts * ~is_free)
-        lower, upper = program.lower[free], program.upper[free]
-        near = _Program(
-            program.cost[free],
-            program.matrix[:, free],
-            program.floor,
-            ceiling,
-            lower,
-            upper,
-            is_free[:whole].sum(),
-        )
-        status, found = _solve_whole(near, effort)
-        if status == "optimal" or is_free.all():
-            counts[free] = found
-            return status, counts
-        core *= _CORE_GROWTH
-
-
-def _solve_whole(program: _Program, effort: Effort) -> tuple[Status, Floats]:
-    """Any solution in integers will do once the search has had its share of work."""
-    from scipy.optimize import Bounds, LinearConstraint, milp
-
-    found = milp(
-        program.cost,
-        constraints=LinearConstraint(program.matrix, program.floor, program.ceiling),
-        integrality=np.arange(len(program.cost)) < program.whole,
-        bounds=Bounds(program.lower, program.upper),
-        options={"node_limit": _NODE_LIMIT, **_limits(effort)},
-    )
-    if found.x is None:
-        return "infeasible" if found.status == _INFEASIBLE else "unfinished", program.lower
-    return "optimal", found.x

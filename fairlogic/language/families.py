@@ -144,9 +144,9 @@ class FamilyBinder:
         columns = {part: column for part, column in columns.items() if column.name in self._bins} or columns
         if columns and not any(self._bins.get(column.name) for column in columns.values()):
             attributes = tuple(sx.Attribute(column, column) for column in dict.fromkeys(columns.values()))
-            return sx.Partition(attributes), [part for part in parts if part not in columns]
+            return sx.Peers(sx.Partition(attributes)), [part for part in parts if part not in columns]
         sides = (group, sx.Not(group))
-        return sx.Listed(sides, sides), []
+        return sx.Peers(sx.Listed(sides, sides)), []
 
     def _is_sensitive(self, families: tuple[sx.Expr, ...]) -> bool:
         parts = [part for family in families for part in sx.walk(family)]

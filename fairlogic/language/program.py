@@ -58,7 +58,8 @@ def library() -> Definitions:
 
 def path_of(literal: Text) -> Path:
     """A path in a rule file is relative to that file."""
-    return (literal.span.source.folder if literal.span else Path()) / literal.value
+    path = (literal.span.source.folder if literal.span else Path()) / literal.value
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def load_program(path: Path, at: Span | None = None) -> Program:

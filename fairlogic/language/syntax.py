@@ -240,7 +240,9 @@ class Listed(Expr):
 
 @dataclass(frozen=True)
 class Peers(Expr):
-    of: GroupVariable
+    """The family of a group variable after its `if`, or a family worked out from a plain formula."""
+
+    of: GroupVariable | Partition | Listed
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,10 @@ def settled(node: sx.Expr, rows: Rows) -> sx.Expr:
     return _Settler(rows).in_rows(node)
 
 
+def _compared_variable(node: sx.Node) -> str | None:
+    return node.of.name if isinstance(node, sx.Peers) and isinstance(node.of, sx.GroupVariable) else None
+
+
 def _selection_rate(line: Line, decision: sx.Expr) -> sx.Expr:
     return sx.Measure("mean", decision, sx.all_of(sx.GroupVariable(loop.variable) for loop in line.loops))
 
@@ -197,6 +201,8 @@ class _Expander:
                 self._lists[key] = self._cells.listed(family, choice.groups)
             return self._lists[key]
         assert isinstance(family, sx.Peers)
+        if not isinstance(family.of, sx.GroupVariable):
+            return self._groups(family.of, choice)
         variable = family.of.name
         groups, condition = choice.origins[variable]
         others = [choice.of(variable, group, groups, None) for group in groups]
@@ -209,8 +215,8 @@ class _Expander:
     def _key(self, node: sx.Expr, choice: _Choice) -> tuple[object, ...]:
         """What `node`'s value depends on. The best of `peers(g)` is the same for every `g` of a family."""
         if id(node) not in self._reads:
-            compared = {part.of.name for part in sx.walk(node) if isinstance(part, sx.Peers)}
-            direct = sx.free_groups(sx.rewrite(node, lambda p: sx.TRUE if isinstance(p, sx.Peers) else None))
+            compared = {name for part in sx.walk(node) if (name := _compared_variable(part))}
+            direct = sx.free_groups(sx.rewrite(node, lambda p: sx.TRUE if _compared_variable(p) else None))
             self._reads[id(node)] = sorted(direct), sorted(compared & sx.free_groups(node))
         direct_names, compared_names = self._reads[id(node)]
         key: list[object] = [id(node), *(choice.groups[name] for name in direct_names)]

@@ -123,7 +123,9 @@ def _claim_of(
     if case.terms and sx.contains(line.measures[0], sx.Peers):
         is_shipped = not {("impact_ratio", 1), ("ratio", 2)} & set(program.definitions)
         match result.measure:
-            case sx.Call("impact_ratio", (sx.Name() as group,)) if is_shipped and result.reference:
+            case sx.Call("impact_ratio", (sx.Name() | sx.Compare() as group,)) if (
+                is_shipped and result.reference
+            ):
                 claim = sx.substitute(claim, {result.measure: sx.Call("ratio", (group, result.reference))})
             case _:
                 measure = written_out(case.terms[0])

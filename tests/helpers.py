@@ -1,0 +1,57 @@
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairlogic
+
+ROOT = Path(__file__).parent.parent
+ADULT = ROOT / "examples" / "demo" / "adult.csv.gz"
+
+
+def selected(**groups):
+    """`A=(3, 4)` is four rows of group A, three of them with the favourable decision."""
+    rows = [(name, int(row < won)) for name, (won, size) in groups.items() for row in range(size)]
+    return pd.DataFrame(rows, columns=["group", "decision"])
+
+
+def people(size=400, seed=0):
+    """Men and group x get higher `skill`, so rules that read it are unfair to the rest."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "sex": rng.choice(["F", "M"], size),
+            "race": rng.choice(["x", "y", "z"], size, p=[0.5, 0.3, 0.2]),
+            "age": rng.integers(18, 70, size),
+            "w": rng.integers(1, 4, size),
+        }
+    )
+    skill = rng.random(size) * 0.7 + 0.2 * (frame.sex == "M") + 0.1 * (frame.race == "x")
+    return frame.assign(skill=skill.round(3), hired=(rng.random(size) < skill).astype(int))
+
+
+def check(text, data=None, **options):
+    return fairlogic.parse(text).check(data=data, **options).to_dict()
+
+
+def requirement(text, data=None, **options):
+    (only,) = check(text, data, **options)["requirements"]
+    return only
+
+
+def exact(finding):
+    """Each group's exact value."""
+    return {r["group"]: r["exact"] and Fraction(r["exact"]) for r in finding["results"]}
+
+
+def value(measure, data, before="", **options):
+    (result,) = check(f"{before}\nreport {measure}", data, **options)["reports"][0]["results"]
+    return result["value"]
+
+
+def refusal(action):
+    with pytest.raises(fairlogic.InputError) as caught:
+        action()
+    return str(caught.value)

@@ -1,0 +1,87 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from helpers import selected
+
+import fairlogic
+
+
+@pytest.fixture
+def audit(files):
+    def write(policy):
+        data = selected(**{"[red]A": (9, 18), "B": (2, 2)}).to_csv(index=False)
+        return files({"sub/d.csv": data, "sub/p.fl": f'data "d.csv"\n{policy}'})
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("bound", "status"), [("0.5", 0), ("0.8", 1), ("0.8 +", 2), ("0.8 for g in group at 95% #", 3)]
+)
+def test_exit_statuses(bound, status, audit, cli):
+    audit(f"require impact_ratio(g) >= {bound} for g in group")
+    assert cli("check", "sub/p.fl").status == status
+
+
+def test_json_is_the_results_document(audit, cli):
+    audit('require "4/5": impact_ratio(g) >= 0.8 for g in group\nreport count(g) for g in group')
+    document = cli("check", "sub/p.fl", "--json", "--seed", "3").json
+    assert document == fairlogic.load("sub/p.fl").check().to_dict()
+    assert {"format", "verdict", "rows", "requirements", "reports"} <= set(document)
+    line = document["requirements"][0]
+    assert (line["name"], line["line"], line["missing"], line["excluded"]) == ("4/5", 2, 0, [])
+    assert {"group", "rows", "value", "low", "high", "verdict", "reason"} <= set(line["results"][0])
+
+
+def test_the_table_shows_users_text_and_the_reference_group(audit, cli):
+    audit("require impact_ratio(g) >= 0.8 for g in group")
+    assert 'require ratio(group == "[red]A", group == "B") >= 0.8' in cli("check", "sub/p.fl").out
+
+
+def test_report_needs_no_pass_mark(audit, cli):
+    audit("report selection_rate(g) for g in group")
+    assert (cli("report", "sub/p.fl").status, cli("check", "sub/p.fl").status) == (0, 3)
+
+
+def test_data_and_model_flags_are_relative_to_the_working_directory(audit, files, cli):
+    audit("require rate(decision) == 0.5")
+    files({"other.csv": "x\n1\n9\n", "m.fl": "1: x > 5 -> score"})
+    assert cli("check", "sub/p.fl", "--data", "other.csv", "--model", "m.fl").status == 0
+
+
+@pytest.mark.parametrize("command", [["check"], ["infer"], ["predict", "--out", "o.csv"]])
+def test_contradictory_rules_exit_1(command, audit, cli):
+    audit("score .\n!score .")
+    run = cli(*command, "sub/p.fl", "--json")
+    assert (run.status, [found["line"] for found in run.json["conflict"]]) == (1, [2, 3])
+
+
+def test_the_library_prints_nothing(audit, capsys):
+    audit('1: group == "B" -> score ^2\n1: !score ^2\nrequire impact_ratio(g) >= 0.8 for g in group')
+    assert fairlogic.load("sub/p.fl").infer().verdict == "pass"
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("rules", ["", "1: score ^2\n"])
+def test_check_on_a_csv_imports_nothing_heavy(rules, audit):
+    audit(f"{rules}require impact_ratio(g) >= 0.5 for g in group")
+    command = [sys.executable, "-X", "importtime", "-m", "fairlogic", "check", "sub/p.fl"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "polars" in loaded
+    assert not loaded & {"numba", "sklearn", "cvxpy", "torch", "tensorflow", "pandas"}
+
+
+def test_the_demo_fails_then_passes_and_keeps_edits(files, cli):
+    folder = files({}) / "fairlogic-demo"
+    document = cli("demo", "--json").json
+    assert (document["before"]["verdict"], document["after"]["verdict"]) == ("fail", "pass")
+    rates = pd.read_csv(folder / "out" / "predictions.csv").groupby("sex").decision.mean()
+    assert rates.min() / rates.max() >= 0.8
+
+    edited = (folder / "policy.fl").read_text().replace(">= 0.8", ">= 0.9")
+    (folder / "policy.fl").write_text(edited)
+    run = cli("demo")
+    assert (run.status, edited.strip() in run.out, (folder / "policy.fl").read_text()) == (0, True, edited)

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import check, people, refusal
+
+import fairlogic
+
+RULES = """
+1.0: score ^2
+2.5: skill < 0.4 -> !score ^2
+1.2: age < 25 & race == "y" -> !score ^2
+0.4: age > 60 | sex == "F" -> score
+"""
+
+
+def scores(text, data):
+    return fairlogic.parse(text).predict(data).frame["score"].to_list()
+
+
+def test_scores_minimise_each_rows_cost():
+    data, grid = people(60), np.linspace(0, 1, 10_001)
+    for row, score in zip(
+        data.itertuples(), scores(RULES + "3: skill & age > 30 -> score ^2", data), strict=True
+    ):
+        cost = (1 - grid) ** 2 + (
+            2.5 * (row.skill < 0.4) + 1.2 * (row.age < 25 and row.race == "y")
+        ) * grid**2
+        cost += 0.4 * (row.age > 60 or row.sex == "F") * (1 - grid)
+        cost += 3 * np.maximum(0, row.skill + (row.age > 30) - 1 - grid) ** 2
+        assert score == pytest.approx(grid[cost.argmin()], abs=1e-4)
+
+
+def test_one_row_gets_one_answer_whatever_the_batch_or_the_policy():
+    data = people(12)
+    policy = f"let label = absent == 1{RULES}require impact_ratio(g) >= 1 for g in sex"
+    assert [scores(policy, data[row : row + 1])[0] for row in range(12)] == scores(RULES, data)
+
+
+def test_a_tie_is_exactly_one_half():
+    result = fairlogic.parse("0.3: score ^2\n0.1: !score ^2\n0.2: x > 0 -> !score ^2").predict(
+        pl.DataFrame({"x": [1]})
+    )
+    assert result.frame.row(0)[1:3] == (0.5, 1)
+
+
+def test_a_rule_does_not_ground_on_a_missing_value():
+    assert scores(
+        "1: score ^2\n3: x > 3 -> !score ^2\n1: !(x > 3) -> !score ^2", pl.DataFrame({"x": [5, 1, None]})
+    ) == [0.25, 0.5, 1]
+
+
+def test_arithmetic_and_hard_rules():
+    text = "1: score = 0.1 * x + 0.2 ^2\nx > 6 -> score <= 0.5 .\nx == 0 -> !score ."
+    assert scores(text, pd.DataFrame({"x": [0, 3, 7]})) == [0, 0.5, 0.5]
+
+
+def test_the_rules_that_weighed_most_come_first():
+    frame = (
+        fairlogic.parse(RULES)
+        .predict(pd.DataFrame({"skill": [0.1], "age": [20], "race": ["y"], "sex": ["M"]}))
+        .frame
+    )
+    assert frame.rules[0] == '2.5: skill < 0.4 -> !score ^2; 1.2: age < 25 & race == "y" -> !score ^2'
+
+
+def test_check_judges_what_predict_gives():
+    data = people()
+    rate = check(f"{RULES}report rate(decision)", data)["reports"][0]["results"][0]["value"]
+    assert rate == fairlogic.parse(RULES).predict(data).frame.decision.mean()
+
+
+def test_contradictory_rules_are_named():
+    with pytest.raises(fairlogic.InfeasibleError) as caught:
+        scores("age > 30 -> score .\nage > 99 -> score .\nage > 50 -> !score .", people())
+    assert [rule.span.line for rule in caught.value.conflict] == [1, 3]
+
+
+def test_a_number_is_a_truth_value_only_from_0_to_1():
+    assert "row 1 has" in refusal(lambda: scores("1: age -> score", people()))
+
+
+def test_an_input_column_named_score_is_kept():
+    frame = fairlogic.parse("1: `score` > 5 -> score").predict(pd.DataFrame({"score": [9, 1]})).frame
+    assert (frame.score_input.to_list(), frame.score.to_list()) == ([9, 1], [1, 0])
