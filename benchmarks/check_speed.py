@@ -40,8 +40,12 @@ def compare_on_frame(rows: int) -> None:
     bare, _ = timed(lambda: pl.from_pandas(frame).lazy().group_by(pl.all()).len().collect(), repeats=5)
     outcomes = {"y_true": frame.label, "y_pred": frame.decision}
     groups = frame[["race", "sex"]]
-    theirs, table = timed(lambda: MetricFrame(metrics=METRICS, **outcomes, sensitive_features=groups).by_group)
-    np.testing.assert_allclose([r["value"] for r in result["reports"][0]["results"]], table.to_numpy().ravel())
+    theirs, table = timed(
+        lambda: MetricFrame(metrics=METRICS, **outcomes, sensitive_features=groups).by_group
+    )
+    np.testing.assert_allclose(
+        [r["value"] for r in result["reports"][0]["results"]], table.to_numpy().ravel()
+    )
     print(f"{rows:,} rows, 14 groups, 3 metrics (equal results)")
     print(f"  MetricFrame      {theirs:8.2f} s")
     print(f"  fairlogic        {ours:8.2f} s  {theirs / ours:.0f} times as fast")
@@ -52,7 +56,10 @@ def time_whole_process() -> None:
     with tempfile.TemporaryDirectory() as folder:
         recorded = Path(folder, "recorded.fl")
         recorded.write_text(RECORDED)
-        for name, policy in {"recorded decisions": recorded, "rule model": ADULT.with_name("policy.fl")}.items():
+        for name, policy in {
+            "recorded decisions": recorded,
+            "rule model": ADULT.with_name("policy.fl"),
+        }.items():
             runs = [run_process([sys.executable, "-m", "fairlogic", "check", policy]) for _ in range(5)]
             assert all(run.status == 1 for run in runs)
             print(f"fairlogic check on Adult, {name}: {median(run.seconds for run in runs):.2f} s")

@@ -23,6 +23,7 @@ if __name__ == "__main__":
             theirs, reference = timed(partial(policy.infer, frame, solver="cvxpy"))
             print(
                 f"{hinges} hinges, parity of {subject}: ADMM {ours:.2f} s ({result.iterations} iterations, "
-                f"{result.verdict}), cvxpy {theirs:.2f} s ({reference.verdict}), {theirs / ours:.0f} times as fast; "
+                f"{result.verdict}), cvxpy {theirs:.2f} s ({reference.verdict}), "
+                f"{theirs / ours:.0f} times as fast; "
                 f"objectives {result.objective:.4f} and {reference.objective:.4f}"
             )

@@ -1,8 +1,25 @@
 """Fairness policy as code. What this module exports is the whole public API."""
 
-from fairlogic.language.diagnostics import InputError
-from fairlogic.policy import Policy, load, parse
-from fairlogic.workflows.results import InfeasibleError
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fairlogic.language.diagnostics import InputError
+    from fairlogic.policy import Policy, load, parse
+    from fairlogic.workflows.results import InfeasibleError
 
 __version__ = "0.1.0"
 __all__ = ["InfeasibleError", "InputError", "Policy", "load", "parse"]
+
+_HOMES = {"InputError": "language.diagnostics", "InfeasibleError": "workflows.results"}
+
+
+def __getattr__(name: str) -> object:
+    """Imported on first use, so that the command line can set the process up before that."""
+    if name not in __all__:
+        raise AttributeError(f"module 'fairlogic' has no attribute {name!r}")
+    return getattr(import_module(f"fairlogic.{_HOMES.get(name, 'policy')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,3 +1,18 @@
-from fairlogic.cli.main import main
+"""The `fairlogic` command."""
 
-main()
+import gc
+
+
+def main() -> None:
+    # Imports make many objects and little garbage; sweeping them is a fifth of a short run.
+    gc.set_threshold(500_000)
+    from fairlogic.cli.main import app
+
+    try:
+        app(prog_name="fairlogic")
+    finally:
+        gc.freeze()
+
+
+if __name__ == "__main__":
+    main()

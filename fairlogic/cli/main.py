@@ -138,7 +138,3 @@ def demo(
 ) -> None:
     """Take the tour: a rule model fails its policy, is solved under it, and passes."""
     run(lambda tell: tour.demo(out, Request(seed=seed, effort=effort_from(None, tell))), json)
-
-
-def main() -> None:
-    app(prog_name="fairlogic")

@@ -41,7 +41,7 @@ def compile_expression(node: sx.Expr, dtypes: Mapping[str, pl.DataType]) -> pl.E
         return value(part) if isinstance(part, sx.Number) or (dtype and dtype.is_numeric()) else real(part)
 
     def is_text(part: sx.Expr) -> bool:
-        return isinstance(part, sx.Text) or dtypes.get(column_key(part) or "") == pl.String
+        return isinstance(part, sx.Text) or dtypes.get(column_key(part) or "") in (pl.String, pl.Enum)
 
     def how_many(parts: Iterable[sx.Expr]) -> pl.Expr:
         return _balanced_sum([value(part).cast(pl.Int32) for part in parts])

@@ -100,6 +100,22 @@ class _FrameSource(Source):
             cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
             return pl.Series(name, [None if absent else str(cell) for cell, absent in cells], pl.String)
 
+    def read(self, name: str) -> pl.Series:
+        """pandas' text is converted once for each distinct value, which is most of a check's time."""
+        series = self._own.get_column(self._labels[name])
+        if not self._own.implementation.is_pandas() or series.dtype not in (
+            nw.String,
+            nw.Categorical,
+            nw.Enum,
+        ):
+            return super().read(name)
+        codes, distinct = series.to_native().factorize()
+        values = _FrameSource(nw.from_native(distinct.to_frame(name="value"))).original("value")
+        values = _normalised(values, name).extend_constant(None, 1)
+        if values.dtype == pl.String:
+            values = values.cast(pl.Enum(values.drop_nulls().unique()))
+        return values.gather(codes).alias(name)
+
     def native(self, names: Sequence[str], rows: pl.Series | None) -> Any:
         frame = self._own[:, [self.names.index(name) for name in names]]
         return (frame if rows is None else frame[rows.cast(pl.Int64).to_numpy()]).to_native()

@@ -98,7 +98,7 @@ class Table:
 
     def has_value(self, column: str, value: str | float) -> bool:
         whole = self._whole(column)
-        return any((part == value).any() for part in (whole.head(_FIRST_LOOK), whole))
+        return any((_plain(part) == value).any() for part in (whole.head(_FIRST_LOOK), whole))
 
     def values(self, column: str) -> Sequence[str]:
         counts = self._whole(column).drop_nulls().cast(pl.String).alias("value").value_counts()
@@ -109,11 +109,11 @@ class Table:
         return bool(((whole == 0) | (whole == 1)).all())
 
     def stray_text(self, column: str) -> str | None:
-        whole = self._whole(column)
-        is_stray = whole.is_not_null() & ~whole.str.contains(
-            r"^[+-]?(0|[1-9][0-9]*)?(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+        whole = _plain(self._whole(column))
+        is_stray = whole.is_not_null() & (
+            whole.cast(pl.Float64, strict=False).is_null() | whole.str.contains(r"^0\d")
         )
-        if not whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$").sum() * 2 >= whole.count():
+        if whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$").sum() * 2 < whole.count():
             return None
         if not is_stray.any():
             return "the data holds these numbers as text; convert the column"
@@ -121,3 +121,7 @@ class Table:
         place = self.source.place(row)
         where = f"line {place.line} of {place.file}" if place and place.line else f"row {row + 1}"
         return f"{where} holds {quoted(whole[row])}; write numbers as 1234.5, and leave missing ones empty"
+
+
+def _plain(series: pl.Series) -> pl.Series:
+    return series.cast(pl.String) if series.dtype == pl.Enum else series

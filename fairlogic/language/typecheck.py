@@ -93,7 +93,7 @@ class TypeChecker:
             self._check_value(right, left)
         elif kinds == {Kind.TEXT} and operator != "%" and not (self._is_date(left) and self._is_date(right)):
             hint = 'name the values, as in x in {"a", "b"}; dates are written 2024-01-31'
-            self.fail(f"text has no order for `{operator}`", span, self._why_text(left) or hint)
+            self.fail(f"text has no order for `{operator}`", span, hint)
         return left, right
 
     def _as_truth_value(self, node: sx.Expr, other: sx.Expr) -> sx.Expr:

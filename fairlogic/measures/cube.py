@@ -190,6 +190,7 @@ def count_cube(rows: Rows, needs: Needs) -> Cube:
 
     query = rows.table.select(nodes)
     cells = (query.group_by(grouping).agg(sums) if grouping else query.select(sums)).collect()
+    cells = cells.with_columns(pl.selectors.enum().cast(pl.String))
     unit = scales[weight].unit if weight else Fraction(1)
     return Cube(cells, keys, numbers, edges, unit, rows.weighting is None or rows.weighting.counts_people)
 
