@@ -33,8 +33,8 @@ class Vertex:
     reduced_costs: Floats
 
 
-def solve_program(program: LinearProgram, seconds: float = np.inf, presolve: bool = True) -> Vertex:
-    """Once an integer search has had its share of work, the best solution so far counts as optimal."""
+def solve_program(program: LinearProgram, seconds: float = np.inf, presolve: bool = True, gap: float = 1e-6) -> Vertex:
+    """An integer search ends within `gap` of the best cost, or with its best so far at the node limit."""
     import highspy
 
     model: Any = highspy.HighsLp()
@@ -52,7 +52,7 @@ def solve_program(program: LinearProgram, seconds: float = np.inf, presolve: boo
         model.integrality_ = [whole] * program.integers + [real] * (model.num_col_ - program.integers)
     solver: Any = highspy.Highs()
     options = {"output_flag": False, "time_limit": float(seconds), "mip_max_nodes": _NODE_LIMIT}
-    for name, value in {**options, "presolve": "on" if presolve else "off"}.items():
+    for name, value in {**options, "mip_abs_gap": gap, "presolve": "on" if presolve else "off"}.items():
         solver.setOptionValue(name, value)
     solver.passModel(model)
     solver.run()

@@ -26,6 +26,8 @@ from fairlogic.hlmrf.unary import Unary, fold
 
 _STRICT_MARGIN = 1e-5
 _FIRST_CORE, _CORE_GROWTH = 30, 10
+# The search may stop this share above the least cost.
+_COST_GAP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,12 +158,12 @@ class Rounding:
         # Rows that differ only in weight push the same way, and share one allowance.
         bearings = _fingerprints(columns) / np.maximum(abs(columns).sum(axis=0), 1e-300)[:, None]
         nearness = _ranks(_numbered(bearings.round(9)), np.abs(relaxed.reduced_costs[:count]))
-        core = _FIRST_CORE
+        core, gap = _FIRST_CORE, _COST_GAP * float(program.cost @ relaxed.values)
         while True:
             is_free = (nearness < core) | is_fractional
             rest = replace(limits, room=limits.room - columns @ (counts * ~is_free))
             program = _in_whole_cells(rest, classes, np.flatnonzero(is_free))
-            found = solve_program(program, self.effort.seconds_left)
+            found = solve_program(program, self.effort.seconds_left, gap=gap)
             if found.status == "optimal":
                 counts[is_free] = found.values[-is_free.sum() :]
             if found.status == "optimal" or is_free.all():
