@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.language.diagnostics import Source, error
-from fairlogic.language.printer import show
-from fairlogic.language.program import Program, load_program, parse_program
-from fairlogic.workflows import check, infer, predict
+from fairlogic.language.printer import show_all
+from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
+from fairlogic.workflows import check, explain, infer, predict
+from fairlogic.workflows.infer_result import InferResult
+from fairlogic.workflows.learn_result import LearnResult
+from fairlogic.workflows.learn_weights import learn_rule_weights
 from fairlogic.workflows.request import Request, effort_from
-from fairlogic.workflows.results import CheckResult, InferResult, PredictResult, ReportResult
+from fairlogic.workflows.resolving import Bounds, Weights, new_weights, with_bounds
+from fairlogic.workflows.results import CheckResult, PredictResult, ReportResult
+from fairlogic.workflows.study import open_study
 
 FilePath = str | os.PathLike[str]
 Progress = Callable[[str], object]
@@ -40,7 +45,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> CheckResult:
         """Judge every `require` on recorded decisions, on a model, or on the rules alone."""
-        return check.check(self._program, _request(data, model, trust, seed, effort_from(seconds, progress)))
+        return check.check(*self._task(data, model, seed, effort_from(seconds, progress), trust))
 
     def report(
         self,
@@ -53,7 +58,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> ReportResult:
         """The figures of the `report` lines alone."""
-        return check.report(self._program, _request(data, model, trust, seed, effort_from(seconds, progress)))
+        return check.report(*self._task(data, model, seed, effort_from(seconds, progress), trust))
 
     def predict(
         self,
@@ -67,8 +72,9 @@ class Policy:
         progress: Progress | None = None,
     ) -> PredictResult:
         """Each row's score and decision, whatever the other rows are. `out` is a CSV or Parquet file."""
-        request = _request(data, model, trust, seed, effort_from(seconds, progress))
-        return predict.predict(self._program, request, None if out is None else Path(out))
+        return predict.predict(
+            *self._task(data, model, seed, effort_from(seconds, progress), trust), _path(out)
+        )
 
     def infer(
         self,
@@ -76,6 +82,7 @@ class Policy:
         model: object = None,
         *,
         out: FilePath | None = None,
+        psl_output: bool = False,
         solver: str = "admm",
         max_iterations: int | None = None,
         max_ground_rules: int | None = None,
@@ -85,18 +92,109 @@ class Policy:
     ) -> InferResult:
         """Decide all rows jointly, under the `require` lines. `out` is a folder."""
         effort = effort_from(seconds, progress, solver, max_iterations, max_ground_rules)
-        request = _request(data, model, False, seed, effort)
-        return infer.infer(self._program, request, None if out is None else Path(out))
+        return infer.infer(*self._task(data, model, seed, effort), _path(out), psl_output)
+
+    def ground(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        max_ground_rules: int | None = None,
+        seed: int = 0,
+        progress: Progress | None = None,
+    ) -> GroundModel:
+        """Read the data and ground the rules once, to solve them many times."""
+        program, request = self._task(
+            data, model, seed, effort_from(None, progress, max_ground_rules=max_ground_rules)
+        )
+        return GroundModel(infer.Inference(open_study(program, request), request))
+
+    def explain(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        atoms: str | Sequence[str] = (),
+        top: int = 10,
+        max_ground_rules: int | None = None,
+        seed: int = 0,
+        seconds: float | None = None,
+        progress: Progress | None = None,
+    ) -> explain.ExplainResult:
+        """Each rule's groundings and cost in `infer`, and the ground rules that push `atoms` up and down."""
+        task = self._task(
+            data, model, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules)
+        )
+        return explain.explain(*task, [atoms] if isinstance(atoms, str) else atoms, top)
+
+    def learn(
+        self,
+        data: object = None,
+        *,
+        out: FilePath | None = None,
+        weights_only: bool = False,
+        method: str | None = None,
+        joint: bool = False,
+        max_ground_rules: int | None = None,
+        seed: int = 0,
+        seconds: float | None = None,
+        progress: Progress | None = None,
+    ) -> LearnResult:
+        """Learn from the truth. `str(result)`, and the file `out`, are a complete program."""
+        if not weights_only:
+            raise error("this release cannot learn rules yet", hint="--weights-only learns their weights")
+        task = self._task(data, None, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules))
+        return learn_rule_weights(*task, _path(out), method, joint)
+
+    def _task(
+        self, data: object, model: object, seed: int, effort: Effort, trust: bool = False
+    ) -> tuple[Program, Request]:
+        if seed < 0:
+            raise error(f"`seed` must be 0 or more, not {seed}")
+        program = self._program
+        if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in PSL_CONFIGS:
+            program, data = with_psl_data(program, Path(data)), None
+        return program, Request(
+            data, model._program if isinstance(model, Policy) else model, trust, seed, effort
+        )
 
     def __str__(self) -> str:
-        return "".join(f"{show(statement)}\n" for statement in self._program.written)
+        return show_all(self._program.written)
 
     def __repr__(self) -> str:
         return f"<Policy {self._program.source.name}>"
 
 
+class GroundModel:
+    """A policy grounded on its data. Each `solve` starts from the last one's answer."""
+
+    def __init__(self, inference: infer.Inference) -> None:
+        self._inference, self._latest = inference, inference.rules
+        inference.rules.grounding()
+
+    def solve(
+        self,
+        *,
+        weights: Weights | None = None,
+        bounds: Bounds | None = None,
+        out: FilePath | None = None,
+        seconds: float | None = None,
+        progress: Progress | None = None,
+    ) -> InferResult:
+        """As `Policy.infer`, with some changes to the policy as written.
+
+        `weights` has a number for each weighted rule, or maps some of their positions (from 0) to
+        one. `bounds` maps a requirement's name or line number to its new bound, or to (low, high).
+        """
+        inference, effort = self._inference, effort_from(seconds, progress)
+        lines = with_bounds(inference.lines, bounds or {})
+        changed = new_weights(inference.rules.statements, {} if weights is None else weights)
+        self._latest = self._latest.reweighted(changed, effort)
+        return inference.run(self._latest, lines, _path(out))
+
+
 def load(path: FilePath) -> Policy:
-    """Read a rule file. Paths inside it are relative to it."""
+    """Read a rule file or a PSL program. Paths inside it are relative to it."""
     return Policy(load_program(Path(path)))
 
 
@@ -105,7 +203,5 @@ def parse(text: str) -> Policy:
     return Policy(parse_program(Source("<policy>", text.removeprefix("\ufeff").replace("\r\n", "\n"))))
 
 
-def _request(data: object, model: object, trust: bool, seed: int, effort: Effort) -> Request:
-    if seed < 0:
-        raise error(f"`seed` must be 0 or more, not {seed}")
-    return Request(data, model._program if isinstance(model, Policy) else model, trust, seed, effort)
+def _path(given: FilePath | None) -> Path | None:
+    return None if given is None else Path(given)

@@ -18,12 +18,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-RuleFile = Annotated[Path, typer.Argument(metavar="RULE_FILE", help="The .fl file.", show_default=False)]
-Data = Annotated[Path | None, typer.Option(help="A CSV or Parquet file, in place of the rule file's own.")]
+RuleFile = Annotated[
+    Path, typer.Argument(metavar="RULE_FILE", help="A .fl file, or a PSL program.", show_default=False)
+]
+Data = Annotated[Path | None, typer.Option(help="A table or PSL data file, in place of the file's own.")]
 Model = Annotated[str | None, typer.Option(help="A model, in place of the rule file's own.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same output.")]
-Seconds = Annotated[float | None, typer.Option(help="Stop solving after this long.")]
+Seconds = Annotated[float | None, typer.Option(help="Stop after this long.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Load a pickle or module:name, which can run any code.")]
+MaxGroundRules = Annotated[int | None, typer.Option(help="Refuse a rule with more groundings than this.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -106,21 +109,85 @@ def infer(
     out: Annotated[Path | None, typer.Option(help="The folder to write the results in.")] = None,
     data: Data = None,
     model: Model = None,
+    psl_output: Annotated[
+        bool, typer.Option("--psl-output", help="Also write PSL's NAME.txt files.")
+    ] = False,
     solver: Annotated[str, typer.Option(help="admm, or cvxpy as a reference.")] = "admm",
     max_iterations: Annotated[int | None, typer.Option(help="Stop the solver after this many.")] = None,
-    max_ground_rules: Annotated[int | None, typer.Option(help="Refuse a rule with more groundings.")] = None,
+    max_ground_rules: MaxGroundRules = None,
     seed: Seed = 0,
     seconds: Seconds = None,
     json: Json = False,
 ) -> None:
-    """Decide all rows jointly, under the `require` lines."""
+    """Decide all rows jointly, under the `require` lines. Also runs a PSL config."""
     run(
         lambda tell: load(rule_file).infer(
             data,
             model,
             out=out,
+            psl_output=psl_output,
             solver=solver,
             max_iterations=max_iterations,
+            max_ground_rules=max_ground_rules,
+            seed=seed,
+            seconds=seconds,
+            progress=tell,
+        ),
+        json,
+    )
+
+
+@app.command()
+def explain(
+    rule_file: RuleFile,
+    atoms: Annotated[list[str] | None, typer.Argument(help="Targets, such as 'Accept(paper1)'.")] = None,
+    data: Data = None,
+    model: Model = None,
+    top: Annotated[int, typer.Option(min=1, help="How many ground rules to show each way.")] = 10,
+    max_ground_rules: MaxGroundRules = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    json: Json = False,
+) -> None:
+    """Show each rule's groundings and cost, and what pushes each given atom up and down."""
+    run(
+        lambda tell: load(rule_file).explain(
+            data,
+            model,
+            atoms=atoms or (),
+            top=top,
+            max_ground_rules=max_ground_rules,
+            seed=seed,
+            seconds=seconds,
+            progress=tell,
+        ),
+        json,
+    )
+
+
+@app.command()
+def learn(
+    rule_file: RuleFile,
+    out: Annotated[Path, typer.Option(help="The rule file to write.")],
+    data: Data = None,
+    weights_only: Annotated[
+        bool, typer.Option("--weights-only", help="Keep the rules; learn their weights.")
+    ] = False,
+    method: Annotated[str | None, typer.Option(help="For weights: loss (the default) or perceptron.")] = None,
+    joint: Annotated[bool, typer.Option("--joint", help="Let `infer` meet the requirements.")] = False,
+    max_ground_rules: MaxGroundRules = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    json: Json = False,
+) -> None:
+    """Learn weights from the truth, and write a complete program."""
+    run(
+        lambda tell: load(rule_file).learn(
+            data,
+            out=out,
+            weights_only=weights_only,
+            method=method,
+            joint=joint,
             max_ground_rules=max_ground_rules,
             seed=seed,
             seconds=seconds,

@@ -17,14 +17,10 @@ from fairlogic.measures.finding_text import figure, interval, notes
 from fairlogic.measures.findings import Finding, GroupResult
 from fairlogic.measures.judging import DEFAULT_CONFIDENCE
 from fairlogic.workflows.demo import Tour
-from fairlogic.workflows.results import (
-    JOINT_NOTICE,
-    InferResult,
-    JudgedResult,
-    PredictResult,
-    Result,
-    is_enforced,
-)
+from fairlogic.workflows.explain import ExplainResult
+from fairlogic.workflows.infer_result import JOINT_NOTICE, InferResult, is_enforced
+from fairlogic.workflows.learn_result import LearnResult
+from fairlogic.workflows.results import JudgedResult, PredictResult, Result
 
 _STYLES = {"pass": "bold green", "done": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _MOST_ROWS, _MOST_CLAIMS = 50, 10
@@ -43,6 +39,12 @@ def print_result(result: Result | Tour) -> None:
 
 
 def _print_result(console: Console, result: Result, with_findings: bool = True) -> None:
+    if isinstance(result, LearnResult):
+        console.print(result.text, soft_wrap=True)
+    if isinstance(result, ExplainResult):
+        costs = [[show(found.rule), f"{found.groundings:,}", f"{found.cost:.6g}"] for found in result.rules]
+        _print_table(console, ["rule", "groundings", "cost"], costs)
+        console.print("".join(f"\n{atom}" for atom in result.atoms), soft_wrap=True)
     for finding in result.findings if isinstance(result, JudgedResult) and with_findings else ():
         is_aside = isinstance(result, InferResult) and finding.kind != "report" and not is_enforced(finding)
         _print_finding(console, finding, ["reads `label`, so it is only reported"] if is_aside else [])
@@ -54,7 +56,13 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         )
         _print_table(console, ["group", "rows", "changed", "gained", "lost"], list(rows))
         console.print()
-    for file in result.files if isinstance(result, InferResult | PredictResult) else ():
+    for evaluation in result.evaluations if isinstance(result, InferResult | LearnResult) else ():
+        figures = (
+            f"{name} {figure(value)}" for name, value in evaluation.items() if isinstance(value, float)
+        )
+        heading = f"{evaluation['predicate']} against the truth of {evaluation['atoms']:,} atoms"
+        console.print(f"{heading}: {', '.join(figures)}", soft_wrap=True)
+    for file in result.files if isinstance(result, InferResult | LearnResult | PredictResult) else ():
         console.print(f"wrote {file}", soft_wrap=True)
     word, _, rest = result.summary.partition(":")
     console.print(Text.assemble((word.upper(), _STYLES[word]), ":", rest), soft_wrap=True)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import polars as pl
 
-from fairlogic.data.atom_files import AtomList, argument_columns, read_atoms
+from fairlogic.data.atom_files import AtomList, argument_columns, inline_atoms, read_atoms
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, InputError, raise_errors
@@ -25,7 +25,7 @@ class PredicateData:
     name: str
     arity: int
     lists: Mapping[str, Sequence[AtomList]]
-    integer_arguments: frozenset[int] = field(default_factory=frozenset)
+    integer_arguments: frozenset[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +72,25 @@ def load_relations(program: Program) -> Relations:
     mistakes: list[Diagnostic] = []
     predicates = []
     for declared in program.all(st.Predicate):
-        lists: dict[str, list[AtomList]] = {}
-        for source in declared.sources:
-            try:
-                atoms = read_atoms(
-                    path_of(source.path), declared.name, len(declared.arguments), source.path.span
-                )
-                lists.setdefault(source.role, []).append(atoms)
-            except InputError as failure:
-                mistakes += failure.diagnostics
-        predicates.append(PredicateData(declared.name, len(declared.arguments), lists))
+        try:
+            predicates.append(_read(declared))
+        except InputError as failure:
+            mistakes += failure.diagnostics
     raise_errors(mistakes)
-    return encode_relations(predicates)
+    return _encode(predicates)
 
 
-def encode_relations(predicates: Sequence[PredicateData]) -> Relations:
+def _read(declared: st.Predicate) -> PredicateData:
+    name, arity, lists = declared.name, len(declared.arguments), {}
+    for role in dict.fromkeys(source.role for source in declared.sources):
+        sources = [source for source in declared.sources if source.role == role]
+        files = [source.content for source in sources if isinstance(source.content, sx.Text)]
+        lists[role] = [read_atoms(path_of(file), name, arity, file.span) for file in files]
+        lists[role].append(inline_atoms(sources, name, arity))
+    return PredicateData(name, arity, lists, declared.integers)
+
+
+def _encode(predicates: Sequence[PredicateData]) -> Relations:
     predicates = [_with_plain_integers(predicate) for predicate in predicates]
     columns = [
         listed.atoms[name].unique()

@@ -46,9 +46,10 @@ def open_table(program: Program, data: object) -> Table:
     if data is not None:
         return Table(open_source(data))
     if (statement := program.one(st.Data)) is None:
-        raise error(
-            f"{program.source.name} names no data", hint='add a line   data "people.csv"   or pass --data'
-        )
+        hint = 'add a line   data "people.csv"   or pass --data'
+        if program.source.name.lower().endswith(".psl"):
+            hint = "pass --data with its .data file, or run its JSON or YAML config"
+        raise error(f"{program.source.name} names no data", hint=hint)
     return Table(open_source(path_of(statement.path), statement.path.span))
 
 

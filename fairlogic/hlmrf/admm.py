@@ -51,8 +51,9 @@ def solve_by_admm(
     run = _Run(problem, unary, is_coupling, effort)
     if start is not None:
         run.z, run.step_size = np.clip(start.values, unary.lower, unary.upper), start.step
-        if start.duals is not None and len(start.duals) == problem.size:
-            run.y = start.duals[is_coupling]
+        if start.duals is not None and len(start.duals) <= problem.size:
+            # Terms added since then come last.
+            run.y = np.pad(start.duals, (0, problem.size - len(start.duals)))[is_coupling]
     status = run.solve()
     duals = np.zeros(problem.size)
     duals[is_coupling] = run.y
@@ -108,7 +109,9 @@ class _Run:
     def _is_solved(self, working: _WorkingSet) -> bool:
         gap, cost, miss = kernels.optimality(self._unary, working.terms, self.z, self.y[working.members])
         relative_gap = gap / max(cost + self._cost_at_zero, self._smallest_cost)
-        is_free = self._work < _FREE_WORK and not self._effort.is_spent(self.iterations)
+        is_free = (
+            self._effort.polish and self._work < _FREE_WORK and not self._effort.is_spent(self.iterations)
+        )
         closeness = _POLISH if is_free else 1.0
         self._effort.tell(f"solving: iteration {self.iterations:,}, gap {relative_gap:.0e}")
         return relative_gap <= self._effort.gap * closeness and miss <= self._effort.feasibility * closeness

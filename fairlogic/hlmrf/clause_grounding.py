@@ -22,7 +22,7 @@ _NEARLY = 1e-4
 
 def ground_clause(clause: Clause, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
     """The matrix, the offsets, and each grounding's variables."""
-    atoms = [*clause.negated, *clause.plain]
+    atoms = clause.atoms
     values, targets = ([f"{column}{index}" for index in range(len(atoms))] for column in (VALUE, TARGET))
     binders = len(clause.negated)
     frames = [

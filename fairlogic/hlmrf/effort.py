@@ -18,6 +18,8 @@ class Effort:
     # The duality gap at which to stop, as a share of the objective.
     gap: float = 1e-7
     feasibility: float = FEASIBILITY
+    # Whether to go well beyond those two on a problem so small that it costs next to nothing.
+    polish: bool = True
     iterations: int = 200_000
     # On the clock of `time.monotonic`.
     deadline: float = math.inf

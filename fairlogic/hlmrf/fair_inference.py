@@ -35,8 +35,10 @@ class Outcome:
 
     values: Floats
     status: Status
-    objective: float
+    problem: Problem
     iterations: int
+    # The solution before decisions were chosen, from which a similar problem can start.
+    relaxed: Solution
     conflict: list[int] = field(default_factory=list)
 
 
@@ -53,14 +55,19 @@ class FairInference:
     seed: int
     _iterations: int = 0
 
-    def solve(self, start: Solution | None) -> Outcome:
+    def solve(self, alone: Solution | None, earlier: Solution | None) -> Outcome:
+        """`alone` solves the rules without the lines; `earlier` solves a problem like this one."""
         problem = self._with_score_lines()
-        is_unchanged = start is not None and problem.size == self.rules.size
-        solution = start if start and is_unchanged else self._solve(problem, self.effort, start)
+        is_unchanged = problem.size == self.rules.size
+        relaxed = solution = (
+            alone if alone and is_unchanged else self._solve(problem, self.effort, earlier or alone)
+        )
         if solution.status == "infeasible" or (
             solution.status == "unfinished" and self._is_hopeless(problem)
         ):
-            return self._outcome(problem, replace(solution, status="infeasible"), conflicting_lines(problem))
+            return Outcome(
+                solution.values, "infeasible", problem, self._iterations, relaxed, conflicting_lines(problem)
+            )
         on_decisions = {origin: system for origin, system in self.systems.items() if system.on_decisions}
         if solution.status == "optimal" and on_decisions and self.threshold and len(self.rows):
             scores = solution.values[self.rows]
@@ -70,12 +77,10 @@ class FairInference:
             )
             problem, solution = self._with_decisions(rounding, list(on_decisions.values()), solution)
             if solution.status == "infeasible":
-                return self._outcome(problem, solution, _conflict(rounding, on_decisions))
-        return self._outcome(problem, self._off_the_bounds(problem, solution), [])
-
-    def _outcome(self, problem: Problem, solution: Solution, conflict: list[int]) -> Outcome:
-        objective = problem.objective(solution.values)
-        return Outcome(solution.values, solution.status, objective, self._iterations, conflict)
+                conflict = _conflict(rounding, on_decisions)
+                return Outcome(solution.values, "infeasible", problem, self._iterations, relaxed, conflict)
+        solution = self._off_the_bounds(problem, solution)
+        return Outcome(solution.values, solution.status, problem, self._iterations, relaxed)
 
     def _solve(self, problem: Problem, effort: Effort, start: Solution | None) -> Solution:
         solution = solve(problem, effort, start)

@@ -33,7 +33,9 @@ class Vertex:
     reduced_costs: Floats
 
 
-def solve_program(program: LinearProgram, seconds: float = np.inf, presolve: bool = True, gap: float = 1e-6) -> Vertex:
+def solve_program(
+    program: LinearProgram, seconds: float = np.inf, presolve: bool = True, gap: float = 1e-6
+) -> Vertex:
     """An integer search ends within `gap` of the best cost, or with its best so far at the node limit."""
     import highspy
 

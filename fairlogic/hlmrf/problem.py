@@ -10,9 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairlogic.language.diagnostics import error
-from fairlogic.language.statements import Rule
-
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
@@ -114,42 +111,6 @@ def slack_range(matrix: Any, offset: Floats) -> tuple[Floats, Floats]:
     ones = np.ones(matrix.shape[1])
     total, spread = matrix @ ones, abs(matrix) @ ones
     return offset + (total - spread) / 2, offset + (total + spread) / 2
-
-
-def rule_terms(
-    rule: Rule, origin: int, matrix: Any, offset: Floats, is_equation: bool, copies: Floats | float = 1.0
-) -> list[Problem]:
-    """A rule's groundings as terms. As in PSL, a weighted equation is two hinges."""
-    if rule.weight is None:
-        return [Problem.of(matrix, offset, 0.0, EQUAL if is_equation else AT_MOST, origin)]
-    weight, kind = float(rule.weight.value) * copies, SQUARED if rule.squared else LINEAR
-    sides = [(matrix, offset), (-matrix, -offset)] if is_equation else [(matrix, offset)]
-    hinges = [Problem.of(*side, weight, kind, origin) for side in sides]
-    return [_as_reward(hinge, rule) for hinge in hinges] if rule.weight.value < 0 else hinges
-
-
-def without_idle_terms(problem: Problem) -> Problem:
-    """Drop the inequalities on one variable that hold for all its values."""
-    is_single = np.diff(problem.matrix.indptr) == 1
-    if not is_single.any():
-        return problem
-    is_idle = is_single & (problem.kind != EQUAL) & (slack_range(problem.matrix, problem.offset)[1] <= 0)
-    return problem.only(~is_idle) if is_idle.any() else problem
-
-
-def _as_reward(hinges: Problem, rule: Rule) -> Problem:
-    """A negative weight stays convex only where the hinge is linear: -w·s = w·(most - s) - w·most."""
-    hinges = hinges.only(slack_range(hinges.matrix, hinges.offset)[1] > 0)
-    least, most = slack_range(hinges.matrix, hinges.offset)
-    if rule.squared or (least < -1e-12).any():
-        hint = "give the opposite rule a positive weight"
-        raise error(
-            "with a negative weight, this rule has no single best answer to search for", rule.span, hint
-        )
-    constant = float(hinges.weight @ most)
-    return replace(
-        hinges, matrix=-hinges.matrix, offset=most - hinges.offset, weight=-hinges.weight, constant=constant
-    )
 
 
 @dataclass(frozen=True, eq=False)

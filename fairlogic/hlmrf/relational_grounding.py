@@ -3,31 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
 
 from fairlogic.data.relations import Relations
 from fairlogic.hlmrf.clause_grounding import ground_clause
 from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.grounding import Grounding, rule_terms, without_idle_terms
 from fairlogic.hlmrf.joins import Joiner
-from fairlogic.hlmrf.problem import Problem, joined, rule_terms, without_idle_terms
+from fairlogic.hlmrf.problem import Floats, Problem
 from fairlogic.hlmrf.sum_grounding import ground_linear_rule
 from fairlogic.language.relational_rules import Clause, LinearRule
 
 
-def ground_relations(rules: Sequence[Clause | LinearRule], relations: Relations, effort: Effort) -> Problem:
-    parts = []
+def ground_relations(rules: Sequence[Clause | LinearRule], relations: Relations, effort: Effort) -> Grounding:
+    parts: list[Problem] = []
     for origin, rule in enumerate(rules):
         effort.tell(f"grounding rule {origin + 1} of {len(rules)}")
-        if isinstance(rule, Clause):
-            joiner = Joiner.for_rule(
-                relations, rule.statement, [*rule.negated, *rule.plain], effort.ground_rules
-            )
-            matrix, offset, _ = ground_clause(rule, joiner)
-            parts += rule_terms(rule.statement, origin, matrix, offset, is_equation=False)
-        else:
-            atoms = [summand.atom for summand in rule.summands if summand.atom]
-            joiner = Joiner.for_rule(relations, rule.statement, atoms, effort.ground_rules)
-            matrix, offset, _ = ground_linear_rule(rule, joiner)
-            parts += map(
-                without_idle_terms, rule_terms(rule.statement, origin, matrix, offset, rule.is_equation)
-            )
-    return joined(parts, relations.target_count)
+        matrix, offset, _ = ground_rule(rule, relations, effort)
+        is_linear = isinstance(rule, LinearRule)
+        terms = rule_terms(
+            rule.statement, origin, matrix, offset, isinstance(rule, LinearRule) and rule.is_equation
+        )
+        # As in PSL, so that the counts of ground rules agree.
+        parts += map(without_idle_terms, terms) if is_linear and len(rule.atoms) == 1 else terms
+    return Grounding.of([rule.statement for rule in rules], parts, relations.target_count)
+
+
+def ground_rule(
+    rule: Clause | LinearRule, relations: Relations, effort: Effort
+) -> tuple[Any, Floats, pl.DataFrame]:
+    """The matrix, the offsets, and the codes of each grounding's variables."""
+    joiner = Joiner.for_rule(relations, rule.statement, rule.atoms, effort.ground_rules)
+    return ground_clause(rule, joiner) if isinstance(rule, Clause) else ground_linear_rule(rule, joiner)

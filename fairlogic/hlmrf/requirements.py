@@ -83,6 +83,7 @@ class Lineariser:
 
     def inequalities(self, expansion: Expansion) -> Inequalities:
         line = expansion.line
+        self._terms.clear()
         rows: list[tuple[Linear, bool]] = []
         try:
             for term in (term for case in expansion.cases for term in case.terms):

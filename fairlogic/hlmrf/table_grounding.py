@@ -9,15 +9,16 @@ import polars as pl
 from scipy import sparse
 
 from fairlogic.data.table import Table
-from fairlogic.hlmrf.problem import Floats, Indices, Problem, joined, rule_terms, without_idle_terms
+from fairlogic.hlmrf.grounding import Grounding, rule_terms, without_idle_terms
+from fairlogic.hlmrf.problem import Floats, Indices, Problem
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.language.table_rules import TableRule
 
 
-def ground_table(rules: Sequence[TableRule], table: Table, weights: Floats | None = None) -> Problem:
+def ground_table(rules: Sequence[TableRule], table: Table, weights: Floats | None = None) -> Grounding:
     """A row of weight k costs what k copies of it would."""
-    parts = []
+    parts: list[Problem] = []
     for origin, rule in enumerate(rules):
         _check_soft_atoms(rule, table)
         ends = [sx.substitute(rule.distance, {sx.SCORE: sx.number(score)}) for score in (0, 1)]
@@ -35,8 +36,10 @@ def ground_table(rules: Sequence[TableRule], table: Table, weights: Floats | Non
         )
         matrix.eliminate_zeros()
         copies = 1.0 if weights is None else weights[rows]
-        parts += rule_terms(rule.statement, origin, matrix, offset, rule.is_equation, copies)
-    return without_idle_terms(joined(parts, table.height))
+        parts += map(
+            without_idle_terms, rule_terms(rule.statement, origin, matrix, offset, rule.is_equation, copies)
+        )
+    return Grounding.of([rule.statement for rule in rules], parts, table.height)
 
 
 def distinct_rows(rules: Sequence[TableRule], table: Table) -> tuple[Table, Indices]:

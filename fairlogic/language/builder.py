@@ -78,7 +78,7 @@ class Builder:
     def _sequence(self, *items: Any) -> tuple[Any, ...]:
         return items
 
-    names = expressions = arguments = loops = filters = settings = _sequence
+    names = expressions = arguments = loops = filters = settings = parameters = parameter = _sequence
 
     # Expressions
 
@@ -182,13 +182,20 @@ class Builder:
     ) -> st.Statement:
         return st.Data(path, weight, keyword == "copies", where)
 
-    def source(self, role: Token, path: sx.Text) -> st.PredicateSource:
-        return st.PredicateSource(str(role), path)
+    def row(self, *cells: sx.Expr) -> tuple[sx.Expr, ...]:
+        for cell in cells:
+            if not isinstance(cell, sx.Text | sx.Number):
+                raise error("a row holds text in quotes, and numbers", cell.span)
+        return cells
+
+    def source(self, role: Token, content: Any, split: Token | None) -> st.PredicateSource:
+        return st.PredicateSource(str(role), content, str(split) if split else None)
 
     def predicate(
-        self, name: Token, arguments: tuple[st.Identifier, ...], *sources: st.PredicateSource
+        self, name: Token, parameters: tuple[tuple[Token, Token | None], ...], *sources: st.PredicateSource
     ) -> st.Statement:
-        return st.Predicate(str(name), self._plain_names(arguments), sources)
+        integers = frozenset(position for position, (_, kind) in enumerate(parameters) if kind)
+        return st.Predicate(str(name), tuple(str(argument) for argument, _ in parameters), sources, integers)
 
     def model(
         self, path: sx.Text, inputs: tuple[st.Identifier, ...] | None, favourable: sx.Expr | None

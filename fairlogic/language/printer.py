@@ -147,6 +147,15 @@ def _scope(scope: st.Scope) -> str:
     return loops + _optional("if", scope.condition) + population + _optional("at", scope.confidence)
 
 
+def _source(source: st.PredicateSource) -> str:
+    content = show(source.content) if isinstance(source.content, sx.Text) else f"[{_list(source.content)}]"
+    return f" {source.role} {content}{f' for {source.split}' if source.split else ''}"
+
+
+def show_all(statements: Iterable[st.Statement]) -> str:
+    return "".join(f"{show(found)}\n" for found in statements if not isinstance(found, st.PslOptions))
+
+
 def _statement(node: sx.Node) -> str:
     match node:
         case st.Version(number):
@@ -156,9 +165,11 @@ def _statement(node: sx.Node) -> str:
         case st.Data(path, weight, copies, where):
             weighting = _optional("copies" if copies else "weight", weight)
             return f"data {show(path)}{weighting}{_optional('where', where)}"
-        case st.Predicate(name, arguments, sources):
-            files = "".join(f" {source.role} {show(source.path)}" for source in sources)
-            return f"predicate {name}({', '.join(arguments)}){files}"
+        case st.Predicate(name, arguments, sources, integers):
+            typed = (
+                argument + " integer" * (position in integers) for position, argument in enumerate(arguments)
+            )
+            return f"predicate {name}({', '.join(typed)}){''.join(map(_source, sources))}"
         case st.Model(path, inputs, favourable):
             declared = f" inputs {_list(inputs)}" if inputs else ""
             classes = f" favourable {_expression(favourable, _UNARY)}" if favourable else ""

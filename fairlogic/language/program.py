@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -15,10 +15,11 @@ from fairlogic.language.parser import parse_statements
 from fairlogic.language.psl_layout import parse_psl
 from fairlogic.language.resources import shipped
 from fairlogic.language.syntax import Number, Text
-from fairlogic.language.text_files import read_text
+from fairlogic.language.text_files import read_source
 
 LANGUAGE_VERSION = 1
 MAX_BINS = 1000
+PSL_CONFIGS = (".json", ".yaml", ".yml", ".data")
 _LIBRARY = "metrics.fl"
 
 S = TypeVar("S", bound=st.Statement)
@@ -40,6 +41,16 @@ class Program:
         """The file's own statement of this kind, or else the first that it takes in."""
         return next((found for found in (*self.written, *self.statements) if isinstance(found, kind)), None)
 
+    def in_split(self, split: str) -> Program:
+        """Without the data and rules that are kept for another stage than `learn` or `infer`."""
+        kept = [s for s in self.statements if not isinstance(s, st.Rule) or s.split in (None, split)]
+        narrowed = (_in_split(s, split) if isinstance(s, st.Predicate) else s for s in kept)
+        return replace(self, statements=tuple(narrowed))
+
+    @property
+    def has_learning_data(self) -> bool:
+        return any(source.split == "learn" for found in self.all(st.Predicate) for source in found.sources)
+
     @cached_property
     def definitions(self) -> Definitions:
         """By name and number of parameters."""
@@ -49,6 +60,12 @@ class Program:
     def predicates(self) -> dict[str, st.Predicate]:
         """By name in capitals: as in PSL, predicates ignore letter case."""
         return {predicate.name.upper(): predicate for predicate in self.all(st.Predicate)}
+
+
+def _in_split(predicate: st.Predicate, split: str) -> st.Predicate:
+    sources = [source for source in predicate.sources if source.split in (None, split)]
+    # A predicate with targets in any split is open in all.
+    return replace(predicate, sources=(*sources, *[st.PredicateSource("targets", ())] * predicate.is_open))
 
 
 @cache
@@ -63,22 +80,40 @@ def path_of(literal: Text) -> Path:
 
 
 def load_program(path: Path, at: Span | None = None) -> Program:
-    return parse_program(_read_source(path, at), path)
+    program = parse_program(read_source(path, at), path)
+    if path.suffix.lower() != ".data":
+        return program
+    # PSL's older data file names no rules.
+    candidates = sorted(path.parent.glob("*.psl"))
+    candidates = [file for file in candidates if file.stem == path.stem] or candidates
+    if len(candidates) != 1:
+        raise error(f"{path} holds data but no rules", at, f"name the rules too:   model.psl --data {path}")
+    return with_psl_data(load_program(candidates[0]), path)
+
+
+def with_psl_data(program: Program, path: Path) -> Program:
+    """`program` with the predicates of a PSL config or `.data` file in place of its own."""
+    given = [s for s in _parse(read_source(path, None)) if isinstance(s, st.Predicate | st.PslOptions)]
+    own = [s for s in program.statements if not isinstance(s, st.Predicate | st.PslOptions)]
+    return _checked(replace(program, statements=(*given, *own)))
 
 
 def parse_program(source: Source, path: Path | None = None) -> Program:
     written = _parse(source)
     own = [path.resolve()] if path else []
-    program = Program(tuple(_take_in(written, own, set(own))), written, source)
+    return _checked(Program(tuple(_take_in(written, own, set(own))), written, source))
+
+
+def _checked(program: Program) -> Program:
     raise_errors([*_repeated_names(program), *_bad_numbers(program), *_mixed_kinds_of_data(program)])
     return program
 
 
-def _read_source(path: Path, at: Span | None) -> Source:
-    return Source(str(path), read_text(path, at), path.absolute().parent)
-
-
 def _parse(source: Source) -> tuple[st.Statement, ...]:
+    if source.name.lower().endswith(PSL_CONFIGS):
+        from fairlogic.language.psl_config import parse_config
+
+        return parse_config(source)
     statements = parse_psl(source) if source.name.lower().endswith(".psl") else parse_statements(source)
     for position, statement in enumerate(statements):
         if isinstance(statement, st.Version) and statement.number.value != LANGUAGE_VERSION:
@@ -106,7 +141,7 @@ def _take_in(
             raise error(f"these files use each other: {cycle}", statement.span)
         if resolved not in seen and resolved != shipped("models") / _LIBRARY:
             seen.add(resolved)
-            yield from _take_in(_parse(_read_source(path, statement.path.span)), [*chain, resolved], seen)
+            yield from _take_in(_parse(read_source(path, statement.path.span)), [*chain, resolved], seen)
 
 
 def _used_path(literal: Text) -> Path:

@@ -33,6 +33,10 @@ class Clause:
     plain: tuple[sx.Atom, ...]
     tests: tuple[sx.Expr, ...]
 
+    @property
+    def atoms(self) -> tuple[sx.Atom, ...]:
+        return (*self.negated, *self.plain)
+
 
 @dataclass(frozen=True)
 class Summand:
@@ -51,6 +55,10 @@ class LinearRule:
     is_equation: bool
     tests: tuple[sx.Expr, ...]
     filters: tuple[st.Filter, ...]
+
+    @property
+    def atoms(self) -> tuple[sx.Atom, ...]:
+        return tuple(summand.atom for summand in self.summands if summand.atom)
 
 
 def lower_relational_rules(program: Program) -> list[Clause | LinearRule]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.syntax import Column, Expr, Loop, Name, Node, Number, Text
 
 Identifier = Name | Column
@@ -36,8 +37,20 @@ class Data(Statement):
 
 @dataclass(frozen=True)
 class PredicateSource(Node):
+    """A file or one row, which may be empty. With a `split`, only that stage of the work reads it."""
+
     role: str
-    path: Text
+    content: Text | tuple[Text | Number, ...]
+    split: str | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How a PSL config asks for a predicate to be compared with its truth."""
+
+    threshold: float = 0.5
+    categories: tuple[int, ...] | None = None
+    with_observed: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,10 +58,21 @@ class Predicate(Statement):
     name: str
     arguments: tuple[str, ...]
     sources: tuple[PredicateSource, ...]
+    # The positions of the arguments that are whole numbers.
+    integers: frozenset[int] = frozenset()
+    evaluation: Evaluation = field(default=Evaluation(), compare=False)
 
     @property
     def is_open(self) -> bool:
         return any(source.role == "targets" for source in self.sources)
+
+
+@dataclass(frozen=True)
+class PslOptions(Statement):
+    """What a PSL config says that the language has no words for."""
+
+    warnings: tuple[Diagnostic, ...] = ()
+    results_folder: str | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +121,8 @@ class Rule(Statement):
     weight: Number | None = None
     squared: bool = False
     filters: tuple[Filter, ...] = ()
+    # A PSL config may keep a rule for `learn` or for `infer` alone.
+    split: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

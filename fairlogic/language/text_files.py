@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from pathlib import Path
 
-from fairlogic.language.diagnostics import InputError, Place, Span, closest, error
+from fairlogic.language.diagnostics import InputError, Place, Source, Span, closest, error
 
 
 def unreadable(path: Path, failure: OSError, at: Span | None = None) -> InputError:
@@ -50,3 +50,7 @@ def to_utf8(content: bytes, path: Path) -> bytes:
 
 def read_text(path: Path, at: Span | None = None) -> str:
     return to_utf8(read_bytes(path, at), path).decode().replace("\r\n", "\n")
+
+
+def read_source(path: Path, at: Span | None = None) -> Source:
+    return Source(str(path), read_text(path, at), path.absolute().parent)

@@ -29,7 +29,7 @@ def judge(expansion: Expansion, program: Program, slack: Fraction = Fraction()) 
     intervals = iter(simultaneous_intervals(terms, float(line.confidence or DEFAULT_CONFIDENCE)))
     results = []
     for case in (case for case in cases if case.is_chosen is not False):
-        for position, measure in enumerate(_written_measures(line)):
+        for position, measure in enumerate(written_measures(line)):
             result = GroupResult(case.spelling, case.rows, measure, None, reason="its `if` is undefined")
             if case.is_chosen:
                 result = _measured(result, case.terms[position], next(intervals))
@@ -51,7 +51,7 @@ def satisfies(value: Fraction | None, bounds: tuple[Bound, ...]) -> bool:
     return value is not None and all(COMPARISONS[bound.operator](value, bound.value) for bound in bounds)
 
 
-def _written_measures(line: Line) -> tuple[sx.Expr, ...]:
+def written_measures(line: Line) -> tuple[sx.Expr, ...]:
     if isinstance(line.statement, st.Report):
         return line.statement.measures
     claim = line.statement.claim

@@ -11,7 +11,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.measures.expansion import Expansion, settled
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.terms import Leaf, Operation, Term
-from fairlogic.workflows.results import Change
+from fairlogic.workflows.infer_result import Change
 
 
 def changes_by_group(

@@ -22,7 +22,7 @@ from fairlogic.workflows.study import Study, open_study
 
 def check(program: Program, request: Request) -> CheckResult:
     study = open_study(program, request)
-    return CheckResult(*_judged(study, bind_lines(study), request), study.favourable)
+    return CheckResult(*judged(study, bind_lines(study), request), study.favourable)
 
 
 def report(program: Program, request: Request) -> ReportResult:
@@ -33,7 +33,7 @@ def report(program: Program, request: Request) -> ReportResult:
         )
     study = open_study(program, request)
     lines = [line for line in bind_lines(study) if isinstance(line.statement, st.Report)]
-    return ReportResult(*_judged(study, lines, request))
+    return ReportResult(*judged(study, lines, request))
 
 
 def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
@@ -46,7 +46,7 @@ def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
     return rows.with_values({sx.SCORE: pl.Series(alone.scores)}), alone.solution.status == "optimal"
 
 
-def _judged(
+def judged(
     study: Study, lines: Sequence[Line], request: Request
 ) -> tuple[RowCounts, list[Diagnostic], bool, list[Finding]]:
     parts = [part for line in lines for part in line.parts]

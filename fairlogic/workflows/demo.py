@@ -13,8 +13,9 @@ from fairlogic.language.program import load_program
 from fairlogic.language.resources import shipped
 from fairlogic.workflows.check import check
 from fairlogic.workflows.infer import infer
+from fairlogic.workflows.infer_result import InferResult
 from fairlogic.workflows.request import Request
-from fairlogic.workflows.results import FORMAT, CheckResult, InferResult
+from fairlogic.workflows.results import FORMAT, CheckResult
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fairlogic.data.output import table_writer, write_files
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.threshold import Threshold, score_threshold
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.measures.expansion import settled
@@ -19,7 +19,7 @@ from fairlogic.workflows.check import with_rules_alone
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.results import PredictResult, RowCounts
 from fairlogic.workflows.rule_models import RuleModel
-from fairlogic.workflows.study import Study, open_study
+from fairlogic.workflows.study import open_study
 
 _MOST_RULES = 3
 
@@ -33,7 +33,7 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
     score, decision = study.binder.value(sx.Name("score")), study.special("decision")
     raise_errors(study.diagnostics)
     rows, converged = with_rules_alone(study, study.rows_for(filter(None, [decision])))
-    added = output_columns(study, rows, score, decision)
+    added = output_columns(rows, score, decision)
     if study.rules:
         added.append(
             _weightiest_rules(study.rules, score_threshold(decision) or Threshold(0.5, is_strict=False))
@@ -44,20 +44,23 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
         )
     return PredictResult(
         RowCounts.of(rows),
-        study.diagnostics,
+        [*study.diagnostics, *renaming_warnings(rows)],
         converged,
         [out] if out else [],
         lambda: rows.table.source.like_native(beside_inputs(rows, added, as_read=True)),
     )
 
 
-def output_columns(study: Study, rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:
+def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:
     added = [rows.table.evaluate(settled(score, rows)).cast(pl.Float64).alias("score")]
     if decision is not None:
         added.append(rows.table.evaluate(settled(decision, rows)).cast(pl.Int64).alias("decision"))
-    for name in {"score", "decision"}.intersection(rows.table.names):
-        study.notes.append(warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`"))
     return added
+
+
+def renaming_warnings(rows: Rows) -> list[Diagnostic]:
+    taken = [name for name in ("score", "decision") if name in rows.table.names]
+    return [warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`") for name in taken]
 
 
 def beside_inputs(rows: Rows, added: list[pl.Series], as_read: bool) -> pl.DataFrame:

@@ -13,6 +13,7 @@ from fairlogic.hlmrf.effort import SOLVERS, Effort
 from fairlogic.language import statements as st
 from fairlogic.language.diagnostics import error
 from fairlogic.language.program import Program, path_of
+from fairlogic.language.syntax import Text
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,15 @@ class Request:
     def input_files(self, program: Program) -> list[Path]:
         """The files that no output may replace."""
         named = [found.path for found in program.statements if isinstance(found, st.Data | st.Model)]
-        named += [source.path for predicate in program.all(st.Predicate) for source in predicate.sources]
+        contents = (source.content for predicate in program.all(st.Predicate) for source in predicate.sources)
+        named += [content for content in contents if isinstance(content, Text)]
         given = [Path(value) for value in (self.data, self.model) if isinstance(value, str | os.PathLike)]
-        own = [found.span.source for found in program.statements if found.span]
-        return [*map(path_of, named), *given, *(source.folder / Path(source.name).name for source in own)]
+        own = {
+            found.span.source.folder / Path(found.span.source.name).name
+            for found in program.statements
+            if found.span
+        }
+        return [*map(path_of, named), *given, *own]
 
 
 def effort_from(

@@ -19,8 +19,8 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, Context
-from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, raise_errors
-from fairlogic.language.program import Program, load_program
+from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, raise_errors, warning
+from fairlogic.language.program import PSL_CONFIGS, Program, load_program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import lower_table_rules
 from fairlogic.predictors.adapters import adapt
@@ -28,7 +28,7 @@ from fairlogic.predictors.model_files import load_predictor
 from fairlogic.predictors.outputs import put_under_test
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.workflows.request import Request
-from fairlogic.workflows.rule_models import RelationalModel, RuleModel, TableModel
+from fairlogic.workflows.rule_models import RuleModel, relational_model, table_model
 
 _RULE_FILES = (".fl", ".psl")
 _RULE_OUTPUTS = {
@@ -73,9 +73,16 @@ class Study:
         return replace(self.rows, table=with_atom_values(self.rows.table, nodes, self.relations))
 
 
-def open_study(program: Program, request: Request, predicting: bool = False) -> Study:
+def open_study(program: Program, request: Request, predicting: bool = False, split: str = "infer") -> Study:
     """Mistakes are left in the study's diagnostics, to be raised together with those of the lines."""
+    notes = [note for options in program.all(st.PslOptions) for note in options.warnings]
+    if split == "infer" and program.has_learning_data and program.source.name.lower().endswith(PSL_CONFIGS):
+        notes.append(warning("the weights are used as written", hint="`learn --weights-only` learns them"))
+    program = (
+        program.in_split(split if program.has_learning_data else "infer") if program.predicates else program
+    )
     study = _relational(program, request) if program.predicates else _tabular(program, request, predicting)
+    study.notes.extend(notes)
     for statement in program.statements:
         if (task := _NOT_YET.get(type(statement))) and not predicting:
             study.notes.append(Diagnostic(f"this release cannot {task} yet", statement.span))
@@ -92,7 +99,7 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
     if isinstance(model, Program):
         own = Binder(model, table, Context(_RULE_OUTPUTS))
         own.types.values_may_be_absent = is_new_batch or model is not program
-        rules = TableModel(lower_table_rules(own), rows, request.effort)
+        rules = table_model(lower_table_rules(own), rows, request.effort)
         outputs = (
             _RULE_OUTPUTS
             if model is program
@@ -167,7 +174,7 @@ def _relational(program: Program, request: Request) -> Study:
         hint = "name the atom that is judged, as in   let score = Accept(P)"
         rows = Rows(Table(Source(pl.DataFrame())))
         binder = Binder(program, rows.table, Context(hints={"score": hint, "decision": hint}))
-        model = RelationalModel(rules, relations, np.zeros(0, np.int64), request.effort)
+        model = relational_model(rules, relations, np.zeros(0, np.int64), request.effort)
         return Study(program, binder, rows, model, relations, notes=notes)
     table, listed = rows_of(atom, relations)
     binder, rows = Binder(program, table, Context(_RULE_OUTPUTS, atom)), Rows(table)
@@ -175,5 +182,5 @@ def _relational(program: Program, request: Request) -> Study:
         return Study(
             program, binder, rows.with_values({sx.SCORE: listed["value"]}), None, relations, notes=notes
         )
-    model = RelationalModel(rules, relations, listed["target"].cast(pl.Int64).to_numpy(), request.effort)
+    model = relational_model(rules, relations, listed["target"].cast(pl.Int64).to_numpy(), request.effort)
     return Study(program, binder, rows, model, relations, has_model=True, notes=notes)

@@ -1,0 +1,46 @@
+"""Writes a program out whole, so that it runs from wherever it is put."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.printer import show_all
+from fairlogic.language.program import LANGUAGE_VERSION, Program, path_of
+from fairlogic.workflows.request import Request
+
+
+def portable_statements(program: Program, request: Request, folder: Path) -> list[st.Statement]:
+    """With all that it uses written in, the caller's data file as its own, and paths relative to `folder`."""
+
+    def moved(path: Path) -> sx.Text:
+        return sx.Text(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
+
+    def rebased(node: sx.Node) -> sx.Node | None:
+        if isinstance(node, st.PredicateSource) and isinstance(node.content, sx.Text):
+            return replace(node, content=moved(path_of(node.content)))
+        if isinstance(node, st.SensitiveTerms) and node.terms:
+            return replace(node, terms=moved(path_of(node.terms)))
+        return node if isinstance(node, st.Statement) and not isinstance(node, st.Predicate) else None
+
+    data = program.one(st.Data)
+    if isinstance(request.data, str | os.PathLike):
+        data = replace(data or st.Data(sx.Text("")), path=moved(Path(request.data)))
+    elif data:
+        data = replace(data, path=moved(path_of(data.path)))
+    rest = [found for found in program.statements if not isinstance(found, st.Version | st.Data | st.Model)]
+    return [
+        st.Version(sx.number(LANGUAGE_VERSION)),
+        *filter(None, [data]),
+        *(sx.rewrite(s, rebased) for s in rest),
+    ]
+
+
+def program_text(statements: Iterable[st.Statement], out: Path | None) -> str:
+    """A `.psl` file holds the rules alone."""
+    is_psl = out is not None and out.suffix.lower() == ".psl"
+    return show_all(found for found in statements if not is_psl or isinstance(found, st.Rule))
