@@ -18,7 +18,8 @@ def blocks(language):
 
 
 @pytest.mark.parametrize("block", blocks("fl"))
-def test_rule_snippets_parse(block):
+def test_rule_snippets_parse(block, monkeypatch):
+    monkeypatch.chdir(ROOT)
     assert str(fairlogic.parse(block))
 
 

@@ -73,3 +73,11 @@ def test_infeasibility_is_proved_and_pinned_on_the_terms_at_fault(excess):
 
 def test_too_few_iterations_are_not_called_optimal():
     assert solve(random_problem(0), Effort(iterations=3)).status == "unfinished"
+
+
+def test_threads_reach_the_same_optimum(monkeypatch):
+    problem = random_problem(3)
+    alone = solve(problem, Effort())
+    monkeypatch.setattr("fairlogic.hlmrf.epochs._WORK_PER_THREAD", 1)
+    monkeypatch.setattr("fairlogic.hlmrf.epochs.available_threads", lambda: 3)
+    assert solve(problem, Effort()).values == pytest.approx(alone.values, abs=1e-6)

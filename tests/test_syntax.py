@@ -18,7 +18,7 @@ fairlogic 1
 use "nyc-ll144"
 data "a.csv" weight w where abs(days) <= 30
 data "a.csv" copies `head count`
-predicate Accept(Paper, Venue) observed "o.tsv" targets "t.tsv" truth "y.tsv"
+predicate Accept(Paper integer, Venue) observed [7, "a", 0.5] for learn targets "t.tsv" truth "y.tsv"
 model "pkg.mod:clf" inputs a, b favourable {"x", -1}
 sensitive race, sex
 sensitive age bins 10

@@ -1,23 +1,26 @@
 """Consensus ADMM with restarts, an adaptive step size and a working set.
 
-It stops on the duality gap, which bounds the distance from the optimum, never on small steps.
+It stops on the duality gap, which bounds the distance from the optimum, never on small steps alone.
 """
 
 from __future__ import annotations
 
 import math
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from fairlogic.hlmrf import kernels
 from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.epochs import Epoch, available_threads
 from fairlogic.hlmrf.problem import (
     EQUAL,
     LINEAR,
     SQUARED,
     Flags,
     Floats,
+    Indices,
     Problem,
     Solution,
     Status,
@@ -25,19 +28,22 @@ from fairlogic.hlmrf.problem import (
 )
 from fairlogic.hlmrf.unary import Unary, lowest_minimisers
 
-_CHECK_EVERY = 10
+_CHECK_EVERY = 8
 # A small problem is solved this much more closely than asked, while that costs next to nothing.
-_POLISH, _FREE_WORK = 1e-4, 2e7
+_POLISH, _FREE_WORK = 1e-5, 2e7
 # Terms this close to being violated join the working set before they have to.
 _NEARLY_ACTIVE = 0.02
 # The working set may shrink this many times; after that it only grows, so the iteration ends.
 _SHRINKS = 8
-_ENOUGH_DECAY, _SOME_DECAY, _LONGEST_SHARE = 0.2, 0.8, 0.36
+_ENOUGH_DECAY, _SOME_DECAY, _LONGEST_SHARE = 0.3, 0.8, 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class _WorkingSet:
-    members: Flags
+    """The coupling terms that are iterated on. The multipliers of all others are 0."""
+
+    members: Indices
+    waiting: Indices
     problem: Problem
     terms: kernels.Terms
     # ADMM's penalty on each variable and its step for each multiplier, at step size 1.
@@ -49,109 +55,129 @@ def solve_by_admm(
     problem: Problem, unary: Unary, is_coupling: Flags, effort: Effort, start: Solution | None
 ) -> Solution:
     run = _Run(problem, unary, is_coupling, effort)
+    duals = np.zeros(problem.size)
     if start is not None:
         run.z, run.step_size = np.clip(start.values, unary.lower, unary.upper), start.step
         if start.duals is not None and len(start.duals) <= problem.size:
             # Terms added since then come last.
-            run.y = np.pad(start.duals, (0, problem.size - len(start.duals)))[is_coupling]
-    status = run.solve()
-    duals = np.zeros(problem.size)
-    duals[is_coupling] = run.y
+            duals[: len(start.duals)] = start.duals * is_coupling[: len(start.duals)]
+    with ThreadPoolExecutor(available_threads()) as pool:
+        status = run.solve(duals, pool)
     return Solution(run.z, status, run.iterations, duals, run.step_size)
 
 
 class _Run:
     def __init__(self, problem: Problem, unary: Unary, is_coupling: Flags, effort: Effort) -> None:
-        self._unary, self._effort = unary, effort
-        self._coupling = coupling = problem.only(is_coupling)
-        own = ~is_coupling
+        self._problem, self._unary, self._is_coupling, self._effort = problem, unary, is_coupling, effort
+        own = np.flatnonzero(~is_coupling)
         self._cost_at_zero = float(costs(problem.offset[own], problem.weight[own], problem.kind[own]).sum())
-        weights = problem.weight[problem.weight > 0]
-        self._smallest_cost = float(weights.min()) if len(weights) else 1.0
-        self._penalty = _penalties(coupling, unary)
-        self.z, self.y = lowest_minimisers(unary), np.zeros(coupling.size)
-        self.step_size, self.iterations = 1.0, 0
-        self._work = 0.0
+        self._smallest_cost = float(
+            problem.weight.min(where=problem.weight > 0, initial=problem.weight.max() or 1)
+        )
+        self.z, self.step_size, self.iterations = lowest_minimisers(unary), 1.0, 0
+        self._work, self._drift, self._shrinks = 0.0, math.inf, 0
 
-    def solve(self) -> Status:
-        members = np.zeros(self._coupling.size, bool)
-        working, shrinks = None, 0
+    def solve(self, duals: Floats, pool: Executor) -> Status:
+        """`duals` holds every term's multiplier, to start from and at the end."""
+        status = None
+        kept: Indices = np.flatnonzero((duals != 0) | (self._problem.kind == EQUAL))
+        while status is None:
+            is_member = self._problem.slacks(self.z) > -_NEARLY_ACTIVE
+            is_member[kept] = True
+            working = self._working_set(is_member)
+            status, duals[working.members], keeps = self._solve_on(working, duals[working.members], pool)
+            kept = working.members[keeps]
+        return status
+
+    def _solve_on(
+        self, working: _WorkingSet, y: Floats, pool: Executor
+    ) -> tuple[Status | None, Floats, Flags]:
+        """Iterate until there is a verdict, or else other members are called for; then say which to keep."""
+        matrix, everyone, slacks = self._problem.matrix, np.ones(len(y), bool), np.empty(len(y))
         while True:
-            slacks = self._coupling.slacks(self.z)
-            needed = (slacks > -_NEARLY_ACTIVE) | (self.y != 0) | (self._coupling.kind == EQUAL)
-            if working is not None and not (slacks[~members] > 0).any() and self._is_solved(working):
-                return "optimal"
+            force = np.zeros(len(self.z))
+            if self._is_solved(*kernels.optimality(self._unary, working.terms, self.z, y, force, slacks)):
+                return "optimal", y, everyone
             if self._effort.is_spent(self.iterations):
-                return "unfinished"
-            if shrinks < _SHRINKS and needed.sum() < 0.7 * members.sum():
-                members, working, shrinks = needed, None, shrinks + 1
-            elif (slacks[~members] > 0).any() or working is None:
-                members, working = members | needed, None
-            working = working or self._working_set(members)
-            if self._until_restart(working):
-                return "infeasible"
+                return "unfinished", y, everyone
+            is_needed = (y != 0) | (slacks > -_NEARLY_ACTIVE) | (working.problem.kind == EQUAL)
+            if self._shrinks < _SHRINKS and np.count_nonzero(is_needed) < 0.7 * len(y):
+                self._shrinks += 1
+                return None, y, is_needed
+            y, is_infeasible = self._epoch(working, y, force, pool)
+            if is_infeasible:
+                return "infeasible", y, everyone
+            rows = matrix.indptr, matrix.indices, matrix.data, self._problem.offset
+            if kernels.any_violated(*rows, working.waiting, self.z):
+                return None, y, everyone
 
-    def _working_set(self, members: Flags) -> _WorkingSet:
-        problem = self._coupling if members.all() else self._coupling.only(members)
-        matrix, penalty = problem.matrix, self._penalty[members]
-        magnitude = abs(matrix)
+    def _working_set(self, is_member: Flags) -> _WorkingSet:
+        members, waiting = (np.flatnonzero(flags & self._is_coupling) for flags in (is_member, ~is_member))
+        problem = self._problem.only(members)
         terms = kernels.Terms(
-            matrix.indptr.astype(np.uint64),
-            matrix.indices.astype(np.uint32),
-            matrix.data,
+            problem.matrix.indptr.astype(np.uint32),
+            problem.matrix.indices.astype(np.uint32),
+            problem.matrix.data,
             problem.offset,
             np.where(problem.kind == EQUAL, -np.inf, 0.0),
             np.where(problem.kind == LINEAR, problem.weight, np.inf),
             np.divide(0.5, problem.weight, out=np.zeros(problem.size), where=problem.kind == SQUARED),
         )
-        return _WorkingSet(members, problem, terms, penalty @ magnitude, penalty / magnitude.sum(axis=1))
+        pull, step = np.zeros(problem.variables), np.empty(problem.size)
+        kernels.step_sizes(terms, problem.weight, self._unary.stiffness.copy(), pull, step)
+        return _WorkingSet(members, waiting, problem, terms, pull, step)
 
-    def _is_solved(self, working: _WorkingSet) -> bool:
-        gap, cost, miss = kernels.optimality(self._unary, working.terms, self.z, self.y[working.members])
+    def _is_solved(self, gap: float, cost: float, miss: float) -> bool:
+        effort = self._effort
         relative_gap = gap / max(cost + self._cost_at_zero, self._smallest_cost)
-        is_free = (
-            self._effort.polish and self._work < _FREE_WORK and not self._effort.is_spent(self.iterations)
-        )
+        effort.tell(f"solving: iteration {self.iterations:,}, gap {relative_gap:.0e}")
+        is_free = effort.polish and self._work < _FREE_WORK and not effort.is_spent(self.iterations)
+        # The gap bounds a sum over all variables, in which one that is still drifting could hide.
+        is_settled = self._drift <= effort.drift or relative_gap <= effort.gap * _POLISH
         closeness = _POLISH if is_free else 1.0
-        self._effort.tell(f"solving: iteration {self.iterations:,}, gap {relative_gap:.0e}")
-        return relative_gap <= self._effort.gap * closeness and miss <= self._effort.feasibility * closeness
+        return (
+            is_settled and relative_gap <= effort.gap * closeness and miss <= effort.feasibility * closeness
+        )
 
-    def _until_restart(self, working: _WorkingSet) -> bool:
-        """Iterate until the steps have shrunk enough to anchor anew. True on a proof of infeasibility."""
-        anchor = self.z, self.y[working.members]
-        state, result = (anchor[0].copy(), anchor[1].copy()), (anchor[0].copy(), anchor[1].copy())
-        pull, step = working.pull * self.step_size, working.step * self.step_size
-        done, opening, previous = 0, 0.0, math.inf
+    def _epoch(self, working: _WorkingSet, y: Floats, force: Floats, pool: Executor) -> tuple[Floats, bool]:
+        """One run from an anchor. Gives the new multipliers, and whether they prove infeasibility."""
+        sides = (self.z, working.pull), (y, working.step)
+        z_side, y_side = (
+            kernels.Side(at, at.copy(), np.empty(len(at)), step * self.step_size) for at, step in sides
+        )
+        self._until_restart(
+            Epoch(self._unary, working.terms, z_side, y_side, force, pool), len(working.terms.variables)
+        )
+        self.z, (z_distance, self._drift) = z_side.result, kernels.travelled(z_side, False)
+        self._balance(z_distance, kernels.travelled(y_side, True)[0])
+        is_infeasible = self.iterations >= 200 and _proves_infeasible(
+            working.problem, self._unary, y_side.result - y
+        )
+        return y_side.result, is_infeasible
+
+    def _until_restart(self, epoch: Epoch, entries: int) -> None:
+        """Iterate until the steps have shrunk enough, or stalled, to anchor anew."""
+        opening, previous = epoch.advance(1), math.inf
+        self.iterations += 1
         while not self._effort.is_spent(self.iterations):
-            count = min(max(_CHECK_EVERY, done // 8), self._effort.iterations - self.iterations)
-            first, last = kernels.iterate(
-                self._unary, working.terms, pull, step, anchor, state, result, done, count
-            )
-            opening, done, self.iterations = opening if done else first, done + count, self.iterations + count
-            self._work += count * (len(working.terms.variables) + len(self.z)) + 20_000
+            count = min(max(_CHECK_EVERY, epoch.length // 8), self._effort.iterations - self.iterations)
+            last = epoch.advance(count)
+            self.iterations += count
+            self._work += count * (entries + len(self.z)) + 20_000
             has_stalled = previous < last <= _SOME_DECAY * opening
-            if last <= _ENOUGH_DECAY * opening or has_stalled or done >= _LONGEST_SHARE * self.iterations:
-                break
+            if (
+                last <= _ENOUGH_DECAY * opening
+                or has_stalled
+                or epoch.length >= _LONGEST_SHARE * self.iterations
+            ):
+                return
             previous = last
-        self.z, self.y[working.members] = result
-        z_move, y_move = result[0] - anchor[0], result[1] - anchor[1]
-        self._balance(math.sqrt(working.pull @ z_move**2), math.sqrt((y_move**2 / working.step).sum()))
-        return self.iterations >= 100 and _proves_infeasible(working.problem, self._unary, y_move)
 
     def _balance(self, z_distance: float, y_distance: float) -> None:
         """Move the step size halfway, in logarithms, to where z and y travel equally far."""
-        if z_distance > 1e-14 or y_distance > 1e-14:
-            wanted = y_distance / max(z_distance, 1e-300) / self.step_size
+        if z_distance or y_distance:
+            wanted = y_distance / max(z_distance, 1e-300)
             self.step_size = min(max(self.step_size * math.sqrt(min(max(wanted, 1 / 16), 16)), 1e-6), 1e6)
-
-
-def _penalties(coupling: Problem, unary: Unary) -> Floats:
-    """Each term's ADMM penalty: its weight or, for a constraint, that of the terms that it holds back."""
-    magnitude = abs(coupling.matrix)
-    stiffness = unary.stiffness + coupling.weight @ magnitude
-    stiffness[stiffness == 0] = stiffness.max() or 1.0
-    held = (magnitude.sign() @ stiffness) / magnitude.sum(axis=1)
-    return np.where(coupling.is_hard, held, coupling.weight)
 
 
 def _proves_infeasible(problem: Problem, unary: Unary, direction: Floats) -> bool:
@@ -160,5 +186,5 @@ def _proves_infeasible(problem: Problem, unary: Unary, direction: Floats) -> boo
     if not ray.any():
         return False
     force = ray @ problem.matrix
-    least = ray @ problem.offset + np.minimum(force * unary.lower, force * unary.upper).sum()
+    least = (ray * problem.offset).sum() + np.minimum(force * unary.lower, force * unary.upper).sum()
     return bool(least > 1e-9 * np.abs(ray).sum())

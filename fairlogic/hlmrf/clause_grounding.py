@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -20,18 +21,20 @@ from fairlogic.language.relational_rules import Clause
 _NEARLY = 1e-4
 
 
-def ground_clause(clause: Clause, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
-    """The matrix, the offsets, and each grounding's variables."""
-    atoms = clause.atoms
-    values, targets = ([f"{column}{index}" for index in range(len(atoms))] for column in (VALUE, TARGET))
-    binders = len(clause.negated)
+def ground_clause(clause: Clause, joiner: Joiner) -> Iterator[tuple[Any, Floats, pl.DataFrame]]:
+    """In pieces: the matrix, the offsets, and each grounding's variables."""
     frames = [
         joiner.listed(atom)
         .filter(pl.col(VALUE).fill_null(1) > _NEARLY)
-        .rename({VALUE: value, TARGET: target})
-        for atom, value, target in zip(clause.negated, values, targets, strict=False)
+        .rename({VALUE: f"{VALUE}{index}", TARGET: f"{TARGET}{index}"})
+        for index, atom in enumerate(clause.negated)
     ]
-    rows = joiner.join_all(frames, clause.tests)
+    return (_terms(clause, rows, joiner) for rows in joiner.join_all(frames, clause.tests))
+
+
+def _terms(clause: Clause, rows: pl.DataFrame, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
+    atoms, binders = clause.atoms, len(clause.negated)
+    values, targets = ([f"{column}{index}" for index in range(len(atoms))] for column in (VALUE, TARGET))
     keep = pl.lit(True)
     for atom, value, target in zip(clause.plain, values[binders:], targets[binders:], strict=True):
         rows = rows.hstack(joiner.looked_up(atom, rows).rename({VALUE: value, TARGET: target}))
@@ -49,12 +52,12 @@ def ground_clause(clause: Clause, joiner: Joiner) -> tuple[Any, Floats, pl.DataF
     signs = np.where(np.arange(len(atoms)) < binders, 1.0, -1.0)
     observed = pl.sum_horizontal(pl.col(value) * sign for value, sign in zip(values, signs, strict=True))
     offset = rows.select(observed + (1.0 - binders)).to_series().to_numpy(writable=True)
-    indices = rows.select(pl.col(targets).fill_null(-1)).to_numpy(order="c")
-    is_target = indices >= 0
-    starts = np.concatenate([[0], np.cumsum(is_target.sum(axis=1))]).astype(
-        np.int32 if indices.size < 2**31 else np.int64
-    )
-    entries = np.broadcast_to(signs, indices.shape)[is_target], indices[is_target], starts
+    indices = rows.select(pl.col(targets).fill_null(-1)).to_numpy(order="c").ravel()
+    present = np.flatnonzero(indices >= 0)
+    widths = rows.select(pl.sum_horizontal(pl.col(targets).is_not_null())).to_series().to_numpy()
+    starts = np.zeros(rows.height + 1, np.int32)
+    np.cumsum(widths, out=starts[1:])
+    entries = np.tile(signs, rows.height)[present], indices[present], starts
     matrix = sparse.csr_array(entries, shape=(rows.height, joiner.relations.target_count))
     matrix.sum_duplicates()
     return matrix, offset, rows.select(pl.exclude("^:.*$"))

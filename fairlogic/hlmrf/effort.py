@@ -16,9 +16,11 @@ SOLVERS = ("admm", "cvxpy")
 class Effort:
     solver: str = "admm"
     # The duality gap at which to stop, as a share of the objective.
-    gap: float = 1e-7
+    gap: float = 1e-6
+    # The most that any value may have moved since the last restart.
+    drift: float = 5e-4
     feasibility: float = FEASIBILITY
-    # Whether to go well beyond those two on a problem so small that it costs next to nothing.
+    # Whether to go well beyond those on a problem so small that it costs next to nothing.
     polish: bool = True
     iterations: int = 200_000
     # On the clock of `time.monotonic`.

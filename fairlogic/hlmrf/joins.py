@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -16,6 +17,7 @@ from fairlogic.language.relational_rules import variables
 
 # Columns that are not variables start with a mark that no variable can.
 VALUE, TARGET = ":value", ":target"
+_SMALLEST_PIECE = 200_000
 
 
 @dataclass(frozen=True)
@@ -55,40 +57,46 @@ class Joiner:
         renamed = {**{column: name for name, column in first.items()}, "value": VALUE, "target": TARGET}
         return atoms.select(pl.col(old).alias(new) for old, new in renamed.items())
 
-    def join_all(self, frames: Sequence[pl.DataFrame], tests: Sequence[sx.Expr]) -> pl.DataFrame:
-        """The natural join, in the order that grows least, with each test applied as soon as it can be."""
-        pending, waiting = list(frames), list(tests)
-        result = pl.DataFrame({":start": [True]})
-        while True:
-            ready = [test for test in waiting if set(variables([test])) <= set(result.columns)]
-            waiting = [test for test in waiting if test not in ready]
-            if ready:
+    def join_all(self, frames: Sequence[pl.DataFrame], tests: Sequence[sx.Expr]) -> Iterator[pl.DataFrame]:
+        """The natural join, in pieces that keep memory small. Tests apply as soon as they can."""
+        piece = max([_SMALLEST_PIECE, *(2 * frame.height for frame in frames)])
+
+        def pieces(
+            result: pl.DataFrame, pending: list[pl.DataFrame], waiting: Sequence[sx.Expr], share: float
+        ) -> Iterator[pl.DataFrame]:
+            if ready := [test for test in waiting if set(variables([test])) <= set(result.columns)]:
                 result = result.filter(self.holds(sx.all_of(ready), result))
             if not pending:
-                return result
-            chosen = min(range(len(pending)), key=lambda index: _growth(result, pending[index]))
-            result = self.join(result, pending.pop(chosen))
+                yield result
+                return
+            rest, waiting = pending[1:], [test for test in waiting if test not in ready]
+            size = self._checked_size(result, pending[0], piece, share)
+            height = max(1, math.ceil(result.height / max(1, math.ceil(size / piece))))
+            for start in range(0, max(1, result.height), height):
+                part = result.slice(start, height)
+                yield from pieces(
+                    _joined(part, pending[0]), rest, waiting, share * height / max(height, result.height)
+                )
+
+        return pieces(pl.DataFrame({":start": [True]}), _in_join_order(frames), tests, 1.0)
 
     def join(self, left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
-        keys = _shared(left, right)
-        size = left.height * right.height
-        if size > self.limit and keys:
-            counts = [frame.group_by(keys).len(f":{side}") for side, frame in enumerate((left, right))]
-            size = int(
-                counts[0]
-                .join(counts[1], on=keys)
-                .select((pl.col(":0").cast(pl.Float64) * pl.col(":1")).sum())
-                .item()
+        self._checked_size(left, right, self.limit, 1.0)
+        return _joined(left, right)
+
+    def _checked_size(self, left: pl.DataFrame, right: pl.DataFrame, small: int, share: float) -> int:
+        """The join's size, exact if it could pass `small`. `left` is `share` of all that will be joined."""
+        keys, size = _shared(left, right), left.height * right.height
+        if keys and size > min(small, self.limit * share):
+            ours, theirs = (frame.group_by(keys).len(f":{side}") for side, frame in enumerate((left, right)))
+            size = int(ours.join(theirs, on=keys).select(pl.col(":0").cast(pl.Float64).dot(":1")).item())
+        if size > self.limit * share:
+            message = (
+                f"grounding this rule takes about {size / share:,.0f} rows, and the limit is {self.limit:,}"
             )
-        if size > self.limit:
-            message = f"grounding this rule takes {size:,} rows, and the limit is {self.limit:,}"
             hint = "narrow the rule with an atom that links its variables, or raise --max-ground-rules"
             raise error(message, self.rule.span, hint)
-        if left.columns == [":start"] and left.height:
-            return right
-        return left.join(
-            right, on=keys or None, how="inner" if keys else "cross", maintain_order="left_right"
-        )
+        return size
 
     def looked_up(self, atom: sx.Atom, frame: pl.DataFrame) -> pl.DataFrame:
         """VALUE and TARGET of `atom` for each row of `frame`; both are null where it is not listed."""
@@ -158,7 +166,22 @@ def _shared(left: pl.DataFrame, right: pl.DataFrame) -> list[str]:
     return [name for name in left.columns if name in right.columns and not name.startswith(":")]
 
 
-def _growth(joined: pl.DataFrame, frame: pl.DataFrame) -> float:
-    """About how many rows of `frame` each row of `joined` will meet."""
-    keys = _shared(joined, frame)
-    return frame.height / max(1, frame.select(keys).n_unique()) if keys else frame.height
+def _joined(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    if left.columns == [":start"] and left.height:
+        return right
+    keys = _shared(left, right)
+    return left.join(right, on=keys or None, how="inner" if keys else "cross", maintain_order="left_right")
+
+
+def _in_join_order(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """The smallest frame first, then always the one with the fewest matches for each row so far."""
+    pending, ordered = list(frames), list[pl.DataFrame]()
+
+    def growth(index: int) -> float:
+        frame = pending[index]
+        keys = list(dict.fromkeys(name for earlier in ordered for name in _shared(earlier, frame)))
+        return frame.height / max(1, frame.select(keys).n_unique()) if keys else frame.height
+
+    while len(pending) > 1:
+        ordered.append(pending.pop(min(range(len(pending)), key=growth)))
+    return ordered + pending

@@ -17,14 +17,23 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.problem import Floats
+from fairlogic.hlmrf.problem import Floats, Indices
 from fairlogic.hlmrf.unary import FLAT, Unary
+
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
 def _compiled(function: F) -> F:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+    # No kernel allocates, so none needs numba's reference counting.
+    options = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"contract", "nsz", "nnan"},
+        "forceinline": True,
+        "_nrt": False,
+    }
     compiled: F
     try:
         compiled = numba.njit(cache=True, **options)(function)
@@ -36,7 +45,7 @@ def _compiled(function: F) -> F:
 class Terms(NamedTuple):
     """Coupling terms, with A in compressed rows. Unsigned indices spare numba its checks for negatives."""
 
-    starts: NDArray[np.uint64]
+    starts: NDArray[np.uint32]
     variables: NDArray[np.uint32]
     coefficients: Floats
     offset: Floats
@@ -63,71 +72,115 @@ def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> float:
     return float(min(max(best, unary.lower[i]), unary.upper[i]))
 
 
+class Side(NamedTuple):
+    """The iterates of z or of y, and the weight of each entry in ADMM's own norm."""
+
+    anchor: Floats
+    state: Floats
+    result: Floats
+    step: Floats
+
+
+@_compiled
+def update_variables(
+    unary: Unary, z: Side, forces: Floats, reflected: Floats, keep: float, first: int, last: int
+) -> float:
+    """z' = argmin f_i(x) + (Aᵀy)_i·x + step_i·(x - z_i)²/2, where Aᵀy is the sum of the rows of `forces`.
+
+    Halpern's acceleration then keeps a share of the reflection 2z' - z, and takes the rest from the
+    anchor. Clears `forces`, and returns the squared length of the step.
+    """
+    move = 0.0
+    for i in range(np.uint64(first), np.uint64(last)):
+        force = 0.0
+        for part in range(len(forces)):
+            force += forces[part, i]
+            forces[part, i] = 0.0
+        old, step = z.state[i], z.step[i]
+        new = z.result[i] = _minimiser(unary, i, step, force - step * old)
+        reflected[i] = 2 * new - old
+        z.state[i] = keep * (2 * new - old) + (1 - keep) * z.anchor[i]
+        move += step * (new - old) ** 2
+    return move
+
+
+@_compiled
+def update_terms(
+    terms: Terms,
+    y: Side,
+    force: Floats,
+    reflected: Floats,
+    keep: float,
+    first: int,
+    last: int,
+    is_noted: bool,
+) -> float:
+    """y' = clip((y + step·(A(2z' - z) + c)) / (1 + step·softness), floor, ceiling), then Halpern's mix.
+
+    Adds Aᵀy to `force`. Only if `is_noted` is y' kept, and the squared length of the step returned.
+    """
+    move, variables, coefficients = 0.0, terms.variables, terms.coefficients
+    for j in range(np.uint64(first), np.uint64(last)):
+        start, end = np.uint64(terms.starts[j]), np.uint64(terms.starts[j + _ONE])
+        # Every term has two entries or more, and most have just two: those need no loop.
+        i, k, a, b = (
+            variables[start],
+            variables[start + _ONE],
+            coefficients[start],
+            coefficients[start + _ONE],
+        )
+        slack = terms.offset[j] + a * reflected[i] + b * reflected[k]
+        entry = start + _TWO
+        while entry < end:
+            slack += coefficients[entry] * reflected[variables[entry]]
+            entry += _ONE
+        old, step = y.state[j], y.step[j]
+        new = min(
+            max((old + step * slack) / (1 + step * terms.softness[j]), terms.floor[j]), terms.ceiling[j]
+        )
+        multiplier = y.state[j] = keep * (2 * new - old) + (1 - keep) * y.anchor[j]
+        force[i] += a * multiplier
+        force[k] += b * multiplier
+        while entry > start + _TWO:
+            entry -= _ONE
+            force[variables[entry]] += coefficients[entry] * multiplier
+        if is_noted:
+            y.result[j] = new
+            move += (new - old) ** 2 / step
+    return move
+
+
 @_compiled
 def iterate(
-    unary: Unary,
-    terms: Terms,
-    pull: Floats,
-    step: Floats,
-    anchor: tuple[Floats, Floats],
-    state: tuple[Floats, Floats],
-    result: tuple[Floats, Floats],
-    first: int,
-    count: int,
-) -> tuple[float, float]:
-    """Iterations `first` … `first + count - 1` since `anchor`. One ADMM step T takes (z, y) to
-
-        z' = argmin f_i(x) + (Aᵀy)_i·x + pull_i·(x - z_i)²/2
-        y' = clip((y + step·(A(2z' - z) + c)) / (1 + step·softness), floor, ceiling)
-
-    and Halpern's acceleration then sets state = λ·(2·T(state) - state) + (1 - λ)·anchor, with
-    λ = (k + 1) / (k + 2). `result` gets the last (z', y'). Returns how far the first and the last
-    step moved.
-    """
-    (z_anchor, y_anchor), (z, y), (z_next, y_next) = anchor, state, result
-    force, reflected = np.zeros(len(z)), np.empty(len(z))
-    for j in range(len(y)):
-        for entry in range(terms.starts[j], terms.starts[j + 1]):
-            force[terms.variables[entry]] += terms.coefficients[entry] * y[j]
-    first_move = move = 0.0
+    unary: Unary, terms: Terms, z: Side, y: Side, forces: Floats, reflected: Floats, first: int, count: int
+) -> float:
+    """Iterations `first` … `first + count - 1` since the anchor. Returns the last step's squared length."""
+    move = 0.0
     for k in range(first, first + count):
-        keep, move = (k + 1) / (k + 2), 0.0
-        for i in range(len(z)):
-            z_next[i] = _minimiser(unary, i, pull[i], force[i] - pull[i] * z[i])
-            move += pull[i] * (z_next[i] - z[i]) ** 2
-            reflected[i] = 2 * z_next[i] - z[i]
-            z[i] = keep * reflected[i] + (1 - keep) * z_anchor[i]
-            force[i] = 0.0
-        for j in range(len(y)):
-            slack = terms.offset[j]
-            for entry in range(terms.starts[j], terms.starts[j + 1]):
-                slack += terms.coefficients[entry] * reflected[terms.variables[entry]]
-            moved = (y[j] + step[j] * slack) / (1 + step[j] * terms.softness[j])
-            y_next[j] = min(max(moved, terms.floor[j]), terms.ceiling[j])
-            move += (y_next[j] - y[j]) ** 2 / step[j]
-            multiplier = y[j] = keep * (2 * y_next[j] - y[j]) + (1 - keep) * y_anchor[j]
-            for entry in range(terms.starts[j], terms.starts[j + 1]):
-                force[terms.variables[entry]] += terms.coefficients[entry] * multiplier
-        if k == first:
-            first_move = move
-    return np.sqrt(first_move), np.sqrt(move)
+        keep, is_last = (k + 1) / (k + 2), k == first + count - 1
+        move = update_variables(unary, z, forces, reflected, keep, 0, len(z.state))
+        move += update_terms(terms, y, forces[0], reflected, keep, 0, len(y.state), is_last)
+    return move
 
 
 @_compiled
-def optimality(unary: Unary, terms: Terms, z: Floats, y: Floats) -> tuple[float, float, float]:
+def optimality(
+    unary: Unary, terms: Terms, z: Floats, y: Floats, force: Floats, slacks: Floats
+) -> tuple[float, float, float]:
     """The duality gap, the cost Σ f_i(z_i) - f_i(0) + Σ g_j, and the worst miss of a hard constraint.
 
     The gap bounds how far the cost is above the optimum. It is a sum of parts that are each at
     least 0: g_j(s_j) + g_j*(y_j) - y_j·s_j for a term, and for a variable, how much lower
-    f_i(x) + (Aᵀy)_i·x could be at its best x.
+    f_i(x) + (Aᵀy)_i·x could be at its best x. Aᵀy is added to `force`, which starts at 0, and each s_j
+    is put in `slacks`.
     """
-    force = np.zeros(len(z))
     gap = cost = miss = 0.0
     for j in range(len(y)):
         slack = terms.offset[j]
         for entry in range(terms.starts[j], terms.starts[j + 1]):
             slack += terms.coefficients[entry] * z[terms.variables[entry]]
             force[terms.variables[entry]] += terms.coefficients[entry] * y[j]
+        slacks[j] = slack
         own, hinge = 0.0, max(slack, 0.0)
         if terms.softness[j] > 0:
             own = hinge * hinge / (2 * terms.softness[j])
@@ -152,3 +205,58 @@ def _rise(unary: Unary, i: int, start: float, end: float) -> float:
         low, high = max(start, unary.kink_at[kink]), max(end, unary.kink_at[kink])
         rise += (high - low) * (unary.kink_curvature[kink] * (high + low) / 2 + unary.kink_slope[kink])
     return float(rise)
+
+
+@_compiled
+def step_sizes(terms: Terms, penalty: Floats, stiffness: Floats, pull: Floats, step: Floats) -> None:
+    """The copy of z_i in term j has ADMM's penalty r_j·|a_ji|, which gives
+
+        pull_i = Σ_j r_j·|a_ji|        step_j = r_j / Σ_i |a_ji|
+
+    r_j is `penalty`, or where that is 0 (a constraint), half the weight that it holds back.
+    `stiffness` starts as each variable's own weight, and `pull` at 0.
+    """
+    for j in range(len(step)):
+        for entry in range(terms.starts[j], terms.starts[j + 1]):
+            stiffness[terms.variables[entry]] += penalty[j] * abs(terms.coefficients[entry])
+    stiffest = 0.0
+    for own in stiffness:
+        stiffest = max(stiffest, own)
+    for j in range(len(step)):
+        size = held = 0.0
+        for entry in range(terms.starts[j], terms.starts[j + 1]):
+            size += abs(terms.coefficients[entry])
+            held += stiffness[terms.variables[entry]]
+        own = (
+            penalty[j]
+            if penalty[j] > 0
+            else (held if held > 0 else stiffest if stiffest > 0 else 1.0) / (2 * size)
+        )
+        step[j] = own / size
+        for entry in range(terms.starts[j], terms.starts[j + 1]):
+            pull[terms.variables[entry]] += own * abs(terms.coefficients[entry])
+
+
+@_compiled
+def any_violated(
+    starts: Indices, variables: Indices, coefficients: Floats, offset: Floats, rows: Indices, z: Floats
+) -> bool:
+    """Whether a_j·z + c_j > 0 for some j among `rows`."""
+    for j in rows:
+        slack = offset[j]
+        for entry in range(starts[j], starts[j + 1]):
+            slack += coefficients[entry] * z[variables[entry]]
+        if slack > 0:
+            return True
+    return False
+
+
+@_compiled
+def travelled(side: Side, is_inverse: bool) -> tuple[float, float]:
+    """From the anchor to the result: the length in ADMM's norm, and the largest change of one entry."""
+    total = largest = 0.0
+    for i in range(len(side.step)):
+        change = side.result[i] - side.anchor[i]
+        total += change * change / side.step[i] if is_inverse else change * change * side.step[i]
+        largest = max(largest, abs(change))
+    return np.sqrt(total), largest

@@ -18,7 +18,7 @@ Status = Literal["optimal", "unfinished", "infeasible"]
 # The kinds of term: w·max(s, 0), w·max(s, 0)², the constraint s <= 0 and the constraint s = 0.
 LINEAR, SQUARED, AT_MOST, EQUAL = range(4)
 # How far a hard constraint may be missed.
-FEASIBILITY = 1e-7
+FEASIBILITY = 5e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +37,11 @@ class Problem:
     @staticmethod
     def of(matrix: Any, offset: Floats, weight: Floats | float, kind: int, origin: int) -> Problem:
         terms, variables = matrix.shape
-        return Problem(
-            matrix,
-            offset,
-            np.full(terms, weight, np.float64),
-            np.full(terms, kind, np.int8),
-            np.full(terms, origin, np.int32),
-            np.zeros(variables),
-            np.ones(variables),
-        )
+        # Views of one number each: a large program comes in many parts, which are soon joined.
+        columns: list[Any] = [np.asarray(weight, np.float64), np.int8(kind), np.int32(origin)]
+        weights, kinds, origins = (np.broadcast_to(column, terms) for column in columns)
+        lower, upper = (np.broadcast_to(end, variables) for end in (0.0, 1.0))
+        return Problem(matrix, offset, weights, kinds, origins, lower, upper)
 
     @property
     def size(self) -> int:

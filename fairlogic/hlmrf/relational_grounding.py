@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -21,19 +21,18 @@ def ground_relations(rules: Sequence[Clause | LinearRule], relations: Relations,
     parts: list[Problem] = []
     for origin, rule in enumerate(rules):
         effort.tell(f"grounding rule {origin + 1} of {len(rules)}")
-        matrix, offset, _ = ground_rule(rule, relations, effort)
-        is_linear = isinstance(rule, LinearRule)
-        terms = rule_terms(
-            rule.statement, origin, matrix, offset, isinstance(rule, LinearRule) and rule.is_equation
-        )
+        is_equation = isinstance(rule, LinearRule) and rule.is_equation
         # As in PSL, so that the counts of ground rules agree.
-        parts += map(without_idle_terms, terms) if is_linear and len(rule.atoms) == 1 else terms
+        drops_idle = isinstance(rule, LinearRule) and len(rule.atoms) == 1
+        for matrix, offset, _ in ground_rule(rule, relations, effort):
+            terms = rule_terms(rule.statement, origin, matrix, offset, is_equation)
+            parts += map(without_idle_terms, terms) if drops_idle else terms
     return Grounding.of([rule.statement for rule in rules], parts, relations.target_count)
 
 
 def ground_rule(
     rule: Clause | LinearRule, relations: Relations, effort: Effort
-) -> tuple[Any, Floats, pl.DataFrame]:
-    """The matrix, the offsets, and the codes of each grounding's variables."""
+) -> Iterable[tuple[Any, Floats, pl.DataFrame]]:
+    """In pieces: the matrix, the offsets, and the codes of each grounding's variables."""
     joiner = Joiner.for_rule(relations, rule.statement, rule.atoms, effort.ground_rules)
-    return ground_clause(rule, joiner) if isinstance(rule, Clause) else ground_linear_rule(rule, joiner)
+    return ground_clause(rule, joiner) if isinstance(rule, Clause) else [ground_linear_rule(rule, joiner)]

@@ -22,7 +22,7 @@ _ROW = ":row"
 def ground_linear_rule(rule: LinearRule, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
     """The matrix, the offsets, and each grounding's variables."""
     listed = {summand.atom: joiner.listed(summand.atom) for summand in rule.summands if summand.atom}
-    rows = joiner.join_all([_choices(atom, frame) for atom, frame in listed.items()], rule.tests)
+    rows = pl.concat(joiner.join_all([_choices(atom, frame) for atom, frame in listed.items()], rule.tests))
     rows = rows.with_row_index(_ROW).select(_ROW, *variables(listed))
     members = {
         atom: _filtered(joiner.join(rows, frame), atom, rule, joiner) for atom, frame in listed.items()

@@ -58,7 +58,9 @@ class Learned:
 def learn_weights(grounding: Grounding, start: Floats, truth: Truth, method: str, effort: Effort) -> Learned:
     """Weights keep their signs, and their largest stays as it was."""
     learner = _Learner(
-        grounding, truth, replace(effort, gap=1e-5, feasibility=1e-4, polish=False, tell=Effort().tell)
+        grounding,
+        truth,
+        replace(effort, gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, tell=Effort().tell),
     )
     largest = float(np.abs(start).max()) or 1.0
     weights = np.where(learner.is_learned, np.maximum(np.abs(start) / largest, 1 / _WIDEST_RATIO), 0)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, UnexpectedInput
@@ -45,7 +47,15 @@ class _LessThanMinus(PostLex):
 def _grammar() -> Lark:
     text = (shipped("grammars") / "fairlogic.lark").read_text(encoding="utf-8")
     starts = ["declaration", "rule"]
-    return Lark(text, parser="lalr", start=starts, propagate_positions=True, postlex=_LessThanMinus())
+    return Lark(
+        text, parser="lalr", start=starts, propagate_positions=True, postlex=_LessThanMinus(), cache=_cache()
+    )
+
+
+def _cache() -> str | bool:
+    """Lark's tables are a pickle, so they are kept beside our own bytecode, never in a shared folder."""
+    folder = Path(__file__).with_name("__pycache__")
+    return str(folder / "fairlogic.lark.cache") if os.access(folder, os.W_OK) else False
 
 
 def parse_statements(source: Source) -> tuple[Statement, ...]:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.relations import Relations, atom_text
-from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.fair_inference import Outcome
 from fairlogic.hlmrf.joins import TARGET, VALUE, Joiner
+from fairlogic.hlmrf.problem import Floats
 from fairlogic.hlmrf.relational_grounding import ground_rule
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -108,9 +108,11 @@ def explain(program: Program, request: Request, atoms: Sequence[str], top: int) 
 
     pushes: dict[int, list[Push]] = {target: [] for target in targets.values()}
     if relations and targets:
+        # Grounded again, since inference keeps no record of which constants made each term.
         for rule in lower_relational_rules(program):
-            for target, push in _rule_pushes(rule, relations, request.effort, outcome, list(pushes)):
-                pushes[target].append(push)
+            for piece in ground_rule(rule, relations, request.effort):
+                for target, push in _rule_pushes(rule, piece, relations, outcome, list(pushes)):
+                    pushes[target].append(push)
     lines = [line.statement for line in enforced(inference.lines)]
     for target, found in pushes.items():
         found += _line_pushes(dict(enumerate(lines, len(inference.rules.statements))), outcome, target)
@@ -137,10 +139,13 @@ def _target(text: str, program: Program, relations: Relations) -> tuple[str, int
 
 
 def _rule_pushes(
-    rule: Clause | LinearRule, relations: Relations, effort: Effort, outcome: Outcome, targets: list[int]
+    rule: Clause | LinearRule,
+    piece: tuple[Any, Floats, pl.DataFrame],
+    relations: Relations,
+    outcome: Outcome,
+    targets: list[int],
 ) -> Iterator[tuple[int, Push]]:
-    """Grounds the rule again, since inference keeps no record of which constants made each term."""
-    matrix, offset, choices = ground_rule(rule, relations, effort)
+    matrix, offset, choices = piece
     entries = matrix[:, targets].tocoo()
     slacks = matrix[entries.row] @ outcome.values + offset[entries.row]
     statement, is_equation = rule.statement, isinstance(rule, LinearRule) and rule.is_equation
