@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-import tempfile
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,14 +32,18 @@ class Process:
     output: str
 
 
+# A child's peak memory counts from its parent's, so a small process in between does the measuring.
+_MEASURER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status), file=sys.stderr)
+"""
+
+
 def run_process(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> Process:
     """Wall time and peak resident memory of a whole process."""
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        with subprocess.Popen(
-            command, stdout=output, stderr=subprocess.DEVNULL, env={**os.environ, **(environment or {})}
-        ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        return Process(seconds, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status), output.read())
+    measured, variables = [sys.executable, "-c", _MEASURER, *command], {**os.environ, **(environment or {})}
+    run = subprocess.run(measured, capture_output=True, text=True, env=variables, check=True)
+    seconds, megabytes, status = run.stderr.split()[:3]
+    return Process(float(seconds), float(megabytes), int(status), run.stdout)

@@ -25,7 +25,7 @@ from fairlogic.workflows.request import Request
 from fairlogic.workflows.study import open_study
 
 WORKLOADS = {"classify": psl_workloads.classify, "links": psl_workloads.links}
-PSL_SECONDS = 300
+PSL_SECONDS = 200
 
 
 def make(folder: Path, name: str, size: int, seed: int = 0, linear: bool = False) -> Path:

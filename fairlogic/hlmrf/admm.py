@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.epochs import Epoch, available_threads
 from fairlogic.hlmrf.problem import (
     EQUAL,
-    LINEAR,
-    SQUARED,
     Flags,
     Floats,
     Indices,
@@ -27,28 +24,16 @@ from fairlogic.hlmrf.problem import (
     costs,
 )
 from fairlogic.hlmrf.unary import Unary, lowest_minimisers
+from fairlogic.hlmrf.working_sets import WorkingSet, working_set
 
 _CHECK_EVERY = 8
 # A small problem is solved this much more closely than asked, while that costs next to nothing.
-_POLISH, _FREE_WORK = 1e-5, 2e7
+_POLISH, _FREE_WORK, _ROUNDING = 1e-5, 2e7, 1e-11
 # Terms this close to being violated join the working set before they have to.
 _NEARLY_ACTIVE = 0.02
 # The working set may shrink this many times; after that it only grows, so the iteration ends.
 _SHRINKS = 8
 _ENOUGH_DECAY, _SOME_DECAY, _LONGEST_SHARE = 0.3, 0.8, 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class _WorkingSet:
-    """The coupling terms that are iterated on. The multipliers of all others are 0."""
-
-    members: Indices
-    waiting: Indices
-    problem: Problem
-    terms: kernels.Terms
-    # ADMM's penalty on each variable and its step for each multiplier, at step size 1.
-    pull: Floats
-    step: Floats
 
 
 def solve_by_admm(
@@ -82,15 +67,21 @@ class _Run:
         status = None
         kept: Indices = np.flatnonzero((duals != 0) | (self._problem.kind == EQUAL))
         while status is None:
-            is_member = self._problem.slacks(self.z) > -_NEARLY_ACTIVE
+            slacks = self._problem.slacks(self.z)
+            is_member = slacks > -_NEARLY_ACTIVE
             is_member[kept] = True
-            working = self._working_set(is_member)
-            status, duals[working.members], keeps = self._solve_on(working, duals[working.members], pool)
+            members, waiting = (
+                np.flatnonzero(flags & self._is_coupling) for flags in (is_member, ~is_member)
+            )
+            working = working_set(self._problem, members, slacks, self._unary)
+            status, duals[working.members], keeps = self._solve_on(
+                working, waiting, duals[working.members], pool
+            )
             kept = working.members[keeps]
         return status
 
     def _solve_on(
-        self, working: _WorkingSet, y: Floats, pool: Executor
+        self, working: WorkingSet, waiting: Indices, y: Floats, pool: Executor
     ) -> tuple[Status | None, Floats, Flags]:
         """Iterate until there is a verdict, or else other members are called for; then say which to keep."""
         matrix, everyone, slacks = self._problem.matrix, np.ones(len(y), bool), np.empty(len(y))
@@ -104,28 +95,12 @@ class _Run:
             if self._shrinks < _SHRINKS and np.count_nonzero(is_needed) < 0.7 * len(y):
                 self._shrinks += 1
                 return None, y, is_needed
-            y, is_infeasible = self._epoch(working, y, force, pool)
+            y, is_infeasible = self._epoch(working, y, pool)
             if is_infeasible:
                 return "infeasible", y, everyone
             rows = matrix.indptr, matrix.indices, matrix.data, self._problem.offset
-            if kernels.any_violated(*rows, working.waiting, self.z):
+            if kernels.any_violated(*rows, waiting, self.z):
                 return None, y, everyone
-
-    def _working_set(self, is_member: Flags) -> _WorkingSet:
-        members, waiting = (np.flatnonzero(flags & self._is_coupling) for flags in (is_member, ~is_member))
-        problem = self._problem.only(members)
-        terms = kernels.Terms(
-            problem.matrix.indptr.astype(np.uint32),
-            problem.matrix.indices.astype(np.uint32),
-            problem.matrix.data,
-            problem.offset,
-            np.where(problem.kind == EQUAL, -np.inf, 0.0),
-            np.where(problem.kind == LINEAR, problem.weight, np.inf),
-            np.divide(0.5, problem.weight, out=np.zeros(problem.size), where=problem.kind == SQUARED),
-        )
-        pull, step = np.zeros(problem.variables), np.empty(problem.size)
-        kernels.step_sizes(terms, problem.weight, self._unary.stiffness.copy(), pull, step)
-        return _WorkingSet(members, waiting, problem, terms, pull, step)
 
     def _is_solved(self, gap: float, cost: float, miss: float) -> bool:
         effort = self._effort
@@ -135,27 +110,21 @@ class _Run:
         # The gap bounds a sum over all variables, in which one that is still drifting could hide.
         is_settled = self._drift <= effort.drift or relative_gap <= effort.gap * _POLISH
         closeness = _POLISH if is_free else 1.0
-        return (
-            is_settled and relative_gap <= effort.gap * closeness and miss <= effort.feasibility * closeness
-        )
+        is_feasible = miss <= min(effort.feasibility, max(effort.feasibility * closeness, _ROUNDING))
+        return is_settled and is_feasible and relative_gap <= effort.gap * closeness
 
-    def _epoch(self, working: _WorkingSet, y: Floats, force: Floats, pool: Executor) -> tuple[Floats, bool]:
+    def _epoch(self, working: WorkingSet, y: Floats, pool: Executor) -> tuple[Floats, bool]:
         """One run from an anchor. Gives the new multipliers, and whether they prove infeasibility."""
-        sides = (self.z, working.pull), (y, working.step)
-        z_side, y_side = (
-            kernels.Side(at, at.copy(), np.empty(len(at)), step * self.step_size) for at, step in sides
-        )
-        self._until_restart(
-            Epoch(self._unary, working.terms, z_side, y_side, force, pool), len(working.terms.variables)
-        )
-        self.z, (z_distance, self._drift) = z_side.result, kernels.travelled(z_side, False)
-        self._balance(z_distance, kernels.travelled(y_side, True)[0])
+        epoch = Epoch(self._unary, working, self.z, y, self.step_size, pool)
+        self._until_restart(epoch)
+        self.z, (z_distance, self._drift) = epoch.z.result, kernels.travelled(epoch.z, False)
+        self._balance(z_distance, kernels.travelled(epoch.y, True)[0])
         is_infeasible = self.iterations >= 200 and _proves_infeasible(
-            working.problem, self._unary, y_side.result - y
+            working.problem, self._unary, epoch.multipliers - y
         )
-        return y_side.result, is_infeasible
+        return epoch.multipliers, is_infeasible
 
-    def _until_restart(self, epoch: Epoch, entries: int) -> None:
+    def _until_restart(self, epoch: Epoch) -> None:
         """Iterate until the steps have shrunk enough, or stalled, to anchor anew."""
         opening, previous = epoch.advance(1), math.inf
         self.iterations += 1
@@ -163,7 +132,7 @@ class _Run:
             count = min(max(_CHECK_EVERY, epoch.length // 8), self._effort.iterations - self.iterations)
             last = epoch.advance(count)
             self.iterations += count
-            self._work += count * (entries + len(self.z)) + 20_000
+            self._work += count * epoch.work + 20_000
             has_stalled = previous < last <= _SOME_DECAY * opening
             if (
                 last <= _ENOUGH_DECAY * opening

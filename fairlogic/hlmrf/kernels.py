@@ -17,10 +17,11 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.problem import Floats, Indices
+from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.hlmrf.unary import FLAT, Unary
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
+_NEWTON_STEPS, _SETTLED = 60, 1e-12
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -55,8 +56,8 @@ class Terms(NamedTuple):
 
 
 @_compiled
-def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> float:
-    """The least z that minimises f_i(z) + curvature·z²/2 + slope·z."""
+def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> tuple[float, float]:
+    """The least z that minimises f_i(z) + curvature·z²/2 + slope·z, and how fast it falls as slope rises."""
     curvature += unary.curvature[i]
     slope += unary.slope[i]
     start, end = 0.0, 1.0
@@ -69,7 +70,8 @@ def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> float:
         slope += unary.kink_slope[kink]
     flat = FLAT * unary.stiffness[i]
     best = min(max(-slope / curvature, start), end) if curvature > flat else start if slope >= -flat else end
-    return float(min(max(best, unary.lower[i]), unary.upper[i]))
+    is_free = max(start, unary.lower[i]) < best < min(end, unary.upper[i])
+    return float(min(max(best, unary.lower[i]), unary.upper[i])), 1 / curvature if is_free else 0.0
 
 
 class Side(NamedTuple):
@@ -79,6 +81,68 @@ class Side(NamedTuple):
     state: Floats
     result: Floats
     step: Floats
+
+
+@_compiled
+def add_forces(terms: Terms, y: Floats, force: Floats) -> None:
+    """force += Aᵀy."""
+    for j in range(len(y)):
+        for entry in range(terms.starts[j], terms.starts[j + 1]):
+            force[terms.variables[entry]] += terms.coefficients[entry] * y[j]
+
+
+@_compiled
+def settle_rows(
+    unary: Unary, rows: Terms, multipliers: Floats, z: Side, forces: Floats, first: int, last: int
+) -> None:
+    """Make the coming z' meet each of `rows` exactly. They are hard, and no two share a variable.
+
+    a·z'(μ) + c falls as the row's multiplier μ rises, piecewise linearly, so Newton's method from the
+    last μ, kept inside a bracket, finds its zero in a step or two. Adds a·μ to `forces`.
+    """
+    for j in range(first, last):
+        multiplier, low, high, stride = multipliers[j], -np.inf, np.inf, 1.0
+        for _ in range(_NEWTON_STEPS):
+            slack, give, most_give = rows.offset[j], 0.0, 0.0
+            for entry in range(rows.starts[j], rows.starts[j + 1]):
+                i, a = rows.variables[entry], rows.coefficients[entry]
+                slope = a * multiplier - z.step[i] * z.state[i]
+                for part in range(len(forces)):
+                    slope += forces[part, i]
+                value, own_give = _minimiser(unary, i, z.step[i], slope)
+                slack, give, most_give = (
+                    slack + a * value,
+                    give + a * a * own_give,
+                    most_give + a * a / z.step[i],
+                )
+            if abs(slack) <= _SETTLED or (slack < 0 and multiplier <= rows.floor[j]):
+                break
+            low, high = (multiplier, high) if slack > 0 else (low, multiplier)
+            stride = stride if give > 0 else 8 * stride
+            guess = max(multiplier + slack / (give if give > 0 else most_give / stride), rows.floor[j])
+            guess = guess if low < guess < high else (low + high) / 2
+            if not low < guess < high:
+                break
+            multiplier = guess
+        multipliers[j] = multiplier
+        for entry in range(rows.starts[j], rows.starts[j + 1]):
+            forces[0, rows.variables[entry]] += rows.coefficients[entry] * multiplier
+
+
+@_compiled
+def disjoint_rows(unary: Unary, terms: Terms, order: Indices, is_taken: Flags, is_chosen: Flags) -> None:
+    """Choose from `order`, greedily, rows that share no variable and that the bounds leave room to meet."""
+    for j in order:
+        least = most = terms.offset[j]
+        is_free = True
+        for entry in range(terms.starts[j], terms.starts[j + 1]):
+            i, a = terms.variables[entry], terms.coefficients[entry]
+            least += min(a * unary.lower[i], a * unary.upper[i])
+            most += max(a * unary.lower[i], a * unary.upper[i])
+            is_free = is_free and not is_taken[i]
+        is_chosen[j] = is_free and least < -_SETTLED and most > _SETTLED
+        for entry in range(terms.starts[j], terms.starts[j + 1]):
+            is_taken[terms.variables[entry]] |= is_chosen[j]
 
 
 @_compiled
@@ -97,7 +161,7 @@ def update_variables(
             force += forces[part, i]
             forces[part, i] = 0.0
         old, step = z.state[i], z.step[i]
-        new = z.result[i] = _minimiser(unary, i, step, force - step * old)
+        new = z.result[i] = _minimiser(unary, i, step, force - step * old)[0]
         reflected[i] = 2 * new - old
         z.state[i] = keep * (2 * new - old) + (1 - keep) * z.anchor[i]
         move += step * (new - old) ** 2
@@ -152,12 +216,22 @@ def update_terms(
 
 @_compiled
 def iterate(
-    unary: Unary, terms: Terms, z: Side, y: Side, forces: Floats, reflected: Floats, first: int, count: int
+    unary: Unary,
+    terms: Terms,
+    rows: Terms,
+    multipliers: Floats,
+    z: Side,
+    y: Side,
+    forces: Floats,
+    reflected: Floats,
+    first: int,
+    count: int,
 ) -> float:
     """Iterations `first` … `first + count - 1` since the anchor. Returns the last step's squared length."""
     move = 0.0
     for k in range(first, first + count):
         keep, is_last = (k + 1) / (k + 2), k == first + count - 1
+        settle_rows(unary, rows, multipliers, z, forces, 0, len(multipliers))
         move = update_variables(unary, z, forces, reflected, keep, 0, len(z.state))
         move += update_terms(terms, y, forces[0], reflected, keep, 0, len(y.state), is_last)
     return move
@@ -191,7 +265,7 @@ def optimality(
         cost += own
         gap += abs(own + y[j] * y[j] * terms.softness[j] / 2 - y[j] * slack)
     for i in range(len(z)):
-        best = _minimiser(unary, i, 0.0, force[i])
+        best = _minimiser(unary, i, 0.0, force[i])[0]
         gap += abs(_rise(unary, i, best, z[i]) + force[i] * (z[i] - best))
         cost += _rise(unary, i, 0.0, z[i])
     return gap, cost, miss

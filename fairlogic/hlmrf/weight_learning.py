@@ -4,10 +4,10 @@ With Φ_r(z) the cost of rule r at unit weight, both methods compare Φ at the M
 state nearer the truth y, and lower the weight of a rule that the better state pays more for.
 
 perceptron  The better state is the truth, with unlabelled targets inferred.
-loss        It is z' = argmin cost + ε·‖z - y‖², since (Φ_r(z') - Φ_r(z)) / ε tends to the derivative
-            of the predictions' squared error by w_r. This holds through hinges and hard constraints.
+loss        It is z' = argmin cost + ε·loss, since (Φ_r(z') - Φ_r(z)) / ε tends to the derivative
+            of the predictions' loss by w_r. This holds through hinges and hard constraints.
 
-Steps are taken on the logarithms of the weights, and the weights with the least error are kept.
+Steps are taken on the logarithms of the weights, and the weights with the least loss are kept.
 """
 
 from __future__ import annotations
@@ -21,8 +21,9 @@ from scipy import sparse
 
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.grounding import Grounding
-from fairlogic.hlmrf.problem import SQUARED, Floats, Indices, Problem, Solution, joined
+from fairlogic.hlmrf.problem import SQUARED, Floats, Problem, Solution, joined
 from fairlogic.hlmrf.solving import solve
+from fairlogic.hlmrf.truth import Truth
 
 METHODS = ("loss", "perceptron")
 _MOST_STEPS, _PATIENCE, _PROGRESS = 100, 10, 1e-3
@@ -30,18 +31,6 @@ _MOST_STEPS, _PATIENCE, _PROGRESS = 100, 10, 1e-3
 _FIRST_NUDGE, _LAST_NUDGE, _NUDGE_DECAY = 0.5, 0.02, 0.8
 _FIRST_STRIDE, _LONGEST_STRIDE, _SHORTEST_STRIDE = 0.4, 1.0, 0.01
 _WIDEST_RATIO = 1e4
-
-
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """The known answer for some variables, and how much each counts."""
-
-    variables: Indices
-    values: Floats
-    importance: Floats
-
-    def error(self, values: Floats) -> float:
-        return float(np.average((values[self.variables] - self.values) ** 2, weights=self.importance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +55,13 @@ def learn_weights(grounding: Grounding, start: Floats, truth: Truth, method: str
     weights = np.where(learner.is_learned, np.maximum(np.abs(start) / largest, 1 / _WIDEST_RATIO), 0)
     steps = learner.by_loss(weights) if method == "loss" else learner.by_perceptron(weights)
     errors: list[float] = []
+    squared_errors: list[float] = []
     for weights, solution in steps:
-        errors.append(truth.error(solution.values))
+        errors.append(truth.loss(solution.values)[0])
         if errors[-1] == min(errors):
             best = weights
-        effort.tell(f"learning weights: step {len(errors)}, squared error {min(errors):.5f}")
+            squared_errors.append(truth.error(solution.values))
+        effort.tell(f"learning weights: step {len(errors)}, loss {min(errors):.5f}")
         has_stalled = len(errors) > _PATIENCE and min(errors) >= (1 - _PROGRESS) * min(errors[:-_PATIENCE])
         if (
             has_stalled
@@ -80,7 +71,7 @@ def learn_weights(grounding: Grounding, start: Floats, truth: Truth, method: str
         ):
             break
     signed = np.where(learner.is_learned, np.where(start < 0, -best, best) * largest, start)
-    return Learned(signed, errors[0], min(errors), len(errors), solution)
+    return Learned(signed, squared_errors[0], squared_errors[-1], len(errors), solution)
 
 
 class _Learner:
@@ -92,7 +83,7 @@ class _Learner:
 
     def by_loss(self, weights: Floats) -> Iterator[tuple[Floats, Solution]]:
         """Rprop: each weight's stride grows while its gradient keeps its sign, and halves when it turns."""
-        grounding, unit, pull = self._grounding, self._grounding.unit, self._pull_to_truth()
+        grounding, unit = self._grounding, self._grounding.unit
         strides, heading, solution = np.full(len(weights), _FIRST_STRIDE), np.zeros(len(weights)), None
         for step in count():
             problem = grounding.weighted(weights)
@@ -102,7 +93,7 @@ class _Learner:
             hold = weights * np.bincount(unit.origin, self._reach * is_active, len(weights)) + 1e-300
             nudge = max(_LAST_NUDGE, _FIRST_NUDGE * _NUDGE_DECAY**step) * hold.sum() / unit.variables
             nudged = solve(
-                joined([problem, replace(pull, weight=nudge * pull.weight)], unit.variables),
+                joined([problem, self._pull(solution.values, nudge)], unit.variables),
                 self._effort,
                 solution,
             )
@@ -141,16 +132,17 @@ class _Learner:
         moved = weights * np.exp(logarithms)
         return np.where(self.is_learned, np.maximum(moved / (moved.max() or 1), 1 / _WIDEST_RATIO), 0)
 
-    def _pull_to_truth(self) -> Problem:
-        """(z - y)² for each labelled variable, as two hinges."""
+    def _pull(self, values: Floats, nudge: float) -> Problem:
+        """ε·(z - aim)² for each labelled variable, as two hinges. The aim lies down the loss's gradient."""
         truth, size = self._truth, len(self._truth.variables)
         shape = (size, self._grounding.unit.variables)
         picks = sparse.csr_array(
             (np.ones(size), truth.variables.astype(np.int32), np.arange(size + 1, dtype=np.int32)),
             shape=shape,
         )
-        importance = truth.importance / truth.importance.mean()
+        importance = nudge * truth.importance / truth.importance.mean()
+        aim = values[truth.variables] - truth.loss(values)[1]
         return joined(
-            [Problem.of(sign * picks, -sign * truth.values, importance, SQUARED, 0) for sign in (1, -1)],
+            [Problem.of(sign * picks, -sign * aim, importance, SQUARED, 0) for sign in (1, -1)],
             shape[1],
         )

@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.output import text_writer, write_files
-from fairlogic.hlmrf.weight_learning import METHODS, Truth, learn_weights
+from fairlogic.data.relations import Relation
+from fairlogic.hlmrf.truth import Truth
+from fairlogic.hlmrf.weight_learning import METHODS, learn_weights
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, raise_errors
@@ -35,7 +37,7 @@ def learn_rule_weights(
     lines, rules = bind_lines(study), study.rules
     if rules is None or not any(rule.weight for rule in study.program.all(st.Rule)):
         raise error(f"{program.source.name} has no weighted rule whose weight could be learned")
-    learned = learn_weights(rules.grounding(), rules.weights, _truth(study), method, request.effort)
+    learned = learn_weights(rules.grounding(), rules.weights, known_truth(study), method, request.effort)
 
     # The time limit is for the search; its result is always solved in full.
     effort = replace(request.effort, deadline=float("inf"))
@@ -77,11 +79,23 @@ def learn_rule_weights(
     )
 
 
-def _truth(study: Study) -> Truth:
+def _labelled(relation: Relation) -> pl.DataFrame:
+    """The targets with a truth. If the last argument is a category, `first` is its entity's first."""
+    known, entity = with_truth(relation.targets, relation).drop_nulls("truth"), relation.arguments[:-1]
+    first = pl.lit(None, pl.Int32)
+    if entity and known.select(((pl.col("truth").sum() == 1) & (pl.len() > 1)).over(entity).all()).item():
+        first = pl.col("target").first().over(entity)
+    return known.select("target", "truth", first=first)
+
+
+def known_truth(study: Study) -> Truth:
     if study.relations:
-        parts = [with_truth(r.targets, r).select("target", "truth") for r in study.relations.by_name.values()]
-        known = pl.concat(parts).drop_nulls()
-        truth = Truth(known["target"].to_numpy(), known["truth"].to_numpy(), np.ones(known.height))
+        known = pl.concat(map(_labelled, study.relations.by_name.values()))
+        entity = known.select(
+            pl.when(pl.col("first").is_not_null()).then(pl.col("first").rank("dense")).otherwise(0)
+        )
+        arrays = known["target"].to_numpy(), known["truth"].to_numpy()
+        truth = Truth(*arrays, np.ones(known.height), entity.to_series().cast(pl.Int64).to_numpy())
         hint = "give a predicate with targets a `truth` file that lists some of them"
     else:
         label = study.binder.types.numeric(study.binder.value(sx.Name("label")))
@@ -90,7 +104,10 @@ def _truth(study: Study) -> Truth:
         if (is_outside := (values < 0) | (values > 1)).any():
             raise study.rows.table.error_in_row(int(is_outside.argmax()), "has a `label` outside 0 to 1")
         rows = np.flatnonzero(~np.isnan(values) & (weights > 0))
-        truth, hint = Truth(rows, values[rows], weights[rows]), "`label` is unknown for every row"
+        truth, hint = (
+            Truth(rows, values[rows], weights[rows], np.zeros_like(rows)),
+            "`label` is unknown for every row",
+        )
     if not len(truth.variables):
         raise error("there is no truth to learn from", hint=hint)
     return truth
