@@ -4,14 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fairlogic.estimator import FairRuleClassifier
     from fairlogic.language.diagnostics import InputError
     from fairlogic.policy import Policy, load, parse
     from fairlogic.workflows.results import InfeasibleError
 
 __version__ = "0.1.0"
-__all__ = ["InfeasibleError", "InputError", "Policy", "load", "parse"]
+__all__ = ["FairRuleClassifier", "InfeasibleError", "InputError", "Policy", "load", "parse"]
 
-_HOMES = {"InputError": "language.diagnostics", "InfeasibleError": "workflows.results"}
+_HOMES = {
+    "FairRuleClassifier": "estimator",
+    "InputError": "language.diagnostics",
+    "InfeasibleError": "workflows.results",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -133,18 +133,26 @@ class Policy:
         *,
         out: FilePath | None = None,
         weights_only: bool = False,
-        method: str | None = None,
+        max_rules: int = 10,
         joint: bool = False,
+        method: str | None = None,
+        evaluations: int | None = None,
+        workers: int = 1,
+        frontier: FilePath | None = None,
         max_ground_rules: int | None = None,
         seed: int = 0,
         seconds: float | None = None,
         progress: Progress | None = None,
     ) -> LearnResult:
-        """Learn from the truth. `str(result)`, and the file `out`, are a complete program."""
-        if not weights_only:
-            raise error("this release cannot learn rules yet", hint="--weights-only learns their weights")
+        """Learn rules and weights. `str(result)`, and the file `out`, are a complete program."""
         task = self._task(data, None, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules))
-        return learn_rule_weights(*task, _path(out), method, joint)
+        if weights_only:
+            return learn_rule_weights(*task, _path(out), method, joint)
+        # Imported here, since the learner needs numba at once.
+        from fairlogic.workflows.learn import METHODS, Learning, learn_rules
+
+        asked = Learning(max_rules, joint, method or METHODS[0], evaluations, workers, _path(frontier))
+        return learn_rules(*task, _path(out), asked)
 
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False

@@ -60,9 +60,9 @@ def test_written_cells_keep_their_text_and_never_become_formulas(files):
     folder = files({"d.csv": "=name,code,x\n=1+1,007,-1.50\n@me,+4,2\n"})
     fairlogic.parse("1: x > 0 -> score").predict("d.csv", out="out.csv")
     assert (folder / "out.csv").read_text().splitlines() == [
-        "'=name,code,x,score,decision,rules",
-        "'=1+1,007,-1.50,0.0,0,",
-        "'@me,+4,2,1.0,1,1: x > 0 -> score",
+        "'=name,code,x,score,decision,rules,reasons",
+        "'=1+1,007,-1.50,0.0,0,,x <= 0",
+        "'@me,+4,2,1.0,1,1: x > 0 -> score,",
     ]
 
 

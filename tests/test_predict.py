@@ -83,3 +83,16 @@ def test_a_number_is_a_truth_value_only_from_0_to_1():
 def test_an_input_column_named_score_is_kept():
     frame = fairlogic.parse("1: `score` > 5 -> score").predict(pd.DataFrame({"score": [9, 1]})).frame
     assert (frame.score_input.to_list(), frame.score.to_list()) == ([9, 1], [1, 0])
+
+
+def test_a_refusal_gets_its_principal_reasons():
+    rules = "1: !score ^2\n2: skill >= 0.5 & age < 60 -> score ^2\n3: debts > 2 -> !score ^2"
+    data = pd.DataFrame({"skill": [0.9, 0.1, 0.9, None], "age": [30, 30, 70, 30], "debts": [0, 5, 0, 0]})
+    reasons = fairlogic.parse(rules).predict(data).frame.reasons.fillna("").to_list()
+    assert reasons == [
+        "",
+        "debts > 2; skill < 0.5",
+        "age >= 60",
+        "missing(skill)",
+    ]
+    assert fairlogic.parse(rules).predict(data[1:2]).frame.reasons[0].startswith("debts > 2; skill < 0.5")

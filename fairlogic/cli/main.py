@@ -173,20 +173,32 @@ def learn(
     weights_only: Annotated[
         bool, typer.Option("--weights-only", help="Keep the rules; learn their weights.")
     ] = False,
-    method: Annotated[str | None, typer.Option(help="For weights: loss (the default) or perceptron.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help="actor-critic, greedy or random; for weights, loss or perceptron.")
+    ] = None,
+    max_rules: Annotated[int, typer.Option(help="The most rules, the prior included.")] = 10,
+    evaluations: Annotated[int | None, typer.Option(help="How many rule lists to try.")] = None,
+    workers: Annotated[int, typer.Option(help="With more than 1, runs differ.")] = 1,
+    frontier: Annotated[
+        Path | None, typer.Option(help="Plot accuracy against fairness in this file.")
+    ] = None,
     joint: Annotated[bool, typer.Option("--joint", help="Let `infer` meet the requirements.")] = False,
     max_ground_rules: MaxGroundRules = None,
     seed: Seed = 0,
     seconds: Seconds = None,
     json: Json = False,
 ) -> None:
-    """Learn weights from the truth, and write a complete program."""
+    """Learn a few rules that meet the policy, and write a complete program."""
     run(
         lambda tell: load(rule_file).learn(
             data,
             out=out,
             weights_only=weights_only,
             method=method,
+            max_rules=max_rules,
+            evaluations=evaluations,
+            workers=workers,
+            frontier=frontier,
             joint=joint,
             max_ground_rules=max_ground_rules,
             seed=seed,

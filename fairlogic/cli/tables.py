@@ -41,6 +41,14 @@ def print_result(result: Result | Tour) -> None:
 def _print_result(console: Console, result: Result, with_findings: bool = True) -> None:
     if isinstance(result, LearnResult):
         console.print(result.text, soft_wrap=True)
+        points = result.figures.get("frontier", [])
+        cells = [
+            [p["verdict"], str(p["rules"]), *map(figure, [p["accuracy"], *p["values"].values()])]
+            for p in points
+        ]
+        _print_table(
+            console, ["frontier", "rules", "accuracy", *(points[0]["values"] if points else ())], cells
+        )
     if isinstance(result, ExplainResult):
         costs = [[show(found.rule), f"{found.groundings:,}", f"{found.cost:.6g}"] for found in result.rules]
         _print_table(console, ["rule", "groundings", "cost"], costs)

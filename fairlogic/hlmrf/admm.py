@@ -70,6 +70,9 @@ class _Run:
             slacks = self._problem.slacks(self.z)
             is_member = slacks > -_NEARLY_ACTIVE
             is_member[kept] = True
+            # The start is far from the optimum, so where most terms are needed already, the rest soon are.
+            if not self.iterations and np.mean(is_member[self._is_coupling]) > 0.5:
+                is_member[:] = True
             members, waiting = (
                 np.flatnonzero(flags & self._is_coupling) for flags in (is_member, ~is_member)
             )

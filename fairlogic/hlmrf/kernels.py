@@ -10,37 +10,17 @@ multiplier y_j stands for them all. Every g_j has the conjugate y²·softness/2 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fairlogic.hlmrf.compiling import compiled
 from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.hlmrf.unary import FLAT, Unary
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 _NEWTON_STEPS, _SETTLED = 60, 1e-12
-
-F = TypeVar("F", bound=Callable[..., object])
-
-
-def _compiled(function: F) -> F:
-    # No kernel allocates, so none needs numba's reference counting.
-    options = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": {"contract", "nsz", "nnan"},
-        "forceinline": True,
-        "_nrt": False,
-    }
-    compiled: F
-    try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder in which to keep the machine code
-        compiled = numba.njit(**options)(function)
-    return compiled
 
 
 class Terms(NamedTuple):
@@ -55,7 +35,7 @@ class Terms(NamedTuple):
     softness: Floats
 
 
-@_compiled
+@compiled
 def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> tuple[float, float]:
     """The least z that minimises f_i(z) + curvature·z²/2 + slope·z, and how fast it falls as slope rises."""
     curvature += unary.curvature[i]
@@ -83,7 +63,7 @@ class Side(NamedTuple):
     step: Floats
 
 
-@_compiled
+@compiled
 def add_forces(terms: Terms, y: Floats, force: Floats) -> None:
     """force += Aᵀy."""
     for j in range(len(y)):
@@ -91,7 +71,7 @@ def add_forces(terms: Terms, y: Floats, force: Floats) -> None:
             force[terms.variables[entry]] += terms.coefficients[entry] * y[j]
 
 
-@_compiled
+@compiled
 def settle_rows(
     unary: Unary, rows: Terms, multipliers: Floats, z: Side, forces: Floats, first: int, last: int
 ) -> None:
@@ -129,7 +109,7 @@ def settle_rows(
             forces[0, rows.variables[entry]] += rows.coefficients[entry] * multiplier
 
 
-@_compiled
+@compiled
 def disjoint_rows(unary: Unary, terms: Terms, order: Indices, is_taken: Flags, is_chosen: Flags) -> None:
     """Choose from `order`, greedily, rows that share no variable and that the bounds leave room to meet."""
     for j in order:
@@ -145,7 +125,7 @@ def disjoint_rows(unary: Unary, terms: Terms, order: Indices, is_taken: Flags, i
             is_taken[terms.variables[entry]] |= is_chosen[j]
 
 
-@_compiled
+@compiled
 def update_variables(
     unary: Unary, z: Side, forces: Floats, reflected: Floats, keep: float, first: int, last: int
 ) -> float:
@@ -168,7 +148,7 @@ def update_variables(
     return move
 
 
-@_compiled
+@compiled
 def update_terms(
     terms: Terms,
     y: Side,
@@ -214,7 +194,7 @@ def update_terms(
     return move
 
 
-@_compiled
+@compiled
 def iterate(
     unary: Unary,
     terms: Terms,
@@ -237,7 +217,7 @@ def iterate(
     return move
 
 
-@_compiled
+@compiled
 def optimality(
     unary: Unary, terms: Terms, z: Floats, y: Floats, force: Floats, slacks: Floats
 ) -> tuple[float, float, float]:
@@ -271,7 +251,7 @@ def optimality(
     return gap, cost, miss
 
 
-@_compiled
+@compiled
 def _rise(unary: Unary, i: int, start: float, end: float) -> float:
     """f_i(end) - f_i(start)."""
     rise = (end - start) * (unary.curvature[i] * (end + start) / 2 + unary.slope[i])
@@ -281,7 +261,7 @@ def _rise(unary: Unary, i: int, start: float, end: float) -> float:
     return float(rise)
 
 
-@_compiled
+@compiled
 def step_sizes(terms: Terms, penalty: Floats, stiffness: Floats, pull: Floats, step: Floats) -> None:
     """The copy of z_i in term j has ADMM's penalty r_j·|a_ji|, which gives
 
@@ -311,7 +291,7 @@ def step_sizes(terms: Terms, penalty: Floats, stiffness: Floats, pull: Floats, s
             pull[terms.variables[entry]] += own * abs(terms.coefficients[entry])
 
 
-@_compiled
+@compiled
 def any_violated(
     starts: Indices, variables: Indices, coefficients: Floats, offset: Floats, rows: Indices, z: Floats
 ) -> bool:
@@ -325,7 +305,7 @@ def any_violated(
     return False
 
 
-@_compiled
+@compiled
 def travelled(side: Side, is_inverse: bool) -> tuple[float, float]:
     """From the anchor to the result: the length in ADMM's norm, and the largest change of one entry."""
     total = largest = 0.0

@@ -6,7 +6,8 @@ denominator is known not to be negative. Anything else raises `NotLinearError`.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 MAX_INEQUALITIES = 100_000
@@ -20,7 +21,7 @@ class NotLinearError(Exception):
 class Linear:
     """A constant plus multiples of sums over rows, with a range that it is known to stay in."""
 
-    coefficients: Mapping[Hashable, float]
+    coefficients: Mapping[int, float]
     constant: float
     low: float
     high: float
@@ -46,6 +47,30 @@ class Ratio:
 
 
 Form = Linear | Extreme | Ratio
+
+
+NUMERIC: Mapping[str, Callable[[list[float]], float]] = {
+    "+": sum,
+    "sum": sum,
+    "mean": lambda values: sum(values) / len(values),
+    "-": lambda values: values[0] - values[1],
+    "*": math.prod,
+    "/": lambda values: values[0] / values[1] if values[1] else math.nan,
+    "abs": lambda values: abs(values[0]),
+    "min": min,
+    "max": max,
+}
+
+
+def value_at(form: Form, totals: Sequence[float]) -> float:
+    """`totals` has the value of each sum over rows."""
+    if isinstance(form, Linear):
+        return form.constant + sum(totals[key] * value for key, value in form.coefficients.items())
+    if isinstance(form, Ratio):
+        return (
+            NUMERIC["/"]([value_at(form.numerator, totals), value_at(form.denominator, totals)]) + form.shift
+        )
+    return (max if form.is_max else min)(value_at(item, totals) for item in form.items)
 
 
 def fixed_value(form: Form) -> float | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -21,7 +22,7 @@ from fairlogic.language.clauses import is_linear_in_score, reads_score
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.measures.expansion import Expansion
-from fairlogic.measures.terms import Constant, Leaf, Term
+from fairlogic.measures.terms import Constant, Leaf, Operation, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,24 @@ class Lineariser:
             np.array([strict for _, strict in rows], bool),
             None if line.penalty is None else line.penalty * float(self._weights.sum()),
         )
+
+    def as_function(self, terms: Sequence[Term]) -> Callable[[Floats], Floats]:
+        """The terms' values for any scores or decisions of the rows, linear or not. NaN is undefined."""
+        readers = list(map(self._reader, terms))
+        sums = self._matrix([Linear({key: 1.0}, 0, 0, 0) for key in range(len(self._sums))])
+
+        def values(outputs: Floats) -> Floats:
+            totals = (sums @ outputs).tolist()
+            return np.array([read(totals) for read in readers])
+
+        return values
+
+    def _reader(self, term: Term) -> Callable[[list[float]], float]:
+        if not isinstance(term, Operation):
+            form = self._form(term)
+            return lambda totals: math.nan if form is None else forms.value_at(form, totals)
+        parts, combine = list(map(self._reader, term.operands)), forms.NUMERIC[term.operator]
+        return lambda totals: combine([part(totals) for part in parts]) if parts else math.nan
 
     def _matrix(self, rows: list[Linear]) -> Any:
         multiples = sparse.dok_array((len(rows), len(self._sums)))

@@ -102,8 +102,8 @@ class Rounding:
             return "infeasible" if (limits.room < -1e-9)[
                 np.isinf(limits.penalties)
             ].any() else "optimal", self.start
-        cell = _numbered(_fingerprints(limits.matrix))
-        classes = _numbered(np.column_stack([cell, direction, cost])[movable])
+        cell = numbered(fingerprints(limits.matrix))
+        classes = numbered(np.column_stack([cell, direction, cost])[movable])
         first = movable[np.unique(classes, return_index=True)[1]]
         sizes = np.bincount(classes).astype(np.float64)
         status, counts = self._search(
@@ -156,8 +156,8 @@ class Rounding:
         counts = relaxed.values[:count].round()
         is_fractional = np.abs(relaxed.values[:count] - counts) > 1e-7
         # Rows that differ only in weight push the same way, and share one allowance.
-        bearings = _fingerprints(columns) / np.maximum(abs(columns).sum(axis=0), 1e-300)[:, None]
-        nearness = _ranks(_numbered(bearings.round(9)), np.abs(relaxed.reduced_costs[:count]))
+        bearings = fingerprints(columns) / np.maximum(abs(columns).sum(axis=0), 1e-300)[:, None]
+        nearness = _ranks(numbered(bearings.round(9)), np.abs(relaxed.reduced_costs[:count]))
         core, gap = _FIRST_CORE, _COST_GAP * float(program.cost @ relaxed.values)
         while True:
             is_free = (nearness < core) | is_fractional
@@ -217,12 +217,12 @@ def _in_whole_cells(limits: _Limits, classes: _Classes, free: Indices) -> Linear
     )
 
 
-def _fingerprints(columns: Any) -> Floats:
+def fingerprints(columns: Any) -> Floats:
     """Two numbers for each column, equal only for equal columns."""
     return np.asarray(np.random.default_rng(0).random((2, columns.shape[0])) @ columns).T
 
 
-def _numbered(features: Floats) -> Indices:
+def numbered(features: Floats) -> Indices:
     """A number for each row of `features`, shared by equal rows."""
     order = np.lexsort(features.T[::-1])
     numbers = np.zeros(len(order), np.int64)

@@ -26,7 +26,7 @@ from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth
 
 METHODS = ("loss", "perceptron")
-_MOST_STEPS, _PATIENCE, _PROGRESS = 100, 10, 1e-3
+_PATIENCE, _PROGRESS = 10, 1e-3
 # ε as a share of the rules' hold on a typical variable. It starts large, to reach past kinks.
 _FIRST_NUDGE, _LAST_NUDGE, _NUDGE_DECAY = 0.5, 0.02, 0.8
 _FIRST_STRIDE, _LONGEST_STRIDE, _SHORTEST_STRIDE = 0.4, 1.0, 0.01
@@ -44,7 +44,9 @@ class Learned:
     solution: Solution
 
 
-def learn_weights(grounding: Grounding, start: Floats, truth: Truth, method: str, effort: Effort) -> Learned:
+def learn_weights(
+    grounding: Grounding, start: Floats, truth: Truth, method: str, effort: Effort, most_steps: int = 100
+) -> Learned:
     """Weights keep their signs, and their largest stays as it was."""
     learner = _Learner(
         grounding,
@@ -65,7 +67,7 @@ def learn_weights(grounding: Grounding, start: Floats, truth: Truth, method: str
         has_stalled = len(errors) > _PATIENCE and min(errors) >= (1 - _PROGRESS) * min(errors[:-_PATIENCE])
         if (
             has_stalled
-            or len(errors) == _MOST_STEPS
+            or len(errors) == most_steps
             or solution.status == "infeasible"
             or not effort.seconds_left
         ):

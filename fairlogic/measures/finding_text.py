@@ -10,6 +10,7 @@ from fairlogic.language.diagnostics import counted
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import comment, show
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
+from fairlogic.measures.judging import satisfies
 
 
 def figure(value: Fraction | float | None, line: Line | None = None) -> str:
@@ -20,7 +21,9 @@ def figure(value: Fraction | float | None, line: Line | None = None) -> str:
         return str(value)
     if value == int(value) or abs(float(value)) >= 10_000:
         return f"{round(value):,}"
-    bounds = [bound.value for bound in line.bounds] if line else []
+    bounds = (
+        [bound.value for bound in line.bounds if not satisfies(Fraction(value), (bound,))] if line else []
+    )
     places = next((n for n in range(4, 17) if round(value, n) not in {0, *bounds} - {value}), 17)
     return f"{float(value):.{places}f}"
 

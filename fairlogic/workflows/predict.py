@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from fairlogic.data.output import table_writer, write_files
@@ -12,16 +11,13 @@ from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.threshold import Threshold, score_threshold
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
-from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.measures.expansion import settled
 from fairlogic.workflows.check import with_rules_alone
+from fairlogic.workflows.reasons import principal_reasons, weightiest_rules
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.results import PredictResult, RowCounts
-from fairlogic.workflows.rule_models import RuleModel
 from fairlogic.workflows.study import open_study
-
-_MOST_RULES = 3
 
 
 def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
@@ -34,10 +30,12 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
     raise_errors(study.diagnostics)
     rows, converged = with_rules_alone(study, study.rows_for(filter(None, [decision])))
     added = output_columns(rows, score, decision)
-    if study.rules:
-        added.append(
-            _weightiest_rules(study.rules, score_threshold(decision) or Threshold(0.5, is_strict=False))
+    if study.rules and study.rules.statements:
+        is_high = (score_threshold(decision) or Threshold(0.5, is_strict=False)).accepts(
+            study.rules.alone.scores
         )
+        added.append(weightiest_rules(study.rules, is_high))
+        added.append(principal_reasons(study.rules, ~is_high, rows.table, study.rule_binder))
     if out:
         write_files(
             {out: table_writer(beside_inputs(rows, added, as_read=False), out)}, request.input_files(program)
@@ -74,16 +72,3 @@ def _free_name(name: str, rows: Rows) -> str:
     while name in rows.table.names:
         name += "_input"
     return name
-
-
-def _weightiest_rules(rules: RuleModel, threshold: Threshold) -> pl.Series:
-    """The rules that would charge most if a row's score were at the other end."""
-    alone, texts = rules.alone, np.array([show(rule) for rule in rules.statements], object)
-    charges = alone.resistance(np.where(threshold.accepts(alone.scores), 0.0, 1.0), len(texts))
-    order = np.argsort(-charges, axis=1, kind="stable")[:, :_MOST_RULES]
-    order[np.take_along_axis(charges, order, axis=1) <= 1e-9] = -1
-    choices, choice_of = np.unique(order, axis=0, return_inverse=True)
-    lists = pl.Series(
-        "rules", ["; ".join(texts[chosen[chosen >= 0]]) or None for chosen in choices], pl.String
-    )
-    return lists.gather(choice_of.ravel()[alone.variable_of])

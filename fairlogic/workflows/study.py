@@ -36,11 +36,6 @@ _RULE_OUTPUTS = {
     "prediction": sx.SCORE,
     "decision": sx.compare(sx.SCORE, ">=", sx.number(0.5)),
 }
-_NOT_YET = {
-    st.SensitiveTerms: "find identity terms in text",
-    st.Learn: "learn rules",
-    st.Expect: "learn rules",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +50,8 @@ class Study:
     has_model: bool = False
     favourable: tuple[Any, ...] = ()
     notes: list[Diagnostic] = field(default_factory=list)
+    # The names as a table's rules see them, which may be those of another file.
+    rule_binder: Binder | None = None
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -84,8 +81,10 @@ def open_study(program: Program, request: Request, predicting: bool = False, spl
     study = _relational(program, request) if program.predicates else _tabular(program, request, predicting)
     study.notes.extend(notes)
     for statement in program.statements:
-        if (task := _NOT_YET.get(type(statement))) and not predicting:
-            study.notes.append(Diagnostic(f"this release cannot {task} yet", statement.span))
+        if isinstance(statement, st.SensitiveTerms) and not predicting:
+            study.notes.append(
+                Diagnostic("this release cannot find identity terms in text yet", statement.span)
+            )
     return study
 
 
@@ -108,7 +107,13 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
         binder = Binder(program, table, Context(outputs))
         binder.types.values_may_be_absent = plain.types.values_may_be_absent
         return Study(
-            program, binder, rows, rules, has_model=True, notes=[*plain.diagnostics, *own.diagnostics]
+            program,
+            binder,
+            rows,
+            rules,
+            has_model=True,
+            notes=[*plain.diagnostics, *own.diagnostics],
+            rule_binder=own,
         )
     if model is None:
         return Study(program, plain, rows)

@@ -1,0 +1,136 @@
+"""The rule learner as a scikit-learn classifier."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+
+from fairlogic.data.sources import open_source
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.printer import show_all
+from fairlogic.policy import Policy, load, parse
+from fairlogic.workflows.lessons import FEWEST_TO_SPLIT
+
+_WEIGHT = "sample_weight"
+
+
+class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Learns a few weighted rules that meet a policy by themselves.
+
+    `policy` is rule-file text, the path of a .fl file, or a `Policy`; its `data` and `label` are
+    replaced by what `fit` is given. The columns of an array are called x0, x1, …. `favourable` is
+    the favourable class, by default the greater one. The other parameters are those of `learn`.
+
+    After `fit`, `program_` is the learned rule file and `result_` what `learn` returned.
+    """
+
+    def __init__(
+        self,
+        policy: str | os.PathLike[str] | Policy = "",
+        *,
+        favourable: object = None,
+        max_rules: int = 10,
+        method: str = "actor-critic",
+        evaluations: int | None = None,
+        seconds: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.policy, self.favourable, self.max_rules, self.method = policy, favourable, max_rules, method
+        self.evaluations, self.seconds, self.random_state = evaluations, seconds, random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = validate_data(self, y=y)
+        frame = self._frame(X, reset=True)
+        check_consistent_length(np.empty(frame.height), y)
+        check_classification_targets(y)
+        if type_of_target(y, input_name="y") != "binary":
+            raise ValueError("Only binary classification is supported, but y has more than two classes.")
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, so there is nothing to learn.")
+        if self.favourable is not None and self.favourable not in self.classes_.tolist():
+            raise ValueError(
+                f"favourable={self.favourable!r} is not one of the classes {self.classes_.tolist()}."
+            )
+        self._favoured = 1 if self.favourable is None else self.classes_.tolist().index(self.favourable)
+
+        label = next(
+            name for name in ("label" + "_" * n for n in range(frame.width + 1)) if name not in frame
+        )
+        frame = frame.with_columns(
+            pl.Series(label, y == self.classes_[self._favoured]), _weights(sample_weight, len(y))
+        )
+        frame = frame.filter(pl.col(_WEIGHT) != 0)
+        if frame.height < FEWEST_TO_SPLIT:
+            # Where no rows are held out, a weight of k and k copies can give the very same model.
+            columns = [name for name in frame.columns if name != _WEIGHT]
+            frame = frame.group_by(columns).sum().sort(columns)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        options: dict[str, Any] = {
+            "max_rules": self.max_rules,
+            "method": self.method,
+            "evaluations": self.evaluations,
+        }
+        self.result_ = self._task(label).learn(frame, seed=seed, seconds=self.seconds, **options)
+        self.program_ = str(self.result_)
+        if self.result_.verdict not in (None, "pass"):
+            warnings.warn(f"The learned rules do not pass the policy: {self.result_.summary}", stacklevel=2)
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        scores = parse(self.program_).predict(self._frame(X, reset=False)).frame["score"].to_numpy()
+        return np.column_stack([1 - scores, scores] if self._favoured else [scores, 1 - scores])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        is_favoured = self.predict_proba(X)[:, self._favoured] >= 0.5
+        return self.classes_[np.where(is_favoured, self._favoured, 1 - self._favoured)]
+
+    def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
+        is_frame = nw.dependencies.is_into_dataframe(X) and all(
+            isinstance(name, str) for name in nw.from_native(X).columns
+        )
+        values = validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan")
+        names = list(getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)]))
+        if not is_frame:
+            return pl.DataFrame(np.asarray(values, np.float64), schema=names, orient="row")
+        source = open_source(X)
+        return pl.DataFrame(
+            {name: source.original(own) for name, own in zip(names, source.names, strict=True)}
+        )
+
+    def _task(self, label: str) -> Policy:
+        policy = self.policy
+        if not isinstance(policy, Policy):
+            is_path = not isinstance(policy, str) or (policy.endswith(".fl") and "\n" not in policy)
+            policy = load(Path(policy)) if is_path else parse(str(policy))
+        own = [s for s in policy._program.statements if not isinstance(s, st.Data | st.Version)]
+        own = [s for s in own if not (isinstance(s, st.Let) and s.name == "label")]
+        given = [st.Data(sx.Text("training rows"), sx.Name(_WEIGHT)), st.Let("label", (), sx.Column(label))]
+        return parse(show_all([*given, *own]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class, tags.input_tags.allow_nan = False, True
+        return tags
+
+
+def _weights(given: Any, rows: int) -> pl.Series:
+    weights = np.ones(rows) if given is None else check_array(given, ensure_2d=False, dtype=np.float64)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero; at least one must be positive.")
+    return pl.Series(_WEIGHT, weights)

@@ -1,0 +1,25 @@
+"""How kernels are compiled: once, with the machine code kept on disk, and free of Python's lock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def compiled_with_arrays(function: F, **extra: object) -> F:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}, **extra}
+    kernel: F
+    try:
+        kernel = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder in which to keep the machine code
+        kernel = numba.njit(**options)(function)
+    return kernel
+
+
+def compiled(function: F) -> F:
+    """For a kernel that makes no array, and so needs none of numba's reference counting."""
+    return compiled_with_arrays(function, _nrt=False, forceinline=True)

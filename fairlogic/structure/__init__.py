@@ -1,0 +1,1 @@
+"""Learns small rule models: an actor-critic search over lists of clauses."""

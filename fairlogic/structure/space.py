@@ -1,0 +1,94 @@
+"""What a search needs of a problem, whether its data is a table or relations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fairlogic.hlmrf.problem import Floats, Indices
+from fairlogic.language.statements import Rule
+
+# A head, then the literals of its body, each as the number of an action.
+Clause = tuple[int, ...]
+Clauses = tuple[Clause, ...]
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What interpretability costs, in percentage points of fit."""
+
+    # For the mean number of literals in a body.
+    length: float = 0.1
+    # For each rule.
+    rules: float = 0.01
+    # For each rule of average weight that goes against an `expect` line.
+    signs: float = 1.0
+
+    def cost(self, clauses: Clauses, weights: Floats, is_contrary: Sequence[bool], rows: float) -> float:
+        if not clauses:
+            return 0.0
+        literals = sum(len(clause) - 1 for clause in clauses)
+        contrary = float(weights @ np.array(is_contrary)) / float(weights.mean())
+        # On few rows, a literal can win a row or two by chance alone.
+        chance = min(1.0, 100 / rows) * literals
+        return (
+            self.length * literals / len(clauses) + self.rules * len(clauses) + self.signs * contrary + chance
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A list of clauses with its learned weights. `excess` is how far it misses the requirements."""
+
+    clauses: Clauses
+    weights: Floats
+    reward: float
+    excess: float
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The valid ways to go on with a clause, with what a first look at the errors says of each.
+
+    `gains` has two columns, for all rows and for those near the threshold. `own` is the same for
+    the clause as it stands.
+    """
+
+    actions: Indices
+    gains: Floats
+    support: Floats
+    own: Floats
+
+
+class Space(Protocol):
+    @property
+    def action_count(self) -> int: ...
+
+    @property
+    def max_clauses(self) -> int: ...
+
+    def score(self, clauses: Clauses) -> Scored:
+        """Learn the weights, infer, and work out the reward."""
+
+    def options(self, base: Scored, partial: Clause) -> Options:
+        """Heads if `partial` is empty, else literals. None that is invalid or changes nothing."""
+
+    def relaxed(self) -> Space:
+        """The same problem with prices in place of the requirements, which a short list could not meet."""
+
+    def with_margin(self, margin: float, loosening: float = 0.0) -> Space:
+        """The same problem with other bounds; see `Goals.offsets`."""
+
+    def rules(self, scored: Scored) -> list[tuple[Rule, int]]:
+        """The program with tidy weights, each rule with its support."""
+
+
+def canonical(clauses: Sequence[Clause]) -> Clauses:
+    return tuple(sorted({(clause[0], *sorted(clause[1:])) for clause in clauses}))
+
+
+def tidy(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

@@ -1,0 +1,217 @@
+"""`learn`: from a policy and labelled data to a short rule file."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fairlogic.data.output import text_writer, write_files
+from fairlogic.hlmrf.threshold import score_threshold
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error, warning
+from fairlogic.language.program import Program
+from fairlogic.structure.goals import HALF
+from fairlogic.structure.search import (
+    Search,
+    SpentError,
+    pruned,
+    search_greedily,
+    search_randomly,
+    seed_greedily,
+    without_weakest,
+)
+from fairlogic.structure.space import Scored, Space
+from fairlogic.structure.table_space import MAX_RULES
+from fairlogic.workflows.frontier import frontier_writers
+from fairlogic.workflows.learn_result import LearnResult
+from fairlogic.workflows.learned_text import headline, learned_text
+from fairlogic.workflows.lessons import Lesson, prepare_lesson
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.requirements import bind_lines, shown_decision
+from fairlogic.workflows.results import RowCounts
+from fairlogic.workflows.study import Study, open_study
+from fairlogic.workflows.trials import Examiner, Trial
+
+METHODS = ("actor-critic", "greedy", "random")
+# In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
+_MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
+_FINALISTS, _TRIED_PER_MARGIN = 20, 3
+_FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
+
+
+@dataclass(frozen=True)
+class Learning:
+    max_rules: int = 10
+    joint: bool = False
+    method: str = METHODS[0]
+    evaluations: int | None = None
+    workers: int = 1
+    frontier: Path | None = None
+
+
+def learn_rules(program: Program, request: Request, out: Path | None, asked: Learning) -> LearnResult:
+    _check_options(asked)
+    study = _open(program, request)
+    lines = bind_lines(study)
+    lesson = prepare_lesson(study, lines, asked.max_rules, asked.joint, request.seed)
+    examiner = Examiner(study, lines, lesson, request, asked.joint)
+    space = lesson.space.with_margin(_MARGINS[0] * lesson.is_split)
+    search = _searched(space, lesson, request, asked, is_relational=study.relations is not None)
+
+    request.effort.tell("judging the best rule lists")
+    trials: list[Trial] = []
+    for found, scored in _finalists(search, lesson):
+        trials.append(examiner.trial(found.rules(scored)))
+        if trials[-1].verdict == "pass":
+            break
+    chosen = min(
+        trials, key=lambda trial: (("pass", "inconclusive", "fail").index(trial.verdict), trial.shortfall)
+    )
+    notes = list(study.diagnostics)
+    if chosen.is_constant:
+        reason = (
+            "no other rule list was found that meets the policy"
+            if chosen.findings
+            else "nothing predicts better"
+        )
+        notes.append(warning(f"the learned rules are constant, giving every row the same decision: {reason}"))
+
+    text = learned_text(program, request, out, chosen, lesson, asked.joint, len(trials))
+    writers = {out: text_writer(text)} if out else {}
+    points = [chosen, *_frontier(search, lesson, examiner)] if asked.frontier else []
+    writers |= frontier_writers(points, asked.frontier) if asked.frontier else {}
+    write_files(writers, request.input_files(program))
+    figures = {"method": asked.method, "evaluated": search.evaluations, "reward": search.best.reward}
+    held_out = {"rows": len(lesson.held_out.values) * lesson.is_split, "tried": len(trials), **chosen.figures}
+    return LearnResult(
+        RowCounts.of(study.rows),
+        notes,
+        chosen.converged,
+        chosen.findings,
+        text=text,
+        rules=chosen.rules,
+        figures={**figures, "held_out": held_out, "frontier": [point.to_dict() for point in points]},
+        headline=headline(chosen, lesson),
+        files=list(writers),
+    )
+
+
+def _check_options(asked: Learning) -> None:
+    if asked.method not in METHODS:
+        raise error(f"unknown method `{asked.method}`", hint=f"choose {', '.join(METHODS)}")
+    if not 1 <= asked.max_rules <= MAX_RULES or asked.workers < 1 or (asked.evaluations or 0) < 0:
+        raise error(
+            f"`max_rules` is from 1 to {MAX_RULES}, `workers` at least 1, and `evaluations` at least 0"
+        )
+    if asked.frontier and (asked.joint or asked.frontier.suffix not in (".png", ".svg", ".pdf")):
+        raise error(
+            "the frontier is a .png, .svg or .pdf file, drawn for the rules alone and not with --joint"
+        )
+    needs = {"torch": asked.method == METHODS[0], "matplotlib": asked.frontier is not None}
+    for package, is_needed in needs.items():
+        if is_needed and find_spec(package) is None:
+            hint = 'install the extra fairlogic[learn]: in its source folder, pip install ".[learn]"'
+            other_way = "; or use --method greedy" if package == "torch" else ""
+            raise error(f"this needs {package}, which is not installed", hint=hint + other_way)
+
+
+def _open(program: Program, request: Request) -> Study:
+    """The file's own weighted rules and model give way to what is learned; its hard rules stay."""
+    replaced = [
+        found
+        for found in program.statements
+        if isinstance(found, st.Model) or (isinstance(found, st.Rule) and found.weight)
+    ]
+    kept = [found for found in program.statements if found not in replaced]
+    placeholder = [] if program.predicates else [st.Rule(sx.Name("score"), sx.number(1))]
+    study = open_study(
+        replace(program, statements=(*kept, *placeholder), written=tuple(kept)), request, split="learn"
+    )
+    if replaced:
+        study.notes.append(
+            warning(
+                "the learned rules replace this file's own", replaced[0].span, "--weights-only keeps them"
+            )
+        )
+    if study.rules is None or not study.has_model:
+        raise error(
+            "there is no `score` with targets to learn", hint="name it, as in   let score = Accept(P)"
+        )
+    decision = shown_decision(study)
+    if decision and (
+        score_threshold(decision) != HALF or decision != study.binder.context.outputs["decision"]
+    ):
+        let = program.definitions.get(("decision", 0))
+        raise error(
+            "learned rules decide by `score >= 0.5`", let.span if let else None, "remove this definition"
+        )
+    return study
+
+
+def _searched(space: Space, lesson: Lesson, request: Request, asked: Learning, is_relational: bool) -> Search:
+    """Ctrl-C, like the time limit, ends the search and keeps its best."""
+    usual = 400 if is_relational else min(max(2 * lesson.searched, 100), 6000)
+    left = request.effort.seconds_left
+    budget = asked.evaluations if asked.evaluations is not None else usual if math.isinf(left) else math.inf
+    # Judging the finalists takes time too.
+    effort = replace(
+        request.effort,
+        deadline=time.monotonic() + (left if math.isinf(left) else 0.9 * left - min(2, left / 5)),
+    )
+    # A table's first list is quick, and is finished even if compiling has used up the time.
+    seeding = effort if is_relational else replace(effort, deadline=math.inf)
+    search = Search(space, budget, math.inf if asked.evaluations else usual / 2, seeding)
+    # The products here are tiny, so BLAS's threads would only wait for one another.
+    with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
+        seed_greedily(search)
+        search.effort = effort
+        if asked.method == "greedy":
+            search_greedily(search)
+        elif asked.method == "random":
+            search_randomly(search, np.random.default_rng(request.seed))
+        else:
+            from fairlogic.structure.actor_critic import search_by_actor_critic
+
+            search_by_actor_critic(search, request.seed, asked.workers)
+    return search
+
+
+def _finalists(search: Search, lesson: Lesson) -> Iterator[tuple[Space, Scored]]:
+    """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
+    space, best = search.space, [pruned(search.space, search.best), *search.finalists(_FINALISTS)]
+    for margin in _MARGINS:
+        if margin != _MARGINS[0]:
+            space = lesson.space.with_margin(margin)
+            best = sorted((space.score(scored.clauses) for scored in best), key=lambda scored: -scored.reward)
+        yield from (
+            (space, scored) for scored in list({s.clauses: s for s in best}.values())[:_TRIED_PER_MARGIN]
+        )
+    space, scored = search.space, search.best
+    while scored.clauses:
+        scored = without_weakest(space, scored)
+        yield space, scored
+
+
+def _frontier(search: Search, lesson: Lesson, examiner: Examiner) -> Iterator[Trial]:
+    """Short searches with the bounds eased, step by step, to where the truth itself would meet them."""
+    best = search.best
+    for step in _FRONTIER_STEPS:
+        space = lesson.space.with_margin(0, step * max(lesson.truth_excess, 0.05))
+        eased = Search(
+            space, min(search.evaluations, 400), math.inf, replace(search.effort, deadline=math.inf)
+        )
+        with suppress(SpentError):
+            eased.score(best.clauses)
+            search_greedily(eased)
+        best, last = pruned(space, eased.best), best
+        if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):
+            yield examiner.trial(space.rules(best))

@@ -1,0 +1,138 @@
+"""Tries a learned rule list the way a user would run it: through `check`, or through `infer`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.problem import Floats
+from fairlogic.language import statements as st
+from fairlogic.language.binder import Binder
+from fairlogic.language.lines import Line
+from fairlogic.language.relational_rules import lower_relational_rules
+from fairlogic.language.table_rules import lower_table_rules
+from fairlogic.measures.accuracy import area_under_roc
+from fairlogic.measures.findings import Finding, GroupResult, Verdict, worst
+from fairlogic.workflows.check import judged
+from fairlogic.workflows.infer import Inference
+from fairlogic.workflows.lessons import Lesson, rows_at
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.results import InfeasibleError
+from fairlogic.workflows.rule_models import relational_model, table_model
+from fairlogic.workflows.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    rules: Sequence[tuple[st.Rule, int]]
+    findings: Sequence[Finding]
+    # Accuracy, AUC and squared error on the held-out rows.
+    figures: dict[str, float | None]
+    converged: bool
+    is_constant: bool
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [finding.verdict for finding in self.findings if finding.kind == "require"]
+        return worst([*verdicts, "pass" if self.converged else "inconclusive"])
+
+    @property
+    def shortfall(self) -> float:
+        """How far the `require` lines are missed, in their own units."""
+        return sum(
+            max(0.0, worst_result(found)[0])
+            for found in self.findings
+            if found.kind == "require" and found.results
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {
+            found.source: worst_result(found)[1].to_dict()["value"]
+            for found in self.findings
+            if found.kind != "report" and found.results
+        }
+        return {**self.figures, "rules": len(self.rules), "verdict": self.verdict, "values": values}
+
+
+def worst_result(finding: Finding) -> tuple[float, GroupResult]:
+    """The group that is furthest beyond its bound, or nearest to it, and by how much."""
+
+    def beyond(result: GroupResult) -> float:
+        if result.value is None:
+            return 1.0
+        above = [(bound.operator[0], float(result.value - bound.value)) for bound in finding.line.bounds]
+        return max({"<": by, ">": -by}.get(sign, abs(by)) for sign, by in above)
+
+    result = max(finding.results, key=beyond)
+    return beyond(result), result
+
+
+@dataclass(frozen=True, eq=False)
+class Examiner:
+    study: Study
+    lines: Sequence[Line]
+    lesson: Lesson
+    request: Request
+    joint: bool
+
+    def trial(self, rules: Sequence[tuple[st.Rule, int]]) -> Trial:
+        """A table's lines are judged on the held-out rows and, if they pass there, on all rows too.
+
+        Related rows are decided together, so their lines are judged on all of them.
+        """
+        study, truth, statements = self.study, self.lesson.held_out, [rule for rule, _ in rules]
+        if study.relations:
+            findings, values, converged = self._run(statements, study.rows)
+            scores = values[truth.variables]
+        else:
+            findings, scores, converged = self._run(statements, rows_at(study.rows, truth))
+        is_true, weights = truth.values >= 0.5, truth.importance
+        figures = {
+            "accuracy": float(np.average((scores >= 0.5) == is_true, weights=weights)),
+            "auc": area_under_roc(scores, is_true, weights),
+            "mse": float(np.average((scores - truth.values) ** 2, weights=weights)),
+        }
+        trial = Trial(
+            rules, findings, figures, converged, truth.is_binary and len(np.unique(scores >= 0.5)) == 1
+        )
+        if (
+            trial.verdict != "fail"
+            and findings
+            and not study.relations
+            and len(scores) < study.rows.table.height
+        ):
+            whole = replace(trial, findings=self._run(statements, study.rows)[0])
+            if whole.verdict not in ("pass", trial.verdict):
+                return replace(whole, figures={**figures, "rows_judged": study.rows.table.height})
+        return trial
+
+    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
+        study, effort = self.study, Effort()
+        assert study.rules is not None
+        kept = [
+            found for found in study.program.statements if not (isinstance(found, st.Rule) and found.weight)
+        ]
+        program = replace(study.program, statements=(*kept, *rules))
+        if study.relations:
+            model = relational_model(
+                lower_relational_rules(program), study.relations, study.rules.variable_of, effort
+            )
+        else:
+            model = table_model(
+                lower_table_rules(Binder(program, rows.table, study.binder.context)), rows, effort
+            )
+        study = replace(study, program=program, rows=rows, rules=model)
+        if self.joint:
+            inference = Inference(study, self.request)
+            outcome, expansions = inference.solve(model, self.lines)
+            result = inference.result(model, self.lines, outcome, expansions)
+            if result.conflict:
+                raise InfeasibleError(result.conflict)
+            return result.findings, outcome.values, result.converged
+        _, _, converged, findings = judged(study, self.lines, replace(self.request, effort=effort))
+        return findings, model.alone.solution.values if study.relations else model.alone.scores, converged
