@@ -10,7 +10,7 @@ from fairlogic.hlmrf.effort import Effort
 from fairlogic.language.diagnostics import Source, error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
-from fairlogic.workflows import check, explain, infer, predict
+from fairlogic.workflows import check, explain, infer, mine, predict
 from fairlogic.workflows.infer_result import InferResult
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.learn_weights import learn_rule_weights
@@ -153,6 +153,26 @@ class Policy:
 
         asked = Learning(max_rules, joint, method or METHODS[0], evaluations, workers, _path(frontier))
         return learn_rules(*task, _path(out), asked)
+
+    def mine(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        top: int = 10,
+        support: float | str | None = None,
+        depth: int | None = None,
+        measure: str = "parity_gap(g)",
+        over: str = "rows",
+        plot: FilePath | None = None,
+        seed: int = 0,
+        seconds: float | None = None,
+        trust: bool = False,
+        progress: Progress | None = None,
+    ) -> mine.MineResult:
+        """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
+        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
+        return mine.mine(*task, mine.Mining(top, support, depth, measure, over, _path(plot)))
 
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False

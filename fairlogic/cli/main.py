@@ -210,6 +210,42 @@ def learn(
 
 
 @app.command()
+def mine(
+    rule_file: RuleFile,
+    data: Data = None,
+    model: Model = None,
+    top: Annotated[int, typer.Option(help="How many groups to show.")] = 10,
+    support: Annotated[str | None, typer.Option(help="The least share of the rows, such as 5%.")] = None,
+    depth: Annotated[int | None, typer.Option(help="The most attributes in a group.")] = None,
+    measure: Annotated[str, typer.Option(help="What to rank the group g by.")] = "parity_gap(g)",
+    over: Annotated[str, typer.Option(help="rows, or samples for TestSGD's procedure.")] = "rows",
+    plot: Annotated[Path | None, typer.Option(help="Plot the groups in this file.")] = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Find the subgroups that are treated most differently."""
+    run(
+        lambda tell: load(rule_file).mine(
+            data,
+            model,
+            top=top,
+            support=support,
+            depth=depth,
+            measure=measure,
+            over=over,
+            plot=plot,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            progress=tell,
+        ),
+        json,
+    )
+
+
+@app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="The folder to leave the files in.")] = Path("fairlogic-demo"),
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same output.")] = 0,

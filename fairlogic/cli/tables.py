@@ -13,14 +13,15 @@ from rich.text import Text
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
+from fairlogic.measures.expansion import DEFAULT_CONFIDENCE
 from fairlogic.measures.finding_text import figure, interval, notes
 from fairlogic.measures.findings import Finding, GroupResult
-from fairlogic.measures.judging import DEFAULT_CONFIDENCE
 from fairlogic.workflows.demo import Tour
 from fairlogic.workflows.explain import ExplainResult
 from fairlogic.workflows.infer_result import JOINT_NOTICE, InferResult, is_enforced
 from fairlogic.workflows.learn_result import LearnResult
-from fairlogic.workflows.results import JudgedResult, PredictResult, Result
+from fairlogic.workflows.mine import MineResult
+from fairlogic.workflows.results import JudgedResult, Result
 
 _STYLES = {"pass": "bold green", "done": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _MOST_ROWS, _MOST_CLAIMS = 50, 10
@@ -49,6 +50,8 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         _print_table(
             console, ["frontier", "rules", "accuracy", *(points[0]["values"] if points else ())], cells
         )
+    if isinstance(result, MineResult):
+        console.print(result.definitions, soft_wrap=True)
     if isinstance(result, ExplainResult):
         costs = [[show(found.rule), f"{found.groundings:,}", f"{found.cost:.6g}"] for found in result.rules]
         _print_table(console, ["rule", "groundings", "cost"], costs)
@@ -70,7 +73,7 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         )
         heading = f"{evaluation['predicate']} against the truth of {evaluation['atoms']:,} atoms"
         console.print(f"{heading}: {', '.join(figures)}", soft_wrap=True)
-    for file in result.files if isinstance(result, InferResult | LearnResult | PredictResult) else ():
+    for file in getattr(result, "files", ()):
         console.print(f"wrote {file}", soft_wrap=True)
     word, _, rest = result.summary.partition(":")
     console.print(Text.assemble((word.upper(), _STYLES[word]), ":", rest), soft_wrap=True)

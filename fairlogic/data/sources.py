@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from fairlogic.data.csv_files import CsvFile, typed
-from fairlogic.language.diagnostics import Diagnostic, Place, Span, error
+from fairlogic.language.diagnostics import Diagnostic, Place, Span, error, listing
 from fairlogic.language.printer import quoted
 from fairlogic.language.text_files import unreadable
 
@@ -41,6 +41,9 @@ class Source:
     def place(self, row: int) -> Place | None:
         return None
 
+    def name_row(self, row: int) -> str:
+        return f"row {row + 1}"
+
     def native(self, names: Sequence[str], rows: pl.Series | None) -> Any:
         """These columns and rows in the user's own kind of frame."""
         frame = pl.DataFrame([self.read(name) for name in names])
@@ -49,6 +52,28 @@ class Source:
     def like_native(self, frame: pl.DataFrame) -> Any:
         """For a file, that kind is pandas."""
         return frame.to_pandas()
+
+    def like_inputs(self, frame: pl.DataFrame) -> Any:
+        """As `like_native`, and with the types that the user's own columns have."""
+        return self.like_native(frame)
+
+
+class MadeUpSource(Source):
+    """Inputs that a search or a sampler made, which a model gets in the form of the real ones."""
+
+    def __init__(self, frame: pl.DataFrame, like: Source) -> None:
+        super().__init__(frame)
+        self._like = like
+
+    def read(self, name: str) -> pl.Series:
+        return self.original(name)
+
+    def like_native(self, frame: pl.DataFrame) -> Any:
+        return self._like.like_inputs(frame)
+
+    def name_row(self, row: int) -> str:
+        cells = zip(self.names, self._frame.row(row), strict=True)
+        return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells), 20)}"
 
 
 class _CsvSource(Source):
@@ -124,6 +149,22 @@ class _FrameSource(Source):
         if self._own.implementation.is_polars():
             return frame
         return frame.to_arrow() if self._own.implementation.is_pyarrow() else frame.to_pandas()
+
+    def like_inputs(self, frame: pl.DataFrame) -> Any:
+        """Numbers keep their wide types, since a made-up one may not fit a narrow type."""
+        own, made = self._own.to_native(), self.like_native(frame)
+        if self._own.implementation.is_polars():
+            kinds = {name: own.schema[name] for name, dtype in frame.schema.items() if dtype == pl.String}
+            return made.cast(kinds, strict=False)
+        if not self._own.implementation.is_pandas():
+            return made
+        dtypes = {name: own[self._labels[name]].dtype for name in frame.columns}
+        kinds = {
+            name: dtype for name, dtype in dtypes.items() if dtype.kind in "OM" and dtype != made[name].dtype
+        }
+        made = made.astype(kinds) if kinds else made
+        made.columns = [self._labels[name] for name in frame.columns]
+        return made
 
 
 def open_source(data: object, at: Span | None = None) -> Source:

@@ -42,6 +42,20 @@ class Table:
             self, rows=rows, derived={key: values.filter(mask) for key, values in self.derived.items()}
         )
 
+    def sliced(self, start: int, length: int) -> Table:
+        if not start and length >= self.height:
+            return self
+        rows = (
+            pl.Series(range(start, min(start + length, self.height)))
+            if self.rows is None
+            else self.rows.slice(start, length)
+        )
+        return replace(
+            self,
+            rows=rows,
+            derived={key: values.slice(start, length) for key, values in self.derived.items()},
+        )
+
     def with_values(self, values: Mapping[sx.Expr, pl.Series]) -> Table:
         """Give nodes such as the model's `score` a value for each row."""
         named = {key: series.alias(key) for node, series in values.items() if (key := column_key(node))}
@@ -51,7 +65,7 @@ class Table:
         """The values of `nodes` in each row, in columns named "0", "1", …."""
         nodes = list(nodes)
         keys = dict.fromkeys(key for node in nodes for key in column_keys(node))
-        columns = {f"input{position}": self._column(key) for position, key in enumerate(keys)}
+        columns = {f"input{position}": self.column(key) for position, key in enumerate(keys)}
         inputs = pl.DataFrame(columns) if keys else pl.DataFrame(height=self.height)
         dtypes = dict(zip(keys, inputs.dtypes, strict=True))
         values = {str(position): compile_expression(node, dtypes) for position, node in enumerate(nodes)}
@@ -59,6 +73,9 @@ class Table:
 
     def evaluate(self, node: sx.Expr) -> pl.Series:
         return self.select([node]).collect().to_series()
+
+    def columns(self, names: Iterable[str]) -> pl.DataFrame:
+        return pl.DataFrame({name: _plain(self.column(name)) for name in names}, height=self.height)
 
     def native(self, names: Sequence[str]) -> Any:
         return self.source.native(names, self.rows)
@@ -71,11 +88,11 @@ class Table:
         """As `original`, but with a text file's numbers as numbers."""
         if not self.source.holds_only_text:
             return self.original()
-        return pl.DataFrame({name: self._column(name) for name in self.names})
+        return pl.DataFrame({name: self.column(name) for name in self.names})
 
     def error_in_row(self, row: int, problem: str, hint: str = "") -> InputError:
         position = row if self.rows is None else int(self.rows[row])
-        return error(f"row {position + 1} {problem}", self.source.place(position), hint)
+        return error(f"{self.source.name_row(position)} {problem}", self.source.place(position), hint)
 
     def _whole(self, name: str) -> pl.Series:
         if name in self.derived:
@@ -84,7 +101,7 @@ class Table:
             self._read[name] = self.source.read(name).alias("value")
         return self._read[name]
 
-    def _column(self, name: str) -> pl.Series:
+    def column(self, name: str) -> pl.Series:
         whole = self._whole(name)
         return whole if self.rows is None or name in self.derived else whole.gather(self.rows)
 

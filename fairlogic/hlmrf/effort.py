@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from fairlogic.hlmrf.problem import FEASIBILITY
+from fairlogic.runtime.budget import Budget
 
 SOLVERS = ("admm", "cvxpy")
 
 
 @dataclass(frozen=True)
-class Effort:
+class Effort(Budget):
     solver: str = "admm"
     # The duality gap at which to stop, as a share of the objective.
     gap: float = 1e-6
@@ -23,14 +21,7 @@ class Effort:
     # Whether to go well beyond those on a problem so small that it costs next to nothing.
     polish: bool = True
     iterations: int = 200_000
-    # On the clock of `time.monotonic`.
-    deadline: float = math.inf
     ground_rules: int = 50_000_000
-    tell: Callable[[str], object] = lambda _: None
-
-    @property
-    def seconds_left(self) -> float:
-        return max(0.0, self.deadline - time.monotonic())
 
     def is_spent(self, iterations: int) -> bool:
         return iterations >= self.iterations or not self.seconds_left

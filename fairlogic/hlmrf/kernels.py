@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.compiling import compiled
 from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.hlmrf.unary import FLAT, Unary
+from fairlogic.runtime.compiling import compiled
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 _NEWTON_STEPS, _SETTLED = 60, 1e-12

@@ -46,6 +46,8 @@ def refuse_unenforceable(line: Line) -> None:
     reason = None
     if line.confidence:
         reason = "it is judged on an interval"
+    elif line.population != "rows":
+        reason = f"it is about {line.population} other than the rows that are decided"
     elif any(bound.operator == "!=" for bound in line.bounds):
         reason = "it uses `!=`"
     elif any(map(reads_outputs, [*line.loops, *filter(None, [line.condition])])):

@@ -102,6 +102,11 @@ def warning(message: str, at: Span | Place | None = None, hint: str = "") -> Dia
     return Diagnostic(message, at, hint, "warning")
 
 
+def missing_package(package: str, extra: str, at: Span | None = None, otherwise: str = "") -> InputError:
+    hint = f'install the extra fairlogic[{extra}]: in its source folder, pip install ".[{extra}]"{otherwise}'
+    return error(f"this needs {package}, which is not installed", at, hint)
+
+
 def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
     """Raise every error among `diagnostics` at once, in reading order."""
     errors = [found for found in diagnostics if found.severity == "error"]

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Span
+from fairlogic.language.diagnostics import Span, warning
 from fairlogic.language.frames import Argument, Frame
+from fairlogic.language.identity_terms import read_terms
 from fairlogic.language.printer import show
+from fairlogic.language.schema import Kind
 
 if TYPE_CHECKING:
     from fairlogic.language.binder import Binder
 
 _AGGREGATES = ("min", "max", "mean", "sum")
+# A numeric column with up to this many values is taken for the codes of categories.
+MOST_CODES, _USUAL_BINS = 16, 10
 _FAMILY_HINT = (
     "a family is an attribute, a product such as race * sex, or a list such as {age < 40, age >= 40}"
 )
@@ -33,6 +40,23 @@ class FamilyBinder:
         statements = self._binder.program.all(st.Sensitive)
         names = {name.name: name for statement in statements for name in statement.attributes}
         return [self._attribute(name, Frame()) for name in names.values()]
+
+    @cached_property
+    def terms(self) -> dict[str, sx.Terms]:
+        """The sensitive attributes that are words in a text."""
+        found = {}
+        for statement in self._binder.program.all(st.SensitiveTerms):
+            text = self._binder.value(statement.column)
+            if not isinstance(text, sx.Invalid) and not (
+                isinstance(text, sx.Column) and self._types.kind(text) in (Kind.TEXT, Kind.ANY)
+            ):
+                text = self._types.fail("identity terms are looked for in a text column", text.span)
+            for name, terms in read_terms(statement).items():
+                found[name] = sx.Terms(text, statement.column, terms, span=statement.span)
+        return found
+
+    def attributes(self) -> list[sx.Attribute | sx.Terms]:
+        return [*self.sensitive(), *self.terms.values()]
 
     def start_line(self) -> None:
         self._families_of.clear()
@@ -93,6 +117,13 @@ class FamilyBinder:
                 return self._family(argument.value, argument.frame)
             case sx.Name(name) if (let := self._family_definition(name, frame)) is not None:
                 return self._family(let.body, Frame(expanding=(*frame.expanding, let)))
+            case sx.Name(name) if name in self.terms:
+                found = self.terms[name]
+                groups, spellings = (
+                    tuple[sx.Expr, ...](sx.Mentions(text, term) for term in found.terms)
+                    for text in (found.value, found.spelling)
+                )
+                return sx.Listed(groups, spellings, of_terms=True, span=node.span)
             case sx.Name() | sx.Column():
                 return sx.Partition((self._attribute(node, frame),), span=node.span)
             case sx.Arithmetic("*", left, right):
@@ -101,17 +132,58 @@ class FamilyBinder:
                     return sx.Partition(
                         tuple(dict.fromkeys(first.attributes + second.attributes)), span=node.span
                     )
+                if isinstance(first, sx.Listed) and isinstance(second, sx.Listed) and first.of_terms:
+                    pairs = (zip(first.groups, first.spellings, strict=True) for first in (first, second))
+                    both = [tuple(map(sx.all_of, zip(*pair, strict=True))) for pair in product(*pairs)]
+                    return replace(
+                        first, groups=tuple(g for g, _ in both), spellings=tuple(s for _, s in both)
+                    )
             case sx.Braces(items):
                 groups = tuple(self._binder.formula(item, frame) for item in items)
                 # Inside a definition the items name parameters, which would mean nothing when printed.
                 return sx.Listed(groups, groups if frame.parameters else items, span=node.span)
-            case sx.Call("subgroups"):
-                return self._types.fail("this release cannot search `subgroups` yet", node.span)
+            case sx.Call("subgroups", arguments):
+                return self._subgroups([self._binder.value(given, frame) for given in arguments], node.span)
             case sx.Call("peers"):
                 return self._types.fail("`peers(g)` stands alone after `in`", node.span)
         return self._types.fail(
             f"`{show(node)}` is not a family of groups", frame.site or node.span, _FAMILY_HINT
         )
+
+    def _subgroups(self, arguments: list[sx.Expr], span: Span | None) -> sx.Expr:
+        support, depth, *rest = [
+            *(x.value if isinstance(x, sx.Number) else -1 for x in arguments),
+            None,
+            None,
+        ]
+        if (
+            support is None
+            or not 0 <= support < 1
+            or rest[:-1]
+            or (depth is not None and (depth < 1 or depth % 1))
+        ):
+            hint = "write subgroups(5%), or subgroups(5%, 3) for those of up to three attributes"
+            return self._types.fail("`subgroups` takes a share of the rows, and perhaps a depth", span, hint)
+        attributes = tuple(
+            self._searchable(a) if isinstance(a, sx.Attribute) else a for a in self.attributes()
+        )
+        if not attributes:
+            return self._types.fail(
+                "subgroups are made of sensitive attributes", span, "add   sensitive sex, race"
+            )
+        return sx.Subgroups(attributes, Fraction(support), depth and int(depth), span=span)
+
+    def _searchable(self, attribute: sx.Attribute) -> sx.Attribute:
+        """Any subset of 70 ages would be no group that anyone means."""
+        value = attribute.value
+        if attribute.bins or not isinstance(value, sx.Column) or self._types.kind(value) is not Kind.NUMBER:
+            return attribute
+        if len(self._binder.schema.values(value.name)) <= MOST_CODES:
+            return attribute
+        message = f"`{show(attribute)}` has many values, so subgroups use ranges of {_USUAL_BINS} equal bins"
+        hint = f"choose its bins, as in   sensitive {show(attribute)} bins {_USUAL_BINS}"
+        self._types.diagnostics.append(warning(message, attribute.span, hint))
+        return replace(attribute, bins=_USUAL_BINS)
 
     def _family_definition(self, name: str, frame: Frame) -> st.Let | None:
         let = self._binder.program.definitions.get((name, 0))
@@ -150,6 +222,8 @@ class FamilyBinder:
 
     def _is_sensitive(self, families: tuple[sx.Expr, ...]) -> bool:
         parts = [part for family in families for part in sx.walk(family)]
+        if any(isinstance(part, sx.Terms | sx.Mentions) for part in parts):
+            return True
         names = [part.spelling if isinstance(part, sx.Attribute) else part for part in parts]
         return any(isinstance(name, sx.Name | sx.Column) and name.name in self._bins for name in names)
 

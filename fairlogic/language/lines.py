@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -19,6 +20,11 @@ _CLAIM_HINT = "write for example   abs(parity_gap(g)) <= 0.1   or   0.8 <= risk_
 class Bound:
     operator: str
     value: Fraction
+
+    def excess(self, value: Fraction) -> float:
+        """How far `value` is beyond this bound; below 0 if it has room."""
+        above = float(value - self.value)
+        return {"<": above, ">": -above, "=": abs(above), "!": -abs(above)}[self.operator[0]]
 
 
 @dataclass(frozen=True)
@@ -40,10 +46,31 @@ class Line:
     def parts(self) -> tuple[sx.Node, ...]:
         return (*self.measures, *self.loops, *([self.condition] if self.condition else []))
 
+    def rewritten(self, replacement: Callable[[sx.Node], sx.Node | None]) -> Line:
+        return replace(
+            self,
+            measures=tuple(sx.rewrite(measure, replacement) for measure in self.measures),
+            loops=tuple(sx.rewrite(loop, replacement) for loop in self.loops),
+            condition=self.condition and sx.rewrite(self.condition, replacement),
+        )
+
+    @property
+    def without_interval(self) -> Line:
+        scope = replace(self.statement.scope, confidence=None)
+        return replace(self, statement=replace(self.statement, scope=scope))
+
     @property
     def confidence(self) -> Fraction | None:
         level = self.statement.scope.confidence
         return level.value if level else None
+
+    @property
+    def population(self) -> str:
+        return self.statement.scope.population or "rows"
+
+    @property
+    def is_searched(self) -> bool:
+        return any(sx.contains(part, sx.Subgroups) for part in self.parts)
 
     @property
     def penalty(self) -> float | None:
@@ -56,13 +83,17 @@ def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
     binder.families.start_line()
     binder.has_read_label = False
     scope, frame, loops = statement.scope, Frame(), []
-    if scope.population not in (None, "rows"):
+    if scope.population == "inputs":
         binder.types.fail(f"this release cannot check claims `over {scope.population}` yet", statement.span)
     for written in scope.loops:
         if written.variable in frame.parameters:
             binder.types.fail(f"two `for`s use the name `{written.variable}`", written.span)
         loop, frame = binder.families.loop(written, frame)
         loops.append(loop)
+    if sum(sx.contains(loop, sx.Subgroups) for loop in loops) > 1:
+        binder.types.fail("only one `for` of a line can range over subgroups", statement.span)
+    # Subgroups are searched anew for each choice of the other groups.
+    loops.sort(key=lambda loop: sx.contains(loop, sx.Subgroups))
     if isinstance(statement, st.Require):
         line = _claim(statement, binder, frame)
     else:

@@ -132,6 +132,8 @@ def _primary(node: sx.Expr) -> str:
             return f"{measure}({show(of)}{_optional('given', None if given == sx.TRUE else given)})"
         case sx.Exists(inner) | sx.Attribute(_, inner):
             return _expression(inner, _PRIMARY)
+        case sx.Subgroups(_, support, depth):
+            return f"subgroups({_decimal(100 * support)}%{f', {depth}' if depth else ''})"
         case sx.Peers(of):
             return f"peers({show(of)})"
     return "?"

@@ -236,6 +236,26 @@ class Listed(Expr):
 
     groups: tuple[Expr, ...]
     spellings: tuple[Expr, ...] = field(compare=False)
+    # As for an attribute's values, a term that no row mentions is no group.
+    of_terms: bool = False
+
+
+@dataclass(frozen=True)
+class Terms(Expr):
+    """A sensitive attribute that shows in a text, `value`, by one of these words."""
+
+    value: Expr
+    spelling: Expr = field(compare=False)
+    terms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Subgroups(Expr):
+    """All conjunctions of one rule an attribute, at most `depth`, with `support` on both sides."""
+
+    attributes: tuple[Attribute | Terms, ...]
+    support: Fraction
+    depth: int | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairlogic.language import statements as st
@@ -93,3 +94,8 @@ def _logical(
 def _none_holds(literals: list[tuple[sx.Expr, bool]], binder: Binder) -> sx.Expr:
     formulas = [(binder.types.formula(literal), negated) for literal, negated in literals]
     return sx.all_of(formula if negated else sx.Not(formula) for formula, negated in formulas)
+
+
+def columns_of(rules: Sequence[TableRule]) -> tuple[str, ...]:
+    parts = (part for rule in rules for part in (rule.guard, rule.distance))
+    return tuple(dict.fromkeys(name for part in parts for name in sx.columns_read(part)))

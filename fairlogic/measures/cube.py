@@ -54,8 +54,11 @@ class Needs:
         for part in (part for node in nodes for part in sx.walk(node)):
             if isinstance(part, sx.Attribute):
                 needs.keys[part if part.bins else part.value] = None
+            elif isinstance(part, sx.Terms):
+                needs._add_formulas(sx.Mentions(part.value, term) for term in part.terms)
             elif isinstance(part, sx.Listed):
-                needs._add_formulas(part.groups)
+                # Many groups share few conjuncts, and their truth follows from those.
+                needs._add_formulas(conjunct for group in part.groups for conjunct in sx.conjuncts(group))
             elif isinstance(part, sx.Measure):
                 needs._add_formulas([part.given])
                 if part.function == "median":
@@ -137,6 +140,24 @@ class Cube:
         if name not in self._totals:
             self._totals[name] = Totals(self.cells[name if name in self.cells else "rows"].to_list())
         return self._totals[name]
+
+    def weights(self) -> NDArray[np.float64]:
+        return self.totals("weight").values.astype(np.float64) * float(self.weight_unit)
+
+    def sums(self, number: sx.Expr) -> NDArray[np.float64]:
+        name, scale = self.numbers[number]
+        return self.totals(name).values.astype(np.float64) * float(scale.unit * self.weight_unit)
+
+    def variances(self) -> NDArray[np.float64]:
+        """Of each cell's weighted sum, if every person adds noise of variance 1."""
+        if self.counts_people:
+            return self.weights()
+        return self.totals("weight2").values.astype(np.float64) * float(self.weight_unit**2)
+
+    def heaviest(self) -> float:
+        """Any cells' weight over this is at most their effective sample size."""
+        weights = self.weights()
+        return float((self.variances()[weights > 0] / weights[weights > 0]).max(initial=0))
 
     @cached_property
     def _totals(self) -> dict[str, Totals]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -17,9 +17,14 @@ from fairlogic.language.printer import show
 from fairlogic.measures.cube import Cube, Mask, Needs, count_cube
 from fairlogic.measures.groups import Cells, Group
 from fairlogic.measures.leaves import read_leaf
+from fairlogic.measures.quests import Aim, Finder, Quest, Searched
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, operate, why_undefined
 
 MAX_CASES = 200_000
+DEFAULT_CONFIDENCE = 0.95
+
+_AIMS: dict[str, Aim] = {"min": "min", "max": "max"}
+_Family = list[Group] | sx.Subgroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +55,15 @@ class Expansion:
     # Families that gave no group, and peers left out of a comparison for want of a value.
     gaps: list[str]
     warnings: list[Diagnostic]
+    searches: Sequence[Searched] = ()
 
 
-def expand_lines(lines: Sequence[Line], rows: Rows, decision: sx.Expr | None = None) -> list[Expansion]:
+def expand_lines(
+    lines: Sequence[Line], rows: Rows, decision: sx.Expr | None = None, finder: Finder | None = None
+) -> list[Expansion]:
     """All the lines are counted together, in one pass over the rows."""
     settler = _Settler(rows)
-    lines = [settler.line(line) for line in lines]
+    lines = [line.rewritten(settler.settle) for line in lines]
     rates = [
         settler.node(_selection_rate(line, decision)) if decision and line.condition else None
         for line in lines
@@ -64,7 +72,7 @@ def expand_lines(lines: Sequence[Line], rows: Rows, decision: sx.Expr | None = N
     whole = Needs({k: None for n in needs for k in n.keys}, {k: None for n in needs for k in n.numbers})
     cube = count_cube(rows, whole)
     return [
-        _Expander(cube.only(own), line).expand(rate, cube.only(Needs.of(line.parts)).unknown_rows)
+        _Expander(cube.only(own), line, finder).expand(rate, cube.only(Needs.of(line.parts)).unknown_rows)
         for line, rate, own in zip(lines, rates, needs, strict=True)
     ]
 
@@ -89,21 +97,13 @@ class _Settler:
     rows: Rows
     _values: dict[sx.Expr, sx.Expr] = field(default_factory=dict)
 
-    def line(self, line: Line) -> Line:
-        return replace(
-            line,
-            measures=tuple(map(self.node, line.measures)),
-            loops=tuple(map(self.node, line.loops)),
-            condition=line.condition and self.node(line.condition),
-        )
+    def settle(self, part: sx.Node) -> sx.Node | None:
+        if isinstance(part, sx.Measure):
+            return replace(part, of=self.in_rows(part.of), given=self.in_rows(part.given))
+        return self.in_rows(part) if isinstance(part, sx.Attribute | sx.Listed) else None
 
     def node(self, node: sx.N) -> sx.N:
-        def settle(part: sx.Node) -> sx.Node | None:
-            if isinstance(part, sx.Measure):
-                return replace(part, of=self.in_rows(part.of), given=self.in_rows(part.given))
-            return self.in_rows(part) if isinstance(part, sx.Attribute | sx.Listed) else None
-
-        return sx.rewrite(node, settle)
+        return sx.rewrite(node, self.settle)
 
     def in_rows(self, node: sx.Expr) -> sx.Expr:
         return sx.rewrite(
@@ -114,6 +114,8 @@ class _Settler:
         if measure not in self._values:
             if sx.free_groups(measure):
                 raise error("a measure inside a formula about rows cannot depend on a group", measure.span)
+            if sx.contains(measure, sx.Subgroups):
+                raise error("a measure inside a formula about rows cannot search subgroups", measure.span)
             inner = self.node(measure)
             term = _Expander(count_cube(self.rows, Needs.of([inner]))).term(inner, _Choice())
             if term.value is None:
@@ -127,9 +129,9 @@ class _Choice:
     """The group that each variable stands for, with the family and the `if` that it came from."""
 
     groups: Mapping[str, Group] = field(default_factory=dict)
-    origins: Mapping[str, tuple[list[Group], sx.Expr | None]] = field(default_factory=dict)
+    origins: Mapping[str, tuple[_Family, sx.Expr | None]] = field(default_factory=dict)
 
-    def of(self, variable: str, group: Group, family: list[Group], condition: sx.Expr | None) -> _Choice:
+    def of(self, variable: str, group: Group, family: _Family, condition: sx.Expr | None) -> _Choice:
         return _Choice({**self.groups, variable: group}, {**self.origins, variable: (family, condition)})
 
     def before_any_if(self) -> _Choice:
@@ -137,8 +139,10 @@ class _Choice:
 
 
 class _Expander:
-    def __init__(self, cube: Cube, line: Line | None = None) -> None:
-        self._cells, self._line = Cells(cube), line
+    def __init__(self, cube: Cube, line: Line | None = None, finder: Finder | None = None) -> None:
+        self._cells, self._line, self._finder = Cells(cube), line, finder
+        # With their quests, since terms are remembered by the identity of their nodes.
+        self._searches: list[tuple[Quest, Searched]] = []
         self._strata = line.strata if line else ()
         self._gaps: list[str] = []
         self._known: dict[tuple[object, ...], Term] = {}
@@ -159,13 +163,18 @@ class _Expander:
             rows = self._cells.rows(self._inside(choice.groups.values()))
             cases.append(Case(choice.groups, rows, is_chosen, terms, shown))
         self._note_empty_families(line)
-        return Expansion(line, cases, unknown_rows, list(dict.fromkeys(self._gaps)), self._cells.warnings)
+        searches = [searched for _, searched in self._searches]
+        return Expansion(
+            line, cases, unknown_rows, list(dict.fromkeys(self._gaps)), self._cells.warnings, searches
+        )
 
     def _note_empty_families(self, line: Line) -> None:
         """In `for g in race, sex` one family with no rows must not hide behind the other."""
         for family in (family for loop in line.loops for family in loop.families):
             if isinstance(family, sx.Partition) and not self._cells.partition(family):
                 self._gaps.append(f"`{show(family)}` has no known value in any row")
+            elif isinstance(family, sx.Listed) and family.of_terms and not self._cells.listed(family, {}):
+                self._gaps.append(f"no row has {show(family.spellings[0])}, or another of its terms")
 
     def _choices(self, loops: Sequence[sx.Loop], choice: _Choice) -> Iterator[_Choice]:
         if not loops:
@@ -173,11 +182,74 @@ class _Expander:
             return
         condition = self._line.condition if self._line else None
         for family in loops[0].families:
-            groups = self._groups(family, choice)
+            groups = self._line_groups(family, loops[0].variable, choice)
+            origin = family if isinstance(family, sx.Subgroups) else groups
             for group in groups:
-                chosen = choice.of(loops[0].variable, group, groups, condition)
+                chosen = choice.of(loops[0].variable, group, origin, condition)
                 if self._is_in_strata(chosen):
                     yield from self._choices(loops[1:], chosen)
+
+    def _line_groups(self, family: sx.Expr, variable: str, choice: _Choice) -> list[Group]:
+        if not isinstance(family, sx.Subgroups) or self._line is None:
+            return self._groups(family, choice)
+        line = self._line
+        return self._search(
+            family, variable, line.measures[0], line.condition, "claim" if line.bounds else "largest", choice
+        )
+
+    def _search(
+        self,
+        family: sx.Subgroups,
+        variable: str,
+        measure: sx.Expr,
+        condition: sx.Expr | None,
+        aim: Aim,
+        choice: _Choice,
+    ) -> list[Group]:
+        assert self._finder is not None and self._line is not None
+        line, tests = self._line, list(sx.conjuncts(condition or sx.TRUE))
+        if strata := [sx.GroupVariable(name) for name in self._strata if name in choice.groups]:
+            size = sx.Measure("count", sx.all_of([sx.GroupVariable(variable), *strata]), sx.TRUE)
+            tests.append(sx.compare(size, ">", sx.number(0)))
+
+        def term(node: sx.Expr, group: Group) -> Term:
+            chosen = choice.of(variable, group, family, condition)
+            return self.term(node, chosen if node is measure else chosen.before_any_if())
+
+        def admits(group: Group) -> bool:
+            return self._holds(test, choice.of(variable, group, family, None).before_any_if()) is not False
+
+        test = sx.all_of(tests)
+        alpha = (1 - float(line.confidence or DEFAULT_CONFIDENCE)) / self._parts_of_alpha
+        quest = Quest(
+            family,
+            self._cells,
+            variable,
+            measure,
+            test,
+            aim,
+            term,
+            admits,
+            alpha,
+            line.bounds,
+            bool(line.confidence),
+        )
+        searched = self._finder(quest)
+        self._searches.append((quest, searched))
+        if searched.doubt or not (searched.groups or tests):
+            self._gaps.append(
+                searched.doubt
+                or f"no subgroup has {float(100 * family.support):g}% of the rows on both sides"
+            )
+        return searched.groups
+
+    @cached_property
+    def _parts_of_alpha(self) -> int:
+        """A search for each choice of the listed groups; and as much again if the line has others too."""
+        loops = self._line.loops if self._line else ()
+        listed = [loop for loop in loops if not sx.contains(loop, sx.Subgroups)]
+        beside = sum(len(loop.families) - 1 for loop in loops[len(listed) :])
+        return max(1, sum(1 for _ in self._choices(listed, _Choice()))) * (2 * beside or 1)
 
     def _inside(self, groups: Iterable[Group]) -> Mask:
         return reduce(
@@ -205,6 +277,8 @@ class _Expander:
             return self._groups(family.of, choice)
         variable = family.of.name
         groups, condition = choice.origins[variable]
+        if isinstance(groups, sx.Subgroups):
+            raise error("a line cannot range over the peers of a subgroup", family.span or groups.span)
         others = [choice.of(variable, group, groups, None) for group in groups]
         return [
             other.groups[variable]
@@ -247,10 +321,14 @@ class _Expander:
         over_peers = isinstance(node.loop.families[0], sx.Peers)
         members: list[tuple[Group, Term]] = []
         for family in node.loop.families:
-            groups = self._groups(family, choice)
+            origin, condition = self._ranged_over(node, family, choice)
+            groups = origin
+            if isinstance(groups, sx.Subgroups):
+                aim = _AIMS.get(node.function, "all") if self._line and not self._line.confidence else "all"
+                groups = self._search(groups, node.loop.variable, node.body, condition, aim, choice)
             for group in groups:
-                inner = choice.of(node.loop.variable, group, groups, node.condition)
-                is_chosen = self._is_in_strata(inner) and self._holds(node.condition, inner.before_any_if())
+                inner = choice.of(node.loop.variable, group, origin, condition)
+                is_chosen = self._is_in_strata(inner) and self._holds(condition, inner.before_any_if())
                 if is_chosen is None:
                     self._gaps.append(f"the `if` is undefined for {show(group.spelling)}")
                 elif is_chosen:
@@ -261,13 +339,26 @@ class _Expander:
                 f"{show(g.spelling)} has no value to compare" for g, term in members if term.value is None
             ]
             members = [(group, term) for group, term in members if term.value is not None]
-        if over_peers and len(members) == 1:
+        if over_peers and len(members) == 1 and not self._searches:
             self._cells.warnings.append(
                 warning(f"{show(members[0][0].spelling)} is compared only with itself")
             )
         return operate(
             node.function, [term for _, term in members], [group for group, _ in members], over_peers
         )
+
+    def _ranged_over(
+        self, node: sx.Comprehension, family: sx.Expr, choice: _Choice
+    ) -> tuple[_Family, sx.Expr | None]:
+        """The peers of a subgroup are searched for, under the `if` of its own line too."""
+        if variable := _compared_variable(family):
+            origin, inherited = choice.origins[variable]
+            if isinstance(origin, sx.Subgroups):
+                own = {sx.GroupVariable(variable): sx.GroupVariable(node.loop.variable)}
+                return origin, sx.all_of(
+                    [sx.substitute(inherited or sx.TRUE, own), node.condition or sx.TRUE]
+                )
+        return family if isinstance(family, sx.Subgroups) else self._groups(family, choice), node.condition
 
     def _holds(self, node: sx.Expr | None, choice: _Choice) -> bool | None:
         match node:

@@ -44,7 +44,9 @@ def exclusion(group: ExcludedGroup) -> str:
 
 def notes(finding: Finding) -> list[str]:
     unknown = [f"unknown: {counted(finding.missing, 'row')} with a missing value"] if finding.missing else []
-    return [*filter(None, [finding.reason]), *unknown, *map(exclusion, finding.excluded)]
+    searched = [f"the worst of {counted(finding.searched, 'subgroup')} searched"] if finding.searched else []
+    sampled = [f"measured on {counted(finding.samples, 'sample')}"] if finding.samples else []
+    return [*filter(None, [finding.reason]), *searched, *sampled, *unknown, *map(exclusion, finding.excluded)]
 
 
 def as_rule_text(finding: Finding) -> str:

@@ -40,6 +40,12 @@ class GroupResult:
     reason: str | None = None
     reference: sx.Expr | None = None
     claim: st.Require | None = None
+    # `over samples`: TestSGD's margin of error for this group's gap.
+    margin: float | None = None
+
+    @property
+    def is_significant(self) -> bool:
+        return self.low > 0 or self.high < 0
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -53,7 +59,13 @@ class GroupResult:
             "verdict": self.verdict,
             "reason": self.reason,
             "reference": None if self.reference is None else show(self.reference),
+            **({} if self.margin is None else {"margin": self.margin}),
         }
+
+
+def beyond(result: GroupResult, line: Line) -> float:
+    """How far a result is beyond its line's bounds. An undefined one counts as 1."""
+    return 1.0 if result.value is None else max(bound.excess(result.value) for bound in line.bounds)
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,13 @@ class Finding:
     missing: int = 0
     # Why the line cannot pass, whatever its results say.
     reason: str | None = None
+    # How many subgroups were counted to choose those in `results`.
+    searched: int | None = None
+    # For a line that is not about the rows: how many made-up inputs it was measured on.
+    samples: int | None = None
+    # Of a search: the most attributes in a group, if not all; and whether it left nothing unexamined.
+    depth: int | None = None
+    is_exhaustive: bool = True
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:
@@ -108,6 +127,7 @@ class Finding:
             "verdict": None if self.kind == "report" else self.verdict,
             "reason": self.reason,
             "missing": self.missing,
+            **{key: count for key in ("searched", "samples") if (count := getattr(self, key)) is not None},
             "excluded": [group.to_dict() for group in self.excluded],
             "results": [result.to_dict() for result in self.results],
         }

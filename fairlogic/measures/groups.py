@@ -30,6 +30,9 @@ class Group:
     formula: sx.Expr
     spelling: sx.Expr
     truth: Callable[[], Truth]
+    # For one that a search chose: its share of the error rate, and whether it is listed even if it passes.
+    alpha: Callable[[], float] | None = None
+    is_shown: bool = True
 
 
 class Cells:
@@ -65,6 +68,7 @@ class Cells:
         return [
             Group(closed(formula, groups), spelled(spelling, groups), partial(self.truth, formula, groups))
             for formula, spelling in zip(family.groups, family.spellings, strict=True)
+            if not family.of_terms or self.truth(formula, groups)[0].any()
         ]
 
     def partition(self, family: sx.Partition) -> list[Group]:
@@ -85,25 +89,28 @@ class Cells:
         numbered = keys.join(present.with_row_index(), on=keys.columns, how="left", maintain_order="left")
         codes = numbered["index"].cast(pl.Int32).fill_null(-1).to_numpy()
         for attribute, values in zip(family.attributes, present.get_columns(), strict=True):
-            self._warn_of_twins(attribute, values)
+            self.warn_of_twins(attribute, values)
         groups, is_known = [], codes >= 0
         for code, row in enumerate(present.iter_rows()):
             pairs = list(zip(family.attributes, row, strict=True))
-            formula = sx.all_of(self._test(found, found.value, value) for found, value in pairs)
-            spelling = sx.all_of(self._test(found, found.spelling, value) for found, value in pairs)
+            formula = sx.all_of(self.test(found, found.value, value) for found, value in pairs)
+            spelling = sx.all_of(self.test(found, found.spelling, value) for found, value in pairs)
             groups.append(Group(formula, spelling, partial(_has_code, codes, code, is_known)))
         return groups
 
-    def _test(self, attribute: sx.Attribute, subject: sx.Expr, value: Any) -> sx.Expr:
+    def test(self, attribute: sx.Attribute, subject: sx.Expr, value: Any) -> sx.Expr:
         if attribute.bins:
             return in_bin(subject, self.cube.edges[attribute], value)
         if isinstance(value, bool):
             return subject if value else sx.Not(subject)
+        return sx.compare(subject, "==", self.literal(attribute, value))
+
+    def literal(self, attribute: sx.Attribute, value: Any) -> sx.Expr:
         if isinstance(value, float) and not np.isfinite(value):
             raise error(f"`{show(attribute)}` is infinite in some rows", attribute.span, "give it bins")
-        return sx.compare(subject, "==", sx.literal(value))
+        return sx.literal(value)
 
-    def _warn_of_twins(self, attribute: sx.Attribute, values: pl.Series) -> None:
+    def warn_of_twins(self, attribute: sx.Attribute, values: pl.Series) -> None:
         first: dict[str, str] = {}
         for value in values.unique(maintain_order=True) if values.dtype == pl.String else ():
             if (twin := first.setdefault(folded(value), value)) != value:

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from fairlogic.measures.terms import Constant, Leaf, Operation, OrderedSample, Sample, Term, operate
+from fairlogic.measures.terms import Constant, Leaf, Operation, OrderedSample, Sample, Term, leaves, operate
 
 Interval = tuple[float, float]
 ANYTHING: Interval = (-math.inf, math.inf)
@@ -31,12 +31,18 @@ class _Contrast:
     right: Leaf
 
 
-def simultaneous_intervals(terms: Sequence[Term], confidence: float) -> list[Interval]:
+def simultaneous_intervals(terms: Sequence[Term], alpha: float) -> list[Interval]:
     estimator = _Estimator()
     seen: set[int] = set()
     estimates = {key for term in terms for key in estimator.estimates(term, seen)}
-    estimator.alpha = (1 - confidence) / max(1, len(estimates))
+    estimator.alpha = alpha / max(1, len(estimates))
     return [estimator.interval(term) for term in terms]
+
+
+def sampling_margin(term: Term) -> float:
+    """TestSGD's margin: 1.96·sqrt(p(1 - p) / n) for each side of a gap, added. It holds at 90.25%."""
+    samples = (leaf.sample for leaf in dict.fromkeys(leaves(term)) if isinstance(leaf.sample, Sample))
+    return sum(sorted(1.96 * math.sqrt(s.share * (1 - s.share) / s.size) for s in samples)[-2:])
 
 
 @cache

@@ -12,39 +12,71 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound, Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
-from fairlogic.measures.expansion import Case, Expansion
+from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Verdict
 from fairlogic.measures.groups import spelled
-from fairlogic.measures.intervals import Interval, simultaneous_intervals
-from fairlogic.measures.terms import Term, reference_group, why_undefined, written_out
+from fairlogic.measures.intervals import Interval, sampling_margin, simultaneous_intervals
+from fairlogic.measures.terms import Term, leaves, reference_group, why_undefined, written_out
 
-DEFAULT_CONFIDENCE = 0.95
+_MOST_UNSHOWN = 10
 _BROKEN = {"<": "not below", "<=": "above", ">": "not above", ">=": "below", "==": "not", "!=": "equal to"}
 
 
-def judge(expansion: Expansion, program: Program, slack: Fraction = Fraction()) -> Finding:
-    """`slack` is how far a solver's result may miss a bound that leaves it no room."""
+def judge(expansion: Expansion, program: Program, slack: Fraction = Fraction(), among: int = 1) -> Finding:
+    """`slack` is how far a solver's result may miss a bound that leaves it no room.
+
+    The intervals hold together with those of `among` expansions in all.
+    """
     line, cases = expansion.line, expansion.cases
-    terms = [term for case in cases for term in case.terms]
-    intervals = iter(simultaneous_intervals(terms, float(line.confidence or DEFAULT_CONFIDENCE)))
-    results = []
+    intervals, results, unshown = _intervals(expansion, among), list[GroupResult](), list[GroupResult]()
     for case in (case for case in cases if case.is_chosen is not False):
+        is_shown = all(group.is_shown for group in case.groups.values())
         for position, measure in enumerate(written_measures(line)):
             result = GroupResult(case.spelling, case.rows, measure, None, reason="its `if` is undefined")
             if case.is_chosen:
-                result = _measured(result, case.terms[position], next(intervals))
+                result = _measured(result, case.terms[position], intervals[case][position])
+                if line.population == "samples":
+                    result = replace(result, margin=sampling_margin(case.terms[position]))
             if isinstance(line.statement, st.Require):
                 result = _judged(result, line, slack)
                 if result.verdict != "pass":
                     result = replace(result, claim=_claim_of(line.statement, line, case, result, program))
-            results.append(result)
+            (results if is_shown else unshown).append(result)
+    short = sorted(
+        (result for result in unshown if result.verdict not in ("pass", None)),
+        key=lambda r: r.verdict != "fail",
+    )
     excluded = [
         ExcludedGroup(c.spelling, c.rows, c.rate.value if c.rate else None)
         for c in cases
         if c.is_chosen is False
     ]
     reason = "; ".join(expansion.gaps[:3]) or (None if results else "no group matches")
-    return Finding(line, tuple(results), tuple(excluded), expansion.unknown_rows, reason)
+    return Finding(
+        line,
+        (*results, *short[:_MOST_UNSHOWN]),
+        tuple(excluded),
+        expansion.unknown_rows,
+        reason,
+        searched=sum(search.searched for search in expansion.searches) if expansion.searches else None,
+        depth=next((search.depth for search in expansion.searches), None),
+        is_exhaustive=not any(search.doubt for search in expansion.searches),
+    )
+
+
+def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
+    """Listed groups share the error rate evenly. One that a search chose has the share that it was given."""
+    intervals, listed = {}, []
+    has_shares = any(group.alpha for search in expansion.searches for group in search.groups)
+    for case in expansion.cases:
+        within = (leaf.groups for term in case.terms for leaf in leaves(term)) if has_shares else ()
+        if shares := [group.alpha() for groups in within for group in groups.values() if group.alpha]:
+            intervals[case] = simultaneous_intervals(case.terms, min(shares))
+        else:
+            listed.append(case)
+    alpha = (1 - float(expansion.line.confidence or DEFAULT_CONFIDENCE)) / (2 if intervals else among)
+    found = iter(simultaneous_intervals([term for case in listed for term in case.terms], alpha))
+    return intervals | {case: [next(found) for _ in case.terms] for case in listed}
 
 
 def satisfies(value: Fraction | None, bounds: tuple[Bound, ...]) -> bool:
@@ -117,7 +149,7 @@ def _claim_of(
     statement: st.Require, line: Line, case: Case, result: GroupResult, program: Program
 ) -> st.Require:
     """The line for this case alone, with its groups and its reference group written out."""
-    scope = st.Scope(confidence=statement.scope.confidence)
+    scope = st.Scope(population=statement.scope.population, confidence=statement.scope.confidence)
     strata = tuple(sx.Loop(name, (sx.Braces((case.groups[name].spelling,)),)) for name in line.strata)
     claim = statement.claim
     if case.terms and sx.contains(line.measures[0], sx.Peers):

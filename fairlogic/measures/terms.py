@@ -5,7 +5,7 @@ Judging reads the values, intervals are worked out over the tree, and inference 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -91,6 +91,14 @@ def operate(
     else:
         value = abs(values[0]) if operator == "abs" else min(values) if operator == "min" else max(values)
     return Operation(value, operator, tuple(operands), tuple(over), over_peers)
+
+
+def leaves(term: Term) -> Iterator[Leaf]:
+    if isinstance(term, Leaf):
+        yield term
+    elif isinstance(term, Operation):
+        for operand in term.operands:
+            yield from leaves(operand)
 
 
 def why_undefined(term: Term) -> str:

@@ -5,51 +5,68 @@ from __future__ import annotations
 import importlib
 import re
 import sys
+import warnings
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from fairlogic.language.diagnostics import InputError, Span, error, listing
+from fairlogic.language.diagnostics import InputError, Span, error, listing, missing_package
 from fairlogic.language.text_files import read_bytes
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.tree_safety import TREE_TYPES, has_sound_trees
 
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
-_PICKLES = (".pkl", ".pickle", ".joblib")
+HUB = "huggingface:"
+_EXTRAS = {"keras": "keras", "tensorflow": "keras", "onnxruntime": "onnx"}
+_EXTRAS |= {name: name for name in ("torch", "transformers", "xgboost", "lightgbm")}
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    reference: str
+    trust: bool
+    at: Span | None
+
+    def need_trust(self, risk: str) -> None:
+        if not self.trust:
+            raise error(risk, self.at, "if you trust its source, pass --trust (in Python, trust=True)")
 
 
 def load_predictor(reference: str, folder: Path, trust: bool, at: Span | None = None) -> Predictor:
-    path = folder / reference
+    file = _File(folder / reference, reference, trust, at)
     try:
-        if _IMPORT_PATH.fullmatch(reference) and not path.exists():
-            _need_trust(trust, f"importing {reference} runs its code", at)
-            return adapt(_imported(reference, folder), reference)
-        content = read_bytes(path, at)
-        if path.suffix == ".skops":
-            return adapt(_from_skops(content, reference, trust, at), reference)
-        if path.suffix in _PICKLES:
-            _need_trust(trust, f"loading the pickle {reference} can run any code", at)
-            import joblib
-
-            return adapt(joblib.load(path), reference)
+        return adapt(_loader(file, folder)(file), reference)
     except InputError:
         raise
     except Exception as failure:
-        raise error(
-            f"cannot load the model {reference}: {type(failure).__name__}: {failure}", at
-        ) from failure
-    hint = f"a model is a .skops, .fl or {', '.join(_PICKLES)} file, or package.module:name"
-    raise error(f"unknown kind of model file: {reference}", at, hint)
+        package = (failure.name or "").partition(".")[0] if isinstance(failure, ImportError) else ""
+        if package in _EXTRAS:
+            raise missing_package(package, _EXTRAS[package], at) from None
+        cause = str(failure).strip().partition("\n")[0]
+        raise error(f"cannot load the model {reference}: {type(failure).__name__}: {cause}", at) from failure
 
 
-def _need_trust(trust: bool, risk: str, at: Span | None) -> None:
-    if not trust:
-        raise error(risk, at, "if you trust its source, pass --trust (in Python, trust=True)")
+def _loader(file: _File, folder: Path) -> Callable[[_File], Any]:
+    if file.reference.startswith(HUB) or (file.path / "config.json").is_file():
+        return _transformers
+    if _IMPORT_PATH.fullmatch(file.reference) and not file.path.exists():
+        return lambda file: _imported(file, folder)
+    if not file.path.is_file():
+        read_bytes(file.path, file.at)
+    if (loader := _LOADERS.get(file.path.suffix.lower())) is None:
+        hint = f"a model is a .fl, {', '.join(_LOADERS)} file, {HUB}name, or package.module:name"
+        raise error(f"unknown kind of model file: {file.reference}", file.at, hint)
+    return loader
 
 
-def _imported(reference: str, folder: Path) -> Any:
-    module, _, attribute = reference.partition(":")
+def _imported(file: _File, folder: Path) -> Any:
+    file.need_trust(f"importing {file.reference} runs its code")
+    module, _, attribute = file.reference.partition(":")
     sys.path.insert(0, str(folder.absolute()))
     try:
         return reduce(getattr, attribute.split("."), importlib.import_module(module))
@@ -57,13 +74,93 @@ def _imported(reference: str, folder: Path) -> Any:
         sys.path.remove(str(folder.absolute()))
 
 
-def _from_skops(content: bytes, reference: str, trust: bool, at: Span | None) -> Any:
+def _skops(file: _File) -> Any:
     import skops.io
 
+    content = read_bytes(file.path, file.at)
     unknown = skops.io.get_untrusted_types(data=content)
     if foreign := [name for name in unknown if name not in TREE_TYPES]:
-        _need_trust(trust, f"{reference} holds types that can run code: {listing(foreign)}", at)
+        file.need_trust(f"{file.reference} holds types that can run code: {listing(foreign)}")
     model = skops.io.loads(content, trusted=unknown)
-    if not trust and not has_sound_trees(model):
-        raise error(f"{reference} is damaged: a node of one of its trees points outside the tree", at)
+    if not file.trust and not has_sound_trees(model):
+        raise error(
+            f"{file.reference} is damaged: a node of one of its trees points outside the tree", file.at
+        )
     return model
+
+
+def _pickle(file: _File) -> Any:
+    file.need_trust(f"loading the pickle {file.reference} can run any code")
+    import joblib
+
+    return joblib.load(file.path)
+
+
+def _keras(file: _File) -> Any:
+    if file.path.suffix.lower() == ".h5":
+        file.need_trust(f"loading {file.reference} can run any code, which a .keras file cannot")
+    import keras
+
+    try:
+        return keras.saving.load_model(file.path, compile=False, safe_mode=not file.trust)
+    except ValueError as failure:
+        if "safe_mode" in str(failure):
+            file.need_trust(f"{file.reference} holds a function, which can run any code")
+        raise
+
+
+def _torch(file: _File) -> Any:
+    file.need_trust(f"loading the torch file {file.reference} can run any code")
+    import torch
+
+    loader: Any = torch
+    with warnings.catch_warnings(action="ignore"):
+        if file.path.suffix.lower() == ".pt2":
+            return loader.export.load(file.path).module()
+        if zipfile.is_zipfile(file.path):
+            with zipfile.ZipFile(file.path) as archive:
+                if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+                    return loader.jit.load(file.path, map_location="cpu")
+        model = torch.load(file.path, map_location="cpu", weights_only=False)
+    if isinstance(model, dict):
+        hint = "save the whole module, or build it in Python and name it as package.module:name"
+        raise error(f"{file.reference} holds weights, but not the network that they belong to", file.at, hint)
+    return model
+
+
+def _onnx(file: _File) -> Any:
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(str(file.path), providers=["CPUExecutionProvider"])
+
+
+def _xgboost(file: _File) -> Any:
+    import xgboost
+
+    return xgboost.Booster(model_file=file.path)
+
+
+def _lightgbm(file: _File) -> Any:
+    import lightgbm
+
+    return lightgbm.Booster(model_file=file.path)
+
+
+def _transformers(file: _File) -> Any:
+    import transformers
+
+    place = file.reference.removeprefix(HUB) if file.reference.startswith(HUB) else str(file.path)
+    safety = {} if file.trust else {"use_safetensors": True}
+    pipeline: Any = transformers.pipeline
+    return pipeline("text-classification", place, trust_remote_code=file.trust, model_kwargs=safety)
+
+
+_LOADERS: dict[str, Callable[[_File], Any]] = {
+    ".skops": _skops,
+    **dict.fromkeys([".pkl", ".pickle", ".joblib"], _pickle),
+    **dict.fromkeys([".keras", ".h5"], _keras),
+    **dict.fromkeys([".pt", ".pth", ".pt2"], _torch),
+    ".onnx": _onnx,
+    **dict.fromkeys([".json", ".ubj"], _xgboost),
+    **dict.fromkeys([".txt", ".lgb"], _lightgbm),
+}

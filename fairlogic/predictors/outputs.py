@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import InputError, Span, closest, counted, error, listing
 from fairlogic.language.printer import column_name, show
+from fairlogic.language.schema import Kind
 from fairlogic.predictors.protocol import Answers, Predictor
 
 
@@ -38,43 +39,80 @@ class ModelUnderTest:
     declared: sx.Expr | None
     label: sx.Expr | None
     at: Span | None
+    # What the real rows showed, so that later answers are read alike.
+    first: Outputs | None = None
+    tell: Callable[[str], object] = lambda _: None
 
-    def outputs(self, table: Table) -> Outputs:
-        answers = self._ask(table)
+    def outputs(self, table: Table, with_scores: bool = True) -> Outputs:
+        answers = self._ask(table, with_scores)
         prediction, probabilities, classes = answers.prediction, answers.probabilities, self.predictor.classes
+        gave_scores = self.first is not None and not self.first.favourable and prediction.dtype.kind == "f"
         if classes is None and probabilities is not None:
             classes = list(range(probabilities.shape[1]))
-        elif classes is None and (self.predictor.is_regressor or not _are_classes(prediction)):
+        elif classes is None and (self.predictor.is_regressor or not _are_classes(prediction) or gave_scores):
             return self._from_scores(prediction.astype(np.float64))
-        favourable = self._favourable(classes or _classes_seen(prediction), is_complete=classes is not None)
+        favourable = self.first.favourable if self.first else ()
+        favourable = favourable or self._favourable(classes or _classes_seen(prediction), classes is not None)
         decision = np.isin(prediction, favourable)
         score = decision.astype(np.float64)
         if classes is not None and probabilities is not None:
             score = probabilities[:, [found in favourable for found in classes]].sum(axis=1, dtype=np.float64)
-        return _outputs({"prediction": prediction, "score": score, "decision": decision}, favourable)
+        raw = prediction if answers.raw is None else answers.raw
+        return _outputs({"prediction": raw, "score": score, "decision": decision}, favourable)
 
     def _from_scores(self, scores: NDArray[np.float64]) -> Outputs:
-        if self.predictor.is_regressor or scores.min(initial=0) < 0 or scores.max(initial=0) > 1:
+        is_unbounded = self.predictor.is_regressor or scores.min(initial=0) < 0 or scores.max(initial=0) > 1
+        if self.first.hints if self.first else is_unbounded:
             hint = "the model gives numbers; say which are favourable:   let decision = prediction >= 10"
             return _outputs({"prediction": scores, "score": scores}, (), decision=hint)
         is_reversed = self.declared is not None and self._favourable([0, 1], is_complete=True) == (0,)
+        is_reversed |= self.first is not None and self.first.favourable == (0,)
         score = 1 - scores if is_reversed else scores
         return _outputs({"prediction": scores, "score": score, "decision": score >= 0.5}, ())
 
-    def _ask(self, table: Table) -> Answers:
+    def given(self, table: Table) -> Any:
+        """The rows in the form that the predictor takes."""
+        if self.predictor.takes == "frame":
+            return table.native(self.inputs)
+        if self.predictor.takes == "texts":
+            return table.column(self.inputs[0]).cast(pl.String).fill_null("").to_list()
+        if texts := [name for name in self.inputs if table.kind(name) is Kind.TEXT]:
+            hint = "`inputs` after `model` chooses its columns; or give a function that encodes them first"
+            raise self._failure(f"takes numbers, but {listing(map(column_name, texts))} is text", hint)
+        return np.column_stack([table.column(name).cast(pl.Float64).to_numpy() for name in self.inputs])
+
+    def _ask(self, table: Table, with_scores: bool) -> Answers:
         if not table.height:
             return Answers(np.array(self.predictor.classes or [1])[:0])
-        frame = table.native(self.inputs)
+        size, parts = self.predictor.batch, []
+        for start in range(0, table.height, size):
+            if start:
+                self.tell(f"asking the model: {start:,} of {table.height:,} rows")
+            parts.append(self._ask_once(table.sliced(start, size), with_scores))
+        fields = zip(*((part.prediction, part.probabilities, part.raw) for part in parts), strict=True)
+        whole: list[Any] = [
+            None if any(one is None for one in each) else np.concatenate(each) for each in fields
+        ]
+        return Answers(*whole)
+
+    def _ask_once(self, table: Table, with_scores: bool) -> Answers:
+        given = self.given(table)
         try:
-            answers = self.predictor.answer(frame)
+            answers = self.predictor.answer(given, with_scores)
         except Exception as failure:
             cause = f"{type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}"
             columns = listing(map(column_name, self.inputs), 20)
             hint = f"it was given {columns}; `inputs` after `model` chooses them"
             raise self._failure(f"raised {cause}", hint) from failure
         prediction, probabilities = answers.prediction, answers.probabilities
-        if prediction.ndim not in (1, 2) or len(prediction) != table.height:
-            raise self._failure(f"returned shape {prediction.shape} for {counted(table.height, 'row')}")
+        for values in (prediction, probabilities):
+            if values is not None and (
+                values.ndim not in (1, 2) or len(values) != table.height or not values.size
+            ):
+                raise self._failure(f"returned shape {values.shape} for {counted(table.height, 'row')}")
+            if values is not None and (is_absent := _absent(values)).any():
+                problem = f"gets NaN or no answer from the model {self.predictor.name}"
+                raise table.error_in_row(int(is_absent.argmax()), problem)
         if prediction.ndim == 2 and prediction.shape[1] == 1:
             prediction = prediction[:, 0]
         elif prediction.ndim == 2:
@@ -83,13 +121,8 @@ class ModelUnderTest:
                     f"returned shape {prediction.shape}, whose rows are not class probabilities"
                 )
             prediction, probabilities = prediction.argmax(axis=1), prediction
-        for values in (prediction, probabilities):
-            if values is not None and (is_absent := _absent(values)).any():
-                problem = f"gets NaN or no answer from the model {self.predictor.name}"
-                raise table.error_in_row(int(is_absent.argmax()), problem)
-        return Answers(
-            np.array(prediction.tolist()) if prediction.dtype == object else prediction, probabilities
-        )
+        prediction = np.array(prediction.tolist()) if prediction.dtype == object else prediction
+        return Answers(prediction, probabilities, answers.raw)
 
     def _favourable(self, classes: Sequence[Any], is_complete: bool) -> tuple[Any, ...]:
         """Declared, or those that make `label` true, or 1 for a 0/1 model."""
@@ -162,12 +195,22 @@ def put_under_test(predictor: Predictor, binder: Binder) -> ModelUnderTest:
         if sorted(inputs) == sorted(predictor.inputs or ()):
             inputs = list(predictor.inputs or ())
     elif predictor.inputs is not None:
-        inputs = list(predictor.inputs)
+        # LightGBM writes the spaces in a name as underscores.
+        spellings = {name.replace(" ", "_"): name for name in names}
+        inputs = [name if name in names else spellings.get(name, name) for name in predictor.inputs]
         if absent := [name for name in inputs if name not in names]:
             message = f"the model {predictor.name} takes columns that the data lacks: {listing(absent)}"
             binder.types.fail(message, at)
     else:
         inputs = [name for name in names if label is None or name not in sx.columns_read(label)]
+    if predictor.takes == "texts" and len(inputs) != 1:
+        texts = [name for found in binder.families.terms.values() for name in sx.columns_read(found)]
+        inputs = list(
+            dict.fromkeys(texts or (name for name in inputs if binder.schema.kind(name) is Kind.TEXT))
+        )
+        if len(inputs) != 1:
+            hint = 'name it, as in   model "…" inputs comment'
+            binder.types.fail(f"the model {predictor.name} reads one column of text", at, hint)
     return ModelUnderTest(predictor, tuple(inputs), statement.favourable if statement else None, label, at)
 
 
@@ -178,11 +221,11 @@ def _outputs(values: dict[Any, NDArray[Any]], favourable: tuple[Any, ...], **hin
 
 def _absent(values: NDArray[Any]) -> NDArray[np.bool_]:
     if values.dtype == object:
-        return np.array(
-            [not isinstance(v, str | int | float | np.generic) or v != v for v in values.tolist()]
-        )
-    is_absent = ~np.isfinite(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
-    return np.asarray(is_absent.reshape(len(values), -1).any(axis=1))
+        cells = values.ravel().tolist()
+        is_absent = np.array([not isinstance(v, str | int | float | np.generic) or v != v for v in cells])
+    else:
+        is_absent = ~np.isfinite(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
+    return np.asarray(is_absent.reshape(len(values), -1).any(axis=1) if is_absent.any() else is_absent[:0])
 
 
 def _are_classes(prediction: NDArray[Any]) -> bool:

@@ -113,8 +113,7 @@ def goals_of(lines: Sequence[Line], rows: Rows, labels: Floats) -> Goals:
 
 
 def _as_point_claim(line: Line) -> Line:
-    statement = replace(line.statement, scope=replace(line.statement.scope, confidence=None))
-    return replace(line, statement=statement, measures=(with_acceptance(line.measures[0], HALF),))
+    return replace(line.without_interval, measures=(with_acceptance(line.measures[0], HALF),))
 
 
 def _is_usable(line: Line) -> bool:

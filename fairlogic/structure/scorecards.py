@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.compiling import compiled_with_arrays
 from fairlogic.hlmrf.problem import Flags, Floats, Indices
+from fairlogic.runtime.compiling import compiled_with_arrays
 
 _FIT_STEPS, _LOG_WEIGHT_LIMIT, _RIDGE = 15, 5.0, 2e-6
 _MARGIN_RIDGE, _LEAST_WEIGHT = 1e-4, 1e-3

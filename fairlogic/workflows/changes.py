@@ -10,7 +10,7 @@ from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
 from fairlogic.measures.expansion import Expansion, settled
 from fairlogic.measures.groups import spelled
-from fairlogic.measures.terms import Leaf, Operation, Term
+from fairlogic.measures.terms import leaves
 from fairlogic.workflows.infer_result import Change
 
 
@@ -37,14 +37,6 @@ def _groups(expansion: Expansion) -> Iterator[tuple[sx.Expr, sx.Expr]]:
         if case.groups:
             yield case.formula, case.spelling
             continue
-        for leaf in (leaf for term in case.terms for leaf in _leaves(term)):
+        for leaf in (leaf for term in case.terms for leaf in leaves(term)):
             if not sx.contains(leaf.measure.given, sx.Output):
                 yield leaf.closed()[1], spelled(leaf.measure.given, leaf.groups)
-
-
-def _leaves(term: Term) -> Iterator[Leaf]:
-    if isinstance(term, Leaf):
-        yield term
-    elif isinstance(term, Operation):
-        for operand in term.operands:
-            yield from _leaves(operand)

@@ -35,9 +35,11 @@ from fairlogic.workflows.requirements import bind_lines, judge_lines, shown_deci
 from fairlogic.workflows.results import RowCounts
 from fairlogic.workflows.rule_models import RuleModel
 from fairlogic.workflows.study import Study, open_study
+from fairlogic.workflows.watchlist import Watchlist
 
 # How far a score may miss a bound that leaves the solver no room, such as `== 0`.
 _SLACK = Fraction(1, 10**6)
+_ADDED_PER_ROUND, _MOST_ROUNDS = 20, 300
 
 
 def infer(program: Program, request: Request, out: Path | None, psl_output: bool = False) -> InferResult:
@@ -61,7 +63,22 @@ class Inference:
 
     def solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
         """In the outcome, the origins are the rules and then the enforced lines."""
-        lines = enforced(lines)
+        watchlist = Watchlist(
+            enforced(lines), replace(self.study.finder, budget=rules.effort, top=_ADDED_PER_ROUND)
+        )
+        if watchlist.is_needed:
+            watchlist.add_violators(self._scored(rules.alone.scores))
+        for number in range(1, _MOST_ROUNDS):
+            outcome, expansions = self._solve(rules, watchlist.lines)
+            scored = self._scored(outcome.values[rules.variable_of])
+            if outcome.status != "optimal" or not watchlist.add_violators(scored):
+                return outcome, expansions
+            rules.effort.tell(f"enforcing subgroups: round {number + 1}")
+            if not rules.effort.seconds_left:
+                break
+        return replace(outcome, status="unfinished"), expansions
+
+    def _solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
         expansions = self._expanded(lines, rules.alone.scores)
         systems = dict(enumerate(map(self._lineariser.inequalities, expansions), len(rules.statements)))
 

@@ -14,11 +14,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairlogic.data.output import text_writer, write_files
+from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.threshold import score_threshold
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, warning
+from fairlogic.language.diagnostics import error, missing_package, warning
 from fairlogic.language.program import Program
+from fairlogic.runtime.budget import Budget
 from fairlogic.structure.goals import HALF
 from fairlogic.structure.search import (
     Search,
@@ -29,22 +31,25 @@ from fairlogic.structure.search import (
     seed_greedily,
     without_weakest,
 )
-from fairlogic.structure.space import Scored, Space
+from fairlogic.structure.space import Clauses, Scored, Space
 from fairlogic.structure.table_space import MAX_RULES
 from fairlogic.workflows.frontier import frontier_writers
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.learned_text import headline, learned_text
 from fairlogic.workflows.lessons import Lesson, prepare_lesson
+from fairlogic.workflows.plots import check_plot
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.requirements import bind_lines, shown_decision
 from fairlogic.workflows.results import RowCounts
 from fairlogic.workflows.study import Study, open_study
 from fairlogic.workflows.trials import Examiner, Trial
+from fairlogic.workflows.watchlist import Watchlist
 
 METHODS = ("actor-critic", "greedy", "random")
 # In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
 _MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
 _FINALISTS, _TRIED_PER_MARGIN = 20, 3
+_WATCH_ROUNDS, _WATCHED_PER_ROUND, _POLISH = 4, 5, 400
 _FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
 
 
@@ -62,10 +67,31 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
     _check_options(asked)
     study = _open(program, request)
     lines = bind_lines(study)
-    lesson = prepare_lesson(study, lines, asked.max_rules, asked.joint, request.seed)
-    examiner = Examiner(study, lines, lesson, request, asked.joint)
-    space = lesson.space.with_margin(_MARGINS[0] * lesson.is_split)
-    search = _searched(space, lesson, request, asked, is_relational=study.relations is not None)
+    watchlist = Watchlist(lines, replace(study.finder, budget=Budget(), top=_WATCHED_PER_ROUND))
+
+    def prepared() -> tuple[Examiner, Space]:
+        lesson = prepare_lesson(study, watchlist.lines, asked.max_rules, asked.joint, request.seed)
+        return Examiner(study, lines, lesson, request, asked.joint), lesson.space.with_margin(
+            _MARGINS[0] * lesson.is_split
+        )
+
+    def is_caught(search: Search) -> bool:
+        return watchlist.add_violators(examiner.scored(search.space.rules(search.best)))
+
+    # Subgroups that a quick list treats badly steer the search; any that its result does, a short second one.
+    examiner, space = prepared()
+    for _ in range(_WATCH_ROUNDS * watchlist.is_needed):
+        if not is_caught(_polished(space, (), 0)):
+            break
+        examiner, space = prepared()
+    search = _searched(space, examiner.lesson, request, asked, is_relational=study.relations is not None)
+    for _ in range(_WATCH_ROUNDS * watchlist.is_needed):
+        if not is_caught(search):
+            break
+        (examiner, space), spent = prepared(), search.evaluations
+        search = _polished(space, search.best.clauses, min(spent, _POLISH))
+        search.evaluations += spent
+    lesson = examiner.lesson
 
     request.effort.tell("judging the best rule lists")
     trials: list[Trial] = []
@@ -112,16 +138,11 @@ def _check_options(asked: Learning) -> None:
         raise error(
             f"`max_rules` is from 1 to {MAX_RULES}, `workers` at least 1, and `evaluations` at least 0"
         )
-    if asked.frontier and (asked.joint or asked.frontier.suffix not in (".png", ".svg", ".pdf")):
-        raise error(
-            "the frontier is a .png, .svg or .pdf file, drawn for the rules alone and not with --joint"
-        )
-    needs = {"torch": asked.method == METHODS[0], "matplotlib": asked.frontier is not None}
-    for package, is_needed in needs.items():
-        if is_needed and find_spec(package) is None:
-            hint = 'install the extra fairlogic[learn]: in its source folder, pip install ".[learn]"'
-            other_way = "; or use --method greedy" if package == "torch" else ""
-            raise error(f"this needs {package}, which is not installed", hint=hint + other_way)
+    if asked.frontier and asked.joint:
+        raise error("the frontier is drawn for the rules alone, not with --joint")
+    check_plot(asked.frontier)
+    if asked.method == METHODS[0] and find_spec("torch") is None:
+        raise missing_package("torch", "learn", otherwise="; or use --method greedy")
 
 
 def _open(program: Program, request: Request) -> Study:
@@ -185,6 +206,19 @@ def _searched(space: Space, lesson: Lesson, request: Request, asked: Learning, i
     return search
 
 
+def _polished(space: Space, clauses: Clauses, evaluations: int) -> Search:
+    """A short greedy search from these clauses, or from a first greedy list."""
+    search = Search(space, math.inf, math.inf, Effort())
+    with suppress(SpentError), threadpool_limits(1, "blas"):
+        if clauses:
+            search.score(clauses)
+        else:
+            seed_greedily(search)
+        search.budget = search.evaluations + evaluations
+        search_greedily(search)
+    return search
+
+
 def _finalists(search: Search, lesson: Lesson) -> Iterator[tuple[Space, Scored]]:
     """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
     space, best = search.space, [pruned(search.space, search.best), *search.finalists(_FINALISTS)]
@@ -206,12 +240,7 @@ def _frontier(search: Search, lesson: Lesson, examiner: Examiner) -> Iterator[Tr
     best = search.best
     for step in _FRONTIER_STEPS:
         space = lesson.space.with_margin(0, step * max(lesson.truth_excess, 0.05))
-        eased = Search(
-            space, min(search.evaluations, 400), math.inf, replace(search.effort, deadline=math.inf)
-        )
-        with suppress(SpentError):
-            eased.score(best.clauses)
-            search_greedily(eased)
+        eased = _polished(space, best.clauses, min(search.evaluations, _POLISH))
         best, last = pruned(space, eased.best), best
         if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):
             yield examiner.trial(space.rules(best))

@@ -151,7 +151,7 @@ def _usable_columns(study: Study) -> dict[sx.Expr, sx.Expr]:
     weight = [study.rows.weighting.column] if study.rows.weighting else []
     barred = {
         name
-        for node in (binder.value(sx.Name("label")), *binder.families.sensitive(), *weight)
+        for node in (binder.value(sx.Name("label")), *binder.families.attributes(), *weight)
         for name in sx.columns_read(node)
     }
     names = [name for name in binder.schema.names if name not in barred]

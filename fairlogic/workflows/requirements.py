@@ -16,6 +16,7 @@ from fairlogic.measures.cube import is_formula
 from fairlogic.measures.expansion import expand_lines
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
+from fairlogic.workflows.samples import judge_on_samples
 from fairlogic.workflows.study import Study
 
 
@@ -39,7 +40,7 @@ def bind_lines(study: Study, without_label: bool = False) -> list[Line]:
         line = None if is_skipped else _bind(statement, binder)
         if not isinstance(statement, st.Let):
             lines.append(line or Line(statement, (), reads_label=True))
-    binder.families.sensitive()
+    binder.families.attributes()
     for assumption in program.all(st.Assume):
         _check_assumption(assumption, study)
     if lines and program.predicates and binder.context.row_atom is None:
@@ -87,15 +88,20 @@ def judge_lines(
     lines: Sequence[Line], study: Study, rows: Rows, slack: Fraction = Fraction()
 ) -> tuple[list[Finding], list[Diagnostic]]:
     """`slack` is granted only to lines that a solver enforced on scores."""
-    measurable = [line for line in lines if line.measures]
-    expansions = expand_lines(measurable, rows, shown_decision(study)) if measurable else []
-    found = {id(line): expansion for line, expansion in zip(measurable, expansions, strict=True)}
-    findings = [
-        judge(found[id(line)], study.program, slack if _is_on_scores(line) else Fraction())
-        if line.measures
-        else Finding(line, reason="these rows have no label")
-        for line in lines
-    ]
+    counted_lines = [line for line in lines if line.measures and line.population == "rows"]
+    expansions = (
+        expand_lines(counted_lines, rows, shown_decision(study), study.finder) if counted_lines else []
+    )
+    found = {id(line): expansion for line, expansion in zip(counted_lines, expansions, strict=True)}
+
+    def finding_of(line: Line) -> Finding:
+        if not line.measures:
+            return Finding(line, reason="these rows have no label")
+        if line.population == "samples":
+            return judge_on_samples(line, study)
+        return judge(found[id(line)], study.program, slack if _is_on_scores(line) else Fraction())
+
+    findings = list(map(finding_of, lines))
     warnings = [note for expansion in expansions for note in expansion.warnings]
     for finding in findings:
         if finding.kind == "prefer" and finding.verdict != "pass":

@@ -22,13 +22,15 @@ from fairlogic.language.binder import Binder, Context
 from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, raise_errors, warning
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program
 from fairlogic.language.relational_rules import lower_relational_rules
-from fairlogic.language.table_rules import lower_table_rules
+from fairlogic.language.table_rules import columns_of, lower_table_rules
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.model_files import load_predictor
 from fairlogic.predictors.outputs import put_under_test
 from fairlogic.predictors.protocol import Predictor
+from fairlogic.subgroups.finder import SubgroupFinder
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.rule_models import RuleModel, relational_model, table_model
+from fairlogic.workflows.subjects import Subject
 
 _RULE_FILES = (".fl", ".psl")
 _RULE_OUTPUTS = {
@@ -52,6 +54,16 @@ class Study:
     notes: list[Diagnostic] = field(default_factory=list)
     # The names as a table's rules see them, which may be those of another file.
     rule_binder: Binder | None = None
+    subject: Subject | None = None
+    finder: SubgroupFinder = field(default_factory=SubgroupFinder)
+
+    def asked_subject(self, purpose: str, at: Span | None = None) -> Subject:
+        if self.subject is None:
+            hint = (
+                "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"
+            )
+            raise error(f"{purpose} needs a model to ask", at, hint)
+        return self.subject
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -80,12 +92,7 @@ def open_study(program: Program, request: Request, predicting: bool = False, spl
     )
     study = _relational(program, request) if program.predicates else _tabular(program, request, predicting)
     study.notes.extend(notes)
-    for statement in program.statements:
-        if isinstance(statement, st.SensitiveTerms) and not predicting:
-            study.notes.append(
-                Diagnostic("this release cannot find identity terms in text yet", statement.span)
-            )
-    return study
+    return replace(study, finder=SubgroupFinder(request.effort, request.seed))
 
 
 def _tabular(program: Program, request: Request, predicting: bool) -> Study:
@@ -98,7 +105,8 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
     if isinstance(model, Program):
         own = Binder(model, table, Context(_RULE_OUTPUTS))
         own.types.values_may_be_absent = is_new_batch or model is not program
-        rules = table_model(lower_table_rules(own), rows, request.effort)
+        lowered = lower_table_rules(own)
+        rules = table_model(lowered, rows, request.effort)
         outputs = (
             _RULE_OUTPUTS
             if model is program
@@ -114,6 +122,7 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
             has_model=True,
             notes=[*plain.diagnostics, *own.diagnostics],
             rule_binder=own,
+            subject=Subject(lowered, columns_of(lowered), table.source),
         )
     if model is None:
         return Study(program, plain, rows)
@@ -121,12 +130,19 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
     under_test = put_under_test(model, plain)
     raise_errors(plain.diagnostics)
     request.effort.tell("asking the model")
-    answers = under_test.outputs(rows.table)
+    answers = replace(under_test, tell=request.effort.tell).outputs(rows.table)
     rows = rows.with_values(answers.values)
     given = {node.name: node for node in answers.values if isinstance(node, sx.Output)}
     binder = Binder(program, rows.table, Context(dict(given.items()), hints=answers.hints))
+    subject = Subject(replace(under_test, first=answers), under_test.inputs, table.source)
     return Study(
-        program, binder, rows, has_model=True, favourable=answers.favourable, notes=plain.diagnostics
+        program,
+        binder,
+        rows,
+        has_model=True,
+        favourable=answers.favourable,
+        notes=plain.diagnostics,
+        subject=subject,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.effort import Effort
@@ -15,10 +16,10 @@ from fairlogic.language import statements as st
 from fairlogic.language.binder import Binder
 from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
-from fairlogic.language.table_rules import lower_table_rules
+from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
 from fairlogic.measures.accuracy import area_under_roc
-from fairlogic.measures.findings import Finding, GroupResult, Verdict, worst
-from fairlogic.workflows.check import judged
+from fairlogic.measures.findings import Finding, GroupResult, Verdict, beyond, worst
+from fairlogic.workflows.check import judged, with_rules_alone
 from fairlogic.workflows.infer import Inference
 from fairlogic.workflows.lessons import Lesson, rows_at
 from fairlogic.workflows.request import Request
@@ -61,15 +62,8 @@ class Trial:
 
 def worst_result(finding: Finding) -> tuple[float, GroupResult]:
     """The group that is furthest beyond its bound, or nearest to it, and by how much."""
-
-    def beyond(result: GroupResult) -> float:
-        if result.value is None:
-            return 1.0
-        above = [(bound.operator[0], float(result.value - bound.value)) for bound in finding.line.bounds]
-        return max({"<": by, ">": -by}.get(sign, abs(by)) for sign, by in above)
-
-    result = max(finding.results, key=beyond)
-    return beyond(result), result
+    result = max(finding.results, key=lambda found: beyond(found, finding.line))
+    return beyond(result, finding.line), result
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +105,8 @@ class Examiner:
                 return replace(whole, figures={**figures, "rows_judged": study.rows.table.height})
         return trial
 
-    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
-        study, effort = self.study, Effort()
+    def _with(self, rules: Sequence[st.Rule], rows: Rows) -> Study:
+        study, effort, lowered = self.study, Effort(), list[TableRule]()
         assert study.rules is not None
         kept = [
             found for found in study.program.statements if not (isinstance(found, st.Rule) and found.weight)
@@ -123,10 +117,25 @@ class Examiner:
                 lower_relational_rules(program), study.relations, study.rules.variable_of, effort
             )
         else:
-            model = table_model(
-                lower_table_rules(Binder(program, rows.table, study.binder.context)), rows, effort
-            )
-        study = replace(study, program=program, rows=rows, rules=model)
+            lowered = lower_table_rules(Binder(program, rows.table, study.binder.context))
+            model = table_model(lowered, rows, effort)
+        subject = replace(study.subject, model=lowered, inputs=columns_of(lowered)) if study.subject else None
+        finder = replace(study.finder, budget=effort)
+        return replace(study, program=program, rows=rows, rules=model, subject=subject, finder=finder)
+
+    def scored(self, rules: Sequence[tuple[st.Rule, int]]) -> Rows:
+        """The rows that the search may see, with the scores of these rules alone."""
+        rows = self.study.rows
+        if self.lesson.is_split and not self.study.relations:
+            is_seen = ~np.isin(np.arange(rows.table.height), self.lesson.held_out.variables)
+            rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
+        study = self._with([rule for rule, _ in rules], rows)
+        return with_rules_alone(study, study.rows_for(part for line in self.lines for part in line.parts))[0]
+
+    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
+        study = self._with(rules, rows)
+        model = study.rules
+        assert model is not None
         if self.joint:
             inference = Inference(study, self.request)
             outcome, expansions = inference.solve(model, self.lines)
@@ -134,5 +143,5 @@ class Examiner:
             if result.conflict:
                 raise InfeasibleError(result.conflict)
             return result.findings, outcome.values, result.converged
-        _, _, converged, findings = judged(study, self.lines, replace(self.request, effort=effort))
+        _, _, converged, findings = judged(study, self.lines, replace(self.request, effort=model.effort))
         return findings, model.alone.solution.values if study.relations else model.alone.scores, converged

@@ -23,3 +23,8 @@ def compiled_with_arrays(function: F, **extra: object) -> F:
 def compiled(function: F) -> F:
     """For a kernel that makes no array, and so needs none of numba's reference counting."""
     return compiled_with_arrays(function, _nrt=False, forceinline=True)
+
+
+def compiled_exactly(function: F) -> F:
+    """As `compiled`, for a kernel that relies on NaN or on the order of its arithmetic."""
+    return compiled_with_arrays(function, _nrt=False, fastmath=False)

@@ -1,0 +1,24 @@
+"""When to give up, and whom to tell of progress."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    # On the clock of `time.monotonic`.
+    deadline: float = math.inf
+    tell: Callable[[str], object] = lambda _: None
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+    @property
+    def is_timed(self) -> bool:
+        """Without a deadline an engine stops by a count of its work, so that every run agrees."""
+        return math.isfinite(self.deadline)

@@ -1,0 +1,103 @@
+"""From a cube's cells to the axes of a search, and from a rule set back to a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error
+from fairlogic.language.printer import show
+from fairlogic.measures.groups import Cells
+from fairlogic.subgroups.space import RANGE, SUBSET, TERM, Axis, Flags, RuleSet, Space
+
+MAX_VALUES = 100
+# Sums of weights are floats here, and a group exactly at its support must count.
+_LENIENCY = 1 - 1e-12
+
+_Rule = Callable[[sx.Expr, tuple[int, ...]], sx.Expr]
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """A space, with the attribute behind each axis and the way to write a rule on it."""
+
+    space: Space
+    attributes: tuple[tuple[sx.Attribute | sx.Terms, _Rule], ...]
+
+    def formula(self, rules: RuleSet) -> sx.Expr:
+        return self._written(rules, lambda attribute: attribute.value)
+
+    def spelling(self, rules: RuleSet) -> sx.Expr:
+        return self._written(rules, lambda attribute: attribute.spelling)
+
+    def _written(self, rules: RuleSet, subject: Callable[[sx.Attribute | sx.Terms], sx.Expr]) -> sx.Expr:
+        pairs = ((*self.attributes[axis], choice) for axis, choice in rules)
+        return sx.all_of(rule(subject(attribute), choice) for attribute, rule, choice in pairs)
+
+
+def describe(family: sx.Subgroups, cells: Cells) -> Described:
+    mass = cells.cube.weights()
+    least = float(family.support) * mass.sum() * _LENIENCY
+    axes, attributes = [], []
+    for attribute in family.attributes:
+        if isinstance(attribute, sx.Terms):
+            axis, rule = _term_axis(attribute, cells, lambda holds: mass @ holds >= least)
+        else:
+            axis, rule = _value_axis(attribute, cells)
+        if axis.levels > 1 and axis.option_count:
+            axes.append(axis)
+            attributes.append((attribute, rule))
+    depth = min(family.depth or len(axes), len(axes))
+    return Described(Space(tuple(axes), mass, max(least, 1e-300), depth), tuple(attributes))
+
+
+def _value_axis(attribute: sx.Attribute, cells: Cells) -> tuple[Axis, _Rule]:
+    keys = cells.cube.key(attribute if attribute.bins else attribute.value)
+    present = keys.drop_nulls().unique().sort() if keys.dtype != pl.Null else keys.clear()
+    if not attribute.bins and len(present) > MAX_VALUES:
+        message = f"`{show(attribute)}` has {len(present):,} values, and subgroups take up to {MAX_VALUES}"
+        hint = "give a number bins, or merge the values with a `let` and make that the sensitive attribute"
+        raise error(message, attribute.span, hint)
+    cells.warn_of_twins(attribute, present)
+    values = present.to_list()
+    place = {value: index for index, value in enumerate(values)}
+    level = np.array([place.get(key, -1) for key in keys.to_list()], np.int64)
+    if not attribute.bins:
+        return Axis(SUBSET, level, len(values)), partial(_subset_rule, cells, attribute, values)
+    edges = [sx.Number(edge) for edge in cells.cube.edges[attribute]]
+
+    def in_range(subject: sx.Expr, choice: tuple[int, ...]) -> sx.Expr:
+        if choice[0] == 0:
+            return sx.compare(subject, "<", edges[values[choice[-1]]])
+        if choice[-1] == len(values) - 1:
+            return sx.compare(subject, ">=", edges[values[choice[0]] - 1])
+        return sx.Compare((edges[values[choice[0]] - 1], subject, edges[values[choice[-1]]]), ("<=", "<"))
+
+    return Axis(RANGE, level, len(values)), in_range
+
+
+def _subset_rule(
+    cells: Cells, attribute: sx.Attribute, values: list[str], subject: sx.Expr, choice: tuple[int, ...]
+) -> sx.Expr:
+    if len(choice) == 1:
+        return cells.test(attribute, subject, values[choice[0]])
+    others = [value for index, value in enumerate(values) if index not in choice]
+    if len(others) == 1 and len(choice) > 2:
+        return sx.compare(subject, "!=", cells.literal(attribute, others[0]))
+    return sx.InSet(subject, tuple(cells.literal(attribute, values[index]) for index in choice))
+
+
+def _term_axis(attribute: sx.Terms, cells: Cells, is_frequent: Callable[[Flags], bool]) -> tuple[Axis, _Rule]:
+    truths = {term: cells.truth(sx.Mentions(attribute.value, term), {}) for term in attribute.terms}
+    frequent = [term for term, (holds, _) in truths.items() if is_frequent(holds)]
+    # A column of zeros leaves something to sort when no term is frequent.
+    is_known = truths[attribute.terms[0]][1]
+    marks = np.column_stack([*(truths[term][0] for term in frequent), np.zeros_like(is_known)])
+    patterns, level = np.unique(marks, axis=0, return_inverse=True)
+    axis = Axis(TERM, np.where(is_known, level.ravel(), -1), len(patterns), patterns.T[:-1])
+    return axis, lambda subject, choice: sx.Mentions(subject, frequent[choice[0]])

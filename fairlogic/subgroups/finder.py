@@ -1,0 +1,197 @@
+"""Chooses the few subgroups that settle a line. They are found in floats, and then judged exactly."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error
+from fairlogic.measures.groups import MAX_GROUPS, Group
+from fairlogic.measures.intervals import simultaneous_intervals
+from fairlogic.measures.quests import Quest, Searched
+from fairlogic.runtime.budget import Budget
+from fairlogic.subgroups import tapes as tp
+from fairlogic.subgroups.axes import Described, describe
+from fairlogic.subgroups.chance import Chance, Population
+from fairlogic.subgroups.likeness import Likeness
+from fairlogic.subgroups.lowering import Lowering, is_made_of_sums
+from fairlogic.subgroups.searching import COUNTABLE, Searcher
+from fairlogic.subgroups.space import RuleSet
+
+# A float this near a bound, for its size, does not say on which side the exact value is.
+_NEAR = 1e-9
+_MOST_SUSPECTS = 6000
+_UNFINISHED = "the search was not finished; allow it more `--seconds`, or limit its depth"
+
+
+@dataclass(frozen=True)
+class SubgroupFinder:
+    budget: Budget = field(default_factory=Budget)
+    seed: int = 0
+    top: int = 10
+    # For a family that states no depth and is too large to count.
+    usual_depth: int | None = None
+
+    def __call__(self, quest: Quest) -> Searched:
+        described = describe(quest.family, quest.cells)
+        if not described.space.axes:
+            return Searched([], 0)
+        if self.usual_depth and not quest.family.depth and described.space.cost > COUNTABLE:
+            described = describe(replace(quest.family, depth=self.usual_depth), quest.cells)
+        space = described.space
+        return replace(
+            self._searched(quest, described), depth=space.depth if space.depth < len(space.axes) else None
+        )
+
+    def _searched(self, quest: Quest, described: Described) -> Searched:
+        searcher, parts = Searcher(described.space, self.budget), [quest.measure, quest.condition or sx.TRUE]
+        # An interval of the best of many groups needs the interval of each.
+        needs_all = quest.is_on_intervals and sx.contains(quest.measure, (sx.Peers, sx.Subgroups))
+        if (
+            quest.aim == "all"
+            or needs_all
+            or not all(is_made_of_sums(part, quest.variable) for part in parts)
+        ):
+            return self._listed(quest, described, searcher)
+        hunt = _Hunt(quest, described, searcher, self)
+        groups = (
+            hunt.for_claim()
+            if quest.aim == "claim"
+            else hunt.largest()
+            if quest.aim == "largest"
+            else hunt.extreme()
+        )
+        return Searched(groups, searcher.searched, hunt.doubt)
+
+    def _listed(self, quest: Quest, described: Described, searcher: Searcher) -> Searched:
+        tape = tp.Tape(described.space.mass)
+        found, is_whole = searcher.all_above(
+            tape.objective(tape.constant(1), tape.constant(1)), 0, MAX_GROUPS
+        )
+        if not is_whole:
+            message = (
+                f"this measure must be taken for each subgroup in turn, and there are over {MAX_GROUPS:,}"
+            )
+            raise error(message, quest.family.span, "raise the support or limit the depth: subgroups(10%, 2)")
+        groups = [_group(described, rules) for rules in found]
+        if quest.aim in ("claim", "largest"):
+            groups = self._ranked(quest, groups)
+        return Searched(groups, searcher.searched)
+
+    def _ranked(self, quest: Quest, groups: list[Group]) -> list[Group]:
+        values = {group: quest.term(quest.measure, group).value for group in groups if quest.admits(group)}
+
+        def urgency(group: Group) -> float:
+            if (value := values[group]) is None:
+                return -math.inf
+            return max((bound.excess(value) for bound in quest.bounds), default=abs(float(value)))
+
+        likeness, shown = Likeness(quest.cells.cube.weights(), is_two_sided=False), list[Group]()
+        for group in sorted(values, key=urgency, reverse=True):
+            if len(shown) < self.top and likeness.are_new(group.truth()[0][None])[0]:
+                likeness.add(group.truth()[0])
+                shown.append(group)
+        return [*shown, *(replace(group, is_shown=False) for group in values if group not in shown)]
+
+
+def _group(described: Described, rules: RuleSet) -> Group:
+    truth = cache(partial(described.space.truth, rules))
+    return Group(described.formula(rules), described.spelling(rules), truth)
+
+
+class _Hunt:
+    def __init__(
+        self, quest: Quest, described: Described, searcher: Searcher, finder: SubgroupFinder
+    ) -> None:
+        self._quest, self._described, self._searcher, self._top = quest, described, searcher, finder.top
+        self._lowered = Lowering(quest, described.space)
+        self._tape, self._value = self._lowered.tape, self._lowered.value
+        populations = [
+            Population(np.frombuffer(cells, bool), tp.OUTSIDE in sides)
+            for cells, sides in self._lowered.populations.items()
+        ]
+        self._chance = Chance(
+            described.space, quest.cells.cube.variances(), populations, quest.alpha, finder.seed
+        )
+        self.doubt: str | None = None
+
+    def largest(self) -> list[Group]:
+        """The largest gaps are in small groups. If all could be chance, the surest gap joins them."""
+        found = self._best(self._tape.apply(tp.ABS, self._value), self._top) or self._any()
+        groups = self._groups(found)
+        if self._top > 1 and found and not any(map(self._is_sure, groups)):
+            surest = [group for group in self._groups(self._surest()) if self._is_sure(group)]
+            groups = groups[: self._top - len(surest)] + surest
+        return groups
+
+    def extreme(self) -> list[Group]:
+        """The group with the highest or lowest value, and the one whose interval reaches furthest."""
+        sign, side = (1, 1) if self._quest.aim == "max" else (-1, 0)
+        found = self._best(self._tape.scaled(self._value, sign), 1)
+        if found:
+            reach = self._tape.scaled(self._lowered.band(self._chance.alpha_of(found[0]))[side], sign)
+            found += self._in_shallow_space(reach)
+        return self._groups([*found, *self._undefined()] or self._any())
+
+    def for_claim(self) -> list[Group]:
+        quest, lowered = self._quest, self._lowered
+        excess = lowered.objective(lowered.excess((self._value, self._value), quest.bounds))
+        near = _NEAR * max(1, *(abs(float(bound.value)) for bound in quest.bounds))
+        found, is_proved = self._searcher.best(excess, self._top)
+        worst = self._searcher.score(excess, found[0]) if found else -math.inf
+        if worst > near and not quest.is_on_intervals:
+            return self._groups(found)
+        suspects: list[RuleSet] = []
+        if quest.is_on_intervals:
+            low, high = lowered.band(self._chance.least_alpha)
+            found += self._surest() + self._in_shallow_space(lowered.excess((high, low), quest.bounds))
+            excess = lowered.objective(lowered.excess((low, high), quest.bounds))
+        if quest.is_on_intervals or not is_proved or worst > -near:
+            suspects, is_whole = self._searcher.all_above(excess, -near, _MOST_SUSPECTS)
+            if not is_whole:
+                is_crowded = len(suspects) == _MOST_SUSPECTS
+                self.doubt = (
+                    "too many subgroups are near the bound to judge each" if is_crowded else _UNFINISHED
+                )
+        shown = [*found, *self._undefined()] or self._any()
+        hidden = self._groups(list(dict.fromkeys(rules for rules in suspects if rules not in shown)))
+        return [*self._groups(shown), *(replace(group, is_shown=False) for group in hidden)]
+
+    def _best(self, score: int, top: int, bar: float = -math.inf) -> list[RuleSet]:
+        found, is_proved = self._searcher.best(self._lowered.objective(score), top, bar)
+        self.doubt = self.doubt if is_proved else _UNFINISHED
+        return found
+
+    def _any(self) -> list[RuleSet]:
+        """One to show why the measure is undefined for all."""
+        return self._best(self._tape.constant(0), 1)
+
+    def _undefined(self) -> list[RuleSet]:
+        """For each divisor, a group where it is 0."""
+        sizes = (self._tape.scaled(self._tape.apply(tp.ABS, slot), -1) for slot in self._lowered.divisors)
+        return [rules for size in sizes for rules in self._best(size, 1, -tp.TIE)]
+
+    def _surest(self) -> list[RuleSet]:
+        return self._in_shallow_space(self._lowered.evidence())
+
+    def _in_shallow_space(self, score: int) -> list[RuleSet]:
+        space, axes = self._chance.shallow
+        if not space.depth:
+            return []
+        found, _ = Searcher(space, self._searcher.budget).best(self._lowered.objective(score), 1)
+        return [tuple((axes[axis], choice) for axis, choice in rules) for rules in found]
+
+    def _is_sure(self, group: Group) -> bool:
+        assert group.alpha is not None
+        ((low, high),) = simultaneous_intervals([self._quest.term(self._quest.measure, group)], group.alpha())
+        return low > 0 or high < 0
+
+    def _groups(self, found: list[RuleSet]) -> list[Group]:
+        return [
+            replace(_group(self._described, rules), alpha=partial(self._chance.alpha_of, rules))
+            for rules in dict.fromkeys(found)
+        ]
