@@ -151,17 +151,8 @@ class FamilyBinder:
         )
 
     def _subgroups(self, arguments: list[sx.Expr], span: Span | None) -> sx.Expr:
-        support, depth, *rest = [
-            *(x.value if isinstance(x, sx.Number) else -1 for x in arguments),
-            None,
-            None,
-        ]
-        if (
-            support is None
-            or not 0 <= support < 1
-            or rest[:-1]
-            or (depth is not None and (depth < 1 or depth % 1))
-        ):
+        support, *rest = (x.value if isinstance(x, sx.Number) else Fraction(-1) for x in arguments)
+        if not 0 <= support < 1 or rest[1:] or any(depth < 1 or depth % 1 for depth in rest):
             hint = "write subgroups(5%), or subgroups(5%, 3) for those of up to three attributes"
             return self._types.fail("`subgroups` takes a share of the rows, and perhaps a depth", span, hint)
         attributes = tuple(
@@ -171,7 +162,7 @@ class FamilyBinder:
             return self._types.fail(
                 "subgroups are made of sensitive attributes", span, "add   sensitive sex, race"
             )
-        return sx.Subgroups(attributes, Fraction(support), depth and int(depth), span=span)
+        return sx.Subgroups(attributes, support, int(rest[0]) if rest else None, span=span)
 
     def _searchable(self, attribute: sx.Attribute) -> sx.Attribute:
         """Any subset of 70 ages would be no group that anyone means."""
