@@ -36,6 +36,7 @@ def stand_in_for_users_files(folder):
 @pytest.mark.parametrize("name", sorted(folder.name for folder in (ROOT / "examples").iterdir()))
 def test_example(name, tmp_path, monkeypatch, cli):
     folder = shutil.copytree(ROOT / "examples", tmp_path / "examples") / name
+    shutil.copytree(ROOT / "models", tmp_path / "models")
     monkeypatch.chdir(folder)
     stand_in_for_users_files(folder)
     blocks = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)
@@ -47,4 +48,6 @@ def test_example(name, tmp_path, monkeypatch, cli):
             runpy.run_path(arguments[0], run_name="__main__")
             continue
         expected, run = re.search(r"# exits (\d)", line), cli(*arguments)
+        if "cannot load the model huggingface:" in run.err and "OSError" in run.err:
+            pytest.skip("the model hub cannot be reached")
         assert run.status == (int(expected[1]) if expected else 0), f"{line}\n{run.out}{run.err}"
