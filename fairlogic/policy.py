@@ -10,13 +10,15 @@ from fairlogic.hlmrf.effort import Effort
 from fairlogic.language.diagnostics import Source, error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
-from fairlogic.workflows import check, explain, infer, mine, predict
+from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
 from fairlogic.workflows.infer_result import InferResult
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.learn_weights import learn_rule_weights
+from fairlogic.workflows.repair_result import RepairResult
 from fairlogic.workflows.request import Request, effort_from
 from fairlogic.workflows.resolving import Bounds, Weights, new_weights, with_bounds
 from fairlogic.workflows.results import CheckResult, PredictResult, ReportResult
+from fairlogic.workflows.search_result import SearchResult
 from fairlogic.workflows.study import open_study
 
 FilePath = str | os.PathLike[str]
@@ -125,7 +127,7 @@ class Policy:
         task = self._task(
             data, model, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules)
         )
-        return explain.explain(*task, [atoms] if isinstance(atoms, str) else atoms, top)
+        return explain.explain(*task, _names(atoms), top)
 
     def learn(
         self,
@@ -173,6 +175,45 @@ class Policy:
         """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
         task = self._task(data, model, seed, effort_from(seconds, progress), trust)
         return mine.mine(*task, mine.Mining(top, support, depth, measure, over, _path(plot)))
+
+    def search(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        method: str = "frontier",
+        queries: int | None = None,
+        finds: int | None = None,
+        attributes: str | Sequence[str] = (),
+        by: float | None = None,
+        out: FilePath | None = None,
+        seed: int = 0,
+        seconds: float | None = None,
+        trust: bool = False,
+        progress: Progress | None = None,
+    ) -> SearchResult:
+        """Inputs whose decision changes when only a sensitive attribute does. `result.frame` has them all."""
+        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
+        return search.search(
+            *task, search.Searching(method, queries, finds, _names(attributes), by), _path(out)
+        )
+
+    def repair(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        out: FilePath | None = None,
+        method: str | None = None,
+        max_loss: float = 0.02,
+        seed: int = 0,
+        seconds: float | None = None,
+        trust: bool = False,
+        progress: Progress | None = None,
+    ) -> RepairResult:
+        """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
+        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
+        return repair.repair(*task, repair.Repairing(method, max_loss), _path(out))
 
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False
@@ -233,3 +274,7 @@ def parse(text: str) -> Policy:
 
 def _path(given: FilePath | None) -> Path | None:
     return None if given is None else Path(given)
+
+
+def _names(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given

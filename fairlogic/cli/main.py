@@ -1,7 +1,7 @@
 """The commands and their flags."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,7 +27,17 @@ Seed = Annotated[int, typer.Option(help="The same seed gives the same output.")]
 Seconds = Annotated[float | None, typer.Option(help="Stop after this long.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Load a pickle or module:name, which can run any code.")]
 MaxGroundRules = Annotated[int | None, typer.Option(help="Refuse a rule with more groundings than this.")]
+Attributes = Annotated[
+    list[str] | None, typer.Option("--attribute", help="A column to change, in place of all sensitive ones.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _run(method: str, flags: dict[str, Any]) -> None:
+    """Each flag is the keyword argument of the same name, of the policy's method."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    rule_file, as_json = given.pop("rule_file"), given.pop("json")
+    run(lambda tell: getattr(load(rule_file), method)(**given, progress=tell), as_json)
 
 
 def _print_version(asked: bool) -> None:
@@ -56,12 +66,7 @@ def check(
     json: Json = False,
 ) -> None:
     """Judge every `require` line."""
-    run(
-        lambda tell: load(rule_file).check(
-            data, model, seed=seed, seconds=seconds, trust=trust, progress=tell
-        ),
-        json,
-    )
+    _run("check", locals())
 
 
 @app.command()
@@ -75,12 +80,7 @@ def report(
     json: Json = False,
 ) -> None:
     """Show the figures of the `report` lines, with no verdict."""
-    run(
-        lambda tell: load(rule_file).report(
-            data, model, seed=seed, seconds=seconds, trust=trust, progress=tell
-        ),
-        json,
-    )
+    _run("report", locals())
 
 
 @app.command()
@@ -95,12 +95,7 @@ def predict(
     json: Json = False,
 ) -> None:
     """Score each row by the rules or the model alone."""
-    run(
-        lambda tell: load(rule_file).predict(
-            data, model, out=out, seed=seed, seconds=seconds, trust=trust, progress=tell
-        ),
-        json,
-    )
+    _run("predict", locals())
 
 
 @app.command()
@@ -120,21 +115,7 @@ def infer(
     json: Json = False,
 ) -> None:
     """Decide all rows jointly, under the `require` lines. Also runs a PSL config."""
-    run(
-        lambda tell: load(rule_file).infer(
-            data,
-            model,
-            out=out,
-            psl_output=psl_output,
-            solver=solver,
-            max_iterations=max_iterations,
-            max_ground_rules=max_ground_rules,
-            seed=seed,
-            seconds=seconds,
-            progress=tell,
-        ),
-        json,
-    )
+    _run("infer", locals())
 
 
 @app.command()
@@ -150,19 +131,7 @@ def explain(
     json: Json = False,
 ) -> None:
     """Show each rule's groundings and cost, and what pushes each given atom up and down."""
-    run(
-        lambda tell: load(rule_file).explain(
-            data,
-            model,
-            atoms=atoms or (),
-            top=top,
-            max_ground_rules=max_ground_rules,
-            seed=seed,
-            seconds=seconds,
-            progress=tell,
-        ),
-        json,
-    )
+    _run("explain", locals())
 
 
 @app.command()
@@ -189,24 +158,7 @@ def learn(
     json: Json = False,
 ) -> None:
     """Learn a few rules that meet the policy, and write a complete program."""
-    run(
-        lambda tell: load(rule_file).learn(
-            data,
-            out=out,
-            weights_only=weights_only,
-            method=method,
-            max_rules=max_rules,
-            evaluations=evaluations,
-            workers=workers,
-            frontier=frontier,
-            joint=joint,
-            max_ground_rules=max_ground_rules,
-            seed=seed,
-            seconds=seconds,
-            progress=tell,
-        ),
-        json,
-    )
+    _run("learn", locals())
 
 
 @app.command()
@@ -226,23 +178,46 @@ def mine(
     json: Json = False,
 ) -> None:
     """Find the subgroups that are treated most differently."""
-    run(
-        lambda tell: load(rule_file).mine(
-            data,
-            model,
-            top=top,
-            support=support,
-            depth=depth,
-            measure=measure,
-            over=over,
-            plot=plot,
-            seed=seed,
-            seconds=seconds,
-            trust=trust,
-            progress=tell,
-        ),
-        json,
-    )
+    _run("mine", locals())
+
+
+@app.command()
+def search(
+    rule_file: RuleFile,
+    data: Data = None,
+    model: Model = None,
+    method: Annotated[
+        str, typer.Option(help="frontier, maft, random, aequitas, aequitas-semi or aequitas-random.")
+    ] = "frontier",
+    queries: Annotated[int | None, typer.Option(help="Stop after sending the model this many rows.")] = None,
+    finds: Annotated[int | None, typer.Option(help="Stop after finding this many.")] = None,
+    attributes: Attributes = None,
+    by: Annotated[float | None, typer.Option(help="Look for scores that move by more than this.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write every find to this CSV or Parquet file.")] = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Find inputs whose decision depends on a sensitive attribute."""
+    _run("search", locals())
+
+
+@app.command()
+def repair(
+    rule_file: RuleFile,
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    data: Data = None,
+    model: Model = None,
+    method: Annotated[str | None, typer.Option(help="copies, aequitas, maft or testsgd.")] = None,
+    max_loss: Annotated[float, typer.Option(help="The most accuracy to give up.")] = 0.02,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Train a copy of the model again until the policy holds or stops improving."""
+    _run("repair", locals())
 
 
 @app.command()

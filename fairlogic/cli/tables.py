@@ -21,7 +21,9 @@ from fairlogic.workflows.explain import ExplainResult
 from fairlogic.workflows.infer_result import JOINT_NOTICE, InferResult, is_enforced
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.mine import MineResult
+from fairlogic.workflows.repair_result import RepairResult
 from fairlogic.workflows.results import JudgedResult, Result
+from fairlogic.workflows.search_result import SearchResult
 
 _STYLES = {"pass": "bold green", "done": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _MOST_ROWS, _MOST_CLAIMS = 50, 10
@@ -52,6 +54,11 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         )
     if isinstance(result, MineResult):
         console.print(result.definitions, soft_wrap=True)
+    if isinstance(result, SearchResult):
+        console.print(result.text, soft_wrap=True)
+    if isinstance(result, RepairResult):
+        _print_table(console, ["held out", *result.standings], result.table)
+        console.print("\nretrained: with nothing added; dropped: without the sensitive columns")
     if isinstance(result, ExplainResult):
         costs = [[show(found.rule), f"{found.groundings:,}", f"{found.cost:.6g}"] for found in result.rules]
         _print_table(console, ["rule", "groundings", "cost"], costs)

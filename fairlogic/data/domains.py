@@ -66,8 +66,11 @@ class Domain:
         return [*stated, *self.constraints]
 
 
-def domain_of(names: Iterable[str], table: Table, binder: Binder) -> Domain:
-    """For these columns, and for those that an assumption ties to them."""
+def domain_of(names: Iterable[str], table: Table, binder: Binder, changed: Iterable[str] = ()) -> Domain:
+    """For these columns, and for those that an assumption ties to them.
+
+    A sensitive or `changed` column with few values has only those, and not the numbers between.
+    """
     written = [part for found in binder.program.all(st.Assume) for part in sx.conjuncts(found.formula)]
     pairs = [(part, bound) for part in written for bound in sx.conjuncts(binder.formula(part))]
     wanted = dict.fromkeys(names)
@@ -75,6 +78,8 @@ def domain_of(names: Iterable[str], table: Table, binder: Binder) -> Domain:
         if wanted.keys() & set(sx.columns_read(bound)):
             wanted |= dict.fromkeys(sx.columns_read(bound))
     codes = {found.value for found in binder.families.sensitive() if not found.bins}
+    binned = {found.value for found in binder.families.sensitive() if found.bins}
+    codes |= set(map(sx.Column, changed)) - binned
     columns: dict[str, Range | Values] = {}
     rest = [
         bound for _, bound in pairs if len(read := sx.columns_read(bound)) != 1 and wanted.keys() >= set(read)

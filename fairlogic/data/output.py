@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -14,14 +16,18 @@ from fairlogic.language.diagnostics import error
 Writer = Callable[[Path], object]
 
 
-def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> None:
-    """Write each file beside its place, and move them all there only once all are whole."""
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     protected = {path.resolve() for path in inputs}
-    for path in writers:
+    for path in outputs:
         if path.resolve() in protected:
             raise error(f"{path} is one of the inputs", hint="choose another place for the output")
         if path.is_dir():
             raise error(f"cannot write {path}: it is a folder", hint="name a file")
+
+
+def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> None:
+    """Write each file beside its place, and move them all there only once all are whole."""
+    check_outputs(writers, inputs)
     drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.draft") for path in writers}
     try:
         for path, write in writers.items():
@@ -42,9 +48,33 @@ def text_writer(text: str) -> Writer:
 
 
 def table_writer(frame: pl.DataFrame, path: Path) -> Writer:
-    """Parquet if `path` says so, else CSV."""
-    if path.suffix == ".parquet":
-        return frame.write_parquet
+    return parts_writer([frame], path)
+
+
+def parts_writer(parts: Iterable[pl.DataFrame], path: Path) -> Writer:
+    """One table from its parts, of which only one is held at a time. Parquet if `path` says so, else CSV."""
+
+    def as_parquet(draft: Path) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        tables = (part.to_arrow() for part in parts)
+        first = next(tables)
+        with ParquetWriter(draft, first.schema, compression="zstd") as writer:
+            for table in chain([first], tables):
+                writer.write_table(table.cast(first.schema))
+
+    def as_csv(draft: Path) -> None:
+        with draft.open("wb") as file:
+            for number, part in enumerate(parts):
+                compression: Any = "gzip" if path.suffix == ".gz" else "uncompressed"
+                _as_cells(part).write_csv(
+                    file, include_header=not number, compression=compression, check_extension=False
+                )
+
+    return as_parquet if path.suffix == ".parquet" else as_csv
+
+
+def _as_cells(frame: pl.DataFrame) -> pl.DataFrame:
     for name, dtype in frame.schema.items():
         if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
             raise error(
@@ -52,9 +82,7 @@ def table_writer(frame: pl.DataFrame, path: Path) -> Writer:
             )
     cells = pl.DataFrame([_inert(series.alias(str(i))) for i, series in enumerate(frame.get_columns())])
     cells.columns = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
-    return lambda draft: cells.write_csv(
-        draft, compression="gzip" if path.suffix == ".gz" else "uncompressed", check_extension=False
-    )
+    return cells
 
 
 def _inert(series: pl.Series) -> pl.Series:

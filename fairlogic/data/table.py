@@ -72,6 +72,8 @@ class Table:
         return inputs.lazy().with_columns(**values).select(*values)
 
     def evaluate(self, node: sx.Expr) -> pl.Series:
+        if (key := column_key(node) or "") in self.derived:
+            return self.derived[key]
         return self.select([node]).collect().to_series()
 
     def columns(self, names: Iterable[str]) -> pl.DataFrame:

@@ -48,6 +48,8 @@ def refuse_unenforceable(line: Line) -> None:
         reason = "it is judged on an interval"
     elif line.population != "rows":
         reason = f"it is about {line.population} other than the rows that are decided"
+    elif any(sx.contains(part, sx.DependsOn) for part in line.parts):
+        reason = "`depends_on` is about the rules alone, which `check` judges"
     elif any(bound.operator == "!=" for bound in line.bounds):
         reason = "it uses `!=`"
     elif any(map(reads_outputs, [*line.loops, *filter(None, [line.condition])])):

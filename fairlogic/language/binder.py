@@ -144,7 +144,7 @@ class Binder:
             case sx.Comprehension():
                 return self.families.comprehension(node, frame, span)
             case sx.DependsOn():
-                return self.types.fail("this release cannot check `depends_on` yet", span)
+                return self._dependence(node, frame, span)
             case sx.Braces():
                 return self.types.fail("a set belongs after `in`", span)
         return self.types.fail(f"`{show(node)}` belongs in an arithmetic rule over predicates", span)
@@ -213,6 +213,27 @@ class Binder:
         }
         site = (span or let.span) if is_library else None
         return self.value(let.body, Frame(parameters, site, (*frame.expanding, let)))
+
+    def _dependence(self, node: sx.DependsOn, frame: Frame, span: Span | None) -> sx.Expr:
+        if not self.context.outputs or self.program.predicates:
+            hint = (
+                "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"
+            )
+            return self.types.fail("`depends_on` needs a model to ask", span, hint)
+        if frame.is_expanding("decision") or frame.is_expanding("score"):
+            return self.types.fail("`depends_on` asks about the decision, so it cannot be part of it", span)
+        names = []
+        for attribute in (self.bind(written, frame) for written in node.attributes):
+            if isinstance(attribute, sx.Invalid):
+                return attribute
+            if not isinstance(attribute, sx.Column):
+                return self.types.fail(
+                    "`depends_on` changes columns", attribute.span, "name the column itself"
+                )
+            names.append(attribute.name)
+        # Spelled in one way, since its text names the column that holds it.
+        columns = tuple(sx.Column(name, backticks=False) for name in dict.fromkeys(names))
+        return sx.DependsOn(columns, node.by and sx.Number(node.by.value))
 
     # Comparisons and arithmetic
 

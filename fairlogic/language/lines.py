@@ -83,8 +83,6 @@ def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
     binder.families.start_line()
     binder.has_read_label = False
     scope, frame, loops = statement.scope, Frame(), []
-    if scope.population == "inputs":
-        binder.types.fail(f"this release cannot check claims `over {scope.population}` yet", statement.span)
     for written in scope.loops:
         if written.variable in frame.parameters:
             binder.types.fail(f"two `for`s use the name `{written.variable}`", written.span)

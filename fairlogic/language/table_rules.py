@@ -54,6 +54,8 @@ def _lower(statement: st.Rule, binder: Binder) -> TableRule:
     if any(sx.contains(literal, sx.Invalid) for literal, _ in literals):
         raise InputError()
     for literal, _ in literals:
+        if sx.contains(literal, sx.DependsOn):
+            raise error("a rule cannot use `depends_on`", literal.span, "write it after `require`")
         if sx.is_measured(literal):
             hint = "write the number itself, so that a row's answer does not depend on the other rows"
             raise error("a rule cannot use a measure", literal.span, hint)

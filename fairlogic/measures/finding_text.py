@@ -12,6 +12,8 @@ from fairlogic.language.printer import comment, show
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
 from fairlogic.measures.judging import satisfies
 
+_PROOFS = {"enumerated": "every possible input was asked", "proved": "proved for every possible input"}
+
 
 def figure(value: Fraction | float | None, line: Line | None = None) -> str:
     """Four decimals, or as many more as it takes not to look equal to a bound that it misses."""
@@ -46,6 +48,9 @@ def notes(finding: Finding) -> list[str]:
     unknown = [f"unknown: {counted(finding.missing, 'row')} with a missing value"] if finding.missing else []
     searched = [f"the worst of {counted(finding.searched, 'subgroup')} searched"] if finding.searched else []
     sampled = [f"measured on {counted(finding.samples, 'sample')}"] if finding.samples else []
+    if finding.basis in _PROOFS:
+        sampled = [_PROOFS[finding.basis]]
+    sampled += [f"counterexample: {finding.counterexample}"] if finding.counterexample else []
     return [*filter(None, [finding.reason]), *searched, *sampled, *unknown, *map(exclusion, finding.excluded)]
 
 

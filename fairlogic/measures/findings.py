@@ -14,6 +14,9 @@ from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+# What a verdict rests on: the rows; made-up samples; every input in turn; a proof; an input that
+# breaks the claim; or a search that found none.
+Basis = Literal["measured", "sampled", "enumerated", "proved", "refuted", "searched"]
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -85,6 +88,20 @@ class ExcludedGroup:
 
 
 @dataclass(frozen=True)
+class Counterexample:
+    """An input and, where it is one of a pair, the values in which the other differs."""
+
+    input: sx.Expr
+    other: sx.Expr | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"input": show(self.input), "other": self.other and show(self.other)}
+
+    def __str__(self) -> str:
+        return show(self.input) + (f", against {show(self.other)}" if self.other else "")
+
+
+@dataclass(frozen=True)
 class Finding:
     """`missing` counts the rows that some measure or group of the line cannot place."""
 
@@ -101,6 +118,10 @@ class Finding:
     # Of a search: the most attributes in a group, if not all; and whether it left nothing unexamined.
     depth: int | None = None
     is_exhaustive: bool = True
+    basis: Basis = "measured"
+    # `over inputs`: the inputs that were taken to be possible, as `assume` would say it.
+    domain: tuple[sx.Expr, ...] = ()
+    counterexample: Counterexample | None = None
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:
@@ -128,6 +149,22 @@ class Finding:
             "reason": self.reason,
             "missing": self.missing,
             **{key: count for key in ("searched", "samples") if (count := getattr(self, key)) is not None},
+            "basis": self.basis,
+            **({"domain": list(map(show, self.domain))} if self.domain else {}),
+            **({"counterexample": self.counterexample.to_dict()} if self.counterexample else {}),
             "excluded": [group.to_dict() for group in self.excluded],
             "results": [result.to_dict() for result in self.results],
         }
+
+
+def worst_result(finding: Finding) -> tuple[float, GroupResult]:
+    """The group that is furthest beyond its bound, or nearest to it, and by how much."""
+    result = max(finding.results, key=lambda found: beyond(found, finding.line))
+    return beyond(result, finding.line), result
+
+
+def shortfall(findings: Iterable[Finding]) -> float:
+    """How far the `require` lines are missed, in their own units."""
+    return sum(
+        max(0.0, worst_result(found)[0]) for found in findings if found.kind == "require" and found.results
+    )

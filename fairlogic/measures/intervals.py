@@ -55,6 +55,28 @@ def clopper_pearson(successes: float, size: float, alpha: float) -> Interval:
     return low, high
 
 
+@dataclass(frozen=True)
+class Rate:
+    """So many of so many, with an interval. One that counts a whole population has no width."""
+
+    value: float | None
+    low: float
+    high: float
+    size: int
+
+    @staticmethod
+    def of(hits: float, size: float, alpha: float = 0.05) -> Rate:
+        return Rate(hits / size if size else None, *clopper_pearson(hits, size, alpha), round(size))
+
+    def to_dict(self) -> dict[str, float | None]:
+        return {"value": self.value, "low": self.low, "high": self.high, "rows": self.size}
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "undefined"
+        return f"{self.value:.2%}" + (f" [{self.low:.2%}, {self.high:.2%}]" if self.low < self.high else "")
+
+
 class _Estimator:
     def __init__(self) -> None:
         self.alpha = 0.0

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import MadeUpSource, Source
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -42,6 +42,8 @@ class ModelUnderTest:
     # What the real rows showed, so that later answers are read alike.
     first: Outputs | None = None
     tell: Callable[[str], object] = lambda _: None
+    # Inputs that are given one value, whatever a row has.
+    fixed: Mapping[str, pl.Series] = field(default_factory=dict)
 
     def outputs(self, table: Table, with_scores: bool = True) -> Outputs:
         answers = self._ask(table, with_scores)
@@ -72,6 +74,9 @@ class ModelUnderTest:
 
     def given(self, table: Table) -> Any:
         """The rows in the form that the predictor takes."""
+        if self.fixed:
+            constants = (value.new_from_index(0, table.height) for value in self.fixed.values())
+            table = Table(MadeUpSource(table.columns(self.inputs).with_columns(constants), table.source))
         if self.predictor.takes == "frame":
             return table.native(self.inputs)
         if self.predictor.takes == "texts":

@@ -2,7 +2,7 @@
 
 Overlapping groups err together. For the rule sets few enough to count many times, noise is drawn
 for each cell, and the largest standardised error of any group is taken in each draw: a quantile of
-those maxima is the critical value. Other rule sets share a fifth of the error rate by the union bound.
+those maxima is the critical value. Other rule sets share two fifths of the error rate by the union bound.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from fairlogic.subgroups.space import Flags, Floats, RuleSet, Space
 
 _SIMULATED_COST, _SIMULATED_OPTIONS = 600_000, 1100
 _FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS = 199, 999, 2_000_000
-_DEEP_SHARE = 0.2
+_DEEP_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)

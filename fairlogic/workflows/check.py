@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import polars as pl
-
-from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.conflicts import conflicting_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, warning
@@ -16,8 +12,8 @@ from fairlogic.language.program import Program
 from fairlogic.measures.findings import Finding
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.requirements import bind_lines, judge_lines, shown_decision
-from fairlogic.workflows.results import CheckResult, InfeasibleError, ReportResult, RowCounts
-from fairlogic.workflows.study import Study, open_study
+from fairlogic.workflows.results import CheckResult, ReportResult, RowCounts
+from fairlogic.workflows.study import Study, open_study, with_rules_alone
 
 
 def check(program: Program, request: Request) -> CheckResult:
@@ -36,16 +32,6 @@ def report(program: Program, request: Request) -> ReportResult:
     return ReportResult(*judged(study, lines, request))
 
 
-def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
-    """The rows with the scores of the study's rules, if it has any, and whether those converged."""
-    if study.rules is None:
-        return rows, True
-    alone = study.rules.alone
-    if alone.solution.status == "infeasible":
-        raise InfeasibleError([study.rules.statements[origin] for origin in conflicting_lines(alone.problem)])
-    return rows.with_values({sx.SCORE: pl.Series(alone.scores)}), alone.solution.status == "optimal"
-
-
 def judged(
     study: Study, lines: Sequence[Line], request: Request
 ) -> tuple[RowCounts, list[Diagnostic], bool, list[Finding]]:
@@ -55,7 +41,7 @@ def judged(
     )
     request.effort.tell("counting")
     findings, warnings = judge_lines(lines, study, rows)
-    if study.has_model and lines and not any(sx.contains(part, sx.Output) for part in parts):
+    if study.has_model and lines and not any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in parts):
         hint = "`decision` and `score` are the model's only if no `let` defines them otherwise"
         warnings.append(warning("no line reads what the model gives, so the model is not checked", hint=hint))
     return RowCounts.of(rows), list(dict.fromkeys([*study.diagnostics, *warnings])), converged, findings

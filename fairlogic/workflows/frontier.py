@@ -11,7 +11,8 @@ import polars as pl
 from fairlogic.data.output import Writer, table_writer
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
-from fairlogic.workflows.trials import Trial, worst_result
+from fairlogic.measures.findings import worst_result
+from fairlogic.workflows.trials import Trial
 
 
 def frontier_writers(points: Sequence[Trial], plot: Path) -> dict[Path, Writer]:

@@ -17,14 +17,14 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, raise_errors
 from fairlogic.language.printer import comment
 from fairlogic.language.program import Program
-from fairlogic.workflows.check import judged, with_rules_alone
+from fairlogic.workflows.check import judged
 from fairlogic.workflows.evaluation import evaluations, with_truth
 from fairlogic.workflows.infer import Inference
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.program_files import portable_statements, program_text
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.requirements import bind_lines
-from fairlogic.workflows.study import Study, open_study
+from fairlogic.workflows.study import Study, open_study, with_rules_alone
 
 
 def learn_rule_weights(

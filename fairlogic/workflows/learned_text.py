@@ -10,10 +10,11 @@ from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show, show_all
 from fairlogic.language.program import Program
 from fairlogic.measures.finding_text import figure
+from fairlogic.measures.findings import worst_result
 from fairlogic.workflows.lessons import Lesson
 from fairlogic.workflows.program_files import portable_statements
 from fairlogic.workflows.request import Request
-from fairlogic.workflows.trials import Trial, worst_result
+from fairlogic.workflows.trials import Trial
 
 _FAILING = "no rule list was found that meets the policy, and this is the nearest"
 

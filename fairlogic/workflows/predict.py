@@ -13,11 +13,10 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.program import Program
 from fairlogic.measures.expansion import settled
-from fairlogic.workflows.check import with_rules_alone
 from fairlogic.workflows.reasons import principal_reasons, weightiest_rules
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.results import PredictResult, RowCounts
-from fairlogic.workflows.study import open_study
+from fairlogic.workflows.study import open_study, with_rules_alone
 
 
 def predict(program: Program, request: Request, out: Path | None) -> PredictResult:

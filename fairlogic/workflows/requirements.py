@@ -16,6 +16,8 @@ from fairlogic.measures.cube import is_formula
 from fairlogic.measures.expansion import expand_lines
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
+from fairlogic.workflows.over_inputs import judge_on_inputs
+from fairlogic.workflows.probing import doubted, with_dependences
 from fairlogic.workflows.samples import judge_on_samples
 from fairlogic.workflows.study import Study
 
@@ -73,7 +75,7 @@ def _noting_label(line: Line, study: Study) -> Line:
 
 def _check_assumption(assumption: st.Assume, study: Study) -> None:
     formula = study.binder.formula(assumption.formula)
-    if sx.is_measured(formula) or sx.contains(formula, (sx.Output, sx.Atom, sx.Exists)):
+    if sx.is_measured(formula) or sx.contains(formula, (sx.Output, sx.Atom, sx.Exists, sx.DependsOn)):
         study.binder.types.fail(
             "`assume` describes the inputs, by their columns alone", assumption.formula.span
         )
@@ -89,6 +91,10 @@ def judge_lines(
 ) -> tuple[list[Finding], list[Diagnostic]]:
     """`slack` is granted only to lines that a solver enforced on scores."""
     counted_lines = [line for line in lines if line.measures and line.population == "rows"]
+    probed = with_dependences(
+        rows.table, (part for line in counted_lines for part in line.parts), study, study.finder.budget
+    )
+    rows = replace(rows, table=probed.table)
     expansions = (
         expand_lines(counted_lines, rows, shown_decision(study), study.finder) if counted_lines else []
     )
@@ -99,7 +105,10 @@ def judge_lines(
             return Finding(line, reason="these rows have no label")
         if line.population == "samples":
             return judge_on_samples(line, study)
-        return judge(found[id(line)], study.program, slack if _is_on_scores(line) else Fraction())
+        if line.population == "inputs":
+            return judge_on_inputs(line, study)
+        finding = judge(found[id(line)], study.program, slack if _is_on_scores(line) else Fraction())
+        return doubted(finding, probed.doubt_about(line.parts))
 
     findings = list(map(finding_of, lines))
     warnings = [note for expansion in expansions for note in expansion.warnings]

@@ -33,13 +33,15 @@ _MOST_SAMPLES = 2_000_000
 
 
 def judge_on_samples(line: Line, study: Study) -> Finding:
+    if any(sx.contains(part, sx.DependsOn) for part in line.parts):
+        raise error("`depends_on` is judged over rows or over inputs", line.statement.span)
     sampler = _Sampler(line, study)
     has_terms = any(
         isinstance(part, sx.Terms) or (isinstance(part, sx.Listed) and part.of_terms)
         for node in line.parts
         for part in sx.walk(node)
     )
-    return sampler.by_swapping() if has_terms else sampler.by_perturbing()
+    return replace(sampler.by_swapping() if has_terms else sampler.by_perturbing(), basis="sampled")
 
 
 def _shortfall(expansion: Expansion) -> float:

@@ -16,6 +16,7 @@ from fairlogic.data.relations import Relations, load_relations
 from fairlogic.data.rows import Rows, choose_rows, open_table
 from fairlogic.data.sources import Source
 from fairlogic.data.table import Table
+from fairlogic.hlmrf.conflicts import conflicting_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, Context
@@ -25,10 +26,12 @@ from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import columns_of, lower_table_rules
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.model_files import load_predictor
-from fairlogic.predictors.outputs import put_under_test
+from fairlogic.predictors.outputs import ModelUnderTest, put_under_test
 from fairlogic.predictors.protocol import Predictor
+from fairlogic.runtime.budget import Budget
 from fairlogic.subgroups.finder import SubgroupFinder
 from fairlogic.workflows.request import Request
+from fairlogic.workflows.results import InfeasibleError
 from fairlogic.workflows.rule_models import RuleModel, relational_model, table_model
 from fairlogic.workflows.subjects import Subject
 
@@ -66,6 +69,15 @@ class Study:
         return self.subject
 
     @property
+    def under_test(self) -> ModelUnderTest:
+        model = self.asked_subject("this command").model
+        if not isinstance(model, ModelUnderTest):
+            raise error(
+                "this command needs a trained model, not rules", hint="`fairlogic learn` learns fair rules"
+            )
+        return model
+
+    @property
     def diagnostics(self) -> list[Diagnostic]:
         return list(dict.fromkeys([*self.rows.table.source.warnings, *self.notes, *self.binder.diagnostics]))
 
@@ -93,6 +105,16 @@ def open_study(program: Program, request: Request, predicting: bool = False, spl
     study = _relational(program, request) if program.predicates else _tabular(program, request, predicting)
     study.notes.extend(notes)
     return replace(study, finder=SubgroupFinder(request.effort, request.seed))
+
+
+def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
+    """The rows with the scores of the study's rules, if it has any, and whether those converged."""
+    if study.rules is None:
+        return rows, True
+    alone = study.rules.alone
+    if alone.solution.status == "infeasible":
+        raise InfeasibleError([study.rules.statements[origin] for origin in conflicting_lines(alone.problem)])
+    return rows.with_values({sx.SCORE: pl.Series(alone.scores)}), alone.solution.status == "optimal"
 
 
 def _tabular(program: Program, request: Request, predicting: bool) -> Study:
@@ -130,19 +152,18 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
     under_test = put_under_test(model, plain)
     raise_errors(plain.diagnostics)
     request.effort.tell("asking the model")
-    answers = replace(under_test, tell=request.effort.tell).outputs(rows.table)
-    rows = rows.with_values(answers.values)
+    return with_model(Study(program, plain, rows, notes=plain.diagnostics), under_test, request.effort)
+
+
+def with_model(study: Study, model: ModelUnderTest, budget: Budget) -> Study:
+    """The study with this model's outputs for its rows."""
+    answers = replace(model, tell=budget.tell).outputs(study.rows.table)
+    rows = study.rows.with_values(answers.values)
     given = {node.name: node for node in answers.values if isinstance(node, sx.Output)}
-    binder = Binder(program, rows.table, Context(dict(given.items()), hints=answers.hints))
-    subject = Subject(replace(under_test, first=answers), under_test.inputs, table.source)
-    return Study(
-        program,
-        binder,
-        rows,
-        has_model=True,
-        favourable=answers.favourable,
-        notes=plain.diagnostics,
-        subject=subject,
+    binder = Binder(study.program, rows.table, Context(dict(given.items()), hints=answers.hints))
+    subject = Subject(replace(model, first=answers), model.inputs, rows.table.source)
+    return replace(
+        study, binder=binder, rows=rows, has_model=True, favourable=answers.favourable, subject=subject
     )
 
 

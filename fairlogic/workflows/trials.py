@@ -18,14 +18,14 @@ from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
 from fairlogic.measures.accuracy import area_under_roc
-from fairlogic.measures.findings import Finding, GroupResult, Verdict, beyond, worst
-from fairlogic.workflows.check import judged, with_rules_alone
+from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
+from fairlogic.workflows.check import judged
 from fairlogic.workflows.infer import Inference
 from fairlogic.workflows.lessons import Lesson, rows_at
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.results import InfeasibleError
 from fairlogic.workflows.rule_models import relational_model, table_model
-from fairlogic.workflows.study import Study
+from fairlogic.workflows.study import Study, with_rules_alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +44,7 @@ class Trial:
 
     @property
     def shortfall(self) -> float:
-        """How far the `require` lines are missed, in their own units."""
-        return sum(
-            max(0.0, worst_result(found)[0])
-            for found in self.findings
-            if found.kind == "require" and found.results
-        )
+        return shortfall(self.findings)
 
     def to_dict(self) -> dict[str, Any]:
         values = {
@@ -58,12 +53,6 @@ class Trial:
             if found.kind != "report" and found.results
         }
         return {**self.figures, "rules": len(self.rules), "verdict": self.verdict, "values": values}
-
-
-def worst_result(finding: Finding) -> tuple[float, GroupResult]:
-    """The group that is furthest beyond its bound, or nearest to it, and by how much."""
-    result = max(finding.results, key=lambda found: beyond(found, finding.line))
-    return beyond(result, finding.line), result
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,13 +18,17 @@ def _in_place_of_subgroups(listed: sx.Listed, part: sx.Node) -> sx.Listed | None
     return listed if isinstance(part, sx.Subgroups) else None
 
 
+def _is_about_decisions(line: Line) -> bool:
+    return line.population == "rows" and not any(sx.contains(part, sx.DependsOn) for part in line.parts)
+
+
 class Watchlist:
     def __init__(self, lines: Sequence[Line], finder: Finder) -> None:
         self._lines, self._finder = lines, finder
         self._watched: dict[int, dict[sx.Expr, sx.Expr]] = {
             index: {}
             for index, line in enumerate(lines)
-            if line.is_searched and line.bounds and line.population == "rows"
+            if line.is_searched and line.bounds and _is_about_decisions(line)
         }
 
     @property

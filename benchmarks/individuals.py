@@ -1,0 +1,153 @@
+"""`search` and `repair` on MAFT's networks and on Aequitas's model families."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from published import Published
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from timing import ADULT
+
+import fairlogic
+from fairlogic.individuals.maft import zero_order_gradient
+from fairlogic.individuals.prober import Limits, Prober
+from fairlogic.individuals.searching import run_search
+from fairlogic.workflows.probing import Probe, sensitive_dependence
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.study import open_study
+
+NETWORKS = ("adult", "bank", "german", "diabetes", "heart", "students", "meps15")
+METHODS = ("frontier", "maft", "aequitas", "random")
+
+
+class Bench:
+    """One model and attribute, searched below the command so that the model's own time can be told apart."""
+
+    def __init__(self, published: Published, model, attribute: str) -> None:
+        policy = fairlogic.parse(f"{published.header}sensitive `{attribute}`")
+        study = open_study(policy._program, Request(published.rows, model))
+        self.question, real = Probe.of(sensitive_dependence(study), study).question()
+        self.seeds = self.question.space.nearest(real.head(20_000), np.random.default_rng(0))
+        self.model_seconds, predictor = 0.0, study.under_test.predictor
+        answer = predictor.answer
+
+        def timed_answer(*arguments):
+            start = time.perf_counter()
+            answers = answer(*arguments)
+            self.model_seconds += time.perf_counter() - start
+            return answers
+
+        predictor.answer = timed_answer
+
+    def run(self, method: str, queries: int, walkers: int | None = None) -> tuple[float, float, float]:
+        """Finds per query and per second, verifying included, and the share of the time in the model."""
+        run_search(self.question, method, self.seeds, Limits(queries // 20), 1, walkers)
+        self.model_seconds = 0.0
+        haul = run_search(self.question, method, self.seeds, Limits(queries), 0, walkers)
+        found = haul.ledger.count
+        return found / haul.queries, found / haul.seconds, self.model_seconds / haul.seconds
+
+    def row(self, title: str, queries: int) -> None:
+        cells = ("{:.3f} · {:,.0f} · {:.0%}".format(*self.run(method, queries)) for method in METHODS)
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+
+
+def adult(given: argparse.Namespace) -> None:
+    published = Published(given.data / "maft", "adult")
+    bench = Bench(published, published.in_keras(), "sex")
+    bench.row("adult, sex, Keras", 2_000_000)
+    together, alone = bench.run("maft", 5_000_000)[1], bench.run("maft", 60_000, walkers=1)[1]
+    print(f"maft: {together:,.0f} a second in lock step, {alone:.1f} alone: {together / alone:.0f} times")
+
+
+def networks(given: argparse.Namespace) -> None:
+    for published in (Published(given.data / "maft", name) for name in NETWORKS):
+        for library, model in (("Keras", published.in_keras()), ("torch", published.in_torch())):
+            for attribute in published.domain["protected"]:
+                Bench(published, model, attribute).row(f"{published.name}, {attribute}, {library}", 300_000)
+
+
+def gradients(given: argparse.Namespace) -> None:
+    import torch
+
+    for published in (Published(given.data / "maft", name) for name in NETWORKS):
+        bench = Bench(published, model := published.in_torch(), published.domain["protected"][0])
+        prober, points = Prober(bench.question, Limits(), np.random.default_rng(0)), bench.seeds[:1000]
+        inputs = torch.tensor(points, dtype=torch.float32, requires_grad=True)
+        (model(inputs)[:, -1] - 0.5).abs().sum().backward()
+        true = inputs.grad.numpy()[:, prober.movable]
+        ours = zero_order_gradient(prober, points) / prober.space.step[prober.movable]
+        lengths = np.linalg.norm(true, axis=1) * np.linalg.norm(ours, axis=1)
+        print(f"{published.name}: mean cosine {((true * ours).sum(axis=1) / (lengths + 1e-30)).mean():.3f}")
+
+
+def families(given: argparse.Namespace) -> None:
+    published = Published(given.data / "testsgd", "census")
+    forest, tree = RandomForestClassifier(50, random_state=0), DecisionTreeClassifier(random_state=0)
+    models = {
+        "SVM": make_pipeline(StandardScaler(), LinearSVC()),
+        "MLP": make_pipeline(StandardScaler(), MLPClassifier((32, 16), early_stopping=True, random_state=0)),
+        "forest": forest,
+        "tree": tree,
+        "ensemble": VotingClassifier([("forest", forest), ("tree", tree)], voting="soft"),
+    }
+    for name, model in models.items():
+        model.fit(published.rows.drop(columns="income"), published.rows.income)
+        Bench(published, model, "sex").row(f"census, sex, {name}", 300_000)
+
+
+def repair(given: argparse.Namespace) -> None:
+    """The written model is measured on rows that neither it nor the repair has seen."""
+    rows = pd.read_csv(ADULT).drop(columns=["fnlwgt", "education", "native_country"]).dropna()
+    train, test = (rows[rows.split == part].drop(columns="split") for part in ("train", "test"))
+    texts, inputs = list(train.select_dtypes(exclude="number").columns[:-1]), train.drop(columns="income")
+    encoding = make_column_transformer((OrdinalEncoder(), texts), remainder="passthrough")
+    learners = {
+        "boosting": HistGradientBoostingClassifier(random_state=0),
+        "forest": RandomForestClassifier(100, max_depth=12, random_state=0),
+    }
+    header = 'sensitive sex\nlet label = income == ">50K"\n'
+    cases = {
+        n: (header, make_pipeline(encoding, m).fit(inputs, train.income), train, test)
+        for n, m in learners.items()
+    }
+    published = Published(given.data / "maft", "adult")
+    coded = published.rows
+    header = f"{published.header}sensitive sex\nlet label = income == 1\n"
+    cases["network"] = (
+        header,
+        published.in_keras(),
+        coded[coded.split != "test"],
+        coded[coded.split == "test"],
+    )
+    for name, (header, model, train, test) in cases.items():
+        policy, cells = fairlogic.parse(f"{header}report rate(depends_on(sex)), rate(decision == label)"), []
+        for method in (None, "copies", "aequitas", "maft"):
+            repaired = policy.repair(train, model, method=method).model if method else model
+            rate, accuracy = (
+                r["value"] for r in policy.report(test, repaired).to_dict()["reports"][0]["results"]
+            )
+            cells.append(f"{rate:.2%} · {accuracy:.4f}")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (adult, networks, gradients, families, repair)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--data", type=Path, required=True, help="the folder with maft/ and testsgd/")
+    given = parser.parse_args()
+    for part in given.parts:
+        parts[part](given)
+
+
+if __name__ == "__main__":
+    main()

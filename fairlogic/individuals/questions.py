@@ -1,0 +1,109 @@
+"""What `depends_on` asks of a model: the other values to try, and when two answers differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairlogic.data.domains import Domain
+from fairlogic.data.inputs import InputSpace, Points
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import InputError, error, listing
+from fairlogic.language.printer import column_name
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+# Each row's score if the flag is set, or else its decision as 0 or 1; NaN if that is unknown.
+Ask = Callable[[pl.DataFrame, bool], Floats]
+
+MOST_ALTERNATIVES, _GRID = 2000, 101
+STEADINESS_QUERIES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Alternatives:
+    """Values of the attributes, the extremes first. `doubt` says why they may not stand for all."""
+
+    points: Points
+    doubt: str | None
+
+
+def alternatives_of(
+    space: InputSpace, names: Sequence[str], real: pl.DataFrame, telling: Mapping[str, Floats]
+) -> Alternatives:
+    """`telling` has, where the model's inside is known, one value from each stretch that it treats alike."""
+    menus, sampled, rng = [], [], np.random.default_rng(0)
+    for name, column in zip(names, space.positions(names), strict=True):
+        if name in telling:
+            menus.append(telling[name])
+        elif space.size([column]) <= MOST_ALTERNATIVES:
+            menus.append(space.enumerated([column])[:, 0])
+        else:
+            sampled.append(name)
+            menus.append(_grid(space, column, real))
+    if np.prod([float(len(menu)) for menu in menus]) <= MOST_ALTERNATIVES:
+        points = np.stack(np.meshgrid(*menus, indexing="ij"), axis=-1).reshape(-1, len(menus))
+    else:
+        sampled = list(names)
+        points = np.unique(np.column_stack([rng.choice(menu, MOST_ALTERNATIVES) for menu in menus]), axis=0)
+    points = rng.permutation(points)
+    inner = ((points > points.min(axis=0)) & (points < points.max(axis=0))).sum(axis=1)
+    doubt = f"only {len(points):,} values of {listing(map(column_name, sampled))} were tried"
+    return Alternatives(points[np.argsort(inner, kind="stable")], doubt if sampled else None)
+
+
+def _grid(space: InputSpace, column: int, real: pl.DataFrame) -> Floats:
+    """Even steps, and the quantiles of the real values."""
+    values = np.linspace(space.low[column], space.high[column], _GRID)
+    if not space.is_category[column] and len(seen := real.get_column(space.names[column]).drop_nulls()):
+        quantiles = np.quantile(seen.to_numpy(), np.linspace(0, 1, _GRID), method="nearest")
+        values = np.concatenate([values, quantiles])
+    points = np.tile(space.low, (len(values), 1))
+    points[:, column] = values
+    return np.unique(space.tidied(points)[:, column])
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Whether changing `attributes` alone changes the decision or, with `by`, the score by more than that."""
+
+    ask: Ask
+    space: InputSpace
+    attributes: tuple[str, ...]
+    alternatives: Alternatives
+    by: float | None = None
+
+    @property
+    def columns(self) -> list[int]:
+        return self.space.positions(self.attributes)
+
+    def answers(self, frame: pl.DataFrame) -> Floats:
+        return self.ask(frame, self.by is not None) if frame.height else np.zeros(0)
+
+    def differ(self, first: Floats, second: Floats) -> Flags:
+        # Rounded, so that 0.55 is not more than 0.05 above 0.5.
+        return np.asarray(np.abs(first - second).round(12) > (self.by or 0))
+
+    def allows_change(self, changed: pl.DataFrame) -> Flags:
+        """A real row may break other assumptions, which its change has no part in."""
+        constraints = self.space.domain.constraints
+        binding = (found for found in constraints if set(sx.columns_read(found)) & set(self.attributes))
+        return Domain({}, tuple(binding)).allows(changed)
+
+    def refuse_unsteady_model(self, rows: pl.DataFrame) -> None:
+        """A few rows are asked many times over, since a model may err only now and then."""
+        if rows.height:
+            rows = rows[np.arange(STEADINESS_QUERIES // 2) % rows.height]
+            first, second = self.answers(rows), self.answers(rows)
+            if changed := int((np.abs(first - second) > 1e-6).sum()):
+                raise unsteady(changed, rows.height)
+
+
+def unsteady(changed: int, asked: int) -> InputError:
+    message = f"the model gives different answers to the same input: {changed:,} of {asked:,} changed"
+    return error(message, hint="switch off its randomness, and let no row's answer depend on the other rows")

@@ -1,0 +1,154 @@
+"""Puts `depends_on` to a study's model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.domains import domain_of
+from fairlogic.data.inputs import InputSpace
+from fairlogic.data.table import Table
+from fairlogic.individuals.dependence import dependence
+from fairlogic.individuals.questions import Floats, Question, alternatives_of
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic, error, listing, raise_errors, warning
+from fairlogic.language.printer import column_name
+from fairlogic.measures.expansion import settled
+from fairlogic.measures.findings import Finding
+from fairlogic.runtime.budget import Budget
+from fairlogic.workflows.study import Study, with_rules_alone
+from fairlogic.workflows.subjects import Subject
+
+_PROXIES = (
+    "other columns can still stand in for it as proxies, which only group measures show: try `fairlogic mine`"
+)
+
+
+def dependences_in(nodes: Iterable[sx.Node]) -> list[sx.DependsOn]:
+    parts = (part for node in nodes for part in sx.walk(node))
+    return list(dict.fromkeys(part for part in parts if isinstance(part, sx.DependsOn)))
+
+
+def sensitive_dependence(
+    study: Study, attributes: Sequence[str] = (), by: float | None = None
+) -> sx.DependsOn:
+    """On the given columns, or else on all that the sensitive attributes read."""
+    if by is not None and not by >= 0:
+        raise error(f"`by` must be 0 or more, not {by}")
+    study.asked_subject("this command")
+    names = attributes or [
+        name for found in study.binder.families.sensitive() for name in sx.columns_read(found)
+    ]
+    if not names:
+        raise error(
+            f"{study.program.source.name} names no sensitive column",
+            hint="add a line such as   sensitive sex",
+        )
+    bound = study.binder.value(
+        sx.DependsOn(tuple(map(sx.Column, names)), None if by is None else sx.number(by))
+    )
+    raise_errors(study.diagnostics)
+    assert isinstance(bound, sx.DependsOn)
+    return bound
+
+
+def on_real_rows(node: sx.Expr, study: Study) -> sx.Expr:
+    """A measure inside, as in `score > median(score)`, keeps the value that the real rows give it."""
+    return settled(node, with_rules_alone(study, study.rows)[0]) if sx.is_measured(node) else node
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """`outcome` is the decision or, with a tolerance, the score."""
+
+    study: Study
+    subject: Subject
+    node: sx.DependsOn
+    outcome: sx.Expr
+
+    @staticmethod
+    def of(node: sx.DependsOn, study: Study) -> Probe:
+        subject, name = study.asked_subject("`depends_on`", node.span), "score" if node.by else "decision"
+        outcome = (study.binder.value if node.by else study.binder.formula)(sx.Name(name, span=node.span))
+        raise_errors(study.diagnostics)
+        if not sx.contains(outcome, sx.Output):
+            raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
+        return Probe(study, subject, node, on_real_rows(outcome, study))
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys([*self.subject.inputs, *sx.columns_read(self.outcome)]))
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """Those that can matter at all."""
+        return tuple(name for name in sx.columns_read(self.node) if name in self.inputs)
+
+    @property
+    def notes(self) -> list[Diagnostic]:
+        unread = [column_name(name) for name in sx.columns_read(self.node) if name not in self.inputs]
+        message = f"the model does not take {listing(unread)}, so changing that alone changes nothing"
+        return [warning(message, self.node.span, _PROXIES)] if unread else []
+
+    def question(
+        self, also: Sequence[str] = (), only_attributes: bool = False
+    ) -> tuple[Question, pl.DataFrame]:
+        """With the real rows. Its space has the model's inputs and `also`, or only what changes."""
+        names = self.attributes if only_attributes else [*self.inputs, *also]
+        table = self.study.rows.table
+        domain = domain_of(names, table, self.study.binder, sx.columns_read(self.node))
+        real = table.columns(dict.fromkeys([*domain.columns, *self.inputs]))
+        space = InputSpace(domain, real)
+        score = self.outcome if self.node.by else sx.SCORE
+        alternatives = alternatives_of(space, self.attributes, real, {})
+        by = float(self.node.by.value) if self.node.by else None
+        return Question(
+            partial(_answers, self.subject, self.outcome, score), space, self.attributes, alternatives, by
+        ), real
+
+
+def _answers(
+    subject: Subject, decision: sx.Expr, score: sx.Expr, frame: pl.DataFrame, for_scores: bool
+) -> Floats:
+    node = score if for_scores else decision
+    table = subject.asked(frame, with_scores=sx.SCORE in sx.walk(node))
+    return np.asarray(table.evaluate(node).cast(pl.Float64).to_numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Probed:
+    """`doubts` say, for a `depends_on`, why it may hold for more rows than were found."""
+
+    table: Table
+    doubts: dict[sx.DependsOn, str]
+
+    def doubt_about(self, nodes: Iterable[sx.Node]) -> str | None:
+        return next((self.doubts[node] for node in dependences_in(nodes) if node in self.doubts), None)
+
+
+def with_dependences(table: Table, nodes: Iterable[sx.Node], study: Study, budget: Budget) -> Probed:
+    """`table`, real or made up, with a column for each `depends_on` in `nodes`."""
+    doubts = {}
+    for node in dependences_in(nodes):
+        probe = Probe.of(node, study)
+        study.notes.extend(probe.notes)
+        holds = pl.repeat(False, table.height, eager=True)
+        if probe.attributes:
+            question, real = probe.question(only_attributes=True)
+            rows = table.columns(real.columns)
+            question.refuse_unsteady_model(rows)
+            found = dependence(question, rows, budget)
+            holds = found.series()
+            if doubt := question.alternatives.doubt if found.is_finished else "time ran out":
+                hint = "; `assume x in {…}` states the values" if found.is_finished else ""
+                doubts[node] = f"{doubt}, so more decisions may depend on it{hint}"
+        table = table.with_values({node: holds})
+    return Probed(table, doubts)
+
+
+def doubted(finding: Finding, doubt: str | None) -> Finding:
+    return replace(finding, reason=finding.reason or doubt)
