@@ -46,7 +46,10 @@ class InputSpace:
 
     def frame(self, points: Points, columns: Sequence[int] | None = None) -> pl.DataFrame:
         """With `columns`, the points have only those."""
-        cells, transposed = {}, np.ascontiguousarray(points.T)
+        cells, transposed = {}, np.empty(points.shape[::-1])
+        # In blocks that stay in the processor's cache.
+        for start in range(0, len(points), 2048):
+            transposed[:, start : start + 2048] = points[start : start + 2048].T
         for column, values in zip(
             range(len(self.names)) if columns is None else columns, transposed, strict=True
         ):

@@ -8,7 +8,6 @@ is flattest. Where scores show no slope, as when a model gives only labels, both
 from __future__ import annotations
 
 import warnings
-from itertools import count
 
 import numpy as np
 
@@ -23,12 +22,13 @@ _MOST_CLUSTERED = 5000
 
 def zero_order_gradient(prober: Prober, points: Points) -> Floats:
     """(f(x + h·e) - f(x)) / h for each movable column e, with h one step, toward the predicted class."""
-    width, columns = len(prober.movable), np.tile(prober.movable, len(points))
-    repeated, rows = np.repeat(points, width, axis=0), np.arange(len(points) * width)
-    moved = prober.moved(repeated, columns, np.ones(len(rows)))
-    scores = prober.ask(np.vstack([points, moved]), True)
-    own, sides = scores[: len(points), None], np.sign(moved - repeated)[rows, columns]
-    slopes = (scores[len(points) :].reshape(-1, width) - own) * sides.reshape(-1, width)
+    space, movable = prober.space, prober.movable
+    sides = np.where(points[:, movable] + space.step[movable] > space.high[movable], -1.0, 1.0)
+    asked = np.repeat(points[None], len(movable) + 1, axis=0)
+    asked[np.arange(len(movable)) + 1, :, movable] += (sides * space.step[movable]).T
+    scores = prober.ask(asked.reshape(-1, points.shape[1]), True).reshape(len(asked), -1).T
+    own = scores[:, :1]
+    slopes = (scores[:, 1:] - own) * sides
     return np.nan_to_num(np.where(own > 0.5, slopes, -slopes))
 
 
@@ -44,12 +44,19 @@ def maft_search(prober: Prober, real: Points, walkers: int | None) -> None:
     walk = _Walk(
         prober, tried, has_scores=bool(width) and not np.isin(scores[~np.isnan(scores)], (0, 1)).all()
     )
-    for start in count(0, crowd):
-        # Once the real rows are used up, more of them would lead to the same finds.
-        points = (
-            seeds[start : start + crowd] if start < len(seeds) else prober.space.uniform(crowd, prober.rng)
-        )
-        found, ends = walk.global_phase(points)
+    while True:
+        starts, size, before = list[tuple[Points, Indices]](), crowd, prober.queries
+        # The walkers set out together, so the global phase goes on until there are enough of them.
+        while not starts or (
+            2 * sum(len(found) for found, _ in starts) < crowd
+            and prober.queries - before < crowd * _LOCAL_STEPS * tried
+        ):
+            rows, seeds = seeds[:size], seeds[size:]
+            starts.append(
+                walk.global_phase(np.vstack([rows, prober.space.uniform(size - len(rows), prober.rng)]))
+            )
+            size = min(2 * size, 4 * crowd)
+        found, ends = (np.vstack(side)[: 2 * crowd] for side in zip(*starts, strict=True))
         if len(found) and width:
             walk.local_phase(found, ends)
 

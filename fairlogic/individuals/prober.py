@@ -74,15 +74,14 @@ class Prober:
         is_full = self.ledger.count + self._waiting >= self.limits.finds
         if room < 1 or is_full or (self.queries and not self.limits.budget.seconds_left):
             raise Spent
-        self.limits.budget.tell(
-            f"searching: {self.ledger.count + self._waiting:,} found in {self.queries:,} queries"
-        )
+        self.limits.budget.tell(f"searching: {self.ledger.count:,} found in {self.queries:,} queries")
+        if len(points) and room >= len(points) and not self.space.domain.constraints:
+            self.queries += len(points)
+            return self.question.ask(self.space.frame(points), for_scores)
         asked = np.flatnonzero(self.space.allows(points))[: int(min(room, len(points)))]
         answers = np.full(len(points), np.nan)
         if len(asked):
-            answers[asked] = self.question.ask(
-                self.space.frame(points if len(asked) == len(points) else points[asked]), for_scores
-            )
+            answers[asked] = self.question.ask(self.space.frame(points[asked]), for_scores)
         self.queries += len(asked)
         return answers
 

@@ -54,7 +54,7 @@ class KerasPredictor(Network):
 
     def prepared(self, given: Any) -> Any:
         if self.inputs is None:
-            return given.astype(np.float32)
+            return given.astype(np.float32, order="C")
         columns = _columns(given)
         return columns if isinstance(self.model.input, dict) else [columns[name] for name in self.inputs]
 

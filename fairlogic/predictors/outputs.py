@@ -84,7 +84,7 @@ class ModelUnderTest:
         if texts := [name for name in self.inputs if table.kind(name) is Kind.TEXT]:
             hint = "`inputs` after `model` chooses its columns; or give a function that encodes them first"
             raise self._failure(f"takes numbers, but {listing(map(column_name, texts))} is text", hint)
-        return np.column_stack([table.column(name).cast(pl.Float64).to_numpy() for name in self.inputs])
+        return np.array([table.column(name).cast(pl.Float64).to_numpy() for name in self.inputs]).T
 
     def _ask(self, table: Table, with_scores: bool) -> Answers:
         if not table.height:

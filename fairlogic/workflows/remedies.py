@@ -167,7 +167,7 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
         max(50, table.height // 10),
     )
     asked = subject.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
-    kept = asked.keeping((asked.evaluate(decision) == lacks).fill_null(False))
+    kept = asked.keeping((asked.evaluate(decision) == bool(lacks)).fill_null(False))
     samples = taught.made_up(kept.columns(real.columns), predicted_classes(kept, study))
     for count in sorted({min(most, 50 * 2**power) for power in range(most.bit_length())}):
         yield taught + samples.at(np.arange(min(count, kept.height)))
