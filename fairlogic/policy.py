@@ -20,6 +20,7 @@ from fairlogic.workflows.resolving import Bounds, Weights, new_weights, with_bou
 from fairlogic.workflows.results import CheckResult, PredictResult, ReportResult
 from fairlogic.workflows.search_result import SearchResult
 from fairlogic.workflows.study import open_study
+from fairlogic.workflows.verify_result import VerifyResult
 
 FilePath = str | os.PathLike[str]
 Progress = Callable[[str], object]
@@ -214,6 +215,28 @@ class Policy:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
         task = self._task(data, model, seed, effort_from(seconds, progress), trust)
         return repair.repair(*task, repair.Repairing(method, max_loss), _path(out))
+
+    def verify(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        top: int = 20,
+        max_length: int = 12,
+        method: str = "cover",
+        attributes: str | Sequence[str] = (),
+        hard_voting: bool = False,
+        seed: int = 0,
+        seconds: float | None = None,
+        trust: bool = False,
+        progress: Progress | None = None,
+    ) -> VerifyResult:
+        """Prove where a tree ensemble or a rule model does not depend on the sensitive attributes."""
+        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
+        # Imported here, since the prover needs numba at once.
+        from fairlogic.workflows.verify import Verifying, verify
+
+        return verify(*task, Verifying(top, max_length, method, _names(attributes), hard_voting))
 
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False

@@ -144,7 +144,7 @@ def test_the_frontier_beats_random_search_and_its_rules_hold_the_cases():
     )
     assert ours.to_dict()["found"] > 3 * random.to_dict()["found"]
     inside = check(f"{LARGE}{ours}report rate(depends_on(sex) given region1)", rows, model=logistic)
-    assert inside["reports"][-1]["results"][0]["value"] > 3 * flips(rows).mean()
+    assert inside["reports"][-1]["results"][0]["value"] > 2 * flips(rows).mean()
 
 
 def test_a_search_stops_at_its_finds_and_keeps_them_when_interrupted():

@@ -221,6 +221,27 @@ def repair(
 
 
 @app.command()
+def verify(
+    rule_file: RuleFile,
+    data: Data = None,
+    model: Model = None,
+    top: Annotated[int, typer.Option(help="How many conditions to prove.")] = 20,
+    max_length: Annotated[int, typer.Option(help="The most items in a condition.")] = 12,
+    method: Annotated[str, typer.Option(help="cover, or complete for the paper's method.")] = "cover",
+    attributes: Attributes = None,
+    hard_voting: Annotated[
+        bool, typer.Option("--hard-voting", help="Give each tree of a forest one vote.")
+    ] = False,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Prove where a tree ensemble's decision does not depend on the sensitive attributes."""
+    _run("verify", locals())
+
+
+@app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="The folder to leave the files in.")] = Path("fairlogic-demo"),
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same output.")] = 0,

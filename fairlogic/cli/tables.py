@@ -24,6 +24,7 @@ from fairlogic.workflows.mine import MineResult
 from fairlogic.workflows.repair_result import RepairResult
 from fairlogic.workflows.results import JudgedResult, Result
 from fairlogic.workflows.search_result import SearchResult
+from fairlogic.workflows.verify_result import VerifyResult
 
 _STYLES = {"pass": "bold green", "done": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _MOST_ROWS, _MOST_CLAIMS = 50, 10
@@ -54,7 +55,7 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         )
     if isinstance(result, MineResult):
         console.print(result.definitions, soft_wrap=True)
-    if isinstance(result, SearchResult):
+    if isinstance(result, SearchResult | VerifyResult):
         console.print(result.text, soft_wrap=True)
     if isinstance(result, RepairResult):
         _print_table(console, ["held out", *result.standings], result.table)

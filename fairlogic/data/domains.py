@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ class Range:
     high: float
     integers: bool
     stated: tuple[float, float] = (-math.inf, math.inf)
+    is_stated_whole: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +114,14 @@ def _extent(
             table = Table(Source(pl.DataFrame([values.alias(name)])))
             values = values.filter(table.evaluate(test).cast(pl.Boolean).fill_null(True))
         if len(values):
-            return Values(values, bool(sets)), []
+            return Values(values, bool(sets)), [] if sets else tests
     else:
         is_whole = cells.dtype.is_numeric() and bool((cells == cells.floor()).all())
         extent, unmet = _range(cells, tests, ranges[0].integers if ranges else is_whole)
+        is_stated_whole = bool(ranges) and extent.integers
+        stated = extent.stated if is_stated_whole else _range(cells, tests, False)[0].stated
         if extent.low <= extent.high:
-            return extent, unmet
+            return replace(extent, stated=stated, is_stated_whole=is_stated_whole), unmet
     at = own[0][0].span if own else None
     raise error(f"no input is possible: `assume` leaves {column_name(name)} no value", at, "widen it")
 

@@ -155,13 +155,23 @@ class _FrameSource(Source):
         own, made = self._own.to_native(), self.like_native(frame)
         if self._own.implementation.is_polars():
             kinds = {name: own.schema[name] for name, dtype in frame.schema.items() if dtype == pl.String}
-            return made.cast(kinds, strict=False)
+            cast = made.cast(kinds, strict=False)
+            return cast if cast.null_count().equals(made.null_count()) else made
         if not self._own.implementation.is_pandas():
             return made
         dtypes = {name: own[self._labels[name]].dtype for name in frame.columns}
         kinds = {
             name: dtype for name, dtype in dtypes.items() if dtype.kind in "OM" and dtype != made[name].dtype
         }
+        for name in (name for name, dtype in kinds.items() if dtype.name == "category"):
+            # A value that the user's column lacks would otherwise turn into a missing one.
+            new = made[name].dropna().drop_duplicates()
+            kinds[name] = (
+                own[self._labels[name]]
+                .head(0)
+                .cat.add_categories(new[~new.isin(kinds[name].categories)])
+                .dtype
+            )
         made = made.astype(kinds) if kinds else made
         made.columns = [self._labels[name] for name in frame.columns]
         return made

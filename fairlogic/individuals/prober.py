@@ -60,7 +60,7 @@ class Prober:
         return changed
 
     def some_alternatives(self, count: int, most: int) -> Indices:
-        """For each of `count` points: all alternatives or, if there are more than `most`, two extremes and others."""
+        """For each point: all alternatives or, if there are over `most`, two extremes and others."""
         total = len(self.alternatives)
         if total <= most:
             return np.broadcast_to(np.arange(total), (count, total))

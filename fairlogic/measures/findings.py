@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -122,6 +122,8 @@ class Finding:
     # `over inputs`: the inputs that were taken to be possible, as `assume` would say it.
     domain: tuple[sx.Expr, ...] = ()
     counterexample: Counterexample | None = None
+    # One for each way in which the claim could be broken.
+    proofs: tuple[dict[str, Any], ...] = field(default=(), compare=False)
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:

@@ -18,7 +18,7 @@ from fairlogic.predictors.networks import KerasPredictor, TorchPredictor
 from fairlogic.predictors.protocol import Predictor
 
 # A network is tuned for this many steps, with a rate of learning that falls to 0.
-_STEPS, _BATCH, _RATE = 2000, 256, 3e-3
+_STEPS, _BATCH, _RATE = 6000, 256, 3e-3
 
 
 @dataclass(frozen=True, eq=False)

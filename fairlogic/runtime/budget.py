@@ -18,6 +18,9 @@ class Budget:
     def seconds_left(self) -> float:
         return max(0.0, self.deadline - time.monotonic())
 
+    def or_within(self, seconds: float) -> Budget:
+        return self if self.is_timed else Budget(deadline=time.monotonic() + seconds, tell=self.tell)
+
     @property
     def is_timed(self) -> bool:
         """Without a deadline an engine stops by a count of its work, so that every run agrees."""

@@ -28,3 +28,8 @@ def compiled(function: F) -> F:
 def compiled_exactly(function: F) -> F:
     """As `compiled`, for a kernel that relies on NaN or on the order of its arithmetic."""
     return compiled_with_arrays(function, _nrt=False, fastmath=False)
+
+
+def compiled_inline(function: F) -> F:
+    """As `compiled_exactly`, for a few lines in an inner loop."""
+    return compiled_with_arrays(function, _nrt=False, fastmath=False, forceinline=True)

@@ -22,7 +22,9 @@ from fairlogic.language.printer import column_name
 from fairlogic.measures.expansion import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
+from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.runtime.budget import Budget
+from fairlogic.workflows.ensembles import proof_obligations
 from fairlogic.workflows.probing import Probe, Probed, dependences_in, doubted, on_real_rows, with_dependences
 from fairlogic.workflows.study import Study
 
@@ -35,7 +37,7 @@ def judge_on_inputs(line: Line, study: Study) -> Finding:
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
     inputs = _Inputs(line, study)
     finding = inputs.universal() if line.is_universal else inputs.measured()
-    return replace(finding, domain=tuple(inputs.space.domain.formulas()))
+    return replace(finding, domain=finding.domain or tuple(inputs.space.domain.formulas()))
 
 
 class _Inputs:
@@ -91,6 +93,9 @@ class _Inputs:
             return self._verdict(
                 replace(self._result, value=Fraction(1), low=1, high=1, verdict="pass"), "proved"
             )
+        proof = self._by_proof(claim)
+        if isinstance(proof, Finding):
+            return proof
         points = self.space.every_input() if self._is_small else self._likely(claim)
         probed = self._asked(points)
         breaking = (~probed.table.evaluate(claim).cast(pl.Boolean)).arg_true()
@@ -101,7 +106,7 @@ class _Inputs:
                 share = 1 - Fraction(len(breaking), len(points))
                 result = replace(result, rows=len(points), value=share, low=float(share), high=float(share))
             return replace(self._verdict(result, "refuted"), counterexample=example)
-        doubt = probed.doubt_about([claim]) or self._why_no_proof()
+        doubt = probed.doubt_about([claim]) or self._why_no_proof(proof)
         if doubt:
             reason = f"no counterexample in {counted(len(points), 'input')}, but {doubt}"
             return self._verdict(replace(self._result, verdict="inconclusive", reason=reason), "searched")
@@ -117,9 +122,32 @@ class _Inputs:
     def _verdict(self, result: GroupResult, basis: Basis) -> Finding:
         return Finding(self._line, (result,), basis=basis)
 
-    def _why_no_proof(self) -> str | None:
+    def _by_proof(self, claim: sx.Expr) -> Finding | str:
+        """Or else why there is none."""
+        try:
+            reading, obligations = proof_obligations(claim, self._study)
+        except Unreadable as part:
+            return f"proofs cannot read {part}"
+        # Imported here, since the prover needs numba.
+        from fairlogic.workflows.proving import Prover
+
+        budget = self._study.finder.budget
+        settled = [Prover(self._study, reading, found, budget, claim).settle() for found in obligations]
+        if examples := [example for found in settled for example in found.counterexamples]:
+            result = replace(self._result, verdict="fail", reason="there is a counterexample")
+            finding = replace(self._verdict(result, "refuted"), counterexample=examples[0])
+        elif reasons := [found.reason for found in settled if found.reason]:
+            return reasons[0]
+        else:
+            result = replace(self._result, value=Fraction(1), low=1, high=1, verdict="pass")
+            finding = replace(
+                self._verdict(result, "proved"), proofs=tuple(s.proof for s in settled if s.proof)
+            )
+        return replace(finding, domain=tuple(reading.formulas()))
+
+    def _why_no_proof(self, obstacle: str) -> str | None:
         if not self._is_small:
-            return "a search is no proof"
+            return f"a search is no proof, and {obstacle}"
         unstated = [
             column_name(name)
             for name, extent in self.space.domain.columns.items()

@@ -13,13 +13,14 @@ from fairlogic.data.domains import domain_of
 from fairlogic.data.inputs import InputSpace
 from fairlogic.data.table import Table
 from fairlogic.individuals.dependence import dependence
-from fairlogic.individuals.questions import Floats, Question, alternatives_of
+from fairlogic.individuals.questions import MOST_ALTERNATIVES, Floats, Question, alternatives_of
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, listing, raise_errors, warning
 from fairlogic.language.printer import column_name
 from fairlogic.measures.expansion import settled
 from fairlogic.measures.findings import Finding
 from fairlogic.runtime.budget import Budget
+from fairlogic.workflows.ensembles import telling_values
 from fairlogic.workflows.study import Study, with_rules_alone
 from fairlogic.workflows.subjects import Subject
 
@@ -104,7 +105,8 @@ class Probe:
         real = table.columns(dict.fromkeys([*domain.columns, *self.inputs]))
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by else sx.SCORE
-        alternatives = alternatives_of(space, self.attributes, real, {})
+        wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
+        alternatives = alternatives_of(space, self.attributes, real, telling_values(self.study, wide, domain))
         by = float(self.node.by.value) if self.node.by else None
         return Question(
             partial(_answers, self.subject, self.outcome, score), space, self.attributes, alternatives, by

@@ -1,0 +1,169 @@
+"""A table's rules as a neutral ensemble, with a tree for each rule.
+
+The cost is convex in the score, and the score is its lowest minimiser. So the score reaches a cut exactly
+when the cost still falls just below it, and each rule that applies adds its own slope there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.sources import Source
+from fairlogic.data.table import Table
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import ARITHMETIC
+from fairlogic.language.printer import show
+from fairlogic.language.table_rules import TableRule
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Unreadable
+
+_MOST_NODES = 100_000
+# Scores are rounded to 12 places, and one that misses the cut must miss it by more than that.
+_FINEST = 10**10
+
+
+def rule_ensemble(
+    rules: Sequence[TableRule], axes: Sequence[Axis], cut: Fraction, is_strict: bool
+) -> Ensemble:
+    """Its second class is a score of at least `cut` or, if strict, above it."""
+    if not 0 < cut < 1:
+        raise Unreadable(f"a decision at the score {float(cut):g}")
+    slopes = [_slope(rule, cut, is_strict) for rule in rules]
+    weights = [rule.statement.weight and rule.statement.weight.value for rule in rules]
+    pulls = [weight * abs(slope) for weight, (slope, _) in zip(weights, slopes, strict=True) if weight]
+    # A hard rule outweighs all the others.
+    hard = Fraction(math.floor(sum(pulls)) + 1)
+    falls = [
+        -slope * weight if weight is not None else -hard * ((slope > 0) - (slope < 0))
+        for weight, (slope, _) in zip(weights, slopes, strict=True)
+    ]
+    unit = math.lcm(*(fall.denominator for fall in falls))
+    if unit * sum(abs(fall) + (weight or 0) for fall, weight in zip(falls, weights, strict=True)) > _FINEST:
+        raise Unreadable("rules whose weights have this many digits")
+    builder = _Builder(axes)
+    # Where the slopes cancel, a squared rule still makes the cost fall just below the cut.
+    roots = [
+        builder.tree(
+            rule.guard, float(fall * unit * (len(rules) + 1) + bool(is_curved and weight and not is_strict))
+        )
+        for rule, fall, weight, (_, is_curved) in zip(rules, falls, weights, slopes, strict=True)
+    ]
+    axis, left, right, cuts, missing_left, value = map(np.array, zip(*builder.nodes, strict=True))
+    routes = axis, left, right, cuts, missing_left, np.zeros(len(axis), bool), builder.members
+    likeness = np.unique(value, return_inverse=True)[1]
+    return Ensemble(tuple(axes), np.array(roots), *routes, value, np.zeros(len(axis)), likeness, 0.0, "none")
+
+
+def _slope(rule: TableRule, cut: Fraction, is_above: bool) -> tuple[Fraction, bool]:
+    """Of the rule's cost at unit weight, on one side of the cut; and whether the cost is curved there."""
+
+    def distance(node: sx.Expr, score: Fraction) -> Fraction:
+        if isinstance(node, sx.Arithmetic):
+            return Fraction(
+                ARITHMETIC[node.operator](distance(node.left, score), distance(node.right, score))
+            )
+        if not isinstance(node, sx.Number | sx.Output):
+            raise Unreadable(f"a rule that uses `{show(node)}` as a number")
+        return node.value if isinstance(node, sx.Number) else score
+
+    at, rate = distance(rule.distance, cut), distance(rule.distance, cut + 1) - distance(rule.distance, cut)
+    beside = at or (rate if is_above else -rate)
+    if not rate or (beside < 0 and not rule.is_equation):
+        return Fraction(), False
+    return (2 * at * rate, True) if rule.statement.squared else (rate if beside > 0 else -rate, False)
+
+
+class _Builder:
+    """Splits on one column at a time, into the stretches of its values on which a formula's tests agree."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self._axes = {axis.name: (position, axis) for position, axis in enumerate(axes)}
+        self.nodes: list[tuple[int, int, int, float, bool, float]] = []
+        self.members: dict[int, Any] = {}
+
+    def tree(self, guard: sx.Expr, value: float) -> int:
+        names = sx.columns_read(guard)
+        if not names or _settled(guard) is False:
+            return self._node(-1, value=value if _settled(guard) else 0.0)
+        (position, axis), tests = self._axes[names[0]], _tests(guard, names[0])
+        cells, cuts = (axis.values, []) if axis.values is not None else _stretches(tests)
+        table = Table(Source(pl.DataFrame([cells.alias(axis.name)])))
+        answers = list(table.select(tests).collect().iter_rows())
+
+        def rest(answer: tuple[Any, ...]) -> int:
+            known = {test: sx.Boolean(bool(truth)) for test, truth in zip(tests, answer, strict=True)}
+            return self.tree(sx.Boolean(False) if None in answer else sx.substitute(guard, known), value)
+
+        if axis.values is not None:
+            last, *others = dict.fromkeys(answers)
+            node = rest(last)
+            for answer in others:
+                node = self._node(position, rest(answer), node)
+                self.members[node] = np.array([own == answer for own in answers])
+            return node
+        node = rest(answers[-2])
+        for index in reversed(range(len(cuts))):
+            node = (
+                self._node(position, rest(answers[index]), node, cuts[index])
+                if answers[index] != answers[index + 1]
+                else node
+            )
+        return self._node(position, rest(answers[-1]), node, -math.inf, True)
+
+    def _node(
+        self,
+        axis: int,
+        left: int = -1,
+        right: int = -1,
+        cut: float = 0.0,
+        missing_left: bool = False,
+        value: float = 0.0,
+    ) -> int:
+        if len(self.nodes) == _MOST_NODES:
+            raise Unreadable("rules with this many cases")
+        self.nodes.append((axis, left, right, cut, missing_left, value))
+        return len(self.nodes) - 1
+
+
+def _tests(formula: sx.Expr, name: str) -> list[sx.Expr]:
+    if isinstance(formula, sx.Not | sx.And | sx.Or | sx.Implies):
+        parts = (part for part in sx.children(formula) if isinstance(part, sx.Expr))
+        return list(dict.fromkeys(test for part in parts for test in _tests(part, name)))
+    if len(sx.columns_read(formula)) > 1:
+        raise Unreadable(f"the test `{show(formula)}`, which reads two columns")
+    return [formula] if sx.columns_read(formula) == [name] else []
+
+
+def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
+    """A number from each stretch and then a missing one; and the cuts between the stretches."""
+    for test in tests:
+        if any(
+            isinstance(part, sx.Arithmetic) or (isinstance(part, sx.Call) and part.function != "missing")
+            for part in sx.walk(test)
+        ):
+            raise Unreadable(f"the test `{show(test)}`, which computes with its column")
+    constants = {float(part.value) for test in tests for part in sx.walk(test) if isinstance(part, sx.Number)}
+    cuts = sorted(constants | {math.nextafter(constant, -math.inf) for constant in constants})
+    return pl.Series([*cuts, math.inf, None], dtype=pl.Float64), cuts
+
+
+def _settled(formula: sx.Expr) -> bool | None:
+    """None while it hangs on a column. Only falsehood settles early, since a missing value undoes a rule."""
+    match formula:
+        case sx.Boolean(truth):
+            return truth
+        case sx.Not(operand):
+            return None if (truth_of_operand := _settled(operand)) is None else not truth_of_operand
+        case sx.Implies(body, head):
+            return _settled(sx.Or((sx.Not(body), head)))
+        case sx.And(operands) | sx.Or(operands):
+            decisive, truths = isinstance(formula, sx.Or), list(map(_settled, operands))
+            return decisive if decisive in truths else None if None in truths else not decisive
+    if sx.columns_read(formula):
+        return None
+    return bool(Table(Source(pl.DataFrame(height=1))).evaluate(formula).item())

@@ -1,0 +1,275 @@
+"""A study's model as a neutral ensemble over its possible inputs, and claims as obligations on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.domains import Domain, Range, Values, domain_of
+from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
+from fairlogic.language import syntax as sx
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Floats, Obligation, Unreadable
+from fairlogic.predictors.ensembles.reading import read_ensemble
+from fairlogic.predictors.ensembles.rules import rule_ensemble
+from fairlogic.predictors.outputs import ModelUnderTest
+from fairlogic.workflows.study import Study
+
+_MOST_LISTED = 1000
+_TRIED_CELLS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """`decision` holds exactly when the ensemble gives the class `favourable`."""
+
+    ensemble: Ensemble
+    decision: sx.Expr
+    favourable: int
+    domain: Domain
+
+    def formulas(self) -> list[sx.Expr]:
+        """The inputs that a proof covers, as `assume` would say it."""
+        return [
+            *(formula for axis in self.ensemble.axes for formula in _described(axis)),
+            *self.domain.constraints,
+        ]
+
+    def obligations(self, claim: sx.Expr) -> list[Obligation] | None:
+        """None if some way of breaking the claim is about neither `decision` nor a plain `depends_on`."""
+        known = [sx.Not(sx.Call("missing", (sx.Column(name),))) for name in _needed(claim)]
+        found = []
+        for literals in _ways_to_break(sx.substitute(claim, {self.decision: ACCEPTED}), False):
+            premise = sx.all_of(
+                [*(part for part in literals if not sx.contains(part, (sx.Output, sx.DependsOn))), *known]
+            )
+            if changes := [part for part in literals if isinstance(part, sx.DependsOn) and not part.by]:
+                found.append(self.steady(sx.columns_read(changes[0]), premise))
+            elif ACCEPTED in literals or sx.Not(ACCEPTED) in literals:
+                forbidden = self.favourable if ACCEPTED in literals else 1 - self.favourable
+                found.append(Obligation(premise, (), forbidden, self._assumptions))
+            else:
+                return None
+        return found
+
+    def steady(self, changed: Sequence[str], premise: sx.Expr = sx.TRUE) -> Obligation:
+        """Neither input lacks a changed value."""
+        place = {axis.name: axis for axis in self.ensemble.axes}
+        present = [
+            sx.Not(sx.Call("missing", (sx.Column(name),))) for name in changed if _may_be_missing(place[name])
+        ]
+        own = sx.all_of(part for part in sx.conjuncts(premise) if not _is_presence(part, changed))
+        return Obligation(own, tuple(changed), None, [*self._assumptions, *present])
+
+    @property
+    def _assumptions(self) -> list[sx.Expr]:
+        """One that is unknown for an input does not rule it out."""
+        absent = {axis.name for axis in self.ensemble.axes if _may_be_missing(axis)}
+        return [
+            sx.Or(
+                (
+                    formula,
+                    *(sx.Call("missing", (sx.Column(name),)) for name in _needed(formula) if name in absent),
+                )
+            )
+            for formula in self.domain.constraints
+        ]
+
+
+def _is_presence(test: sx.Expr, names: Sequence[str]) -> bool:
+    return any(test == sx.Not(sx.Call("missing", (sx.Column(name),))) for name in names)
+
+
+def _may_be_missing(axis: Axis) -> bool:
+    return axis.may_be_missing if axis.values is None else axis.values.has_nulls()
+
+
+def _needed(formula: sx.Expr) -> list[str]:
+    """The columns without which the formula is unknown."""
+    return sx.columns_read(
+        sx.rewrite(formula, lambda p: sx.TRUE if isinstance(p, sx.Call) and p.function == "missing" else None)
+    )
+
+
+def _ways_to_break(formula: sx.Expr, truth: bool) -> list[list[sx.Expr]]:
+    """Conjunctions of which one holds whenever the formula has this truth. Parts about columns stay whole."""
+    if sx.contains(formula, (sx.Output, sx.DependsOn)):
+        match formula:
+            case sx.Not(operand):
+                return _ways_to_break(operand, not truth)
+            case sx.Implies(body, head):
+                return _ways_to_break(sx.Or((sx.Not(body), head)), truth)
+            case sx.And(operands) | sx.Or(operands):
+                parts = [_ways_to_break(operand, truth) for operand in operands]
+                if isinstance(formula, sx.Or) == truth:
+                    return [way for ways in parts for way in ways]
+                joined: list[list[sx.Expr]] = [[]]
+                for ways in parts:
+                    joined = (
+                        [one + other for one in joined for other in ways]
+                        if len(joined) * len(ways) <= 64
+                        else joined
+                    )
+                return joined
+    return [list(sx.conjuncts(formula)) if truth else [sx.Not(formula)]]
+
+
+def _described(axis: Axis) -> Iterator[sx.Expr]:
+    column = sx.Column(axis.name, backticks=False)
+    if axis.values is not None and axis.values.count():
+        yield sx.InSet(column, tuple(map(sx.literal, axis.values.drop_nulls().to_list())))
+    elif math.isfinite(axis.low) and math.isfinite(axis.high):
+        yield sx.InRange(column, sx.number(axis.low), sx.number(axis.high), axis.is_whole)
+    else:
+        yield from (
+            sx.compare(column, s, sx.number(end))
+            for s, end in ((">=", axis.low), ("<=", axis.high))
+            if math.isfinite(end)
+        )
+    if not _may_be_missing(axis):
+        yield sx.Not(sx.Call("missing", (column,)))
+
+
+def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Reading:
+    """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
+    subject, table = study.asked_subject("a proof"), study.rows.table
+    decision, domain = (
+        study.binder.fresh().formula(sx.Name("decision")),
+        domain_of([*subject.inputs, *also], table, study.binder, changed),
+    )
+    threshold = score_threshold(decision)
+    side = with_acceptance(decision, threshold)
+    if side not in (ACCEPTED, sx.Not(ACCEPTED)):
+        raise Unreadable("a `decision` that is neither the model's own nor a cut of `score`")
+
+    def axes_for(known: Mapping[str, Sequence[Any]]) -> list[Axis]:
+        return [
+            _axis(name, extent, table.columns([name]).to_series(), known.get(name))
+            for name, extent in domain.columns.items()
+        ]
+
+    favourable = int(side == ACCEPTED)
+    if isinstance(subject.model, ModelUnderTest):
+        ensemble = read_ensemble(subject.model, table.sliced(0, 10), axes_for)
+        classes = list(subject.model.predictor.classes or ())
+        if len(study.favourable) != 1 or len(classes) != 2:
+            raise Unreadable("a model that does not have one favourable class of two")
+        is_second = study.favourable[0] == classes[1]
+        ensemble = (
+            ensemble.at_chance(threshold.cut if is_second else 1 - threshold.cut) if threshold else ensemble
+        )
+        favourable = favourable if is_second else 1 - favourable
+    elif threshold:
+        ensemble = rule_ensemble(
+            subject.model, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
+        )
+    else:
+        raise Unreadable("rules whose `decision` is no cut of `score`")
+    reading = Reading(ensemble, decision, favourable, domain)
+    _compare_with_model(reading, study)
+    return reading
+
+
+def proof_obligations(claim: sx.Expr, study: Study) -> tuple[Reading, list[Obligation]]:
+    """Raises `Unreadable`."""
+    if study.subject is None:
+        raise Unreadable("a claim that is about no model")
+    changed = [
+        name for part in sx.walk(claim) if isinstance(part, sx.DependsOn) for name in sx.columns_read(part)
+    ]
+    reading = read_model(study, sx.columns_read(claim), changed)
+    if (obligations := reading.obligations(claim)) is None:
+        raise Unreadable("a claim that is about neither `decision` nor a plain `depends_on`")
+    return reading, obligations
+
+
+def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[Any] | None) -> Axis:
+    """A number that `assume` does not bound may be any real. Categories are the data's and the model's own."""
+    if isinstance(extent, Range) and known is None:
+        return Axis(name, None, *extent.stated, extent.is_stated_whole, cells.has_nulls())
+    if isinstance(extent, Values):
+        values, is_closed = extent.values.drop_nulls(), extent.is_stated
+    elif extent.is_stated_whole and extent.high - extent.low < _MOST_LISTED:
+        values, is_closed = pl.Series(range(int(extent.low), int(extent.high) + 1)).cast(cells.dtype), True
+    else:
+        values, is_closed = cells.drop_nulls().unique(), False
+    if known and not is_closed and values.dtype != pl.Null:
+        values = pl.concat(
+            [
+                values.alias(""),
+                pl.Series([None if v != v else v for v in known], strict=False).cast(
+                    values.dtype, strict=False
+                ),
+            ]
+        )
+        values = values.filter(values.is_between(*extent.stated)) if isinstance(extent, Range) else values
+    values = values.drop_nulls().unique().sort() if values.dtype != pl.Null else values
+    return Axis(name, values.extend_constant(None, int(cells.has_nulls() or not len(values))))
+
+
+def _compare_with_model(reading: Reading, study: Study) -> None:
+    """On inputs at and just past the thresholds, where a misreading would show."""
+    ensemble, rng = reading.ensemble, np.random.default_rng(0)
+    count = int(np.clip(_TRIED_CELLS // max(len(ensemble.axes), len(ensemble.roots), 1), 200, 2000))
+    real = study.rows.table.columns(reading.domain.columns)
+    frame = pl.DataFrame(
+        {
+            a.name: _near_cuts(a, ensemble.cut[ensemble.axis == i], real, count, rng)
+            for i, a in enumerate(ensemble.axes)
+        }
+    )
+    frame = frame.filter(pl.Series(reading.domain.allows(frame)))
+    if not frame.height:
+        return
+    sums = ensemble.sums(frame)
+    given = study.asked_subject("a proof").asked(frame).evaluate(reading.decision).to_numpy()
+    is_wrong = ((sums > 0) == bool(reading.favourable)) != given
+    if (
+        is_wrong
+        & (
+            np.abs(sums)
+            >= 2 * len(ensemble.roots) * ensemble.slack.max(initial=0) * (ensemble.link == "mean")
+            + 2 * ensemble.error
+        )
+    ).any():
+        raise Unreadable("this model: its trees, as read, do not give its own answers")
+
+
+def _near_cuts(
+    axis: Axis, cuts: Floats, real: pl.DataFrame, count: int, rng: np.random.Generator
+) -> pl.Series:
+    if axis.values is not None:
+        return axis.values.gather(rng.integers(len(axis.values), size=count))
+    cuts = np.append(cuts[np.abs(cuts) < 1e30], 0.0)
+    near = (
+        np.append(np.floor(cuts), np.floor(cuts) + 1)
+        if axis.is_whole
+        else np.append(cuts, np.nextafter(cuts, np.inf))
+    )
+    seen = real.get_column(axis.name).head(10_000).cast(pl.Float64).to_numpy()
+    values = np.where(
+        rng.random(count) < 0.5, rng.choice(near, count), rng.choice(seen if len(seen) else near, count)
+    )
+    return pl.Series((np.floor(values) if axis.is_whole else values).clip(axis.low, axis.high)).fill_nan(None)
+
+
+def telling_values(study: Study, names: Sequence[str], domain: Domain) -> dict[str, Floats]:
+    """For ranges that a readable model cuts: a value from each stretch that it treats alike."""
+    ranges = {name: extent for name in names if isinstance(extent := domain.columns[name], Range)}
+    try:
+        ensemble = read_model(study, names, names).ensemble if ranges else None
+    except Unreadable:
+        return {}
+    found = {}
+    for index, axis in enumerate(ensemble.axes if ensemble else ()):
+        if ensemble and axis.name in ranges and axis.values is None:
+            extent = ranges[axis.name]
+            cuts = np.concatenate([ensemble.cut[ensemble.axis == index], axis.zero or (), [extent.high]])
+            cuts = np.floor(cuts) if extent.integers else cuts
+            found[axis.name] = np.unique(cuts[(cuts >= extent.low) & (cuts <= extent.high)])
+    return found

@@ -1,0 +1,151 @@
+"""`verify`: prove where a tree ensemble's decision does not depend on the sensitive attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from fairlogic.individuals.dependence import dependence
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import InputError, error, warning
+from fairlogic.language.printer import show
+from fairlogic.language.program import Program
+from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.ensembles.libraries import hard_voting
+from fairlogic.predictors.ensembles.neutral import Flags, Obligation, Unreadable
+from fairlogic.proofs.checker import Checker, Rejected
+from fairlogic.runtime.budget import Budget
+from fairlogic.trees.complete import proved, synthesise
+from fairlogic.trees.conditions import Condition, Ranks
+from fairlogic.trees.covering import Cover
+from fairlogic.workflows.ensembles import Reading, read_model
+from fairlogic.workflows.probing import Probe, sensitive_dependence
+from fairlogic.workflows.proving import Prover
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.requirements import bind_lines
+from fairlogic.workflows.results import RowCounts
+from fairlogic.workflows.study import Study, open_study, with_model
+from fairlogic.workflows.verify_result import Proved, VerifyResult
+
+_USUAL_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Verifying:
+    top: int = 20
+    max_length: int = 12
+    method: str = "cover"
+    attributes: Sequence[str] = ()
+    hard_voting: bool = False
+
+
+def verify(program: Program, request: Request, asked: Verifying) -> VerifyResult:
+    if asked.top < 0 or asked.max_length < 1 or asked.method not in ("cover", "complete"):
+        raise error("`top` is 0 or more, `max_length` is 1 or more, and `method` is cover or complete")
+    study = open_study(program, request)
+    bind_lines(study)
+    try:
+        if asked.hard_voting:
+            model = study.under_test
+            voting = replace(model, predictor=adapt(hard_voting(model.predictor.model), model.predictor.name))
+            study = with_model(study, voting, request.effort)
+        return verified(study, request.effort, asked)
+    except Unreadable as part:
+        raise unreadable(part) from None
+
+
+def unreadable(part: Unreadable) -> InputError:
+    return error(
+        f"`verify` cannot read {part}",
+        hint="it reads tree ensembles and rules; `fairlogic search` tests any model",
+    )
+
+
+def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
+    """Raises `Unreadable`."""
+    probe, budget = (
+        Probe.of(sensitive_dependence(study, asked.attributes), study),
+        budget.or_within(_USUAL_SECONDS),
+    )
+    reading, weights = read_model(study, probe.attributes, probe.attributes), study.rows.weights()
+    notes = [*study.diagnostics, *probe.notes]
+    result = VerifyResult(
+        RowCounts.of(study.rows), notes, True, probe.node, "pass", reading.formulas(), asked.method
+    )
+    if not probe.attributes:
+        return replace(result, conditions=[Proved(sx.TRUE, 1.0, 1.0, None)])
+    obligation = reading.steady(probe.attributes)
+    prover = Prover(study, reading, obligation, budget, sx.Not(probe.node))
+    settled = prover.settle(share=0.25)
+    question, real = probe.question(only_attributes=True)
+    is_case = dependence(question, real, Budget()).holds
+    rows = study.rows.table.columns(reading.domain.columns)
+    ranks = Ranks(prover.oracle, rows, weights)
+    ranks.is_inside &= reading.domain.allows(rows)
+
+    def share(flags: Flags) -> float:
+        return float(weights @ flags / (weights.sum() or 1))
+
+    result = replace(
+        result,
+        outcome=settled.verdict,
+        reason=settled.reason,
+        counterexamples=settled.counterexamples,
+        ceiling=1 - share(is_case),
+    )
+    found, accept = list[Condition](), _Acceptance(reading, obligation)
+    if settled.proof is not None:
+        found = [Condition(sx.TRUE, ranks.is_inside, settled.proof)]
+    elif not prover.oracle.compiled.is_too_large and asked.top:
+        conditions = Cover(ranks, is_case, asked.max_length).conditions(asked.top, accept)
+        with suppress(KeyboardInterrupt):
+            if asked.method == "complete":
+                synthesis = synthesise(ranks, asked.max_length)
+                scores = {"d": share(synthesis.unstable), "d_tilde": 1 - share(synthesis.fair)}
+                counts = {
+                    "boxes": synthesis.boxes,
+                    "synthesised": len(synthesis.conditions),
+                    "complete": synthesis.is_complete,
+                }
+                result, conditions = (
+                    replace(result, scores={**scores, **counts}),
+                    proved(ranks, synthesis, accept),
+                )
+            for condition in islice(conditions, asked.top):
+                found += [condition]
+    covered, shown = np.zeros(len(weights), bool), []
+    for condition in sorted(found, key=lambda own: -share(own.covers)):
+        shown.append(
+            Proved(
+                condition.formula,
+                share(condition.covers),
+                share(condition.covers & ~covered),
+                condition.proof,
+            )
+        )
+        covered |= condition.covers
+    notes += [warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected]
+    if outside := int((~ranks.is_inside).sum()):
+        notes.append(warning(f"no condition covers the {outside:,} rows that `assume` rules out"))
+    return replace(result, conditions=shown, coverage=share(covered))
+
+
+class _Acceptance:
+    """Has the checker confirm a condition as it is printed."""
+
+    def __init__(self, reading: Reading, obligation: Obligation) -> None:
+        self._reading, self._obligation, self.rejected = reading, obligation, list[str]()
+        self._checker: Checker | None = None
+
+    def __call__(self, condition: Condition) -> bool:
+        self._checker = self._checker or Checker(self._reading.ensemble, [self._obligation])
+        try:
+            self._checker.check(replace(self._obligation, premise=condition.formula), condition.proof)
+        except Rejected:
+            self.rejected.append(show(condition.formula))
+            return False
+        return True
