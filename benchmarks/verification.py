@@ -36,7 +36,7 @@ POLICY = fairlogic.parse("sensitive sex")
 
 
 def fitted(data: str, name: str):
-    """As in the paper: rows with a missing value are left out, and categories are one-hot."""
+    """As in the paper: rows with a missing value are left out, and more than two categories are one-hot."""
     if data == "adult":
         rows = pd.read_csv(ADULT).dropna()
         rows, target = rows.drop(columns=["split", "income"]), rows.income == ">50K"
@@ -46,13 +46,15 @@ def fitted(data: str, name: str):
     train, test, truth, _ = train_test_split(
         rows, target.astype(int), test_size=0.2, random_state=0, stratify=target
     )
-    texts = (OneHotEncoder(handle_unknown="ignore"), list(rows.select_dtypes(exclude="number")))
+    texts = (OneHotEncoder(drop="if_binary", handle_unknown="infrequent_if_exist"), list(rows.select_dtypes(exclude="number")))
     encoding = make_column_transformer(texts, remainder="passthrough", sparse_threshold=0)
     return make_pipeline(encoding, MODELS[name]()).fit(train, truth), train, test
 
 
 def milp(oracle: Oracle, seconds: float):
-    """Kantchelian's encoding, for both inputs: a binary for each cut and category, and a weight for each leaf."""
+    """Kantchelian's encoding, for both inputs: a binary for each cut and category, and a weight for each
+    leaf.
+    """
     grid, compiled, root = oracle.grid, oracle.compiled, oracle.cases[0][0]
     (_, nodes, _), offsets, rows = grid.leaves(), oracle.offsets, []
     cells, count = offsets[-1], offsets[-1] + 2 * len(nodes)
@@ -128,9 +130,7 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
                 peer.status,
             )
             ours, theirs, cut_off = ours + seconds, theirs + peer_seconds, cut_off + (peer.status == 1)
-    print(
-        f"  {2 * len(formulas)} queries: {ours:.3f} s, HiGHS {theirs:.1f} s ({cut_off} cut off at 30 s): {theirs / ours:.0f} times"
-    )
+    print(f"  {2 * len(formulas)} queries: {ours:.3f} s, HiGHS {theirs:.1f} s ({cut_off} cut off at 30 s)")
 
 
 def main() -> None:

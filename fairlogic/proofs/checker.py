@@ -69,7 +69,10 @@ class _Cells:
 
 
 class _Sum:
-    """Boxes with values. In a region, it is at most `base` plus the highest value of each group that meets it."""
+    """Boxes with values.
+
+    In a region, it is at most `base` plus the highest value of each group that meets it.
+    """
 
     def __init__(
         self, groups: Indices, values: Indices, sets: Mapping[Key, tuple[list[int], Indices]], base: int
@@ -264,8 +267,10 @@ class Checker:
 
     @cached_property
     def _differences(self) -> _Sum:
-        """Input 0's leaf less input 1's, for the pairs of one tree's leaves that agree on the other columns."""
-        model, pairs = self._model, []
+        """Input 0's leaf less input 1's, for the pairs of one tree's leaves that agree on the other
+        columns.
+        """
+        model, pairs = self._model, list[Indices]()
         reads_changed: Flags = np.array(
             [any(name in box for name in self._changed) for _, _, box in self._leaves]
         )
@@ -280,7 +285,7 @@ class Checker:
                 agree &= (own[:, None] & own).astype(bool)[place[:, None], place]
             pairs.append(leaves[np.array(np.nonzero(agree))])
         first, second = np.hstack([*pairs, np.tile(np.flatnonzero(~reads_changed), (2, 1))])
-        sets = {}
+        sets: dict[Key, tuple[list[int], Indices]] = {}
         for name, (distinct, which) in self._sets.items():
             if name in self._changed:
                 sets |= {(name, 0): (distinct, which[first]), (name, 1): (distinct, which[second])}

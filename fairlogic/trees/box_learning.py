@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairlogic.predictors.ensembles.neutral import Flags, Floats, Indices
 from fairlogic.runtime.compiling import compiled_with_arrays as compiled
@@ -17,7 +18,7 @@ from fairlogic.runtime.compiling import compiled_with_arrays as compiled
 class Task(NamedTuple):
     """`ranks` is by dimension and point. A row's weight is positive, and a counterexample's is -1."""
 
-    ranks: Indices
+    ranks: NDArray[np.int32]
     weights: Floats
     offsets: Indices
     is_ordered: Flags
@@ -123,7 +124,9 @@ def _tighten(task: Task, state: _State, price: float, noise: float) -> bool:
 
 @compiled
 def _widest(task: Task, dimension: int, own: Flags, rows: Floats, bad: Flags) -> tuple[float, Flags]:
-    """One dimension, widened as far as the counterexamples that only it keeps out allow; and the rows gained."""
+    """One dimension, widened as far as the counterexamples that only it keeps out allow; and the rows
+    gained.
+    """
     size, wider = len(own) - task.has_missing[dimension], own.copy()
     if not bad.any():
         wider[:] = True
@@ -176,7 +179,10 @@ def _drop_item(task: Task, state: _State, dimension: int) -> None:
 
 @compiled
 def learn(task: Task, start: Flags, attempts: int, seed: int) -> tuple[float, Flags]:
-    """The weight covered, or 0 if none was found, and the condition. With no attempts, `start` only shrinks."""
+    """The weight covered, or 0 if none was found, and the condition.
+
+    With no attempts, `start` only shrinks.
+    """
     np.random.seed(seed)
     offsets, count = task.offsets, len(task.weights)
     best, best_weight = (

@@ -19,7 +19,10 @@ _SWEEPS = 4
 
 
 class Forest(NamedTuple):
-    """`nodes` has each node's axis, cut, left and right child. `offsets` places each dimension's cells in a row."""
+    """`nodes` has each node's axis, cut, left and right child.
+
+    `offsets` places each dimension's cells in a row.
+    """
 
     roots: Indices
     nodes: Indices
@@ -87,14 +90,13 @@ def _sums_along(forest: Forest, trail: Trail, point: Indices, side: int, dimensi
 
 
 @compiled_exactly
-def _heights_along(forest: Forest, trail: Trail, point: Indices, dimension: int) -> Floats:
+def _heights_along(forest: Forest, trail: Trail, point: Indices, dimension: int) -> None:
     heights = trail.lines[2, : forest.offsets[dimension + 1] - forest.offsets[dimension]]
     heights[:] = np.inf
     for side in forest.sides:
         _sums_along(forest, trail, point, side, dimension)
         for cell in range(len(heights)):
             heights[cell] = min(heights[cell], -trail.lines[side, cell] if side else trail.lines[side, cell])
-    return heights
 
 
 @compiled_exactly
@@ -107,12 +109,9 @@ def climb(
         point, height, idle = points[index], -np.inf, 0
         for turn in range(_SWEEPS * dimensions):
             dimension = (turn + index) % dimensions
-            line, offset, cell = (
-                _heights_along(forest, trail, point, dimension),
-                forest.offsets[dimension],
-                point[dimension],
-            )
-            for other in range(len(line)):
+            _heights_along(forest, trail, point, dimension)
+            line, offset, cell = trail.lines[2], forest.offsets[dimension], point[dimension]
+            for other in range(forest.offsets[dimension + 1] - offset):
                 cell = other if allowed[offset + other] and line[other] > line[cell] + 1e-12 else cell
             idle, point[dimension], height = (idle + 1) * (cell == point[dimension]), cell, line[cell]
             if height > forest.band or idle >= dimensions - 1:
@@ -132,7 +131,8 @@ def pull(forest: Forest, trail: Trail, points: Indices, targets: Indices, order:
             target, ordered = targets[index, dimension], forest.ordered[dimension]
             if point[dimension] == target:
                 continue
-            line = _heights_along(forest, trail, point, dimension)
+            _heights_along(forest, trail, point, dimension)
+            line = trail.lines[2]
             if line[target] > forest.band:
                 point[dimension] = target
             for cell in range(ordered if point[dimension] < ordered else 0):

@@ -152,7 +152,7 @@ class _Levels:
             bool(reduce(and_, map(list.__getitem__, self._boxes_at, row), everything))
             for row in distinct.tolist()
         ]
-        return np.array(held, bool)[which.ravel()] | ~ranks.is_inside
+        return np.asarray(np.array(held, bool)[which.ravel()] | ~ranks.is_inside)
 
     def as_condition(self, itemset: _Itemset) -> Flags:
         return np.concatenate([np.zeros(0, bool), *map(_as_flags, itemset, self._sizes)])
@@ -167,7 +167,7 @@ class _Levels:
         def joined(itemset: _Itemset) -> int:
             return sum(own << int(offset) for own, offset in zip(itemset, self._ranks.offsets, strict=False))
 
-        outer, kept = list(map(joined, known)), []
+        outer, kept = list(map(joined, known)), list[_Itemset]()
         for cells, itemset in sorted(
             ((joined(own), own) for own in itemsets), key=lambda pair: -pair[0].bit_count()
         ):

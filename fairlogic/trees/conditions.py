@@ -1,4 +1,6 @@
-"""Conditions as sets of ranks, which put each dimension's cells in the order of their values; and as formulas."""
+"""Conditions as sets of ranks, which put each dimension's cells in the order of their values; and as
+formulas.
+"""
 
 from __future__ import annotations
 

@@ -28,7 +28,8 @@ _MOST_COMPARED = 3_000_000_000
 class Factors(NamedTuple):
     """The boxes are by dimension first. Factor f has those from `starts[f]`, the highest value first.
 
-    Values are integers, rounded up. `bases` is what each sum starts from, and above `band` one is surely positive.
+    Values are integers, rounded up. `bases` is what each sum starts from, and above `band` one is surely
+    positive.
     """
 
     low: NDArray[np.int32]
@@ -67,18 +68,20 @@ class Compiled:
     def lifted(self, boxes: Boxes, side: int) -> Boxes:
         """One input's boxes, among the dimensions of both."""
         both = self.whole.at(np.zeros(len(boxes.low), np.int64))
-        for target, own in zip(both, boxes, strict=True):
-            target[:, self.views[side]] = own
+        own = self.views[side]
+        both.low[:, own], both.high[:, own], both.bits[:, own] = boxes
         return both
 
     def cases(self) -> Iterator[tuple[Boxes, list[Boxes]]]:
-        """With the premise about each input in turn, where that matters: a box, and the premises that are no box."""
+        """With the premise about each input in turn, where that matters: a box, and the premises that are
+        no box.
+        """
         obligation = self.obligation
         reads_changed = bool(set(obligation.changed) & set(sx.columns_read(obligation.premise)))
         for side in self.sides[: 1 + reads_changed]:
             formulas = [(part, side) for part in sx.conjuncts(obligation.premise)]
             formulas += [(formula, each) for formula in obligation.assumptions for each in self.sides]
-            root, rest = self.whole, []
+            root, rest = self.whole, list[Boxes]()
             for formula, each in formulas:
                 boxes = self.lifted(self.grid.boxes(formula), each)
                 root, rest = (root.meet(boxes), rest) if len(boxes.low) == 1 else (root, [*rest, boxes])
@@ -92,7 +95,7 @@ class Compiled:
         ]
         sizes = [np.bincount(part.factor, minlength=1) for part in parts]
         boxes = Boxes.joined(part.boxes for part in parts)
-        low, high, bits = (np.ascontiguousarray(np.swapaxes(array, 0, 1)) for array in boxes)
+        low, high, bits = boxes.low.T.copy(), boxes.high.T.copy(), boxes.bits.swapaxes(0, 1).copy()
         ensemble, sum_of = (
             self.grid.ensemble,
             np.repeat([part.sum_of for part in parts], list(map(len, sizes))),

@@ -1,7 +1,8 @@
 """Cuts each axis into cells on which every split and every test of an obligation agrees.
 
 A dimension's cells are numbered: first the ordered ones, then the others (listed values; or the numbers
-that count as missing, and missing itself). A set of cells is a range of ordered ones and a bit for each other.
+that count as missing, and missing itself). A set of cells is a range of ordered ones and a bit for each
+other.
 """
 
 from __future__ import annotations
@@ -55,7 +56,9 @@ class Boxes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
-    """On a range, cell c holds the numbers above `bottoms[c]` and up to `tops[c]`, which is NaN for missing."""
+    """On a range, cell c holds the numbers above `bottoms[c]` and up to `tops[c]`, which is NaN for
+    missing.
+    """
 
     axis: Axis
     bottoms: Floats
@@ -196,7 +199,10 @@ class Grid:
         return np.hstack([ordered, others[:, : self.sizes[source] - len(numbers)].astype(bool)])
 
     def boxes(self, formula: sx.Expr, holds: bool = True) -> Boxes:
-        """Boxes that cover where the formula is true or, without `holds`, false. What is not plain is everywhere."""
+        """Boxes that cover where the formula is true or, without `holds`, false.
+
+        What is not plain is everywhere.
+        """
         names = sx.columns_read(formula)
         if isinstance(formula, sx.Boolean):
             return self.whole.at(slice(int(formula.value == holds)))

@@ -24,7 +24,10 @@ STARTS, _DOUBTFUL = 24, 64
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """`points` are counterexamples or, if undecided, the nearest to one. `boxes` hold all that there may be."""
+    """`points` are counterexamples or, if undecided, the nearest to one.
+
+    `boxes` hold all that there may be.
+    """
 
     status: Literal["proved", "refuted", "undecided"]
     points: Indices
@@ -72,7 +75,9 @@ class Oracle:
     def falsify(
         self, box: Boxes, near: Indices | None, enough: int, starts: int = STARTS, case: int = 0
     ) -> tuple[Indices, Flags]:
-        """Points climbed from random starts and from some of `near`, the highest first; and which are found."""
+        """Points climbed from random starts and from some of `near`, the highest first; and which are
+        found.
+        """
         if not box.is_filled[0]:
             return np.zeros((0, len(self.offsets) - 1), np.int64), np.zeros(0, bool)
         allowed, heights = self.allowed(box)[0], np.full(starts, -np.inf)
@@ -149,7 +154,9 @@ class Oracle:
         return [[self.allowed(boxes) for boxes in (root, *premises)] for root, premises in self.cases]
 
     def _written(self, search: kernels.Search) -> dict[str, Any]:
-        """In the form that docs/verification.md describes: by columns and values, not by this grid's cells."""
+        """In the form that docs/verification.md describes: by columns and values, not by this grid's
+        cells.
+        """
         count = search.tally[kernels.STEPS]
         steps, is_split = (
             search.steps[:count, 0].astype(np.int64),
@@ -175,8 +182,8 @@ def _workspace(
     """Large arrays are left empty, so that only what is used takes memory."""
 
     def boxes(count: int) -> Boxes:
-        low, high, bits = (np.empty((count, *array.shape[1:]), array.dtype) for array in box)
-        return Boxes(low, high, bits)
+        shape = count, *box.bits.shape[1:]
+        return Boxes(np.empty(shape[:2], np.int32), np.empty(shape[:2], np.int32), np.empty(shape, np.uint64))
 
     rows, count, words = np.arange(len(factors.value), dtype=np.int32), len(factors.sum_of), box.bits.shape[2]
     is_narrowed = (

@@ -189,7 +189,10 @@ def proof_obligations(claim: sx.Expr, study: Study) -> tuple[Reading, list[Oblig
 
 
 def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[Any] | None) -> Axis:
-    """A number that `assume` does not bound may be any real. Categories are the data's and the model's own."""
+    """A number that `assume` does not bound may be any real.
+
+    Categories are the data's and the model's own.
+    """
     if isinstance(extent, Range) and known is None:
         return Axis(name, None, *extent.stated, extent.is_stated_whole, cells.has_nulls())
     if isinstance(extent, Values):

@@ -1,4 +1,6 @@
-"""Settles obligations: a proof counts once the checker accepts it, a counterexample once the model repeats it."""
+"""Settles obligations: a proof counts once the checker accepts it, a counterexample once the model
+repeats it.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +35,9 @@ class Settled:
 
 
 class Prover:
-    """`claim` is what a counterexample must really break, since an obligation may ask for more than it does."""
+    """`claim` is what a counterexample must really break, since an obligation may ask for more than it
+    does.
+    """
 
     def __init__(
         self, study: Study, reading: Reading, obligation: Obligation, budget: Budget, claim: sx.Expr

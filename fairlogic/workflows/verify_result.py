@@ -56,7 +56,8 @@ class VerifyResult(Result):
             "inconclusive": "is undecided",
         }
         covered = f"{counted(len(self.conditions), 'condition')} proved for {self.coverage:.1%} of the rows"
-        return f"{super().summary}; {show(self.question)} {claim[self.outcome]}; {covered}, of a ceiling of {self.ceiling:.1%}"
+        whole = f"{show(self.question)} {claim[self.outcome]}"
+        return f"{super().summary}; {whole}; {covered}, of a ceiling of {self.ceiling:.1%}"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -81,7 +82,8 @@ class VerifyResult(Result):
 
     def _lines(self) -> Iterator[str]:
         for found in self.conditions:
-            yield f"{show(steadiness_line(found.formula, self.question))}  # proved; {found.coverage:.1%} of the rows, {found.added:.1%} new"
+            figures = f"{found.coverage:.1%} of the rows, {found.added:.1%} new"
+            yield f"{show(steadiness_line(found.formula, self.question))}  # proved; {figures}"
         if self.scores:
             ending = "complete" if self.scores["complete"] else "stopped early"
             yield comment(

@@ -20,7 +20,10 @@ _LIGHTGBM_ZERO = float(np.float32(1e-35))
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """A leaf has feature -1. A feature goes left if its cast is at most the threshold, or is in `categories`."""
+    """A leaf has feature -1.
+
+    A feature goes left if its cast is at most the threshold, or is in `categories`.
+    """
 
     feature: Indices
     threshold: Floats
@@ -35,7 +38,10 @@ class Tree:
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """`roundoff` is that of one addition. `coded` has the categories of the features that a frame may hold as such."""
+    """`roundoff` is that of one addition.
+
+    `coded` has the categories of the features that a frame may hold as such.
+    """
 
     trees: Sequence[Tree]
     cast: Callable[[Floats], Floats]

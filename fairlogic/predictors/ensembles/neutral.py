@@ -32,7 +32,8 @@ class Axis:
     high: float = math.inf
     is_whole: bool = False
     may_be_missing: bool = False
-    # The numbers above the first and up to the second reach the model as 0, which a split may take as missing.
+    # The numbers above the first and up to the second reach the model as 0, which a split may take
+    # as missing.
     zero: tuple[float, float] | None = None
 
 

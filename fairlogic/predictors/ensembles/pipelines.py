@@ -16,7 +16,9 @@ _Map = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Feature:
-    """Made from one column by `maps`, none of which ever falls; or encoded, when it knows these `categories`."""
+    """Made from one column by `maps`, none of which ever falls; or encoded, when it knows these
+    `categories`.
+    """
 
     column: str
     maps: tuple[_Map, ...] = ()

@@ -128,7 +128,7 @@ def _carried_back(
 ) -> Ensemble:
     """`table` has the features of `_every_value`."""
     place, count = {axis.name: index for index, axis in enumerate(axes)}, len(nodes.feature)
-    axis_of, cut, members = np.full(count, -1), np.zeros(count), {}
+    axis_of, cut, members = np.full(count, -1), np.zeros(count), dict[int, Any]()
     missing_left, zero_is_missing = nodes.missing_left.copy(), np.zeros(count, bool)
 
     def goes_left(own: Any, values: Floats) -> Any:

@@ -34,7 +34,7 @@ def rule_ensemble(
     if not 0 < cut < 1:
         raise Unreadable(f"a decision at the score {float(cut):g}")
     slopes = [_slope(rule, cut, is_strict) for rule in rules]
-    weights = [rule.statement.weight and rule.statement.weight.value for rule in rules]
+    weights = [rule.statement.weight.value if rule.statement.weight else None for rule in rules]
     pulls = [weight * abs(slope) for weight, (slope, _) in zip(weights, slopes, strict=True) if weight]
     # A hard rule outweighs all the others.
     hard = Fraction(math.floor(sum(pulls)) + 1)
