@@ -46,7 +46,10 @@ def fitted(data: str, name: str):
     train, test, truth, _ = train_test_split(
         rows, target.astype(int), test_size=0.2, random_state=0, stratify=target
     )
-    texts = (OneHotEncoder(drop="if_binary", handle_unknown="infrequent_if_exist"), list(rows.select_dtypes(exclude="number")))
+    texts = (
+        OneHotEncoder(drop="if_binary", handle_unknown="infrequent_if_exist"),
+        list(rows.select_dtypes(exclude="number")),
+    )
     encoding = make_column_transformer(texts, remainder="passthrough", sparse_threshold=0)
     return make_pipeline(encoding, MODELS[name]()).fit(train, truth), train, test
 

@@ -198,9 +198,9 @@ def test_native_files_and_printed_lines_that_check_accepts(name, files, cli):
     getattr(model, "booster_", model).save_model(path)
     policy = f'data "d.csv"\nmodel "{path.name}"\n{HEADER}'
     files({"p.fl": policy})
-    run = cli("verify", "p.fl", "--top", 3)
+    run = cli("verify", "p.fl", "--top", 2)
     lines = re.findall(r"^require .*\n", run.out, re.MULTILINE)
-    assert (run.status, len(lines), "ceiling" in run.out) == (1, 3, True)
+    assert (run.status, len(lines), "ceiling" in run.out) == (1, 2, True)
     assert check(policy + "".join(lines))["verdict"] == "pass"
 
 

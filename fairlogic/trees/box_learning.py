@@ -1,7 +1,7 @@
 """Learns the condition of at most so many items that covers the most rows and no known counterexample.
 
 It tightens greedily until no counterexample is left inside, relaxes what then costs rows for nothing, and
-starts again from conditions with a few items dropped. An item is one end of a range, or a set of values.
+starts again with a few items dropped, or afresh around one row. An item is one end of a range, or a set.
 """
 
 from __future__ import annotations
@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.predictors.ensembles.neutral import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_with_arrays as compiled
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
 
 
 class Task(NamedTuple):
-    """`ranks` is by dimension and point. A row's weight is positive, and a counterexample's is -1."""
+    """`ranks` is by dimension and point.
 
-    ranks: NDArray[np.int32]
+    First come the rows, which have `weights`; then the counterexamples.
+    """
+
+    ranks: NDArray[np.uint32]
     weights: Floats
     offsets: Indices
     is_ordered: Flags
@@ -27,186 +30,276 @@ class Task(NamedTuple):
 
 
 class _State(NamedTuple):
-    """For each point: on how many dimensions it is outside, and the sum of their numbers."""
+    """For each point: on how many dimensions it is outside, and their numbers, xor-ed."""
 
     condition: Flags
-    outside: Indices
-    where: Indices
+    outside: NDArray[np.int16]
+    where: NDArray[np.int16]
 
 
-@compiled
-def _items(task: Task, dimension: int, own: Flags) -> int:
-    last = len(own) - 1 - task.has_missing[dimension]
-    if task.is_ordered[dimension] and own[: last + 1].any():
-        return max(int(not own[0]) + int(not own[last]), int(not own[-1]))
-    return int(not own.all())
+class _Room(NamedTuple):
+    """Scratch. By rank: the weight of rows, the number of counterexamples, and a proposed condition."""
+
+    rows: Floats
+    bad: Floats
+    proposed: Flags
+    changes: NDArray[np.int16]
+    inside: NDArray[np.uint32]
+    order: Indices
 
 
-@compiled
-def _set(task: Task, state: _State, dimension: int, own: Flags) -> None:
-    start, ranks = task.offsets[dimension], task.ranks[dimension]
-    for point in range(len(ranks)):
-        change = int(state.condition[ranks[point]]) - int(own[ranks[point] - start])
-        state.outside[point] += change
-        state.where[point] += change * dimension
-    for rank in range(len(own)):
-        state.condition[start + rank] = own[rank]
-
-
-@compiled
-def _best_cut(
-    task: Task, dimension: int, own: Flags, rows: Floats, bad: Floats, price: float, room: int
+def learn(
+    task: Task, start: Flags, attempts: int, afresh: float, rng: np.random.Generator
 ) -> tuple[float, Flags]:
-    """What to keep of one dimension, to lose the most counterexamples for each row lost or item added."""
-    size, before = len(own) - task.has_missing[dimension], _items(task, dimension, own)
-    best, kept = 0.0, own.copy()
-    lost_anyway, gone_anyway = rows[size:].sum(), bad[size:].sum()
-    if size < len(own) and own[size] and not before and room and rows[size] > 0:
-        best, kept[:size] = bad[:size].sum() / (rows[:size].sum() + price), False
-    orders = [np.arange(size), np.arange(size)[::-1].copy()]
-    if not task.is_ordered[dimension]:
-        orders = [np.argsort((rows[:size] + 1e-6) / (bad[:size] + 1e-12))]
-    for order in orders:
-        is_new = own[order[0]] if task.is_ordered[dimension] else not before
-        lost, gone, chosen, left = lost_anyway, gone_anyway, -1, rows.sum()
-        for count in range(size if room >= is_new else 0):
-            if gone / (lost + price * is_new + 1e-4) > best and lost < left - 1e-12:
-                best, chosen = gone / (lost + price * is_new + 1e-4), count
-            lost, gone = lost + rows[order[count]], gone + bad[order[count]]
-        if chosen >= 0:
-            # A range ends at a row, and not as far out as it might: fewer inputs are easier to prove.
-            while task.is_ordered[dimension] and chosen and rows[order[chosen]] == 0:
-                chosen += 1
-            kept = own.copy()
-            kept[size:] = False
-            for count in range(chosen):
-                kept[order[count]] = False
-    return best, kept
-
-
-@compiled
-def _tighten(task: Task, state: _State, price: float, noise: float) -> bool:
-    """False if the items run out while a counterexample is still inside."""
-    offsets = task.offsets
-    while True:
-        inside = np.flatnonzero(state.outside == 0)
-        weights = task.weights[inside]
-        if not (weights < 0).any():
-            return True
-        good, wrong = inside[weights > 0], inside[weights < 0]
-        total, rows, bad, used = weights[weights > 0].sum(), np.zeros(offsets[-1]), np.zeros(offsets[-1]), 0
-        for dimension in range(len(offsets) - 1):
-            ranks = task.ranks[dimension]
-            for point in good:
-                rows[ranks[point]] += task.weights[point]
-            for point in wrong:
-                bad[ranks[point]] += 1.0
-            used += _items(task, dimension, state.condition[offsets[dimension] : offsets[dimension + 1]])
-        best, chosen, kept = 0.0, -1, state.condition[:0]
-        for dimension in range(len(offsets) - 1 if total > 0 else 0):
-            part = slice(offsets[dimension], offsets[dimension + 1])
-            score, own = _best_cut(
-                task,
-                dimension,
-                state.condition[part],
-                rows[part] / total,
-                bad[part],
-                price,
-                task.most_items - used,
-            )
-            score *= np.exp(noise * np.random.standard_normal())
-            if score > best:
-                best, chosen, kept = score, dimension, own
-        if chosen < 0:
-            return False
-        _set(task, state, chosen, kept)
-
-
-@compiled
-def _widest(task: Task, dimension: int, own: Flags, rows: Floats, bad: Flags) -> tuple[float, Flags]:
-    """One dimension, widened as far as the counterexamples that only it keeps out allow; and the rows
-    gained.
-    """
-    size, wider = len(own) - task.has_missing[dimension], own.copy()
-    if not bad.any():
-        wider[:] = True
-    elif not task.is_ordered[dimension] and not own[size:].any():
-        wider[:size] |= ~bad[:size] & (rows[:size] > 0)
-    elif not own[size:].any():
-        held = np.flatnonzero(own)
-        for start, way in ((held[0], -1), (held[-1], 1)):
-            rank, reached = start + way, start
-            while 0 <= rank < size and not bad[rank]:
-                rank, reached = rank + way, rank if rows[rank] > 0 or rank in (0, size - 1) else reached
-            wider[min(start, reached) : max(start, reached) + 1] = True
-    freed = _items(task, dimension, own) - _items(task, dimension, wider)
-    return rows[wider].sum() + 1e-9 * freed, wider
-
-
-@compiled
-def _relax(task: Task, state: _State) -> None:
-    offsets = task.offsets
-    while True:
-        rows, bad = np.zeros(offsets[-1]), np.zeros(offsets[-1], np.bool_)
-        for point in range(len(task.weights)):
-            if state.outside[point] == 1:
-                rank = task.ranks[state.where[point], point]
-                rows[rank] += max(task.weights[point], 0.0)
-                bad[rank] |= task.weights[point] < 0
-        best, chosen, kept = 0.0, -1, state.condition[:0]
-        for dimension in range(len(offsets) - 1):
-            part = slice(offsets[dimension], offsets[dimension + 1])
-            gain, wider = _widest(task, dimension, state.condition[part], rows[part], bad[part])
-            if gain > best:
-                best, chosen, kept = gain, dimension, wider
-        if chosen < 0:
-            return
-        _set(task, state, chosen, kept)
-
-
-@compiled
-def _drop_item(task: Task, state: _State, dimension: int) -> None:
-    own = state.condition[task.offsets[dimension] : task.offsets[dimension + 1]].copy()
-    held, size = np.flatnonzero(own), len(own) - task.has_missing[dimension]
-    if _items(task, dimension, own) < 2:
-        own[:] = True
-    elif np.random.random() < 0.5:
-        own[: held[0]] = True
-    else:
-        own[held[-1] : size] = True
-    _set(task, state, dimension, own)
-
-
-@compiled
-def learn(task: Task, start: Flags, attempts: int, seed: int) -> tuple[float, Flags]:
     """The weight covered, or 0 if none was found, and the condition.
 
     With no attempts, `start` only shrinks.
     """
-    np.random.seed(seed)
-    offsets, count = task.offsets, len(task.weights)
-    best, best_weight = (
-        _State(np.ones(len(start), np.bool_), np.zeros(count, np.int64), np.zeros(count, np.int64)),
-        0.0,
+    size, count = len(start), task.ranks.shape[1]
+    best, trial = (
+        _State(np.ones(size, bool), np.zeros(count, np.int16), np.zeros(count, np.int16)) for _ in "ab"
     )
-    for dimension in range(len(offsets) - 1):
-        _set(task, best, dimension, start[offsets[dimension] : offsets[dimension + 1]])
-    for attempt in range(attempts + 1):
-        state = _State(best.condition.copy(), best.outside.copy(), best.where.copy())
-        share = 0.0 if not attempt else 1.0 if np.random.random() < 0.1 else 0.1 + 0.4 * np.random.random()
-        for dimension in range(len(offsets) - 1):
-            if (
-                np.random.random() < share
-                and not state.condition[offsets[dimension] : offsets[dimension + 1]].all()
-            ):
-                _drop_item(task, state, dimension)
-        if not _tighten(
-            task, state, 10 ** (-2.5 + 2 * np.random.random()), 0.5 * np.random.random() * (attempt > 0)
+    by_rank = np.zeros(size), np.zeros(size), start.copy(), np.zeros(size, np.int16)
+    room = _Room(*by_rank, np.zeros(count, np.uint32), np.zeros(size, np.int64))
+    return _learn(task, best, trial, room, rng.random((attempts + 1, 1000)), afresh), best.condition
+
+
+@compiled_inline
+def _items(task: Task, condition: Flags, dimension: int) -> int:
+    start, end = task.offsets[dimension], task.offsets[dimension + 1]
+    last = end - 1 - task.has_missing[dimension]
+    if task.is_ordered[dimension]:
+        is_only_missing = last < end - 1 and condition[end - 1] and not condition[start]
+        return (
+            1
+            if is_only_missing
+            else max(int(not condition[start]) + int(not condition[last]), int(not condition[end - 1]))
+        )
+    held = 0
+    for rank in range(start, end):
+        held += condition[rank]
+    return int(held < end - start)
+
+
+@compiled_exactly
+def _adopt(task: Task, state: _State, room: _Room, dimension: int) -> None:
+    """The proposal for one dimension."""
+    ranks, changes, outside, where, is_same = (
+        task.ranks[dimension],
+        room.changes,
+        state.outside,
+        state.where,
+        True,
+    )
+    for rank in range(task.offsets[dimension], task.offsets[dimension + 1]):
+        changes[rank] = int(state.condition[rank]) - int(room.proposed[rank])
+        state.condition[rank], is_same = room.proposed[rank], is_same and not changes[rank]
+    for point in range(0 if is_same else len(ranks)):
+        change = changes[ranks[point]]
+        outside[point] += change
+        where[point] ^= dimension * (change != 0)
+
+
+@compiled_exactly
+def _tally(task: Task, room: _Room, points: NDArray[np.uint32], sign: float) -> None:
+    weights, rows, bad = task.weights, room.rows, room.bad
+    for ranks in task.ranks:
+        for point in points:
+            if point < len(weights):
+                rows[ranks[point]] += sign * weights[point]
+            else:
+                bad[ranks[point]] += sign
+
+
+@compiled_exactly
+def _propose_cut(
+    task: Task,
+    state: _State,
+    room: _Room,
+    dimension: int,
+    total: float,
+    price: float,
+    spare: int,
+    anchor: int,
+) -> float:
+    """The cut of one dimension that loses the most counterexamples for each row lost or item added."""
+    start, end, rows, bad, order = (
+        task.offsets[dimension],
+        task.offsets[dimension + 1],
+        room.rows,
+        room.bad,
+        room.order,
+    )
+    last, is_ordered, size = end - task.has_missing[dimension], task.is_ordered[dimension], 0
+    for rank in range(start, last):
+        room.proposed[rank] = state.condition[rank]
+        order[size], size = rank, size + (rows[rank] > 1e-9 or bad[rank] > 0)
+    for index in range(1, 0 if is_ordered else size):
+        rank, place = order[index], index
+        while place and (
+            order[place - 1] == anchor
+            or (rank != anchor and rows[rank] * bad[order[place - 1]] < rows[order[place - 1]] * bad[rank])
         ):
+            order[place], place = order[place - 1], place - 1
+        order[place] = rank
+    best, best_way, best_count, is_free = 0.0, 0, 0, not _items(task, state.condition, dimension)
+    for way in range(1 + is_ordered):
+        is_new = state.condition[last - 1 if way else start] if is_ordered else is_free
+        lost, gone = (rows[last], bad[last]) if last < end else (0.0, 0.0)
+        for count in range(size if spare >= is_new and anchor < last else 0):
+            if gone > best * (lost + total * (price * is_new + 1e-4)) and lost < total - 1e-9:
+                best, best_way, best_count = gone / (lost + total * (price * is_new + 1e-4)), way, count
+            rank = order[size - 1 - count if way else count]
+            if rank == anchor:
+                break
+            lost, gone = lost + rows[rank], gone + bad[rank]
+    if last < end:
+        room.proposed[last] = False
+        if is_free and spare and rows[last] > 1e-9 and (anchor == last or (anchor < 0 and not best)):
+            for rank in range(start, end):
+                room.proposed[rank] = rank == last
+            return 1e-9
+    # A range ends at a row, and not as far out as it might: fewer inputs are easier to prove.
+    while (
+        is_ordered
+        and 0 < best_count < size - 1
+        and rows[order[size - 1 - best_count if best_way else best_count]] <= 1e-9
+    ):
+        best_count += 1
+    for index in range(0 if is_ordered else best_count):
+        room.proposed[order[index]] = False
+    if is_ordered and best_count:
+        for rank in (
+            range(order[size - 1 - best_count] + 1, last) if best_way else range(start, order[best_count])
+        ):
+            room.proposed[rank] = False
+    return best
+
+
+@compiled_exactly
+def _tighten(task: Task, state: _State, room: _Room, dice: Floats, anchor: int) -> bool:
+    """It keeps the row `anchor`, if any.
+
+    False if the items run out while a counterexample is still inside.
+    """
+    dimensions, inside, count, price, throw = len(task.ranks), room.inside, 0, 10 ** (-2.5 + 2 * dice[0]), 1
+    for rank in range(len(room.rows)):
+        room.rows[rank] = room.bad[rank] = 0.0
+    for point in range(len(inside)):
+        inside[count], count = point, count + (state.outside[point] == 0)
+    _tally(task, room, inside[:count], 1.0)
+    while True:
+        total, wrong, spare, best, chosen = 0.0, 0.0, task.most_items, 0.0, -1
+        for rank in range(task.offsets[1]):
+            total, wrong = total + room.rows[rank], wrong + room.bad[rank]
+        for dimension in range(dimensions):
+            spare -= _items(task, state.condition, dimension)
+        for dimension in range(dimensions if wrong and total > 1e-9 else 0):
+            kept = int(task.ranks[dimension, anchor]) if anchor >= 0 else -1
+            score, throw = _propose_cut(task, state, room, dimension, total, price, spare, kept), throw + 1
+            score *= 1 + 2 * dice[1] * dice[throw % len(dice)]
+            best, chosen = (score, dimension) if score > best else (best, chosen)
+        if chosen < 0:
+            return not wrong
+        _adopt(task, state, room, chosen)
+        before, count = count, 0
+        for index in range(before):
+            point = inside[index]
+            inside[index] = inside[count]
+            inside[count], count = point, count + (state.outside[point] == 0)
+        _tally(task, room, inside[count:before], -1.0)
+
+
+@compiled_exactly
+def _propose_widening(task: Task, state: _State, room: _Room, dimension: int) -> float:
+    """As far as the counterexamples that only this dimension keeps out allow. Returns the weight gained."""
+    start, end, proposed = task.offsets[dimension], task.offsets[dimension + 1], room.proposed
+    last, low, high, wrong, gain = end - task.has_missing[dimension], end, -1, 0.0, 0.0
+    for rank in range(start, end):
+        proposed[rank], wrong = state.condition[rank], wrong + room.bad[rank]
+        low, high = (min(low, rank), rank) if proposed[rank] else (low, high)
+    for rank in range(
+        start, end if not wrong else start if task.is_ordered[dimension] or high == last else last
+    ):
+        proposed[rank] |= not wrong or (room.rows[rank] > 0 and not room.bad[rank])
+    for way in range(-1, 2 if wrong and task.is_ordered[dimension] and high < last else -1, 2):
+        rank = reached = high if way > 0 else low
+        while start <= rank + way < last and not room.bad[rank + way]:
+            rank += way
+            reached = rank if room.rows[rank] > 0 or rank == start or rank == last - 1 else reached
+        for rank in range(min(low, reached), max(high, reached) + 1):
+            proposed[rank] = True
+    for rank in range(start, end):
+        gain += room.rows[rank] * proposed[rank]
+    return gain + 1e-9 * (_items(task, state.condition, dimension) - _items(task, proposed, dimension))
+
+
+@compiled_exactly
+def _relax(task: Task, state: _State, room: _Room) -> None:
+    while True:
+        for rank in range(len(room.rows)):
+            room.rows[rank] = room.bad[rank] = 0.0
+        count, best, chosen = 0, 0.0, -1
+        for point in range(len(state.outside)):
+            room.inside[count], count = point, count + (state.outside[point] == 1)
+        for point in room.inside[:count]:
+            if point < len(task.weights):
+                room.rows[task.ranks[state.where[point], point]] += task.weights[point]
+            else:
+                room.bad[task.ranks[state.where[point], point]] = 1.0
+        for dimension in range(len(task.ranks)):
+            gain = _propose_widening(task, state, room, dimension)
+            best, chosen = (gain, dimension) if gain > best else (best, chosen)
+        if chosen < 0:
+            return
+        _adopt(task, state, room, chosen)
+
+
+@compiled_exactly
+def _drop_item(task: Task, state: _State, room: _Room, dimension: int, die: float) -> None:
+    start, end = task.offsets[dimension], task.offsets[dimension + 1]
+    is_one_end, is_open = _items(task, state.condition, dimension) == 2, die < 0.5
+    for rank in range(start, end):
+        is_open = not state.condition[rank] and is_open if die < 0.5 else is_open or state.condition[rank]
+        is_present = rank < end - task.has_missing[dimension]
+        room.proposed[rank] = not is_one_end or state.condition[rank] or (is_open and is_present)
+    _adopt(task, state, room, dimension)
+
+
+@compiled_exactly
+def _copy(source: _State, target: _State) -> None:
+    for rank in range(len(source.condition)):
+        target.condition[rank] = source.condition[rank]
+    for point in range(len(source.outside)):
+        target.outside[point], target.where[point] = source.outside[point], source.where[point]
+
+
+@compiled_exactly
+def _learn(task: Task, best: _State, state: _State, room: _Room, dice: Floats, afresh: float) -> float:
+    """It starts from the room's proposal. `dice` has a row of uniform numbers for each attempt."""
+    best_weight = 0.0
+    for dimension in range(len(task.ranks)):
+        _adopt(task, best, room, dimension)
+    for attempt in range(len(dice)):
+        throws, anchor = dice[attempt], -1
+        _copy(best, state)
+        if attempt and throws[-1] < afresh:
+            anchor = int(throws[-2] * len(task.weights))
+            for rank in range(len(state.condition)):
+                state.condition[rank] = True
+            for point in range(len(state.outside)):
+                state.outside[point] = state.where[point] = 0
+        for dimension in range(len(task.ranks) if attempt and anchor < 0 else 0):
+            if throws[-3 - 2 * dimension % 900] < 0.1 + 0.4 * throws[-2]:
+                _drop_item(task, state, room, dimension, throws[-4 - 2 * dimension % 900])
+        if not _tighten(task, state, room, throws, anchor):
             continue
-        if attempts:
-            _relax(task, state)
-        weight = task.weights[state.outside == 0].sum()
+        if len(dice) > 1:
+            _relax(task, state, room)
+        weight = 0.0
+        for point in range(len(task.weights)):
+            weight += task.weights[point] * (state.outside[point] == 0)
         if weight > best_weight:
-            best, best_weight = state, weight
-    return best_weight, best.condition
+            best_weight = weight
+            _copy(state, best)
+    return best_weight

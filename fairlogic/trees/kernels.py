@@ -21,7 +21,7 @@ Small = NDArray[np.int32]
 # What a step of the search was, if not one of the four sums that closed its box.
 SPLIT_LEFT_FIRST, SPLIT_RIGHT_FIRST, SURE, DOUBTFUL = 4, 5, 6, 7
 HEIGHT, STEPS, FOUND, WORK = range(4)
-_CAP, _CANDIDATES, _FEW_CUTS = 1.5, 10, 4
+_CAP, _CANDIDATES, _FEW_CUTS, _HOPE = 1.5, 6, 4, 2.0
 
 
 class Search(NamedTuple):
@@ -47,6 +47,9 @@ class Room(NamedTuple):
     """Scratch. A stair is a factor's box that reaches cells of a dimension which no better one does."""
 
     slacks: Floats
+    # The sums that guide the next split, and the lowest that each can be.
+    is_hopeful: NDArray[np.bool_]
+    floors: Floats
     stairs: Indices
     stair_ends: Indices
     stair_factors: Indices
@@ -147,7 +150,9 @@ def _build_stairs(factors: Factors, search: Search, room: Room, top: int, level:
     count, used, unseen = 0, 0, room.masks[0]
     for factor in range(len(factors.sum_of)):
         at, end = search.ends[level, factor], search.ends[level, factor + 1]
-        if _covers(factors, search.alive[at], dimension, low, high, bits):
+        if not room.is_hopeful[factors.sum_of[factor]] or _covers(
+            factors, search.alive[at], dimension, low, high, bits
+        ):
             continue
         lowest, highest, rest = 1 << 30, -1, np.uint64(1)
         for word in range(len(bits)):
@@ -259,6 +264,27 @@ def _choose_split(factors: Factors, search: Search, room: Room, top: int, level:
 
 
 @compiled_exactly
+def _split(factors: Factors, search: Search, room: Room, top: int, level: int) -> bool:
+    """By the sums that are nearest to closing the box, for the range that they span; or else by all."""
+    for kind in range(4):
+        room.floors[kind], room.is_hopeful[kind] = factors.bases[kind], False
+    for factor in range(len(factors.sum_of)):
+        room.floors[factors.sum_of[factor]] += factors.value[search.alive[search.ends[level, factor + 1] - 1]]
+    nearest = np.inf
+    for kind in range(PREMISE):
+        room.floors[kind] = room.slacks[kind] / max(1.0, room.slacks[kind] - room.floors[kind])
+        nearest = min(nearest, room.floors[kind])
+    for kind in range(4):
+        room.is_hopeful[kind] = kind == PREMISE or room.floors[kind] <= _HOPE * nearest
+    for _ in range(2):
+        if _choose_split(factors, search, room, top, level):
+            return True
+        for kind in range(4):
+            room.is_hopeful[kind] = True
+    return False
+
+
+@compiled_exactly
 def _copy_box(source: Boxes, index: int, target: Boxes, place: int) -> None:
     for dimension in range(source.low.shape[1]):
         target.low[place, dimension], target.high[place, dimension] = (
@@ -306,7 +332,7 @@ def explore(factors: Factors, search: Search, room: Room, work: int) -> bool:
         if outcome < 0:
             _keep_alive(factors, search, top)
             outcome = SURE if _is_sure(factors, search, top, level) else DOUBTFUL
-        if outcome == DOUBTFUL and _choose_split(factors, search, room, top, level):
+        if outcome == DOUBTFUL and _split(factors, search, room, top, level):
             _push_halves(search, top, level)
             outcome = search.steps[step, 0]
         search.steps[step, 0], tally[STEPS] = outcome, step + 1

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fairlogic.predictors.ensembles.neutral import Ensemble, Flags, Indices, Obligation
+from fairlogic.predictors.ensembles.neutral import Ensemble, Flags, Floats, Indices, Obligation
 from fairlogic.runtime.budget import Budget
 from fairlogic.trees import climbing, kernels
 from fairlogic.trees.factors import HIGH, LOW, Compiled, Factors
@@ -42,21 +42,24 @@ class Oracle:
         self.compiled = compiled = Compiled(grid, obligation)
         self.budget, self.rng, self.cases = budget, np.random.default_rng(seed), list(compiled.cases())
         self.offsets = np.cumsum([0, *grid.sizes[compiled.sources]])
-        nodes = np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int64)
+        nodes = np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int32)
         layout = grid.ordered[compiled.sources], self.offsets, compiled.views, np.array(compiled.sides)
-        band = max(2 * ensemble.error, 1e-9)
+        # A point above this is surely a counterexample.
+        self.band = max(2 * ensemble.error, 1e-9)
         self._forest = climbing.Forest(
-            ensemble.roots.astype(np.int64), nodes, grid.bits, ensemble.value, *layout, band
+            ensemble.roots.astype(np.int64), nodes, grid.bits, ensemble.value, *layout
         )
+        self._narrowed = self._forest._replace(roots=self._forest.roots.copy(), nodes=nodes.copy())
         depth = int(np.diff([*np.sort(ensemble.roots), len(nodes)]).max()) + int(ensemble.roots.min()) + 2
         stack = np.zeros((depth, 3), np.int64), np.zeros((depth, grid.words), np.uint64)
-        self._trail = climbing.Trail(*stack, np.zeros((3, grid.sizes.max() + 1)))
+        self._trail = climbing.Trail(*stack, np.zeros((2, grid.sizes.max() + 1)))
 
-    def decide(self, work: float, near: Indices | None = None) -> Answer:
-        """The whole obligation. `near` are points of one input to start from."""
+    def decide(self, work: float) -> Answer:
+        """The whole obligation."""
         answers = []
         for case, (root, _) in enumerate(self.cases):
-            points, is_found = self.falsify(root, near, STARTS, case=case)
+            points, heights = self.falsify(root, self.points_in(root, STARTS), STARTS, self.band, case)
+            is_found = heights > self.band
             answers.append(
                 Answer("refuted", points[is_found]) if is_found.any() else self.prove(root, work, case)
             )
@@ -72,30 +75,50 @@ class Oracle:
         pairs = enumerate(self.compiled.sources.tolist())
         return np.hstack([self.grid.cells(box, dimension, source) for dimension, source in pairs])
 
-    def falsify(
-        self, box: Boxes, near: Indices | None, enough: int, starts: int = STARTS, case: int = 0
-    ) -> tuple[Indices, Flags]:
-        """Points climbed from random starts and from some of `near`, the highest first; and which are
-        found.
-        """
-        if not box.is_filled[0]:
-            return np.zeros((0, len(self.offsets) - 1), np.int64), np.zeros(0, bool)
-        allowed, heights = self.allowed(box)[0], np.full(starts, -np.inf)
-        points = self._points_in(np.broadcast_to(allowed, (starts, len(allowed))))
-        if near is not None and len(near):
-            chosen, width = near[self.rng.integers(len(near), size=starts - starts // 3)], near.shape[1]
-            is_taken = allowed[self.offsets[:width] + chosen] & (chosen >= 0)
-            is_taken[:, self.compiled.changed] &= width == points.shape[1]
-            points[: len(chosen), :width][is_taken] = chosen[is_taken]
-        climbing.climb(self._forest, self._trail, allowed, points, heights, enough)
-        order = np.argsort(-heights, kind="stable")
-        return points[order], (heights[order] > self._forest.band) & self.meets_premises(points[order], case)
+    def points_in(self, box: Boxes, count: int) -> Indices:
+        allowed = self.allowed(box)
+        return self._points_in(np.repeat(allowed, count * box.is_filled[0], axis=0))
 
-    def pulled(self, points: Indices, rows: Indices) -> Indices:
-        """Counterexamples like `points`, each as near as it can be to its row."""
+    def falsify(
+        self, box: Boxes, starts: Indices, enough: int, band: float, case: int = 0
+    ) -> tuple[Indices, Floats]:
+        """Points climbed from the starts, once those are moved into the box, with their heights; the
+        highest first.
+        """
+        if not len(starts):
+            return starts, np.zeros(0)
+        allowed, heights = self.allowed(box)[0], np.full(len(starts), -np.inf)
+        points, movable = starts.copy(), []
+        for dimension, own in enumerate(np.split(allowed, self.offsets[1:-1])):
+            cells, is_outside = np.flatnonzero(own), ~own[points[:, dimension]]
+            nearest = np.searchsorted(cells, points[is_outside, dimension]).clip(max=len(cells) - 1)
+            points[is_outside, dimension] = (
+                cells[nearest] if self._forest.ordered[dimension] else self.rng.choice(cells, len(nearest))
+            )
+            movable += [dimension] * (len(cells) > 1)
+        either = self.compiled.whole.at([0])
+        shared = np.setdiff1d(np.arange(len(self.grid.sizes)), self.compiled.changed)
+        either.low[0, shared], either.high[0, shared], either.bits[0, shared] = box.at((0, shared))
+        climbing.skip_decided(
+            self._forest, either, self._narrowed.nodes, self._narrowed.roots, self._trail.stack
+        )
+        climbing.climb(
+            self._narrowed, self._trail, allowed, np.array(movable or [0]), points, heights, band, enough
+        )
+        heights[~self.meets_premises(points, case)] = -np.inf
+        order = np.argsort(-heights, kind="stable")
+        return points[order], heights[order]
+
+    def pulled(self, points: Indices, rows: Indices, band: float) -> Indices:
+        """Counterexamples like `points`, each as near as it can be to its row.
+
+        All lie in the box last falsified.
+        """
         points, shared = points.copy(), np.setdiff1d(np.arange(rows.shape[1]), self.compiled.changed)
         order = self.rng.permuted(np.tile(shared, (len(points), 1)), axis=1)
-        climbing.pull(self._forest, self._trail, points, np.ascontiguousarray(rows), order)
+        climbing.pull(
+            self._narrowed, self._trail, points, np.ascontiguousarray(rows), np.tile(order, 2), band
+        )
         return points[self.meets_premises(points)]
 
     def meets_premises(self, points: Indices, case: int = 0) -> Flags:
@@ -218,4 +241,12 @@ def _workspace(
     )
     stairs = np.zeros(len(rows) + 1, np.int64), np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
     cuts = np.zeros(count + 1, np.int64), np.zeros((count + 1, words), np.uint64), np.zeros(count + 1)
-    return search, kernels.Room(np.ones(4), *stairs, *cuts, np.zeros((2, words), np.uint64), np.zeros(4))
+    return search, kernels.Room(
+        np.ones(4),
+        np.ones(4, bool),
+        np.zeros(4),
+        *stairs,
+        *cuts,
+        np.zeros((2, words), np.uint64),
+        np.zeros(4),
+    )

@@ -155,11 +155,7 @@ class _Inputs:
             and not np.isfinite(extent.stated).all()
             and (extent.low, extent.high) != (0, 1)
         ]
-        return (
-            f"only the data's range of {listing(unstated)} was tried; state it with `assume`"
-            if unstated
-            else None
-        )
+        return f"`assume` does not bound {listing(unstated)}, and {obstacle}" if unstated else None
 
     def _likely(self, claim: sx.Expr) -> Points:
         """Uniform inputs and real ones; and both again with cells on and beside the claim's constants."""

@@ -101,22 +101,15 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
     if settled.proof is not None:
         found = [Condition(sx.TRUE, ranks.is_inside, settled.proof)]
     elif not prover.oracle.compiled.is_too_large and asked.top:
-        conditions = Cover(ranks, is_case, asked.max_length).conditions(asked.top, accept)
         with suppress(KeyboardInterrupt):
-            if asked.method == "complete":
+            if asked.method == "cover":
+                Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
+            else:
                 synthesis = synthesise(ranks, asked.max_length)
                 scores = {"d": share(synthesis.unstable), "d_tilde": 1 - share(synthesis.fair)}
-                counts = {
-                    "boxes": synthesis.boxes,
-                    "synthesised": len(synthesis.conditions),
-                    "complete": synthesis.is_complete,
-                }
-                result, conditions = (
-                    replace(result, scores={**scores, **counts}),
-                    proved(ranks, synthesis, accept),
-                )
-            for condition in islice(conditions, asked.top):
-                found += [condition]
+                counts = {"boxes": synthesis.boxes, "synthesised": len(synthesis.conditions)}
+                result = replace(result, scores={**scores, **counts, "complete": synthesis.is_complete})
+                found.extend(islice(proved(ranks, synthesis, accept), asked.top))
     covered, shown = np.zeros(len(weights), bool), []
     for condition in sorted(found, key=lambda own: -share(own.covers)):
         shown.append(

@@ -47,6 +47,8 @@ def split_pipeline(model: Any) -> tuple[list[Any], Any]:
 
 
 def through(step: Any, features: list[Feature]) -> list[Feature]:
+    from sklearn.utils import check_array
+
     if step in (None, "passthrough") or step == "drop":
         return [] if step == "drop" else features
     name = type(step).__name__ if type(step).__module__.startswith("sklearn.") else ""
@@ -59,7 +61,10 @@ def through(step: Any, features: list[Feature]) -> list[Feature]:
         return [
             out for inner, own in chosen if len(own) for out in through(inner, [features[i] for i in own])
         ]
-    if name == "FunctionTransformer" and step.func is None:
+    # HistGradientBoosting passes its numbers through scikit-learn's own `check_array`.
+    if name == "FunctionTransformer" and (
+        step.func is None or getattr(step.func, "func", None) is check_array
+    ):
         return features
     if name in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
         widths = step._n_features_outs if name == "OneHotEncoder" else [1] * len(features)

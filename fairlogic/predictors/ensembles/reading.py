@@ -131,9 +131,12 @@ def _carried_back(
     axis_of, cut, members = np.full(count, -1), np.zeros(count), dict[int, Any]()
     missing_left, zero_is_missing = nodes.missing_left.copy(), np.zeros(count, bool)
 
+    # A sparse matrix leaves out only true zeros, before any cast.
+    zero_cast = np.asarray if raw.sparse_zero_is_missing else raw.cast
+
     def goes_left(own: Any, values: Floats) -> Any:
         cast = raw.cast(values)
-        is_missing = np.isnan(cast) | (nodes.zero_is_missing[own, None] & (cast == 0))
+        is_missing = np.isnan(cast) | (nodes.zero_is_missing[own, None] & (zero_cast(values) == 0))
         is_left = cast <= nodes.threshold[own, None]
         for row, node in enumerate(own.tolist() if nodes.categories else ()):
             is_left[row] = (
@@ -150,9 +153,10 @@ def _carried_back(
             )
             continue
         thresholds, which = np.unique(nodes.threshold[own], return_inverse=True)
-        *cuts, below_zero, zero = _last_at_most(feature, raw, np.append(thresholds, [-5e-324, 0.0]))
+        cuts = _last_at_most(feature, raw.cast, thresholds)
+        below_zero, zero = _last_at_most(feature, zero_cast, np.array([-5e-324, 0.0]))
         cut[own], missing_left[own] = (
-            np.array(cuts)[which],
+            cuts[which],
             goes_left(own, feature.of(np.array([np.nan])))[:, 0],
         )
         if nodes.zero_is_missing[own].any() and below_zero < zero:
@@ -183,7 +187,7 @@ def _carried_back(
     return ensemble.shifted(raw.offset, raw.roundoff * (len(raw.trees) + 4) * (largest + 16))
 
 
-def _last_at_most(feature: Feature, raw: Trees, thresholds: Floats) -> Floats:
+def _last_at_most(feature: Feature, cast: Callable[[Floats], Floats], thresholds: Floats) -> Floats:
     """The largest float whose feature is at most each threshold, by bisection over all floats in order."""
 
     def as_float(ranks: Any) -> Floats:
@@ -193,7 +197,7 @@ def _last_at_most(feature: Feature, raw: Trees, thresholds: Floats) -> Floats:
     low, high = np.full(len(thresholds), -end), np.full(len(thresholds), end)
     for _ in range(65):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        is_left = raw.cast(feature.of(as_float(middle))) <= thresholds
+        is_left = cast(feature.of(as_float(middle))) <= thresholds
         low, high = np.where(is_left, middle, low), np.where(is_left, high, middle)
     cuts = as_float(low)
     return np.where(np.abs(cuts) >= _LARGEST, np.copysign(np.inf, cuts + 0.5), cuts)
