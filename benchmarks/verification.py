@@ -35,11 +35,11 @@ MODELS = {
 POLICY = fairlogic.parse("sensitive sex")
 
 
-def fitted(data: str, name: str):
+def fitted(data: str, name: str, without: list[str]):
     """As in the paper: rows with a missing value are left out, and more than two categories are one-hot."""
     if data == "adult":
         rows = pd.read_csv(ADULT).dropna()
-        rows, target = rows.drop(columns=["split", "income"]), rows.income == ">50K"
+        rows, target = rows.drop(columns=["split", "income", *without]), rows.income == ">50K"
     else:
         rows = pd.read_csv(ADULT.parent.parent / "audit" / "german.csv").drop(columns="personal_status")
         target = rows.pop("credit") == "good"
@@ -143,11 +143,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=28)
     parser.add_argument("--method", default="cover")
     parser.add_argument("--milp", type=int, default=0, help="how many conditions to put to HiGHS too")
+    parser.add_argument("--without", nargs="+", default=[], help="columns of Adult to leave out")
     given = parser.parse_args()
-    model, train, _ = fitted(given.data, "forest-13")
+    model, train, _ = fitted(given.data, "forest-13", given.without)
     POLICY.verify(train, model, top=1)
     for name in given.models:
-        model, train, test = fitted(given.data, name)
+        model, train, test = fitted(given.data, name, given.without)
         whole, verdict = timed(
             partial(fairlogic.parse("require !depends_on(sex) over inputs").check, train, model)
         )

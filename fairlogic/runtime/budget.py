@@ -5,7 +5,13 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+class Compiling:
+    """The time that this process has spent compiling kernels, which no budget is charged for."""
+
+    seconds = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,10 +19,11 @@ class Budget:
     # On the clock of `time.monotonic`.
     deadline: float = math.inf
     tell: Callable[[str], object] = lambda _: None
+    compiled_before: float = field(default_factory=lambda: Compiling.seconds)
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, self.deadline - time.monotonic())
+        return max(0.0, self.deadline + Compiling.seconds - self.compiled_before - time.monotonic())
 
     def or_within(self, seconds: float) -> Budget:
         return self if self.is_timed else Budget(deadline=time.monotonic() + seconds, tell=self.tell)

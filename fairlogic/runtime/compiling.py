@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import numba
+from numba.core import event
+
+from fairlogic.runtime.budget import Compiling
 
 F = TypeVar("F", bound=Callable[..., object])
+
+
+class _Stopwatch(event.Listener):  # type: ignore[misc]
+    """Compiling one kernel compiles those that it calls, so only the outermost is timed."""
+
+    depth, start = 0, 0.0
+
+    def on_start(self, _event: object) -> None:
+        self.start, self.depth = self.start if self.depth else time.monotonic(), self.depth + 1
+
+    def on_end(self, _event: object) -> None:
+        self.depth -= 1
+        Compiling.seconds += 0 if self.depth else time.monotonic() - self.start
+
+
+event.register("numba:compile", _Stopwatch())
 
 
 def compiled_with_arrays(function: F, **extra: object) -> F:

@@ -13,11 +13,11 @@ from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.oracle import WORK_PER_SECOND
 
 # How many rows and counterexamples the learner sees, and how many of the latest can be starts.
-_ROWS, _REMEMBERED, _RECENT = 2500, 12_000, 2000
+_ROWS, _REMEMBERED, _RECENT = 2000, 12_000, 2000
 # For one condition: rounds in which to look for the best, and then rounds in which it only shrinks.
 _ROUNDS, _SHRINKING = 150, 200
-_QUICK, _THOROUGH, _AFRESH, _PATIENCE = 3, 30, 0.6, 4
-_STARTS, _WITNESSES, _PULLS, _SURVEYED = 24, 4, 3, 100
+_QUICK, _THOROUGH, _AFRESH, _PATIENCE = 3, 20, 0.6, 4
+_STARTS, _WITNESSES, _PULLS, _SURVEYED = 24, 3, 2, 100
 _PROOF_WORK, _MOST_UNDECIDED, _MARGIN = WORK_PER_SECOND // 2, 8, 0.01
 _FAILURES, _SWEEPS, _SHARE = 3, 3, 0.55
 

@@ -31,7 +31,7 @@ from fairlogic.workflows.results import RowCounts
 from fairlogic.workflows.study import Study, open_study, with_model
 from fairlogic.workflows.verify_result import Proved, VerifyResult
 
-_USUAL_SECONDS = 120
+_USUAL_SECONDS = 30
 
 
 @dataclass(frozen=True)
