@@ -3,14 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fairlogic.runtime.version import VERSION
+
 if TYPE_CHECKING:
     from fairlogic.estimator import FairRuleClassifier
     from fairlogic.language.diagnostics import InputError
-    from fairlogic.policy import Policy, load, parse
+    from fairlogic.policy import Policy, load, parse, recheck
     from fairlogic.workflows.results import InfeasibleError
 
-__version__ = "0.1.0"
-__all__ = ["FairRuleClassifier", "InfeasibleError", "InputError", "Policy", "load", "parse"]
+__version__ = VERSION
+__all__ = ["FairRuleClassifier", "InfeasibleError", "InputError", "Policy", "load", "parse", "recheck"]
 
 _HOMES = {
     "FairRuleClassifier": "estimator",

@@ -6,11 +6,14 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from fairlogic.certificate import folder
+from fairlogic.certificate import recheck as rechecking
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.language.diagnostics import Source, error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
 from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
+from fairlogic.workflows.certify import Certifying
 from fairlogic.workflows.infer_result import InferResult
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.learn_weights import learn_rule_weights
@@ -42,13 +45,16 @@ class Policy:
         data: object = None,
         model: object = None,
         *,
+        junit: FilePath | None = None,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
         progress: Progress | None = None,
     ) -> CheckResult:
         """Judge every `require` on recorded decisions, on a model, or on the rules alone."""
-        return check.check(*self._task(data, model, seed, effort_from(seconds, progress), trust))
+        return check.check(
+            *self._task(data, model, seed, effort_from(seconds, progress), trust), _path(junit)
+        )
 
     def report(
         self,
@@ -238,6 +244,26 @@ class Policy:
 
         return verify(*task, Verifying(top, max_length, method, _names(attributes), hard_voting))
 
+    def certify(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        out: FilePath,
+        title: str = Certifying.title,
+        source: str | None = None,
+        with_rows: bool = False,
+        seed: int = 0,
+        seconds: float | None = None,
+        trust: bool = False,
+        progress: Progress | None = None,
+    ) -> folder.CertifyResult:
+        """Check, mine, search and verify, as far as each applies, and write a certificate into the folder
+        `out`.
+        """
+        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
+        return folder.certify(*task, Certifying(title, source, with_rows), Path(out))
+
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False
     ) -> tuple[Program, Request]:
@@ -293,6 +319,21 @@ def load(path: FilePath) -> Policy:
 def parse(text: str) -> Policy:
     """Read rule-file text. Paths inside it are relative to the working directory."""
     return Policy(parse_program(Source("<policy>", text.removeprefix("\ufeff").replace("\r\n", "\n"))))
+
+
+def recheck(
+    certificate: FilePath,
+    data: object = None,
+    model: object = None,
+    *,
+    trust: bool = False,
+    progress: Progress | None = None,
+) -> rechecking.RecheckResult:
+    """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
+    model = model._program if isinstance(model, Policy) else model
+    return rechecking.recheck(
+        Path(certificate), Request(data, model, trust, effort=effort_from(None, progress))
+    )
 
 
 def _path(given: FilePath | None) -> Path | None:

@@ -7,6 +7,7 @@ import typer
 
 import fairlogic
 from fairlogic.cli.running import run
+from fairlogic.editing import bias_audit, formatter, starter
 from fairlogic.policy import load
 from fairlogic.workflows import demo as tour
 from fairlogic.workflows.request import Request, effort_from
@@ -30,6 +31,9 @@ MaxGroundRules = Annotated[int | None, typer.Option(help="Refuse a rule with mor
 Attributes = Annotated[
     list[str] | None, typer.Option("--attribute", help="A column to change, in place of all sensitive ones.")
 ]
+Table = Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)]
+Folder = Annotated[Path, typer.Option(help="The folder to write the certificate in.")]
+Origin = Annotated[str | None, typer.Option(help="Where the data comes from, to be stated on the pages.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -63,6 +67,7 @@ def check(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    junit: Annotated[Path | None, typer.Option(help="Also write a JUnit XML report to this file.")] = None,
     json: Json = False,
 ) -> None:
     """Judge every `require` line."""
@@ -239,6 +244,87 @@ def verify(
 ) -> None:
     """Prove where a tree ensemble's decision does not depend on the sensitive attributes."""
     _run("verify", locals())
+
+
+@app.command()
+def certify(
+    rule_file: RuleFile,
+    out: Folder,
+    data: Data = None,
+    model: Model = None,
+    title: Annotated[str | None, typer.Option(help="The heading of the pages.")] = None,
+    source: Origin = None,
+    with_rows: Annotated[
+        bool, typer.Option("--with-rows", help="Let examples be real people's rows.")
+    ] = False,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Write a certificate: the verdict, with the subgroups, search and proofs that apply."""
+    _run("certify", locals())
+
+
+@app.command()
+def recheck(
+    folder: Annotated[Path, typer.Argument(help="A certificate's folder.", show_default=False)],
+    data: Data = None,
+    model: Model = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Compare a certificate's hashes, count its figures again and check its proofs."""
+    run(lambda tell: fairlogic.recheck(folder, data, model, trust=trust, progress=tell), json)
+
+
+@app.command()
+def ll144(
+    data: Table,
+    out: Folder,
+    sex: Annotated[str | None, typer.Option(help="The column with each person's sex.")] = None,
+    race: Annotated[str | None, typer.Option(help="The column with their race or ethnicity.")] = None,
+    selected: Annotated[str | None, typer.Option(help="COLUMN, or COLUMN=VALUE, for those selected.")] = None,
+    score: Annotated[str | None, typer.Option(help="The column with their score, for scoring rates.")] = None,
+    omit_small: Annotated[
+        bool, typer.Option("--omit-small", help="No ratio for categories under 2%.")
+    ] = False,
+    source: Origin = None,
+    json: Json = False,
+) -> None:
+    """From a spreadsheet to the summary that NYC Local Law 144 asks for."""
+    asked = bias_audit.Audit(sex, race, selected, score, omit_small, source)
+    run(lambda tell: bias_audit.summarise(data, asked, out, effort_from(None, tell)), json)
+
+
+@app.command()
+def init(
+    data: Table,
+    out: Annotated[Path, typer.Option(help="The rule file to write.")] = Path("policy.fl"),
+    json: Json = False,
+) -> None:
+    """Write a commented first policy from a table's columns."""
+    run(lambda _: starter.start(data, out), json)
+
+
+@app.command()
+def fmt(
+    files: Annotated[list[Path], typer.Argument(help="Rule files, or folders of them.", show_default=False)],
+    check: Annotated[
+        bool, typer.Option("--check", help="Change nothing; exit 1 if a file would change.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Lay rule files out in the usual way, keeping their comments."""
+    run(lambda _: formatter.format_files(files, check), json)
+
+
+@app.command()
+def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
+    """Serve an editor over standard input and output."""
+    from fairlogic.editing.server import serve
+
+    serve()
 
 
 @app.command()

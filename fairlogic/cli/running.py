@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from fairlogic.editing.edited import Edited
 from fairlogic.language.diagnostics import InputError
 from fairlogic.workflows.demo import Tour
 from fairlogic.workflows.results import FORMAT, InfeasibleError, Result
@@ -22,7 +23,7 @@ _QUIET_SECONDS = 2.0
 Tell = Callable[[str], object]
 
 
-def run(command: Callable[[Tell], Result | Tour], as_json: bool) -> NoReturn:
+def run(command: Callable[[Tell], Result | Tour | Edited], as_json: bool) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

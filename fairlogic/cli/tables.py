@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -11,6 +12,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from fairlogic.certificate.recheck import RecheckResult
+from fairlogic.editing.edited import Edited
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE
@@ -32,12 +35,15 @@ _MOST_ROWS, _MOST_CLAIMS = 50, 10
 _UNWRAPPED = 10_000
 
 
-def print_result(result: Result | Tour) -> None:
+def print_result(result: Result | Tour | Edited) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = _UNWRAPPED
     if isinstance(result, Tour):
         _print_tour(console, result)
+    elif isinstance(result, Edited):
+        console.print(result.text, soft_wrap=True, end="")
+        print(result.message, file=sys.stderr)
     else:
         _print_result(console, result)
 
@@ -55,7 +61,7 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         )
     if isinstance(result, MineResult):
         console.print(result.definitions, soft_wrap=True)
-    if isinstance(result, SearchResult | VerifyResult):
+    if isinstance(result, SearchResult | VerifyResult | RecheckResult):
         console.print(result.text, soft_wrap=True)
     if isinstance(result, RepairResult):
         _print_table(console, ["held out", *result.standings], result.table)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -33,14 +35,35 @@ def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> 
         for path, write in writers.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             write(drafts[path])
-        for path, draft in drafts.items():
-            draft.replace(path)
+        with _uninterrupted():
+            for path, draft in drafts.items():
+                draft.replace(path)
     except OSError as failure:
         raise error(f"cannot write {path}: {(failure.strerror or str(failure)).lower()}") from None
     finally:
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C and a request to stop wait, so that old and new files are never left mixed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    waiting: list[int] = []
+    handlers = {
+        own: signal.signal(own, lambda number, _: waiting.append(number))
+        for own in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for own, handler in handlers.items():
+            signal.signal(own, handler)
+        for number in waiting:
+            signal.raise_signal(number)
 
 
 def text_writer(text: str) -> Writer:

@@ -223,7 +223,8 @@ class Binder:
         if frame.is_expanding("decision") or frame.is_expanding("score"):
             return self.types.fail("`depends_on` asks about the decision, so it cannot be part of it", span)
         names = []
-        for attribute in (self.bind(written, frame) for written in node.attributes):
+        for written in (each for given in node.attributes for each in self.families.spelled_out(given)):
+            attribute = self.bind(written, frame)
             if isinstance(attribute, sx.Invalid):
                 return attribute
             if not isinstance(attribute, sx.Column):

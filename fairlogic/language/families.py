@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Span, warning
+from fairlogic.language.diagnostics import Span, error, warning
 from fairlogic.language.frames import Argument, Frame
 from fairlogic.language.identity_terms import read_terms
 from fairlogic.language.printer import show
@@ -58,6 +58,17 @@ class FamilyBinder:
     def attributes(self) -> list[sx.Attribute | sx.Terms]:
         return [*self.sensitive(), *self.terms.values()]
 
+    def spelled_out(self, node: sx.Expr) -> list[sx.Expr]:
+        """`sensitive` stands for each sensitive attribute, unless a column or a definition has that name."""
+        if node != sx.Name("sensitive") or self._binder.defines("sensitive"):
+            return [node]
+        program = self._binder.program
+        statements = (s for s in program.statements if isinstance(s, st.Sensitive | st.SensitiveTerms))
+        names = [name for found in statements for name in found.attributes]
+        if not names:
+            raise error("no attribute is sensitive", node.span, "add a line such as   sensitive sex, race")
+        return list(dict.fromkeys(names))
+
     def start_line(self) -> None:
         self._families_of.clear()
 
@@ -74,7 +85,8 @@ class FamilyBinder:
                 family, held = self._peers(group, frame)
                 families, meaning = (family,), sx.all_of([variable, *held])
             case _:
-                families, meaning = tuple(self._family(family, frame) for family in loop.families), variable
+                written = [each for family in loop.families for each in self.spelled_out(family)]
+                families, meaning = tuple(self._family(family, frame) for family in written), variable
         self._families_of[variable.name] = families
         return sx.Loop(variable.name, families), frame.with_name(loop.variable, meaning)
 

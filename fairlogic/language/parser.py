@@ -59,7 +59,7 @@ def _cache() -> str | bool:
 
 
 def parse_statements(source: Source) -> tuple[Statement, ...]:
-    return parse_each(_statement_spans(source))
+    return parse_each(statement_spans(source))
 
 
 def parse_each(spans: Iterable[Span]) -> tuple[Statement, ...]:
@@ -91,7 +91,7 @@ def parse_expression(text: str) -> Expr:
     return formula
 
 
-def _statement_spans(source: Source) -> Iterator[Span]:
+def statement_spans(source: Source) -> Iterator[Span]:
     """A statement goes on over the lines indented more than its first, and over a closing bracket."""
     start = end = margin = -1
     for line in re.finditer(r"^([^\S\n]*)([^\s#].*)", source.text, re.MULTILINE):

@@ -80,6 +80,8 @@ def path_of(literal: Text) -> Path:
 
 
 def load_program(path: Path, at: Span | None = None) -> Program:
+    if not path.exists() and not at and (ready := shipped("models") / f"{path}.fl").is_file():
+        path = ready
     program = parse_program(read_source(path, at), path)
     if path.suffix.lower() != ".data":
         return program
@@ -101,7 +103,22 @@ def with_psl_data(program: Program, path: Path) -> Program:
 def parse_program(source: Source, path: Path | None = None) -> Program:
     written = _parse(source)
     own = [path.resolve()] if path else []
-    return _checked(Program(tuple(_take_in(written, own, set(own))), written, source))
+    return _checked(Program(_with_own_definitions(list(_take_in(written, own, set(own)))), written, source))
+
+
+def _with_own_definitions(statements: list[st.Statement]) -> tuple[st.Statement, ...]:
+    """A definition in a shipped policy is a default, which gives way to the user's."""
+    lets = [found for found in statements if isinstance(found, st.Let)]
+    defaults = [let for let in lets if let.span and let.span.source.folder == shipped("models")]
+    own = {let.name for let in lets if not any(let is default for default in defaults)}
+    # Two policies may also have one default.
+    first = {let.name: let for let in reversed(defaults)}
+    replaced = {
+        id(let)
+        for let in defaults
+        if let.name in own or (let == first[let.name] and let is not first[let.name])
+    }
+    return tuple(found for found in statements if id(found) not in replaced)
 
 
 def _checked(program: Program) -> Program:

@@ -30,7 +30,9 @@ class Condition:
 class Ranks:
     """Over the dimensions that a condition may name. A condition is one row of flags for all their ranks."""
 
-    def __init__(self, oracle: Oracle, rows: pl.DataFrame, weights: Floats) -> None:
+    def __init__(self, oracle: Oracle, rows: pl.DataFrame, weights: Floats, is_inside: Flags) -> None:
+        """A proof says nothing of a row that is not inside the domain."""
+        self.is_inside = is_inside
         self.oracle, self._rows, self.weights, grid = oracle, rows, weights, oracle.grid
         self.free = np.setdiff1d(np.flatnonzero(grid.sizes > 1), oracle.compiled.changed)
         self.dimensions = [grid.dimensions[index] for index in self.free]
@@ -46,8 +48,6 @@ class Ranks:
         self.cells = np.column_stack(
             [found.cells_of(rows.get_column(found.axis.name)) for found in grid.dimensions]
         )
-        # A proof says nothing of a row outside the domain.
-        self.is_inside = np.delete(self.cells, oracle.compiled.changed, axis=1).min(axis=1, initial=0) >= 0
         self.everything = np.ones(self.offsets[-1], bool)
 
     def of(self, points: Indices) -> Indices:

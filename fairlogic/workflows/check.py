@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from fairlogic.data.output import text_writer, write_files
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, warning
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.measures.findings import Finding
+from fairlogic.workflows.junit import as_junit
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.requirements import bind_lines, judge_lines, shown_decision
 from fairlogic.workflows.results import CheckResult, ReportResult, RowCounts
 from fairlogic.workflows.study import Study, open_study, with_rules_alone
 
 
-def check(program: Program, request: Request) -> CheckResult:
+def check(program: Program, request: Request, junit: Path | None = None) -> CheckResult:
     study = open_study(program, request)
-    return CheckResult(*judged(study, bind_lines(study), request), study.favourable)
+    result = CheckResult(*judged(study, bind_lines(study), request), study.favourable)
+    if junit:
+        write_files({junit: text_writer(as_junit(result, program.source.name))}, request.input_files(program))
+    return result
 
 
 def report(program: Program, request: Request) -> ReportResult:

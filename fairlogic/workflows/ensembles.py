@@ -14,7 +14,7 @@ import polars as pl
 from fairlogic.data.domains import Domain, Range, Values, domain_of
 from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Floats, Obligation, Unreadable
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Obligation, Unreadable
 from fairlogic.predictors.ensembles.reading import read_ensemble
 from fairlogic.predictors.ensembles.rules import rule_ensemble
 from fairlogic.predictors.outputs import ModelUnderTest
@@ -39,6 +39,21 @@ class Reading:
             *(formula for axis in self.ensemble.axes for formula in _described(axis)),
             *self.domain.constraints,
         ]
+
+    def has(self, rows: pl.DataFrame, changed: Sequence[str]) -> Flags:
+        """Which rows are among those inputs, whatever their `changed` columns hold."""
+        is_inside = self.domain.allows(rows)
+        for axis in (axis for axis in self.ensemble.axes if axis.name not in changed):
+            cells = rows.get_column(axis.name)
+            if axis.values is not None:
+                known = set(axis.values.to_list())
+                is_inside &= np.array([cell in known for cell in cells.to_list()], bool)
+            else:
+                x = cells.cast(pl.Float64).to_numpy()
+                is_inside &= np.isnan(x) | (
+                    (axis.low <= x) & (x <= axis.high) & ((x % 1 == 0) | (not axis.is_whole))
+                )
+        return is_inside
 
     def obligations(self, claim: sx.Expr) -> list[Obligation] | None:
         """None if some way of breaking the claim is about neither `decision` nor a plain `depends_on`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -35,12 +36,25 @@ _USUAL_LEVEL = sx.Number(Fraction(95, 100), "95%")
 def judge_on_inputs(line: Line, study: Study) -> Finding:
     if line.reads_label:
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
-    inputs = _Inputs(line, study)
+    inputs = Inputs(line, study)
     finding = inputs.universal() if line.is_universal else inputs.measured()
     return replace(finding, domain=finding.domain or tuple(inputs.space.domain.formulas()))
 
 
-class _Inputs:
+def about_every_input(line: Line, basis: Basis, **figures: Any) -> Finding:
+    """The verdict of a formula follows from what it rests on."""
+    assert isinstance(line.statement, st.Require)
+    result = GroupResult(
+        sx.TRUE, 0, written_measures(line)[0], None, verdict="inconclusive", claim=line.statement
+    )
+    if basis in ("proved", "enumerated"):
+        result = replace(result, value=Fraction(1), low=1.0, high=1.0, verdict="pass")
+    elif basis == "refuted":
+        result = replace(result, verdict="fail", reason="there is a counterexample")
+    return Finding(line, (replace(result, **figures),), basis=basis)
+
+
+class Inputs:
     def __init__(self, line: Line, study: Study) -> None:
         self._line, self._study, self._rng = line, study, np.random.default_rng(study.finder.seed)
         self._probes = [Probe.of(node, study) for node in dependences_in(line.parts)]
@@ -87,40 +101,31 @@ class _Inputs:
             raise error(
                 "a claim about every input takes no `for`", self._line.statement.span, "write a line for each"
             )
-        unread = {probe.node: sx.Boolean(False) for probe in self._probes if not probe.attributes}
         self._study.notes.extend(note for probe in self._probes for note in probe.notes)
-        if _is_always_true(sx.substitute(claim, unread)):
-            return self._verdict(
-                replace(self._result, value=Fraction(1), low=1, high=1, verdict="pass"), "proved"
-            )
-        proof = self._by_proof(claim)
-        if isinstance(proof, Finding):
-            return proof
+        proof = about_every_input(self._line, "proved") if self.holds_anyway(claim) else self._by_proof(claim)
+        return proof if isinstance(proof, Finding) else self.by_asking(claim, proof)
+
+    def holds_anyway(self, claim: sx.Expr) -> bool:
+        """Because the model does not take the columns that it is about."""
+        unread = {probe.node: sx.Boolean(False) for probe in self._probes if not probe.attributes}
+        return _is_always_true(sx.substitute(claim, unread))
+
+    def by_asking(self, claim: sx.Expr, obstacle: str) -> Finding:
+        """`obstacle` is why there is no proof."""
         points = self.space.every_input() if self._is_small else self._likely(claim)
         probed = self._asked(points)
         breaking = (~probed.table.evaluate(claim).cast(pl.Boolean)).arg_true()
+        share = 1 - Fraction(len(breaking), len(points))
+        figures = {"rows": len(points), "value": share, "low": float(share), "high": float(share)}
         if len(breaking):
-            example = self._counterexample(self.space.frame(points[[int(breaking[0])]]))
-            result = replace(self._result, verdict="fail", reason="there is a counterexample")
-            if self._is_small:
-                share = 1 - Fraction(len(breaking), len(points))
-                result = replace(result, rows=len(points), value=share, low=float(share), high=float(share))
-            return replace(self._verdict(result, "refuted"), counterexample=example)
-        doubt = probed.doubt_about([claim]) or self._why_no_proof(proof)
-        if doubt:
+            finding = about_every_input(self._line, "refuted", **(figures if self._is_small else {}))
+            return replace(
+                finding, counterexample=self._counterexample(self.space.frame(points[[int(breaking[0])]]))
+            )
+        if doubt := probed.doubt_about([claim]) or self._why_no_proof(obstacle):
             reason = f"no counterexample in {counted(len(points), 'input')}, but {doubt}"
-            return self._verdict(replace(self._result, verdict="inconclusive", reason=reason), "searched")
-        result = replace(self._result, rows=len(points), value=Fraction(1), low=1, high=1, verdict="pass")
-        return self._verdict(result, "enumerated")
-
-    @property
-    def _result(self) -> GroupResult:
-        statement = self._line.statement
-        assert isinstance(statement, st.Require)
-        return GroupResult(sx.TRUE, 0, written_measures(self._line)[0], None, claim=statement)
-
-    def _verdict(self, result: GroupResult, basis: Basis) -> Finding:
-        return Finding(self._line, (result,), basis=basis)
+            return about_every_input(self._line, "searched", reason=reason)
+        return about_every_input(self._line, "enumerated", **figures)
 
     def _by_proof(self, claim: sx.Expr) -> Finding | str:
         """Or else why there is none."""
@@ -134,14 +139,12 @@ class _Inputs:
         budget = self._study.finder.budget
         settled = [Prover(self._study, reading, found, budget, claim).settle() for found in obligations]
         if examples := [example for found in settled for example in found.counterexamples]:
-            result = replace(self._result, verdict="fail", reason="there is a counterexample")
-            finding = replace(self._verdict(result, "refuted"), counterexample=examples[0])
+            finding = replace(about_every_input(self._line, "refuted"), counterexample=examples[0])
         elif reasons := [found.reason for found in settled if found.reason]:
             return reasons[0]
         else:
-            result = replace(self._result, value=Fraction(1), low=1, high=1, verdict="pass")
             finding = replace(
-                self._verdict(result, "proved"), proofs=tuple(s.proof for s in settled if s.proof)
+                about_every_input(self._line, "proved"), proofs=tuple(s.proof for s in settled if s.proof)
             )
         return replace(finding, domain=tuple(reading.formulas()))
 

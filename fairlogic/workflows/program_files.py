@@ -14,11 +14,17 @@ from fairlogic.language.program import LANGUAGE_VERSION, Program, path_of
 from fairlogic.workflows.request import Request
 
 
-def portable_statements(program: Program, request: Request, folder: Path) -> list[st.Statement]:
+def relative_path(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+
+
+def portable_statements(
+    program: Program, request: Request, folder: Path, with_model: bool = False
+) -> list[st.Statement]:
     """With all that it uses written in, the caller's data file as its own, and paths relative to `folder`."""
 
     def moved(path: Path) -> sx.Text:
-        return sx.Text(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
+        return sx.Text(relative_path(path, folder))
 
     def rebased(node: sx.Node) -> sx.Node | None:
         if isinstance(node, st.PredicateSource) and isinstance(node.content, sx.Text):
@@ -33,9 +39,16 @@ def portable_statements(program: Program, request: Request, folder: Path) -> lis
     elif data:
         data = replace(data, path=moved(path_of(data.path)))
     rest = [found for found in program.statements if not isinstance(found, st.Version | st.Data | st.Model)]
+    model = program.one(st.Model) if with_model else None
+    if with_model and isinstance(request.model, str | os.PathLike):
+        model = replace(model or st.Model(sx.Text("")), path=sx.Text(os.fspath(request.model)))
+    if model and path_of(model.path).exists():
+        model = replace(model, path=moved(path_of(model.path)))
+    if with_model and request.model is not None:
+        rest = [found for found in rest if not isinstance(found, st.Rule)]
     return [
         st.Version(sx.number(LANGUAGE_VERSION)),
-        *filter(None, [data]),
+        *filter(None, [data, model]),
         *(sx.rewrite(s, rebased) for s in rest),
     ]
 

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fairlogic.hlmrf.effort import SOLVERS, Effort
@@ -23,6 +23,10 @@ class Request:
     trust: bool = False
     seed: int = 0
     effort: Effort = field(default_factory=Effort)
+
+    @property
+    def untimed(self) -> Request:
+        return replace(self, effort=replace(self.effort, deadline=math.inf))
 
     def input_files(self, program: Program) -> list[Path]:
         """The files that no output may replace."""

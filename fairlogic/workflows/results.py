@@ -15,6 +15,7 @@ from fairlogic.language.printer import comment, show
 from fairlogic.language.statements import Statement
 from fairlogic.measures.finding_text import as_rule_text
 from fairlogic.measures.findings import Finding, Verdict, worst
+from fairlogic.workflows.notebook import as_html
 
 FORMAT = 1
 EXIT_STATUS: Mapping[str | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
@@ -99,6 +100,9 @@ class Result:
     def __str__(self) -> str:
         notes = [self.summary, *(f"warning: {found.message}" for found in self.warnings)]
         return comment("\n".join(notes)) + "\n"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary, self.to_dict())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.summary}>"

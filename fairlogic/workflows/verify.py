@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -84,8 +83,7 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
     question, real = probe.question(only_attributes=True)
     is_case = dependence(question, real, Budget()).holds
     rows = study.rows.table.columns(reading.domain.columns)
-    ranks = Ranks(prover.oracle, rows, weights)
-    ranks.is_inside &= reading.domain.allows(rows)
+    ranks = Ranks(prover.oracle, rows, weights, reading.has(rows, probe.attributes))
 
     def share(flags: Flags) -> float:
         return float(weights @ flags / (weights.sum() or 1))
@@ -101,7 +99,7 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
     if settled.proof is not None:
         found = [Condition(sx.TRUE, ranks.is_inside, settled.proof)]
     elif not prover.oracle.compiled.is_too_large and asked.top:
-        with suppress(KeyboardInterrupt):
+        try:
             if asked.method == "cover":
                 Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
             else:
@@ -110,6 +108,8 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
                 counts = {"boxes": synthesis.boxes, "synthesised": len(synthesis.conditions)}
                 result = replace(result, scores={**scores, **counts, "complete": synthesis.is_complete})
                 found.extend(islice(proved(ranks, synthesis, accept), asked.top))
+        except KeyboardInterrupt:
+            result = replace(result, is_interrupted=True)
     covered, shown = np.zeros(len(weights), bool), []
     for condition in sorted(found, key=lambda own: -share(own.covers)):
         shown.append(

@@ -42,6 +42,7 @@ class VerifyResult(Result):
     ceiling: float = 1.0
     counterexamples: Sequence[Counterexample] = ()
     reason: str | None = None
+    is_interrupted: bool = False
     scores: Mapping[str, Any] = field(default_factory=dict)
 
     @property

@@ -1,0 +1,27 @@
+"""What a command that writes rule files returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairlogic.workflows.results import FORMAT
+
+
+@dataclass(frozen=True)
+class Edited:
+    """`text` goes to standard output, and `message` to standard error."""
+
+    files: Sequence[Path]
+    message: str
+    text: str = ""
+    exit_status: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "files": list(map(str, self.files)),
+            **({"text": self.text} if self.text else {}),
+        }

@@ -1,0 +1,179 @@
+"""A line in plain English, to stand beside its source. What has no plain name stays in the rule language."""
+
+from __future__ import annotations
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.lines import MIRRORED
+from fairlogic.language.printer import show
+from fairlogic.language.program import Program
+
+_REST = "between the group and everyone else"
+# For a metric of one group: a column's heading, and what it is.
+_METRICS = {
+    "count": ("People", "the number of people"),
+    "share": ("Share", "the share of all people"),
+    "selection_rate": ("Selection rate", "the rate of favourable decisions"),
+    "impact_ratio": (
+        "Impact ratio",
+        "the rate of favourable decisions, divided by that of the most favoured group,",
+    ),
+    "scoring_rate": ("Scoring rate", "the share who score above the median"),
+    "scoring_ratio": (
+        "Impact ratio",
+        "the share who score above the median, divided by the highest group's,",
+    ),
+    "parity_gap": ("Parity gap", f"the gap in favourable decisions {_REST}"),
+    "true_positive_rate": (
+        "True positive rate",
+        "the rate of favourable decisions for those with a favourable outcome",
+    ),
+    "false_positive_rate": (
+        "False positive rate",
+        "the rate of favourable decisions for those with an unfavourable outcome",
+    ),
+    "precision": ("Precision", "the rate of favourable outcomes after a favourable decision"),
+    "equal_opportunity_gap": ("Equal opportunity gap", f"the gap in true positive rates {_REST}"),
+    "false_positive_gap": ("False positive gap", f"the gap in false positive rates {_REST}"),
+    "predictive_parity_gap": ("Predictive parity gap", f"the gap in precision {_REST}"),
+    "equalized_odds_gap": (
+        "Equalized odds gap",
+        f"the larger of the gaps in true and false positive rates {_REST}",
+    ),
+    "equalized_odds_sum": (
+        "Equalized odds sum",
+        f"the sum of the gaps in true and false positive rates {_REST}",
+    ),
+    "average_odds_gap": (
+        "Average odds gap",
+        f"the mean of the gaps in true and false positive rates {_REST}",
+    ),
+    "risk_difference": ("Risk difference", f"the gap in the chance of an unfavourable result {_REST}"),
+    "risk_ratio": ("Risk ratio", "the group's chance of an unfavourable result, divided by everyone else's,"),
+    "relative_chance": (
+        "Relative chance",
+        "the group's chance of a favourable result, divided by everyone else's,",
+    ),
+    "non_parity": ("Non-parity", f"the gap in mean scores {_REST}"),
+}
+_BOUNDS = {
+    "<": "below",
+    "<=": "at most",
+    ">": "above",
+    ">=": "at least",
+    "==": "exactly",
+    "=": "exactly",
+    "!=": "other than",
+}
+_POPULATIONS = {"inputs": "over all possible inputs", "samples": "over samples near the real rows"}
+
+
+def sentence(statement: st.Require | st.Report, program: Program) -> str:
+    constants = {
+        sx.Name(name): let.body
+        for (name, arity), let in program.definitions.items()
+        if not arity and isinstance(let.body, sx.Number)
+    }
+    statement = sx.substitute(statement, constants)
+    scope, words = statement.scope, _Words(program)
+    loops = [
+        f"for each {' and each '.join(words.family(family) for family in loop.families)}"
+        for loop in scope.loops
+    ]
+    opening = (
+        [", ".join(loops) + (words.condition(scope.condition) if scope.condition else "")] if loops else []
+    )
+    opening += [_POPULATIONS[scope.population]] if scope.population in _POPULATIONS else []
+    if isinstance(statement, st.Report):
+        text = ", ".join(["figures", *opening]).replace("figures, ", "figures ", 1)
+    else:
+        claim = words.claim(statement.claim, "must" if statement.weight is None else "should")
+        text = ", ".join(
+            [*opening, claim, *([f"with {show(scope.confidence)} confidence"] if scope.confidence else [])]
+        )
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def heading(measure: sx.Expr, program: Program) -> str:
+    match measure:
+        case sx.Call("count", (sx.And((sx.Name(), sx.Name("decision"))),), None):
+            return "Selected"
+        case sx.Call(name, (sx.Name(group),), None) if _Words(program).is_metric(name) and len(group) == 1:
+            return _METRICS[name][0]
+    return show(measure)
+
+
+def _listed(words: list[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+class _Words:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def is_metric(self, name: str) -> bool:
+        return name in _METRICS and (name, 1) not in self._program.definitions
+
+    def family(self, node: sx.Expr) -> str:
+        match node:
+            case sx.Call("subgroups", (support, *_)):
+                return f"subgroup with at least {show(support)} of the people on either side"
+            case sx.Braces():
+                return f"group of {show(node)}"
+            case sx.Arithmetic("*"):
+                return f"combination of {_listed([show(p) for p in sx.walk(node) if isinstance(p, sx.Name | sx.Column)])}"
+        return f"group by {self._attributes(node, 'and')}"
+
+    def condition(self, node: sx.Expr) -> str:
+        match node:
+            case sx.Compare((sx.Call("share", (sx.Name(),), None), share), (sign,)) if sign in _BOUNDS:
+                return (
+                    ""
+                    if (sign, share) == (">=", sx.number(0))
+                    else f" with {_BOUNDS[sign]} {show(share)} of the people"
+                )
+        return f" for which {show(node)}"
+
+    def claim(self, node: sx.Expr, modal: str) -> str:
+        match node:
+            case sx.Compare((low, measure, high), ("<=", "<=")) | sx.InRange(measure, low, high) if (
+                sx.contains(measure, sx.Call)
+            ):
+                return f"{self._measure(measure)} {modal} be from {show(low)} to {show(high)}"
+            case sx.Compare((sx.Number() as bound, measure), (sign,)) if sign in MIRRORED and sx.contains(
+                measure, sx.Call
+            ):
+                return self.claim(sx.compare(measure, MIRRORED[sign], bound), modal)
+            case sx.Compare((measure, bound), (sign,)) if sign in _BOUNDS and sx.contains(measure, sx.Call):
+                return f"{self._measure(measure)} {modal} be {_BOUNDS[sign]} {show(bound)}"
+            case sx.Implies(body, head):
+                return f"wherever {show(body)}, {self.claim(head, modal)}"
+            case sx.Not(sx.DependsOn() as dependence):
+                return f"the {self._change(dependence, modal + ' not change')}"
+            case sx.Not(sx.Name("decision")) | sx.Name("decision"):
+                return f"the decision {modal} be {'un' * isinstance(node, sx.Not)}favourable"
+        return f"{show(node)} {modal} hold for everyone"
+
+    def _measure(self, node: sx.Expr) -> str:
+        match node:
+            case sx.Call("abs", (inner,)):
+                return f"{self._measure(inner).removesuffix(',')}, in either direction,"
+            case sx.Call("rate" | "share", (sx.DependsOn() as dependence,), given):
+                among = f" among those with {show(given)}" if given else ""
+                return f"the share of people{among} whose {self._change(dependence, 'changes')}"
+            case sx.Call(name, (group,), None) if self.is_metric(name):
+                is_variable = isinstance(group, sx.Name) and (group.name, 0) not in self._program.definitions
+                return (
+                    _METRICS[name][1] if is_variable else f"for the group {show(group)}, {_METRICS[name][1]}"
+                )
+        return f"the measure {show(node)}"
+
+    def _change(self, node: sx.DependsOn, verb: str) -> str:
+        names = _listed([self._attributes(attribute, "or") for attribute in node.attributes], "or")
+        outcome = f"score {verb} by more than {show(node.by)}" if node.by else f"decision {verb}"
+        return f"{outcome} when only {names} does"
+
+    def _attributes(self, node: sx.Expr, last: str) -> str:
+        statements = [*self._program.all(st.Sensitive), *self._program.all(st.SensitiveTerms)]
+        names = list(dict.fromkeys(show(name) for found in statements for name in found.attributes))
+        return _listed(names, last) if node == sx.Name("sensitive") and names else show(node)

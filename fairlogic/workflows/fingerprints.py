@@ -1,0 +1,101 @@
+"""SHA-256 hashes of a policy, its data and its model: of their files, or else of what they hold or answer."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.table import Table
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.program import Program, path_of
+from fairlogic.workflows.program_files import relative_path
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.study import Study, with_rules_alone
+
+
+def text_hash(text: str | bytes) -> str:
+    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()
+
+
+def files_hash(paths: Iterable[Path]) -> str:
+    """Of one file, its own hash; of several, or of a folder, that of their hashes in order."""
+    files = [
+        file
+        for path in paths
+        for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
+        if file.is_file()
+    ]
+    hashes = []
+    for path in files:
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes[0] if len(hashes) == 1 else text_hash("".join(hashes))
+
+
+def input_files(program: Program, request: Request) -> dict[str, list[Path]]:
+    """None for what is not in a file."""
+
+    def named(given: object, statement: st.Data | st.Model | None) -> list[Path]:
+        if given is None:
+            return [path_of(statement.path)] if statement else []
+        return [Path(given)] if isinstance(given, str | os.PathLike) else []
+
+    contents = (source.content for predicate in program.all(st.Predicate) for source in predicate.sources)
+    found = {
+        "policy": [program.source.folder / Path(program.source.name).name],
+        "data": [
+            *named(request.data, program.one(st.Data)),
+            *(path_of(c) for c in contents if isinstance(c, sx.Text)),
+        ],
+        "model": named(request.model, program.one(st.Model)),
+    }
+    return {name: [path for path in paths if path.exists()] for name, paths in found.items()}
+
+
+def fingerprints(study: Study, request: Request, folder: Path) -> dict[str, Any]:
+    hashes, inputs = dict[str, str | None](), {}
+    for name, files in input_files(study.program, request).items():
+        is_absent = name == "model" and not study.has_model
+        hashes[name] = None if is_absent else files_hash(files) if files else content_hash(name, study)
+        kind = "none" if is_absent else "files" if files else "answers" if name == "model" else "content"
+        inputs[name] = {"hashed": kind, "files": [relative_path(path, folder) for path in files]}
+    return {"hashes": hashes, "inputs": inputs}
+
+
+def content_hash(name: str, study: Study) -> str:
+    if name == "policy":
+        return text_hash(study.program.source.text)
+    table = with_rules_alone(study, study.rows)[0].table
+    if name == "model":
+        return text_hash(np.round(table.evaluate(sx.SCORE).to_numpy(), 5).tobytes() if table.derived else b"")
+    whole = Table(table.source)
+    return _columns_hash({column: _comparable(whole, column) for column in whole.names})
+
+
+def _comparable(table: Table, name: str) -> pl.Series:
+    """Alike from a frame and from a file that was written from it."""
+    cells = table.source.original(name)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series(list(map(repr, cells)), dtype=pl.String)
+    cells = table.column(name)
+    return (cells.cast(pl.Float64) if cells.dtype.is_numeric() else cells).cast(pl.String)
+
+
+def _columns_hash(columns: Mapping[str, pl.Series]) -> str:
+    parts: Sequence[str] = [
+        text_hash(
+            name
+            + "\0"
+            + cells.str.join("\0", ignore_nulls=True).item()
+            + str(cells.is_null().arg_true().to_list())
+        )
+        for name, cells in columns.items()
+    ]
+    return text_hash("".join(parts))
