@@ -164,14 +164,12 @@ class Claims:
         frame = frame.cast(
             {name: dtype for name, dtype in real.schema.items() if frame.schema[name] == pl.Null}
         )
-        needed = {*(study.subject.inputs if study.subject else ()), *sx.columns_read(claim)}
-        if not set(sx.columns_read(claim)) <= set(frame.columns):
+        plain = sx.substitute(claim, dict.fromkeys(dependences_in([claim]), sx.TRUE))
+        is_asked = study.subject is not None and sx.contains(claim, (sx.Output, sx.DependsOn))
+        needed = {*(study.subject.inputs if study.subject and is_asked else ()), *sx.columns_read(plain)}
+        if not needed <= set(frame.columns):
             return False
-        table = (
-            study.subject.asked(frame)
-            if study.subject and needed <= set(frame.columns)
-            else Table(Source(frame))
-        )
+        table = study.subject.asked(frame) if study.subject and is_asked else Table(Source(frame))
         table = with_dependences(table, [claim], study, Budget()).table
         if (
             pair.other

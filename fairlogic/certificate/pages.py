@@ -55,11 +55,11 @@ def pages(document: Json) -> dict[str, str]:
 
 def _summaries(document: Json) -> dict[str, Any]:
     verdicts = [line["verdict"] for line in document["requirements"] if line["kind"] == "require"]
-    whole = counted(len(verdicts), "requirement")
+    share = f"{verdicts.count(document['verdict']):,} of {counted(len(verdicts), 'requirement')}"
     outcome = {
-        "pass": f"The policy is met: {len(verdicts):,} of {whole} passed.",
-        "fail": f"The policy is not met: {verdicts.count('fail'):,} of {whole} failed.",
-        "inconclusive": f"The policy is not shown to be met: {verdicts.count('inconclusive'):,} of {whole} could not be decided.",
+        "pass": f"The policy is met: {share} passed.",
+        "fail": f"The policy is not met: {share} failed.",
+        "inconclusive": f"The policy is not shown to be met: {share} could not be decided.",
     }[document["verdict"]]
     if not document["converged"]:
         outcome = "The policy is not shown to be met: the solver did not converge."
@@ -69,17 +69,31 @@ def _summaries(document: Json) -> dict[str, Any]:
         else "Figures only",
         "outcome": outcome if verdicts else "The policy sets no pass mark, so nothing here is a pass.",
         "limits": list(_limits(document)),
+        "domains": list(_domains(document)),
     }
+
+
+def _domains(document: Json) -> Iterator[Json]:
+    """Each once, with what it was assumed for."""
+    users = [(f"requirement {number}", line) for number, line in enumerate(document["requirements"], 1)]
+    users += [("the proved conditions", document["verification"])] * bool(document["verification"])
+    uses: dict[frozenset[str], list[tuple[str, list[str]]]] = {}
+    for name, part in (user for user in users if user[1]["domain"]):
+        uses.setdefault(frozenset(part["domain"]), []).append((name, part["domain"]))
+    for own in uses.values():
+        present = {text: found[1] for text in own[0][1] if (found := re.fullmatch(r"!missing\((.*)\)", text))}
+        tests = [text for text in own[0][1] if text not in present]
+        yield {"uses": [name for name, _ in own], "tests": tests, "present": list(present.values())}
 
 
 def _limits(document: Json) -> Iterator[str]:
     yield "That the policy is the right one, or that any law is met. This is not legal advice."
-    yield "Anything about other people, other data or a changed model. Intervals treat the rows as an independent sample."
+    yield "Anything about other data or a changed model. Intervals treat the rows as an independent sample."
     yield "That the data is correct and complete, or that its recorded outcomes are themselves fair."
     if (proved := document["verification"]) and proved["verdict"] != "pass":
-        yield f"Individual fairness outside the proved conditions, which leave {1 - proved['coverage']:.1%} of the rows."
+        yield f"Individual fairness for the {1 - proved['coverage']:.1%} of rows that no condition covers."
     if document["search"]:
-        yield "Freedom from proxies. A decision that ignores a sensitive column can still follow it through others."
+        yield "Freedom from proxies: a decision can follow a sensitive column through other columns."
     names = {
         "subgroups": "Subgroups were not mined",
         "search": "Individuals were not searched",

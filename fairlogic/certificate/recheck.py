@@ -84,7 +84,7 @@ def recheck(place: Path, request: Request) -> RecheckResult:
     own, request = list(_own_files(document, folder, notes)), replace(request, seed=document["seed"])
     changed: list[str] = []
     try:
-        program = parse_program(Source(str(folder / DOCUMENT), document["program"], folder.absolute()))
+        program = parse_program(Source("<the certified policy>", document["program"], folder.absolute()))
         changed = list(_input_files(document, folder, program, request))
         study = open_study(program, request)
         claims = Claims(study, read_proofs(folder))

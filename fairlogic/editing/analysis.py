@@ -138,7 +138,8 @@ class Names:
         if self._table and (name := self._column(word)):
             with suppress(InputError):
                 kind, values = self._table.kind(name), self._table.values(name)
-                return f"{word}: a column of {kind.value}, such as {listing(map(quoted if kind is Kind.TEXT else str, values[:8]))}"
+                shown = listing(map(quoted if kind is Kind.TEXT else str, values[:8]))
+                return f"{word}: a column; each cell is {kind.value}, such as {shown}"
         return _BUILT_IN.get(word)
 
     def _column(self, written: str) -> str | None:

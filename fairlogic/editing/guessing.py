@@ -88,7 +88,7 @@ def favourable(table: Table, name: str) -> tuple[sx.Expr, bool]:
     """A test for the column's favourable value, and whether that value speaks for itself."""
     values = table.values(name)
     good = [value for value in values if folded(value).removesuffix(".0") in _GOOD]
-    return equals(table, name, good[0] if good else values[-1]), len(good) == 1
+    return equals(table, name, good[0] if good else values[-1]), len(good) == 1 and len(values) <= 2
 
 
 def equals(table: Table, name: str, value: str) -> sx.Expr:

@@ -91,9 +91,7 @@ def _lines(table: Table, path: str) -> Iterator[str]:
     )
     yield show(st.Let("decision", (), test))
     yield comment('To test a model instead, replace that line with:   model "model.skops"')
-    yield _note(
-        "The four-fifths rule: no group is selected at less than 80% of the best group's rate. Tiny groups are listed, not judged."
-    )
+    yield _note("Each group is selected at 80% of the best group's rate or more. Tiny ones are only listed.")
     yield 'require "four-fifths": impact_ratio(g) >= 0.8 for g in sensitive if share(g) >= 2%'
     if truths := [name for name in outcomes if name != decision]:
         yield _note(

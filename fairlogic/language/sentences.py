@@ -121,7 +121,8 @@ class _Words:
             case sx.Braces():
                 return f"group of {show(node)}"
             case sx.Arithmetic("*"):
-                return f"combination of {_listed([show(p) for p in sx.walk(node) if isinstance(p, sx.Name | sx.Column)])}"
+                names = [show(part) for part in sx.walk(node) if isinstance(part, sx.Name | sx.Column)]
+                return f"combination of {_listed(names)}"
         return f"group by {self._attributes(node, 'and')}"
 
     def condition(self, node: sx.Expr) -> str:
@@ -171,9 +172,9 @@ class _Words:
     def _change(self, node: sx.DependsOn, verb: str) -> str:
         names = _listed([self._attributes(attribute, "or") for attribute in node.attributes], "or")
         outcome = f"score {verb} by more than {show(node.by)}" if node.by else f"decision {verb}"
-        return f"{outcome} when only {names} does"
+        return f"{outcome} with {names} alone"
 
     def _attributes(self, node: sx.Expr, last: str) -> str:
-        statements = [*self._program.all(st.Sensitive), *self._program.all(st.SensitiveTerms)]
+        statements = [s for s in self._program.statements if isinstance(s, st.Sensitive | st.SensitiveTerms)]
         names = list(dict.fromkeys(show(name) for found in statements for name in found.attributes))
         return _listed(names, last) if node == sx.Name("sensitive") and names else show(node)

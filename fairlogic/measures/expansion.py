@@ -63,11 +63,8 @@ def expand_lines(
 ) -> list[Expansion]:
     """All the lines are counted together, in one pass over the rows."""
     settler = _Settler(rows)
+    rates = [rate and settler.node(rate) for rate in (_shown_rate(line, decision) for line in lines)]
     lines = [line.rewritten(settler.settle) for line in lines]
-    rates = [
-        settler.node(_selection_rate(line, decision)) if decision and line.condition else None
-        for line in lines
-    ]
     needs = [Needs.of([*line.parts, *filter(None, [rate])]) for line, rate in zip(lines, rates, strict=True)]
     whole = Needs({k: None for n in needs for k in n.keys}, {k: None for n in needs for k in n.numbers})
     cube = count_cube(rows, whole)
@@ -86,8 +83,18 @@ def _compared_variable(node: sx.Node) -> str | None:
     return node.of.name if isinstance(node, sx.Peers) and isinstance(node.of, sx.GroupVariable) else None
 
 
-def _selection_rate(line: Line, decision: sx.Expr) -> sx.Expr:
-    return sx.Measure("mean", decision, sx.all_of(sx.GroupVariable(loop.variable) for loop in line.loops))
+def _shown_rate(line: Line, decision: sx.Expr | None) -> sx.Expr | None:
+    """For a group that the line leaves out: its scoring rate if the line is about that, else its
+    selection rate.
+    """
+    for part in (part for measure in line.measures for part in sx.walk(measure)):
+        match part:
+            case sx.Measure("mean", sx.Compare((score, sx.Measure("median", other)), (">",))) if (
+                score == other
+            ):
+                decision = part.of
+    groups = sx.all_of(sx.GroupVariable(loop.variable) for loop in line.loops)
+    return sx.Measure("mean", decision, groups) if decision and line.condition else None
 
 
 @dataclass

@@ -40,7 +40,7 @@ def interval(result: GroupResult) -> str:
 
 
 def exclusion(group: ExcludedGroup) -> str:
-    rate = "" if group.rate is None else f", selection rate {figure(group.rate)}"
+    rate = "" if group.rate is None else f", rate {figure(group.rate)}"
     return f"excluded: {show(group.group)} ({counted(group.rows, 'row')}{rate})"
 
 

@@ -25,8 +25,9 @@ class Budget:
     def seconds_left(self) -> float:
         return max(0.0, self.deadline + Compiling.seconds - self.compiled_before - time.monotonic())
 
-    def or_within(self, seconds: float) -> Budget:
-        return self if self.is_timed else Budget(deadline=time.monotonic() + seconds, tell=self.tell)
+    def within(self, seconds: float) -> Budget:
+        """From now, whatever was left."""
+        return Budget(deadline=time.monotonic() + seconds, tell=self.tell)
 
     @property
     def is_timed(self) -> bool:

@@ -18,9 +18,9 @@ import numpy as np
 from fairlogic.predictors.ensembles.neutral import Flags
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.grid import Boxes
-from fairlogic.trees.oracle import WORK_PER_SECOND
+from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
 
-_MOST_BOXES, _MOST_BOX_CELLS, _MOST_OPEN = 400_000, 400_000_000, 4000
+_MOST_BOXES, _MOST_BOX_CELLS, _MOST_OPEN = 100_000, 400_000_000, 4000
 _ANALYSIS_WORK, _PROOF_WORK = 10 * WORK_PER_SECOND, 5 * WORK_PER_SECOND
 # For each dimension, the set of ranks that a condition allows, as the bits of an integer.
 _Itemset = tuple[int, ...]
@@ -51,20 +51,33 @@ def _as_flags(integer: int, size: int) -> Flags:
 
 
 def synthesise(ranks: Ranks, most_items: int) -> Synthesis:
-    oracle = ranks.oracle
-    oracle.budget.tell("listing the unstable boxes")
-    most = min(_MOST_BOXES, _MOST_BOX_CELLS // max(1, int(ranks.offsets[-1])))
-    work = min(_ANALYSIS_WORK, oracle.budget.seconds_left * WORK_PER_SECOND / 3)
-    answer = oracle.prove(oracle.cases[0][0], work, most_boxes=most)
-    assert answer.boxes is not None
-    levels = _Levels(ranks, answer.boxes)
+    boxes, is_exact = _unstable_boxes(ranks.oracle)
+    levels = _Levels(ranks, boxes)
     fair, is_finished = levels.fair_itemsets(most_items)
     covered = reduce(int.__or__, map(levels.rows_in, fair), 0)
-    is_complete = is_finished and not answer.open_boxes
+    is_complete = is_finished and is_exact
     conditions = list(map(levels.as_condition, levels.by_coverage(fair)))
     return Synthesis(
         conditions, levels.count, levels.unstable_rows(), _as_flags(covered, len(ranks.weights)), is_complete
     )
+
+
+def _unstable_boxes(oracle: Oracle) -> tuple[Boxes, bool]:
+    """Exact if they are few enough. Otherwise, as in the paper, larger boxes that hold them."""
+    oracle.budget.tell("listing the unstable boxes")
+    root, most = oracle.cases[0][0], min(_MOST_BOXES, _MOST_BOX_CELLS // int(oracle.offsets[-1]))
+    work = min(_ANALYSIS_WORK, oracle.budget.seconds_left * WORK_PER_SECOND / 8)
+    answer = oracle.prove(root, work, most_boxes=most)
+    if answer.boxes is not None and not answer.open_boxes:
+        return answer.boxes, True
+    boxes = root
+    for deepest in range(8, 100, 2):
+        if (
+            answer := oracle.prove(root, work, most_boxes=most, deepest=deepest)
+        ).open_boxes or answer.boxes is None:
+            break
+        boxes = answer.boxes
+    return boxes, False
 
 
 def proved(ranks: Ranks, synthesis: Synthesis, accept: Callable[[Condition], bool]) -> Iterator[Condition]:

@@ -41,6 +41,8 @@ class Search(NamedTuple):
     tally: Indices
     is_changed: NDArray[np.bool_]
     goes_on_when_sure: bool
+    # A box that is still open after this many splits is given up as doubtful.
+    deepest: int
 
 
 class Room(NamedTuple):
@@ -332,7 +334,7 @@ def explore(factors: Factors, search: Search, room: Room, work: int) -> bool:
         if outcome < 0:
             _keep_alive(factors, search, top)
             outcome = SURE if _is_sure(factors, search, top, level) else DOUBTFUL
-        if outcome == DOUBTFUL and _split(factors, search, room, top, level):
+        if outcome == DOUBTFUL and level <= search.deepest and _split(factors, search, room, top, level):
             _push_halves(search, top, level)
             outcome = search.steps[step, 0]
         search.steps[step, 0], tally[STEPS] = outcome, step + 1

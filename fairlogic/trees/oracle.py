@@ -127,7 +127,9 @@ class Oracle:
             is_met &= allowed[:, self.offsets[:-1] + points].all(axis=2).any(axis=0)
         return is_met
 
-    def prove(self, box: Boxes, work: float, case: int = 0, most_boxes: int = 0) -> Answer:
+    def prove(
+        self, box: Boxes, work: float, case: int = 0, most_boxes: int = 0, deepest: int = _LEVELS
+    ) -> Answer:
         """With `most_boxes` it goes on past counterexamples, to list the boxes that hold them."""
         nothing = np.zeros((0, len(self.offsets) - 1), np.int64)
         if not box.is_filled[0]:
@@ -135,7 +137,7 @@ class Oracle:
         if self.compiled.is_too_large:
             return Answer("undecided", nothing, boxes=box, open_boxes=1)
         factors = self._factors[case]
-        search, room = _workspace(factors, box, self.compiled, most_boxes)
+        search, room = _workspace(factors, box, self.compiled, most_boxes, deepest)
         while kernels.explore(factors, search, room, int(min(work, search.tally[kernels.WORK] + _SLICE))):
             if (
                 not search.tally[kernels.HEIGHT]
@@ -200,7 +202,7 @@ class Oracle:
 
 
 def _workspace(
-    factors: Factors, box: Boxes, compiled: Compiled, most_boxes: int
+    factors: Factors, box: Boxes, compiled: Compiled, most_boxes: int, deepest: int
 ) -> tuple[kernels.Search, kernels.Room]:
     """Large arrays are left empty, so that only what is used takes memory."""
 
@@ -238,6 +240,7 @@ def _workspace(
         tally,
         is_changed,
         bool(most_boxes),
+        deepest,
     )
     stairs = np.zeros(len(rows) + 1, np.int64), np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
     cuts = np.zeros(count + 1, np.int64), np.zeros((count + 1, words), np.uint64), np.zeros(count + 1)

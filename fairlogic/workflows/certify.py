@@ -52,7 +52,7 @@ class Evidence:
 
 def gather(program: Program, request: Request, asked: Certifying, folder: Path) -> Evidence:
     """Only verification is timed, so that all that is counted comes out the same when it is counted again."""
-    timed, request = request.effort, request.untimed
+    seconds, request = request.effort.seconds_left, request.untimed
     study = open_study(program, request)
     checked = CheckResult(*judged(study, bind_lines(study), request), study.favourable)
     sections, skipped = Sections(study, request, asked.with_rows), dict[str, str]()
@@ -84,7 +84,10 @@ def gather(program: Program, request: Request, asked: Certifying, folder: Path) 
         "reports": [sections.line(finding) for finding in checked.findings if finding.kind == "report"],
         "subgroups": part("subgroups", sections.subgroups),
         "search": part("search", sections.search),
-        "verification": part("verification", lambda: _verification(sections, timed, proofs["conditions"])),
+        "verification": part(
+            "verification",
+            lambda: _verification(sections, request.effort.within(seconds), proofs["conditions"]),
+        ),
         "not_run": skipped,
         "warnings": [found.message for found in checked.warnings],
         "versions": _versions(),

@@ -66,10 +66,8 @@ def unreadable(part: Unreadable) -> InputError:
 
 def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
     """Raises `Unreadable`."""
-    probe, budget = (
-        Probe.of(sensitive_dependence(study, asked.attributes), study),
-        budget.or_within(_USUAL_SECONDS),
-    )
+    allowed = budget.seconds_left if budget.is_timed else _USUAL_SECONDS
+    probe, budget = Probe.of(sensitive_dependence(study, asked.attributes), study), budget.within(allowed)
     reading, weights = read_model(study, probe.attributes, probe.attributes), study.rows.weights()
     notes = [*study.diagnostics, *probe.notes]
     result = VerifyResult(
@@ -77,11 +75,13 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
     )
     if not probe.attributes:
         return replace(result, conditions=[Proved(sx.TRUE, 1.0, 1.0, None)])
+    question, real = probe.question(only_attributes=True)
+    is_case = dependence(question, real, Budget(tell=budget.tell)).holds
+    # The ceiling is always counted in full, and must not leave the proofs without time.
+    budget = budget.within(max(budget.seconds_left, allowed / 2))
     obligation = reading.steady(probe.attributes)
     prover = Prover(study, reading, obligation, budget, sx.Not(probe.node))
     settled = prover.settle(share=0.25)
-    question, real = probe.question(only_attributes=True)
-    is_case = dependence(question, real, Budget()).holds
     rows = study.rows.table.columns(reading.domain.columns)
     ranks = Ranks(prover.oracle, rows, weights, reading.has(rows, probe.attributes))
 

@@ -1,0 +1,252 @@
+import json
+import lzma
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from helpers import ROOT, people, refusal
+from sklearn.ensemble import RandomForestClassifier
+
+import fairlogic
+from fairlogic.certificate import folder
+
+ROWS = people(500).assign(male=lambda d: (d.sex == "M").astype(int))
+INPUTS = ["skill", "age", "male"]
+PARITY = (
+    "require abs(parity_gap(g)) <= 0.05 for g in male\nreport count(g), selection_rate(g) for g in race\n"
+)
+PROOFS = "require skill < 0.05 -> !depends_on(male) over inputs\nrequire !depends_on(male) over inputs\n"
+ESTIMATE = "require rate(depends_on(male)) <= 1% over inputs\n"
+ESTIMATE += "require !depends_on(male, by 0.9) over inputs\n"
+RULES = "1: !score ^2\n2: skill > 0.6 -> score ^2\n2: male == 1 & skill > 0.4 & age > 40 -> score ^2\n"
+STORED = Path(__file__).parent / "stored"
+
+
+def forest(seed=0):
+    return RandomForestClassifier(7, max_depth=3, random_state=seed).fit(
+        ROWS[INPUTS], ROWS.skill + 0.1 * ROWS.male > 0.6
+    )
+
+
+def network(path):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1, "sigmoid")])
+    model.set_weights([np.array([[8.0], [0.0], [1.0]]), np.array([-5.0])])
+    model.save(path)
+
+
+@pytest.fixture
+def certified(files, cli):
+    def make(kind="forest", *flags):
+        subjects = {
+            "recorded": "let decision = hired\n",
+            "forest": f'model "m.skops"\n{PROOFS}',
+            "keras": f'model "m.keras" inputs skill, age, male\n{PROOFS}{ESTIMATE}',
+            "rules": RULES + PROOFS,
+            "learned": 'model "m.fl"\n',
+        }
+        files(
+            {
+                "d.csv": ROWS.to_csv(index=False),
+                "p.fl": f'data "d.csv"\nsensitive male\n{subjects[kind]}{PARITY}',
+            }
+        )
+        if kind == "learned":
+            fairlogic.parse("let label = hired").learn(
+                ROWS[[*INPUTS, "hired"]], out="m.fl", method="greedy", max_rules=5
+            )
+        network("m.keras") if kind == "keras" else files({"m.skops": skops.io.dumps(forest())})
+        run = cli("certify", "p.fl", "--out", "out/c", "--seconds", 3, *flags)
+        assert run.status == 1, run.err
+        return Path("out/c"), json.loads(Path("out/c/certificate.json").read_text())
+
+    return make
+
+
+@pytest.mark.parametrize("kind", ["recorded", "forest", "keras", "rules", "learned"])
+def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, cli, monkeypatch):
+    out, document = certified(kind)
+    jsonschema.validate(document, json.loads((ROOT / "schemas" / "certificate-1.schema.json").read_text()))
+    absent = {"recorded": ["search", "verification"], "keras": ["verification"]}.get(kind, [])
+    assert (document["verdict"], list(document["not_run"])) == ("fail", absent)
+    assert all("Failed" in (out / f"certificate.{ending}").read_text() for ending in ("html", "md"))
+    monkeypatch.chdir(out)
+    again = cli("recheck", ".", "--json")
+    assert (again.status, again.json["differences"], again.json["certified"]) == (0, [], "fail")
+    assert (again.json["proofs"] > 0) == (kind in ("forest", "rules")) or kind == "learned"
+    verdicts = [line["verdict"] for line in cli("check", "certificate.fl", "--json").json["requirements"]]
+    own = [line["verdict"] for line in document["requirements"]]
+    assert verdicts == own + ["pass"] * len((document["verification"] or {}).get("conditions", ()))
+
+
+def reissued(out, document):
+    """As a forger would, with every page and hash made to agree."""
+    for name, text in folder.pages(document).items():
+        (out / name).write_text(text, encoding="utf-8")
+    document["files"] = {name: folder.text_hash((out / name).read_bytes()) for name in document["files"]}
+    (out / "certificate.json").write_text(json.dumps({**document, "digest": folder.digest(document)}))
+
+
+FORGERIES = {
+    "verdict": "pass",
+    "rows": 501,
+    "requirements.2.results.0.value": 0.01,
+    "requirements.2.results.0.verdict": "pass",
+    "requirements.1.basis": "proved",
+    "requirements.1.counterexample.input": "skill == 0 & age == 30 & male == 1",
+    "reports.0.results.1.high": 0.999,
+    "subgroups.groups.0.rows": 3,
+    "search.rate.value": 0.0,
+    "verification.verdict": "pass",
+    "verification.coverage": 0.999,
+    "verification.conditions.0.formula": "skill <= 0.9",
+}
+
+
+def test_any_changed_figure_or_condition_is_named_even_if_the_hashes_are_made_to_agree(certified):
+    out, original = certified()
+    for path, forged in FORGERIES.items():
+        document = place = json.loads(json.dumps(original))
+        *steps, last = (int(step) if step.isdigit() else step for step in path.split("."))
+        for step in steps:
+            place = place[step]
+        place[last] = forged
+        reissued(out, document)
+        result = fairlogic.recheck(out)
+        assert result.exit_status == 1 and result.differences[0].startswith(path.split(".")[0]), path
+
+
+def test_a_changed_file_is_named(certified, cli):
+    out, _ = certified()
+    proofs = json.loads(lzma.decompress((out / "proofs.json.xz").read_bytes()))
+    proofs["conditions"][0]["trees"][0]["steps"].pop()
+    changes = {
+        "d.csv": (ROWS.assign(age=ROWS.age + 1).to_csv(index=False).encode(), "the data has changed"),
+        "m.skops": (skops.io.dumps(forest(1)), "the model has changed"),
+        "p.fl": (b"", "the policy has changed"),
+        out / "certificate.html": (b"Passed", "certificate.html was changed"),
+        out / "proofs.json.xz": (lzma.compress(json.dumps(proofs).encode()), "the proof is rejected"),
+        out / "certificate.json": (b'{"format": 1}', "breaks the schema"),
+    }
+    for name, (content, message) in changes.items():
+        before = Path(name).read_bytes()
+        Path(name).write_bytes(content)
+        run = cli("recheck", out)
+        assert (run.status, message in run.out) == (1, True), run.out + run.err
+        Path(name).write_bytes(before)
+    moved = shutil.move(out, "elsewhere")
+    assert "--data" in cli("recheck", moved).err
+    assert cli("recheck", moved, "--data", "d.csv", "--model", "m.skops").status == 0
+    Path(moved, "certificate.json").write_text('{"format": 2}')
+    assert "has format 2" in refusal(lambda: fairlogic.recheck(moved))
+
+
+def test_a_frame_and_a_model_in_memory(tmp_path):
+    fairlogic.parse(f"sensitive male\n{PARITY}").certify(ROWS, forest(), out=tmp_path, seconds=1)
+    assert fairlogic.recheck(tmp_path, ROWS, forest()).verdict == "pass"
+    assert "model has changed" in str(fairlogic.recheck(tmp_path, ROWS, forest(1)))
+    assert "data has changed" in str(fairlogic.recheck(tmp_path, ROWS.assign(w=0), forest()))
+
+
+def test_no_real_row_or_name_appears_unless_asked_for(tmp_path):
+    rows = ROWS[["skill", "sex"]].assign(name=[f"Person {number}" for number in range(len(ROWS))])
+    policy = fairlogic.parse("sensitive sex\nrequire !depends_on(sex) over inputs")
+
+    def model(frame):
+        return frame.skill + 0.2 * (frame.sex == "M") > 0.6
+
+    for with_rows in (False, True):
+        policy.certify(rows, model, out=tmp_path, with_rows=with_rows)
+        assert any("Person " in file.read_text() for file in tmp_path.glob("certificate.*")) == with_rows
+        assert fairlogic.recheck(tmp_path, rows, model).verdict == "pass"
+
+
+def test_an_interrupted_run_leaves_the_previous_certificate_whole(certified, cli, monkeypatch):
+    out, _ = certified()
+    before = {file: file.read_bytes() for file in out.iterdir()}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    for step in (
+        "trees.covering.Cover.extend",
+        "individuals.prober.Prober.probe",
+        "certificate.folder.digest",
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"fairlogic.{step}", interrupt)
+            assert cli("certify", "p.fl", "--out", out, "--seconds", 1).status == 130
+        assert {file: file.read_bytes() for file in out.iterdir()} == before
+
+
+def test_what_was_stored_still_opens_and_needs_no_prover():
+    script = "import fairlogic, sys; print(fairlogic.recheck(sys.argv[1]), 'fairlogic.trees' in sys.modules)"
+    run = subprocess.run(
+        [sys.executable, "-c", script, STORED / "certificate"], capture_output=True, text=True
+    )
+    assert re.fullmatch(r"# pass: .*, [1-9]\d* proofs checked\n(# warning.*\n)? False\n", run.stdout), (
+        run.stdout + run.stderr
+    )
+    scored = fairlogic.load(STORED / "learned.fl").predict().frame
+    assert scored.score.tolist() == pytest.approx(pd.read_csv(STORED / "scores.csv").score.tolist())
+
+
+HOSTILE = [
+    "<script>document.title='x'</script>",
+    '<img src="http://localhost:9/a.png">',
+    "a|b`c\n# d",
+    "=1+1",
+    '"]',
+]
+
+
+@pytest.mark.skipif(not shutil.which("chromium") and "CI" not in os.environ, reason="needs Chromium")
+def test_the_page_in_a_browser_keeps_text_as_text_and_asks_for_nothing(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    rows = pd.DataFrame({"<b>|x": HOSTILE * 20, "decision": [1, 0, 0, 1] * 25})
+    rows.to_csv(tmp_path / "d.csv", index=False)
+    policy = 'sensitive `<b>|x`\nrequire "<i>": selection_rate(g) >= 0.9 for g in sensitive\n'
+    policy += "report count(g) for g in sensitive"
+    fairlogic.parse(policy).certify(tmp_path / "d.csv", out=tmp_path, title="<u>\nrequire x")
+    assert fairlogic.load(tmp_path / "certificate.fl").check().verdict == "fail"
+    with sync_playwright() as driver:
+        page, requests = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "certificate.html").as_uri())
+        assert page.locator(".verdict strong").inner_text() == "Failed"
+        assert (page.locator("script, img, u, i").count(), page.locator("svg circle").count() >= 5) == (
+            0,
+            True,
+        )
+        assert HOSTILE[0] in page.inner_text("body") and page.pdf().startswith(b"%PDF")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert requests == [(tmp_path / "certificate.html").as_uri()]
+
+    from markdown_it import MarkdownIt
+
+    html = MarkdownIt().enable("table").render((tmp_path / "certificate.md").read_text(encoding="utf-8"))
+    assert set(re.findall(r"<(\w+)", html)) <= {
+        "h1",
+        "h2",
+        "p",
+        "strong",
+        "code",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "ul",
+        "li",
+    }
+    assert "a|b`c\\n# d" in html
