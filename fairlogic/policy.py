@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from fairlogic.certificate import folder
 from fairlogic.certificate import recheck as rechecking
 from fairlogic.hlmrf.effort import Effort
-from fairlogic.language.diagnostics import Source, error
+from fairlogic.language.diagnostics import Source, error, missing_package
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
+from fairlogic.runtime.workers import ClusterError, workers_at
 from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
 from fairlogic.workflows.certify import Certifying
 from fairlogic.workflows.infer_result import InferResult
@@ -35,6 +39,7 @@ class Policy:
     In every method, `data` (a path or any data frame) and `model` (a path, a fitted model, a
     function or another `Policy`) replace those that the file names. `trust` allows a model file
     that can run code, `seconds` limits the solver, and `progress` is called with short messages.
+    `cluster` is a Dask client, its scheduler's address, or "local".
     """
 
     def __init__(self, program: Program) -> None:
@@ -49,12 +54,12 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> CheckResult:
         """Judge every `require` on recorded decisions, on a model, or on the rules alone."""
-        return check.check(
-            *self._task(data, model, seed, effort_from(seconds, progress), trust), _path(junit)
-        )
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            return check.check(*task, _path(junit))
 
     def report(
         self,
@@ -64,10 +69,12 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> ReportResult:
         """The figures of the `report` lines alone."""
-        return check.report(*self._task(data, model, seed, effort_from(seconds, progress), trust))
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            return check.report(*task)
 
     def predict(
         self,
@@ -78,12 +85,12 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> PredictResult:
         """Each row's score and decision, whatever the other rows are. `out` is a CSV or Parquet file."""
-        return predict.predict(
-            *self._task(data, model, seed, effort_from(seconds, progress), trust), _path(out)
-        )
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            return predict.predict(*task, _path(out))
 
     def infer(
         self,
@@ -151,17 +158,21 @@ class Policy:
         max_ground_rules: int | None = None,
         seed: int = 0,
         seconds: float | None = None,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> LearnResult:
         """Learn rules and weights. `str(result)`, and the file `out`, are a complete program."""
-        task = self._task(data, None, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules))
-        if weights_only:
-            return learn_rule_weights(*task, _path(out), method, joint)
-        # Imported here, since the learner needs numba at once.
-        from fairlogic.workflows.learn import METHODS, Learning, learn_rules
+        with _on(
+            cluster,
+            *self._task(data, None, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules)),
+        ) as task:
+            if weights_only:
+                return learn_rule_weights(*task, _path(out), method, joint)
+            # Imported here, since the learner needs numba at once.
+            from fairlogic.workflows.learn import METHODS, Learning, learn_rules
 
-        asked = Learning(max_rules, joint, method or METHODS[0], evaluations, workers, _path(frontier))
-        return learn_rules(*task, _path(out), asked)
+            asked = Learning(max_rules, joint, method or METHODS[0], evaluations, workers, _path(frontier))
+            return learn_rules(*task, _path(out), asked)
 
     def mine(
         self,
@@ -177,11 +188,12 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> mine.MineResult:
         """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
-        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
-        return mine.mine(*task, mine.Mining(top, support, depth, measure, over, _path(plot)))
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            return mine.mine(*task, mine.Mining(top, support, depth, measure, over, _path(plot)))
 
     def search(
         self,
@@ -197,13 +209,14 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> SearchResult:
         """Inputs whose decision changes when only a sensitive attribute does. `result.frame` has them all."""
-        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
-        return search.search(
-            *task, search.Searching(method, queries, finds, _names(attributes), by), _path(out)
-        )
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            return search.search(
+                *task, search.Searching(method, queries, finds, _names(attributes), by), _path(out)
+            )
 
     def repair(
         self,
@@ -235,14 +248,15 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> VerifyResult:
         """Prove where a tree ensemble or a rule model does not depend on the sensitive attributes."""
-        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
-        # Imported here, since the prover needs numba at once.
-        from fairlogic.workflows.verify import Verifying, verify
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            # Imported here, since the prover needs numba at once.
+            from fairlogic.workflows.verify import Verifying, verify
 
-        return verify(*task, Verifying(top, max_length, method, _names(attributes), hard_voting))
+            return verify(*task, Verifying(top, max_length, method, _names(attributes), hard_voting))
 
     def certify(
         self,
@@ -256,13 +270,14 @@ class Policy:
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
+        cluster: object = None,
         progress: Progress | None = None,
     ) -> folder.CertifyResult:
         """Check, mine, search and verify, as far as each applies, and write a certificate into the folder
         `out`.
         """
-        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
-        return folder.certify(*task, Certifying(title, source, with_rows), Path(out))
+        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+            return folder.certify(*task, Certifying(title, source, with_rows), Path(out))
 
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False
@@ -334,6 +349,17 @@ def recheck(
     return rechecking.recheck(
         Path(certificate), Request(data, model, trust, effort=effort_from(None, progress))
     )
+
+
+@contextmanager
+def _on(cluster: object, program: Program, request: Request) -> Iterator[tuple[Program, Request]]:
+    if cluster is not None and find_spec("distributed") is None:
+        raise missing_package("Dask", "cluster")
+    try:
+        with workers_at(cluster) as workers:
+            yield program, replace(request, workers=workers)
+    except ClusterError as failure:
+        raise error(str(failure)) from None
 
 
 def _path(given: FilePath | None) -> Path | None:

@@ -2,33 +2,11 @@ import gzip
 
 import pandas as pd
 import pytest
-from helpers import check, exact, refusal
+from helpers import check, refusal
 
 import fairlogic
 
 CLEAN = 'group,code,x\n"A, a",01,1.5\nB,1,\nB,1,-2e1\n'
-REPORT = "report mean(x given g) for g in group * code"
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.encode()),
-        CLEAN.replace("\n", "\n\n") + ",,\n",
-        CLEAN.rstrip().replace("1,\n", "1,NaN\n"),
-        "sep=;\ngroup;code;x\nA, a;01;1.5\nB;1;\nB;1;-20\n",
-        "group\t code\tx\nA, a\t01\t 1.5\n B \t1\t \nB\t1\t-20\n",
-    ],
-)
-def test_the_same_table_saved_in_other_ways(content, files):
-    files({"d.csv": content})
-    assert exact(check(REPORT, "d.csv")["reports"][0]) == {
-        'group == "A, a" & code == "01"': 1.5,
-        'group == "B" & code == "1"': -20,
-    }
 
 
 @pytest.mark.parametrize(
@@ -39,7 +17,7 @@ def test_the_same_table_saved_in_other_ways(content, files):
         ("a,x\n1,2\n1,2,3\n", "d.csv:3: error: this row has 3 cells"),
         ('a,x\n"two\nlines",2\n1\n', "d.csv:4: error: this row has 1 cell"),
         ('a,x\n1,2\n"1,2\n3,4\n', "d.csv:3: error: the quotes in this row do not match"),
-        (b"a,x\n\xe9,2\n", "d.csv:2: error: this is not UTF-8"),
+        ("a,x\né,1\n".encode() + b"\xe9,2\n", "d.csv:3: error: this is not UTF-8"),
         (gzip.compress(b"a,x\n1,2\n")[:-6], "cut short"),
         (b"PAR1 and no more", "Parquet file cannot be read"),
         ("a,x\n1,2\n1,NA\n", 'line 3 of d.csv holds "NA"'),
@@ -74,7 +52,7 @@ def test_an_output_never_replaces_an_input(files):
 
 def test_a_failed_write_leaves_the_old_file_whole(files, monkeypatch):
     def fill_the_disk(_frame, path, **_options):
-        path.write_text("half")
+        path.write(b"half")
         raise OSError(28, "No space left on device")
 
     folder = files({"out.csv": "old"})

@@ -34,6 +34,7 @@ Attributes = Annotated[
 Table = Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)]
 Folder = Annotated[Path, typer.Option(help="The folder to write the certificate in.")]
 Origin = Annotated[str | None, typer.Option(help="Where the data comes from, to be stated on the pages.")]
+Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, or local to start one.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -68,6 +69,7 @@ def check(
     seconds: Seconds = None,
     trust: Trust = False,
     junit: Annotated[Path | None, typer.Option(help="Also write a JUnit XML report to this file.")] = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Judge every `require` line."""
@@ -82,6 +84,7 @@ def report(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Show the figures of the `report` lines, with no verdict."""
@@ -97,6 +100,7 @@ def predict(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Score each row by the rules or the model alone."""
@@ -160,6 +164,7 @@ def learn(
     max_ground_rules: MaxGroundRules = None,
     seed: Seed = 0,
     seconds: Seconds = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Learn a few rules that meet the policy, and write a complete program."""
@@ -180,6 +185,7 @@ def mine(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Find the subgroups that are treated most differently."""
@@ -202,6 +208,7 @@ def search(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Find inputs whose decision depends on a sensitive attribute."""
@@ -240,6 +247,7 @@ def verify(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Prove where a tree ensemble's decision does not depend on the sensitive attributes."""
@@ -260,6 +268,7 @@ def certify(
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Write a certificate: the verdict, with the subgroups, search and proofs that apply."""

@@ -1,140 +1,168 @@
-"""Delimited text files: cells are read as text, and a column is typed only when it is used."""
+"""Delimited text: where its table begins, and its cells as text."""
 
 from __future__ import annotations
 
 import csv
-import gzip
 import io
-import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from fairlogic.language.diagnostics import Diagnostic, Place, Span, counted, error, warning
+from fairlogic.language.diagnostics import Diagnostic, Place, counted, error, warning
 from fairlogic.language.printer import quoted
-from fairlogic.language.text_files import read_bytes, to_utf8
 
 _SEPARATORS = ",;\t|"
-_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
-_SNIFFED_BYTES, _SNIFFED_ROWS = 1 << 20, 50
+SNIFFED_BYTES, SNIFFED_ROWS = 1 << 20, 50
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
-class CsvFile:
-    def __init__(self, path: Path, at: Span | None) -> None:
-        self.path = path
-        self.warnings: list[Diagnostic] = []
-        self._content = to_utf8(_unpacked(read_bytes(path, at), path), path)
-        self._skipped_lines = 0
-        self._separator = self._find_separator()
-        self.cells = self._read_cells()
+def header_position(records: Sequence[Sequence[str]]) -> int:
+    """A title or a note fills few cells, and the header nearly all that the rows below it have."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in records]
+    width = Counter(len(cells) for cells, count in zip(records, filled, strict=True) if count).most_common(1)
+    most = min(width[0][0], max(filled)) if width else 0
+    for position, (cells, count) in enumerate(zip(records[:20], filled, strict=False)):
+        # pandas leaves the first name empty.
+        if count > most / 2 or (count and not cells[0].strip() and count == most - 1):
+            return position if count >= most - 1 or not any(filled[:position]) else 0
+    return 0
 
-    def line_of(self, row: int) -> int | None:
-        filled = (line for line, cells in self._records() if any(cells) or self.cells.width == 1)
-        return next(islice(filled, row + 1, None), None)
 
-    def _records(self, separator: str = "", size: int | None = None) -> Iterator[tuple[int, list[str]]]:
-        """Each record with the line that it starts on."""
-        text = io.StringIO(self._content[:size].decode(errors="ignore"), newline="")
-        reader, line = csv.reader(text, delimiter=separator or self._separator, strict=not size), 1
-        try:
-            for cells in reader:
-                yield line + self._skipped_lines, cells
-                line = reader.line_num + 1
-        except csv.Error:
-            hint = 'close the quote, and write a quote inside a quoted cell as ""'
-            place = Place(str(self.path), line + self._skipped_lines)
-            raise error("the quotes in this row do not match", place, hint) from None
+def column_names(cells: Sequence[str], place: Place) -> list[str]:
+    names = [cell.strip() or f"column_{position}" for position, cell in enumerate(cells, 1)]
+    if not any(cell.strip() for cell in cells):
+        raise error("this file is empty", Place(place.file), "it needs a header row, then the data")
+    for name, uses in Counter(names).items():
+        if uses > 1:
+            raise error(f"two columns are named {quoted(name)}", place, "rename one")
+    return names
 
-    def _drop_first_line(self) -> bytes:
-        first, _, self._content = self._content.partition(b"\n")
-        self._skipped_lines += 1
-        return first.rstrip(b"\r")
 
-    def _find_separator(self) -> str:
-        while self._content.startswith((b"\n", b"\r\n")):
-            self._drop_first_line()
-        if self._content[:4].lower() == b"sep=" and self._content[4:5].decode(errors="ignore") in _SEPARATORS:
-            return self._drop_first_line()[4:5].decode() or ","
+def title_warning(records: Sequence[Sequence[str]], place: Place) -> list[Diagnostic]:
+    titles = [cell.strip() for cells in records for cell in cells if cell.strip()]
+    return (
+        [warning(f"skipped {quoted(titles[0][:60])} and all else above the header", place)] if titles else []
+    )
 
-        def evenness(separator: str) -> tuple[bool, bool, int]:
-            records = islice(self._records(separator, _SNIFFED_BYTES), _SNIFFED_ROWS)
-            widths = [len(cells) for _, cells in records if cells] or [0]
-            return widths[0] > 1, Counter(widths).most_common(1)[0][0] == widths[0], widths[0]
 
-        return max(_SEPARATORS, key=evenness)
+def without_empty_rows(cells: pl.DataFrame, place: Place, notes: list[Diagnostic]) -> pl.DataFrame:
+    """In a table of one column, an empty row is a missing value."""
+    if cells.width == 1 or not cells[:, 0].has_nulls():
+        return cells
+    filled = cells.filter(pl.any_horizontal(pl.all().cast(pl.String).str.len_bytes() > 0))
+    if empty := cells.height - filled.height:
+        notes.append(warning(f"skipped {counted(empty, 'empty row')}", place))
+    return filled
 
-    def _header(self) -> list[str]:
-        line, cells = next(self._records(size=_SNIFFED_BYTES), (1, []))
-        names = [cell.strip() or f"column_{position}" for position, cell in enumerate(cells, 1)]
-        if not names:
-            raise error("this file is empty", Place(str(self.path)), "it needs a header row, then the data")
-        for name, uses in Counter(names).items():
-            if uses > 1:
-                raise error(
-                    f"two columns are named {quoted(name)}", Place(str(self.path), line), "rename one"
-                )
-        return names
 
-    def _read_cells(self) -> pl.DataFrame:
-        names = self._header()
-        schema = dict.fromkeys(names, pl.String)
-        cells = None
+def _records(content: bytes, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of lines before it.
+
+    If the quotes do not match, the last has no cells and a negative one.
+    """
+    text = io.StringIO(content.decode(errors="ignore"), newline="")
+    reader, before = csv.reader(text, delimiter=separator, strict=strict), 0
+    try:
+        for cells in reader:
+            yield before, cells
+            before = reader.line_num
+    except csv.Error:
+        yield -1 - before, []
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The rows begin after `lines` lines."""
+
+    path: Path
+    separator: str
+    names: Sequence[str]
+    lines: int
+    is_later_part: bool = False
+
+    @staticmethod
+    def of(head: bytes, path: Path, notes: list[Diagnostic]) -> Dialect:
+        head, skipped, separators = head[:SNIFFED_BYTES], 0, _SEPARATORS
+        if head[:4].lower() == b"sep=" and head[4:5] and chr(head[4]) in _SEPARATORS:
+            head, skipped, separators = head.partition(b"\n")[2], 1, chr(head[4])
+
+        def sniffed(separator: str) -> tuple[list[tuple[int, list[str]]], int]:
+            records = list(islice(_records(head, separator, False), SNIFFED_ROWS)) or [(0, [])]
+            return records, header_position([cells for _, cells in records])
+
+        def evenness(separator: str) -> tuple[bool, bool, int, int]:
+            records, position = sniffed(separator)
+            widths = [len(cells) for _, cells in records[position:] if cells] or [0]
+            titles = sum(any(cells) for _, cells in records[:position])
+            # One column of decimal commas is no table of two under a title.
+            is_named = not titles or any(character.isalpha() for character in "".join(records[position][1]))
+            return (
+                widths[0] > 1 and is_named,
+                is_named and Counter(widths).most_common(1)[0][0] == widths[0],
+                -titles,
+                widths[0],
+            )
+
+        separator = max(separators, key=evenness)
+        records, position = sniffed(separator)
+        before, cells = records[position]
+        place = Place(str(path), skipped + before + 1)
+        notes += title_warning([own for _, own in records[:position]], place)
+        lines = skipped + before + 1 + sum(cell.count("\n") for cell in cells)
+        return Dialect(path, separator, column_names(cells, place), lines)
+
+    def after(self, lines: int) -> Dialect:
+        return replace(self, lines=lines, is_later_part=lines > self.lines)
+
+    def line_of(self, content: bytes, row: int) -> int | None:
+        records = _records(content, self.separator, False)
+        filled = (self.lines + before + 1 for before, cells in records if any(cells) or len(self.names) == 1)
+        return next(islice(filled, row, None), None)
+
+    def cells(self, content: bytes, notes: list[Diagnostic]) -> pl.DataFrame:
+        """`content` is whole rows."""
+        width, cells = len(self.names), None
+        schema = dict.fromkeys(map(str, range(width)), pl.String)
         # Without quotes, counting separators shows whether every row is whole.
-        lines = self._content.count(b"\n") + (not self._content.endswith(b"\n"))
-        is_even = self._content.count(self._separator.encode()) == lines * (len(names) - 1)
+        lines = content.count(b"\n") + (not content.endswith(b"\n"))
+        is_even = content.count(self.separator.encode()) == lines * (width - 1)
         try:
-            cells = pl.read_csv(self._content, separator=self._separator, infer_schema=False)
-            is_doubtful = cells.width != len(names) or (not is_even and cells[:, -1].has_nulls())
-            if is_doubtful or (cells.height != lines - 1 and b'"' in self._content):
+            header = self.separator.join(schema).encode() + b"\n"
+            cells = pl.read_csv(header + content, separator=self.separator, infer_schema=False)
+            is_doubtful = cells.width != width or (not is_even and cells[:, -1].has_nulls())
+            if is_doubtful or (cells.height != lines and b'"' in content):
                 cells = None
         except pl.exceptions.PolarsError:
             pass
         if cells is None:
-            cells = pl.DataFrame(list(self._checked_rows(len(names))), schema=schema, orient="row")
-        cells.columns = names
-        if len(names) == 1 or not cells[:, 0].has_nulls():
-            return cells
-        filled = cells.filter(pl.any_horizontal(pl.all().str.len_bytes() > 0))
-        if empty := cells.height - filled.height:
-            self.warnings.append(warning(f"skipped {counted(empty, 'empty row')}", Place(str(self.path))))
-        return filled
+            cells = pl.DataFrame(list(self._checked_rows(content)), schema=schema, orient="row")
+        cells = without_empty_rows(cells, Place(str(self.path)), notes)
+        cells.columns = list(self.names)
+        return cells
 
-    def _checked_rows(self, width: int) -> Iterator[list[str | None]]:
+    def _checked_rows(self, content: bytes) -> Iterator[list[str | None]]:
         """The slow, strict reading, for a file that the fast one cannot vouch for."""
-        for line, cells in islice(self._records(), 1, None):
-            if len(cells) == width:
+        for before, cells in _records(content, self.separator, True):
+            if before < 0:
+                hint = 'close the quote, and write a quote inside a quoted cell as ""'
+                raise error(
+                    "the quotes in this row do not match", Place(str(self.path), self.lines - before), hint
+                )
+            if len(cells) == len(self.names):
                 yield [cell or None for cell in cells]
             elif any(cell.strip() for cell in cells):
-                message = f"this row has {counted(len(cells), 'cell')}, but the header has {width}"
-                hint = f"the header must come first, and a cell that holds {self._separator!r} needs quotes"
-                raise error(message, Place(str(self.path), line), hint)
+                message = f"this row has {counted(len(cells), 'cell')}, but the header has {len(self.names)}"
+                hint = f"a cell that holds {self.separator!r} needs quotes, and nothing may follow the table"
+                raise error(message, Place(str(self.path), self.lines + before + 1), hint)
 
 
-def _unpacked(content: bytes, path: Path) -> bytes:
-    if content.startswith(_ZIP):
-        raise error(
-            "this is a workbook or a zip archive", Place(str(path)), "save the table as CSV or Parquet"
-        )
-    try:
-        return gzip.decompress(content) if content.startswith(_GZIP) else content
-    except (OSError, EOFError, zlib.error):
-        raise error("this gzip file is damaged or cut short", Place(str(path))) from None
-
-
-def typed(cells: pl.Series) -> pl.Series:
-    """Whole numbers, reals, truth values or text: the first that every cell of the column fits."""
-    text = cells.str.strip_chars().replace("", None)
-    distinct = text.drop_nulls().unique()
-    # A code such as 01, or an id too long for a number, keeps its text.
-    if distinct.str.contains(r"^[+-]?(0[0-9]|[0-9]{19,}$)").any():
-        return text
-    for dtype in (pl.Int64, pl.Float64):
-        if not distinct.cast(dtype, strict=False).has_nulls():
-            return text.cast(dtype)
-    if distinct.str.to_lowercase().is_in(["true", "false"]).all():
-        return text.str.to_lowercase() == "true"
-    return text
+def after_lines(content: bytes, lines: int) -> int:
+    """The offset at which that many lines have ended."""
+    offset = 0
+    for _ in range(lines):
+        offset = content.find(b"\n", offset) + 1 or len(content)
+    return offset

@@ -2,35 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data.sources import open_source
+from fairlogic.data.files import open_file
+from fairlogic.data.sources import FrameSource, Source
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import error
+from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.program import Program, path_of
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
 class Weighting:
     column: sx.Expr
     counts_people: bool
+    name: str = ""
+
+
+class Stream(Protocol):
+    """All the rows of a table that is read in parts."""
+
+    @property
+    def height(self) -> int: ...
+
+    def then(self, step: Callable[[Rows], Rows]) -> Stream: ...
+
+    def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]: ...
 
 
 @dataclass(frozen=True)
 class Rows:
+    """With a `stream`, the table is only a digest that says what the columns can hold: count through
+    `map`.
+    """
+
     table: Table
     weighting: Weighting | None = None
     # The rows for which `where` is false, and those for which it is unknown.
     excluded: int = 0
     unknown: int = 0
+    stream: Stream | None = None
+
+    @property
+    def height(self) -> int:
+        return self.stream.height if self.stream else self.table.source.people(self.table.rows)
 
     def weights(self) -> NDArray[np.float64]:
         if self.weighting is None:
@@ -40,41 +69,94 @@ class Rows:
     def with_values(self, values: Mapping[sx.Expr, pl.Series]) -> Rows:
         return replace(self, table=self.table.with_values(values))
 
+    def likewise(self, step: Callable[[Rows], Rows]) -> Rows:
+        """Each part goes through `step`, which the table has been through already."""
+        return replace(self, stream=self.stream.then(step)) if self.stream else self
 
-def open_table(program: Program, data: object) -> Table:
-    """The caller's `data`, or else the program's own."""
+    def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        """For each part.
+
+        Unless `in_full`, it may have only the columns that are read, and equal rows as one.
+        """
+        return self.stream.map(work, in_full) if self.stream else iter([work(self)])
+
+    def count(self, formula: sx.Expr) -> int:
+        return sum(self.map(partial(_count, formula)))
+
+
+def _count(formula: sx.Expr, rows: Rows) -> int:
+    holds = rows.table.evaluate(formula).cast(pl.Boolean).fill_null(False)
+    return replace(rows, table=rows.table.keeping(holds)).height
+
+
+def data_of(program: Program, data: object) -> tuple[object, Span | None, st.Cells]:
+    """The caller's `data`, or else the program's own; and how the program says that its cells are read."""
+    statement = program.one(st.Data)
     if data is not None:
-        return Table(open_source(data))
-    if (statement := program.one(st.Data)) is None:
+        return data, None, statement.cells if statement else st.Cells()
+    if statement is None:
         hint = 'add a line   data "people.csv"   or pass --data'
         if program.source.name.lower().endswith(".psl"):
             hint = "pass --data with its .data file, or run its JSON or YAML config"
         raise error(f"{program.source.name} names no data", hint=hint)
-    return Table(open_source(path_of(statement.path), statement.path.span))
+    return path_of(statement.path), statement.path.span, statement.cells
+
+
+def open_table(program: Program, data: object) -> Table:
+    return Table(open_source(*data_of(program, data)))
+
+
+def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> Source:  # noqa: B008
+    if isinstance(data, str | os.PathLike):
+        source = open_file(Path(data), at, cells)
+    else:
+        try:
+            frame: Any = nw.from_native(data)
+        except TypeError:
+            raise error(f"`data` must be a path or a data frame, not {type(data).__name__}") from None
+        except nw.exceptions.DuplicateError:
+            raise error("two columns of the data frame have the same name", hint="rename one") from None
+        source = FrameSource(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
+    source.cells = cells
+    return source
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A `data` statement's `where` and weight, bound."""
+
+    where: sx.Expr | None = None
+    weighting: Weighting | None = None
+
+    @staticmethod
+    def of(binder: Binder, weighted: bool) -> Choice:
+        """Mistakes in the statement are left with `binder`."""
+        if (statement := binder.program.one(st.Data)) is None:
+            return Choice()
+
+        def usable(written: sx.Expr, bound: sx.Expr, what: str) -> sx.Expr | None:
+            if sx.is_measured(bound):
+                bound = binder.types.fail(f"{what} cannot use a measure", written.span)
+            return None if sx.contains(bound, sx.Invalid) else bound
+
+        where = statement.where and usable(statement.where, binder.formula(statement.where), "`where`")
+        weight = statement.weight if weighted else None
+        column = weight and usable(weight, binder.types.numeric(binder.value(weight)), "a weight")
+        return Choice(where, Weighting(column, statement.copies, weight.name) if weight and column else None)
+
+    def __call__(self, rows: Rows) -> Rows:
+        table, excluded, unknown = rows.table, 0, 0
+        if self.where is not None:
+            kept = table.evaluate(self.where).cast(pl.Boolean)
+            unknown, excluded = (table.source.people(own.arg_true()) for own in (kept.is_null(), ~kept))
+            table = table.keeping(kept.fill_null(False))
+        if self.weighting:
+            _check_weights(table, self.weighting.column, self.weighting.name)
+        return Rows(table, self.weighting, excluded, unknown)
 
 
 def choose_rows(table: Table, binder: Binder, weighted: bool = True) -> Rows:
-    """Apply `where` and check the weights. Mistakes in the statement are left with `binder`."""
-    statement = binder.program.one(st.Data)
-    if statement is None:
-        return Rows(table)
-    excluded = unknown = 0
-    if statement.where:
-        where = binder.formula(statement.where)
-        if sx.is_measured(where):
-            binder.types.fail("`where` cannot use a measure", statement.where.span)
-        elif not sx.contains(where, sx.Invalid):
-            kept = table.evaluate(where).cast(pl.Boolean)
-            unknown, excluded = kept.null_count(), int((~kept).sum())
-            table = table.keeping(kept.fill_null(False))
-    if not (statement.weight and weighted):
-        return Rows(table, None, excluded, unknown)
-    weight = binder.types.numeric(binder.value(statement.weight))
-    if sx.is_measured(weight):
-        binder.types.fail("a weight cannot use a measure", statement.weight.span)
-    elif not sx.contains(weight, sx.Invalid):
-        _check_weights(table, weight, statement.weight.name)
-    return Rows(table, Weighting(weight, statement.copies), excluded, unknown)
+    return Choice.of(binder, weighted)(Rows(table))
 
 
 def _check_weights(table: Table, weight: sx.Expr, name: str) -> None:

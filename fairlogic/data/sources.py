@@ -1,33 +1,66 @@
-"""Where a table's columns come from: a file or any data frame."""
+"""Where a table's columns come from, and how their cells are typed when they are first used."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from fairlogic.data.csv_files import CsvFile, typed
-from fairlogic.language.diagnostics import Diagnostic, Place, Span, error, listing
-from fairlogic.language.printer import quoted
-from fairlogic.language.text_files import unreadable
+from fairlogic.data import spellings
+from fairlogic.language.diagnostics import Diagnostic, Place, error, listing, warning
+from fairlogic.language.printer import column_name, quoted
+from fairlogic.language.statements import Cells
 
-_PARQUET = b"PAR1"
+_LIKELY_MARKERS = (
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "#N/A",
+    "NULL",
+    "null",
+    "None",
+    "nan",
+    "NaN",
+    "-",
+    "--",
+    ".",
+    "\\N",
+)
+_LIKELY_NUMBERS = (-999, -9999)
+_SNIFFED_ROWS, _SNIFFED_COLUMNS = 1000, 200
 
 
 class Source:
     """Columns already in a polars frame. Subclasses read files and other kinds of frame."""
 
     holds_only_text = False
+    # With semicolons between the cells, 1.234 may well be a thousand and more.
+    may_group_by_points = False
+    cells = Cells()
+    file: Place | None = None
+    # For a part of a table: the rows before it, and how many equal rows each of its own stands for.
+    first_row = 0
+    repeats: pl.Series | None = None
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame
         self.names: Sequence[str] = frame.columns
         self.height: int = frame.height
         self.warnings: list[Diagnostic] = []
+        self.spellings: dict[str, str | None] = {}
+        # For a column that stays text because it could be read in two ways: how to say which.
+        self.ambiguities: dict[str, str] = {}
+
+    def people(self, rows: pl.Series | None = None) -> int:
+        """How many rows of the data these stand for."""
+        if self.repeats is None:
+            return self.height if rows is None else rows.len()
+        return int((self.repeats if rows is None else self.repeats.gather(rows)).sum())
 
     def original(self, name: str) -> pl.Series:
         """The column as the user has it, to be written out again."""
@@ -35,14 +68,123 @@ class Source:
 
     def read(self, name: str) -> pl.Series:
         # Renamed, since polars takes a name such as `^x$` for a pattern.
-        cells = self.original(name).alias("value")
-        return _normalised(typed(cells) if self.holds_only_text else cells, name).alias(name)
+        return self.typed(self.original(name).alias("value"), name).alias(name)
+
+    def typed(self, original: pl.Series, name: str) -> pl.Series:
+        cells = self.cleaned(original, name)
+        if name not in self.spellings:
+            self.spellings[name] = self._spelling(original, cells, name)
+            self._warn_of_markers(
+                cells if self.spellings[name] is None else spellings.spelled_out(self.spellings[name], cells),
+                name,
+            )
+        return (
+            _normalised(spellings.spelled_out(self.spellings[name], cells), name)
+            if self.spellings[name]
+            else cells
+        )
+
+    def spelling(self, name: str) -> str | None:
+        """How the column's text is read, with no word about it if the column is never used."""
+        original, before = self.original(name).alias("value"), len(self.warnings)
+        found = (
+            self._spelling(original, self.cleaned(original, name), name)
+            if original.dtype in (pl.String, pl.Categorical)
+            else None
+        )
+        del self.warnings[before:]
+        return found
+
+    def cleaned(self, cells: pl.Series, name: str = "") -> pl.Series:
+        """With what is declared missing made null. A file's text loses its outer spaces."""
+        if self.holds_only_text:
+            cells = cells.str.strip_chars()
+            cells = (
+                cells
+                if cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+                else cells.str.normalize("NFC")
+            )
+        cells = _normalised(cells, name)
+        if not self.cells.missing or cells.dtype in (pl.Null, pl.Boolean):
+            return cells
+        texts = pl.Series([marker.strip() for marker in self.cells.missing])
+        numbers = texts.cast(pl.Float64, strict=False).drop_nulls()
+        is_marked = cells.cast(pl.Float64, strict=False).is_in(numbers.implode()).fill_null(False)
+        is_marked |= (
+            cells.str.strip_chars().is_in(texts.implode()).fill_null(False)
+            if cells.dtype == pl.String
+            else False
+        )
+        return _normalised(cells.clone().scatter(is_marked.arg_true(), None), name)
+
+    def _spelling(self, original: pl.Series, cells: pl.Series, name: str) -> str | None:
+        """A frame's text stays text, unless only its markers kept it from being numbers."""
+        was_marked = bool(self.cells.missing) and cells.null_count() > original.null_count()
+        if cells.dtype != pl.String or not (self.holds_only_text or was_marked):
+            return None
+        distinct = cells.drop_nulls().unique(maintain_order=True)
+        found, self.ambiguities[name] = spellings.choose(
+            distinct, lambda: self._decimal_mark, self.cells.dates
+        )
+        if (
+            found
+            and (note := spellings.SPELLINGS[found].note)
+            and not (self.cells.dates if "dates" in note else self.cells.decimal)
+        ):
+            example = distinct.filter(
+                spellings.SPELLINGS[found].read(distinct).cast(pl.String) != distinct
+            ).head(1)
+            for text, value in zip(example, spellings.SPELLINGS[found].read(example), strict=True):
+                self.warnings.append(
+                    warning(f"read {column_name(name)} as {note}: {quoted(text)} is {value}", self.file)
+                )
+        elif (
+            found == "real"
+            and self.may_group_by_points
+            and spellings.fits(", whole", distinct)
+            and not self._decimal_mark
+        ):
+            hint = 'if they mark thousands, write   decimal ","   after the path'
+            self.warnings.append(
+                warning(f"read the points in {column_name(name)} as decimal points", self.file, hint)
+            )
+        return found
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """The one declared, or the only one that the file's other columns show."""
+        if self.cells.decimal or not self.holds_only_text:
+            return self.cells.decimal
+        heads = (
+            self.cleaned(self.original(name).head(_SNIFFED_ROWS).alias("value"))
+            for name in self.names[:_SNIFFED_COLUMNS]
+        )
+        marks = {spellings.decimal_mark(head.drop_nulls()) for head in heads if head.dtype == pl.String} - {
+            None
+        }
+        return marks.pop() if len(marks) == 1 else None
+
+    def _warn_of_markers(self, cells: pl.Series, name: str) -> None:
+        if cells.dtype == pl.String:
+            found = cells.filter(cells.is_in(_LIKELY_MARKERS)).unique().sort().to_list()
+        else:
+            found = [
+                str(number)
+                for number in _LIKELY_NUMBERS
+                if cells.dtype.is_numeric() and cells.min() == number
+            ]
+        if found:
+            markers = ", ".join(map(quoted, found))
+            hint = f"if that means missing, write   missing {markers}   after the data's path"
+            self.warnings.append(
+                warning(f"{column_name(name)} holds {markers}, which counts as a value", self.file, hint)
+            )
 
     def place(self, row: int) -> Place | None:
-        return None
+        return self.file
 
     def name_row(self, row: int) -> str:
-        return f"row {row + 1}"
+        return f"row {self.first_row + row + 1}"
 
     def native(self, names: Sequence[str], rows: pl.Series | None) -> Any:
         """These columns and rows in the user's own kind of frame."""
@@ -76,40 +218,7 @@ class MadeUpSource(Source):
         return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells), 20)}"
 
 
-class _CsvSource(Source):
-    holds_only_text = True
-
-    def __init__(self, path: Path, at: Span | None) -> None:
-        self._file = CsvFile(path, at)
-        super().__init__(self._file.cells)
-        self.warnings = self._file.warnings
-
-    def place(self, row: int) -> Place | None:
-        return Place(str(self._file.path), self._file.line_of(row))
-
-
-class _ParquetSource(Source):
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._scan = pl.scan_parquet(path, glob=False)
-        super().__init__(self._collect(self._scan.head(0)))
-        self.height = self._collect(self._scan.select(pl.len())).item()
-
-    def original(self, name: str) -> pl.Series:
-        return self._collect(self._scan.select(pl.nth(self.names.index(name)))).to_series()
-
-    def place(self, row: int) -> Place | None:
-        return Place(str(self._path))
-
-    def _collect(self, query: pl.LazyFrame) -> pl.DataFrame:
-        try:
-            return query.collect()
-        except (pl.exceptions.PolarsError, OSError) as failure:
-            cause = str(failure).partition("\n")[0]
-            raise error(f"this Parquet file cannot be read: {cause}", Place(str(self._path))) from None
-
-
-class _FrameSource(Source):
+class FrameSource(Source):
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
         super().__init__(pl.DataFrame())
         self._own = frame
@@ -135,13 +244,18 @@ class _FrameSource(Source):
         ):
             return super().read(name)
         codes, distinct = series.to_native().factorize()
-        values = _FrameSource(nw.from_native(distinct.to_frame(name="value"))).original("value")
-        values = _normalised(values, name).extend_constant(None, 1)
+        values = FrameSource(nw.from_native(distinct.to_frame(name="value"))).original("value")
+        values = self.typed(values, name).extend_constant(None, 1)
         if values.dtype == pl.String:
             values = values.cast(pl.Enum(values.drop_nulls().unique()))
         return values.gather(codes).alias(name)
 
     def native(self, names: Sequence[str], rows: pl.Series | None) -> Any:
+        if self.cells.missing:
+            typed = pl.DataFrame([self.read(name) for name in names]).with_columns(
+                pl.selectors.enum().cast(pl.String)
+            )
+            return self.like_inputs(typed if rows is None else typed[rows])
         frame = self._own[:, [self.names.index(name) for name in names]]
         return (frame if rows is None else frame[rows.cast(pl.Int64).to_numpy()]).to_native()
 
@@ -161,7 +275,11 @@ class _FrameSource(Source):
             return made
         dtypes = {name: own[self._labels[name]].dtype for name in frame.columns}
         kinds = {
-            name: dtype for name, dtype in dtypes.items() if dtype.kind in "OM" and dtype != made[name].dtype
+            name: dtype
+            for name, dtype in dtypes.items()
+            if dtype.kind in "OM"
+            and dtype != made[name].dtype
+            and (frame.schema[name] == pl.String or dtype.name == "category")
         }
         for name in (name for name, dtype in kinds.items() if dtype.name == "category"):
             # A value that the user's column lacks would otherwise turn into a missing one.
@@ -175,26 +293,6 @@ class _FrameSource(Source):
         made = made.astype(kinds) if kinds else made
         made.columns = [self._labels[name] for name in frame.columns]
         return made
-
-
-def open_source(data: object, at: Span | None = None) -> Source:
-    if isinstance(data, str | os.PathLike):
-        path = Path(data)
-        try:
-            with path.open("rb") as file:
-                is_parquet = path.is_file() and file.read(len(_PARQUET)) == _PARQUET
-        except OSError as failure:
-            raise unreadable(path, failure, at) from None
-        except ValueError:
-            raise error(f"{str(path)!r} is not a file name", at) from None
-        return _ParquetSource(path) if is_parquet or path.suffix == ".parquet" else _CsvSource(path, at)
-    try:
-        frame: Any = nw.from_native(data)
-    except TypeError:
-        raise error(f"`data` must be a path or a data frame, not {type(data).__name__}") from None
-    except nw.exceptions.DuplicateError:
-        raise error("two columns of the data frame have the same name", hint="rename one") from None
-    return _FrameSource(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
 
 
 def _normalised(series: pl.Series, name: str) -> pl.Series:
@@ -212,6 +310,8 @@ def _normalised(series: pl.Series, name: str) -> pl.Series:
         series = (series if dtype == pl.Float64 else series.cast(pl.String)).cast(pl.Float64).fill_nan(None)
     elif dtype != pl.Boolean:
         series = series.cast(pl.String)
+        if dtype == pl.Datetime:
+            series = series.str.replace(r"\.0+$", "").str.strip_suffix(" 00:00:00")
         if series.str.len_bytes().min() == 0:
             series = series.replace("", None)
     if series.null_count() == series.len():

@@ -11,7 +11,7 @@ import polars as pl
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import Source
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError, error
+from fairlogic.language.diagnostics import InputError, error, folded
 from fairlogic.language.printer import quoted
 from fairlogic.language.schema import Kind, column_key, column_keys
 
@@ -27,6 +27,7 @@ class Table:
     rows: pl.Series | None = None
     derived: Mapping[str, pl.Series] = field(default_factory=dict)
     _read: dict[str, pl.Series] = field(default_factory=dict, repr=False)
+    _twins: dict[str, list[tuple[str, str]]] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> Sequence[str]:
@@ -96,6 +97,10 @@ class Table:
         position = row if self.rows is None else int(self.rows[row])
         return error(f"{self.source.name_row(position)} {problem}", self.source.place(position), hint)
 
+    def repeats(self) -> pl.Series | None:
+        repeats = self.source.repeats
+        return repeats if repeats is None or self.rows is None else repeats.gather(self.rows)
+
     def _whole(self, name: str) -> pl.Series:
         if name in self.derived:
             return self.derived[name]
@@ -129,6 +134,9 @@ class Table:
 
     def stray_text(self, column: str) -> str | None:
         whole = _plain(self._whole(column))
+        if fix := self.source.ambiguities.get(column):
+            row = int(whole.str.contains("[,/-]").arg_true()[0])
+            return f"{self._where(row)} holds {quoted(whole[row])}: {fix}"
         is_stray = whole.is_not_null() & (
             whole.cast(pl.Float64, strict=False).is_null() | whole.str.contains(r"^0\d")
         )
@@ -137,9 +145,22 @@ class Table:
         if not is_stray.any():
             return "the data holds these numbers as text; convert the column"
         row = int(is_stray.arg_true()[0])
+        fix = f"write numbers as 1234.5, or declare a marker with   missing {quoted(whole[row])}"
+        return f"{self._where(row)} holds {quoted(whole[row])}; {fix}"
+
+    def twin(self, column: str, value: str) -> str | None:
+        whole = self._whole(column)
+        if column not in self._twins:
+            distinct = whole.drop_nulls().unique()
+            texts = _plain(distinct).sort().to_list() if len(distinct) <= _FIRST_LOOK else []
+            self._twins[column] = [(folded(text), text) for text in texts]
+        return next(
+            (text for plain, text in self._twins[column] if plain == folded(value) and text != value), None
+        )
+
+    def _where(self, row: int) -> str:
         place = self.source.place(row)
-        where = f"line {place.line} of {place.file}" if place and place.line else f"row {row + 1}"
-        return f"{where} holds {quoted(whole[row])}; write numbers as 1234.5, and leave missing ones empty"
+        return f"line {place.line} of {place.file}" if place and place.line else self.source.name_row(row)
 
 
 def _plain(series: pl.Series) -> pl.Series:

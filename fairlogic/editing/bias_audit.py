@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairlogic.certificate.folder import CertifyResult, certify
-from fairlogic.data.sources import open_source
+from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
 from fairlogic.hlmrf.effort import Effort

@@ -17,7 +17,7 @@ from fairlogic.language.program import PSL_CONFIGS
 from fairlogic.language.text_files import read_bytes, read_source
 
 WIDTH, _INDENT = 110, "    "
-_QUOTED = r"""(["'`])(?:(?!\1)[^\\\n]|\\.)*\1"""
+_QUOTED = r"""(["'`])(?:(?!\1)[^\\\n]|\\.)*\1|[\u201c-\u201e][^"\u201c\u201d\n]*.|\u2018[^\u2019\n]*."""
 _COMMENT = re.compile(rf"{_QUOTED}|(?P<comment>#.*)")
 _BREAK = re.compile(rf"{_QUOTED}|(?P<space>(?<=,) | (?=(?:for|if|over|with|where|->|&|\|) ))")
 

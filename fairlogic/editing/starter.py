@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fairlogic.data.output import text_writer, write_files
-from fairlogic.data.sources import open_source
+from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
 from fairlogic.editing.edited import Edited

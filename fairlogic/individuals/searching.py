@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -17,7 +19,10 @@ from fairlogic.individuals.ledger import Ledger
 from fairlogic.individuals.maft import maft_search
 from fairlogic.individuals.prober import Limits, Prober, Spent
 from fairlogic.individuals.questions import Question
+from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.workers import Workers
 
+_ROUND_QUERIES, _ROUND_SECONDS = 2_000_000, 10
 # Each takes real rows in random order, and how many walkers to use if not as many as suit the limits.
 METHODS: dict[str, Callable[[Prober, Points, int | None], None]] = {
     "frontier": frontier_search,
@@ -42,7 +47,12 @@ class Haul:
 
 
 def run_search(
-    question: Question, method: str, real: Points, limits: Limits, seed: int, walkers: int | None = None
+    question: Question,
+    method: str,
+    real: Points,
+    limits: Limits,
+    seed: int | list[int],
+    walkers: int | None = None,
 ) -> Haul:
     rng, start, is_interrupted = np.random.default_rng(seed), time.monotonic(), False
     prober = Prober(question, limits, rng)
@@ -55,3 +65,50 @@ def run_search(
         prober.verify()
     counts = prober.queries, prober.verifications, prober.unconfirmed
     return Haul(prober.ledger, *counts, time.monotonic() - start, is_interrupted)
+
+
+def spread_search(
+    question: Question, method: str, real: Points, limits: Limits, seed: int, workers: Workers
+) -> Haul:
+    """In rounds, each worker searching from its own seed. Their finds are merged, and kept distinct, here."""
+    if workers.executor is None:
+        return run_search(question, method, real, limits, seed)
+    merged, start, work = (
+        Prober(question, limits, np.random.default_rng(seed)),
+        time.monotonic(),
+        partial(_round, question, method, real),
+    )
+    found, counts, is_interrupted = merged.new_filter(), np.zeros(3, np.int64), False
+    try:
+        for number in count(0, workers.count):
+            room, wanted = limits.queries - counts[0], limits.finds - merged.ledger.count
+            each, seconds = (
+                min(room // min(workers.count, max(1, room)), _ROUND_QUERIES),
+                min(limits.budget.seconds_left, _ROUND_SECONDS),
+            )
+            if room < 1 or wanted < 1 or not seconds:
+                break
+            shares = [
+                (each, wanted, seconds if limits.budget.is_timed else math.inf, [seed, number + own])
+                for own in range(int(min(workers.count, room)))
+            ]
+            before = counts[0]
+            for pairs, spent in workers.map(work, shares):
+                new = pairs[found.add(pairs[:, : len(question.space.names)])]
+                merged.ledger.add(new[: int(min(len(new), limits.finds - merged.ledger.count))])
+                counts += spent
+            limits.budget.tell(f"searching: {merged.ledger.count:,} found in {counts[0]:,} queries")
+            if question.space.size(merged.others) * len(merged.alternatives) <= each or counts[0] == before:
+                break
+    except KeyboardInterrupt:
+        is_interrupted = True
+    queries, verifications, unconfirmed = counts.tolist()
+    return Haul(merged.ledger, queries, verifications, unconfirmed, time.monotonic() - start, is_interrupted)
+
+
+def _round(
+    question: Question, method: str, real: Points, share: tuple[float, float, float, list[int]]
+) -> tuple[Points, list[int]]:
+    queries, finds, seconds, seed = share
+    haul = run_search(question, method, real, Limits(queries, finds, Budget().within(seconds)), seed)
+    return np.vstack(list(haul.ledger.chunks())), [haul.queries, haul.verifications, haul.unconfirmed]

@@ -19,7 +19,7 @@ from fairlogic.language.families import FamilyBinder
 from fairlogic.language.frames import Argument, Frame
 from fairlogic.language.printer import column_name, quoted, show
 from fairlogic.language.program import Program, library
-from fairlogic.language.schema import Kind, Schema
+from fairlogic.language.schema import Kind, Schema, column_called
 from fairlogic.language.typecheck import TypeChecker
 
 MAX_EXPANSION = 100_000
@@ -76,9 +76,7 @@ class Binder:
         return Binder(self.program, self.schema, self.context)
 
     def defines(self, name: str) -> bool:
-        return (
-            (name, 0) in self.program.definitions or name in self.context.outputs or name in self.schema.names
-        )
+        return (name, 0) in self.program.definitions or name in self.context.outputs or self._has_column(name)
 
     def value(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
         """Bind a whole expression, in which logic variables other than the row's are existential."""
@@ -116,7 +114,9 @@ class Binder:
                 return self._name(name, frame, span)
             case sx.Column(name):
                 return (
-                    node if name in self.schema.names else self._unknown(name, frame, span, only_columns=True)
+                    self._column(node)
+                    if self._has_column(name)
+                    else self._unknown(name, frame, span, only_columns=True)
                 )
             case sx.Not(operand):
                 return sx.Not(formula(operand))
@@ -158,7 +158,7 @@ class Binder:
             return self._unknown(name, frame, span)
         self.has_read_label |= name == "label"
         let = self.program.definitions.get((name, 0))
-        is_given = name in self.context.outputs or name in self.schema.names
+        is_given = name in self.context.outputs or self._has_column(name)
         # In `let label = label == "yes"`, the second `label` is the column.
         if let and not (is_given and frame.expanding[-1:] == (let,)):
             bound = self._expand(let, (), frame, span)
@@ -170,13 +170,27 @@ class Binder:
                     warning(f"`{name}` is the model's here, not the column", None, hint)
                 )
             return self.context.outputs[name]
-        if name in self.schema.names:
-            return sx.Column(name, backticks=False)
+        if self._has_column(name):
+            return self._column(sx.Column(name, backticks=False))
         if name in frame.variables:
             return sx.Variable(name)
         if name == "score" and self.defines("decision") and not frame.is_expanding("decision"):
             return self.types.formula(self._name("decision", frame, span))
         return self._unknown(name, frame, span)
+
+    def _has_column(self, name: str) -> bool:
+        """Logic variables differ by their case."""
+        return name in self.schema.names or (
+            not self.program.predicates and bool(column_called(name, self.schema.names))
+        )
+
+    def _column(self, written: sx.Column) -> sx.Column:
+        name = column_called(written.name, self.schema.names) or written.name
+        if name != written.name:
+            self.types.diagnostics.append(
+                warning(f"took `{written.name}` for the column {quoted(name, '`')}")
+            )
+        return replace(written, name=name)
 
     def _unknown(self, name: str, frame: Frame, span: Span | None, only_columns: bool = False) -> sx.Expr:
         if name in SPECIAL and not only_columns:

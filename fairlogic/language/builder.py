@@ -12,6 +12,7 @@ from lark import Token, Tree
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Source, Span, error
+from fairlogic.language.printer import quoted, show
 
 MAX_NESTING = 100
 _LONGEST_NUMBER = 400
@@ -23,6 +24,9 @@ _SPELLINGS = {"~=": "!=", "^": "%"}
 @dataclass(frozen=True)
 class _Tolerance(sx.Expr):
     by: sx.Number
+
+
+_READINGS = {"decimal": (".", ","), "dates": ("day first", "month first")}
 
 
 class Builder:
@@ -177,10 +181,25 @@ class Builder:
     def use(self, path: sx.Text) -> st.Statement:
         return st.Use(path)
 
-    def data(
-        self, path: sx.Text, keyword: Token | None, weight: st.Identifier | None, where: sx.Expr | None
-    ) -> st.Statement:
-        return st.Data(path, weight, keyword == "copies", where)
+    def data_option(self, keyword: Token, *values: Any) -> tuple[Token, tuple[Any, ...]]:
+        return keyword, values
+
+    def data(self, path: sx.Text, *options: tuple[Token, tuple[Any, ...]]) -> st.Statement:
+        given: dict[str, Any] = {}
+        for keyword, values in options:
+            if (key := "weight" if keyword == "copies" else str(keyword)) in given:
+                raise error(f"`data` takes one `{key}`", self._span(keyword))
+            given[key] = values if key == "missing" else values[0]
+            if key in _READINGS and values[0].value not in _READINGS[key]:
+                raise error(f"`{key}` is {' or '.join(map(quoted, _READINGS[key]))}", values[0].span)
+        markers = tuple(
+            own.value if isinstance(own, sx.Text) else show(own) for own in given.get("missing", ())
+        )
+        cells = st.Cells(
+            markers, *(given[key].value if key in given else None for key in ("sheet", "decimal", "dates"))
+        )
+        copies = any(keyword == "copies" for keyword, _ in options)
+        return st.Data(path, given.get("weight"), copies, given.get("where"), cells)
 
     def row(self, *cells: sx.Expr) -> tuple[sx.Expr, ...]:
         for cell in cells:

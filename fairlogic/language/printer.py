@@ -164,9 +164,15 @@ def _statement(node: sx.Node) -> str:
             return f"fairlogic {show(number)}"
         case st.Use(path):
             return f"use {show(path)}"
-        case st.Data(path, weight, copies, where):
+        case st.Data(path, weight, copies, where, cells):
+            reading = "".join(
+                f" {key} {quoted(own)}"
+                for key in ("sheet", "decimal", "dates")
+                if (own := getattr(cells, key)) is not None
+            )
+            reading += f" missing {', '.join(map(quoted, cells.missing))}" if cells.missing else ""
             weighting = _optional("copies" if copies else "weight", weight)
-            return f"data {show(path)}{weighting}{_optional('where', where)}"
+            return f"data {show(path)}{reading}{weighting}{_optional('where', where)}"
         case st.Predicate(name, arguments, sources, integers):
             typed = (
                 argument + " integer" * (position in integers) for position, argument in enumerate(arguments)

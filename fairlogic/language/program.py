@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairlogic.language import statements as st
-from fairlogic.language.diagnostics import Diagnostic, Source, Span, closest, error, listing, raise_errors
+from fairlogic.language.diagnostics import (
+    Diagnostic,
+    Place,
+    Source,
+    Span,
+    closest,
+    error,
+    listing,
+    raise_errors,
+)
 from fairlogic.language.parser import parse_statements
 from fairlogic.language.psl_layout import parse_psl
 from fairlogic.language.resources import shipped
@@ -18,7 +27,7 @@ from fairlogic.language.syntax import Number, Text
 from fairlogic.language.text_files import read_source
 
 LANGUAGE_VERSION = 1
-MAX_BINS = 1000
+MAX_BINS, MAX_CHARACTERS, MAX_USE_DEPTH = 1000, 1_000_000, 50
 PSL_CONFIGS = (".json", ".yaml", ".yml", ".data")
 _LIBRARY = "metrics.fl"
 
@@ -131,6 +140,10 @@ def _parse(source: Source) -> tuple[st.Statement, ...]:
         from fairlogic.language.psl_config import parse_config
 
         return parse_config(source)
+    if len(source.text) > MAX_CHARACTERS:
+        raise error(
+            f"this passes the limit of {MAX_CHARACTERS:,} characters for a rule file", Place(source.name)
+        )
     statements = parse_psl(source) if source.name.lower().endswith(".psl") else parse_statements(source)
     for position, statement in enumerate(statements):
         if isinstance(statement, st.Version) and statement.number.value != LANGUAGE_VERSION:
@@ -156,6 +169,8 @@ def _take_in(
         if resolved in chain:
             cycle = " -> ".join(file.name for file in [*chain[chain.index(resolved) :], resolved])
             raise error(f"these files use each other: {cycle}", statement.span)
+        if len(chain) > MAX_USE_DEPTH:
+            raise error(f"files use one another more than {MAX_USE_DEPTH} levels deep", statement.span)
         if resolved not in seen and resolved != shipped("models") / _LIBRARY:
             seen.add(resolved)
             yield from _take_in(_parse(read_source(path, statement.path.span)), [*chain, resolved], seen)

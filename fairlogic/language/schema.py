@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Protocol
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import folded
 from fairlogic.language.printer import show
 
 # Nodes whose values are worked out beforehand, into a column of their own.
@@ -36,6 +37,15 @@ class Schema(Protocol):
 
     def stray_text(self, column: str) -> str | None:
         """For a text column that is mostly numbers: which cell is not one."""
+
+    def twin(self, column: str, value: str) -> str | None:
+        """Another of the column's values that differs only by letter case, spacing or Unicode form."""
+
+
+def column_called(name: str, names: Sequence[str]) -> str | None:
+    """The column of this name, or else the only one that differs by letter case or spacing."""
+    alike = [name] if name in names else [other for other in names if folded(other) == folded(name)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def column_key(node: sx.Expr) -> str | None:

@@ -26,6 +26,16 @@ class Use(Statement):
 
 
 @dataclass(frozen=True)
+class Cells:
+    """How a table's cells are read, where its file cannot say."""
+
+    missing: tuple[str, ...] = ()
+    sheet: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+
+@dataclass(frozen=True)
 class Data(Statement):
     """With `copies`, a weight counts people, so it narrows intervals as that many rows would."""
 
@@ -33,6 +43,7 @@ class Data(Statement):
     weight: Identifier | None = None
     copies: bool = False
     where: Expr | None = None
+    cells: Cells = Cells()
 
 
 @dataclass(frozen=True)

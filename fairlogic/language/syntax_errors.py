@@ -28,6 +28,9 @@ _RULE_EXAMPLE = "a rule looks like   2: age > 40 -> score ^2   or, if hard,   ag
 _INNER_WORDS = ("for", "in", "if", "over", "at", "given", "where", "weight", "bins", "favourable", "inputs")
 _FOREIGN_WORDS = {"and": "&", "or": "|", "is": "==", "not": "!"}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
+_TYPESET = {"\u2265": ">=", "\u2264": "<=", "\u2260": "!=", "\u2192": "->", "\u00d7": "*"} | dict.fromkeys(
+    "\u2013\u2014\u2212", "-"
+)
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _QUOTED_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1).)*\1|#.*""")
 
@@ -75,6 +78,8 @@ def _hint(found: str, before: str, is_rule: bool) -> str | None:
         return f"write `{_FOREIGN_WORDS[word]}` for `{word}`"
     if found and found in _CURLY_QUOTES:
         return 'use straight quotes: "'
+    if found in _TYPESET:
+        return f"write `{_TYPESET[found]}`"
     if found.startswith("^"):
         return "only a weighted rule takes an exponent, and only ^1 or ^2"
     if found == "." and is_rule and ":" in before:

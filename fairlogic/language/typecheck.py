@@ -93,6 +93,7 @@ class TypeChecker:
             self._check_value(right, left)
         elif kinds == {Kind.TEXT} and operator != "%" and not (self._is_date(left) and self._is_date(right)):
             hint = 'name the values, as in x in {"a", "b"}; dates are written 2024-01-31'
+            hint = self._why_text(left) or self._why_text(right) or hint
             self.fail(f"text has no order for `{operator}`", span, hint)
         return left, right
 
@@ -150,6 +151,11 @@ class TypeChecker:
             if not misspelt and (excusable or (len(present) == 1 and similar is None)):
                 found = replace(found, severity="warning")
             self.diagnostics.append(found)
+        elif isinstance(value, sx.Text) and (twin := self.schema.twin(column, value.value)):
+            message = f"{_named(subject)} also holds {quoted(twin)}, which does not count as {show(value)}"
+            self.diagnostics.append(
+                warning(message, value.span, "if they are one, spell them alike in the data")
+            )
 
 
 def _named(node: sx.Expr) -> str:

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 
-_DIGITS = 15
+MAX_CELLS, _DIGITS = 10_000_000, 15
 _FORMULAS = (sx.Not, sx.And, sx.Or, sx.Implies, sx.Compare, sx.InSet, sx.Mentions, sx.Boolean, sx.Exists)
 
 Mask = NDArray[np.bool_]
@@ -187,19 +187,40 @@ def count_cube(rows: Rows, needs: Needs) -> Cube:
         for key in binned
     }
 
-    values = [key.value if isinstance(key, sx.Attribute) else key for key in needs.keys]
-    nodes = list(dict.fromkeys([*values, *scales, sx.TRUE]))
-    value = {node: pl.col(str(position)) for position, node in enumerate(nodes)}
     keys = {key: f"key{position}" for position, key in enumerate(needs.keys)}
+    numbers = {node: (f"sum{position}", scales[node]) for position, node in enumerate(needs.numbers)}
+    parts = rows.map(partial(_cells, keys, numbers, edges, (weight, scales[weight]) if weight else None))
+    cells, waiting = next(parts), list[pl.DataFrame]()
+    for part in parts:
+        waiting.append(part)
+        if sum(own.height for own in waiting) > cells.height:
+            cells, waiting = _added_up([cells, *waiting], list(keys.values())), []
+    cells = _added_up([cells, *waiting], list(keys.values())) if waiting else cells
+    unit = scales[weight].unit if weight else Fraction(1)
+    return Cube(cells, keys, numbers, edges, unit, rows.weighting is None or rows.weighting.counts_people)
+
+
+def _cells(
+    keys: dict[sx.Expr, str],
+    numbers: dict[sx.Expr, tuple[str, Scale]],
+    edges: dict[sx.Attribute, tuple[Fraction, ...]],
+    weight: tuple[sx.Expr, Scale] | None,
+    rows: Rows,
+) -> pl.DataFrame:
+    values = [key.value if isinstance(key, sx.Attribute) else key for key in keys]
+    nodes = list(dict.fromkeys([*values, *numbers, *(weight or ())[:1], sx.TRUE]))
+    value = {node: pl.col(str(position)) for position, node in enumerate(nodes)}
     grouping = [
         (_bin_of(value[key.value], edges[key]) if isinstance(key, sx.Attribute) else value[key]).alias(name)
         for key, name in keys.items()
     ]
-    sums = [pl.len().cast(pl.Int64).alias("rows")]
-    mass = scales[weight].whole(value[weight]) if weight else pl.lit(1, pl.Int128)
+    query, repeats = rows.table.select(nodes), rows.table.repeats()
+    query = query if repeats is None else query.with_columns(repeats=repeats.cast(pl.Int128))
+    sums = [(pl.len() if repeats is None else pl.col("repeats").sum()).cast(pl.Int64).alias("rows")]
+    each = weight[1].whole(value[weight[0]]) if weight else pl.lit(1, pl.Int128)
+    mass = each if repeats is None else each * pl.col("repeats")
     if weight:
-        sums += [mass.sum().alias("weight"), (mass * mass).sum().alias("weight2")]
-    numbers = {node: (f"sum{position}", scales[node]) for position, node in enumerate(needs.numbers)}
+        sums += [mass.sum().alias("weight"), (mass * each).sum().alias("weight2")]
     for node, (name, scale) in numbers.items():
         # Squares only size an interval, so six digits of the value within its range are enough.
         spread = (value[node].cast(pl.Float64) - scale.low) / ((scale.high - scale.low) or 1)
@@ -208,28 +229,44 @@ def count_cube(rows: Rows, needs: Needs) -> Cube:
             (mass * scale.whole(value[node])).sum().alias(name),
             (mass * squares).sum().alias(f"{name}^2"),
         ]
-
-    query = rows.table.select(nodes)
     cells = (query.group_by(grouping).agg(sums) if grouping else query.select(sums)).collect()
-    cells = cells.with_columns(pl.selectors.enum().cast(pl.String))
-    unit = scales[weight].unit if weight else Fraction(1)
-    return Cube(cells, keys, numbers, edges, unit, rows.weighting is None or rows.weighting.counts_people)
+    return cells.with_columns(pl.selectors.enum().cast(pl.String))
+
+
+def _added_up(parts: Sequence[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+    cells = pl.concat(parts, how="vertical_relaxed")
+    cells = cells.group_by(keys).sum() if keys else cells.sum()
+    if cells.height > MAX_CELLS:
+        hint = "a median or a family keeps every distinct value; round the column, or give it bins"
+        raise error(f"these lines tell over {MAX_CELLS:,} kinds of row apart", hint=hint)
+    return cells
 
 
 def _scales(rows: Rows, nodes: Sequence[sx.Expr]) -> dict[sx.Expr, Scale]:
     scales = {}
-    for node in nodes:
-        values = rows.table.evaluate(node).cast(pl.Float64)
-        if values.is_infinite().any():
-            row = int(values.is_infinite().arg_true()[0])
-            raise rows.table.error_in_row(row, f"has an infinite `{show(node)}`", "leave it out with `where`")
-        low, high = (float(end) if isinstance(end, float) else 0.0 for end in (values.min(), values.max()))
-        largest = max(-low, high)
-        is_whole = largest < 10**_DIGITS and (values == values.floor()).all()
+    by_part = rows.map(lambda part: [_extent(node, part) for node in nodes]) if nodes else ()
+    for node, extents in zip(nodes, zip(*by_part, strict=True), strict=True):
+        lows, highs, wholes = zip(
+            *([extent for extent in extents if extent] or [(0.0, 0.0, True)]), strict=True
+        )
+        largest = max(-min(lows), max(highs))
+        is_whole = largest < 10**_DIGITS and all(wholes)
         scales[node] = Scale(
-            low, high, 0 if is_whole else min(300, _DIGITS - 1 - math.floor(math.log10(largest)))
+            min(lows), max(highs), 0 if is_whole else min(300, _DIGITS - 1 - math.floor(math.log10(largest)))
         )
     return scales
+
+
+def _extent(node: sx.Expr, rows: Rows) -> tuple[float, float, bool] | None:
+    """The lowest and the highest value, and whether all are whole."""
+    values = rows.table.evaluate(node).cast(pl.Float64)
+    if values.is_infinite().any():
+        row = int(values.is_infinite().arg_true()[0])
+        raise rows.table.error_in_row(row, f"has an infinite `{show(node)}`", "leave it out with `where`")
+    low, high = values.min(), values.max()
+    if isinstance(low, float) and isinstance(high, float):
+        return low, high, (values == values.floor()).all()
+    return None
 
 
 def _equal_bins(attribute: sx.Attribute, scale: Scale) -> tuple[Fraction, ...]:

@@ -13,6 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from fairlogic.data.files import unpacked_size
 from fairlogic.language.diagnostics import InputError, Span, error, listing, missing_package
 from fairlogic.language.text_files import read_bytes
 from fairlogic.predictors.adapters import adapt
@@ -21,6 +22,7 @@ from fairlogic.predictors.tree_safety import TREE_TYPES, has_sound_trees
 
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 HUB = "huggingface:"
+MOST_MODEL_BYTES = 4 << 30
 _EXTRAS = {"keras": "keras", "tensorflow": "keras", "onnxruntime": "onnx"}
 _EXTRAS |= {name: name for name in ("torch", "transformers", "xgboost", "lightgbm")}
 
@@ -57,7 +59,12 @@ def _loader(file: _File, folder: Path) -> Callable[[_File], Any]:
     if _IMPORT_PATH.fullmatch(file.reference) and not file.path.exists():
         return lambda file: _imported(file, folder)
     if not file.path.is_file():
-        read_bytes(file.path, file.at)
+        read_bytes(file.path, file.at, most=0)
+    if unpacked_size(file.path) > MOST_MODEL_BYTES:
+        hint = "load it in Python, and pass the model itself"
+        raise error(
+            f"unpacked, {file.reference} passes the limit of {MOST_MODEL_BYTES >> 30} GB", file.at, hint
+        )
     if (loader := _LOADERS.get(file.path.suffix.lower())) is None:
         hint = f"a model is a .fl, {', '.join(_LOADERS)} file, {HUB}name, or package.module:name"
         raise error(f"unknown kind of model file: {file.reference}", file.at, hint)

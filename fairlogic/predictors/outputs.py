@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import InputError, Span, closest, counted, error, listing
 from fairlogic.language.printer import column_name, show
-from fairlogic.language.schema import Kind
+from fairlogic.language.schema import Kind, column_called
 from fairlogic.predictors.protocol import Answers, Predictor
 
 
@@ -78,7 +79,11 @@ class ModelUnderTest:
             constants = (value.new_from_index(0, table.height) for value in self.fixed.values())
             table = Table(MadeUpSource(table.columns(self.inputs).with_columns(constants), table.source))
         if self.predictor.takes == "frame":
-            return table.native(self.inputs)
+            frame, own = table.native(self.inputs), self.predictor.inputs or ()
+            renamed = {
+                name: other for name in self.inputs if (other := column_called(name, own)) not in (None, name)
+            }
+            return nw.from_native(frame).rename(renamed).to_native() if renamed else frame
         if self.predictor.takes == "texts":
             return table.column(self.inputs[0]).cast(pl.String).fill_null("").to_list()
         if texts := [name for name in self.inputs if table.kind(name) is Kind.TEXT]:
@@ -194,7 +199,7 @@ def put_under_test(predictor: Predictor, binder: Binder) -> ModelUnderTest:
     label = binder.value(sx.Name("label")) if binder.defines("label") else None
     at = statement.path.span if statement else None
     if statement and statement.inputs:
-        inputs = [name.name for name in statement.inputs]
+        inputs = [column_called(name.name, names) or name.name for name in statement.inputs]
         for name in statement.inputs:
             binder.value(sx.Column(name.name, span=name.span))
         if sorted(inputs) == sorted(predictor.inputs or ()):
@@ -202,7 +207,7 @@ def put_under_test(predictor: Predictor, binder: Binder) -> ModelUnderTest:
     elif predictor.inputs is not None:
         # LightGBM writes the spaces in a name as underscores.
         spellings = {name.replace(" ", "_"): name for name in names}
-        inputs = [name if name in names else spellings.get(name, name) for name in predictor.inputs]
+        inputs = [column_called(name, names) or spellings.get(name, name) for name in predictor.inputs]
         if absent := [name for name in inputs if name not in names]:
             message = f"the model {predictor.name} takes columns that the data lacks: {listing(absent)}"
             binder.types.fail(message, at)

@@ -8,6 +8,7 @@ reaches the same fair conditions as joining all pairs. One-hot items of a column
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -108,7 +109,7 @@ class _Levels:
         )
 
     def fair_itemsets(self, most_items: int) -> tuple[list[_Itemset], bool]:
-        """None lies within another. Past a limit, only the candidates that cover the most rows go on."""
+        """None lies within another. Past a limit, only the most promising candidates go on."""
         budget, fair, level, is_finished = (
             self._ranks.oracle.budget,
             list[_Itemset](),
@@ -119,7 +120,7 @@ class _Levels:
         for length in range(most_items + 1):
             budget.tell(f"conditions of {length} items: {len(level):,} candidates, {len(fair):,} fair so far")
             pending, following, new = (
-                sorted(level, key=lambda own: -self.rows_in(own).bit_count()),
+                sorted(level, key=self._promise),
                 dict[_Itemset, None](),
                 [],
             )
@@ -139,10 +140,13 @@ class _Levels:
                             pending.append(joined)
             fair += self._outermost(new, fair)
             is_finished &= len(following) <= _MOST_OPEN
-            level = dict.fromkeys(
-                sorted(following, key=lambda own: -self.rows_in(own).bit_count())[:_MOST_OPEN]
-            )
+            level = dict.fromkeys(sorted(following, key=self._promise)[:_MOST_OPEN])
         return self._outermost(fair, []), is_finished and not self._outermost(list(level), fair)
+
+    def _promise(self, itemset: _Itemset) -> float:
+        """Lowest for one that has many rows, and few boxes left to get past."""
+        boxes = self._meet(self._boxes_met, itemset, (1 << self.count) - 1).bit_count()
+        return -self.rows_in(itemset).bit_count() / math.sqrt(1 + boxes)
 
     def by_coverage(self, itemsets: list[_Itemset]) -> Iterator[_Itemset]:
         """Next is always the one that covers the most rows which none before it does."""

@@ -109,7 +109,12 @@ def _verification(sections: Sections, budget: Budget, proofs: list[Any]) -> Json
 
     sections.need_model()
     try:
-        result = verified(replace(sections.study, binder=sections.study.binder.fresh()), budget, Verifying())
+        result = verified(
+            replace(sections.study, binder=sections.study.binder.fresh()),
+            budget,
+            Verifying(),
+            sections.request.workers,
+        )
     except Unreadable as part:
         raise NotApplicable(f"proofs are for tree ensembles and rules, and cannot read {part}") from None
     if result.is_interrupted:

@@ -20,7 +20,7 @@ from fairlogic.workflows.study import Study, open_study, with_rules_alone
 
 
 def check(program: Program, request: Request, junit: Path | None = None) -> CheckResult:
-    study = open_study(program, request)
+    study = open_study(program, request, in_parts=True)
     result = CheckResult(*judged(study, bind_lines(study), request), study.favourable)
     if junit:
         write_files({junit: text_writer(as_junit(result, program.source.name))}, request.input_files(program))
@@ -33,7 +33,7 @@ def report(program: Program, request: Request) -> ReportResult:
             f"{program.source.name} has no `report` line",
             hint="add one, such as   report count(g) for g in sex",
         )
-    study = open_study(program, request)
+    study = open_study(program, request, in_parts=True)
     lines = [line for line in bind_lines(study) if isinstance(line.statement, st.Report)]
     return ReportResult(*judged(study, lines, request))
 

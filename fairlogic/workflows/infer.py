@@ -23,6 +23,7 @@ from fairlogic.language.clauses import reads_score
 from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_errors, warning
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
+from fairlogic.language.schema import column_called
 from fairlogic.measures.expansion import Expansion, expand_lines
 from fairlogic.measures.judging import satisfies
 from fairlogic.workflows.atom_output import atom_writers, target_frames
@@ -193,7 +194,9 @@ def _lacks_label(study: Study, request: Request) -> bool:
         return False
     known = {*study.binder.schema.names, *(name for name, _ in study.program.definitions if name != "label")}
     names = [part.name for part in sx.walk(let.body) if isinstance(part, sx.Name | sx.Column)]
-    if absent := [name for name in names if name not in known]:
+    if absent := [
+        name for name in names if name not in known and not column_called(name, study.binder.schema.names)
+    ]:
         message = f"the data has no `{absent[0]}`, so lines that read `label` are not judged"
         study.notes.append(warning(message, let.span))
     return bool(absent)

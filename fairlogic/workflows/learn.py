@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -51,6 +52,9 @@ _MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
 _FINALISTS, _TRIED_PER_MARGIN = 20, 3
 _WATCH_ROUNDS, _WATCHED_PER_ROUND, _POLISH = 4, 5, 400
 _FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
+
+
+_MEETINGS = 3
 
 
 @dataclass(frozen=True)
@@ -195,15 +199,63 @@ def _searched(space: Space, lesson: Lesson, request: Request, asked: Learning, i
     with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
         seed_greedily(search)
         search.effort = effort
-        if asked.method == "greedy":
-            search_greedily(search)
-        elif asked.method == "random":
-            search_randomly(search, np.random.default_rng(request.seed))
+        if request.workers.executor is None:
+            _go_on(search, asked, request.seed)
         else:
-            from fairlogic.structure.actor_critic import search_by_actor_critic
-
-            search_by_actor_critic(search, request.seed, asked.workers)
+            _go_on_apart(search, asked, request)
     return search
+
+
+def _go_on(search: Search, asked: Learning, seed: int) -> None:
+    if asked.method == "greedy":
+        search_greedily(search)
+    elif asked.method == "random":
+        search_randomly(search, np.random.default_rng(seed))
+    else:
+        from fairlogic.structure.actor_critic import search_by_actor_critic
+
+        search_by_actor_critic(search, seed, asked.workers)
+
+
+def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
+    """Each of a cluster's workers goes on from the best list so far.
+
+    They compare their results a few times.
+    """
+    workers, left = request.workers, search.effort
+    for turn in range(_MEETINGS):
+        share = (search.budget - search.evaluations) / (_MEETINGS - turn) / workers.count
+        work = partial(
+            _island,
+            search.space,
+            search.best.clauses,
+            asked,
+            share,
+            search.patience,
+            left.seconds_left / (_MEETINGS - turn),
+        )
+        seeds = [(request.seed * _MEETINGS + turn) * workers.count + own for own in range(workers.count)]
+        for finalists, evaluations in workers.map(work, seeds):
+            search.evaluations += evaluations
+            search.seen |= {clauses: search.space.score(clauses) for clauses in finalists}
+        search.best = search.current = search.finalists(1)[0]
+        left.tell(f"searching: {search.evaluations:,} rule lists, best reward {search.best.reward:.2f}")
+
+
+def _island(
+    space: Space,
+    start: Clauses,
+    asked: Learning,
+    evaluations: float,
+    patience: float,
+    seconds: float,
+    seed: int,
+) -> tuple[list[Clauses], int]:
+    search = Search(space, evaluations, patience, Effort(deadline=time.monotonic() + seconds))
+    with suppress(SpentError), threadpool_limits(1, "blas"):
+        search.current = search.score(start)
+        _go_on(search, asked, seed)
+    return [found.clauses for found in search.finalists(10)], search.evaluations
 
 
 def _polished(space: Space, clauses: Clauses, evaluations: int) -> Search:

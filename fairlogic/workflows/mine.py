@@ -120,7 +120,7 @@ def mine(program: Program, request: Request, asked: Mining) -> MineResult:
     ):
         raise error("`top` and `depth` are at least 1, and `over` is rows or samples")
     check_plot(asked.plot)
-    study = open_study(program, request)
+    study = open_study(program, request, in_parts=asked.over == "rows")
     result = mined(study, request, asked)
     if not asked.plot:
         return result

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
 from pathlib import Path
 
 import polars as pl
 
-from fairlogic.data.output import table_writer, write_files
+from fairlogic.data.output import parts_writer, write_files
 from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.threshold import Threshold, score_threshold
 from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.program import Program
+from fairlogic.language.table_rules import TableRule
 from fairlogic.measures.expansion import settled
-from fairlogic.workflows.reasons import principal_reasons, weightiest_rules
+from fairlogic.predictors.outputs import ModelUnderTest
+from fairlogic.workflows.reasons import Favour, principal_reasons, weightiest_rules
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.results import PredictResult, RowCounts
+from fairlogic.workflows.rule_models import RuleModel, table_model
 from fairlogic.workflows.study import open_study, with_rules_alone
 
 
 def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
-    study = open_study(program, request, predicting=True)
+    study = open_study(program, request, predicting=True, in_parts=True)
     if not study.has_model:
         raise_errors(study.diagnostics)
         hint = "write rules about `score`, or name a `model`"
@@ -28,24 +37,56 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
     score, decision = study.binder.value(sx.Name("score")), study.special("decision")
     raise_errors(study.diagnostics)
     rows, converged = with_rules_alone(study, study.rows_for(filter(None, [decision])))
-    added = output_columns(rows, score, decision)
-    if study.rules and study.rules.statements:
-        is_high = (score_threshold(decision) or Threshold(0.5, is_strict=False)).accepts(
-            study.rules.alone.scores
+    rules = (
+        study.subject.model if study.subject and not isinstance(study.subject.model, ModelUnderTest) else ()
+    )
+    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, study.rule_binder)
+    added = None if rows.stream else scoring.columns(rows, study.rules)
+    if rows.stream and rules:
+        favours = rows.map(lambda part: Favour.of(table_model(rules, part, Effort())), in_full=True)
+        scoring = replace(scoring, batch=reduce(add, favours))
+
+    def parts(as_read: bool) -> Iterable[pl.DataFrame]:
+        return (
+            [beside_inputs(rows, added, as_read)]
+            if added
+            else rows.map(partial(scoring.part, as_read), in_full=True)
         )
-        added.append(weightiest_rules(study.rules, is_high))
-        added.append(principal_reasons(study.rules, ~is_high, rows.table, study.rule_binder))
+
     if out:
-        write_files(
-            {out: table_writer(beside_inputs(rows, added, as_read=False), out)}, request.input_files(program)
-        )
+        write_files({out: parts_writer(parts(False), out)}, request.input_files(program))
     return PredictResult(
         RowCounts.of(rows),
         [*study.diagnostics, *renaming_warnings(rows)],
         converged,
         [out] if out else [],
-        lambda: rows.table.source.like_native(beside_inputs(rows, added, as_read=True)),
+        lambda: rows.table.source.like_native(pl.concat(parts(True), how="vertical_relaxed")),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Scoring:
+    score: sx.Expr
+    decision: sx.Expr | None
+    rules: Sequence[TableRule]
+    binder: Binder | None
+    batch: Favour | None = None
+
+    def columns(self, rows: Rows, model: RuleModel | None) -> list[pl.Series]:
+        added = output_columns(rows, self.score, self.decision)
+        if model and model.statements:
+            is_high = (score_threshold(self.decision) or Threshold(0.5, is_strict=False)).accepts(
+                model.alone.scores
+            )
+            added += [
+                weightiest_rules(model, is_high),
+                principal_reasons(model, ~is_high, rows.table, self.binder, self.batch),
+            ]
+        return added
+
+    def part(self, as_read: bool, rows: Rows) -> pl.DataFrame:
+        model = table_model(self.rules, rows, Effort()) if self.rules else None
+        return beside_inputs(rows, self.columns(rows, model), as_read)
 
 
 def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:

@@ -11,6 +11,7 @@ import polars as pl
 
 from fairlogic.data.domains import domain_of
 from fairlogic.data.inputs import InputSpace
+from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.individuals.dependence import dependence
 from fairlogic.individuals.questions import MOST_ALTERNATIVES, Floats, Question, alternatives_of
@@ -127,6 +128,21 @@ class Probed:
 
     table: Table
     doubts: dict[sx.DependsOn, str]
+    # With the columns that each asks the model with; None where the model does not take the attributes.
+    questions: dict[sx.DependsOn, tuple[Question, list[str]] | None]
+
+    def for_part(self, rows: Rows) -> Rows:
+        """The same columns, for another part of the table."""
+        for node, asked in self.questions.items():
+            never = pl.repeat(False, rows.table.height, eager=True)
+            rows = rows.with_values(
+                {
+                    node: dependence(asked[0], rows.table.columns(asked[1]), Budget()).series()
+                    if asked
+                    else never
+                }
+            )
+        return rows
 
     def doubt_about(self, nodes: Iterable[sx.Node]) -> str | None:
         return next((self.doubts[node] for node in dependences_in(nodes) if node in self.doubts), None)
@@ -134,14 +150,14 @@ class Probed:
 
 def with_dependences(table: Table, nodes: Iterable[sx.Node], study: Study, budget: Budget) -> Probed:
     """`table`, real or made up, with a column for each `depends_on` in `nodes`."""
-    doubts = {}
+    doubts, questions = {}, dict[sx.DependsOn, tuple[Question, list[str]] | None]()
     for node in dependences_in(nodes):
         probe = Probe.of(node, study)
         study.notes.extend(probe.notes)
-        holds = pl.repeat(False, table.height, eager=True)
+        holds, questions[node] = pl.repeat(False, table.height, eager=True), None
         if probe.attributes:
             question, real = probe.question(only_attributes=True)
-            rows = table.columns(real.columns)
+            rows, questions[node] = table.columns(real.columns), (question, real.columns)
             question.refuse_unsteady_model(rows)
             found = dependence(question, rows, budget)
             holds = found.series()
@@ -149,7 +165,7 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], study: Study, budge
                 hint = "; `assume x in {…}` states the values" if found.is_finished else ""
                 doubts[node] = f"{doubt}, so more decisions may depend on it{hint}"
         table = table.with_values({node: holds})
-    return Probed(table, doubts)
+    return Probed(table, doubts, questions)
 
 
 def doubted(finding: Finding, doubt: str | None) -> Finding:

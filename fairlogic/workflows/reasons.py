@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -27,18 +28,43 @@ def weightiest_rules(rules: RuleModel, is_high: Flags) -> pl.Series:
     return _listed([texts.gather(column) for column in order.T]).gather(alone.variable_of).alias("rules")
 
 
-def principal_reasons(rules: RuleModel, is_refused: Flags, table: Table, binder: Binder | None) -> pl.Series:
+@dataclass(frozen=True, eq=False)
+class Favour:
+    """How much each rule favours some rows: in all, and at most."""
+
+    total: Floats
+    most: Floats
+    rows: int
+
+    @staticmethod
+    def of(rules: RuleModel) -> Favour:
+        favour = _favour(rules)
+        return Favour(favour.sum(axis=0), favour.max(axis=0, initial=-np.inf), len(favour))
+
+    def __add__(self, other: Favour) -> Favour:
+        return Favour(self.total + other.total, np.maximum(self.most, other.most), self.rows + other.rows)
+
+
+def _favour(rules: RuleModel) -> Floats:
+    alone, count = rules.alone, len(rules.statements)
+    low, high = (
+        np.minimum(alone.resistance(np.full(len(alone.variable_of), end), count), 1e9) for end in (0.0, 1.0)
+    )
+    return (low - high)[alone.variable_of]
+
+
+def principal_reasons(
+    rules: RuleModel, is_refused: Flags, table: Table, binder: Binder | None, batch: Favour | None
+) -> pl.Series:
     """The rules on which a refused row is furthest below the average row, as facts about that row.
 
-    The average includes one imagined row that does as well as any could, so that a row alone in its
-    batch has reasons too. Without `binder`, the reasons are the rules themselves.
+    The average is over `batch`, if these rows are only a part of it. It includes one imagined row that does
+    as well as any could, so that a row alone has reasons too. Without `binder`, the reasons are the rules.
     """
-    alone, count = rules.alone, len(rules.statements)
-    low, high = (np.minimum(alone.resistance(np.full(table.height, end), count), 1e9) for end in (0.0, 1.0))
-    favour, refused = (low - high)[alone.variable_of], np.flatnonzero(is_refused)
+    favour, refused, batch = _favour(rules), np.flatnonzero(is_refused), batch or Favour.of(rules)
     best = np.array([_best_favour(rule) for rule in rules.statements])
-    best = np.where(np.isnan(best), favour.max(axis=0, initial=-np.inf), best)
-    order = _largest((favour.sum(axis=0) + best) / (table.height + 1) - favour[refused], _MOST_REASONS)
+    average = (batch.total + np.where(np.isnan(best), batch.most, best)) / (batch.rows + 1)
+    order = _largest((average - favour[refused]).round(9), _MOST_REASONS)
     facts = [_shortfall(rule, table, binder).gather(refused) for rule in rules.statements]
     # An index of -1 falls on the last entry, which is null.
     stacked = pl.concat([*facts, pl.Series([None], dtype=pl.String)])

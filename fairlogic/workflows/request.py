@@ -14,6 +14,7 @@ from fairlogic.language import statements as st
 from fairlogic.language.diagnostics import error
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.syntax import Text
+from fairlogic.runtime.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Request:
     trust: bool = False
     seed: int = 0
     effort: Effort = field(default_factory=Effort)
+    workers: Workers = field(default_factory=Workers)
 
     @property
     def untimed(self) -> Request:

@@ -79,10 +79,8 @@ def _check_assumption(assumption: st.Assume, study: Study) -> None:
         study.binder.types.fail(
             "`assume` describes the inputs, by their columns alone", assumption.formula.span
         )
-    elif not sx.contains(formula, sx.Invalid) and (
-        outside := study.rows.table.evaluate(sx.Not(formula)).sum()
-    ):
-        message = f"this is false for {counted(int(outside), 'row')}, which are counted all the same"
+    elif not sx.contains(formula, sx.Invalid) and (outside := study.rows.count(sx.Not(formula))):
+        message = f"this is false for {counted(outside, 'row')}, which are counted all the same"
         study.notes.append(warning(message, assumption.span, "to leave them out, use `where`"))
 
 
@@ -94,7 +92,7 @@ def judge_lines(
     probed = with_dependences(
         rows.table, (part for line in counted_lines for part in line.parts), study, study.finder.budget
     )
-    rows = replace(rows, table=probed.table)
+    rows = replace(rows, table=probed.table).likewise(probed.for_part)
     expansions = (
         expand_lines(counted_lines, rows, shown_decision(study), study.finder) if counted_lines else []
     )

@@ -56,7 +56,7 @@ class RowCounts:
 
     @staticmethod
     def of(rows: Rows) -> RowCounts:
-        return RowCounts(rows.table.height, rows.excluded, rows.unknown)
+        return RowCounts(rows.height, rows.excluded, rows.unknown)
 
     def to_dict(self) -> dict[str, int]:
         return {"rows": self.used, "rows_excluded": self.excluded, "rows_unknown": self.unknown}

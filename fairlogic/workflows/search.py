@@ -18,7 +18,7 @@ from fairlogic.individuals.ledger import Ledger
 from fairlogic.individuals.prober import Limits
 from fairlogic.individuals.questions import STEADINESS_QUERIES, Flags, Floats, Question
 from fairlogic.individuals.regions import LEAST_CASES, regions
-from fairlogic.individuals.searching import METHODS, run_search
+from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language.diagnostics import Diagnostic, counted, error, listing, warning
 from fairlogic.language.program import Program
 from fairlogic.measures.findings import Counterexample
@@ -43,7 +43,6 @@ class Searching:
     finds: int | None = None
     attributes: Sequence[str] = ()
     by: float | None = None
-    walkers: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +79,7 @@ def searched(study: Study, request: Request, asked: Searching, out: Path | None 
         uniform = _on_uniform_inputs(question, limits, rng)
         on_rows = _on_real_rows(question, real, study.rows, request.effort, rng)
         seeds = question.space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
-        haul = run_search(question, asked.method, seeds, limits, request.seed, asked.walkers)
+        haul = spread_search(question, asked.method, seeds, limits, request.seed, request.workers)
         taught = on_rows if on_rows.is_case.sum() >= min(LEAST_CASES, uniform.is_case.sum()) else uniform
         parts = _pair_frames(question, haul.ledger)
         result = replace(

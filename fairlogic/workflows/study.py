@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,19 @@ import polars as pl
 
 from fairlogic.data.relational_rows import row_atom, rows_of, with_atom_values
 from fairlogic.data.relations import Relations, load_relations
-from fairlogic.data.rows import Rows, choose_rows, open_table
+from fairlogic.data.rows import Rows, choose_rows, data_of, open_table
 from fairlogic.data.sources import Source
+from fairlogic.data.streams import choose_parted_rows, open_in_parts
 from fairlogic.data.table import Table
 from fairlogic.hlmrf.conflicts import conflicting_lines
+from fairlogic.hlmrf.effort import Effort
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, Context
 from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, raise_errors, warning
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program
 from fairlogic.language.relational_rules import lower_relational_rules
-from fairlogic.language.table_rules import columns_of, lower_table_rules
+from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.model_files import load_predictor
 from fairlogic.predictors.outputs import ModelUnderTest, put_under_test
@@ -94,15 +97,24 @@ class Study:
         return replace(self.rows, table=with_atom_values(self.rows.table, nodes, self.relations))
 
 
-def open_study(program: Program, request: Request, predicting: bool = False, split: str = "infer") -> Study:
-    """Mistakes are left in the study's diagnostics, to be raised together with those of the lines."""
+def open_study(
+    program: Program, request: Request, predicting: bool = False, split: str = "infer", in_parts: bool = False
+) -> Study:
+    """Mistakes are left in the study's diagnostics, to be raised together with those of the lines.
+
+    `in_parts` is for a caller that only counts, so that a large table need not be held whole.
+    """
     notes = [note for options in program.all(st.PslOptions) for note in options.warnings]
     if split == "infer" and program.has_learning_data and program.source.name.lower().endswith(PSL_CONFIGS):
         notes.append(warning("the weights are used as written", hint="`learn --weights-only` learns them"))
     program = (
         program.in_split(split if program.has_learning_data else "infer") if program.predicates else program
     )
-    study = _relational(program, request) if program.predicates else _tabular(program, request, predicting)
+    study = (
+        _relational(program, request)
+        if program.predicates
+        else _tabular(program, request, predicting, in_parts)
+    )
     study.notes.extend(notes)
     return replace(study, finder=SubgroupFinder(request.effort, request.seed))
 
@@ -111,19 +123,31 @@ def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
     """The rows with the scores of the study's rules, if it has any, and whether those converged."""
     if study.rules is None:
         return rows, True
-    alone = study.rules.alone
-    if alone.solution.status == "infeasible":
-        raise InfeasibleError([study.rules.statements[origin] for origin in conflicting_lines(alone.problem)])
-    return rows.with_values({sx.SCORE: pl.Series(alone.scores)}), alone.solution.status == "optimal"
+    if study.subject and not isinstance(study.subject.model, ModelUnderTest):
+        rows = rows.likewise(partial(_scored_by_rules, study.subject.model))
+    return _scored(study.rules, rows), study.rules.alone.solution.status == "optimal"
 
 
-def _tabular(program: Program, request: Request, predicting: bool) -> Study:
-    table = open_table(program, request.data)
+def _tabular(program: Program, request: Request, predicting: bool, in_parts: bool) -> Study:
+    data_of(program, request.data)
+    model, parted = _model(program, request), None
+    # Made-up inputs are drawn from the real rows.
+    scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
+    if in_parts and (predicting or all(scope.population in (None, "rows") for scope in scopes)):
+        parted = open_in_parts(
+            program, request.data, _read_by(model, program), request.workers, request.effort.tell
+        )
+    table = parted[0] if parted else open_table(program, request.data)
     is_new_batch = request.data is not None and (predicting or program.one(st.Data) is not None)
     plain = Binder(program, table)
     plain.types.values_may_be_absent = is_new_batch and predicting
-    rows = choose_rows(table, plain, weighted=not predicting)
-    model = _model(program, request)
+    rows = (
+        choose_parted_rows(*parted, plain, not predicting)
+        if parted
+        else choose_rows(table, plain, not predicting)
+    )
+    table = replace(rows.table, rows=None)
+    plain.schema = plain.types.schema = table
     if isinstance(model, Program):
         own = Binder(model, table, Context(_RULE_OUTPUTS))
         own.types.values_may_be_absent = is_new_batch or model is not program
@@ -155,10 +179,35 @@ def _tabular(program: Program, request: Request, predicting: bool) -> Study:
     return with_model(Study(program, plain, rows, notes=plain.diagnostics), under_test, request.effort)
 
 
+def _read_by(model: Program | Predictor | None, program: Program) -> Sequence[sx.Node] | None:
+    """What names the columns that a model reads, besides the program; None if it may read any."""
+    statement = program.one(st.Model)
+    if isinstance(model, Predictor) and not (statement and statement.inputs):
+        spellings = [own for name in model.inputs or () for own in (name, name.replace("_", " "))]
+        return list(map(sx.Column, spellings)) or None
+    return model.statements if isinstance(model, Program) else ()
+
+
+def _scored_by_model(model: ModelUnderTest, rows: Rows) -> Rows:
+    return rows.with_values(model.outputs(rows.table).values)
+
+
+def _scored_by_rules(rules: Sequence[TableRule], rows: Rows) -> Rows:
+    return _scored(table_model(rules, rows, Effort()), rows)
+
+
+def _scored(rules: RuleModel, rows: Rows) -> Rows:
+    if rules.alone.solution.status == "infeasible":
+        raise InfeasibleError([rules.statements[origin] for origin in conflicting_lines(rules.alone.problem)])
+    return rows.with_values({sx.SCORE: pl.Series(rules.alone.scores)})
+
+
 def with_model(study: Study, model: ModelUnderTest, budget: Budget) -> Study:
     """The study with this model's outputs for its rows."""
     answers = replace(model, tell=budget.tell).outputs(study.rows.table)
-    rows = study.rows.with_values(answers.values)
+    rows = study.rows.with_values(answers.values).likewise(
+        partial(_scored_by_model, replace(model, first=answers))
+    )
     given = {node.name: node for node in answers.values if isinstance(node, sx.Output)}
     binder = Binder(study.program, rows.table, Context(dict(given.items()), hints=answers.hints))
     subject = Subject(replace(model, first=answers), model.inputs, rows.table.source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,7 +31,9 @@ class Subject:
         """These rows, with the outputs for them."""
         table = Table(MadeUpSource(frame, self.like))
         if isinstance(self.model, ModelUnderTest):
-            return table.with_values(self.model.outputs(table, with_scores).values)
+            # What a library has to say of made-up inputs, it would say thousands of times.
+            with warnings.catch_warnings(action="ignore"):
+                return table.with_values(self.model.outputs(table, with_scores).values)
         alone = table_model(self.model, Rows(table), Effort()).alone
         if alone.solution.status != "optimal":
             hint = "rule such inputs out with `assume`"

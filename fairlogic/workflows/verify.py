@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
+import polars as pl
 
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
@@ -15,12 +17,14 @@ from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.ensembles.libraries import hard_voting
-from fairlogic.predictors.ensembles.neutral import Flags, Obligation, Unreadable
+from fairlogic.predictors.ensembles.neutral import Flags, Floats, Obligation, Unreadable
 from fairlogic.proofs.checker import Checker, Rejected
 from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.workers import Workers
 from fairlogic.trees.complete import proved, synthesise
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.covering import Cover
+from fairlogic.trees.oracle import Oracle
 from fairlogic.workflows.ensembles import Reading, read_model
 from fairlogic.workflows.probing import Probe, sensitive_dependence
 from fairlogic.workflows.proving import Prover
@@ -52,7 +56,7 @@ def verify(program: Program, request: Request, asked: Verifying) -> VerifyResult
             model = study.under_test
             voting = replace(model, predictor=adapt(hard_voting(model.predictor.model), model.predictor.name))
             study = with_model(study, voting, request.effort)
-        return verified(study, request.effort, asked)
+        return verified(study, request.effort, asked, request.workers)
     except Unreadable as part:
         raise unreadable(part) from None
 
@@ -64,7 +68,7 @@ def unreadable(part: Unreadable) -> InputError:
     )
 
 
-def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
+def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -> VerifyResult:
     """Raises `Unreadable`."""
     allowed = budget.seconds_left if budget.is_timed else _USUAL_SECONDS
     probe, budget = Probe.of(sensitive_dependence(study, asked.attributes), study), budget.within(allowed)
@@ -100,7 +104,22 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
         found = [Condition(sx.TRUE, ranks.is_inside, settled.proof)]
     elif not prover.oracle.compiled.is_too_large and asked.top:
         try:
-            if asked.method == "cover":
+            if asked.method == "cover" and workers.executor:
+                work = partial(
+                    _cover,
+                    _Acceptance(reading, obligation),
+                    rows,
+                    weights,
+                    is_case,
+                    asked,
+                    budget.seconds_left,
+                )
+                found = _best_of(
+                    list(workers.map(work, range(study.finder.seed, study.finder.seed + workers.count))),
+                    asked.top,
+                    weights,
+                )
+            elif asked.method == "cover":
                 Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
             else:
                 synthesis = synthesise(ranks, asked.max_length)
@@ -127,17 +146,54 @@ def verified(study: Study, budget: Budget, asked: Verifying) -> VerifyResult:
     return replace(result, conditions=shown, coverage=share(covered))
 
 
+def _cover(
+    accept: _Acceptance,
+    rows: pl.DataFrame,
+    weights: Floats,
+    is_case: Flags,
+    asked: Verifying,
+    seconds: float,
+    seed: int,
+) -> list[Condition]:
+    """One worker's."""
+    oracle, found = (
+        Oracle(accept.reading.ensemble, accept.obligation, Budget().within(seconds), seed),
+        list[Condition](),
+    )
+    ranks = Ranks(oracle, rows, weights, accept.reading.has(rows, accept.obligation.changed))
+    Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
+    return found
+
+
+def _best_of(covers: list[list[Condition]], top: int, weights: Floats) -> list[Condition]:
+    """The best of the workers' own covers, and of the greedy choice among all their conditions."""
+
+    def weight(conditions: list[Condition]) -> float:
+        return float(
+            weights @ np.any([np.zeros(len(weights), bool), *(own.covers for own in conditions)], axis=0)
+        )
+
+    pool, mixed = [condition for cover in covers for condition in cover], list[Condition]()
+    while (
+        pool
+        and len(mixed) < top
+        and weight([*mixed, best := max(pool, key=lambda own: weight([*mixed, own]))]) > weight(mixed)
+    ):
+        mixed.append(best)
+    return max([mixed, *covers], key=weight)
+
+
 class _Acceptance:
     """Has the checker confirm a condition as it is printed."""
 
     def __init__(self, reading: Reading, obligation: Obligation) -> None:
-        self._reading, self._obligation, self.rejected = reading, obligation, list[str]()
+        self.reading, self.obligation, self.rejected = reading, obligation, list[str]()
         self._checker: Checker | None = None
 
     def __call__(self, condition: Condition) -> bool:
-        self._checker = self._checker or Checker(self._reading.ensemble, [self._obligation])
+        self._checker = self._checker or Checker(self.reading.ensemble, [self.obligation])
         try:
-            self._checker.check(replace(self._obligation, premise=condition.formula), condition.proof)
+            self._checker.check(replace(self.obligation, premise=condition.formula), condition.proof)
         except Rejected:
             self.rejected.append(show(condition.formula))
             return False

@@ -1,0 +1,126 @@
+"""How a column of text spells its numbers, dates or truth values. A spelling must fit every cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+_GROUPING = " '\u00a0\u202f\u2019"
+_TIME = r"(?:[ T,]+(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?))?$"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`read` gives null for a cell that does not fit.
+
+    `note` says what was done, unless that goes without saying.
+    """
+
+    read: Callable[[pl.Series], pl.Series]
+    note: str = ""
+
+
+def _plain(dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
+    # A code such as 01, or an id too long for a number, keeps its text.
+    return cells.cast(dtype, strict=False).scatter(
+        cells.str.contains(r"^[+-]?(0[0-9]|[0-9]{19,}$)").arg_true(), None
+    )
+
+
+def _grouped(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
+    marks = _GROUPING + ("," if decimal == "." else ".")
+    whole = rf"[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+|[0-9]+"
+    pattern = rf"^[-+\u2212]?({whole})([{decimal}][0-9]+)?([eE][-+]?[0-9]+)?$"
+    digits = cells.str.replace_all(f"[{marks}]", "").str.replace(",", ".").str.replace("\u2212", "-")
+    return _plain(dtype, digits).scatter((~cells.str.contains(pattern)).arg_true(), None)
+
+
+def _dates(formats: Iterable[str], cells: pl.Series) -> pl.Series:
+    """As ISO text, with the time of day if any cell has one besides midnight."""
+    day, time = cells.str.replace(_TIME, ""), cells.str.extract(_TIME)
+    day = day.scatter((~day.str.contains(r"(^|\D)[12][0-9]{3}(\D|$)")).arg_true(), None)
+    dates = pl.select(pl.coalesce(day.str.to_date(own, strict=False) for own in formats)).to_series()
+    clocks = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I:%M%p")
+    times = pl.select(pl.coalesce(time.str.to_time(own, strict=False) for own in clocks)).to_series()
+    suffix = (" " + times.dt.to_string("%H:%M:%S%.f")).replace(" 00:00:00", "")
+    return dates.cast(pl.String) + suffix.zip_with(time.is_not_null(), pl.repeat("", len(cells), eager=True))
+
+
+def _truths(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().replace_strict(
+        {"true": True, "false": False}, default=None, return_dtype=pl.Boolean
+    )
+
+
+_NAMED_MONTHS = ("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%d-%B-%Y", "%d. %B %Y", "%Y-%B-%d", "%d/%B/%Y")
+_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_NAMED_MONTHS)
+_POINT, _COMMA = "numbers with thousands separators", "numbers with a decimal comma"
+SPELLINGS = {
+    "whole": Spelling(partial(_plain, pl.Int64)),
+    "real": Spelling(partial(_plain, pl.Float64)),
+    "truth": Spelling(_truths),
+    ". whole": Spelling(partial(_grouped, ".", pl.Int64), _POINT),
+    ". real": Spelling(partial(_grouped, ".", pl.Float64), _POINT),
+    ", whole": Spelling(partial(_grouped, ",", pl.Int64), _POINT),
+    ", real": Spelling(partial(_grouped, ",", pl.Float64), _COMMA),
+    "dates": Spelling(partial(_dates, _PLAIN_DATES), "dates"),
+    "day first": Spelling(partial(_dates, (*_PLAIN_DATES, "%d/%m/%Y", "%d-%m-%Y")), "dates, day first"),
+    "month first": Spelling(partial(_dates, (*_PLAIN_DATES, "%m/%d/%Y", "%m-%d-%Y")), "dates, month first"),
+}
+
+
+def fits(name: str, distinct: pl.Series) -> bool:
+    """The first few cells rule most spellings out."""
+    return not any(SPELLINGS[name].read(part).has_nulls() for part in (distinct.head(5), distinct))
+
+
+def decimal_mark(distinct: pl.Series) -> str | None:
+    """The one that these cells show, if they are numbers and can be read in only one way."""
+    point, comma = (fits(f"{mark} real", distinct) for mark in ".,")
+    return None if point == comma else "." if point else ","
+
+
+def choose(
+    distinct: pl.Series, decimal: Callable[[], str | None], dates: str | None
+) -> tuple[str | None, str]:
+    """The spelling, or None for text; and the fix, if that is for want of knowing which of two it is."""
+    if fits("whole", distinct) or not len(distinct):
+        return "whole", ""
+    if fits("real", distinct):
+        is_grouped = fits(", whole", distinct) and decimal() == ","
+        return ", whole" if is_grouped else "real", ""
+    if fits("truth", distinct):
+        return "truth", ""
+    if marks := [mark for mark in ".," if fits(f"{mark} real", distinct)]:
+        is_alike = SPELLINGS[". real"].read(distinct).equals(SPELLINGS[", real"].read(distinct))
+        if not (mark := marks[0] if len(marks) == 1 or is_alike else decimal()):
+            return (
+                None,
+                'its comma may mark decimals or thousands; after the path, write decimal "," or "."',
+            )
+        return f"{mark} whole" if fits(f"{mark} whole", distinct) else f"{mark} real", ""
+    if fits("dates", distinct):
+        return None if SPELLINGS["dates"].read(distinct).equals(distinct) else "dates", ""
+    orders = [
+        order for order in ("day first", "month first") if dates in (None, order) and fits(order, distinct)
+    ]
+    if len(orders) == 2:
+        return (
+            None,
+            'its day may come first or second; after the path, write dates "day first" or "month first"',
+        )
+    return next(iter(orders), None), ""
+
+
+def spelled_out(name: str | None, cells: pl.Series) -> pl.Series:
+    """The cells are known to fit."""
+    if name in ("whole", "real"):
+        return cells.cast(pl.Int64 if name == "whole" else pl.Float64)
+    if name is None:
+        return cells
+    distinct = cells.drop_nulls().unique()
+    values = SPELLINGS[name].read(distinct)
+    return cells.replace_strict(distinct, values, default=None, return_dtype=values.dtype)

@@ -1,0 +1,95 @@
+"""The one seam to other processes: a `concurrent.futures.Executor`, which on a cluster is Dask's."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+_CONNECT_SECONDS = 10
+
+
+class ClusterError(Exception):
+    """The cluster cannot be reached, or has lost the work."""
+
+
+@dataclass
+class Workers:
+    """With no executor, work is done here."""
+
+    executor: Executor | None = None
+    count: int = 1
+    # Dask's own, for its data frames.
+    client: Any = None
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """In order, and with only a few results waiting at a time."""
+        if self.executor is None:
+            yield from map(work, items)
+            return
+        waiting: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                waiting.append(self.executor.submit(work, item))
+                if len(waiting) > 2 * self.count:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        except Exception as failure:
+            if type(failure).__module__.startswith(("distributed", "concurrent")):
+                raise ClusterError(f"the cluster lost the work: {failure}") from None
+            raise
+        finally:
+            for future in waiting:
+                future.cancel()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On a worker, work is done there."""
+        return Workers, ()
+
+
+@contextmanager
+def workers_at(cluster: object) -> Iterator[Workers]:
+    """`cluster` is None, "local", a scheduler's address or a Dask client.
+
+    What is started here is stopped here.
+    """
+    workers = Workers()
+    with ExitStack() as started:
+        if cluster is not None:
+            client: Any = (
+                started.enter_context(_client(cluster, started)) if isinstance(cluster, str) else cluster
+            )
+            if not hasattr(client, "get_executor") or not (threads := sum(client.nthreads().values())):
+                raise ClusterError("the cluster has no workers; give a Dask client, its address, or local")
+            workers = Workers(client.get_executor(pure=False), threads, client)
+        try:
+            yield workers
+        finally:
+            workers.executor = workers.client = None
+
+
+def _client(address: str, started: ExitStack) -> Any:
+    from distributed import Client, LocalCluster
+
+    if address == "local":
+        settings = {
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+            "threads_per_worker": 1,
+            "silence_logs": 50,
+        }
+        pages = {"dashboard_address": "127.0.0.1:0"}
+        address = started.enter_context(
+            LocalCluster(n_workers=os.cpu_count(), scheduler_kwargs=pages, **settings)
+        )
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as failure:
+        raise ClusterError(f"cannot reach the cluster: {failure}") from None

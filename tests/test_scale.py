@@ -1,0 +1,179 @@
+"""In parts, and on a cluster, the result must be that of one table in memory."""
+
+import gzip
+import os
+import signal
+import tracemalloc
+
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from helpers import people, refusal, value
+from sklearn.ensemble import RandomForestClassifier
+
+import fairlogic
+from fairlogic.data import parts
+
+ROWS = people(3000).assign(note=lambda d: np.where(d.index % 7, "plain", 'two\nlines, "quoted"'), late=1.0)
+# What only the last part shows: a value, a real among whole numbers, and the only missing cell.
+ROWS.loc[2999, ["race", "late", "age"]] = "rare", 0.5, None
+LINES = """data "" weight w where age != 30
+sensitive sex, race
+sensitive age bins 4
+let label = hired
+assume age < 69
+require impact_ratio(g) >= 0.8 for g in sex * race, age if share(g) >= 2%
+require abs(equal_opportunity_gap(g)) <= 0.1 for g in subgroups(5%)
+report mean(late), mean(skill given g), median(skill), count(race == "rare" | note != "plain") for g in sex
+"""
+RECORDED = fairlogic.parse(f"{LINES}let decision = skill > median(skill)")
+RULES = fairlogic.parse(
+    f'{LINES}1: skill -> score ^2\n1: !score ^2\n1: sex == "M" -> score ^2\nreport rate(depends_on(sex))'
+)
+MODEL = RandomForestClassifier(5, max_depth=3, random_state=0).fit(ROWS[["skill", "w"]], ROWS.hired)
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    def shrink():
+        monkeypatch.setattr(parts, "PART_BYTES", 25_000)
+        monkeypatch.setattr(parts, "PART_CELLS", 9000)
+
+    return shrink
+
+
+def saved(form, folder):
+    text = ROWS.to_csv(index=False).replace(",1.0\n", ",1\n")
+    if form == "parquet folder":
+        ROWS.to_parquet(folder / "d", partition_cols=["sex"])
+        return folder / "d"
+    if form in ("dask", "duckdb"):
+        return dd.from_pandas(ROWS, 4) if form == "dask" else duckdb.from_df(ROWS)
+    contents = {
+        "csv": ("A title\n" + text).encode(),
+        "gzip": gzip.compress(text.encode("utf-16")),
+        "jsonl": ROWS.to_json(orient="records", lines=True).encode(),
+    }
+    (folder / "d").write_bytes(contents[form])
+    return folder / "d"
+
+
+def document(result):
+    found = result.to_dict()
+    return {
+        **found,
+        "warnings": [note["message"] for note in found["warnings"] if "header" not in note["message"]],
+    }
+
+
+@pytest.mark.parametrize("form", ["csv", "gzip", "jsonl", "parquet folder", "dask", "duckdb"])
+def test_a_table_in_parts(form, tmp_path, small_parts):
+    runs = [
+        RECORDED.check,
+        RECORDED.mine,
+        RULES.check,
+        lambda data, **o: fairlogic.parse(LINES).check(data, MODEL, **o),
+    ]
+    expected, scored = [document(run(ROWS)) for run in runs], RULES.predict(ROWS).frame
+    small_parts()
+    data, told = saved(form, tmp_path), []
+    assert [document(run(data, progress=told.append)) for run in runs] == expected
+    assert "read 3 parts of the data" in told
+    RULES.predict(data, out=tmp_path / "out.csv")
+    written, columns = (
+        pd.read_csv(tmp_path / "out.csv").fillna(""),
+        ["skill", "note", "decision", "rules", "reasons"],
+    )
+    assert sorted(written[columns].values.tolist()) == sorted(scored[columns].fillna("").values.tolist())
+
+
+def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
+    small_parts()
+    files(
+        {
+            "d.csv": "x,y\n" + "1,2\n" * 30_000 + "1\n",
+            "e.csv": "x,y\n" + "".join(f"{n},2\n" for n in range(30_000)) + "?,2\n",
+        }
+    )
+    assert "d.csv:30002" in refusal(lambda: value("mean(x)", "d.csv"))
+    assert 'holds "?"' in refusal(lambda: value("mean(x)", "e.csv"))
+    assert value("count(x == 29000)", None, 'data "e.csv" missing "?"') == 1
+
+
+def test_only_a_few_parts_are_held_at_a_time(files, small_parts):
+    small_parts()
+    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 20_000})
+    value("mean(x)", ROWS.assign(x=1))
+    tracemalloc.start()
+    assert value("count(x)", "d.csv") == 20_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3_000_000
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet folder", "dask", "frame"])
+def test_counting_on_a_cluster(form, client, tmp_path):
+    data = ROWS if form == "frame" else saved(form, tmp_path)
+    for run in (RULES.check, RECORDED.mine):
+        assert document(run(data, cluster=client.scheduler.address)) == document(run(ROWS))
+
+
+@pytest.mark.parametrize("command", ["check", "mine"])
+def test_a_worker_that_is_killed_midway_changes_nothing(command, client, tmp_path):
+    here, mark = os.getpid(), tmp_path / "killed"
+
+    def model(frame):
+        if os.getpid() != here and frame.index[0] > 1000 and not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return frame.skill
+
+    run = getattr(fairlogic.parse(LINES), command)
+    assert document(run(ROWS, model, cluster=client)) == document(run(ROWS, model))
+    assert mark.exists()
+
+
+def test_search_verification_and_learning_on_a_cluster(client):
+    rows = people(1500).assign(sex=lambda d: (d.sex == "M") * 1)
+    inputs, policy = ["skill", "age", "sex"], fairlogic.parse("sensitive sex\nlet label = hired")
+    model = RandomForestClassifier(5, max_depth=4, random_state=0).fit(rows[inputs], rows.hired)
+    client.wait_for_workers(2)
+
+    def flips(frame):
+        return model.predict(frame[inputs].assign(sex=0)) != model.predict(frame[inputs].assign(sex=1))
+
+    def on_workers(command, *arguments, **options):
+        before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+        result = command(*arguments, **options, cluster=client)
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= before + 2
+        return result
+
+    finds = on_workers(policy.search, rows, model, queries=10_000).frame
+    assert len(finds) > 100 and flips(finds).all() and not finds.duplicated(["skill", "age"]).any()
+    proved = on_workers(policy.verify, rows, model, top=3, seconds=20)
+    assert proved.coverage > 0.5 and fairlogic.parse(str(proved)).check(rows, model).verdict == "pass"
+    learned = on_workers(policy.learn, rows[[*inputs, "hired"]], max_rules=4, evaluations=120)
+    assert value("rate(decision == label)", rows, str(learned)) > 0.63
+
+
+def test_a_local_cluster_from_the_command_line(files, cli):
+    files({"d.csv": ROWS.to_csv(index=False), "p.fl": str(RECORDED).replace('data ""', 'data "d.csv"')})
+    assert cli("check", "p.fl", "--json", "--cluster", "local").json == cli("check", "p.fl", "--json").json
+    assert "cannot reach the cluster" in cli("check", "p.fl", "--cluster", "nonsense://").err
