@@ -44,7 +44,8 @@ EXCESSES = {
     "cases": ({"p.fl": DATA + "report count(g & h) for g in y for h in y"}, "combinations of groups"),
     "groundings": (
         {
-            "p.fl": 'predicate A(X) targets "a.tsv"\n1: A(X) & A(Y) -> A(Z)\nlet score = A(X)\nreport mean(score)',
+            "p.fl": 'predicate A(X) targets "a.tsv"\n1: A(X) & A(Y) & A(Z) -> !A(X)\n'
+            "let score = A(X)\nreport mean(score)",
             "a.tsv": "\n".join(map(str, range(5000))),
         },
         "limit",
@@ -83,19 +84,8 @@ def test_past_a_limit_under_a_cap_on_memory_and_time(name, files):
 
 def mutated(text, others, rng):
     tokens = re.findall(r'"[^"\n]*"|\w+|\s+|.', text)
-    spare = [
-        *re.findall(r'"[^"\n]*"|\w+|\S', " ".join(others)),
-        "0",
-        "-1",
-        "1e308",
-        '""',
-        "\n",
-        "null",
-        "[]",
-        "{}",
-        "é",
-        "`",
-    ]
+    spare = re.findall(r'"[^"\n]*"|\w+|\S', " ".join(others))
+    spare += ["0", "-1", "1e308", '""', "\n", "null", "[]", "{}", "é", "`"]
     for _ in range(rng.randint(1, 3)):
         place = rng.randrange(len(tokens))
         tokens[place : place + rng.choice([0, 1, 1, 3])] = rng.choices(spare, k=rng.choice([0, 1, 1, 2]))
@@ -103,12 +93,26 @@ def mutated(text, others, rng):
 
 
 POLICIES = [
-    'data "d.csv" missing "?" weight w where age > 20\nsensitive sex, race\nsensitive age bins 3\nlet decision = hired\nlet label = skill > 0.5\n'
-    'require "a": 0.8 <= impact_ratio(g) <= 2 for g in sex * race, {age in 1..40} if share(g) >= 2% at 95%',
-    'data "d.csv"\nsensitive sex\nlet decision = skill > median(skill)\nlet f(g) = max(count(h) for h in peers(g)) / 2\n'
-    "report f(g), mean(age given !g) for g in sensitive\nprefer 1: abs(parity_gap(g)) < 0.1 for g in subgroups(5%, 2)",
-    'data "d.csv"\nassume age in 18..70\n1: race in {"x"} & age > 30 -> score ^2\n0.5: score <= 0.2\nage < 19 -> !score .\n'
-    "require rate(depends_on(race, by 0.1)) <= 1%\nrequire age < 20 -> !depends_on(race) over inputs\nreport rate(decision) over samples",
+    """data "d.csv" missing "?" weight w where age > 20
+sensitive sex, race
+sensitive age bins 3
+let decision = hired
+let label = skill > 0.5
+require "a": 0.8 <= impact_ratio(g) <= 2 for g in sex * race, {age in 1..40} if share(g) >= 2% at 95%""",
+    """data "d.csv"
+sensitive sex
+let decision = skill > median(skill)
+let f(g) = max(count(h) for h in peers(g)) / 2
+report f(g), mean(age given !g) for g in sensitive
+prefer 1: abs(parity_gap(g)) < 0.1 for g in subgroups(5%, 2)""",
+    """data "d.csv"
+assume age in 18..70
+1: race in {"x"} & age > 30 -> score ^2
+0.5: score <= 0.2
+age < 19 -> !score .
+require rate(depends_on(race, by 0.1)) <= 1%
+require age < 20 -> !depends_on(race) over inputs
+report rate(decision) over samples""",
 ]
 
 

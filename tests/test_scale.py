@@ -105,13 +105,13 @@ def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
 
 def test_only_a_few_parts_are_held_at_a_time(files, small_parts):
     small_parts()
-    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 20_000})
+    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 100_000})
     value("mean(x)", ROWS.assign(x=1))
     tracemalloc.start()
-    assert value("count(x)", "d.csv") == 20_000
+    assert value("count(x)", "d.csv") == 100_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3_000_000
+    assert peak < (files({}) / "d.csv").stat().st_size / 2
 
 
 @pytest.fixture(scope="module")

@@ -109,7 +109,8 @@ def _own_files(document: Json, folder: Path, notes: list[Diagnostic]) -> Iterato
         yield f"{DOCUMENT} was changed after it was made"
     try:
         expected = pages(document) if document["versions"]["fairlogic"] == VERSION else {}
-    except (InputError, AssertionError):
+    except (InputError, AssertionError, ArithmeticError, LookupError, TypeError, ValueError):
+        # No pages can be made of a document that was tampered with.
         expected = dict.fromkeys(PAGES, "")
     if not expected:
         notes.append(warning("another release made the pages, so they are compared only with their hashes"))

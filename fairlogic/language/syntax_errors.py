@@ -38,7 +38,7 @@ _QUOTED_OR_COMMENT = re.compile(r"""(["'`])(?:\\.|(?!\1).)*\1|#.*""")
 def explain(failure: UnexpectedInput, statement: Span, is_rule: bool) -> Diagnostic:
     # Quotes and comments are blanked so that what they hold is not taken for brackets.
     code = _QUOTED_OR_COMMENT.sub(lambda m: (" " if m[0][0] == "#" else "_") * len(m[0]), statement.text)
-    first = re.match(r"\w*", code)
+    first = re.match(r"\w*", statement.text)
     word = first[0] if first else ""
 
     def at(start: int, length: int) -> Span:

@@ -10,7 +10,6 @@ import copy
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import combinations, product
 
 import numpy as np
@@ -31,7 +30,7 @@ from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.structure.goals import HALF, Goals
-from fairlogic.structure.space import Clause, Clauses, Options, Priors, Scored, canonical, tidy
+from fairlogic.structure.space import Clause, Clauses, Memo, Options, Priors, Scored, canonical, tidy
 
 _LONGEST_BODY, _GROUNDINGS_PER_TARGET, _WEIGHT_STEPS = 3, 12, 8
 _ITERATIONS = 1000
@@ -79,7 +78,7 @@ class RelationalSpace:
         self._matrix = goals.matrix @ sparse.csr_array(
             (np.ones(count), task.rows, np.arange(count + 1)), shape=shape
         )
-        self._ground, self._values = lru_cache(5000)(self._grounded), lru_cache(8)(self._values_of)
+        self._ground, self._values = Memo(self._grounded, 5000), Memo(self._values_of, 8)
         self._base = self._ground_rules(self._fixed, Effort.ground_rules)
         self._last_weights: dict[Clause | int, float] = {}
 

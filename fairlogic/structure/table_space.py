@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +19,7 @@ from fairlogic.structure import scorecards
 from fairlogic.structure.goals import Goals
 from fairlogic.structure.literals import LEAST_SUPPORT, Literals
 from fairlogic.structure.prices import Pricer
-from fairlogic.structure.space import Clause, Clauses, Options, Priors, Scored, tidy
+from fairlogic.structure.space import Clause, Clauses, Memo, Options, Priors, Scored, tidy
 
 MAX_RULES = 20
 # Accuracy moves in steps; this much of the smooth loss beside it shows the search the slope.
@@ -102,11 +101,11 @@ class TableSpace:
             or any(not c.on_decisions for c in goals.curved)
         )
         self._fits_margins = on.any() and not needs_scores
-        self._body = lru_cache(2000)(self._rows_of)
+        self._body = Memo(self._rows_of, 2000)
         self._forget()
 
     def _forget(self) -> None:
-        self._errors = lru_cache(32)(self._channels)
+        self._errors = Memo(self._channels, 32)
 
     def with_margin(self, margin: float, loosening: float = 0.0) -> TableSpace:
         other = copy.copy(self)
