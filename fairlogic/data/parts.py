@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
 import polars as pl
+from narwhals.dependencies import is_dask_dataframe
 
 from fairlogic.data.csv_files import Dialect, after_lines
 from fairlogic.data.files import CsvSource, JsonLinesSource, ParquetSource, is_json_lines, kind_of, unpacked
@@ -62,9 +63,9 @@ def parts_of(data: object, at: Span | None, workers: Workers, width: int | None)
         if kind == "parquet":
             return _parquet_parts(path.absolute() if workers.executor else path, workers, pieces, width)
         return _text_parts(path, workers, pieces) if kind == "text" and path.is_file() else None
-    frame: Any = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame) and frame.implementation.is_dask():
+    if is_dask_dataframe(data):
         return _DaskParts(data, workers)
+    frame: Any = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_duckdb():
         return _DuckParts(data, workers)
     if not isinstance(frame, nw.DataFrame) or pieces == 1:

@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
+from narwhals.dependencies import is_dask_dataframe
 from numpy.typing import NDArray
 
 from fairlogic.data.files import open_file
@@ -111,7 +112,7 @@ def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells
         source = open_file(Path(data), at, cells)
     else:
         try:
-            frame: Any = nw.from_native(data)
+            frame: Any = nw.from_native(data.compute() if is_dask_dataframe(data) else data)
         except TypeError:
             raise error(f"`data` must be a path or a data frame, not {type(data).__name__}") from None
         except nw.exceptions.DuplicateError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import islice
 
 import numpy as np
 
@@ -159,11 +160,11 @@ class _Expander:
     def expand(self, rate: sx.Expr | None, unknown_rows: int) -> Expansion:
         assert self._line is not None
         line, cases = self._line, list[Case]()
-        for choice in self._choices(line.loops, _Choice()):
-            if len(cases) == MAX_CASES:
-                raise error(
-                    f"this line has more than {MAX_CASES:,} combinations of groups", line.statement.span
-                )
+        choices = list(islice(self._choices(line.loops, _Choice()), MAX_CASES + 1))
+        if len(choices) > MAX_CASES:
+            message = f"this line has more than {MAX_CASES:,} combinations of groups"
+            raise error(message, line.statement.span, "use fewer `for`s, or put the values in bins")
+        for choice in choices:
             is_chosen = self._holds(line.condition, choice.before_any_if())
             terms = tuple(self.term(measure, choice) for measure in line.measures) if is_chosen else ()
             shown = self.term(rate, choice) if rate and not is_chosen else None
