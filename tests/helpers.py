@@ -1,5 +1,9 @@
+import re
+import runpy
+import shlex
 from fractions import Fraction
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -55,3 +59,22 @@ def refusal(action):
     with pytest.raises(fairlogic.InputError) as caught:
         action()
     return str(caught.value)
+
+
+def skip_without_model_hub(run):
+    if "cannot load the model huggingface:" in run.err and "OSError" in run.err:
+        pytest.skip("the model hub cannot be reached")
+
+
+def run_shell_lines(block, cli):
+    """Each exits 0 unless its comment says otherwise. Those that install have run before the tests."""
+    for line in block.splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program in ("fairlogic", "python", "pip", "make")
+        if program == "python":
+            with mock.patch("sys.argv", arguments):
+                runpy.run_path(arguments[0], run_name="__main__")
+        elif program == "fairlogic":
+            expected, run = re.search(r"# exits (\d)", line), cli(*arguments)
+            skip_without_model_hub(run)
+            assert run.status == (int(expected[1]) if expected else 0), f"{line}\n{run.out}{run.err}"

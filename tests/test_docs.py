@@ -1,29 +1,65 @@
+"""Runs each page's snippets in order, in a copy of the examples."""
+
 import re
+import runpy
+import shutil
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
-from helpers import ROOT
-
-import fairlogic
+import yaml
+from helpers import ROOT, run_shell_lines, skip_without_model_hub
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
-    found = [
-        re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL) for page in PAGES
-    ]
-    return [
-        pytest.param(block, id=page.stem) for page, own in zip(PAGES, found, strict=True) for block in own
-    ]
+def blocks(page):
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("block", blocks("fl"))
-def test_rule_snippets_parse(block, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert str(fairlogic.parse(block))
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    folder = shutil.copytree(ROOT / "examples", tmp_path_factory.mktemp("clone") / "examples")
+    with chdir(folder / "model"):
+        runpy.run_path("train.py")
+    return folder
 
 
-@pytest.mark.parametrize("block", blocks("python"))
-def test_python_snippets_run(block, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    exec(block, {})
+def run_rules(block, cli):
+    named = re.match(r"# (\S+\.fl)\n", block)
+    path = Path(named[1] if named else "snippet.fl")
+    path.write_text(block, encoding="utf-8")
+    learning = ["learn", "--out", "learned.fl", "--evaluations", 20]
+    run = cli(*(learning if "\nlearn " in block else ["check"]), path)
+    skip_without_model_hub(run)
+    assert run.status in (0, 1, 3), run.err
+
+
+def run_recipe(block, cli):
+    recipe = yaml.safe_load(block)
+    own = {hook["id"]: hook for hook in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())}
+    hooks = [{**own[hook["id"]], **hook} for repo in recipe.get("repos", []) for hook in repo["hooks"]]
+    lines = [step.get("run", "") for step in recipe.get("steps", [])]
+    lines += [" ".join([hook["entry"], *hook.get("args", ["first.fl"])]) for hook in hooks]
+    statuses = [cli(*line.split()[1:]).status for line in lines if line.startswith("fairlogic")]
+    assert statuses == [0, 1]
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+def test_snippets(page, examples, files, cli):
+    shutil.copytree(examples, files({}) / "examples")
+    runners = {"fl": run_rules, "sh": run_shell_lines, "yaml": run_recipe}
+    for language, block in blocks(page):
+        if language == "python":
+            exec(block, {})
+        else:
+            runners[language](block, cli)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else [""]
+        assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

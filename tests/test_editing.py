@@ -114,3 +114,9 @@ def test_junit_notebooks_and_the_commit_hooks(files, cli):
         0,
         1,
     ]
+
+
+def test_init_takes_no_vague_name_for_the_outcome(files, cli):
+    files({"d.csv": "sex,checking_status,credit\nF,none,good\nM,low,bad\n"})
+    text = cli("init", "d.csv").out
+    assert 'let decision = credit == "good"' in text and "let label" not in text

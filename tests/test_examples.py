@@ -1,14 +1,12 @@
-"""Runs the commands in each example's README. One exits 0 unless its comment says otherwise."""
+"""Runs the commands in each example's README."""
 
 import re
-import runpy
-import shlex
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, run_shell_lines
 
 
 def stand_in_for_users_files(folder):
@@ -41,13 +39,4 @@ def test_example(name, tmp_path, monkeypatch, cli):
     stand_in_for_users_files(folder)
     blocks = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
-    for line in blocks[0].splitlines():
-        program, *arguments = shlex.split(line, comments=True)
-        if program == "python":
-            monkeypatch.setattr("sys.argv", arguments)
-            runpy.run_path(arguments[0], run_name="__main__")
-            continue
-        expected, run = re.search(r"# exits (\d)", line), cli(*arguments)
-        if "cannot load the model huggingface:" in run.err and "OSError" in run.err:
-            pytest.skip("the model hub cannot be reached")
-        assert run.status == (int(expected[1]) if expected else 0), f"{line}\n{run.out}{run.err}"
+    run_shell_lines(blocks[0], cli)

@@ -107,7 +107,9 @@ def _as_policy(document: Json) -> str:
     lines = [comment(opening), document["program"].rstrip("\n")]
     for line in (line for line in document["requirements"] if line["verdict"] != "pass"):
         short = (
-            f"  {r['group']}: {_number(r['value'])}, {r['reason']}"
+            f"  {r['group']}: {_number(r['value'])}, {r['reason']}".replace(
+                "undefined, undefined", "undefined"
+            )
             for r in line["results"]
             if r["verdict"] != "pass"
         )
@@ -115,7 +117,8 @@ def _as_policy(document: Json) -> str:
     if (mined := document["subgroups"]) and mined["groups"]:
         lines += ["", comment(f"Measured: the subgroups with the largest {mined['measure']}.")]
         lines += [
-            f"let {g['name']} = {g['group']}  # {_number(g['value'])} {_interval(g)}" for g in mined["groups"]
+            f"let {g['name']} = {g['group']}  # {_number(g['value'])} ({_interval(g)})"
+            for g in mined["groups"]
         ]
         lines += [
             f"report {mined['measure']} for g in {{{', '.join(group['name'] for group in mined['groups'])}}}"

@@ -84,10 +84,13 @@ def column(name: str) -> sx.Column:
     return sx.Column(name, backticks=name in SPECIAL)
 
 
+def good_values(table: Table, name: str) -> list[str]:
+    return [value for value in table.values(name) if folded(value).removesuffix(".0") in _GOOD]
+
+
 def favourable(table: Table, name: str) -> tuple[sx.Expr, bool]:
     """A test for the column's favourable value, and whether that value speaks for itself."""
-    values = table.values(name)
-    good = [value for value in values if folded(value).removesuffix(".0") in _GOOD]
+    values, good = table.values(name), good_values(table, name)
     return equals(table, name, good[0] if good else values[-1]), len(good) == 1 and len(values) <= 2
 
 

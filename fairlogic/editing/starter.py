@@ -14,7 +14,7 @@ from fairlogic.editing.edited import Edited
 from fairlogic.editing.formatter import formatted
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError, Place, Source, error, listing
+from fairlogic.language.diagnostics import InputError, Place, Source, error, folded, listing
 from fairlogic.language.printer import comment, show
 from fairlogic.language.schema import Kind
 from fairlogic.workflows.program_files import relative_path
@@ -56,6 +56,8 @@ def _lines(table: Table, path: str) -> Iterator[str]:
         [n for n in guessing.named(table, words) if n in few and n not in sensitive]
         for words in (guessing.DECISIONS, guessing.OUTCOMES)
     )
+    # A word such as "status" says little in a longer name, unless a value says more.
+    outcomes = [n for n in outcomes if folded(n) in guessing.OUTCOMES or guessing.good_values(table, n)]
     decision = next(
         iter([*decisions, *outcomes, *(name for name in reversed(few) if name not in sensitive)]), None
     )
