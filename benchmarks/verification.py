@@ -55,9 +55,7 @@ def fitted(data: str, name: str, without: list[str]):
 
 
 def milp(oracle: Oracle, seconds: float):
-    """Kantchelian's encoding, for both inputs: a binary for each cut and category, and a weight for each
-    leaf.
-    """
+    """Kantchelian's encoding for both inputs: binaries for cuts and categories, weights for leaves."""
     grid, compiled, root = oracle.grid, oracle.compiled, oracle.cases[0][0]
     (_, nodes, _), offsets, rows = grid.leaves(), oracle.offsets, []
     cells, count = offsets[-1], offsets[-1] + 2 * len(nodes)

@@ -273,9 +273,7 @@ class Policy:
         cluster: object = None,
         progress: Progress | None = None,
     ) -> folder.CertifyResult:
-        """Check, mine, search and verify, as far as each applies, and write a certificate into the folder
-        `out`.
-        """
+        """Check, mine, search and verify, as far as each applies. `out` is the certificate's folder."""
         with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
             return folder.certify(*task, Certifying(title, source, with_rows), Path(out))
 

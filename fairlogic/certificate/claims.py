@@ -1,6 +1,4 @@
-"""Confirms what a certificate claims about every input: proofs by the checker, counterexamples by the
-model.
-"""
+"""Confirms claims about every input: proofs by the checker, counterexamples by the model."""
 
 from __future__ import annotations
 

@@ -47,9 +47,7 @@ class Stream(Protocol):
 
 @dataclass(frozen=True)
 class Rows:
-    """With a `stream`, the table is only a digest that says what the columns can hold: count through
-    `map`.
-    """
+    """With a `stream`, the table is only a digest of what the columns can hold: count through `map`."""
 
     table: Table
     weighting: Weighting | None = None

@@ -68,9 +68,7 @@ _GOOD = (
 
 
 def named(table: Table, words: Iterable[str]) -> list[str]:
-    """The columns with one of these words in their name, in the order of the words and then the shortest
-    first.
-    """
+    """The columns with one of these words in their name: in the words' order, the shortest first."""
     split = {
         name: re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
         for name in table.names

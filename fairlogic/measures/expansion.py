@@ -85,9 +85,7 @@ def _compared_variable(node: sx.Node) -> str | None:
 
 
 def _shown_rate(line: Line, decision: sx.Expr | None) -> sx.Expr | None:
-    """For a group that the line leaves out: its scoring rate if the line is about that, else its
-    selection rate.
-    """
+    """For a group that is left out: its scoring rate if the line is about that, else its selection rate."""
     for part in (part for measure in line.measures for part in sx.walk(measure)):
         match part:
             case sx.Measure("mean", sx.Compare((score, sx.Measure("median", other)), (">",))) if (

@@ -267,9 +267,7 @@ class Checker:
 
     @cached_property
     def _differences(self) -> _Sum:
-        """Input 0's leaf less input 1's, for the pairs of one tree's leaves that agree on the other
-        columns.
-        """
+        """Input 0's leaf less input 1's, for a tree's pairs of leaves that agree on the other columns."""
         model, pairs = self._model, list[Indices]()
         reads_changed: Flags = np.array(
             [any(name in box for name in self._changed) for _, _, box in self._leaves]

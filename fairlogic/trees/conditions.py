@@ -1,6 +1,4 @@
-"""Conditions as sets of ranks, which put each dimension's cells in the order of their values; and as
-formulas.
-"""
+"""Conditions as sets of ranks, which order each dimension's cells by value; and as formulas."""
 
 from __future__ import annotations
 

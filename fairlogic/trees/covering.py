@@ -136,9 +136,7 @@ class Cover:
         return float(self._ranks.weights[self._inside(condition)].sum()) if len(condition) else 0.0
 
     def _is_refuted(self, condition: Flags, band: float) -> bool:
-        """It climbs from the latest counterexamples that are nearly inside, from rows, and from random
-        points.
-        """
+        """It climbs from counterexamples that are nearly inside, from rows, and from random points."""
         box, known, changed = self._ranks.box(condition), self._witnesses, self._oracle.compiled.changed
         distance = (~condition[self._kept_out[:, -_RECENT:]]).sum(axis=0) + self._rng.random(len(known))
         starts, nearest = self._oracle.points_in(box, _STARTS), known[np.argsort(distance)[: _STARTS // 2]]

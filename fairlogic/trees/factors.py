@@ -73,9 +73,7 @@ class Compiled:
         return both
 
     def cases(self) -> Iterator[tuple[Boxes, list[Boxes]]]:
-        """With the premise about each input in turn, where that matters: a box, and the premises that are
-        no box.
-        """
+        """For each input that the premise may be about: a box, and the premises that are no box."""
         obligation = self.obligation
         reads_changed = bool(set(obligation.changed) & set(sx.columns_read(obligation.premise)))
         for side in self.sides[: 1 + reads_changed]:

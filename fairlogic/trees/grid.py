@@ -56,9 +56,7 @@ class Boxes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
-    """On a range, cell c holds the numbers above `bottoms[c]` and up to `tops[c]`, which is NaN for
-    missing.
-    """
+    """On a range, cell c is above `bottoms[c]` and up to `tops[c]`, which is NaN for missing."""
 
     axis: Axis
     bottoms: Floats

@@ -317,9 +317,7 @@ def _push_halves(search: Search, top: int, level: int) -> None:
 
 @compiled_exactly
 def explore(factors: Factors, search: Search, room: Room, work: int) -> bool:
-    """Go on until no box is open or `work` is done, and return True; or False if something is found or
-    full.
-    """
+    """True once no box is open or `work` is done; False if something is found or full."""
     tally = search.tally
     while tally[HEIGHT] and tally[WORK] < work:
         top, step = tally[HEIGHT] - 1, tally[STEPS]

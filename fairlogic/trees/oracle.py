@@ -82,9 +82,7 @@ class Oracle:
     def falsify(
         self, box: Boxes, starts: Indices, enough: int, band: float, case: int = 0
     ) -> tuple[Indices, Floats]:
-        """Points climbed from the starts, once those are moved into the box, with their heights; the
-        highest first.
-        """
+        """Moves the starts into the box and climbs. The points with their heights, the highest first."""
         if not len(starts):
             return starts, np.zeros(0)
         allowed, heights = self.allowed(box)[0], np.full(len(starts), -np.inf)
@@ -179,9 +177,7 @@ class Oracle:
         return [[self.allowed(boxes) for boxes in (root, *premises)] for root, premises in self.cases]
 
     def _written(self, search: kernels.Search) -> dict[str, Any]:
-        """In the form that docs/verification.md describes: by columns and values, not by this grid's
-        cells.
-        """
+        """As docs/verification.md describes: by columns and values, not by this grid's cells."""
         count = search.tally[kernels.STEPS]
         steps, is_split = (
             search.steps[:count, 0].astype(np.int64),

@@ -1,6 +1,4 @@
-"""`certify`: the policy's verdict, with whichever of mining, search and verification apply, as one
-document.
-"""
+"""`certify`: the verdict, and whichever of mining, search and verification apply, as one document."""
 
 from __future__ import annotations
 

@@ -1,6 +1,4 @@
-"""Settles obligations: a proof counts once the checker accepts it, a counterexample once the model
-repeats it.
-"""
+"""Settles obligations: the checker must accept a proof, and the model must repeat a counterexample."""
 
 from __future__ import annotations
 
@@ -35,9 +33,7 @@ class Settled:
 
 
 class Prover:
-    """`claim` is what a counterexample must really break, since an obligation may ask for more than it
-    does.
-    """
+    """A counterexample must break `claim` itself, since an obligation may ask for more."""
 
     def __init__(
         self, study: Study, reading: Reading, obligation: Obligation, budget: Budget, claim: sx.Expr

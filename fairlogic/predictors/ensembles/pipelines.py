@@ -16,9 +16,7 @@ _Map = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Feature:
-    """Made from one column by `maps`, none of which ever falls; or encoded, when it knows these
-    `categories`.
-    """
+    """Made from one column by `maps` that never fall, or by an encoder that knows these `categories`."""
 
     column: str
     maps: tuple[_Map, ...] = ()
