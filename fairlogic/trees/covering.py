@@ -1,168 +1,120 @@
-"""The counterexample-guided cover: learn a condition, then prove it or learn from what refutes it."""
+"""The counterexample-guided cover. One thread looks for the next condition while another proves the last.
+
+They meet after each condition, so the result does not depend on which is faster.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.neutral import Flags, Indices
-from fairlogic.trees.box_learning import Task, learn
+from fairlogic.predictors.ensembles.neutral import Flags
 from fairlogic.trees.conditions import Condition, Ranks
-from fairlogic.trees.oracle import WORK_PER_SECOND
+from fairlogic.trees.refining import Refiner
 
-# How many rows and counterexamples the learner sees, and how many of the latest can be starts.
-_ROWS, _REMEMBERED, _RECENT = 2000, 12_000, 2000
-# For one condition: rounds in which to look for the best, and then rounds in which it only shrinks.
-_ROUNDS, _SHRINKING = 150, 200
-_QUICK, _THOROUGH, _AFRESH, _PATIENCE = 3, 20, 0.6, 4
-_STARTS, _WITNESSES, _PULLS, _SURVEYED = 24, 3, 2, 100
-_PROOF_WORK, _MOST_UNDECIDED, _MARGIN = WORK_PER_SECOND // 2, 8, 0.01
-_FAILURES, _SWEEPS, _SHARE = 3, 3, 0.55
+_FAILURES, _SWEEPS, _SURVEYED = 3, 3, 100
+# Of the time, for the first choice of conditions.
+_SHARE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class _Pending:
+    """A condition that is being proved, which is to take the place `index` or a new one."""
+
+    index: int | None
+    covers: Flags
+    outcome: Future[tuple[Flags, Condition] | None]
 
 
 class Cover:
     def __init__(self, ranks: Ranks, is_case: Flags, most_items: int) -> None:
-        self._ranks, self._oracle, self._most_items = ranks, ranks.oracle, most_items
-        self._rng = ranks.oracle.rng
-        self._is_wanted = self._is_open = ranks.is_inside & ~is_case & (ranks.weights > 0)
-        self._cases = ranks.of_rows[:, is_case & ranks.is_inside][:, :_REMEMBERED].astype(np.uint32)
-        self._kept_out, self._witnesses = (
-            self._cases[:, :0],
-            np.zeros((0, len(self._oracle.offsets) - 1), np.int64),
+        self._ranks, self._budget = ranks, ranks.oracle.budget
+        self._is_wanted = ranks.is_inside & ~is_case & (ranks.weights > 0)
+        # Compiles the prover before any time is shared out.
+        ranks.oracle.prove(ranks.oracle.cases[0][0], 1)
+        self._twin = ranks.oracle.twin()
+        self._seeker, self._prover = (
+            Refiner(ranks, oracle, is_case, most_items) for oracle in (ranks.oracle, self._twin)
         )
-        # Conditions in which no counterexample has been found, and the rows that the learner sees.
-        self._unrefuted, self._rows = list[Flags](), np.zeros(0, np.int64)
-        ensemble = self._oracle.grid.ensemble
-        self._margin = _MARGIN * float(np.abs(ensemble.value[ensemble.axis < 0]).mean()) * len(ensemble.roots)
+        self._pending: _Pending | None = None
+        self._thread, self._failures = ThreadPoolExecutor(1), 0
 
     def extend(self, found: list[Condition], top: int, accept: Callable[[Condition], bool]) -> None:
         """Each new condition covers as many as it can of the rows that the others leave.
 
         Then each is learned again beside all the others, while that gains. `found` is whole at any moment.
         """
-        budget, failures = self._oracle.budget, 0
-        while len(found) < top and failures < _FAILURES and self._look_at(found):
-            budget.tell(f"proving condition {len(found) + 1} of {top}")
-            self._survey(_SURVEYED * (1 if found else 10))
-            deadline = time.monotonic() + _SHARE * budget.seconds_left / (top - len(found))
-            new = self._proved(self._best(deadline), 0.0)
-            is_accepted = new is not None and accept(new)
-            found += [new] if new and is_accepted else []
-            failures = 0 if is_accepted else failures + 1
-        for _ in range(_SWEEPS):
-            before = list(found)
-            for index, old in reversed(list(enumerate(before))):
-                if not self._look_at(found[:index] + found[index + 1 :]):
-                    continue
-                budget.tell(f"improving condition {index + 1} of {len(found)}")
-                least = 1.01 * float(self._ranks.weights[self._rows] @ old.covers[self._rows])
-                new = self._proved(
-                    self._best(time.monotonic() + 0.5 * budget.seconds_left / (index + 1)), least
-                )
-                if (
-                    new
-                    and self._ranks.weights @ (self._is_open * (1.0 * new.covers - old.covers)) > 0
-                    and accept(new)
-                ):
-                    found[index] = new
-            if found == before:
-                return
+        self._found, self._accept = found, accept
+        try:
+            self._choose(top)
+            for _ in range(_SWEEPS):
+                before = list(found)
+                self._improve()
+                if found == before:
+                    break
+        finally:
+            self._twin.budget = self._budget.within(0)
+            self._thread.shutdown()
 
-    def _look_at(self, others: list[Condition]) -> bool:
-        """At the rows that these leave. False if there are none, or there is no time."""
-        self._is_open = self._is_wanted & ~np.any([other.covers for other in others], axis=0)
-        self._rows = self._rng.permutation(np.flatnonzero(self._is_open))[:_ROWS]
-        return bool(len(self._rows) and len(self._ranks.free) and self._oracle.budget.seconds_left)
-
-    def _survey(self, count: int) -> None:
-        """Counterexamples near to open rows everywhere, so that no region looks better than it is."""
-        oracle, root = self._oracle, self._oracle.cases[0][0]
-        points, heights = oracle.falsify(root, oracle.points_in(root, _STARTS), _STARTS, oracle.band)
-        if len(known := np.vstack([self._witnesses[-500:], points[heights > oracle.band]])):
-            rows = self._ranks.cells[self._rng.choice(self._rows, count)]
-            nearest = [(known[:, : len(row)] != row).sum(axis=1).argmin() for row in rows]
-            self._keep(oracle.pulled(known[nearest], rows, oracle.band))
-
-    def _best(self, deadline: float) -> Flags:
-        """The best condition that climbing cannot refute. One is given up when it falls below that."""
-        best = max([self._ranks.everything[:0], *self._unrefuted], key=self._weight)
-        condition, attempts, idle = best if len(best) else self._ranks.everything, _THOROUGH, 0
-        for _ in range(_ROUNDS):
-            weight, condition = self._learned(condition, attempts)
-            if weight <= 1.005 * self._weight(best):
-                idle, attempts = idle + (attempts == _THOROUGH), _THOROUGH
-                condition = best if len(best) else self._ranks.everything
-            elif self._is_refuted(condition, self._oracle.band):
-                attempts = _QUICK
+    def _choose(self, top: int) -> None:
+        while self._failures < _FAILURES:
+            count = len(self._found) + bool(self._pending)
+            if count < top and self._look_beside(None):
+                self._budget.tell(f"proving condition {count + 1} of {top}")
+                self._seeker.survey(_SURVEYED * (1 if count else 10))
+                self._seek(None, _SHARE * self._budget.seconds_left / (top - count))
+            elif self._pending:
+                self._collect()
             else:
-                self._unrefuted.append(best := condition)
-                attempts, idle = _THOROUGH, 0
-            if idle == _PATIENCE or time.monotonic() > deadline:
                 break
-        # One that is still being cut down is likely to lose some more.
-        return condition if 0.8 * self._weight(condition) >= self._weight(best) else best
+        self._collect()
 
-    def _proved(self, condition: Flags, least: float) -> Condition | None:
-        """None unless what is left of it, once proved, weighs more than `least`."""
-        ranks, oracle, undecided, band = self._ranks, self._oracle, 0, self._oracle.band
-        if self._weight(condition) <= least:
+    def _improve(self) -> None:
+        for index in reversed(range(len(self._found))):
+            if self._look_beside(index):
+                self._budget.tell(f"improving condition {index + 1} of {len(self._found)}")
+                self._seek(index, _SHARE * self._budget.seconds_left / (index + 1))
+        self._collect()
+
+    def _open_beside(self, index: int | None) -> Flags:
+        """The rows that no other condition covers, nor one that is being added."""
+        others = [own.covers for place, own in enumerate(self._found) if place != index]
+        others += [self._pending.covers] if self._pending and self._pending.index is None else []
+        return np.asarray(self._is_wanted & ~np.any(others, axis=0))
+
+    def _look_beside(self, index: int | None) -> bool:
+        """False if there are no open rows, or there is no time."""
+        self._seeker.look_at(is_open := self._open_beside(index))
+        return bool(is_open.any() and len(self._ranks.free) and self._budget.seconds_left)
+
+    def _seek(self, index: int | None, seconds: float) -> None:
+        condition = self._seeker.best(time.monotonic() + seconds)
+        self._collect()
+        self._seeker.forget(condition)
+        self._seeker.compare_notes(self._prover)
+        covers = self._ranks.covers(condition) if len(condition) else np.zeros_like(self._is_wanted)
+        outcome = self._thread.submit(self._proved, condition, index, self._open_beside(index))
+        self._pending = _Pending(index, covers, outcome)
+
+    def _proved(self, condition: Flags, index: int | None, is_open: Flags) -> tuple[Flags, Condition] | None:
+        self._prover.look_at(is_open)
+        rival = None if index is None else self._found[index].covers
+        if (new := self._prover.proved(condition, rival)) is None:
             return None
-        self._unrefuted = [other for other in self._unrefuted if other is not condition]
-        for number in range(_SHRINKING):
-            weight, condition = self._learned(condition, _QUICK if 0 < number < _SHRINKING // 10 else 0)
-            if not weight:
-                weight, condition = self._learned(condition, _THOROUGH)
-            if weight <= least or not oracle.budget.seconds_left or undecided > _MOST_UNDECIDED:
-                return None
-            if self._is_refuted(condition, band):
-                continue
-            answer = oracle.prove(ranks.box(condition), _PROOF_WORK)
-            if answer.proof is not None:
-                self._unrefuted.append(condition)
-                return Condition(ranks.formula(condition), ranks.covers(condition), answer.proof)
-            if answer.status == "undecided":
-                # What is too near to a counterexample to settle is now kept out like one.
-                undecided += 1
-                band = -self._margin * 2**undecided
-            self._pull(answer.points, condition, band)
-        return None
+        gain = self._ranks.weights @ (is_open * (1.0 * new[1].covers - (0 if rival is None else rival)))
+        return new if gain > 0 and self._accept(new[1]) else None
 
-    def _inside(self, condition: Flags) -> Indices:
-        return self._rows[condition[self._ranks.of_rows[:, self._rows]].all(axis=0)]
-
-    def _weight(self, condition: Flags) -> float:
-        return float(self._ranks.weights[self._inside(condition)].sum()) if len(condition) else 0.0
-
-    def _is_refuted(self, condition: Flags, band: float) -> bool:
-        """It climbs from counterexamples that are nearly inside, from rows, and from random points."""
-        box, known, changed = self._ranks.box(condition), self._witnesses, self._oracle.compiled.changed
-        distance = (~condition[self._kept_out[:, -_RECENT:]]).sum(axis=0) + self._rng.random(len(known))
-        starts, nearest = self._oracle.points_in(box, _STARTS), known[np.argsort(distance)[: _STARTS // 2]]
-        rows = self._ranks.cells[self._rng.choice(self._inside(condition), _STARTS // 4)]
-        rows[:, changed] = starts[1::4, changed]
-        starts[: 2 * len(nearest) : 2], starts[1::4, : rows.shape[1]] = nearest, rows
-        points, heights = self._oracle.falsify(box, starts, _WITNESSES, band)
-        if heights[0] > band:
-            self._pull(points[heights > band], condition, band)
-        return bool(heights[0] > band)
-
-    def _pull(self, points: Indices, condition: Flags, band: float) -> None:
-        """A counterexample near to covered rows rules out more conditions than one far from them."""
-        repeated = np.repeat(points, max(_PULLS, 2 * _PULLS // len(points)), axis=0)
-        rows = self._ranks.cells[self._rng.choice(self._inside(condition), len(repeated))]
-        pulled = self._oracle.pulled(repeated, rows, band)
-        self._keep(pulled if len(pulled) else points)
-
-    def _keep(self, points: Indices) -> None:
-        new = np.unique(points, axis=0)
-        self._witnesses = np.vstack([self._witnesses, new])[-_RECENT:]
-        self._kept_out = np.hstack([self._kept_out, self._ranks.of(new).astype(np.uint32)])[:, -_REMEMBERED:]
-
-    def _learned(self, start: Flags, attempts: int) -> tuple[float, Flags]:
-        ranks = self._ranks
-        points = np.hstack([ranks.of_rows[:, self._rows].astype(np.uint32), self._cases, self._kept_out])
-        layout = ranks.offsets, ranks.is_ordered, ranks.has_missing, self._most_items
-        task = Task(np.ascontiguousarray(points), ranks.weights[self._rows], *layout)
-        return learn(task, start, attempts, _AFRESH * (attempts > _QUICK), self._rng)
+    def _collect(self) -> None:
+        if self._pending is None:
+            return
+        index, new, self._pending = self._pending.index, self._pending.outcome.result(), None
+        self._failures = 0 if new else self._failures + 1
+        if new:
+            self._seeker.remember(new[0])
+            self._found[slice(len(self._found), None) if index is None else slice(index, index + 1)] = [
+                new[1]
+            ]

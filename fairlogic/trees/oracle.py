@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -44,15 +45,30 @@ class Oracle:
         self.offsets = np.cumsum([0, *grid.sizes[compiled.sources]])
         nodes = np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int32)
         layout = grid.ordered[compiled.sources], self.offsets, compiled.views, np.array(compiled.sides)
+        self._shared = np.setdiff1d(np.arange(len(grid.sizes)), compiled.changed)
+        # Where each dimension's ordered cells begin and end in a row of cells, and where its others end.
+        starts = self.offsets[:-1]
+        self._stretches = np.column_stack([starts, starts + layout[0], self.offsets[1:]]).tolist()
         # A point above this is surely a counterexample.
         self.band = max(2 * ensemble.error, 1e-9)
         self._forest = climbing.Forest(
             ensemble.roots.astype(np.int64), nodes, grid.bits, ensemble.value, *layout
         )
-        self._narrowed = self._forest._replace(roots=self._forest.roots.copy(), nodes=nodes.copy())
-        depth = int(np.diff([*np.sort(ensemble.roots), len(nodes)]).max()) + int(ensemble.roots.min()) + 2
+        self._make_scratch()
+
+    def _make_scratch(self) -> None:
+        forest, grid = self._forest, self.grid
+        self._narrowed = forest._replace(roots=forest.roots.copy(), nodes=forest.nodes.copy())
+        depth = int(np.diff([*np.sort(forest.roots), len(forest.nodes)]).max()) + int(forest.roots.min()) + 2
         stack = np.zeros((depth, 3), np.int64), np.zeros((depth, grid.words), np.uint64)
         self._trail = climbing.Trail(*stack, np.zeros((2, grid.sizes.max() + 1)))
+
+    def twin(self) -> Oracle:
+        """For another thread."""
+        other = copy.copy(self)
+        other.rng = self.rng.spawn(1)[0]
+        other._make_scratch()
+        return other
 
     def decide(self, work: float) -> Answer:
         """The whole obligation."""
@@ -72,12 +88,20 @@ class Oracle:
 
     def allowed(self, box: Boxes) -> Flags:
         """For each box, a row with the cells of all its dimensions."""
-        pairs = enumerate(self.compiled.sources.tolist())
-        return np.hstack([self.grid.cells(box, dimension, source) for dimension, source in pairs])
+        ranged = box.low[..., None], box.high[..., None]
+        flags = np.empty((len(box.low), self.offsets[-1]), bool)
+        others = np.unpackbits(np.ascontiguousarray(box.bits).view(np.uint8), axis=-1, bitorder="little")
+        for dimension, (start, middle, end) in enumerate(self._stretches):
+            if middle > start:
+                numbers = np.arange(middle - start, dtype=np.int32)
+                flags[:, start:middle] = (ranged[0][:, dimension] <= numbers) & (
+                    numbers <= ranged[1][:, dimension]
+                )
+            flags[:, middle:end] = others[:, dimension, : end - middle]
+        return flags
 
     def points_in(self, box: Boxes, count: int) -> Indices:
-        allowed = self.allowed(box)
-        return self._points_in(np.repeat(allowed, count * box.is_filled[0], axis=0))
+        return self._points_in(self.allowed(box)[box.is_filled], count)
 
     def falsify(
         self, box: Boxes, starts: Indices, enough: int, band: float, case: int = 0
@@ -86,16 +110,14 @@ class Oracle:
         if not len(starts):
             return starts, np.zeros(0)
         allowed, heights = self.allowed(box)[0], np.full(len(starts), -np.inf)
-        points, movable = starts.copy(), []
-        for dimension, own in enumerate(np.split(allowed, self.offsets[1:-1])):
-            cells, is_outside = np.flatnonzero(own), ~own[points[:, dimension]]
-            nearest = np.searchsorted(cells, points[is_outside, dimension]).clip(max=len(cells) - 1)
-            points[is_outside, dimension] = (
-                cells[nearest] if self._forest.ordered[dimension] else self.rng.choice(cells, len(nearest))
-            )
-            movable += [dimension] * (len(cells) > 1)
+        cells = np.flatnonzero(allowed)
+        ends = np.searchsorted(cells, self.offsets)
+        nearest = np.searchsorted(cells, starts + self.offsets[:-1]).clip(max=ends[1:] - 1)
+        stays_near = (self._forest.ordered > 0) | allowed[starts + self.offsets[:-1]]
+        chosen = np.where(stays_near, nearest, self.rng.integers(ends[:-1], ends[1:], starts.shape))
+        points, movable = cells[chosen] - self.offsets[:-1], np.flatnonzero(np.diff(ends) > 1).tolist()
         either = self.compiled.whole.at([0])
-        shared = np.setdiff1d(np.arange(len(self.grid.sizes)), self.compiled.changed)
+        shared = self._shared
         either.low[0, shared], either.high[0, shared], either.bits[0, shared] = box.at((0, shared))
         climbing.skip_decided(
             self._forest, either, self._narrowed.nodes, self._narrowed.roots, self._trail.stack
@@ -112,7 +134,7 @@ class Oracle:
 
         All lie in the box last falsified.
         """
-        points, shared = points.copy(), np.setdiff1d(np.arange(rows.shape[1]), self.compiled.changed)
+        points, shared = points.copy(), self._shared
         order = self.rng.permuted(np.tile(shared, (len(points), 1)), axis=1)
         climbing.pull(
             self._narrowed, self._trail, points, np.ascontiguousarray(rows), np.tile(order, 2), band
@@ -158,14 +180,14 @@ class Oracle:
             {d.axis.name: d.values_in(own) for d, own in zip(self.grid.dimensions, cells, strict=True)}
         )
 
-    def _points_in(self, allowed: Flags) -> Indices:
-        """A random point of each row of cells."""
-        counts = np.hstack([np.zeros((len(allowed), 1), np.int64), allowed.cumsum(axis=1)])
-        points = np.empty((len(allowed), len(self.offsets) - 1), np.int64)
-        for point, own in zip(points, counts, strict=True):
-            ranks = self.rng.integers(own[self.offsets[:-1]], own[self.offsets[1:]])
-            point[:] = np.searchsorted(own, ranks, side="right") - 1 - self.offsets[:-1]
-        return points
+    def _points_in(self, allowed: Flags, count: int = 1) -> Indices:
+        """So many random points of each row of cells."""
+        cells, offsets = (
+            np.flatnonzero(allowed),
+            self.offsets + self.offsets[-1] * np.arange(len(allowed))[:, None],
+        )
+        ends, offsets = np.searchsorted(cells, offsets).repeat(count, axis=0), offsets.repeat(count, axis=0)
+        return np.asarray(cells[self.rng.integers(ends[:, :-1], ends[:, 1:])] - offsets[:, :-1])
 
     @cached_property
     def _factors(self) -> list[Factors]:
