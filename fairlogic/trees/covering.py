@@ -17,8 +17,8 @@ from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.refining import Refiner
 
 _FAILURES, _SWEEPS, _SURVEYED = 3, 3, 100
-# Of the time, for the first choice of conditions.
-_SHARE = 0.7
+# Of a condition's part of the time left: for seeking it, and for one try at its proof.
+_SEEKING, _PROVING = 0.7, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Cover:
             if count < top and self._look_beside(None):
                 self._budget.tell(f"proving condition {count + 1} of {top}")
                 self._seeker.survey(_SURVEYED * (1 if count else 10))
-                self._seek(None, _SHARE * self._budget.seconds_left / (top - count))
+                self._seek(None, top - count)
             elif self._pending:
                 self._collect()
             else:
@@ -77,7 +77,7 @@ class Cover:
         for index in reversed(range(len(self._found))):
             if self._look_beside(index):
                 self._budget.tell(f"improving condition {index + 1} of {len(self._found)}")
-                self._seek(index, _SHARE * self._budget.seconds_left / (index + 1))
+                self._seek(index, index + 1)
         self._collect()
 
     def _open_beside(self, index: int | None) -> Flags:
@@ -91,19 +91,29 @@ class Cover:
         self._seeker.look_at(is_open := self._open_beside(index))
         return bool(is_open.any() and len(self._ranks.free) and self._budget.seconds_left)
 
-    def _seek(self, index: int | None, seconds: float) -> None:
-        condition = self._seeker.best(time.monotonic() + seconds)
+    def _seek(self, index: int | None, to_go: int) -> None:
+        deadline, last = time.monotonic() + _SEEKING * self._budget.seconds_left / to_go, self._pending
+        # There is no use in stopping before the last proof is done.
+        condition = self._seeker.best(
+            lambda: time.monotonic() > deadline and (not last or last.outcome.done())
+        )
         self._collect()
         self._seeker.forget(condition)
         self._seeker.compare_notes(self._prover)
         covers = self._ranks.covers(condition) if len(condition) else np.zeros_like(self._is_wanted)
-        outcome = self._thread.submit(self._proved, condition, index, self._open_beside(index))
+        is_open, weights = self._open_beside(index), self._ranks.weights
+        # A hard proof that gains few rows must not take the time of all that follow.
+        worth = float(weights @ (covers & is_open) / (weights @ self._is_wanted)) + 1 / (to_go + 3)
+        seconds = _PROVING * worth * self._budget.seconds_left
+        outcome = self._thread.submit(self._proved, condition, index, is_open, seconds)
         self._pending = _Pending(index, covers, outcome)
 
-    def _proved(self, condition: Flags, index: int | None, is_open: Flags) -> tuple[Flags, Condition] | None:
+    def _proved(
+        self, condition: Flags, index: int | None, is_open: Flags, seconds: float
+    ) -> tuple[Flags, Condition] | None:
         self._prover.look_at(is_open)
         rival = None if index is None else self._found[index].covers
-        if (new := self._prover.proved(condition, rival)) is None:
+        if (new := self._prover.proved(condition, rival, seconds)) is None:
             return None
         gain = self._ranks.weights @ (is_open * (1.0 * new[1].covers - (0 if rival is None else rival)))
         return new if gain > 0 and self._accept(new[1]) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
 
 # How many rows and counterexamples the learner sees, and how many of the latest can be starts.
-_ROWS, _REMEMBERED, _RECENT = 2000, 12_000, 2000
+_ROWS, _REMEMBERED, _RECENT = 5000, 12_000, 2000
 # For one condition: rounds in which to look for the best, and then rounds in which it only shrinks.
 _ROUNDS, _SHRINKING = 150, 200
 _QUICK, _THOROUGH, _AFRESH, _PATIENCE = 3, 20, 0.6, 4
 _STARTS, _WITNESSES, _PULLS = 24, 3, 2
-_PROOF_WORK, _MOST_UNDECIDED, _MARGIN = WORK_PER_SECOND // 2, 8, 0.01
+_MOST_UNDECIDED, _MARGIN, _WIDENING = 8, 0.01, 4
 
 
 class Refiner:
@@ -63,7 +63,7 @@ class Refiner:
             nearest = [(known[:, : len(row)] != row).sum(axis=1).argmin() for row in rows]
             self._keep(oracle.pulled(known[nearest], rows, oracle.band))
 
-    def best(self, deadline: float) -> Flags:
+    def best(self, is_due: Callable[[], bool]) -> Flags:
         """The best condition that climbing cannot refute. One is given up when it falls below that."""
         best = max([self._ranks.everything[:0], *self._unrefuted], key=self._weight)
         condition, attempts, idle = best if len(best) else self._ranks.everything, _THOROUGH, 0
@@ -77,15 +77,18 @@ class Refiner:
             else:
                 self._unrefuted.append(best := condition)
                 attempts, idle = _THOROUGH, 0
-            if idle == _PATIENCE or time.monotonic() > deadline:
+            if idle == _PATIENCE or is_due():
                 break
         # One that is still being cut down is likely to lose some more.
         return condition if 0.8 * self._weight(condition) >= self._weight(best) else best
 
-    def proved(self, condition: Flags, rival: Flags | None) -> tuple[Flags, Condition] | None:
-        """None unless what is left of it, once proved, weighs more than the rows `rival`."""
+    def proved(self, condition: Flags, rival: Flags | None, seconds: float) -> tuple[Flags, Condition] | None:
+        """None unless what is left of it, once proved, weighs more than the rows `rival`.
+
+        `seconds` is for each try at a proof.
+        """
         ranks, oracle, undecided, band = self._ranks, self._oracle, 0, self._oracle.band
-        least = 0.0 if rival is None else 1.01 * float(ranks.weights[self._rows] @ rival[self._rows])
+        least = 0.0 if rival is None else 1.001 * float(ranks.weights[self._rows] @ rival[self._rows])
         if self._weight(condition) <= least:
             return None
         for number in range(_SHRINKING):
@@ -96,13 +99,13 @@ class Refiner:
                 return None
             if self._is_refuted(condition, band):
                 continue
-            answer = oracle.prove(ranks.box(condition), _PROOF_WORK)
+            answer = oracle.prove(ranks.box(condition), int(seconds * WORK_PER_SECOND))
             if answer.proof is not None:
                 return condition, Condition(ranks.formula(condition), ranks.covers(condition), answer.proof)
             if answer.status == "undecided":
                 # What is too near to a counterexample to settle is now kept out like one.
                 undecided += 1
-                band = -self._margin * 2**undecided
+                band = -self._margin * _WIDENING**undecided
             self._pull(answer.points, condition, band)
         return None
 
