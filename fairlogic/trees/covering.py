@@ -17,8 +17,10 @@ from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.refining import Refiner
 
 _FAILURES, _SWEEPS, _SURVEYED = 3, 3, 100
-# Of a condition's part of the time left: for seeking it, and for one try at its proof.
-_SEEKING, _PROVING = 0.7, 0.4
+# Of a condition's part of the time left, for seeking it.
+_SEEKING = 0.7
+# For one try at a proof: of all the time, and at most of the time left.
+_PROVING, _PROVING_LATE = 0.025, 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class Cover:
         self._seeker, self._prover = (
             Refiner(ranks, oracle, is_case, most_items) for oracle in (ranks.oracle, self._twin)
         )
+        self._longest_try = _PROVING * self._budget.seconds_left
         self._pending: _Pending | None = None
         self._thread, self._failures = ThreadPoolExecutor(1), 0
 
@@ -101,11 +104,9 @@ class Cover:
         self._seeker.forget(condition)
         self._seeker.compare_notes(self._prover)
         covers = self._ranks.covers(condition) if len(condition) else np.zeros_like(self._is_wanted)
-        is_open, weights = self._open_beside(index), self._ranks.weights
-        # A hard proof that gains few rows must not take the time of all that follow.
-        worth = float(weights @ (covers & is_open) / (weights @ self._is_wanted)) + 1 / (to_go + 3)
-        seconds = _PROVING * worth * self._budget.seconds_left
-        outcome = self._thread.submit(self._proved, condition, index, is_open, seconds)
+        # One hard proof must not take the time of all that follow.
+        seconds = min(self._longest_try, _PROVING_LATE * self._budget.seconds_left)
+        outcome = self._thread.submit(self._proved, condition, index, self._open_beside(index), seconds)
         self._pending = _Pending(index, covers, outcome)
 
     def _proved(
