@@ -88,10 +88,7 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
     settled = prover.settle(share=0.25)
     rows = study.rows.table.columns(reading.domain.columns)
     ranks = Ranks(prover.oracle, rows, weights, reading.has(rows, probe.attributes))
-
-    def share(flags: Flags) -> float:
-        return float(weights @ flags / (weights.sum() or 1))
-
+    share = partial(_share, weights)
     result = replace(
         result,
         outcome=settled.verdict,
@@ -105,20 +102,9 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
     elif not prover.oracle.compiled.is_too_large and asked.top:
         try:
             if asked.method == "cover" and workers.executor:
-                work = partial(
-                    _cover,
-                    _Acceptance(reading, obligation),
-                    rows,
-                    weights,
-                    is_case,
-                    asked,
-                    budget.seconds_left,
-                )
-                found = _best_of(
-                    list(workers.map(work, range(study.finder.seed, study.finder.seed + workers.count))),
-                    asked.top,
-                    weights,
-                )
+                work = partial(_cover, accept, rows, weights, is_case, asked, budget.seconds_left)
+                seeds = range(study.finder.seed, study.finder.seed + workers.count)
+                found = _best_of(list(workers.map(work, seeds)), asked.top, weights)
             elif asked.method == "cover":
                 Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
             else:
@@ -129,21 +115,24 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
                 found.extend(islice(proved(ranks, synthesis, accept), asked.top))
         except KeyboardInterrupt:
             result = replace(result, is_interrupted=True)
-    covered, shown = np.zeros(len(weights), bool), []
-    for condition in sorted(found, key=lambda own: -share(own.covers)):
-        shown.append(
-            Proved(
-                condition.formula,
-                share(condition.covers),
-                share(condition.covers & ~covered),
-                condition.proof,
-            )
-        )
-        covered |= condition.covers
     notes += [warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected]
     if outside := int((~ranks.is_inside).sum()):
         notes.append(warning(f"no condition covers the {outside:,} rows that `assume` rules out"))
-    return replace(result, conditions=shown, coverage=share(covered))
+    shown, coverage = _ranked(found, weights)
+    return replace(result, conditions=shown, coverage=coverage)
+
+
+def _share(weights: Floats, flags: Flags) -> float:
+    return float(weights @ flags / (weights.sum() or 1))
+
+
+def _ranked(found: list[Condition], weights: Floats) -> tuple[list[Proved], float]:
+    """The widest first, each with what it adds to those before; and what all cover together."""
+    share, covered, shown = partial(_share, weights), np.zeros(len(weights), bool), []
+    for own in sorted(found, key=lambda own: -share(own.covers)):
+        shown.append(Proved(own.formula, share(own.covers), share(own.covers & ~covered), own.proof))
+        covered |= own.covers
+    return shown, share(covered)
 
 
 def _cover(
