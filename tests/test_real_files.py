@@ -118,7 +118,22 @@ def test_markers_and_near_twins_get_a_word(files):
     assert (exact(found), found["missing"]) == ({'sex == "F"': 1, 'sex == "M"': 3, 'sex == "f"': None}, 2)
 
 
+def test_a_final_point_makes_a_near_twin():
+    (found,) = check("report count(g) for g in sex", pd.DataFrame({"sex": ["F", "M", "M."]}))["warnings"]
+    assert '"M" and "M." count as two groups' in found["message"]
+
+
+def test_a_row_of_totals_is_counted_with_a_warning(files):
+    rows = pd.DataFrame({"group": ["A", "B", "Total:"], "pay": [1, 2, 3]})
+    files({"d.csv": rows.to_csv(index=False), "d.xlsx": workbook(rows)})
+    for name in ("d.csv", "d.xlsx"):
+        assert value("count(pay > 0)", name) == 3
+        assert 'begins with "Total:"' in check("report mean(pay)", name)["warnings"][0]["message"]
+
+
 def test_sheets_and_damaged_files(files):
+    files({"empty.jsonl": "\n"})
+    assert "this file is empty" in refusal(lambda: check("", "empty.jsonl"))
     files({"d.xlsx": workbook(cover=True), "bad.xlsx": workbook()[:500], "bad.jsonl": '{"x": 1}\n\n{"x": \n'})
     assert 'not "People"' in str(check("report count(true)", "d.xlsx")["warnings"])
     assert value("count(true)", None, 'data "d.xlsx" sheet "People"') == 4

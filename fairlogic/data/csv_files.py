@@ -12,10 +12,11 @@ from pathlib import Path
 
 import polars as pl
 
-from fairlogic.language.diagnostics import Diagnostic, Place, counted, error, warning
+from fairlogic.language.diagnostics import Diagnostic, Place, counted, error, folded, warning
 from fairlogic.language.printer import quoted
 
 _SEPARATORS = ",;\t|"
+_TOTALS = ("total", "totals", "grand total", "sum")
 SNIFFED_BYTES, SNIFFED_ROWS = 1 << 20, 50
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
@@ -47,6 +48,15 @@ def title_warning(records: Sequence[Sequence[str]], place: Place) -> list[Diagno
     return (
         [warning(f"skipped {quoted(titles[0][:60])} and all else above the header", place)] if titles else []
     )
+
+
+def totals_warning(cells: pl.DataFrame, place: Place) -> list[Diagnostic]:
+    """The row stays, since it may be somebody's."""
+    first = next(filter(None, cells.row(-1)), None) if cells.height and cells.width > 1 else None
+    if not isinstance(first, str) or folded(first).rstrip(":") not in _TOTALS:
+        return []
+    message = f"the last row begins with {quoted(first)}, and counts like any other"
+    return [warning(message, place, "if it holds totals, delete it or leave it out with `where`")]
 
 
 def without_empty_rows(cells: pl.DataFrame, place: Place, notes: list[Diagnostic]) -> pl.DataFrame:
@@ -141,6 +151,7 @@ class Dialect:
         if cells is None:
             cells = pl.DataFrame(list(self._checked_rows(content)), schema=schema, orient="row")
         cells = without_empty_rows(cells, Place(str(self.path)), notes)
+        notes += totals_warning(cells, Place(str(self.path)))
         cells.columns = list(self.names)
         return cells
 

@@ -21,6 +21,7 @@ from fairlogic.data.csv_files import (
     column_names,
     header_position,
     title_warning,
+    totals_warning,
     without_empty_rows,
 )
 from fairlogic.data.sources import Source
@@ -80,6 +81,8 @@ def open_file(path: Path, at: Span | None, cells: Cells) -> Source:
         )
     content = to_utf8(b"".join(chunks), path, notes)
     if is_json_lines(content, path):
+        if not content.strip():
+            raise error("this file is empty", Place(str(path)), "it needs one JSON object on each line")
         return JsonLinesSource(content, path, 0, notes)
     dialect = Dialect.of(content, path, notes)
     return CsvSource(content[after_lines(content, dialect.lines) :], dialect, notes)
@@ -252,6 +255,7 @@ def _workbook(path: Path, wanted: str | None) -> Source:
         )
     notes += title_warning(records[:position], Place(str(path), position + 1))
     frame = without_empty_rows(pl.DataFrame(map(_as_cells, frame.get_columns())), place, notes)
+    notes += totals_warning(frame, place)
     frame.columns = header
     source = Source(frame)
     source.holds_only_text, source.warnings, source.file = True, notes, place

@@ -113,7 +113,7 @@ class Cells:
     def warn_of_twins(self, attribute: sx.Attribute, values: pl.Series) -> None:
         first: dict[str, str] = {}
         for value in values.unique(maintain_order=True) if values.dtype == pl.String else ():
-            if (twin := first.setdefault(folded(value), value)) != value:
+            if (twin := first.setdefault(folded(value).removesuffix("."), value)) != value:
                 message = f"{quoted(twin)} and {quoted(value)} count as two groups of `{show(attribute)}`"
                 self.warnings.append(warning(message, hint="if they are one, spell them alike in the data"))
 
