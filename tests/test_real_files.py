@@ -136,6 +136,7 @@ def test_sheets_and_damaged_files(files):
     assert "this file is empty" in refusal(lambda: check("", "empty.jsonl"))
     files({"d.xlsx": workbook(cover=True), "bad.xlsx": workbook()[:500], "bad.jsonl": '{"x": 1}\n\n{"x": \n'})
     assert 'not "People"' in str(check("report count(true)", "d.xlsx")["warnings"])
+    assert 'not "People"' in refusal(lambda: check("report mean(pay)", "d.xlsx"))
     assert value("count(true)", None, 'data "d.xlsx" sheet "People"') == 4
     assert 'did you mean "People"' in refusal(lambda: check('data "d.xlsx" sheet "people"'))
     assert "no workbook" in refusal(lambda: check("", "bad.xlsx"))

@@ -245,20 +245,16 @@ def _workbook(path: Path, wanted: str | None) -> Source:
         raise error(
             f"this is no workbook that can be read: {cause}", place, "save the table as xlsx or CSV"
         ) from None
-    if others:
-        notes.append(
-            warning(
-                f"read the sheet {quoted(sheet)}, and not {listing(map(quoted, others))}",
-                place,
-                'choose one with   sheet "name"   after the path',
-            )
-        )
+    choice = f"read the sheet {quoted(sheet)}, and not {listing(map(quoted, others))}"
+    how = 'choose one with   sheet "name"   after the path'
+    notes += [warning(choice, place, how)] if others else []
     notes += title_warning(records[:position], Place(str(path), position + 1))
     frame = without_empty_rows(pl.DataFrame(map(_as_cells, frame.get_columns())), place, notes)
     notes += totals_warning(frame, place)
     frame.columns = header
     source = Source(frame)
     source.holds_only_text, source.warnings, source.file = True, notes, place
+    source.elsewhere = f"{choice}: {how}" if others else None
     return source
 
 

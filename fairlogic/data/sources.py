@@ -43,6 +43,7 @@ class Source:
     may_group_by_points = False
     cells = Cells()
     file: Place | None = None
+    elsewhere: str | None = None
     # For a part of a table: the rows before it, and how many equal rows each of its own stands for.
     first_row = 0
     repeats: pl.Series | None = None

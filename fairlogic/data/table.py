@@ -34,6 +34,10 @@ class Table:
         return self.source.names
 
     @property
+    def elsewhere(self) -> str | None:
+        return self.source.elsewhere
+
+    @property
     def height(self) -> int:
         return self.source.height if self.rows is None else self.rows.len()
 

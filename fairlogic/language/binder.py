@@ -209,6 +209,7 @@ class Binder:
         )
         similar = closest(name, [*own, *self.schema.names, *([] if only_columns else self.context.outputs)])
         hint = f"the columns are {listing(map(column_name, self.schema.names), 20)}"
+        hint += f"; {self.schema.elsewhere}" if self.schema.elsewhere else ""
         if similar:
             hint = f"did you mean {column_name(similar)}?"
         elif len(name) == 1:

@@ -25,6 +25,10 @@ class Schema(Protocol):
     @property
     def names(self) -> Sequence[str]: ...
 
+    @property
+    def elsewhere(self) -> str | None:
+        """Where else in the file a column might be."""
+
     def kind(self, column: str) -> Kind: ...
 
     def has_value(self, column: str, value: str | float) -> bool: ...
