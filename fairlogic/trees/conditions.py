@@ -74,10 +74,8 @@ class Ranks:
 
     def by_rank(self, boxes: Boxes) -> list[Flags]:
         """For each dimension, the ranks that each box has."""
-        return [
-            self.oracle.grid.cells(boxes, index)[:, own]
-            for index, own in zip(self.free, self._cell_at, strict=True)
-        ]
+        allowed, starts = self.oracle.allowed(boxes), self.oracle.offsets[self.free]
+        return [allowed[:, start + own] for start, own in zip(starts, self._cell_at, strict=True)]
 
     def formula(self, condition: Flags) -> sx.Expr:
         tests, is_covered = list[sx.Expr](), self.covers(condition)

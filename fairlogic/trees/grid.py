@@ -186,16 +186,6 @@ class Grid:
             ends[..., 0].copy(), ends[..., 1].copy(), np.array(bits, np.uint64).reshape(1, -1, self.words)
         )
 
-    def cells(self, box: Boxes, dimension: int, source: int | None = None) -> Flags:
-        """For each box, the cells that it has on a dimension, which copies `source`."""
-        source = dimension if source is None else source
-        numbers = np.arange(self.ordered[source])
-        ordered = (box.low[:, dimension, None] <= numbers) & (numbers <= box.high[:, dimension, None])
-        others = np.unpackbits(
-            np.ascontiguousarray(box.bits[:, dimension]).view(np.uint8), axis=-1, bitorder="little"
-        )
-        return np.hstack([ordered, others[:, : self.sizes[source] - len(numbers)].astype(bool)])
-
     def boxes(self, formula: sx.Expr, holds: bool = True) -> Boxes:
         """Boxes that cover where the formula is true or, without `holds`, false.
 

@@ -88,15 +88,13 @@ class Oracle:
 
     def allowed(self, box: Boxes) -> Flags:
         """For each box, a row with the cells of all its dimensions."""
-        ranged = box.low[..., None], box.high[..., None]
+        low, high = box.low[..., None], box.high[..., None]
         flags = np.empty((len(box.low), self.offsets[-1]), bool)
         others = np.unpackbits(np.ascontiguousarray(box.bits).view(np.uint8), axis=-1, bitorder="little")
         for dimension, (start, middle, end) in enumerate(self._stretches):
             if middle > start:
                 numbers = np.arange(middle - start, dtype=np.int32)
-                flags[:, start:middle] = (ranged[0][:, dimension] <= numbers) & (
-                    numbers <= ranged[1][:, dimension]
-                )
+                flags[:, start:middle] = (low[:, dimension] <= numbers) & (numbers <= high[:, dimension])
             flags[:, middle:end] = others[:, dimension, : end - middle]
         return flags
 
