@@ -1,6 +1,6 @@
 """The counterexample-guided cover. One thread looks for the next condition while another proves the last.
 
-They meet after each condition, so the result does not depend on which is faster.
+They meet after each condition, and only then share their counterexamples or change what is found.
 """
 
 from __future__ import annotations
@@ -124,8 +124,11 @@ class Cover:
             return
         index, new, self._pending = self._pending.index, self._pending.outcome.result(), None
         self._failures = 0 if new else self._failures + 1
-        if new:
-            self._seeker.remember(new[0])
-            self._found[slice(len(self._found), None) if index is None else slice(index, index + 1)] = [
-                new[1]
-            ]
+        if new is None:
+            return
+        flags, condition = new
+        self._seeker.remember(flags)
+        if index is None:
+            self._found.append(condition)
+        else:
+            self._found[index] = condition

@@ -118,9 +118,8 @@ class Refiner:
     def _is_refuted(self, condition: Flags, band: float) -> bool:
         """It climbs from counterexamples that are nearly inside, from rows, and from random points."""
         box, known, changed = self._ranks.box(condition), self._witnesses, self._oracle.compiled.changed
-        distance = (~condition).take(self._kept_out[:, -_RECENT:]).sum(
-            axis=0, dtype=np.int16
-        ) + self._rng.random(len(known))
+        is_outside = (~condition).take(self._kept_out[:, -_RECENT:])
+        distance = is_outside.sum(axis=0, dtype=np.int16) + self._rng.random(len(known))
         starts, nearest = self._oracle.points_in(box, _STARTS), known[np.argsort(distance)[: _STARTS // 2]]
         rows = self._ranks.cells[self._rng.choice(self._inside(condition), _STARTS // 4)]
         rows[:, changed] = starts[1::4, changed]
