@@ -23,8 +23,6 @@ from fairlogic.language.printer import show_all
 from fairlogic.policy import Policy, load, parse
 from fairlogic.workflows.lessons import FEWEST_TO_SPLIT
 
-_WEIGHT = "sample_weight"
-
 
 class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Learns a few weighted rules that meet a policy by themselves.
@@ -51,6 +49,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.evaluations, self.seconds, self.random_state = evaluations, seconds, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        _warn_of_other_indexes(X, y=y, sample_weight=sample_weight)
         y = validate_data(self, y=y)
         frame = self._frame(X, reset=True)
         check_consistent_length(np.empty(frame.height), y)
@@ -66,16 +65,14 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self._favoured = 1 if self.favourable is None else self.classes_.tolist().index(self.favourable)
 
-        label = next(
-            name for name in ("label" + "_" * n for n in range(frame.width + 1)) if name not in frame
-        )
-        frame = frame.with_columns(
-            pl.Series(label, y == self.classes_[self._favoured]), _weights(sample_weight, len(y))
-        )
-        frame = frame.filter(pl.col(_WEIGHT) != 0)
+        label = _free_name("label", frame)
+        weight = _free_name("sample_weight", frame)
+        weights = _weights(sample_weight, len(y)).alias(weight)
+        frame = frame.with_columns(pl.Series(label, y == self.classes_[self._favoured]), weights)
+        frame = frame.filter(weights != 0)
         if frame.height < FEWEST_TO_SPLIT:
             # Where no rows are held out, a weight of k and k copies can give the very same model.
-            columns = [name for name in frame.columns if name != _WEIGHT]
+            columns = [name for name in frame.columns if name != weight]
             frame = frame.group_by(columns).sum().sort(columns)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         options: dict[str, Any] = {
@@ -83,7 +80,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "method": self.method,
             "evaluations": self.evaluations,
         }
-        self.result_ = self._task(label).learn(frame, seed=seed, seconds=self.seconds, **options)
+        self.result_ = self._task(label, weight).learn(frame, seed=seed, seconds=self.seconds, **options)
         self.program_ = str(self.result_)
         if self.result_.verdict not in (None, "pass"):
             warnings.warn(f"The learned rules do not pass the policy: {self.result_.summary}", stacklevel=2)
@@ -111,14 +108,14 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             {name: source.original(own) for name, own in zip(names, source.names, strict=True)}
         )
 
-    def _task(self, label: str) -> Policy:
+    def _task(self, label: str, weight: str) -> Policy:
         policy = self.policy
         if not isinstance(policy, Policy):
             is_path = not isinstance(policy, str) or (policy.endswith(".fl") and "\n" not in policy)
             policy = load(Path(policy)) if is_path else parse(str(policy))
         own = [s for s in policy._program.statements if not isinstance(s, st.Data | st.Version)]
         own = [s for s in own if not (isinstance(s, st.Let) and s.name == "label")]
-        given = [st.Data(sx.Text("training rows"), sx.Name(_WEIGHT)), st.Let("label", (), sx.Column(label))]
+        given = [st.Data(sx.Text("training rows"), sx.Name(weight)), st.Let("label", (), sx.Column(label))]
         return parse(show_all([*given, *own]))
 
     def __sklearn_tags__(self) -> Any:
@@ -127,10 +124,26 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+def _free_name(name: str, frame: pl.DataFrame) -> str:
+    """A name that none of the features has."""
+    while name in frame.columns:
+        name += "_"
+    return name
+
+
+def _warn_of_other_indexes(X: Any, **columns: Any) -> None:
+    """scikit-learn pairs rows by their position, which is seldom meant where pandas' indexes differ."""
+    for name, column in columns.items():
+        is_indexed = nw.dependencies.is_pandas_dataframe(X) and nw.dependencies.is_pandas_series(column)
+        if is_indexed and not X.index.equals(column.index):
+            message = f"X and {name} have different indexes; their rows are paired by position."
+            warnings.warn(message, stacklevel=3)
+
+
 def _weights(given: Any, rows: int) -> pl.Series:
     weights = np.ones(rows) if given is None else check_array(given, ensure_2d=False, dtype=np.float64)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
     if not weights.any():
         raise ValueError("Every sample weight is zero; at least one must be positive.")
-    return pl.Series(_WEIGHT, weights)
+    return pl.Series(weights)

@@ -133,7 +133,8 @@ def test_every_find_is_true_distinct_and_in_the_domain(method, gives):
         finds.age.between(25, 60) & finds.skill.between(0, 1) & ((finds.race != "y") | (finds.age < 40))
     ).all()
     assert found["queries"] <= 20_000
-    assert sum(sent) == len(ROWS) + found["queries"] + found["other_queries"]
+    # The real rows are also asked a few more times, to see that the model is steady.
+    assert len(ROWS) <= sum(sent) - found["queries"] - found["other_queries"] <= 5 * len(ROWS)
     assert found["rate"]["value"] == flips(ROWS).mean()
 
 

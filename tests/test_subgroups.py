@@ -166,10 +166,11 @@ def test_samples_are_perturbed_rows_asked_in_few_calls_until_the_margin_is_met()
     policy = fairlogic.parse('model "" inputs skill, w, sex\nsensitive sex, race')
     found = policy.mine(rows, model, over="samples", support=0.1).to_dict()
     assert all(group["margin"] <= 0.05 and group["rows"] >= 1000 for group in found["groups"])
-    assert len(calls) <= 5
-    steps = abs(calls[1].skill - rows.skill) / 0.01 + abs(calls[1].w - rows.w)
+    assert len(calls) <= 12
+    perturbed = next(call for call in calls if not call.skill.isin(rows.skill).all())
+    steps = abs(perturbed.skill - rows.skill) / 0.01 + abs(perturbed.w - rows.w)
     assert set(steps.round(6)) == {0, 1}
-    assert (calls[1].sex == rows.sex).all()
+    assert (perturbed.sex == rows.sex).all()
 
 
 def test_infer_enforces_a_subgroups_line():

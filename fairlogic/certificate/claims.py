@@ -119,6 +119,8 @@ class Claims:
             .fill_null(False)
             .to_numpy()
         )
+        if (covered & cases).any():
+            doubts.append("a condition covers a row whose decision the model changes")
         is_proved = sx.TRUE in formulas
         verdict = (
             "pass"

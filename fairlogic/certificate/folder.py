@@ -66,6 +66,7 @@ def certify(program: Program, request: Request, asked: Certifying, out: Path) ->
         checked.findings,
         checked.favourable,
         list(writers),
+        inputs=checked.inputs,
     )
 
 

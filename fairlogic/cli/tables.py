@@ -89,6 +89,8 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         console.print(f"{heading}: {', '.join(figures)}", soft_wrap=True)
     for file in getattr(result, "files", ()):
         console.print(f"wrote {file}", soft_wrap=True)
+    if result.inputs_note:
+        console.print(result.inputs_note, soft_wrap=True)
     word, _, rest = result.summary.partition(":")
     console.print(Text.assemble((word.upper(), _STYLES[word]), ":", rest), soft_wrap=True)
 

@@ -6,8 +6,9 @@ for each spelling that a column does not have, a cell that rules it out.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -16,7 +17,7 @@ from fairlogic.data.spellings import SPELLINGS
 from fairlogic.language.diagnostics import Diagnostic, Place
 from fairlogic.language.statements import Cells
 
-_FIRST_ROWS, _MOST_VALUES = 200, 2000
+_FIRST_ROWS, MOST_VALUES = 200, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class Digester:
                 whole.counts[2] + part.counts[2],
             )
             notes = list(dict.fromkeys([*whole.notes, *part.notes]))
-            frame = self._reduced(frame, like) if frame.height > 4 * _MOST_VALUES else frame
+            frame = self._reduced(frame, like) if frame.height > 4 * MOST_VALUES else frame
             whole = Digest(frame, notes, whole.file, whole.holds_only_text, whole.may_group_by_points, counts)
         return whole
 
@@ -66,9 +67,9 @@ class Digester:
         return frame[sorted(kept)] if frame.width else frame.head(_FIRST_ROWS)
 
     def _telling(self, cells: pl.Series, source: Source) -> Iterable[int]:
-        is_varied = cells.dtype.is_numeric() and cells.head(4 * _MOST_VALUES).n_unique() > _MOST_VALUES
+        is_varied = cells.dtype.is_numeric() and cells.head(4 * MOST_VALUES).n_unique() > MOST_VALUES
         firsts = None if is_varied else cells.arg_unique()
-        if firsts is not None and len(firsts) <= _MOST_VALUES:
+        if firsts is not None and len(firsts) <= MOST_VALUES:
             return firsts.to_list()
         values = source.cleaned(cells if firsts is None else cells.gather(firsts))
         readings, is_text = [values], values.dtype == pl.String
@@ -79,7 +80,7 @@ class Digester:
                 if not own.read(values.drop_nulls().head(5)).has_nulls()
             ]
         places = [
-            *range(min(len(values), _MOST_VALUES + 1)),
+            *range(min(len(values), MOST_VALUES + 1)),
             *values.is_not_null().arg_true().head(5),
             *values.is_null().arg_true().head(1),
         ]
@@ -103,6 +104,8 @@ class DigestSource(Source):
         super().__init__(digest.frame)
         self.names, self.file, self.warnings, self._like = names, digest.file, list(digest.notes), like
         self.holds_only_text, self.may_group_by_points = digest.holds_only_text, digest.may_group_by_points
+        self.frame_kind = like.frame_kind
+        self.is_pandas_frame = like.is_pandas_frame
 
     def original(self, name: str) -> pl.Series:
         return (
@@ -123,9 +126,14 @@ class DigestSource(Source):
     def like_native(self, frame: pl.DataFrame) -> object:
         return self._like.like_native(frame)
 
-    def native(self, names: Sequence[str], rows: pl.Series | None) -> object:
-        frame = pl.DataFrame([self.read(name) for name in names])
-        return self._like.like_inputs(frame if rows is None else frame[rows])
+    def empty_frame(self) -> Any:
+        return self._like.empty_frame()
 
-    def like_inputs(self, frame: pl.DataFrame) -> object:
-        return self._like.like_inputs(frame)
+    def label(self, name: str) -> Hashable:
+        return self._like.label(name)
+
+    def pandas_dtype(self, name: str) -> Any:
+        return self._like.pandas_dtype(name)
+
+    def objects(self, name: str) -> Mapping[str, Any]:
+        return self._like.objects(name)

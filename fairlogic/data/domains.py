@@ -87,13 +87,16 @@ def domain_of(names: Iterable[str], table: Table, binder: Binder, changed: Itera
     ]
     for name in wanted:
         own = [(part, bound) for part, bound in pairs if sx.columns_read(bound) == [name]]
-        columns[name], unmet = _extent(name, table.column(name), own, sx.Column(name) in codes)
+        most_codes = MOST_CODES if sx.Column(name) in codes else 0
+        if name in binder.context.codes:
+            most_codes = table.height
+        columns[name], unmet = _extent(name, table.column(name), own, most_codes)
         rest += unmet
     return Domain(columns, tuple(rest))
 
 
 def _extent(
-    name: str, cells: pl.Series, own: Sequence[tuple[sx.Expr, sx.Expr]], is_code: bool
+    name: str, cells: pl.Series, own: Sequence[tuple[sx.Expr, sx.Expr]], most_codes: int
 ) -> tuple[Range | Values, list[sx.Expr]]:
     cells = (cells.cast(pl.String) if cells.dtype == pl.Enum else cells).alias("value").drop_nulls()
     cells = cells.filter(cells.is_finite()) if cells.dtype.is_float() else cells
@@ -101,7 +104,7 @@ def _extent(
     sets = [
         test.members for test in tests if isinstance(test, sx.InSet) and isinstance(test.operand, sx.Column)
     ]
-    is_few = is_code and not ranges and cells.n_unique() <= MOST_CODES
+    is_few = most_codes > 0 and not ranges and cells.n_unique() <= most_codes
     if sets or is_few or not (ranges or (cells.dtype.is_numeric() and len(cells))):
         values = (
             _listed(sets[0], cells.dtype)

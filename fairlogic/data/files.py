@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal
 
+import numpy as np
 import polars as pl
 
 from fairlogic.data.csv_files import (
@@ -182,6 +183,7 @@ class ParquetSource(Source):
             if path.is_dir()
             else pl.scan_parquet(path, glob=False)
         )
+        self._first_file = files[0] if path.is_dir() else path
         self._scan = scan.slice(*rows) if rows else scan
         super().__init__(self._collect(scan.head(0)))
         self.first_row = rows[0] if rows else 0
@@ -189,6 +191,19 @@ class ParquetSource(Source):
 
     def original(self, name: str) -> pl.Series:
         return self._collect(self._scan.select(pl.nth(self.names.index(name)))).to_series()
+
+    def pandas_dtype(self, name: str) -> Any:
+        """pandas notes its nullable types in the file, and writes a column's categories in their order."""
+        import pyarrow.parquet
+
+        with pyarrow.parquet.ParquetFile(self._first_file) as file:
+            if name not in file.schema_arrow.names:
+                return None
+            head = next(file.iter_batches(1, columns=[name]), None)
+        column = None if head is None else head.to_pandas().get(name)
+        if column is None or column.dtype.name == "str" or isinstance(column.dtype, np.dtype):
+            return None
+        return column.dtype
 
     def _collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         try:

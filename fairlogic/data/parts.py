@@ -19,7 +19,8 @@ from narwhals.dependencies import is_dask_dataframe
 
 from fairlogic.data.csv_files import Dialect, after_lines
 from fairlogic.data.files import CsvSource, JsonLinesSource, ParquetSource, is_json_lines, kind_of, unpacked
-from fairlogic.data.sources import FrameSource, Source
+from fairlogic.data.frames import FrameSource
+from fairlogic.data.sources import Source
 from fairlogic.language.diagnostics import Diagnostic, Place, Span, error
 from fairlogic.language.text_files import to_utf8
 from fairlogic.runtime.workers import Workers
@@ -33,7 +34,7 @@ _LONGEST_ROW = 256 << 20
 
 class Parts(ABC):
     names: Sequence[str]
-    # Gives a frame in the user's own kind.
+    # Tells the user's own kind of frame, and the types of its columns.
     like: Source = Source(pl.DataFrame())
 
     @abstractmethod
@@ -94,7 +95,9 @@ def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None)
         return None
     size = max(1, min(size, math.ceil(whole.height / pieces)))
     spans = [(start, min(size, whole.height - start)) for start in range(0, whole.height or 1, size)]
-    return _Listed(whole.names, lambda: (partial(ParquetSource, path, span) for span in spans), workers)
+    parts = _Listed(whole.names, lambda: (partial(ParquetSource, path, span) for span in spans), workers)
+    parts.like = whole
+    return parts
 
 
 def _text_parts(path: Path, workers: Workers, pieces: int) -> Parts | None:

@@ -16,7 +16,8 @@ from narwhals.dependencies import is_dask_dataframe
 from numpy.typing import NDArray
 
 from fairlogic.data.files import open_file
-from fairlogic.data.sources import FrameSource, Source
+from fairlogic.data.frames import FrameSource
+from fairlogic.data.sources import Source
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -41,6 +42,8 @@ class Stream(Protocol):
     def height(self) -> int: ...
 
     def then(self, step: Callable[[Rows], Rows]) -> Stream: ...
+
+    def row_by_row(self) -> Stream: ...
 
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]: ...
 

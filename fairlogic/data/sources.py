@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
-import narwhals.stable.v2 as nw
 import polars as pl
 
 from fairlogic.data import spellings
 from fairlogic.language.diagnostics import Diagnostic, Place, error, listing, warning
 from fairlogic.language.printer import column_name, quoted
 from fairlogic.language.statements import Cells
+
+FrameKind = Literal["pandas", "polars", "arrow"]
 
 _LIKELY_MARKERS = (
     "?",
@@ -39,6 +40,8 @@ class Source:
     """Columns already in a polars frame. Subclasses read files and other kinds of frame."""
 
     holds_only_text = False
+    frame_kind: FrameKind = "pandas"
+    is_pandas_frame = False
     # With semicolons between the cells, 1.234 may well be a thousand and more.
     may_group_by_points = False
     cells = Cells()
@@ -187,113 +190,44 @@ class Source:
     def name_row(self, row: int) -> str:
         return f"row {self.first_row + row + 1}"
 
-    def native(self, names: Sequence[str], rows: pl.Series | None) -> Any:
-        """These columns and rows in the user's own kind of frame."""
-        frame = pl.DataFrame([self.read(name) for name in names])
-        return self.like_native(frame if rows is None else frame[rows])
+    def own_frame(self, names: Sequence[str], rows: pl.Series | None) -> Any:
+        """These columns and rows of the user's own frame. None if the table is no frame."""
+        return None
+
+    def empty_frame(self) -> Any:
+        """The user's own frame without its rows. None if the table is no frame."""
+        return None
+
+    def label(self, name: str) -> Hashable:
+        """A column's name in the user's own frame, where it need not be text."""
+        return name
+
+    def pandas_dtype(self, name: str) -> Any:
+        """A column's type in pandas, where its cells alone do not tell it. Otherwise None."""
+        return None
+
+    def objects(self, name: str) -> Mapping[str, Any]:
+        """The Python objects that `original` gives as their text."""
+        return {}
+
+    def nones(self, name: str) -> pl.Series | None:
+        """For a pandas column of objects with missing cells: which are None, which is not NaN to a model."""
+        return None
 
     def like_native(self, frame: pl.DataFrame) -> Any:
-        """For a file, that kind is pandas."""
+        """A result in the user's own kind of frame. For a file, that kind is pandas."""
         return frame.to_pandas()
-
-    def like_inputs(self, frame: pl.DataFrame) -> Any:
-        """As `like_native`, and with the types that the user's own columns have."""
-        return self.like_native(frame)
 
 
 class MadeUpSource(Source):
-    """Inputs that a search or a sampler made, which a model gets in the form of the real ones."""
-
-    def __init__(self, frame: pl.DataFrame, like: Source) -> None:
-        super().__init__(frame)
-        self._like = like
+    """Inputs that a search or a sampler made, in values as the policy reads them."""
 
     def read(self, name: str) -> pl.Series:
         return self.original(name)
 
-    def like_native(self, frame: pl.DataFrame) -> Any:
-        return self._like.like_inputs(frame)
-
     def name_row(self, row: int) -> str:
-        cells = zip(self.names, self._frame.row(row), strict=True)
-        return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells), 20)}"
-
-
-class FrameSource(Source):
-    def __init__(self, frame: nw.DataFrame[Any]) -> None:
-        super().__init__(pl.DataFrame())
-        self._own = frame
-        # pandas allows labels that are not text.
-        self._labels = {str(label): label for label in frame.columns}
-        self.names, self.height = list(self._labels), len(frame)
-
-    def original(self, name: str) -> pl.Series:
-        series = self._own.get_column(self._labels[name])
-        try:
-            return series.to_polars().alias(name)
-        except (TypeError, ValueError, OverflowError):
-            cells = zip(series.to_list(), series.is_null().to_list(), strict=True)
-            return pl.Series(name, [None if absent else str(cell) for cell, absent in cells], pl.String)
-
-    def read(self, name: str) -> pl.Series:
-        """pandas' text is converted once for each distinct value, which is most of a check's time."""
-        series = self._own.get_column(self._labels[name])
-        if not self._own.implementation.is_pandas() or series.dtype not in (
-            nw.String,
-            nw.Categorical,
-            nw.Enum,
-        ):
-            return super().read(name)
-        codes, distinct = series.to_native().factorize()
-        values = FrameSource(nw.from_native(distinct.to_frame(name="value"))).original("value")
-        values = self.typed(values, name).extend_constant(None, 1)
-        if values.dtype == pl.String:
-            values = values.cast(pl.Enum(values.drop_nulls().unique()))
-        return values.gather(codes).alias(name)
-
-    def native(self, names: Sequence[str], rows: pl.Series | None) -> Any:
-        if self.cells.missing:
-            typed = pl.DataFrame([self.read(name) for name in names]).with_columns(
-                pl.selectors.enum().cast(pl.String)
-            )
-            return self.like_inputs(typed if rows is None else typed[rows])
-        frame = self._own[:, [self.names.index(name) for name in names]]
-        return (frame if rows is None else frame[rows.cast(pl.Int64).to_numpy()]).to_native()
-
-    def like_native(self, frame: pl.DataFrame) -> Any:
-        if self._own.implementation.is_polars():
-            return frame
-        return frame.to_arrow() if self._own.implementation.is_pyarrow() else frame.to_pandas()
-
-    def like_inputs(self, frame: pl.DataFrame) -> Any:
-        """Numbers keep their wide types, since a made-up one may not fit a narrow type."""
-        own, made = self._own.to_native(), self.like_native(frame)
-        if self._own.implementation.is_polars():
-            kinds = {name: own.schema[name] for name, dtype in frame.schema.items() if dtype == pl.String}
-            cast = made.cast(kinds, strict=False)
-            return cast if cast.null_count().equals(made.null_count()) else made
-        if not self._own.implementation.is_pandas():
-            return made
-        dtypes = {name: own[self._labels[name]].dtype for name in frame.columns}
-        kinds = {
-            name: dtype
-            for name, dtype in dtypes.items()
-            if dtype.kind in "OM"
-            and dtype != made[name].dtype
-            and (frame.schema[name] == pl.String or dtype.name == "category")
-        }
-        for name in (name for name, dtype in kinds.items() if dtype.name == "category"):
-            # A value that the user's column lacks would otherwise turn into a missing one.
-            new = made[name].dropna().drop_duplicates()
-            kinds[name] = (
-                own[self._labels[name]]
-                .head(0)
-                .cat.add_categories(new[~new.isin(kinds[name].categories)])
-                .dtype
-            )
-        made = made.astype(kinds) if kinds else made
-        made.columns = [self._labels[name] for name in frame.columns]
-        return made
+        cells = self._frame.select(pl.exclude(pl.Struct)).row(row, named=True)
+        return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells.items()), 20)}"
 
 
 def _normalised(series: pl.Series, name: str) -> pl.Series:

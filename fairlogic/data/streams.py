@@ -46,11 +46,17 @@ class PartedRows:
     recipe: _Recipe
     tell: Callable[[str], object]
     height: int = 0
+    merges_equal_rows: bool = True
 
     def then(self, step: Step) -> PartedRows:
         return replace(self, recipe=replace(self.recipe, steps=(*self.recipe.steps, step)))
 
+    def row_by_row(self) -> PartedRows:
+        """The stream in which equal rows never come as one."""
+        return replace(self, merges_equal_rows=False)
+
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        in_full = in_full or not self.merges_equal_rows
         results = self.parts.map(partial(self.recipe, work), None if in_full else self.digester.columns)
         for number, result in enumerate(results, 1):
             self.tell(f"read {number:,} parts of the data")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
+from numpy.typing import NDArray
 
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import Source
@@ -27,6 +28,7 @@ class Table:
     rows: pl.Series | None = None
     derived: Mapping[str, pl.Series] = field(default_factory=dict)
     _read: dict[str, pl.Series] = field(default_factory=dict, repr=False)
+    _own: dict[str, pl.Series] = field(default_factory=dict, repr=False)
     _twins: dict[str, list[tuple[str, str]]] = field(default_factory=dict, repr=False)
 
     @property
@@ -47,11 +49,21 @@ class Table:
             self, rows=rows, derived={key: values.filter(mask) for key, values in self.derived.items()}
         )
 
+    def at(self, positions: NDArray[Any]) -> Table:
+        """The rows at these positions, in this order."""
+        rows = pl.Series(positions, dtype=pl.UInt32) if self.rows is None else self.rows.gather(positions)
+        derived = {key: values.gather(positions) for key, values in self.derived.items()}
+        return replace(self, rows=rows, derived=derived)
+
+    def whole(self) -> Table:
+        """All the rows of the source, without what was worked out for these."""
+        return replace(self, rows=None, derived={})
+
     def sliced(self, start: int, length: int) -> Table:
         if not start and length >= self.height:
             return self
         rows = (
-            pl.Series(range(start, min(start + length, self.height)))
+            pl.int_range(start, min(start + length, self.height), eager=True)
             if self.rows is None
             else self.rows.slice(start, length)
         )
@@ -84,8 +96,30 @@ class Table:
     def columns(self, names: Iterable[str]) -> pl.DataFrame:
         return pl.DataFrame({name: _plain(self.column(name)) for name in names}, height=self.height)
 
-    def native(self, names: Sequence[str]) -> Any:
-        return self.source.native(names, self.rows)
+    def own(self, name: str) -> pl.Series:
+        """A column as the user has it, and not as the policy reads it."""
+        if name not in self._own:
+            self._own[name] = self.source.original(name).alias("value")
+        return self._of_rows(self._own[name])
+
+    def own_frame(self, names: Sequence[str]) -> Any:
+        """These columns of the user's own frame. None if the table is no frame."""
+        return self.source.own_frame(names, self.rows)
+
+    def nones(self, name: str) -> pl.Series | None:
+        """Which of a pandas column's missing objects are None. None for any other column."""
+        nones = self.source.nones(name)
+        return None if nones is None else self._of_rows(nones)
+
+    def marked_missing(self, name: str) -> pl.Series:
+        """The positions of the cells that hold a declared marker of a missing value."""
+        if not self.source.cells.missing or (own := self.own(name)).dtype.is_nested():
+            return pl.Series(dtype=pl.UInt32)
+        own = own.fill_nan(None) if own.dtype.is_float() else own
+        return (self.column(name).is_null() & own.is_not_null()).arg_true()
+
+    def _of_rows(self, cells: pl.Series) -> pl.Series:
+        return cells if self.rows is None else cells.gather(self.rows)
 
     def original(self) -> pl.DataFrame:
         frame = pl.DataFrame([self.source.original(name) for name in self.names])

@@ -7,7 +7,7 @@ library. Definitions in the library see only one another and `label`, `decision`
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Literal
@@ -55,6 +55,19 @@ class Context:
     # In a relational program, the atom whose targets are the rows.
     row_atom: sx.Atom | None = None
     hints: Mapping[str, str] = field(default_factory=dict)
+    # Outputs that the model would have if more were said of it. No column stands in for them.
+    withheld: Sequence[str] = ()
+    score_is_decision: bool = False
+    score_is_from_logits: bool = False
+    # Columns of numbers that can hold only the values that they do hold.
+    codes: frozenset[str] = frozenset()
+
+
+def _is_scaled_score(node: sx.Expr) -> bool:
+    """Whether this is `score`, perhaps with some arithmetic done to it."""
+    if isinstance(node, sx.Arithmetic):
+        return _is_scaled_score(node.left) or _is_scaled_score(node.right)
+    return node == sx.SCORE
 
 
 class Binder:
@@ -170,6 +183,8 @@ class Binder:
                     warning(f"`{name}` is the model's here, not the column", None, hint)
                 )
             return self.context.outputs[name]
+        if name in self.context.withheld and not frame.is_expanding(name):
+            return self._unknown(name, frame, span)
         if self._has_column(name):
             return self._column(sx.Column(name, backticks=False))
         if name in frame.variables:
@@ -280,7 +295,24 @@ class Binder:
             hint = "there is no remainder or power; a rule's exponent is written ^2, with no space"
             return self.types.fail("`%` and `^` compare only logic variables", span, hint)
         first, second = self.types.comparison(first, sign, second, span)
+        if sign in ("<", "<=", ">", ">="):
+            self._check_cut(first, second, span)
+            self._check_cut(second, first, span)
         return sx.Compare((first, second), ("==" if sign == "=" else sign,), span=span)
+
+    def _check_cut(self, side: sx.Expr, other: sx.Expr, span: Span | None) -> None:
+        """Refuse a cut of `score` that is written for another kind of score than the model has."""
+        cut = other.value if side == sx.SCORE and isinstance(other, sx.Number) else None
+        if self.context.score_is_decision and _is_scaled_score(side) and cut != Fraction(1, 2):
+            hint = (
+                "audit a model that has probabilities; if its 0 and 1 are such, write `gives probabilities`"
+            )
+            self.types.fail(
+                "the model gives only decisions, so `score` is 0 or 1 and cannot be cut", span, hint
+            )
+        if self.context.score_is_from_logits and cut is not None and not 0 < cut < 1:
+            hint = "the logit itself is `prediction`"
+            self.types.fail("`score` is a probability, so this cut leaves all rows on one side", span, hint)
 
     def _membership(self, node: sx.InSet, frame: Frame, span: Span | None) -> sx.Expr:
         subject, members = self.bind(node.operand, frame), []

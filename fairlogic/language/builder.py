@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, get_args
 
 from lark import Token, Tree
 
@@ -216,10 +216,19 @@ class Builder:
         integers = frozenset(position for position, (_, kind) in enumerate(parameters) if kind)
         return st.Predicate(str(name), tuple(str(argument) for argument, _ in parameters), sources, integers)
 
-    def model(
-        self, path: sx.Text, inputs: tuple[st.Identifier, ...] | None, favourable: sx.Expr | None
-    ) -> st.Statement:
-        return st.Model(path, inputs, favourable)
+    def model_option(self, keyword: Token, value: Any) -> tuple[Token, Any]:
+        return keyword, value
+
+    def model(self, path: sx.Text, *options: tuple[Token, Any]) -> st.Statement:
+        given: dict[str, Any] = {}
+        for keyword, value in options:
+            if (key := keyword.type.lower()) in given:
+                raise error(f"`model` takes one `{key}`", self._span(keyword))
+            if key == "gives" and value not in get_args(st.Gives):
+                hint = f"write one of {', '.join(get_args(st.Gives))}"
+                raise error(f"a model cannot give `{value}`", self._span(value), hint)
+            given[key] = str(value) if key == "gives" else value
+        return st.Model(path, **given)
 
     def edges(self, *edges: sx.Expr) -> tuple[sx.Expr, ...]:
         for edge in edges:

@@ -115,6 +115,12 @@ def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
         raise InputError(*errors)
 
 
+def first_line(failure: BaseException) -> str:
+    """An exception's type and the first line of its message."""
+    message = str(failure).strip().partition("\n")[0]
+    return f"{type(failure).__name__}: {message}"
+
+
 def folded(text: str) -> str:
     """`text` without its differences of letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

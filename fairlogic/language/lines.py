@@ -60,6 +60,13 @@ class Line:
         return replace(self, statement=replace(self.statement, scope=scope))
 
     @property
+    def on_interval(self) -> Line:
+        """The line judged on its interval: at its own level of confidence, or else at 95%."""
+        level = self.statement.scope.confidence or sx.Number(Fraction(95, 100), "95%")
+        scope = replace(self.statement.scope, confidence=level)
+        return replace(self, statement=replace(self.statement, scope=scope))
+
+    @property
     def confidence(self) -> Fraction | None:
         level = self.statement.scope.confidence
         return level.value if level else None

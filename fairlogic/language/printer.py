@@ -178,10 +178,10 @@ def _statement(node: sx.Node) -> str:
                 argument + " integer" * (position in integers) for position, argument in enumerate(arguments)
             )
             return f"predicate {name}({', '.join(typed)}){''.join(map(_source, sources))}"
-        case st.Model(path, inputs, favourable):
+        case st.Model(path, inputs, favourable, gives):
             declared = f" inputs {_list(inputs)}" if inputs else ""
             classes = f" favourable {_expression(favourable, _UNARY)}" if favourable else ""
-            return f"model {show(path)}{declared}{classes}"
+            return f"model {show(path)}{declared}{classes}" + (f" gives {gives}" if gives else "")
         case st.Sensitive(attributes, bins):
             binning = f" bins [{_list(bins)}]" if isinstance(bins, tuple) else _optional("bins", bins)
             return f"sensitive {_list(attributes)}{binning}"

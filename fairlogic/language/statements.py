@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.syntax import Column, Expr, Loop, Name, Node, Number, Text
 
 Identifier = Name | Column
+Gives = Literal["logits", "probabilities", "classes", "values"]
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class Model(Statement):
     path: Text
     inputs: tuple[Identifier, ...] | None = None
     favourable: Expr | None = None
+    gives: Gives | None = None
 
 
 @dataclass(frozen=True)

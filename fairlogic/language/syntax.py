@@ -170,11 +170,14 @@ class Cardinality(Expr):
 # Made by binding
 
 
+OutputName = Literal["prediction", "score", "decision"]
+
+
 @dataclass(frozen=True)
 class Output(Expr):
     """What the model or the rules give a row."""
 
-    name: Literal["prediction", "score", "decision"]
+    name: OutputName
 
 
 @dataclass(frozen=True)

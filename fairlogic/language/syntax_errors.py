@@ -25,7 +25,20 @@ _EXAMPLES = {
 }
 STATEMENT_WORDS = tuple(_EXAMPLES)
 _RULE_EXAMPLE = "a rule looks like   2: age > 40 -> score ^2   or, if hard,   age < 18 -> !score ."
-_INNER_WORDS = ("for", "in", "if", "over", "at", "given", "where", "weight", "bins", "favourable", "inputs")
+_INNER_WORDS = (
+    "for",
+    "in",
+    "if",
+    "over",
+    "at",
+    "given",
+    "where",
+    "weight",
+    "bins",
+    "favourable",
+    "inputs",
+    "gives",
+)
 _FOREIGN_WORDS = {"and": "&", "or": "|", "is": "==", "not": "!"}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 _TYPESET = {"\u2265": ">=", "\u2264": "<=", "\u2260": "!=", "\u2192": "->", "\u00d7": "*"} | dict.fromkeys(

@@ -1,70 +1,203 @@
-"""Predictors for XGBoost's and LightGBM's own model objects, as their native files give them."""
+"""XGBoost and LightGBM: predictors for their own model objects, and what their models know."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from fairlogic.predictors.networks import Network
-from fairlogic.predictors.protocol import Answers, base_classes
+from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.statements import Gives
+from fairlogic.predictors.protocol import Answers, Expectation, Form, Predictor, packages_of
+
+# What `predict` gives for each objective. Every other objective, a custom one too, gives values.
+_XGBOOST_GIVES: dict[str, Gives] = {
+    "binary:logistic": "probabilities",
+    "multi:softprob": "probabilities",
+    "binary:logitraw": "logits",
+    "binary:hinge": "classes",
+    "multi:softmax": "classes",
+}
+_LIGHTGBM_CLASSIFIERS = ("binary", "cross_entropy", "multiclass", "multiclassova")
 
 
 def is_unnamed(names: Sequence[Any]) -> bool:
-    """LightGBM makes up names for the columns of an array."""
+    """Whether these are the names that LightGBM makes up for the columns of an array."""
     return all(name == f"Column_{position}" for position, name in enumerate(names))
 
 
-def with_categories(frame: Any, model: Any) -> Any:
-    """Both libraries take text only as pandas categories, which they recode to those of the training rows."""
-    if not {package for package, _ in base_classes(model)} & {"xgboost", "lightgbm"}:
-        return frame
-    texts = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and dtype.name != "category"]
-    return frame.astype(dict.fromkeys(texts, "category")) if texts else frame
+class _BoosterPredictor(Predictor):
+    takes: Form = "matrix"
 
-
-class _Booster(Network):
-    batch = 1 << 18
-
-    def _describe(self, names: Sequence[str] | None, gives_chances: bool) -> None:
+    def _name_inputs(self, names: Sequence[str] | None) -> None:
         if names and not is_unnamed(names):
-            self.takes, self.inputs = "frame", list(names)
-        self.is_regressor = not gives_chances
+            self.takes = "pandas"
+            self.inputs = list(names)
 
-    def prepared(self, given: Any) -> Any:
-        if self.inputs is None:
-            return given
-        return with_categories(nw.from_native(given, eager_only=True).to_pandas(), self.model)
-
-    def _answers(self, output: Any) -> Answers:
-        return Answers(np.asarray(output)) if self.is_regressor else self.read(output)
+    def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
+        found = booster_expectations(self.model, list(columns.values()))
+        return {name: known for name, known in zip(columns, found, strict=False) if known}
 
 
-class XgboostPredictor(_Booster):
-    def __init__(self, model: Any, name: str) -> None:
+class XgboostPredictor(_BoosterPredictor):
+    """An `xgboost.Booster`. With `as_estimator`, it is asked as the estimator that saved it would be."""
+
+    def __init__(self, model: Any, name: str, as_estimator: bool = False) -> None:
         super().__init__(model, name)
-        objective = json.loads(model.save_config())["learner"]["objective"]["name"]
-        self._describe(
-            model.feature_names, objective in ("binary:logistic", "binary:hinge") or "multi" in objective
-        )
+        self._name_inputs(model.feature_names)
+        learner = json.loads(model.save_config())["learner"]
+        objective = learner["objective"]["name"]
+        self.gives = _XGBOOST_GIVES.get(objective, "values")
+        if self.gives != "values":
+            self.classes = list(range(max(2, int(learner["learner_model_param"]["num_class"]))))
+        if int(learner["learner_model_param"].get("num_target", 1)) > 1:
+            self.units = "labels"
+            self.classes = None
+        self.rounds = xgboost_rounds(model, as_estimator)
+        self.notes = _xgboost_notes(model, self.rounds, name)
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
-        # As the library's classifier does, without the trees grown after early stopping's best.
-        best = self.model.attr("best_iteration")
-        rounds = (0, 0 if best is None else int(best) + 1)
-        output = self.model.inplace_predict(self.prepared(given), iteration_range=rounds)
-        is_class = output.ndim == 1 and "multi:softmax" in self.model.save_config()
-        return Answers(output.astype(np.int64)) if is_class else self._answers(output)
+        import xgboost
+
+        rows = xgboost.DMatrix(given, enable_categorical=True, feature_types=self.model.feature_types)
+        is_cut = self.rounds < self.model.num_boosted_rounds()
+        output = self.model.predict(rows, iteration_range=(0, self.rounds if is_cut else 0))
+        return Answers(output.astype(np.int64) if self.gives == "classes" else output)
 
 
-class LightGbmPredictor(_Booster):
+class LightGbmPredictor(_BoosterPredictor):
+    """A `lightgbm.Booster`."""
+
     def __init__(self, model: Any, name: str) -> None:
         super().__init__(model, name)
-        objective = model.dump_model(num_iteration=1).get("objective", "")
-        self._describe(model.feature_name(), objective.startswith(("binary", "multiclass", "cross_entropy")))
+        self._name_inputs(model.feature_name())
+        saved = model.dump_model(num_iteration=1)
+        objective = saved.get("objective", "custom").partition(" ")[0]
+        if objective in _LIGHTGBM_CLASSIFIERS:
+            self.gives = "probabilities"
+            self.classes = list(range(max(2, saved["num_class"])))
+        elif objective == "custom":
+            self.ends_linear = True
+        else:
+            self.gives = "values"
+        self.notes = booster_notes(model, name)
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
-        return self._answers(self.model.predict(self.prepared(given)))
+        return Answers(self.model.predict(given))
+
+
+def xgboost_rounds(booster: Any, as_estimator: bool) -> int:
+    """How many rounds answer. After early stopping an estimator stops at the best; a `Booster` does not."""
+    best = booster.attr("best_iteration")
+    return int(best) + 1 if as_estimator and best is not None else int(booster.num_boosted_rounds())
+
+
+def booster_notes(model: Any, name: str) -> list[Diagnostic]:
+    """How many rounds are audited, if early stopping left a choice. Nothing for any other model."""
+    booster = _booster_of(model)
+    if booster is None:
+        return []
+    if "xgboost" in packages_of(booster):
+        return _xgboost_notes(booster, xgboost_rounds(booster, as_estimator=booster is not model), name)
+    if 0 < booster.best_iteration < booster.current_iteration():
+        return [_stopped_at_best(name, booster.best_iteration, booster.current_iteration())]
+    return []
+
+
+def _xgboost_notes(booster: Any, rounds: int, name: str) -> list[Diagnostic]:
+    best = xgboost_rounds(booster, as_estimator=True)
+    total = booster.num_boosted_rounds()
+    if best == total:
+        return []
+    if rounds == best:
+        return [_stopped_at_best(name, best, total)]
+    message = f"audited all {total:,} rounds of {name}, as `Booster.predict` uses them; the best was {best:,}"
+    return [warning(message, hint=f"if only the best rounds are served, give booster[:{best}] instead")]
+
+
+def _stopped_at_best(name: str, best: int, total: int) -> Diagnostic:
+    return warning(f"audited the best {best:,} of the {total:,} rounds of {name}, as its `predict` uses them")
+
+
+def gives_raw_margins(model: Any) -> bool:
+    """Whether this is a LightGBM estimator with a custom objective, whose `predict` gives no classes."""
+    return "lightgbm" in packages_of(model) and callable(getattr(model, "_objective", None))
+
+
+def _booster_of(model: Any) -> Any:
+    """The library's own model inside a fitted estimator, or the model if it is one. Otherwise None."""
+    if not packages_of(model) & {"xgboost", "lightgbm"}:
+        return None
+    return getattr(model, "_Booster", None) if hasattr(model, "fit") else model
+
+
+def booster_expectations(model: Any, values: Sequence[Sequence[Any]]) -> list[Expectation | None]:
+    """What a booster knows of each of its features. `values` has some that the data holds for each."""
+    booster = _booster_of(model)
+    if booster is None:
+        return []
+    if "xgboost" in packages_of(booster):
+        return _xgboost_expectations(booster)
+    return _lightgbm_expectations(booster, values)
+
+
+def xgboost_categories(booster: Any) -> list[Any]:
+    """Each feature's categories in the order of their codes, or None where the model names none."""
+    if "c" not in (booster.feature_types or ()) or booster.get_categories().empty():
+        return [None] * booster.num_features()
+    known = booster.get_categories(export_to_arrow=True).to_arrow()
+    return [None if values is None else values.to_numpy(zero_copy_only=False) for _, values in known]
+
+
+def _xgboost_expectations(booster: Any) -> list[Expectation | None]:
+    if not booster.feature_names:
+        return []
+    kinds = zip(booster.feature_types or (), xgboost_categories(booster), strict=False)
+    return [
+        Expectation(known, refuses_unknown=known is not None, needs_category_type=True)
+        if kind == "c"
+        else None
+        for kind, known in kinds
+    ]
+
+
+def _lightgbm_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> list[Expectation | None]:
+    """LightGBM keeps a list of categories for each such column, in order, but not which columns they are."""
+    lists = booster.pandas_categorical or []
+    if not lists or len(values) != booster.num_feature():
+        return []
+    saved = booster.dump_model(num_iteration=1)
+    infos = [saved["feature_infos"].get(name) for name in saved["feature_names"]]
+    fits = [[_fit(known, own, info) for own, info in zip(values, infos, strict=True)] for known in lists]
+
+    @cache
+    def best(first_list: int, first_feature: int) -> tuple[float, tuple[int, ...]]:
+        if first_list == len(lists):
+            return 0.0, ()
+        choices = []
+        for feature in range(first_feature, len(values) - (len(lists) - first_list) + 1):
+            fit, rest = best(first_list + 1, feature + 1)
+            choices.append((fits[first_list][feature] + fit, (feature, *rest)))
+        return max(choices)
+
+    expectations: list[Expectation | None] = [None] * len(values)
+    for feature, known in zip(best(0, 0)[1], lists, strict=True):
+        expectations[feature] = Expectation(known, needs_category_type=True)
+    return expectations
+
+
+def _fit(categories: Sequence[Any], values: Sequence[Any], info: Mapping[str, Any] | None) -> float:
+    """How well a list of categories suits a feature, by what the model and the data show of the feature."""
+    is_text = any(isinstance(value, str) for value in values)
+    fit = 2.0 * is_text
+    if info and info["values"]:
+        fit += 2
+    elif info and not 0 <= info["min_value"] <= info["max_value"] < len(categories):
+        # An ordered category is split as a number, but its codes cannot lie outside the list.
+        fit -= 4
+    known = {str(value).strip() for value in categories}
+    seen = {str(value).strip().removesuffix(".0") for value in values}
+    return fit + len(known & seen) / max(1, len(known | seen))

@@ -14,17 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from fairlogic.data.files import unpacked_size
-from fairlogic.language.diagnostics import InputError, Span, error, listing, missing_package
+from fairlogic.language.diagnostics import Span, error, listing
 from fairlogic.language.text_files import read_bytes
-from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.adapters import adapt, opening_model
+from fairlogic.predictors.booster_files import MOST_MODEL_BYTES, read_lightgbm, read_xgboost
+from fairlogic.predictors.boosters import XgboostPredictor
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.tree_safety import TREE_TYPES, has_sound_trees
 
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 HUB = "huggingface:"
-MOST_MODEL_BYTES = 4 << 30
-_EXTRAS = {"keras": "keras", "tensorflow": "keras", "onnxruntime": "onnx"}
-_EXTRAS |= {name: name for name in ("torch", "transformers", "xgboost", "lightgbm")}
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,9 @@ class _File:
 
 def load_predictor(reference: str, folder: Path, trust: bool, at: Span | None = None) -> Predictor:
     file = _File(folder / reference, reference, trust, at)
-    try:
-        return adapt(_loader(file, folder)(file), reference)
-    except InputError:
-        raise
-    except Exception as failure:
-        package = (failure.name or "").partition(".")[0] if isinstance(failure, ImportError) else ""
-        if package in _EXTRAS:
-            raise missing_package(package, _EXTRAS[package], at) from None
-        cause = str(failure).strip().partition("\n")[0]
-        raise error(f"cannot load the model {reference}: {type(failure).__name__}: {cause}", at) from failure
+    with opening_model(reference, at):
+        model = _loader(file, folder)(file)
+        return model if isinstance(model, Predictor) else adapt(model, reference)
 
 
 def _loader(file: _File, folder: Path) -> Callable[[_File], Any]:
@@ -142,15 +134,13 @@ def _onnx(file: _File) -> Any:
 
 
 def _xgboost(file: _File) -> Any:
-    import xgboost
-
-    return xgboost.Booster(model_file=file.path)
+    booster = read_xgboost(file.path)
+    # An estimator marks the file that it saves, and is what will serve it again.
+    return XgboostPredictor(booster, file.reference, as_estimator=booster.attr("scikit_learn") is not None)
 
 
 def _lightgbm(file: _File) -> Any:
-    import lightgbm
-
-    return lightgbm.Booster(model_file=file.path)
+    return read_lightgbm(file.path)
 
 
 def _transformers(file: _File) -> Any:

@@ -3,43 +3,83 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-# The user's kind of data frame; a matrix of reals; or the cells of one text column, as a list.
-Form = Literal["frame", "matrix", "texts"]
+from fairlogic.language.diagnostics import Diagnostic
+from fairlogic.language.statements import Gives
+
+# How a model takes its rows: the user's kind of data frame; a pandas frame; that frame's `to_numpy()`;
+# a matrix of reals; or the cells of one text column, as a list.
+Form = Literal["frame", "pandas", "array", "matrix", "texts"]
+# How several outputs relate. Exclusive ones share one probability, as after a softmax. The others have a
+# probability each: the largest of those that are one against the rest wins, and a label stands alone.
+Units = Literal["exclusive", "one against the rest", "labels"]
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """`probabilities` has a column for each class. `raw` is the output where that is not the class."""
+    """What a model returned. A classifier may give `probabilities` too, with a column for each class."""
 
     prediction: NDArray[Any]
     probabilities: NDArray[Any] | None = None
-    raw: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """What a fitted model shows of the values that one of its inputs had in training."""
+
+    # The values that it knows, missing ones apart. None if it lists none.
+    categories: Sequence[Any] | None = None
+    # Whether it raises an error for any other value.
+    refuses_unknown: bool = False
+    # XGBoost and LightGBM take categories only as a pandas column of that type.
+    needs_category_type: bool = False
+    # Whether it knows a missing value as None, and not as NaN.
+    missing_is_none: bool = False
+    is_single_precision: bool = False
 
 
 class Predictor(ABC):
+    """A model, with what it says of itself. An attribute is None where the model does not say."""
+
     takes: Form = "frame"
-    # The columns that the model names, if it does.
+    # The columns that the model names, in its order.
     inputs: Sequence[str] | None = None
-    # None if the model does not say; then its answers show whether it gives classes or scores.
     classes: Sequence[Any] | None = None
-    is_regressor: bool = False
+    gives: Gives | None = None
+    units: Units | None = None
+    # Whether a network ends in a linear layer, so that its outputs are logits or values.
+    ends_linear: bool = False
     # The most rows in one call.
     batch: int = 1 << 18
+    # What the user should know about how the model is asked.
+    notes: Sequence[Diagnostic] = ()
 
     def __init__(self, model: Any, name: str) -> None:
-        self.model, self.name = model, name
+        self.model = model
+        self.name = name
 
     @abstractmethod
     def answer(self, given: Any, with_scores: bool) -> Answers:
-        """Without `with_scores`, probabilities that cost a second call may be left out."""
+        """Ask the model. Without `with_scores`, probabilities that cost a second call may be left out."""
+
+    def examine(self, given: Any) -> None:  # noqa: B027
+        """Find out, on a few real rows, what the model shows of itself only when it runs."""
+
+    def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
+        """What the model knows of its inputs. `columns` has some values of each, in the model's order."""
+        return {}
 
 
 def base_classes(model: object) -> set[tuple[str, str]]:
-    """Each as its package and its name."""
+    """The model's class and its bases, each as its package and its name."""
     return {(base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__}
+
+
+def packages_of(model: object) -> set[str]:
+    """The packages that define the model's class and its bases."""
+    return {package for package, _ in base_classes(model)}

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.language.diagnostics import InputError, error
-from fairlogic.predictors.adapters import EstimatorPredictor
+from fairlogic.language.diagnostics import InputError, error, first_line
 from fairlogic.predictors.boosters import LightGbmPredictor, XgboostPredictor
-from fairlogic.predictors.networks import KerasPredictor, TorchPredictor
+from fairlogic.predictors.estimators import EstimatorPredictor
+from fairlogic.predictors.keras_models import KerasPredictor
+from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.torch_models import TorchPredictor
 
 # A network is tuned for this many steps, with a rate of learning that falls to 0.
 _STEPS, _BATCH, _RATE = 6000, 256, 3e-3
@@ -31,20 +33,21 @@ class Examples:
     seed: int
 
 
-def check_retrainable(predictor: Predictor) -> None:
+def check_retrainable(predictor: Predictor, reading: OutputReading) -> None:
     is_estimator = isinstance(predictor, EstimatorPredictor) and hasattr(predictor.model, "get_params")
     if not is_estimator and not isinstance(
         predictor, XgboostPredictor | LightGbmPredictor | KerasPredictor | TorchPredictor
     ):
         hint = "`repair` takes scikit-learn, XGBoost, LightGBM, Keras and torch models"
         raise error(f"the model {predictor.name} cannot be trained again", hint=hint)
-    if predictor.is_regressor or not predictor.classes:
+    if not reading.classes:
         raise error(
-            f"the model {predictor.name} is not a classifier", hint="`repair` needs one that gives classes"
+            f"the model {predictor.name} is not a classifier",
+            hint="`repair` needs classes; `gives` after `model` says what the outputs are",
         )
 
 
-def retrained(predictor: Predictor, examples: Examples) -> Any:
+def retrained(predictor: Predictor, reading: OutputReading, examples: Examples) -> Any:
     trainers = {
         EstimatorPredictor: _estimator,
         XgboostPredictor: _xgboost,
@@ -54,19 +57,18 @@ def retrained(predictor: Predictor, examples: Examples) -> Any:
     }
     try:
         with warnings.catch_warnings(action="ignore"):
-            return trainers[type(predictor)](predictor, examples)
+            return trainers[type(predictor)](predictor, reading, examples)
     except InputError:
         raise
     except Exception as failure:
-        cause = f"{type(failure).__name__}: {str(failure).strip().partition(chr(10))[0]}"
-        raise error(f"training the model {predictor.name} again raised {cause}") from failure
+        raise error(f"training the model {predictor.name} again raised {first_line(failure)}") from failure
 
 
-def _estimator(predictor: Any, examples: Examples) -> Any:
+def _estimator(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    model, given = clone(predictor.model), predictor.prepared(examples.given)
+    model, given = clone(predictor.model), examples.given
     settings = model.get_params()
     model.set_params(
         **{
@@ -87,7 +89,7 @@ def _estimator(predictor: Any, examples: Examples) -> Any:
     return model.fit(given, examples.classes, **{f"{prefix}sample_weight": examples.weights})
 
 
-def _xgboost(predictor: Any, examples: Examples) -> Any:
+def _xgboost(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     """A saved booster forgets how it was trained, so the depth is read from its trees."""
     import xgboost
 
@@ -102,19 +104,17 @@ def _xgboost(predictor: Any, examples: Examples) -> Any:
     )
     settings |= {"objective": learner["objective"]["name"], "seed": examples.seed}
     if "multi" in settings["objective"]:
-        settings["num_class"] = len(predictor.classes)
-    rows = xgboost.DMatrix(
-        predictor.prepared(examples.given), examples.classes, weight=examples.weights, enable_categorical=True
-    )
-    return xgboost.train(settings, rows, booster.num_boosted_rounds())
+        settings["num_class"] = len(reading.classes)
+    rows = xgboost.DMatrix(examples.given, examples.classes, weight=examples.weights, enable_categorical=True)
+    return xgboost.train(settings, rows, predictor.rounds)
 
 
-def _lightgbm(predictor: Any, examples: Examples) -> Any:
+def _lightgbm(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     import lightgbm
 
     booster, stale = predictor.model, ("num_iter", "early_stop", "categorical_", "n_estim")
     settings = {key: value for key, value in booster.params.items() if not key.startswith(stale)}
-    rows = lightgbm.Dataset(predictor.prepared(examples.given), examples.classes, weight=examples.weights)
+    rows = lightgbm.Dataset(examples.given, examples.classes, weight=examples.weights)
     return lightgbm.train({**settings, "verbosity": -1}, rows, booster.current_iteration())
 
 
@@ -122,22 +122,23 @@ def _steps(examples: Examples) -> int:
     return min(_STEPS, 60 * -(-len(examples.classes) // _BATCH))
 
 
-def _keras(predictor: Any, examples: Examples) -> Any:
+def _keras(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     import keras
 
     model = keras.models.clone_model(predictor.model)
     model.set_weights(predictor.model.get_weights())
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=bool(predictor.gives_logits))
+    losses = keras.losses
+    loss = losses.BinaryCrossentropy if reading.width == 1 else losses.SparseCategoricalCrossentropy
     rate = keras.optimizers.schedules.CosineDecay(_RATE, _steps(examples))
     model.compile(
         keras.optimizers.Adam(rate),
-        "binary_crossentropy" if model.output_shape[-1] == 1 else loss,
+        loss(from_logits=reading.gives == "logits"),
         steps_per_execution=50,
     )
     order = np.random.default_rng(examples.seed).integers(
         len(examples.classes), size=_steps(examples) * _BATCH
     )
-    given = keras.tree.map_structure(lambda values: values[order], predictor.prepared(examples.given))
+    given = keras.tree.map_structure(lambda values: values[order], predictor.tensors(examples.given))
     weights = None if examples.weights is None else examples.weights[order]
     model.fit(
         given, examples.classes[order], sample_weight=weights, batch_size=_BATCH, shuffle=False, verbose=0
@@ -145,7 +146,7 @@ def _keras(predictor: Any, examples: Examples) -> Any:
     return model
 
 
-def _torch(predictor: Any, examples: Examples) -> Any:
+def _torch(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     import torch
     from torch.nn import functional
 
@@ -159,8 +160,11 @@ def _torch(predictor: Any, examples: Examples) -> Any:
         model.train()
         for batch in torch.randint(len(classes), (_steps(examples), _BATCH)):
             output = model(inputs[batch]).reshape(_BATCH, -1)
-            output = torch.cat([1 - output, output], 1) if output.shape[1] == 1 else output
-            logits = output if predictor.gives_logits else output.clamp(min=1e-7).log()
+            if reading.gives == "logits":
+                logits = torch.cat([torch.zeros_like(output), output], 1) if reading.width == 1 else output
+            else:
+                chances = torch.cat([1 - output, output], 1) if reading.width == 1 else output
+                logits = chances.clamp(min=1e-7).log()
             optimiser.zero_grad()
             loss: Any = (
                 functional.cross_entropy(logits, classes[batch], reduction="none") * weights[batch]

@@ -8,21 +8,25 @@ import numpy as np
 
 from fairlogic.language.diagnostics import error
 from fairlogic.predictors.protocol import Answers, Predictor, base_classes
+from fairlogic.predictors.scikit_parts import wrapped_models
 
 _TEXTS_PER_PASS = 16
 
 
 def reads_raw_text(model: Any) -> bool:
     """Whether a scikit-learn pipeline begins with a vectoriser."""
-    if hasattr(model, "best_estimator_"):
-        return reads_raw_text(model.best_estimator_)
+    if inner := wrapped_models(model):
+        return reads_raw_text(inner[0])
     if steps := getattr(model, "steps", None) or getattr(model, "transformer_list", None):
         return reads_raw_text(steps[0][1])
     return ("sklearn", "_VectorizerMixin") in base_classes(model)
 
 
 class TransformersPredictor(Predictor):
-    takes, batch = "texts", 512
+    """A transformers pipeline that classifies text."""
+
+    takes = "texts"
+    batch = 512
 
     def __init__(self, model: Any, name: str) -> None:
         super().__init__(model, name)
@@ -30,18 +34,39 @@ class TransformersPredictor(Predictor):
             raise error(
                 f"the pipeline {name} does not classify text", hint='use pipeline("text-classification")'
             )
-        self._labels = [label for _, label in sorted(model.model.config.id2label.items())]
-        self.classes = self._labels if len(self._labels) > 1 else None
+        config = model.model.config
+        self._labels = [label for _, label in sorted(config.id2label.items())]
+        self.gives = "values" if config.problem_type == "regression" else "probabilities"
+        if len(self._labels) > 1:
+            self.classes = self._labels
+        if config.problem_type == "multi_label_classification":
+            self.units = "labels"
 
     def answer(self, given: list[str], with_scores: bool) -> Answers:
         # Texts of like length are padded least.
         distinct = sorted(dict.fromkeys(given), key=len)
-        answers = self.model(distinct, top_k=None, truncation=True, batch_size=_TEXTS_PER_PASS)
+        can_pad = (
+            self.model.tokenizer.pad_token is not None and self.model.model.config.pad_token_id is not None
+        )
+        answers = self.model(
+            distinct,
+            top_k=None,
+            truncation=True,
+            max_length=self._most_tokens(),
+            batch_size=_TEXTS_PER_PASS if can_pad else 1,
+        )
         scores = {
             text: {found["label"]: found["score"] for found in own}
             for text, own in zip(distinct, answers, strict=True)
         }
-        probabilities = np.array([[scores[text][label] for label in self._labels] for text in given])
-        if self.classes is None:
-            return Answers(probabilities[:, 0])
-        return Answers(np.array(self._labels)[probabilities.argmax(axis=1)], probabilities)
+        return Answers(np.array([[scores[text][label] for label in self._labels] for text in given]))
+
+    def _most_tokens(self) -> int | None:
+        """The tokenizer's own limit or, if it has none, the number of positions that the network has."""
+        network = self.model.model
+        positions = getattr(network.config, "max_position_embeddings", None)
+        if positions is None or not 0 < positions < self.model.tokenizer.model_max_length:
+            return None
+        # RoBERTa and its kin number the positions from after the padding token's.
+        padding = getattr(getattr(network.base_model, "embeddings", None), "padding_idx", -1)
+        return int(positions - padding - 1)

@@ -23,12 +23,12 @@ def has_sound_trees(model: Any) -> bool:
         kind = f"{type(part).__module__}.{type(part).__name__}"
         if kind == _TREE:
             is_split = part.children_left != -1
-            if not _points_inside(is_split, part.children_left, part.children_right, part.feature, features):
+            if not points_inside(is_split, part.children_left, part.children_right, part.feature, features):
                 return False
         elif kind == _HISTOGRAM_TREE:
             nodes = part.nodes
             bitsets = nodes["bitset_idx"][nodes["is_categorical"] != 0]
-            if (bitsets >= len(part.raw_left_cat_bitsets)).any() or not _points_inside(
+            if (bitsets >= len(part.raw_left_cat_bitsets)).any() or not points_inside(
                 nodes["is_leaf"] == 0, nodes["left"], nodes["right"], nodes["feature_idx"], features
             ):
                 return False
@@ -37,7 +37,7 @@ def has_sound_trees(model: Any) -> bool:
     return True
 
 
-def _points_inside(is_split: Any, left: Any, right: Any, feature: Any, features: float) -> bool:
+def points_inside(is_split: Any, left: Any, right: Any, feature: Any, features: float) -> bool:
     """Children come after their parent, which also rules out loops."""
     own, size = np.arange(len(is_split)), len(is_split)
     is_sound = (

@@ -52,7 +52,9 @@ def gather(program: Program, request: Request, asked: Certifying, folder: Path) 
     """Only verification is timed, so that all that is counted comes out the same when it is counted again."""
     seconds, request = request.effort.seconds_left, request.untimed
     study = open_study(program, request)
-    checked = CheckResult(*judged(study, bind_lines(study), request), study.favourable)
+    checked = CheckResult(
+        *judged(study, bind_lines(study), request), study.favourable, inputs=study.model_inputs
+    )
     sections, skipped = Sections(study, request, asked.with_rows), dict[str, str]()
     required = [finding for finding in checked.findings if finding.kind != "report"]
     proofs: Json = {"requirements": [list(finding.proofs) for finding in required], "conditions": []}

@@ -21,7 +21,9 @@ from fairlogic.workflows.study import Study, open_study, with_rules_alone
 
 def check(program: Program, request: Request, junit: Path | None = None) -> CheckResult:
     study = open_study(program, request, in_parts=True)
-    result = CheckResult(*judged(study, bind_lines(study), request), study.favourable)
+    result = CheckResult(
+        *judged(study, bind_lines(study), request), study.favourable, inputs=study.model_inputs
+    )
     if junit:
         write_files({junit: text_writer(as_junit(result, program.source.name))}, request.input_files(program))
     return result
@@ -35,7 +37,7 @@ def report(program: Program, request: Request) -> ReportResult:
         )
     study = open_study(program, request, in_parts=True)
     lines = [line for line in bind_lines(study) if isinstance(line.statement, st.Report)]
-    return ReportResult(*judged(study, lines, request))
+    return ReportResult(*judged(study, lines, request), inputs=study.model_inputs)
 
 
 def judged(

@@ -17,11 +17,11 @@ from fairlogic.language import syntax as sx
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Obligation, Unreadable
 from fairlogic.predictors.ensembles.reading import read_ensemble
 from fairlogic.predictors.ensembles.rules import rule_ensemble
-from fairlogic.predictors.outputs import ModelUnderTest
+from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.workflows.agreement import confirm_reading
 from fairlogic.workflows.study import Study
 
 _MOST_LISTED = 1000
-_TRIED_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,8 @@ class Reading:
     decision: sx.Expr
     favourable: int
     domain: Domain
+    # The class of the ensemble whose probability is `score`. None for rules.
+    scored_class: int | None = None
 
     def formulas(self) -> list[sx.Expr]:
         """The inputs that a proof covers, as `assume` would say it."""
@@ -153,6 +155,8 @@ def _described(axis: Axis) -> Iterator[sx.Expr]:
 def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Reading:
     """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
     subject, table = study.asked_subject("a proof"), study.rows.table
+    if not subject.is_steady:
+        raise Unreadable("a model whose answer to a row is not decided by that row alone")
     decision, domain = (
         study.binder.fresh().formula(sx.Name("decision")),
         domain_of([*subject.inputs, *also], table, study.binder, changed),
@@ -169,24 +173,24 @@ def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Rea
         ]
 
     favourable = int(side == ACCEPTED)
+    scored_class = None
     if isinstance(subject.model, ModelUnderTest):
-        ensemble = read_ensemble(subject.model, table.sliced(0, 10), axes_for)
-        classes = list(subject.model.predictor.classes or ())
+        ensemble = read_ensemble(subject.for_made_up_rows, table, axes_for)
+        classes = subject.model.reading.classes
         if len(study.favourable) != 1 or len(classes) != 2:
             raise Unreadable("a model that does not have one favourable class of two")
-        is_second = study.favourable[0] == classes[1]
-        ensemble = (
-            ensemble.at_chance(threshold.cut if is_second else 1 - threshold.cut) if threshold else ensemble
-        )
-        favourable = favourable if is_second else 1 - favourable
+        scored_class = classes.index(study.favourable[0])
+        if threshold:
+            ensemble = ensemble.at_chance(threshold.cut if scored_class else 1 - threshold.cut)
+        favourable = favourable if scored_class else 1 - favourable
     elif threshold:
         ensemble = rule_ensemble(
             subject.model, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
         )
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")
-    reading = Reading(ensemble, decision, favourable, domain)
-    _compare_with_model(reading, study)
+    reading = Reading(ensemble, decision, favourable, domain, scored_class)
+    confirm_reading(reading, study)
     return reading
 
 
@@ -228,52 +232,6 @@ def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[A
         values = values.filter(values.is_between(*extent.stated)) if isinstance(extent, Range) else values
     values = values.drop_nulls().unique().sort() if values.dtype != pl.Null else values
     return Axis(name, values.extend_constant(None, int(cells.has_nulls() or not len(values))))
-
-
-def _compare_with_model(reading: Reading, study: Study) -> None:
-    """On inputs at and just past the thresholds, where a misreading would show."""
-    ensemble, rng = reading.ensemble, np.random.default_rng(0)
-    count = int(np.clip(_TRIED_CELLS // max(len(ensemble.axes), len(ensemble.roots), 1), 200, 2000))
-    real = study.rows.table.columns(reading.domain.columns)
-    frame = pl.DataFrame(
-        {
-            a.name: _near_cuts(a, ensemble.cut[ensemble.axis == i], real, count, rng)
-            for i, a in enumerate(ensemble.axes)
-        }
-    )
-    frame = frame.filter(pl.Series(reading.domain.allows(frame)))
-    if not frame.height:
-        return
-    sums = ensemble.sums(frame)
-    given = study.asked_subject("a proof").asked(frame).evaluate(reading.decision).to_numpy()
-    is_wrong = ((sums > 0) == bool(reading.favourable)) != given
-    if (
-        is_wrong
-        & (
-            np.abs(sums)
-            >= 2 * len(ensemble.roots) * ensemble.slack.max(initial=0) * (ensemble.link == "mean")
-            + 2 * ensemble.error
-        )
-    ).any():
-        raise Unreadable("this model: its trees, as read, do not give its own answers")
-
-
-def _near_cuts(
-    axis: Axis, cuts: Floats, real: pl.DataFrame, count: int, rng: np.random.Generator
-) -> pl.Series:
-    if axis.values is not None:
-        return axis.values.gather(rng.integers(len(axis.values), size=count))
-    cuts = np.append(cuts[np.abs(cuts) < 1e30], 0.0)
-    near = (
-        np.append(np.floor(cuts), np.floor(cuts) + 1)
-        if axis.is_whole
-        else np.append(cuts, np.nextafter(cuts, np.inf))
-    )
-    seen = real.get_column(axis.name).head(10_000).cast(pl.Float64).to_numpy()
-    values = np.where(
-        rng.random(count) < 0.5, rng.choice(near, count), rng.choice(seen if len(seen) else near, count)
-    )
-    return pl.Series((np.floor(values) if axis.is_whole else values).clip(axis.low, axis.high)).fill_nan(None)
 
 
 def telling_values(study: Study, names: Sequence[str], domain: Domain) -> dict[str, Floats]:

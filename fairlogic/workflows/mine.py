@@ -148,7 +148,9 @@ def mined(study: Study, request: Request, asked: Mining) -> MineResult:
     if not finding.results:
         warnings.append(warning(finding.reason or "no group matches", hint="lower the support"))
     names = [name for name, _ in zip(_free_names(study), finding.results, strict=False)]
-    return MineResult(counts, warnings, converged, finding, names, measure, support)
+    return MineResult(
+        counts, warnings, converged, finding, names, measure, support, inputs=study.model_inputs
+    )
 
 
 def _share(given: float | str) -> Fraction:

@@ -24,13 +24,13 @@ from fairlogic.measures.expansion import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
 from fairlogic.predictors.ensembles.neutral import Unreadable
+from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.budget import Budget
 from fairlogic.workflows.ensembles import proof_obligations
 from fairlogic.workflows.probing import Probe, Probed, dependences_in, doubted, on_real_rows, with_dependences
 from fairlogic.workflows.study import Study
 
 _QUERIES, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_CELLS = 4_000_000, 10_000, 100_000, 20_000_000
-_USUAL_LEVEL = sx.Number(Fraction(95, 100), "95%")
 
 
 def judge_on_inputs(line: Line, study: Study) -> Finding:
@@ -73,7 +73,9 @@ class Inputs:
         self._affordable = int(
             min(max(_QUERIES // cost, _FEWEST_SAMPLES), _MOST_CELLS / max(1, len(domain.columns)))
         )
-        self._is_small = self.space.size() <= self._affordable
+        # One draw for each input does not tell what a random model can answer.
+        is_random = self._reads_model and study.subject is not None and study.subject.is_random
+        self._is_small = self.space.size() <= self._affordable and not is_random
 
     def measured(self) -> Finding:
         line = self._line
@@ -88,10 +90,8 @@ class Inputs:
         if any(isinstance(part, sx.Measure) and part.function == "count" for part in parts):
             raise error("these inputs are too many to count", line.statement.span, "use `rate` or `share`")
         # An estimate passes only on its interval.
-        scope = replace(line.statement.scope, confidence=line.statement.scope.confidence or _USUAL_LEVEL)
-        on_interval = replace(line, statement=replace(line.statement, scope=scope))
         points = self.space.uniform(min(self._affordable, _MOST_SAMPLES), self._rng)
-        return replace(self._judged(on_interval, points), line=line, basis="sampled")
+        return replace(self._judged(line.on_interval, points), line=line, basis="sampled")
 
     def universal(self) -> Finding:
         measure = self._line.measures[0]
@@ -188,7 +188,9 @@ class Inputs:
     def _counterexample(self, row: pl.DataFrame) -> Counterexample:
         for probe in (probe for probe in self._probes if probe.attributes):
             question, real = probe.question(only_attributes=True)
-            (witness,) = dependence(question, row.select(map(row.get_column, real.columns)), Budget()).witness
+            (witness,) = dependence(
+                question, row.select(map(row.get_column, tidy_names(real))), Budget()
+            ).witness
             if witness >= 0:
                 other = question.space.frame(question.alternatives.points[[witness]], question.columns)
                 return Counterexample(

@@ -20,7 +20,7 @@ from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warn
 from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule
 from fairlogic.measures.expansion import settled
-from fairlogic.predictors.outputs import ModelUnderTest
+from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.workflows.reasons import Favour, principal_reasons, weightiest_rules
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.results import PredictResult, RowCounts
@@ -61,6 +61,7 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
         converged,
         [out] if out else [],
         lambda: rows.table.source.like_native(pl.concat(parts(True), how="vertical_relaxed")),
+        inputs=study.model_inputs,
     )
 
 

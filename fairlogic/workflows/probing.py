@@ -20,6 +20,8 @@ from fairlogic.language.diagnostics import Diagnostic, error, listing, raise_err
 from fairlogic.language.printer import column_name
 from fairlogic.measures.expansion import settled
 from fairlogic.measures.findings import Finding
+from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.budget import Budget
 from fairlogic.workflows.ensembles import telling_values
 from fairlogic.workflows.study import Study, with_rules_alone
@@ -79,6 +81,8 @@ class Probe:
         raise_errors(study.diagnostics)
         if not sx.contains(outcome, sx.Output):
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
+        if isinstance(subject.model, ModelUnderTest):
+            subject.model.refuse_randomness("`depends_on`")
         return Probe(study, subject, node, on_real_rows(outcome, study))
 
     @property
@@ -103,7 +107,7 @@ class Probe:
         names = self.attributes if only_attributes else [*self.inputs, *also]
         table = self.study.rows.table
         domain = domain_of(names, table, self.study.binder, sx.columns_read(self.node))
-        real = table.columns(dict.fromkeys([*domain.columns, *self.inputs]))
+        real = self.subject.seed_rows(table, [*domain.columns, *self.inputs])
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by else sx.SCORE
         wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
@@ -123,25 +127,33 @@ def _answers(
 
 
 @dataclass(frozen=True, eq=False)
+class _Asking:
+    """A question, and the columns that the model is asked with."""
+
+    question: Question
+    subject: Subject
+    names: Sequence[str]
+
+    def rows_of(self, table: Table) -> pl.DataFrame:
+        return self.subject.seed_rows(table, self.names)
+
+
+@dataclass(frozen=True, eq=False)
 class Probed:
     """`doubts` say, for a `depends_on`, why it may hold for more rows than were found."""
 
     table: Table
     doubts: dict[sx.DependsOn, str]
-    # With the columns that each asks the model with; None where the model does not take the attributes.
-    questions: dict[sx.DependsOn, tuple[Question, list[str]] | None]
+    # None where the model does not take the attributes.
+    questions: dict[sx.DependsOn, _Asking | None]
 
     def for_part(self, rows: Rows) -> Rows:
         """The same columns, for another part of the table."""
-        for node, asked in self.questions.items():
-            never = pl.repeat(False, rows.table.height, eager=True)
-            rows = rows.with_values(
-                {
-                    node: dependence(asked[0], rows.table.columns(asked[1]), Budget()).series()
-                    if asked
-                    else never
-                }
-            )
+        for node, asking in self.questions.items():
+            holds = pl.repeat(False, rows.table.height, eager=True)
+            if asking:
+                holds = dependence(asking.question, asking.rows_of(rows.table), Budget()).series()
+            rows = rows.with_values({node: holds})
         return rows
 
     def doubt_about(self, nodes: Iterable[sx.Node]) -> str | None:
@@ -150,14 +162,15 @@ class Probed:
 
 def with_dependences(table: Table, nodes: Iterable[sx.Node], study: Study, budget: Budget) -> Probed:
     """`table`, real or made up, with a column for each `depends_on` in `nodes`."""
-    doubts, questions = {}, dict[sx.DependsOn, tuple[Question, list[str]] | None]()
+    doubts, questions = {}, dict[sx.DependsOn, _Asking | None]()
     for node in dependences_in(nodes):
         probe = Probe.of(node, study)
         study.notes.extend(probe.notes)
         holds, questions[node] = pl.repeat(False, table.height, eager=True), None
         if probe.attributes:
             question, real = probe.question(only_attributes=True)
-            rows, questions[node] = table.columns(real.columns), (question, real.columns)
+            questions[node] = asking = _Asking(question, probe.subject, tidy_names(real))
+            rows = asking.rows_of(table)
             question.refuse_unsteady_model(rows)
             found = dependence(question, rows, budget)
             holds = found.series()

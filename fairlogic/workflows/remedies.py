@@ -35,10 +35,9 @@ class Taught:
     weights: NDArray[np.float64]
 
     def __add__(self, other: Taught) -> Taught:
-        rows = pl.concat(
-            [self.rows, other.rows.select(map(other.rows.get_column, self.rows.columns))],
-            how="vertical_relaxed",
-        )
+        # Made-up rows have none of the further columns that carry a real row's own cells.
+        shared = [cells for cells in other.rows if cells.name in self.rows.columns]
+        rows = pl.concat([self.rows, pl.DataFrame(shared)], how="diagonal_relaxed")
         return Taught(
             rows, np.concatenate([self.classes, other.classes]), np.concatenate([self.weights, other.weights])
         )
@@ -163,7 +162,7 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
     if not len(seeds := np.flatnonzero(is_member & (is_favoured == lacks))):
         return
     real, most = (
-        table.columns(dict.fromkeys([*subject.inputs, *sx.columns_read(decision), *domain.columns])),
+        subject.seed_rows(table, [*subject.inputs, *sx.columns_read(decision), *domain.columns]),
         max(50, table.height // 10),
     )
     asked = subject.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
@@ -174,13 +173,8 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
 
 
 def predicted_classes(table: Table, study: Study) -> NDArray[Any]:
-    """A network with one output has its chance as `prediction`, and not its class."""
-    prediction = table.evaluate(sx.Output("prediction")).to_numpy()
-    is_chance = (
-        prediction.dtype.kind == "f"
-        and not np.isin(prediction, study.under_test.predictor.classes or ()).all()
-    )
-    return (prediction > 0.5).astype(np.int64) if is_chance else prediction
+    """The class that the model gives each row."""
+    return study.under_test.reading.predicted_classes(table.evaluate(sx.Output("prediction")).to_numpy())
 
 
 REMEDIES: dict[str, Callable[[Ailment], Iterator[Taught]]] = {

@@ -48,7 +48,7 @@ def repair(program: Program, request: Request, asked: Repairing, out: Path | Non
         raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(REMEDIES)}")
     study = open_study(program, request)
     lines, original = bind_lines(study), study.under_test.predictor
-    check_retrainable(original)
+    check_retrainable(original, study.under_test.reading)
     if out:
         model_writer(original.model, out)
         check_outputs([out], request.input_files(program))
@@ -73,14 +73,16 @@ def repair(program: Program, request: Request, asked: Repairing, out: Path | Non
         notes.append(warning(message, hint="compare the repair with `retrained`"))
     figures = before, best, unchanged, clinic.without_attributes()
     files = [out] if out else []
-    return RepairResult(
+    result = RepairResult(
         RowCounts.of(study.rows), notes, True, *figures, clinic.probe.node, methods, rounds, files
     )
+    return replace(result, inputs=study.model_inputs)
 
 
 class _Clinic:
     def __init__(self, study: Study, request: Request, probe: Probe) -> None:
-        self._study, self._request, self.probe, self._model = study, request, probe, study.under_test
+        self._study, self._request, self.probe = study, request, probe
+        self._model = probe.subject.for_made_up_rows
         self._rng, table = np.random.default_rng(request.seed), study.rows.table
         self._classes, is_known = _true_classes(study)
         if (labelled := int(is_known.sum())) < _FEWEST_ROWS or len(set(self._classes[is_known].tolist())) < 2:
@@ -90,14 +92,17 @@ class _Clinic:
         is_held_out = np.zeros(table.height, bool)
         is_held_out[self._rng.permutation(np.flatnonzero(is_known))[: round(_HELD_OUT * labelled)]] = True
         self._training, self._held_out = is_known & ~is_held_out, is_held_out
-        whole = Taught(table.columns(self._model.inputs), self._classes, study.rows.weights())
+        whole = Taught(
+            probe.subject.seed_rows(table, self._model.inputs), self._classes, study.rows.weights()
+        )
         self.taught = whole.at(np.flatnonzero(self._training))
 
     def trained(self, taught: Taught) -> Any:
         self._request.effort.tell(f"training on {taught.rows.height:,} rows")
-        given = self._model.given(Table(MadeUpSource(taught.rows, self._study.rows.table.source)))
+        given = self._model.caller.given(Table(MadeUpSource(taught.rows)))
         weights = taught.weights / taught.weights.mean() if self._study.rows.weighting else None
-        return retrained(self._model.predictor, Examples(given, taught.classes, weights, self._request.seed))
+        examples = Examples(given, taught.classes, weights, self._request.seed)
+        return retrained(self._model.predictor, self._model.reading, examples)
 
     def standing(
         self, model: Any, fixed: Mapping[str, Any] | None = None, taught: Taught | None = None
@@ -173,9 +178,10 @@ class _Clinic:
     def _under(self, model: Any, kept: NDArray[np.bool_], fixed: Mapping[str, Any] | None = None) -> Study:
         study = self._study
         rows = replace(study.rows, table=replace(study.rows.table, derived={}).keeping(pl.Series(kept)))
-        under_test = replace(
-            self._model, predictor=adapt(model, self._model.predictor.name), fixed=fixed or {}
-        )
+        predictor = self._model.predictor
+        # The given model keeps its own predictor, which knows how its file is served.
+        predictor = predictor if model is predictor.model else adapt(model, predictor.name)
+        under_test = replace(self._model.with_predictor(predictor), fixed=fixed or {})
         # `--seconds` ends the rounds; it must not cut the measuring short.
         budget = Budget(tell=self._request.effort.tell)
         return with_model(
@@ -189,7 +195,7 @@ def _true_classes(study: Study) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """What the model should have said of each row, and where that is known."""
     label, table = study.binder.formula(sx.Name("label")), study.rows.table
     raise_errors(study.diagnostics)
-    classes, truth = list(study.under_test.predictor.classes or ()), table.evaluate(label)
+    classes, truth = list(study.under_test.reading.classes), table.evaluate(label)
     others = [found for found in classes if found not in study.favourable]
     if len(classes) == 2 and len(others) == 1:
         return np.where(

@@ -88,6 +88,8 @@ def judge_lines(
     lines: Sequence[Line], study: Study, rows: Rows, slack: Fraction = Fraction()
 ) -> tuple[list[Finding], list[Diagnostic]]:
     """`slack` is granted only to lines that a solver enforced on scores."""
+    if study.subject and study.subject.is_random:
+        lines = [_on_interval_if_random(line) for line in lines]
     counted_lines = [line for line in lines if line.measures and line.population == "rows"]
     probed = with_dependences(
         rows.table, (part for line in counted_lines for part in line.parts), study, study.finder.budget
@@ -115,6 +117,13 @@ def judge_lines(
             outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
             warnings.append(warning(f"this preference {outcome}", finding.line.statement.span))
     return findings, warnings
+
+
+def _on_interval_if_random(line: Line) -> Line:
+    """The figures of a model that answers at random are one draw, so only their intervals can be judged."""
+    is_about_model = any(sx.contains(part, sx.Output) for part in line.parts)
+    is_counted = isinstance(line.statement, st.Require) and line.population != "inputs"
+    return line.on_interval if is_about_model and is_counted else line
 
 
 def shown_decision(study: Study) -> sx.Expr | None:

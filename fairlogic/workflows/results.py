@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, counted
-from fairlogic.language.printer import comment, show
+from fairlogic.language.diagnostics import Diagnostic, counted, listing
+from fairlogic.language.printer import column_name, comment, show
 from fairlogic.language.statements import Statement
 from fairlogic.measures.finding_text import as_rule_text
 from fairlogic.measures.findings import Finding, Verdict, worst
@@ -71,6 +71,8 @@ class Result:
     counts: RowCounts
     warnings: Sequence[Diagnostic]
     converged: bool
+    # The columns that a trained model was given, in their order.
+    inputs: Sequence[str] = field(default=(), kw_only=True)
 
     @property
     def rows(self) -> int:
@@ -88,17 +90,27 @@ class Result:
     def summary(self) -> str:
         return f"{self.verdict or 'done'}: {self.counts}" + ("" if self.converged else f"; {NOT_CONVERGED}")
 
+    @property
+    def inputs_note(self) -> str | None:
+        names = listing(map(column_name, self.inputs), 50)
+        return f"the model's inputs, in order: {names}" if self.inputs else None
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "verdict": self.verdict,
             **self.counts.to_dict(),
             "converged": self.converged,
+            "inputs": list(self.inputs),
             "warnings": [found.to_dict() for found in self.warnings],
         }
 
     def __str__(self) -> str:
-        notes = [self.summary, *(f"warning: {found.message}" for found in self.warnings)]
+        notes = [
+            self.summary,
+            *filter(None, [self.inputs_note]),
+            *(f"warning: {found.message}" for found in self.warnings),
+        ]
         return comment("\n".join(notes)) + "\n"
 
     def _repr_html_(self) -> str:

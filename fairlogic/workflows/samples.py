@@ -25,6 +25,7 @@ from fairlogic.measures.groups import MAX_GROUPS
 from fairlogic.measures.intervals import sampling_margin
 from fairlogic.measures.judging import judge
 from fairlogic.measures.terms import leaves
+from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.subgroups.sampling import Swapper, perturbed
 from fairlogic.workflows.study import Study
 
@@ -84,7 +85,7 @@ class _Sampler:
             name for name in self._subject.inputs if name not in fixed and not self._subject.reads_text
         ]
         self._domain = domain_of(self._movable, table, study.binder)
-        self._real = table.columns([*self._subject.inputs, *read, *self._domain.columns])
+        self._real = self._subject.seed_rows(table, [*self._subject.inputs, *read, *self._domain.columns])
 
     def by_perturbing(self) -> Finding:
         """One pool serves all groups. Each round copies every row, so groups keep their real shares."""
@@ -224,7 +225,7 @@ class _Sampler:
         return [(group.formula, group.spelling) for search in expansion.searches for group in search.groups]
 
     def _expanded(self, line: Line, parts: Sequence[Table]) -> Expansion:
-        frame = pl.concat([part.columns(self._real.columns) for part in parts], how="vertical_relaxed")
+        frame = pl.concat([part.columns(tidy_names(self._real)) for part in parts], how="vertical_relaxed")
         outputs = {key: pl.concat([part.derived[key] for part in parts]) for key in parts[-1].derived}
         rows = Rows(Table(Source(frame), derived=outputs), self._study.rows.weighting)
         return expand_lines([line], rows, finder=self._study.finder)[0]

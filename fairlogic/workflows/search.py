@@ -70,6 +70,7 @@ def searched(study: Study, request: Request, asked: Searching, out: Path | None 
     result = SearchResult(
         RowCounts.of(study.rows), warnings, True, probe.node, asked.method, never, replace(never, size=0)
     )
+    result = replace(result, inputs=study.model_inputs)
     parts: Iterator[pl.DataFrame] = iter([study.rows.table.columns(probe.inputs).clear()])
     if probe.attributes:
         question, real = probe.question()

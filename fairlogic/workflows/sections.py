@@ -83,6 +83,8 @@ class Sections:
     def need_model(self) -> None:
         if self.study.subject is None:
             raise NotApplicable("there is no model of single rows to ask")
+        if not self.study.subject.is_steady:
+            raise NotApplicable("the model's answer to a row does not depend on that row alone")
         if not self.study.binder.families.sensitive():
             raise NotApplicable("the policy names no sensitive column")
         if not self.study.binder.defines("decision"):

@@ -23,14 +23,15 @@ from fairlogic.hlmrf.effort import Effort
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, Context
-from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, warning
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.model_files import load_predictor
-from fairlogic.predictors.outputs import ModelUnderTest, put_under_test
 from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.under_test import ModelUnderTest, Outputs, put_under_test
 from fairlogic.runtime.budget import Budget
 from fairlogic.subgroups.finder import SubgroupFinder
 from fairlogic.workflows.request import Request
@@ -83,6 +84,12 @@ class Study:
     @property
     def diagnostics(self) -> list[Diagnostic]:
         return list(dict.fromkeys([*self.rows.table.source.warnings, *self.notes, *self.binder.diagnostics]))
+
+    @property
+    def model_inputs(self) -> tuple[str, ...]:
+        """The columns that a trained model is given, in their order."""
+        is_trained = self.subject is not None and isinstance(self.subject.model, ModelUnderTest)
+        return self.subject.inputs if self.subject and is_trained else ()
 
     def special(self, name: str) -> sx.Expr | None:
         """`decision`, `score` or `label`, if the program, its model or its data has one."""
@@ -153,12 +160,12 @@ def _tabular(program: Program, request: Request, predicting: bool, in_parts: boo
         own.types.values_may_be_absent = is_new_batch or model is not program
         lowered = lower_table_rules(own)
         rules = table_model(lowered, rows, request.effort)
-        outputs = (
+        rule_outputs = (
             _RULE_OUTPUTS
             if model is program
             else {**_RULE_OUTPUTS, "decision": own.formula(sx.Name("decision"))}
         )
-        binder = Binder(program, table, Context(outputs))
+        binder = Binder(program, table, Context(rule_outputs))
         binder.types.values_may_be_absent = plain.types.values_may_be_absent
         return Study(
             program,
@@ -168,15 +175,15 @@ def _tabular(program: Program, request: Request, predicting: bool, in_parts: boo
             has_model=True,
             notes=[*plain.diagnostics, *own.diagnostics],
             rule_binder=own,
-            subject=Subject(lowered, columns_of(lowered), table.source),
+            subject=Subject(lowered, columns_of(lowered), rows.table),
         )
     if model is None:
         return Study(program, plain, rows)
 
-    under_test = put_under_test(model, plain)
-    raise_errors(plain.diagnostics)
     request.effort.tell("asking the model")
-    return with_model(Study(program, plain, rows, notes=plain.diagnostics), under_test, request.effort)
+    under_test, outputs = put_under_test(model, plain, rows, request.seed, request.effort.tell)
+    study = Study(program, plain, rows, notes=[*plain.diagnostics, *under_test.notes])
+    return _with_outputs(study, under_test, outputs)
 
 
 def _read_by(model: Program | Predictor | None, program: Program) -> Sequence[sx.Node] | None:
@@ -189,7 +196,7 @@ def _read_by(model: Program | Predictor | None, program: Program) -> Sequence[sx
 
 
 def _scored_by_model(model: ModelUnderTest, rows: Rows) -> Rows:
-    return rows.with_values(model.outputs(rows.table).values)
+    return rows.with_values(model.outputs(rows.table))
 
 
 def _scored_by_rules(rules: Sequence[TableRule], rows: Rows) -> Rows:
@@ -204,15 +211,25 @@ def _scored(rules: RuleModel, rows: Rows) -> Rows:
 
 def with_model(study: Study, model: ModelUnderTest, budget: Budget) -> Study:
     """The study with this model's outputs for its rows."""
-    answers = replace(model, tell=budget.tell).outputs(study.rows.table)
-    rows = study.rows.with_values(answers.values).likewise(
-        partial(_scored_by_model, replace(model, first=answers))
-    )
-    given = {node.name: node for node in answers.values if isinstance(node, sx.Output)}
-    binder = Binder(study.program, rows.table, Context(dict(given.items()), hints=answers.hints))
-    subject = Subject(replace(model, first=answers), model.inputs, rows.table.source)
+    return _with_outputs(study, model, model.outputs(study.rows.table, tell=budget.tell))
+
+
+def _with_outputs(study: Study, model: ModelUnderTest, outputs: Outputs) -> Study:
+    rows = study.rows.with_values(outputs).likewise(partial(_scored_by_model, model))
+    if rows.stream and model.steadiness is Steadiness.RANDOM:
+        # Equal rows each get a draw of their own.
+        rows = replace(rows, stream=rows.stream.row_by_row())
+    context = model.context(rows.table)
+    if ("decision", 0) in study.program.definitions and model.reading.classes:
+        # As for recorded decisions, a `score` that nothing defines is the decision.
+        context = replace(context, withheld=())
     return replace(
-        study, binder=binder, rows=rows, has_model=True, favourable=answers.favourable, subject=subject
+        study,
+        binder=Binder(study.program, rows.table, context),
+        rows=rows,
+        has_model=True,
+        favourable=model.favourable,
+        subject=Subject(model, model.inputs, study.rows.table),
     )
 
 

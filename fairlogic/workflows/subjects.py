@@ -3,37 +3,58 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
 from fairlogic.data.rows import Rows
-from fairlogic.data.sources import MadeUpSource, Source
+from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.table_rules import TableRule
-from fairlogic.predictors.outputs import ModelUnderTest
+from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.workflows.rule_models import table_model
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`like` is the real data, in whose kind of frame the model is asked."""
+    """`table` has the real rows, from which the model learns how made-up ones are to be spelled."""
 
     model: ModelUnderTest | Sequence[TableRule]
     inputs: tuple[str, ...]
-    like: Source
+    table: Table
+
+    @cached_property
+    def for_made_up_rows(self) -> ModelUnderTest:
+        assert isinstance(self.model, ModelUnderTest)
+        return self.model.for_made_up_rows(self.table)
+
+    def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
+        """These columns of `table`, to be changed and then asked about. They include the model's inputs."""
+        if isinstance(self.model, ModelUnderTest):
+            return self.for_made_up_rows.caller.view.seed_rows(table, dict.fromkeys(names))
+        return table.columns(dict.fromkeys(names))
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.model, ModelUnderTest) and self.model.steadiness is Steadiness.RANDOM
+
+    @property
+    def is_steady(self) -> bool:
+        return not isinstance(self.model, ModelUnderTest) or self.model.steadiness is Steadiness.STEADY
 
     def asked(self, frame: pl.DataFrame, with_scores: bool = True) -> Table:
         """These rows, with the outputs for them."""
-        table = Table(MadeUpSource(frame, self.like))
+        table = Table(MadeUpSource(frame))
         if isinstance(self.model, ModelUnderTest):
             # What a library has to say of made-up inputs, it would say thousands of times.
             with warnings.catch_warnings(action="ignore"):
-                return table.with_values(self.model.outputs(table, with_scores).values)
+                return table.with_values(self.for_made_up_rows.outputs(table, with_scores))
         alone = table_model(self.model, Rows(table), Effort()).alone
         if alone.solution.status != "optimal":
             hint = "rule such inputs out with `assume`"

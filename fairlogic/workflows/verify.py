@@ -25,6 +25,7 @@ from fairlogic.trees.complete import proved, synthesise
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.covering import Cover
 from fairlogic.trees.oracle import Oracle
+from fairlogic.workflows.agreement import check_covers_no_case
 from fairlogic.workflows.ensembles import Reading, read_model
 from fairlogic.workflows.probing import Probe, sensitive_dependence
 from fairlogic.workflows.proving import Prover
@@ -54,7 +55,7 @@ def verify(program: Program, request: Request, asked: Verifying) -> VerifyResult
     try:
         if asked.hard_voting:
             model = study.under_test
-            voting = replace(model, predictor=adapt(hard_voting(model.predictor.model), model.predictor.name))
+            voting = model.with_predictor(adapt(hard_voting(model.predictor.model), model.predictor.name))
             study = with_model(study, voting, request.effort)
         return verified(study, request.effort, asked, request.workers)
     except Unreadable as part:
@@ -77,6 +78,7 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
     result = VerifyResult(
         RowCounts.of(study.rows), notes, True, probe.node, "pass", reading.formulas(), asked.method
     )
+    result = replace(result, inputs=study.model_inputs)
     if not probe.attributes:
         return replace(result, conditions=[Proved(sx.TRUE, 1.0, 1.0, None)])
     question, real = probe.question(only_attributes=True)
@@ -118,6 +120,7 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
     notes += [warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected]
     if outside := int((~ranks.is_inside).sum()):
         notes.append(warning(f"no condition covers the {outside:,} rows that `assume` rules out"))
+    check_covers_no_case([condition.covers for condition in found], is_case, study.rows.table)
     shown, coverage = _ranked(found, weights)
     return replace(result, conditions=shown, coverage=coverage)
 

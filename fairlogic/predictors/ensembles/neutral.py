@@ -63,6 +63,8 @@ class Ensemble:
     error: float
     # The second class's probability is the logistic of the sum, or the mean of the leaves moved onto 0..1.
     link: Literal["logistic", "mean", "none"]
+    # What was added to every sum to move the decision away from the model's own.
+    decision_shift: float = 0.0
 
     def leaves_of_first_tree(self) -> list[int]:
         pending, leaves = [int(self.roots[0])], []
@@ -83,8 +85,19 @@ class Ensemble:
         if not 0 < chance < 1 or self.link == "none":
             raise Unreadable(f"a decision at the score {chance:g}")
         if self.link == "mean":
-            return self.shifted(len(self.roots) * (1 - 2 * chance), 1e-12 * len(self.roots))
-        return self.shifted(math.log((1 - chance) / chance), 1e-6 / (chance * (1 - chance)))
+            shift = len(self.roots) * (1 - 2 * chance)
+            slack = 1e-12 * len(self.roots)
+        else:
+            shift = math.log((1 - chance) / chance)
+            slack = 1e-6 / (chance * (1 - chance))
+        return replace(self.shifted(shift, slack), decision_shift=shift)
+
+    def chances(self, sums: Floats) -> Floats:
+        """The probability of the second class that each sum stands for."""
+        sums = sums - self.decision_shift
+        if self.link == "mean":
+            return (sums / len(self.roots) + 1) / 2
+        return np.asarray(np.exp(-np.logaddexp(0, -sums)))
 
     def sums(self, rows: pl.DataFrame) -> Floats:
         """For rows within the axes."""

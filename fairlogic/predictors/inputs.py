@@ -1,0 +1,84 @@
+"""Which of a table's columns a model reads, and in which order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
+from fairlogic.language.diagnostics import Span, listing, warning
+from fairlogic.language.printer import column_name
+from fairlogic.language.schema import Kind, column_called
+from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.scikit_parts import reads_by_position
+
+
+def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) -> list[str]:
+    """Those declared, else those that the model names, else all that `label` does not read.
+
+    Mistakes and warnings are left with `binder`.
+    """
+    statement = binder.program.one(st.Model)
+    at = statement.path.span if statement else None
+    names = binder.schema.names
+    named = [_column_for(name, names) for name in predictor.inputs or ()]
+    if statement and statement.inputs:
+        for written in statement.inputs:
+            binder.value(sx.Column(written.name, span=written.span))
+        declared = [column_called(written.name, names) or written.name for written in statement.inputs]
+        inputs = _in_model_order(declared, named, predictor, binder, at)
+    elif named:
+        inputs = named
+        if absent := [name for name in inputs if name not in names]:
+            message = f"the model {predictor.name} takes columns that the data lacks: {listing(absent)}"
+            binder.types.fail(message, at)
+    else:
+        inputs = [name for name in names if label is None or name not in sx.columns_read(label)]
+        if predictor.takes in ("array", "matrix") and len(inputs) > 1:
+            binder.types.diagnostics.append(
+                warning(
+                    f"the model {predictor.name} does not name its inputs, so they are taken to be, "
+                    f"in this order: {listing(map(column_name, inputs), 50)}",
+                    at,
+                    'state the order in which it was trained:   model "…" inputs a, b',
+                )
+            )
+    if predictor.takes == "texts" and len(inputs) != 1:
+        return _text_input(inputs, predictor, binder, at)
+    return inputs
+
+
+def _column_for(name: str, names: Sequence[str]) -> str:
+    """The table's column that a model calls `name`. LightGBM writes spaces as underscores."""
+    underscored = {own.replace(" ", "_"): own for own in names}
+    return column_called(name, names) or underscored.get(column_called(name, list(underscored)) or "", name)
+
+
+def _in_model_order(
+    declared: list[str], named: list[str], predictor: Predictor, binder: Binder, at: Span | None
+) -> list[str]:
+    """Declared inputs that the model names go in its order. Others stand for its own by their position."""
+    if not named:
+        return declared
+    if set(declared) <= set(named):
+        return [name for name in named if name in declared]
+    if reads_by_position(predictor.model):
+        pairs = [(given, own) for given, own in zip(declared, named, strict=False) if given != own]
+        message = f"the model {predictor.name} takes {listing(map(column_name, named), 50)}, in this order"
+        if len(declared) != len(named) or any(given in named for given, _ in pairs):
+            binder.types.fail(message, at, "put `inputs` in that order, or leave it out")
+        else:
+            renamed = listing(f"{column_name(given)} for {column_name(own)}" for given, own in pairs)
+            binder.types.diagnostics.append(warning(f"{message}; it is given {renamed}", at))
+    return declared
+
+
+def _text_input(inputs: list[str], predictor: Predictor, binder: Binder, at: Span | None) -> list[str]:
+    """The column with the identity terms, or else the only column of text."""
+    texts = [name for found in binder.families.terms.values() for name in sx.columns_read(found)]
+    texts = list(dict.fromkeys(texts or (name for name in inputs if binder.schema.kind(name) is Kind.TEXT)))
+    if len(texts) != 1:
+        hint = 'name it, as in   model "…" inputs comment'
+        binder.types.fail(f"the model {predictor.name} reads one column of text", at, hint)
+    return texts

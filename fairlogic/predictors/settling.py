@@ -1,0 +1,143 @@
+"""Settles what a model's outputs are: from `gives`, else from the model, else from all its real answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.statements import Gives
+from fairlogic.predictors.asking import Caller
+from fairlogic.predictors.favourable import Favour
+from fairlogic.predictors.networks import Network
+from fairlogic.predictors.outputs import OutputReading, are_probabilities
+from fairlogic.predictors.protocol import Answers, Predictor
+
+GIVES_HINT = 'say what it gives:   model "…" gives logits   (or probabilities, classes, values)'
+# What `gives` may say of a model that says this of itself.
+_AGREES: dict[Gives, tuple[Gives, ...]] = {
+    "classes": ("classes",),
+    "probabilities": ("probabilities", "values"),
+    "logits": ("logits", "values"),
+    "values": ("values", "probabilities", "logits", "classes"),
+}
+# A least-squares fit to 0 and 1 never goes this low, and the logits of a useful model do.
+_CLEARLY_A_LOGIT = -0.5
+
+
+def settle_outputs(caller: Caller, answers: Answers, declared: Gives | None, favour: Favour) -> OutputReading:
+    """The reading of a model's outputs. `answers` are those for the real rows."""
+    predictor = caller.predictor
+    prediction = answers.prediction
+    gives = _agreed(caller, answers, declared) or _shown_by(prediction, predictor)
+    width = prediction.shape[1] if prediction.ndim == 2 else 1
+    if width > 1 and gives not in ("probabilities", "logits"):
+        problem = f"returned shape {prediction.shape}, whose rows are not class probabilities"
+        raise caller.failure(problem, "" if gives else GIVES_HINT)
+    if gives in ("values", None):
+        return OutputReading(gives)
+    if gives == "classes":
+        return _of_classes(predictor, answers, favour)
+    if width == 1 and predictor.classes is None and not _numbers_its_classes(predictor):
+        is_reversed = favour.declared is not None and favour.among([0, 1], is_complete=True) == (0,)
+        is_guessed = declared is None and predictor.gives is None
+        return OutputReading(gives, favourable=(0,) if is_reversed else (), may_overshoot=is_guessed)
+    classes = tuple(predictor.classes or range(max(2, width)))
+    if len(prediction) and len(classes) != max(2, width):
+        raise caller.failure(f"has {len(classes)} classes, but returned shape {prediction.shape}")
+    reading = OutputReading(
+        gives, width, predictor.units or "exclusive", classes, favour.among(classes, True)
+    )
+    if gives == "probabilities" and width > 1 and not predictor.units and not _add_up_to_one(prediction):
+        reading = replace(reading, units="one against the rest")
+    if width > 1 and reading.units == "labels" and len(reading.favourable or ()) > 1:
+        raise caller.failure("scores each label by itself, so only one can be favourable", "name that one")
+    return reading
+
+
+def _agreed(caller: Caller, answers: Answers, declared: Gives | None) -> Gives | None:
+    stated = caller.predictor.gives
+    if declared is None or stated is None:
+        return declared or stated
+    if (stated, declared) == ("classes", "probabilities") and _has_probabilities(caller.predictor, answers):
+        return stated
+    if declared not in _AGREES[stated]:
+        raise caller.failure(f"says that it gives {stated}, not {declared}", "leave out `gives`")
+    return declared
+
+
+def _shown_by(prediction: NDArray[Any], predictor: Predictor) -> Gives | None:
+    """What the answers can only be, for a model that does not say. None if they could be two things."""
+    if prediction.dtype.kind != "f":
+        return "classes"
+    if predictor.ends_linear:
+        is_margin = predictor.classes is not None and prediction.min(initial=0) < _CLEARLY_A_LOGIT
+        return "logits" if prediction.ndim == 2 or is_margin else None
+    is_network = isinstance(predictor, Network)
+    if prediction.ndim == 2:
+        if are_probabilities(prediction):
+            return "probabilities" if _add_up_to_one(prediction) else None
+        return "logits" if is_network else None
+    if len(prediction) and np.isin(prediction, (0, 1)).all():
+        return "classes"
+    if are_probabilities(prediction):
+        return "probabilities"
+    return None if is_network else "values"
+
+
+def _numbers_its_classes(predictor: Predictor) -> bool:
+    """Whether one number is about the class 1. A function's is about whichever outcome is favourable."""
+    return isinstance(predictor, Network) or predictor.ends_linear
+
+
+def _add_up_to_one(probabilities: NDArray[Any]) -> bool:
+    return bool(np.allclose(probabilities.sum(axis=1), 1, atol=1e-3))
+
+
+def _has_probabilities(predictor: Predictor, answers: Answers) -> bool:
+    """Some classifiers put their raw margins where the probabilities would be."""
+    if answers.probabilities is None:
+        return not len(answers.prediction) and hasattr(predictor.model, "predict_proba")
+    is_for_each_class = answers.probabilities.shape[1:] == (len(predictor.classes or ()),)
+    return is_for_each_class and are_probabilities(answers.probabilities)
+
+
+def _of_classes(predictor: Predictor, answers: Answers, favour: Favour) -> OutputReading:
+    is_listed = predictor.classes is not None
+    classes = tuple(predictor.classes or _classes_seen(answers.prediction))
+    return OutputReading(
+        "classes",
+        classes=classes,
+        favourable=favour.among(classes, is_complete=is_listed),
+        has_probabilities=_has_probabilities(predictor, answers),
+        favour=None if is_listed else favour,
+    )
+
+
+def _classes_seen(prediction: NDArray[Any]) -> list[Any]:
+    seen: list[Any] = np.unique(prediction).tolist()
+    if all(found in (0, 1) for found in seen):
+        return [False, True] if prediction.dtype == bool else [0, 1]
+    return seen
+
+
+def reading_notes(
+    caller: Caller, reading: OutputReading, answers: Answers, declared: Gives | None
+) -> Iterator[Diagnostic]:
+    """Warnings for what had to be assumed of the outputs."""
+    predictor = caller.predictor
+    is_assumed = declared is None and predictor.gives is None and reading.width == 1
+    if is_assumed and reading.classes and reading.gives in ("probabilities", "logits"):
+        message = f"took the outputs of the model {predictor.name} for {reading.gives}, as they look"
+        yield warning(message, caller.at, GIVES_HINT)
+    if reading.width > 1 and reading.units == "one against the rest" and len(reading.favourable or ()) == 1:
+        outputs = reading.outputs(answers)
+        if (outputs[sx.Output("decision")] != (outputs[sx.SCORE] >= 0.5)).any():
+            message = f"the model {predictor.name} scores each class by itself, and the highest decides"
+            hint = "if each output is a label of its own, write   let decision = score >= 0.5"
+            yield warning(message, caller.at, hint)

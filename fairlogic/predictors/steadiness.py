@@ -1,0 +1,52 @@
+"""Finds out whether a model's answer to a row depends on that row alone."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairlogic.data.table import Table
+from fairlogic.predictors.asking import Caller, answers_at, differing
+from fairlogic.predictors.protocol import Answers
+
+# Threads that add in another order move the last digits.
+_REPEAT_TOLERANCE = 1e-6
+_REPEATS = 5
+_EXTREME_ROWS = 100
+
+
+class Steadiness(Enum):
+    STEADY = "steady"
+    RANDOM = "random"
+    BY_BATCH = "by batch"
+
+
+def steadiness_of(caller: Caller, table: Table, answers: Answers) -> Steadiness:
+    """Ask some rows again, in other company and in another order. `answers` are those for the whole table."""
+    sample = caller.trial_rows(table)
+    for rows in _batches(sample, answers) if len(sample) else ():
+        again = caller.trial(table.at(rows))
+        if again is not None and differing(answers_at(answers, rows), again).any():
+            return Steadiness.RANDOM if _varies(caller, table.at(rows), again) else Steadiness.BY_BATCH
+    return Steadiness.STEADY
+
+
+def _batches(sample: NDArray[np.int64], answers: Answers) -> list[NDArray[np.int64]]:
+    """A random sample keeps each row's rank, so the lowest rows and the highest are also asked apart."""
+    values = answers.prediction if answers.probabilities is None else answers.probabilities
+    values = values[sample] if values.ndim == 1 else values[sample, -1]
+    ranked = sample[np.argsort(values, kind="stable")]
+    count = int(np.clip(len(sample) // 8, 1, _EXTREME_ROWS))
+    return [sample, ranked[:count], ranked[-count:], ranked[-1:]]
+
+
+def _varies(caller: Caller, table: Table, first: Answers) -> bool:
+    """Whether the very same batch gets other answers."""
+    # A small batch could get the same random answers by luck.
+    for _ in range(_REPEATS * int(np.clip(100 // table.height, 1, 20))):
+        again = caller.trial(table)
+        if again is not None and differing(first, again, _REPEAT_TOLERANCE).any():
+            return True
+    return False

@@ -1,0 +1,192 @@
+"""A model that is ready to be audited: reconciled with the data, and with its outputs settled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.rows import Rows
+from fairlogic.data.sources import MadeUpSource
+from fairlogic.data.table import Table
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder, Context
+from fairlogic.language.diagnostics import Diagnostic, InputError, counted, listing, raise_errors, warning
+from fairlogic.predictors.asking import Caller, differing, seeded
+from fairlogic.predictors.favourable import Favour, class_names
+from fairlogic.predictors.inputs import model_inputs
+from fairlogic.predictors.outputs import Misread, OutputReading
+from fairlogic.predictors.protocol import Answers, Predictor
+from fairlogic.predictors.settling import GIVES_HINT, reading_notes, settle_outputs
+from fairlogic.predictors.steadiness import Steadiness, steadiness_of
+from fairlogic.predictors.view.choosing import choose_view
+from fairlogic.predictors.view.reconciling import columns_with_gaps, reconcile
+
+Outputs = dict[sx.Expr, pl.Series]
+_ROW_BY_ROW = "let no row's answer depend on the other rows; rank in the policy, as in score > median(score)"
+
+
+@dataclass(frozen=True, eq=False)
+class ModelUnderTest:
+    """A predictor with its view of the table and the reading of its outputs."""
+
+    caller: Caller
+    reading: OutputReading
+    steadiness: Steadiness = Steadiness.STEADY
+    notes: Sequence[Diagnostic] = ()
+    # Inputs that are given one value, whatever a row has.
+    fixed: Mapping[str, pl.Series] = field(default_factory=dict)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.caller.predictor
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.caller.view.names
+
+    @property
+    def favourable(self) -> tuple[Any, ...]:
+        """The favourable classes. There are none for a model that gives no classes."""
+        return (self.reading.favourable or ()) if self.reading.classes else ()
+
+    def with_predictor(self, predictor: Predictor) -> ModelUnderTest:
+        """Another model that takes the same rows and gives the same kind of outputs."""
+        return replace(self, caller=replace(self.caller, predictor=predictor))
+
+    def outputs(
+        self, table: Table, with_scores: bool = True, tell: Callable[[str], object] = lambda _: None
+    ) -> Outputs:
+        """`prediction`, `score` and `decision` for each row, as far as the model has them."""
+        if self.fixed:
+            rows = self.caller.view.seed_rows(table, self.inputs)
+            constants = (value.new_from_index(0, table.height) for value in self.fixed.values())
+            table = Table(MadeUpSource(rows.with_columns(constants)))
+        answers = self.caller.answers(table, with_scores, tell)
+        return self.read(answers, is_made_up=isinstance(table.source, MadeUpSource))
+
+    def read(self, answers: Answers, is_made_up: bool = False) -> Outputs:
+        try:
+            return self.reading.outputs(answers, is_made_up)
+        except Misread as misread:
+            raise self.caller.failure(str(misread), GIVES_HINT) from None
+
+    def context(self, table: Table) -> Context:
+        """What the model's outputs mean in a policy."""
+        reading = self.reading
+        hints = {}
+        withheld: tuple[str, ...] = ()
+        if reading.gives == "values":
+            hints["decision"] = (
+                "the model gives numbers; say which are favourable:   let decision = prediction >= 10"
+            )
+        elif reading.gives is None:
+            withheld = ("score", "decision")
+            hints = dict.fromkeys(
+                withheld, f"the model's one number could be a logit or a value; {GIVES_HINT}"
+            )
+        elif reading.favourable is None:
+            withheld = ("score", "decision")
+            hints = dict.fromkeys(
+                withheld, f"the model has no known favourable class; {_declare_it(reading)}"
+            )
+        return Context(
+            outputs={name: sx.Output(name) for name in reading.names},
+            hints=hints,
+            withheld=withheld,
+            score_is_decision=reading.score_is_decision,
+            score_is_from_logits=reading.gives == "logits",
+            codes=columns_with_gaps(self.caller.view, table),
+        )
+
+    def for_made_up_rows(self, table: Table) -> ModelUnderTest:
+        """The model that can also be asked about made-up inputs like the rows of `table`.
+
+        Some real rows are made up again from their values, and must get the same answers as before.
+        """
+        if self.steadiness is Steadiness.BY_BATCH:
+            problem = (
+                "answers a row by the other rows in its batch, so it cannot be asked about made-up inputs"
+            )
+            raise self.caller.failure(problem, _ROW_BY_ROW)
+        view = self.caller.view.with_respellings(table.whole())
+        caller = replace(self.caller, view=view)
+        sample = table.at(caller.trial_rows(table))
+        if self.steadiness is Steadiness.STEADY and (real := self.caller.trial(sample)) is not None:
+            remade = caller.answers(Table(MadeUpSource(view.seed_rows(sample, self.inputs))))
+            if changed := int(np.count_nonzero(differing(real, remade))):
+                problem = f"gives other answers to {counted(changed, 'row')} made up from the same values"
+                raise caller.failure(problem, "if it reads the frame's index, make that a column")
+        return replace(self, caller=caller)
+
+    def refuse_randomness(self, purpose: str) -> None:
+        if self.steadiness is Steadiness.RANDOM:
+            problem = f"gives different answers to the same input, so {purpose} cannot be judged"
+            raise self.caller.failure(problem, "switch off its randomness")
+
+
+def put_under_test(
+    predictor: Predictor, binder: Binder, rows: Rows, seed: int, tell: Callable[[str], object]
+) -> tuple[ModelUnderTest, Outputs]:
+    """Reconcile a model with the rows, ask it about them, and settle what its outputs are."""
+    statement = binder.program.one(st.Model) or st.Model(sx.Text(""))
+    label = binder.value(sx.Name("label")) if binder.defines("label") else None
+    inputs = model_inputs(predictor, binder, label)
+    raise_errors(binder.diagnostics)
+    caller, notes = choose_view(predictor, inputs, rows.table, statement.path.span)
+    unknown = reconcile(caller, rows)
+    try:
+        answers = caller.answers(rows.table, tell=tell)
+    except InputError as failure:
+        # A value that the model does not know is the likely cause.
+        raise InputError(*failure.diagnostics, *unknown) from failure.__cause__
+    if rows.table.height:
+        with caller.blaming_model():
+            predictor.examine(caller.given(rows.table.sliced(0, 2)))
+    steadiness = steadiness_of(caller, rows.table, answers)
+    if steadiness is not Steadiness.STEADY:
+        answers, note = _asked_as_unsteady(caller, rows, steadiness, seed)
+        notes.append(note)
+    favour = Favour(predictor.name, statement.favourable, label)
+    reading = settle_outputs(caller, answers, statement.gives, favour)
+    if reading.favourable is None and len(reading.classes) == 2 and not _reads_prediction(binder):
+        raise caller.failure("has no known favourable class", _declare_it(reading))
+    model = ModelUnderTest(caller, reading, steadiness)
+    outputs = model.read(answers)
+    notes += reading_notes(caller, reading, answers, statement.gives)
+    return replace(model, notes=[*predictor.notes, *unknown, *notes]), outputs
+
+
+def _asked_as_unsteady(
+    caller: Caller, rows: Rows, steadiness: Steadiness, seed: int
+) -> tuple[Answers, Diagnostic]:
+    """The answers that such a model is judged on, and the warning that goes with them."""
+    name = caller.predictor.name
+    if steadiness is Steadiness.RANDOM:
+        message = f"the model {name} answers at random, so each line is judged on its interval"
+        note = warning(message, caller.at, "the figures are those of one draw")
+    elif rows.stream:
+        problem = "answers a row by the other rows in its batch, and this table is read in parts"
+        raise caller.failure(problem, f"give it as one data frame, or {_ROW_BY_ROW}")
+    else:
+        caller.predictor.batch = max(caller.predictor.batch, rows.table.height)
+        message = (
+            f"the model {name} answers a row by the other rows in its batch; it was given these all at once"
+        )
+        note = warning(message, caller.at, "the result holds only for this very batch")
+    with seeded(seed):
+        return caller.answers(rows.table), note
+
+
+def _declare_it(reading: OutputReading) -> str:
+    names = class_names(reading.classes)
+    return f'declare it, as in   model "…" favourable {names[-1]}   (its classes are {listing(names)})'
+
+
+def _reads_prediction(binder: Binder) -> bool:
+    parts = (part for statement in binder.program.statements for part in sx.walk(statement))
+    return any(isinstance(part, sx.Name) and part.name == "prediction" for part in parts)

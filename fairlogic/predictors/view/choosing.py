@@ -1,0 +1,142 @@
+"""Chooses a model's view of a table.
+
+A frame or a Parquet file has types and spellings of its own, and the model gets those. A text file has none,
+so each of its columns is typed as the model knows it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from fairlogic.data.frames import FrameSource
+from fairlogic.data.table import Table
+from fairlogic.language.diagnostics import Diagnostic, Span, counted, listing, warning
+from fairlogic.language.printer import column_name
+from fairlogic.language.schema import column_called
+from fairlogic.predictors.asking import Caller, differing, seeded
+from fairlogic.predictors.protocol import Expectation, Predictor
+from fairlogic.predictors.view import cells
+from fairlogic.predictors.view.columns import ColumnView
+from fairlogic.predictors.view.precision import with_trained_precision
+from fairlogic.predictors.view.table_view import ModelView
+from fairlogic.predictors.view.written_cells import with_known_spellings
+
+_SHOWN_ROWS = 1000
+
+
+def choose_view(
+    predictor: Predictor, inputs: Sequence[str], table: Table, at: Span | None
+) -> tuple[Caller, list[Diagnostic]]:
+    """The predictor with its view, and warnings for what had to be assumed. `table` has the audited rows."""
+    source = table.source
+    whole = table.whole()
+    expectations = {}
+    if predictor.takes != "frame" or hasattr(predictor.model, "predict"):
+        head = whole.sliced(0, _SHOWN_ROWS)
+        values = {name: _some_values(head, name) for name in inputs}
+        expectations = predictor.expectations(values)
+    columns = []
+    for name in inputs:
+        expectation = expectations.get(name, Expectation())
+        if source.holds_only_text:
+            column = _text_column(whole, name, expectation, predictor)
+        else:
+            column = _own_column(whole, name, expectation, predictor)
+        # The data may spell a name in another letter case than the model.
+        label = column_called(name, predictor.inputs or ()) or name
+        columns.append(replace(column, label=source.label(name) if label == name else label))
+    caller = Caller(
+        predictor, ModelView(columns, predictor.takes, source.frame_kind, source.empty_frame()), at
+    )
+    if not table.height:
+        return caller, []
+    with seeded(0):
+        if not source.holds_only_text:
+            return _with_what_it_takes(caller, table)
+        caller, notes = with_known_spellings(caller, table)
+        caller, more = with_trained_precision(caller, table)
+    return caller, [*notes, *more]
+
+
+def _some_values(table: Table, name: str) -> list[object]:
+    own = cells.tidy_cells(table, name) if table.source.holds_only_text else cells.own_cells(table, name)
+    return [] if own.dtype.is_nested() or own.dtype == pl.Object else own.drop_nulls().unique().to_list()
+
+
+def _own_column(table: Table, name: str, expectation: Expectation, predictor: Predictor) -> ColumnView:
+    source = table.source
+    column = ColumnView(
+        name=name,
+        label=name,
+        read=cells.own_cells,
+        expectation=expectation,
+        pandas_dtype=source.pandas_dtype(name),
+        missing_is_none=expectation.missing_is_none,
+    )
+    if not isinstance(source, FrameSource):
+        column = replace(column, objects=source.objects(name))
+    if source.is_pandas_frame or predictor.takes == "frame" or expectation.categories is not None:
+        return column
+    # pandas would hold these as Python objects, which the boosters do not take.
+    dtype = table.sliced(0, 0).own(name).dtype
+    is_object = dtype.is_decimal() or dtype == pl.Null
+    if is_object or (dtype == pl.Boolean and column.pandas_dtype is None and table.own(name).has_nulls()):
+        return replace(column, dtype=pl.Float64(), pandas_dtype=None)
+    return column
+
+
+def _text_column(table: Table, name: str, expectation: Expectation, predictor: Predictor) -> ColumnView:
+    column = ColumnView(
+        name=name,
+        label=name,
+        read=cells.tidy_cells,
+        expectation=expectation,
+        missing_is_none=expectation.missing_is_none,
+    )
+    if predictor.takes == "texts":
+        return replace(column, read=cells.own_cells, dtype=pl.String())
+    tidy = cells.tidy_cells(table, name)
+    if known := column.known:
+        is_numeric = not all(isinstance(value, str) for value in known)
+        if is_numeric and tidy.dtype != pl.Boolean and cells.are_numbers(table, name):
+            column = replace(column, read=partial(cells.known_numbers, known))
+            return replace(column, dtype=cells.number_type(column.real(table), expectation))
+        if not is_numeric:
+            return replace(column, read=partial(cells.known_texts, known), dtype=pl.String())
+    is_object = tidy.dtype == pl.Boolean and tidy.has_nulls() and predictor.takes != "frame" and not known
+    if is_object or tidy.dtype == pl.Null or tidy.dtype.is_numeric():
+        is_single = expectation.is_single_precision
+        real = pl.Float32() if is_single else pl.Float64()
+        return replace(column, dtype=tidy.dtype if tidy.dtype.is_integer() and not is_single else real)
+    return replace(column, dtype=tidy.dtype)
+
+
+def _with_what_it_takes(caller: Caller, table: Table) -> tuple[Caller, list[Diagnostic]]:
+    """A frame's own cells, unless the model cannot take them."""
+    view = caller.view
+    sample = table.at(caller.trial_rows(table))
+    if view.form == "pandas" and view.kind != "pandas" and caller.trial(sample) is None:
+        # A pipeline can be written for polars or Arrow alone.
+        in_own_kind = replace(caller, view=replace(view, form="frame"))
+        if in_own_kind.trial(sample) is not None:
+            return in_own_kind, []
+    marked = {name: rows for name in view.names if len(rows := table.marked_missing(name))}
+    if not marked:
+        return caller, []
+    unmarked = [replace(view.column(name), read=cells.tidy_cells, pandas_dtype=None) for name in marked]
+    without_markers = replace(caller, view=view.with_columns(unmarked))
+    sample = table.at(
+        pl.concat(rows.head(_SHOWN_ROWS) for rows in marked.values()).unique().sort().to_numpy()
+    )
+    own, other = caller.trial(sample), without_markers.trial(sample)
+    if own is None and other is not None:
+        return without_markers, []
+    if own is None or other is None or not (changed := int(differing(own, other).sum())):
+        return caller, []
+    message = f"the model gets the markers in {listing(map(column_name, marked))} as the data has them"
+    hint = f"as missing values they would change {counted(changed, 'answer')} or more; for that, blank them"
+    return caller, [warning(message, caller.at, hint)]
