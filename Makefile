@@ -1,7 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+# test-lowest and test-newest run the model and data tests on the oldest and the newest libraries that
+# pyproject.toml allows. On Linux torch is a download of several GB: TORCH=2.13.0 takes that version
+# instead, and TORCH=none leaves out torch and the test files that import it.
+LOWEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.12
+TORCH ?=
+TEST_TOOLS := fairlearn hypothesis pytest skl2onnx xlsxwriter
+LIBRARY_TESTS := $(wildcard tests/models/test_*.py) $(patsubst %,tests/test_%.py,\
+	adapters cli estimator files models predict real_files released repair scale verify)
+LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
+
+.PHONY: demo test test-lowest test-newest
 
 demo: .venv/base
 	$(BIN)/fairlogic demo
@@ -12,6 +23,21 @@ test: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-lowest test-newest: test-%: .venv-%/made-$(TORCH)
+	.venv-$*/bin/python tools/requirements.py $* --torch "$(TORCH)" > .venv-$*/requirements.txt
+	.venv-$*/bin/pip install --quiet --upgrade --upgrade-strategy eager \
+		--requirement .venv-$*/requirements.txt $(TEST_TOOLS) --editable .
+	$(if $(LEFT_OUT),@echo "NOT run without torch: $(LEFT_OUT)")
+	.venv-$*/bin/pytest $(filter-out $(LEFT_OUT),$(LIBRARY_TESTS))
+
+.venv-lowest/made-$(TORCH): pyproject.toml
+	$(LOWEST_PYTHON) -m venv --clear $(@D)
+	touch $@
+
+.venv-newest/made-$(TORCH): pyproject.toml
+	$(NEWEST_PYTHON) -m venv --clear $(@D)
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
