@@ -64,13 +64,12 @@ def read_lightgbm(path: Path) -> Any:
         raise ValueError(_DAMAGED)
     if not all(_is_sound_lightgbm_tree(tree, int(header["max_feature_idx"]) + 1) for tree in trees):
         raise ValueError(_DAMAGED)
-    # Given the sizes, it parses the trees in threads, where any error ends the process.
-    booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
-    has_categories = any(tree.get("num_cat") != "0" for tree in trees)
-    is_cut_before_categories = "\npandas_categorical:" not in ending and not ending.endswith("\n")
-    if has_categories and is_cut_before_categories:
+    # The Python package ends the file with the names of the categories; LightGBM's own program does not.
+    last = ending.partition("\nend of parameters\n")[2].strip()
+    if last and not re.fullmatch(r"pandas_categorical:(null|\[.*\])", last):
         raise ValueError(_DAMAGED)
-    return booster
+    # Given the sizes, it parses the trees in threads, where any error ends the process.
+    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
 
 
 def _fields(block: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -140,22 +141,42 @@ def booster_expectations(model: Any, values: Sequence[Sequence[Any]]) -> list[Ex
     if booster is None:
         return []
     if "xgboost" in packages_of(booster):
-        return _xgboost_expectations(booster)
+        return _xgboost_expectations(booster, values)
     return _lightgbm_expectations(booster, values)
 
 
-def xgboost_categories(booster: Any) -> list[Any]:
-    """Each feature's categories in the order of their codes, or None where the model names none."""
-    if "c" not in (booster.feature_types or ()) or booster.get_categories().empty():
+def xgboost_categories(booster: Any, values: Sequence[Sequence[Any]] = ()) -> list[Any]:
+    """Each feature's categories in the order of their codes, or None where the model names none.
+
+    `values` has some that the data holds for each feature.
+    """
+    saved = []
+    if "c" in (booster.feature_types or ()):
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+        saved = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
+    if not saved:
         return [None] * booster.num_features()
-    known = booster.get_categories(export_to_arrow=True).to_arrow()
-    return [None if values is None else values.to_numpy(zero_copy_only=False) for _, values in known]
+    return [_saved_categories(own, seen or ()) for own, seen in zip_longest(saved, values[: len(saved)])]
 
 
-def _xgboost_expectations(booster: Any) -> list[Expectation | None]:
+def _saved_categories(saved: Mapping[str, Any], seen: Sequence[Any]) -> Any:
+    if "offsets" not in saved:
+        return np.array(saved["values"])
+    content = np.array(saved["values"]).astype(np.uint8).tobytes()
+    offsets = saved["offsets"]
+    names = [content[start:end].decode(errors="replace") for start, end in pairwise(offsets)]
+    texts = sorted(value for value in seen if isinstance(value, str))
+    if content.isascii() or (texts and set(texts) <= set(names)):
+        return np.array(names, object) if names else None
+    # From pandas, XGBoost cuts the names' bytes at their lengths in characters. Only the data can mend that.
+    is_cut_alike = list(accumulate(map(len, texts), initial=0)) == offsets
+    return np.array(texts, object) if is_cut_alike and "".join(texts).encode().startswith(content) else None
+
+
+def _xgboost_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> list[Expectation | None]:
     if not booster.feature_names:
         return []
-    kinds = zip(booster.feature_types or (), xgboost_categories(booster), strict=False)
+    kinds = zip(booster.feature_types or (), xgboost_categories(booster, values), strict=False)
     return [
         Expectation(known, refuses_unknown=known is not None, needs_category_type=True)
         if kind == "c"

@@ -72,7 +72,12 @@ def in_given_order(call: Callable[[Any], Any], given: Any) -> NDArray[Any]:
     # The model may sort its frame in place, or add columns to it.
     answers = call(given.copy(deep=False))
     is_indexed = is_pandas_series(answers) or is_pandas_dataframe(answers)
-    if not is_indexed or len(answers) != len(index) or answers.index.equals(index):
+    if not is_indexed or len(answers) != len(index):
+        return np.asarray(answers)
+    if not index.is_unique:
+        # Labels that repeat do not tell which row an answer is for.
+        return in_given_order(call, given.reset_index(drop=True))
+    if answers.index.equals(index):
         return np.asarray(answers)
     is_numbered = _is_numbered(answers.index)
     if _is_reordering(answers.index, index) and not is_numbered:
@@ -82,7 +87,7 @@ def in_given_order(call: Callable[[Any], Any], given: Any) -> NDArray[Any]:
     if is_numbered and not answers.index.isin(index).all():
         return np.asarray(answers)
     if not _is_numbered(index):
-        # Labels that repeat, or that could also be positions, do not tell which row an answer is for.
+        # Labels that could also be positions do not tell which row an answer is for.
         return in_given_order(call, given.reset_index(drop=True))
     raise ValueError("the index of what it returned does not name the rows that it was given")
 

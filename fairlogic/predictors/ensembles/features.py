@@ -66,7 +66,8 @@ class Preparation:
             return dict(own)
         if len(own) != len(self._trees.coded):
             raise Unreadable("a booster that was trained with other columns as its categories")
-        return {index: list(known) for index, known in zip(own, self._trees.coded, strict=True)}
+        pairs = zip(own, self._trees.coded, strict=True)
+        return {index: own[index] if known is None else list(known) for index, known in pairs}
 
 
 def _input_feature(column: ColumnView) -> Feature:

@@ -42,7 +42,7 @@ class Trees:
     # The relative error of one addition.
     roundoff: float = 2.0**-52
     # The categories of the features that a frame may hold as such.
-    coded: Sequence[Sequence[Any]] | None = None
+    coded: Sequence[Sequence[Any] | None] | None = None
     sparse_zero_is_missing: bool = False
     # Whether the library turns an array of whole numbers into 32-bit reals, though not one of reals.
     rounds_whole_numbers: bool = False

@@ -55,14 +55,15 @@ def read_xgboost_booster(booster: Any, rounds: int) -> Trees:
     _check_kind(learner)
     saved = learner["gradient_booster"]["model"]
     chance = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
-    coded = [known for known in xgboost_categories(booster) if known is not None]
+    kinds = zip(booster.feature_types or (), xgboost_categories(booster), strict=False)
+    coded = [known for kind, known in kinds if kind == "c"]
     return Trees(
         trees=list(map(_tree, saved["trees"][: saved["iteration_indptr"][rounds]])),
         cast=in_single_precision,
         link="logistic",
         offset=math.log(chance / (1 - chance)),
         roundoff=2.0**-24,
-        coded=coded or None,
+        coded=coded if any(known is not None for known in coded) else None,
         sparse_zero_is_missing=True,
     )
 
