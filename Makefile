@@ -9,7 +9,7 @@ NEWEST_PYTHON ?= python3.12
 TORCH ?=
 TEST_TOOLS := fairlearn hypothesis pytest skl2onnx xlsxwriter
 LIBRARY_TESTS := $(wildcard tests/models/test_*.py) $(patsubst %,tests/test_%.py,\
-	adapters cli estimator files models predict real_files released repair scale verify)
+	adapters cli estimator files models predict real_files repair scale verify)
 LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
 
 .PHONY: demo test test-lowest test-newest

@@ -61,6 +61,12 @@ def refusal(action):
     return str(caught.value)
 
 
+def to_onnx(model, rows, **options):
+    """The converter lags behind scikit-learn, and its newest operators are ahead of old runtimes."""
+    converter = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    return converter.to_onnx(model, rows, target_opset={"": 17, "ai.onnx.ml": 3}, **options)
+
+
 def skip_without_model_hub(run):
     if "cannot load the model huggingface:" in run.err and "OSError" in run.err:
         pytest.skip("the model hub cannot be reached")

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import torch
 import xgboost
-from helpers import people, refusal
-from skl2onnx import to_onnx
+from helpers import people, refusal, to_onnx
 from sklearn.linear_model import LogisticRegression
 
 import fairlogic

@@ -6,7 +6,7 @@ import pytest
 from helpers import check, exact, people, refusal, requirement, selected, value
 
 import fairlogic
-from fairlogic.measures import expansion
+from fairlogic.measures import counting
 
 HIRED = "let decision = hired\n"
 
@@ -48,9 +48,9 @@ def test_where_shows_what_it_leaves_out():
     assert [result[key] for key in ("verdict", "rows", "rows_excluded", "rows_unknown")] == ["pass", 2, 2, 1]
 
 
-def test_a_formula_is_unknown_when_any_column_that_it_reads_is():
+def test_a_formula_is_unknown_only_when_its_missing_column_matters():
     data = pd.DataFrame({"a": [1, 1, 0, 0], "b": [None, 1, 0, 2]})
-    assert value("rate(a == 1 | b == 1)", data) == pytest.approx(1 / 3)
+    assert value("rate(a == 1 | b == 1)", data) == 0.5
     assert value("rate(a == 1 | missing(b))", data) == 0.5
     assert value("mean(a / b)", data) == 0.5
     assert requirement("require a == 1 -> b == 1", data)["missing"] == 1
@@ -178,8 +178,8 @@ def test_too_many_groups_are_refused():
 
 
 def test_all_lines_share_one_pass(monkeypatch):
-    passes, count_cube = [], expansion.count_cube
-    monkeypatch.setattr(expansion, "count_cube", lambda *given: passes.append(1) or count_cube(*given))
+    passes, count_cube = [], counting.count_cube
+    monkeypatch.setattr(counting, "count_cube", lambda *given: passes.append(1) or count_cube(*given))
     lines = "require impact_ratio(g) >= 0.8 for g in sex, race\nreport mean(age given g) for g in sex * race"
     check(HIRED + lines, people())
     assert len(passes) == 1

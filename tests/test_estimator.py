@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import sklearn
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,6 +16,8 @@ PARITY = "sensitive sex\nrequire abs(parity_gap(g)) <= 0.06 for g in sex"
 
 @parametrize_with_checks([FairRuleClassifier(evaluations=30)])
 def test_scikit_learns_checks(estimator, check):
+    if sklearn.__version__.startswith("1.6.") and "sample_weight_equivalence" in str(check):
+        pytest.skip("for two classes, that release's check gives its two fits different labels")
     check(estimator)
 
 

@@ -95,8 +95,9 @@ def test_weight_k_equals_k_copies():
     copied = check(ALL_MEASURES, data.loc[data.index.repeat(data.w)])["reports"][0]["results"]
     weighted = check(f'data "" weight w{ALL_MEASURES}', data)["reports"][0]["results"]
     counted = check(f'data "" copies w{ALL_MEASURES}', data)["reports"][0]["results"]
+    no_rows = {"rows": 0, "group_rows": 0}
     assert [r["exact"] for r in weighted] == [r["exact"] for r in copied]
-    assert [{**r, "rows": 0} for r in counted] == [{**r, "rows": 0} for r in copied]
+    assert [r | no_rows for r in counted] == [r | no_rows for r in copied]
 
 
 def test_every_kind_of_frame_and_file_agrees(tmp_path):

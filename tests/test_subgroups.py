@@ -56,9 +56,10 @@ def rule_sets(rows, support, depth=4):
     weights = rows.w.to_numpy()
     for choice in product(*([None, *map(np.array, menu)] for menu in menus)):
         if 0 < len(rules := [rule for rule in choice if rule is not None]) <= depth:
-            holds, known = np.all(rules, axis=0)
-            if min(weights @ holds, weights @ (known & ~holds)) >= support * int(weights.sum()):
-                yield holds, known & ~holds
+            holds = np.all([meets for meets, _ in rules], axis=0)
+            rest = np.any([is_known & ~meets for meets, is_known in rules], axis=0)
+            if min(weights @ holds, weights @ rest) >= support * int(weights.sum()):
+                yield holds, rest
 
 
 def gap(rows, column, given=True):
@@ -94,7 +95,7 @@ def test_mining_equals_brute_force(seed, algorithm):
     assert abs(found["groups"][0]["value"]) == pytest.approx(best)
     for group in found["groups"]:
         pasted = f"{HEADER}let g = {group['group']}"
-        assert value("count(g)", rows.assign(w=1), pasted) == group["rows"]
+        assert value("count(g)", rows.assign(w=1), pasted) == group["group_rows"]
         assert value(measure, rows, pasted) == group["value"]
 
 

@@ -145,14 +145,19 @@ def _print_report(console: Console, finding: Finding) -> None:
     rows = [
         [
             _group(first),
-            f"{first.rows:,}",
-            *(f"{figure(r.value)} {interval(r)}".strip() for r in (first, *rest)),
+            f"{first.size:,}",
+            *map(_reported, (first, *rest)),
         ]
         for first, *rest in groups
     ]
     _print_table(
         console, ["group", "rows", *(show(result.measure) for result in finding.results[:width])], rows
     )
+
+
+def _reported(result: GroupResult) -> str:
+    entered = f" of {result.rows:,} rows" if result.rows != result.size and result.value is not None else ""
+    return f"{figure(result.value)} {interval(result)}".strip() + entered
 
 
 def _group(result: GroupResult) -> str:

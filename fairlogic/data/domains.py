@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,8 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.families import MOST_CODES
 from fairlogic.language.lines import MIRRORED
 from fairlogic.language.printer import column_name
+
+MOST_LISTED = 1000
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,21 @@ class Domain:
             allowed &= Table(Source(frame)).evaluate(formula).cast(pl.Boolean).fill_null(True).to_numpy()
         return allowed
 
+    def with_missing(self, names: Iterable[str]) -> Domain:
+        """The domain in which these columns may be missing too, as far as their values can be listed."""
+        columns = dict(self.columns)
+        for name in names:
+            extent = columns[name]
+            if (
+                isinstance(extent, Range)
+                and extent.is_stated_whole
+                and extent.high - extent.low < MOST_LISTED
+            ):
+                extent = Values(pl.Series(range(int(extent.low), int(extent.high) + 1)), is_stated=True)
+            if isinstance(extent, Values) and not extent.values.has_nulls():
+                columns[name] = replace(extent, values=extent.values.extend_constant(None, 1))
+        return replace(self, columns=columns)
+
     def formulas(self) -> list[sx.Expr]:
         """All of it, as `assume` would say it."""
         stated: list[sx.Expr] = []
@@ -67,66 +85,96 @@ class Domain:
         return [*stated, *self.constraints]
 
 
-def domain_of(names: Iterable[str], table: Table, binder: Binder, changed: Iterable[str] = ()) -> Domain:
-    """For these columns, and for those that an assumption ties to them.
+def domain_of(
+    names: Iterable[str],
+    table: Table,
+    binder: Binder,
+    changed: Iterable[str] = (),
+    known: Mapping[str, Sequence[Any]] | None = None,
+) -> Domain:
+    """The domain of these columns, and of those that an assumption ties to them.
 
-    A sensitive or `changed` column with few values has only those, and not the numbers between.
+    A sensitive or `changed` column with few values has only those, and not the numbers between. A `changed`
+    one has the values of the whole table, whatever `where` keeps. `known` has further values of the model's.
     """
     written = [part for found in binder.program.all(st.Assume) for part in sx.conjuncts(found.formula)]
-    pairs = [(part, bound) for part in written for bound in sx.conjuncts(binder.formula(part))]
+    assumptions = [(part, bound) for part in written for bound in sx.conjuncts(binder.formula(part))]
     wanted = dict.fromkeys(names)
-    for _, bound in pairs * len(pairs):
+    for _, bound in assumptions * len(assumptions):
         if wanted.keys() & set(sx.columns_read(bound)):
             wanted |= dict.fromkeys(sx.columns_read(bound))
-    codes = {found.value for found in binder.families.sensitive() if not found.bins}
+    changed = set(changed)
     binned = {found.value for found in binder.families.sensitive() if found.bins}
+    codes = {found.value for found in binder.families.sensitive() if not found.bins}
     codes |= set(map(sx.Column, changed)) - binned
-    columns: dict[str, Range | Values] = {}
-    rest = [
-        bound for _, bound in pairs if len(read := sx.columns_read(bound)) != 1 and wanted.keys() >= set(read)
+    constraints = [
+        bound
+        for _, bound in assumptions
+        if len(read := sx.columns_read(bound)) != 1 and wanted.keys() >= set(read)
     ]
+    columns: dict[str, Range | Values] = {}
     for name in wanted:
-        own = [(part, bound) for part, bound in pairs if sx.columns_read(bound) == [name]]
+        cells = (table.whole() if name in changed else table).columns([name]).to_series()
         most_codes = MOST_CODES if sx.Column(name) in codes else 0
         if name in binder.context.codes:
-            most_codes = table.height
-        columns[name], unmet = _extent(name, table.column(name), own, most_codes)
-        rest += unmet
-    return Domain(columns, tuple(rest))
+            most_codes = len(cells)
+        own = [(part, bound) for part, bound in assumptions if sx.columns_read(bound) == [name]]
+        columns[name], unmet = _extent(name, cells, own, most_codes, (known or {}).get(name, ()))
+        constraints += unmet
+    return Domain(columns, tuple(constraints))
 
 
 def _extent(
-    name: str, cells: pl.Series, own: Sequence[tuple[sx.Expr, sx.Expr]], most_codes: int
+    name: str,
+    cells: pl.Series,
+    assumptions: Sequence[tuple[sx.Expr, sx.Expr]],
+    most_codes: int,
+    known: Sequence[Any],
 ) -> tuple[Range | Values, list[sx.Expr]]:
-    cells = (cells.cast(pl.String) if cells.dtype == pl.Enum else cells).alias("value").drop_nulls()
-    cells = cells.filter(cells.is_finite()) if cells.dtype.is_float() else cells
-    tests, ranges = [bound for _, bound in own], [part for part, _ in own if isinstance(part, sx.InRange)]
-    sets = [
-        test.members for test in tests if isinstance(test, sx.InSet) and isinstance(test.operand, sx.Column)
-    ]
+    """A column's values or range, and those of its assumptions that this does not settle."""
+    cells = cells.alias("value").drop_nulls()
+    if cells.dtype.is_float():
+        cells = cells.filter(cells.is_finite())
+    tests = [bound for _, bound in assumptions]
+    ranges = [part for part, _ in assumptions if isinstance(part, sx.InRange)]
+    sets = [test for test in tests if isinstance(test, sx.InSet) and isinstance(test.operand, sx.Column)]
+    is_number = bool(ranges) or (cells.dtype.is_numeric() and len(cells) > 0)
     is_few = most_codes > 0 and not ranges and cells.n_unique() <= most_codes
-    if sets or is_few or not (ranges or (cells.dtype.is_numeric() and len(cells))):
-        values = (
-            _listed(sets[0], cells.dtype)
-            if sets
-            else cells.unique().sort()
-            if len(cells)
-            else pl.Series([None])
-        )
-        for test in tests:
-            table = Table(Source(pl.DataFrame([values.alias(name)])))
-            values = values.filter(table.evaluate(test).cast(pl.Boolean).fill_null(True))
-        if len(values):
+    if sets or is_few or not is_number:
+        values = _listed(sets[0].members, cells.dtype) if sets else _distinct(cells, known)
+        if len(values := _meeting(name, values, tests)):
             return Values(values, bool(sets)), [] if sets else tests
     else:
-        is_whole = cells.dtype.is_numeric() and bool((cells == cells.floor()).all())
-        extent, unmet = _range(cells, tests, ranges[0].integers if ranges else is_whole)
-        is_stated_whole = bool(ranges) and extent.integers
+        has_fractions = cells.dtype.is_numeric() and bool((cells != cells.floor()).any())
+        # `x in 0..1` means whole numbers only if the data has no others.
+        is_whole = not has_fractions and (ranges[0].integers if ranges else True)
+        extent, unmet = _range(cells, tests, is_whole)
+        is_stated_whole = bool(ranges) and is_whole
         stated = extent.stated if is_stated_whole else _range(cells, tests, False)[0].stated
         if extent.low <= extent.high:
             return replace(extent, stated=stated, is_stated_whole=is_stated_whole), unmet
-    at = own[0][0].span if own else None
+    at = assumptions[0][0].span if assumptions else None
     raise error(f"no input is possible: `assume` leaves {column_name(name)} no value", at, "widen it")
+
+
+def _distinct(cells: pl.Series, known: Sequence[Any]) -> pl.Series:
+    """The data's values and the model's. A column with none is always missing."""
+    if not len(cells):
+        return pl.Series([None])
+    is_text = cells.dtype == pl.String
+    alike = [
+        value for value in known if isinstance(value, str if is_text else int | float) and value == value
+    ]
+    others = pl.Series("value", alike, pl.String if is_text else pl.Float64, strict=False)
+    return pl.concat([cells.unique(), others.cast(cells.dtype, strict=False).drop_nulls()]).unique().sort()
+
+
+def _meeting(name: str, values: pl.Series, tests: Iterable[sx.Expr]) -> pl.Series:
+    """The values that no test rules out."""
+    for test in tests:
+        table = Table(Source(pl.DataFrame([values.alias(name)])))
+        values = values.filter(table.evaluate(test).cast(pl.Boolean).fill_null(True))
+    return values
 
 
 def _listed(members: Sequence[sx.Expr], dtype: pl.DataType) -> pl.Series:

@@ -73,7 +73,7 @@ class FrameSource(Source):
         # The codes of a polars Categorical are shared with other columns, so their order says nothing.
         if series.dtype == nw.Enum or (self.frame_kind == "arrow" and series.dtype == nw.Categorical):
             dtype = series.head(1).to_pandas().dtype
-            return dtype if len(dtype.categories) else None
+            return dtype if len(getattr(dtype, "categories", ())) else None
         return None
 
     def objects(self, name: str) -> Mapping[str, Any]:

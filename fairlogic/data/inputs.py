@@ -122,6 +122,8 @@ class InputSpace:
                 message = (
                     f"no input seems possible: none of {drawn:,} random values of {names} meets `assume`"
                 )
+                if not columns:
+                    message = "no input is possible: this `assume` is never true"
                 raise error(message, domain.constraints[0].span, "widen it, or state each column's range")
             points[:, columns] = kept[:count] if len(kept) >= count else rng.choice(kept, count)
         return points

@@ -38,7 +38,8 @@ _MEASURES: dict[str, Literal["mean", "count", "median"]] = {
     "count": "count",
     "median": "median",
 }
-_BUILT_IN = (*_MEASURES, "abs", "min", "max", "sum", "missing", "truth", "depends_on")
+_BUILT_IN = (*_MEASURES, "abs", "min", "max", "sum", "missing", "default", "truth", "depends_on")
+_USAGES = {"truth": "truth(Predicate(X))", "sum": "sum(x for g in family)", "default": "default(x, value)"}
 _UNDEFINED = {
     "label": 'say which truth is favourable, as in   let label = repaid == "yes"',
     "decision": 'name a `model`, write rules, or say which is favourable:   let decision = hired == "yes"',
@@ -182,6 +183,8 @@ class Binder:
                 self.types.diagnostics.append(
                     warning(f"`{name}` is the model's here, not the column", None, hint)
                 )
+            if name == "score" and self.context.score_is_decision:
+                self.types.diagnostics.append(warning("the model gives only decisions, so `score` is 0 or 1"))
             return self.context.outputs[name]
         if name in self.context.withheld and not frame.is_expanding(name):
             return self._unknown(name, frame, span)
@@ -356,6 +359,9 @@ class Binder:
                 return self._function(name, call.arguments, frame)
             case ("missing", 1), argument:
                 return self._row_level(sx.Call(name, (self.value(argument, frame),)), span)
+            case ("default", 2), _:
+                value, fallback = (self.value(argument, frame) for argument in call.arguments)
+                return self._row_level(self.types.default(value, fallback, span), span)
             case ("truth", 1), sx.Call() as atom if atom.function.upper() in self.program.predicates:
                 self.has_read_label = True
                 return self._atom(atom, frame, span, truth=True)
@@ -392,7 +398,7 @@ class Binder:
         if name in ("peers", "subgroups"):
             return self.types.fail(f"`{name}` is a family of groups", span, f"write   for h in {show(call)}")
         if name in _BUILT_IN:
-            usage = {"truth": "truth(Predicate(X))", "sum": "sum(x for g in family)"}.get(name, f"{name}(x)")
+            usage = _USAGES.get(name, f"{name}(x)")
             usage = f"{name}(a, b) or {name}(x for g in family)" if name in ("min", "max") else usage
             return self.types.fail(f"wrong arguments for `{name}`", span, f"write {usage}")
         known = [*(let.name for let in lets.values() if let.parameters), *_BUILT_IN]

@@ -118,7 +118,7 @@ class Negate(Expr):
 
 @dataclass(frozen=True)
 class Call(Expr):
-    """After binding, only `abs`, `min`, `max` and `missing` are left as calls."""
+    """After binding, only `abs`, `min`, `max`, `missing` and `default` are left as calls."""
 
     function: str
     arguments: tuple[Expr, ...]
@@ -275,6 +275,7 @@ class Invalid(Expr):
 
 TRUE = Boolean(True)
 SCORE = Output("score")
+CONNECTIVES = (Not, And, Or, Implies)
 
 N = TypeVar("N", bound=Node)
 
@@ -292,6 +293,14 @@ def literal(value: str | bool | int | float | Fraction) -> Expr:
 
 def compare(left: Expr, operator: str, right: Expr) -> Compare:
     return Compare((left, right), (operator,))
+
+
+def missing(operand: Expr) -> Call:
+    return Call("missing", (operand,))
+
+
+def is_call(node: Node, *functions: str) -> bool:
+    return isinstance(node, Call) and node.function in functions
 
 
 def conjuncts(formula: Expr) -> tuple[Expr, ...]:
@@ -316,6 +325,11 @@ def children(node: Node) -> Iterator[Node]:
         yield from (
             item for item in (value if isinstance(value, tuple) else (value,)) if isinstance(item, Node)
         )
+
+
+def operands(node: Expr) -> list[Expr]:
+    """The expressions directly below `node`."""
+    return [child for child in children(node) if isinstance(child, Expr)]
 
 
 def walk(node: Node) -> Iterator[Node]:

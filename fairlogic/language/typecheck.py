@@ -33,6 +33,9 @@ class TypeChecker:
             return Kind.ANY
         if isinstance(node, sx.Text | sx.Variable):
             return Kind.TEXT
+        if isinstance(node, sx.Call) and node.function == "default":
+            value, fallback = map(self.kind, node.arguments)
+            return fallback if value is Kind.ANY else value
         if isinstance(node, sx.Call):
             return Kind.FORMULA if node.function == "missing" else Kind.NUMBER
         if isinstance(node, _NUMERIC) or node == sx.SCORE:
@@ -48,6 +51,8 @@ class TypeChecker:
             return node
         if isinstance(node, sx.Atom):
             return sx.compare(node, ">=", sx.number(0.5))
+        if isinstance(node, sx.Call) and node.function == "default" and kind is Kind.NUMBER:
+            return self.default(self.formula(node.arguments[0]), node.arguments[1], node.span)
         is_data = column is not None and node != sx.SCORE and not isinstance(node, sx.Variable)
         if (
             column
@@ -74,6 +79,24 @@ class TypeChecker:
                 "a comparison of measures is not a number", node.span, "compare measures after `if`"
             )
         return node
+
+    def default(self, value: sx.Expr, fallback: sx.Expr, span: Span | None) -> sx.Expr:
+        """`default(value, fallback)`, whose two sides are of one kind. 0 and 1 will do for false and true."""
+        if sx.contains(value, sx.Invalid) or sx.contains(fallback, sx.Invalid):
+            return sx.Invalid(span=span)
+        if not sx.varies_by_row(value) or sx.free_groups(value) or sx.free_groups(fallback):
+            return self.fail("`default` fills in a value of a row, not a measure or a group", span)
+        if self.kind(value) is Kind.FORMULA and fallback in (sx.number(0), sx.number(1)):
+            fallback = sx.Boolean(fallback == sx.number(1))
+        elif self.kind(value) is Kind.FORMULA:
+            fallback = self.formula(self._as_truth_value(fallback, value))
+        elif self.kind(fallback) is Kind.FORMULA:
+            value = self.formula(value)
+        kinds = self.kind(value), self.kind(fallback)
+        if Kind.ANY not in kinds and kinds[0] is not kinds[1]:
+            message = f"{_named(value)} is {kinds[0].value}, but its default is {kinds[1].value}"
+            return self.fail(message, span, self._mismatch_hint(value, fallback))
+        return sx.Call("default", (value, fallback), span=span)
 
     def comparison(
         self, left: sx.Expr, operator: str, right: sx.Expr, span: Span | None
@@ -110,7 +133,14 @@ class TypeChecker:
     def _is_date(self, node: sx.Expr) -> bool:
         if isinstance(node, sx.Column):
             return all(map(_DATE.match, self.schema.values(node.name)))
+        if isinstance(node, sx.Call) and node.function == "default":
+            return all(map(self._is_date, node.arguments))
         return isinstance(node, sx.Text) and _DATE.match(node.value) is not None
+
+    def _has_times(self, column: str) -> bool:
+        """Whether a column has dates with a time of day, so that no cell need equal a day that it holds."""
+        values = self.schema.values(column)
+        return all(map(_DATE.match, values)) and not all(map(_DATE.fullmatch, values))
 
     def _why_text(self, node: sx.Expr) -> str:
         stray = self.schema.stray_text(node.name) if isinstance(node, sx.Column) else None
@@ -129,8 +159,14 @@ class TypeChecker:
         )
 
     def _check_value(self, subject: sx.Expr, value: sx.Expr) -> None:
+        if isinstance(subject, sx.Call) and subject.function == "default":
+            if value != subject.arguments[1]:
+                self._check_value(subject.arguments[0], value)
+            return
         column = column_key(subject) if isinstance(subject, sx.Column | sx.Output) else None
         if column is None or subject == sx.SCORE:
+            return
+        if isinstance(value, sx.Text) and self._is_date(value) and self._has_times(column):
             return
         absent = f"no row has {show(value)} in {_named(subject)}"
         if isinstance(value, sx.Number) and value.value not in (0, 1) and not self.values_may_be_absent:

@@ -1,18 +1,12 @@
-"""The count cube: one pass over the rows, after which every measure is a sum over a few cells.
-
-The keys are the largest parts of the lines that name no group. Sums are integers, so they are
-exact and do not depend on the order of the rows: a real is held as a decimal of 15 digits, counted
-from the largest value of its column.
-"""
+"""The count cube: one pass over the rows, after which every measure is an exact sum over a few cells."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,220 +16,231 @@ from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
+from fairlogic.measures.needs import Needs
+from fairlogic.measures.sums import HALF, Extent, Scale, Totals
 
-MAX_CELLS, _DIGITS = 10_000_000, 15
-_FORMULAS = (sx.Not, sx.And, sx.Or, sx.Implies, sx.Compare, sx.InSet, sx.Mentions, sx.Boolean, sx.Exists)
+MAX_CELLS = 10_000_000
+# Second moments only size an interval, so they take a value's place in its range to six digits.
+STEPS = 10**6
 
 Mask = NDArray[np.bool_]
 
 
-def is_formula(node: sx.Expr) -> bool:
-    """By its shape alone. A column of truth values is averaged as the numbers 0 and 1."""
-    if isinstance(node, sx.Call):
-        return node.function == "missing"
-    return isinstance(node, (*_FORMULAS, sx.GroupVariable, sx.DependsOn)) or node == sx.Output("decision")
-
-
-def known(node: sx.Expr) -> sx.Expr:
-    """True where `node` has a value, and unknown elsewhere."""
-    return sx.compare(node, "==", node)
-
-
-@dataclass
-class Needs:
-    """What must be counted for some bound expressions: keys to group by, and numbers to add up."""
-
-    keys: dict[sx.Expr, None] = field(default_factory=dict)
-    numbers: dict[sx.Expr, None] = field(default_factory=dict)
-
-    @staticmethod
-    def of(nodes: Iterable[sx.Node]) -> Needs:
-        needs = Needs()
-        for part in (part for node in nodes for part in sx.walk(node)):
-            if isinstance(part, sx.Attribute):
-                needs.keys[part if part.bins else part.value] = None
-            elif isinstance(part, sx.Terms):
-                needs._add_formulas(sx.Mentions(part.value, term) for term in part.terms)
-            elif isinstance(part, sx.Listed):
-                # Many groups share few conjuncts, and their truth follows from those.
-                needs._add_formulas(conjunct for group in part.groups for conjunct in sx.conjuncts(group))
-            elif isinstance(part, sx.Measure):
-                needs._add_formulas([part.given])
-                if part.function == "median":
-                    needs.keys[part.of] = None
-                elif part.function == "count" or is_formula(part.of):
-                    needs._add_formulas([part.of])
-                else:
-                    needs.keys[known(part.of)] = needs.numbers[part.of] = None
-        return needs
-
-    def _add_formulas(self, formulas: Iterable[Any]) -> None:
-        for formula in formulas:
-            if isinstance(formula, sx.GroupVariable | sx.Boolean):
-                continue
-            if not sx.free_groups(formula):
-                self.keys[formula] = None
-            elif isinstance(formula, sx.Not | sx.And | sx.Or | sx.Implies):
-                self._add_formulas(sx.children(formula))
-            else:
-                raise error("a group can only be combined by ! & | and ->", formula.span)
-
-
 @dataclass(frozen=True)
-class Scale:
-    """A number's range over all rows, and the power of ten that makes it whole."""
+class Summed:
+    """A number that is added up: its expression, the name of its columns, and its scale."""
 
-    low: float
-    high: float
-    places: int
+    node: sx.Expr
+    name: str
+    scale: Scale
 
     @property
-    def unit(self) -> Fraction:
-        return Fraction(10) ** -self.places
-
-    def whole(self, values: pl.Expr) -> pl.Expr:
-        if self.places:
-            values = (values.cast(pl.Float64) * 10.0**self.places).round()
-        return values.cast(pl.Int128)
+    def bands(self) -> list[str]:
+        """The column that keeps its bands apart, if it has several."""
+        return [f"{self.name} band"] if self.scale.bands else []
 
 
-class Totals:
-    """A column of integers too large for NumPy's own, summed over chosen cells."""
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What the columns of a cube hold. With w a row's weight, and v its variance weight, the sums are:
 
-    def __init__(self, values: list[Any]) -> None:
-        self._total = sum(values)
-        fits = all(isinstance(v, int) for v in values[:1]) and sum(map(abs, values)) < 2**63
-        self.values: NDArray[Any] = np.array(values, np.int64 if fits else object)
+    rows          the rows
+    weight        Σ w
+    variance      Σ v, where v is w² for sampling weights, and w where the weights count people
+    x             Σ w·x, for each number x
+    x first       Σ v·s, where s is the place of x in its range, in `STEPS`
+    x second      Σ v·s²
 
-    def over(self, cells: Mask) -> Any:
-        if self.values.dtype != object:
-            return int(self.values @ cells)
-        return (
-            self._total - self.values[~cells].sum()
-            if 2 * cells.sum() > len(cells)
-            else self.values[cells].sum()
-        )
+    `heaviest` is the largest w.
+    """
+
+    keys: Mapping[sx.Expr, str]
+    numbers: Mapping[sx.Expr, Summed]
+    edges: Mapping[sx.Attribute, tuple[Fraction, ...]]
+    weight: Summed | None
+    counts_people: bool
+
+    @property
+    def grouping(self) -> list[str]:
+        summed = [*self.numbers.values(), *filter(None, [self.weight])]
+        return [*self.keys.values(), *(band for number in summed for band in number.bands)]
+
+    @cached_property
+    def bands(self) -> dict[str, list[str]]:
+        """For each sum, the bands of its factors."""
+        weight = self.weight.bands if self.weight else []
+        variance = weight if self.counts_people else 2 * weight
+        bands = {"rows": [], "weight": weight, "variance": variance}
+        for number in self.numbers.values():
+            bands[number.name] = [*weight, *number.bands]
+            bands[f"{number.name} first"] = variance
+            bands[f"{number.name} second"] = variance
+        return bands
+
+    def merged(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """The cells, with those that this layout does not tell apart made one."""
+        names = [name for name in cells.columns if name.removesuffix(" high") in self.bands]
+        totals = [pl.col(names).sum(), *([pl.col("heaviest").max()] if self.weight else [])]
+        return cells.group_by(self.grouping).agg(totals) if self.grouping else cells.select(totals)
 
 
 @dataclass(frozen=True, eq=False)
 class Cube:
+    """A row of `cells` for each combination of the keys.
+
+    `repeats` is how many times each independent row is among those that were counted.
+    """
+
     cells: pl.DataFrame
-    keys: dict[sx.Expr, str]
-    numbers: dict[sx.Expr, tuple[str, Scale]]
-    edges: dict[sx.Attribute, tuple[Fraction, ...]]
-    weight_unit: Fraction
-    counts_people: bool
+    layout: Layout
+    repeats: int = 1
 
     def only(self, needs: Needs) -> Cube:
         """The smaller cube that one line needs."""
-        keys = {key: self.keys[key] for key in needs.keys}
-        sums = pl.exclude(list(self.keys.values())).sum()
-        cells = self.cells.group_by(list(keys.values())).agg(sums) if keys else self.cells.select(sums)
-        return Cube(cells, keys, self.numbers, self.edges, self.weight_unit, self.counts_people)
+        layout = replace(
+            self.layout,
+            keys={key: self.layout.keys[key] for key in needs.keys},
+            numbers={number: self.layout.numbers[number] for number in needs.numbers},
+        )
+        return replace(self, cells=layout.merged(self.cells), layout=layout)
 
     def key(self, node: sx.Expr) -> pl.Series:
-        return self.cells[self.keys[node]]
+        return self.cells[self.layout.keys[node]]
+
+    @property
+    def weight_unit(self) -> Fraction:
+        return self.layout.weight.scale.unit if self.layout.weight else Fraction(1)
+
+    @property
+    def variance_unit(self) -> Fraction:
+        return self.repeats * self.weight_unit ** (1 if self.layout.counts_people else 2)
 
     def totals(self, name: str) -> Totals:
+        """One of the layout's sums. Without weights, `weight` and `variance` are the rows."""
+        if name not in self.cells:
+            name = "rows"
         if name not in self._totals:
-            self._totals[name] = Totals(self.cells[name if name in self.cells else "rows"].to_list())
+            high = self.cells.get_column(f"{name} high", default=None)
+            bands = (self.cells[band] for band in self.layout.bands[name])
+            self._totals[name] = Totals.joined(self.cells[name], high, bands)
         return self._totals[name]
 
     def weights(self) -> NDArray[np.float64]:
-        return self.totals("weight").values.astype(np.float64) * float(self.weight_unit)
+        return self.totals("weight").times(self.weight_unit)
 
-    def sums(self, number: sx.Expr) -> NDArray[np.float64]:
-        name, scale = self.numbers[number]
-        return self.totals(name).values.astype(np.float64) * float(scale.unit * self.weight_unit)
+    def sums(self, node: sx.Expr) -> NDArray[np.float64]:
+        number = self.layout.numbers[node]
+        return self.totals(number.name).times(number.scale.unit * self.weight_unit)
 
     def variances(self) -> NDArray[np.float64]:
-        """Of each cell's weighted sum, if every person adds noise of variance 1."""
-        if self.counts_people:
-            return self.weights()
-        return self.totals("weight2").values.astype(np.float64) * float(self.weight_unit**2)
+        """The variance of each cell's weighted sum, if every independent row adds noise of variance 1."""
+        return self.totals("variance").times(self.variance_unit)
 
-    def heaviest(self) -> float:
-        """Any cells' weight over this is at most their effective sample size."""
-        weights = self.weights()
-        return float((self.variances()[weights > 0] / weights[weights > 0]).max(initial=0))
+    def heaviest(self, cells: Mask | None = None) -> float:
+        """The most that one independent row weighs, in these cells or in all."""
+        if self.layout.counts_people:
+            return float(self.repeats)
+        weights = self._heaviest if cells is None else self._heaviest[cells]
+        return self.repeats * float(weights.max(initial=0))
+
+    @cached_property
+    def _heaviest(self) -> NDArray[np.float64]:
+        return self.cells["heaviest"].fill_null(0).to_numpy()
 
     @cached_property
     def _totals(self) -> dict[str, Totals]:
         return {}
 
-    @property
-    def unknown_rows(self) -> int:
-        if not self.keys:
-            return 0
-        return int(
-            self.cells.filter(pl.any_horizontal(pl.col(list(self.keys.values())).is_null()))["rows"].sum()
-        )
 
-
-def count_cube(rows: Rows, needs: Needs) -> Cube:
-    """Columns of the result: the keys, `rows`, `weight` and `weight2`, and two sums for each number."""
-    binned = [key for key in needs.keys if isinstance(key, sx.Attribute)]
-    weight = rows.weighting.column if rows.weighting else None
-    ranged = [
-        *needs.numbers,
-        *(key.value for key in binned if isinstance(key.bins, int)),
-        *filter(None, [weight]),
-    ]
-    scales = _scales(rows, list(dict.fromkeys(ranged)))
-    edges = {
-        key: key.bins if isinstance(key.bins, tuple) else _equal_bins(key, scales[key.value])
-        for key in binned
-    }
-
-    keys = {key: f"key{position}" for position, key in enumerate(needs.keys)}
-    numbers = {node: (f"sum{position}", scales[node]) for position, node in enumerate(needs.numbers)}
-    parts = rows.map(partial(_cells, keys, numbers, edges, (weight, scales[weight]) if weight else None))
-    cells, waiting = next(parts), list[pl.DataFrame]()
+def count_cube(rows: Rows, needs: Needs, repeats: int = 1) -> Cube:
+    """Count the rows, part by part."""
+    layout = _layout(rows, needs)
+    parts = rows.map(partial(_cells, layout))
+    cells = next(parts)
+    waiting: list[pl.DataFrame] = []
     for part in parts:
         waiting.append(part)
         if sum(own.height for own in waiting) > cells.height:
-            cells, waiting = _added_up([cells, *waiting], list(keys.values())), []
-    cells = _added_up([cells, *waiting], list(keys.values())) if waiting else cells
-    unit = scales[weight].unit if weight else Fraction(1)
-    return Cube(cells, keys, numbers, edges, unit, rows.weighting is None or rows.weighting.counts_people)
+            cells = _added_up([cells, *waiting], layout)
+            waiting = []
+    if waiting:
+        cells = _added_up([cells, *waiting], layout)
+    return Cube(cells, layout, repeats)
 
 
-def _cells(
-    keys: dict[sx.Expr, str],
-    numbers: dict[sx.Expr, tuple[str, Scale]],
-    edges: dict[sx.Attribute, tuple[Fraction, ...]],
-    weight: tuple[sx.Expr, Scale] | None,
-    rows: Rows,
-) -> pl.DataFrame:
-    values = [key.value if isinstance(key, sx.Attribute) else key for key in keys]
-    nodes = list(dict.fromkeys([*values, *numbers, *(weight or ())[:1], sx.TRUE]))
+def _layout(rows: Rows, needs: Needs) -> Layout:
+    binned = [key for key in needs.keys if isinstance(key, sx.Attribute)]
+    weight = rows.weighting.column if rows.weighting else None
+    ranged = [*needs.numbers, *(key.value for key in binned if isinstance(key.bins, int))]
+    scales = _scales(rows, list(dict.fromkeys([*ranged, *filter(None, [weight])])))
+    edges = {}
+    for key in binned:
+        edges[key] = key.bins if isinstance(key.bins, tuple) else _equal_bins(key, scales[key.value])
+    return Layout(
+        keys={key: f"key{place}" for place, key in enumerate(needs.keys)},
+        numbers={node: Summed(node, f"sum{place}", scales[node]) for place, node in enumerate(needs.numbers)},
+        edges=edges,
+        weight=Summed(weight, "weight", scales[weight]) if weight else None,
+        counts_people=rows.weighting is None or rows.weighting.counts_people,
+    )
+
+
+def _cells(layout: Layout, rows: Rows) -> pl.DataFrame:
+    """The cube of one part."""
+    summed = [*layout.numbers.values(), *filter(None, [layout.weight])]
+    keys = [key.value if isinstance(key, sx.Attribute) else key for key in layout.keys]
+    nodes = list(dict.fromkeys([*keys, *(number.node for number in summed), sx.TRUE]))
     value = {node: pl.col(str(position)) for position, node in enumerate(nodes)}
-    grouping = [
-        (_bin_of(value[key.value], edges[key]) if isinstance(key, sx.Attribute) else value[key]).alias(name)
-        for key, name in keys.items()
+    grouping = []
+    for key, name in layout.keys.items():
+        column = _bin_of(value[key.value], layout.edges[key]) if isinstance(key, sx.Attribute) else value[key]
+        grouping.append(column.alias(name))
+    grouping += [
+        number.scale.band(value[number.node]).alias(name) for number in summed for name in number.bands
     ]
-    query, repeats = rows.table.select(nodes), rows.table.repeats()
-    query = query if repeats is None else query.with_columns(repeats=repeats.cast(pl.Int128))
-    sums = [(pl.len() if repeats is None else pl.col("repeats").sum()).cast(pl.Int64).alias("rows")]
-    each = weight[1].whole(value[weight[0]]) if weight else pl.lit(1, pl.Int128)
-    mass = each if repeats is None else each * pl.col("repeats")
-    if weight:
-        sums += [mass.sum().alias("weight"), (mass * each).sum().alias("weight2")]
-    for node, (name, scale) in numbers.items():
-        # Squares only size an interval, so six digits of the value within its range are enough.
-        spread = (value[node].cast(pl.Float64) - scale.low) / ((scale.high - scale.low) or 1)
-        squares = (spread * spread * 10**12).ceil().cast(pl.Int128)
-        sums += [
-            (mass * scale.whole(value[node])).sum().alias(name),
-            (mass * squares).sum().alias(f"{name}^2"),
-        ]
-    cells = (query.group_by(grouping).agg(sums) if grouping else query.select(sums)).collect()
-    return cells.with_columns(pl.selectors.enum().cast(pl.String))
+
+    query = rows.table.select(nodes)
+    count = pl.len()
+    terms = dict(_terms(layout, value))
+    if (repeats := rows.table.repeats()) is not None:
+        query = query.with_columns(repeats=repeats.cast(pl.Int128))
+        count = pl.col("repeats").sum()
+        terms = {name: term * pl.col("repeats") for name, term in terms.items()}
+    query = query.with_columns(*grouping, **terms)
+    totals = [count.cast(pl.Int64).alias("rows"), *(pl.col(name).sum() for name in terms)]
+    if layout.weight:
+        totals.append(value[layout.weight.node].cast(pl.Float64).max().alias("heaviest"))
+    query = query.group_by(layout.grouping).agg(totals) if grouping else query.select(totals)
+    return query.collect().with_columns(pl.selectors.enum().cast(pl.String))
 
 
-def _added_up(parts: Sequence[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
-    cells = pl.concat(parts, how="vertical_relaxed")
-    cells = cells.group_by(keys).sum() if keys else cells.sum()
+def _terms(layout: Layout, value: Mapping[sx.Expr, pl.Expr]) -> Iterator[tuple[str, pl.Expr]]:
+    """What one row adds to each of the layout's sums."""
+
+    def halves(product: pl.Expr) -> dict[str, pl.Expr]:
+        return {"": product % HALF, " high": product // HALF}
+
+    weight = None
+    variance = {"": pl.lit(1, pl.Int128)}
+    if layout.weight:
+        weight = layout.weight.scale.whole(value[layout.weight.node])
+        variance = {"": weight} if layout.counts_people else halves(weight * weight)
+        yield "weight", weight
+        yield from ((f"variance{half}", term) for half, term in variance.items())
+    for number in layout.numbers.values():
+        whole = number.scale.whole(value[number.node])
+        products = {"": whole} if weight is None else halves(weight * whole)
+        yield from ((f"{number.name}{half}", term) for half, term in products.items())
+        low, high = number.scale.possible
+        place = (value[number.node].cast(pl.Float64) - low) / ((high - low) or 1)
+        steps = (place * STEPS).round().cast(pl.Int128)
+        for half, term in variance.items():
+            yield f"{number.name} first{half}", steps * term
+            yield f"{number.name} second{half}", steps * steps * term
+
+
+def _added_up(parts: Sequence[pl.DataFrame], layout: Layout) -> pl.DataFrame:
+    cells = layout.merged(pl.concat(parts, how="vertical_relaxed"))
     if cells.height > MAX_CELLS:
         hint = "a median or a family keeps every distinct value; round the column, or give it bins"
         raise error(f"these lines tell over {MAX_CELLS:,} kinds of row apart", hint=hint)
@@ -243,37 +248,25 @@ def _added_up(parts: Sequence[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
 
 
 def _scales(rows: Rows, nodes: Sequence[sx.Expr]) -> dict[sx.Expr, Scale]:
-    scales = {}
-    by_part = rows.map(lambda part: [_extent(node, part) for node in nodes]) if nodes else ()
-    for node, extents in zip(nodes, zip(*by_part, strict=True), strict=True):
-        lows, highs, wholes = zip(
-            *([extent for extent in extents if extent] or [(0.0, 0.0, True)]), strict=True
-        )
-        largest = max(-min(lows), max(highs))
-        is_whole = largest < 10**_DIGITS and all(wholes)
-        scales[node] = Scale(
-            min(lows), max(highs), 0 if is_whole else min(300, _DIGITS - 1 - math.floor(math.log10(largest)))
-        )
-    return scales
+    if not nodes:
+        return {}
+    by_node = zip(*rows.map(lambda part: [_extent(node, part) for node in nodes]), strict=True)
+    return {node: Scale.of(list(filter(None, own))) for node, own in zip(nodes, by_node, strict=True)}
 
 
-def _extent(node: sx.Expr, rows: Rows) -> tuple[float, float, bool] | None:
-    """The lowest and the highest value, and whether all are whole."""
+def _extent(node: sx.Expr, rows: Rows) -> Extent | None:
     values = rows.table.evaluate(node).cast(pl.Float64)
     if values.is_infinite().any():
         row = int(values.is_infinite().arg_true()[0])
         raise rows.table.error_in_row(row, f"has an infinite `{show(node)}`", "leave it out with `where`")
-    low, high = values.min(), values.max()
-    if isinstance(low, float) and isinstance(high, float):
-        return low, high, (values == values.floor()).all()
-    return None
+    return Extent.of(values)
 
 
 def _equal_bins(attribute: sx.Attribute, scale: Scale) -> tuple[Fraction, ...]:
     """Inner edges, rounded to a thousandth of a bin so that they print short and select the same rows."""
     assert isinstance(attribute.bins, int)
-    low, high = sx.number(scale.low).value, sx.number(scale.high).value
-    width = (high - low) / attribute.bins
+    low = sx.number(scale.low).value
+    width = (sx.number(scale.high).value - low) / attribute.bins
     if not width:
         return (low,)
     places = 3 - math.floor(math.log10(width))

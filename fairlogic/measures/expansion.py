@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import islice
 
 import numpy as np
 
-from fairlogic.data.expressions import COMPARISONS
-from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, warning
+from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
-from fairlogic.measures.cube import Cube, Mask, Needs, count_cube
+from fairlogic.measures.cube import Cube, Mask
 from fairlogic.measures.groups import Cells, Group
 from fairlogic.measures.leaves import read_leaf
+from fairlogic.measures.outcomes import OpenMeasure
 from fairlogic.measures.quests import Aim, Finder, Quest, Searched
-from fairlogic.measures.terms import Constant, Leaf, Operation, Term, operate, why_undefined
+from fairlogic.measures.spans import ANYTHING, Spans, holds_throughout
+from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate
+from fairlogic.measures.unplaced import Unplaced, unplaced_rows
 
 MAX_CASES = 200_000
 DEFAULT_CONFIDENCE = 0.95
@@ -36,6 +38,8 @@ class Case:
     rows: int
     is_chosen: bool | None
     terms: tuple[Term, ...]
+    # For each term, how many of these rows entered it.
+    entered: tuple[int, ...]
     # The share of these rows with the favourable decision, shown for a group that is left out.
     rate: Term | None = None
 
@@ -52,82 +56,22 @@ class Case:
 class Expansion:
     line: Line
     cases: list[Case]
-    unknown_rows: int
+    unplaced: Unplaced
     # Families that gave no group, and peers left out of a comparison for want of a value.
     gaps: list[str]
     warnings: list[Diagnostic]
     searches: Sequence[Searched] = ()
+    # Which outcomes are unknown and how to settle that, if the line reads any.
+    open_outcomes: str | None = None
 
 
-def expand_lines(
-    lines: Sequence[Line], rows: Rows, decision: sx.Expr | None = None, finder: Finder | None = None
-) -> list[Expansion]:
-    """All the lines are counted together, in one pass over the rows."""
-    settler = _Settler(rows)
-    rates = [rate and settler.node(rate) for rate in (_shown_rate(line, decision) for line in lines)]
-    lines = [line.rewritten(settler.settle) for line in lines]
-    needs = [Needs.of([*line.parts, *filter(None, [rate])]) for line, rate in zip(lines, rates, strict=True)]
-    whole = Needs({k: None for n in needs for k in n.keys}, {k: None for n in needs for k in n.numbers})
-    cube = count_cube(rows, whole)
-    return [
-        _Expander(cube.only(own), line, finder).expand(rate, cube.only(Needs.of(line.parts)).unknown_rows)
-        for line, rate, own in zip(lines, rates, needs, strict=True)
-    ]
-
-
-def settled(node: sx.Expr, rows: Rows) -> sx.Expr:
-    """An expression about rows, with each measure inside it replaced by its value."""
-    return _Settler(rows).in_rows(node)
+def measured(measure: sx.Expr, cube: Cube) -> Term:
+    """A measure that names no group, as a term."""
+    return Expander(cube).term(measure, _Choice())
 
 
 def _compared_variable(node: sx.Node) -> str | None:
     return node.of.name if isinstance(node, sx.Peers) and isinstance(node.of, sx.GroupVariable) else None
-
-
-def _shown_rate(line: Line, decision: sx.Expr | None) -> sx.Expr | None:
-    """For a group that is left out: its scoring rate if the line is about that, else its selection rate."""
-    for part in (part for measure in line.measures for part in sx.walk(measure)):
-        match part:
-            case sx.Measure("mean", sx.Compare((score, sx.Measure("median", other)), (">",))) if (
-                score == other
-            ):
-                decision = part.of
-    groups = sx.all_of(sx.GroupVariable(loop.variable) for loop in line.loops)
-    return sx.Measure("mean", decision, groups) if decision and line.condition else None
-
-
-@dataclass
-class _Settler:
-    """In `rate(score > median(score))` the median must be known before the rows are counted."""
-
-    rows: Rows
-    _values: dict[sx.Expr, sx.Expr] = field(default_factory=dict)
-
-    def settle(self, part: sx.Node) -> sx.Node | None:
-        if isinstance(part, sx.Measure):
-            return replace(part, of=self.in_rows(part.of), given=self.in_rows(part.given))
-        return self.in_rows(part) if isinstance(part, sx.Attribute | sx.Listed) else None
-
-    def node(self, node: sx.N) -> sx.N:
-        return sx.rewrite(node, self.settle)
-
-    def in_rows(self, node: sx.Expr) -> sx.Expr:
-        return sx.rewrite(
-            node, lambda p: self._value(p) if isinstance(p, sx.Measure | sx.Comprehension) else None
-        )
-
-    def _value(self, measure: sx.Expr) -> sx.Expr:
-        if measure not in self._values:
-            if sx.free_groups(measure):
-                raise error("a measure inside a formula about rows cannot depend on a group", measure.span)
-            if sx.contains(measure, sx.Subgroups):
-                raise error("a measure inside a formula about rows cannot search subgroups", measure.span)
-            inner = self.node(measure)
-            term = _Expander(count_cube(self.rows, Needs.of([inner]))).term(inner, _Choice())
-            if term.value is None:
-                raise error(f"`{show(measure)}` is undefined: {why_undefined(term)}", measure.span)
-            self._values[measure] = sx.Number(term.value)
-        return self._values[measure]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +88,9 @@ class _Choice:
         return _Choice(self.groups, {name: (family, None) for name, (family, _) in self.origins.items()})
 
 
-class _Expander:
+class Expander:
+    """Writes one line out over the cells of its cube."""
+
     def __init__(self, cube: Cube, line: Line | None = None, finder: Finder | None = None) -> None:
         self._cells, self._line, self._finder = Cells(cube), line, finder
         # With their quests, since terms are remembered by the identity of their nodes.
@@ -154,24 +100,43 @@ class _Expander:
         self._known: dict[tuple[object, ...], Term] = {}
         self._lists: dict[tuple[object, ...], list[Group]] = {}
         self._reads: dict[int, tuple[list[str], list[str]]] = {}
+        self._spans = Spans()
+        # The cells that some measure of the line cannot place.
+        self._left_out = 0
 
-    def expand(self, rate: sx.Expr | None, unknown_rows: int) -> Expansion:
+    def expand(self, shown_rate: sx.Expr | None, decision: sx.Expr | None) -> Expansion:
+        """`shown_rate` is for a group that is not judged, and `decision` for the rows that are left out."""
         assert self._line is not None
-        line, cases = self._line, list[Case]()
+        line = self._line
         choices = list(islice(self._choices(line.loops, _Choice()), MAX_CASES + 1))
         if len(choices) > MAX_CASES:
             message = f"this line has more than {MAX_CASES:,} combinations of groups"
             raise error(message, line.statement.span, "use fewer `for`s, or put the values in bins")
-        for choice in choices:
-            is_chosen = self._holds(line.condition, choice.before_any_if())
-            terms = tuple(self.term(measure, choice) for measure in line.measures) if is_chosen else ()
-            shown = self.term(rate, choice) if rate and not is_chosen else None
-            rows = self._cells.rows(self._inside(choice.groups.values()))
-            cases.append(Case(choice.groups, rows, is_chosen, terms, shown))
+        cases = [self._case(line, choice, shown_rate) for choice in choices]
         self._note_empty_families(line)
-        searches = [searched for _, searched in self._searches]
         return Expansion(
-            line, cases, unknown_rows, list(dict.fromkeys(self._gaps)), self._cells.warnings, searches
+            line=line,
+            cases=cases,
+            unplaced=unplaced_rows(line, self._cells, self._left_out, decision),
+            gaps=list(dict.fromkeys(self._gaps)),
+            warnings=self._cells.warnings,
+            searches=[searched for _, searched in self._searches],
+        )
+
+    def _case(self, line: Line, choice: _Choice, shown_rate: sx.Expr | None) -> Case:
+        is_chosen = self._holds(line.condition, choice.before_any_if())
+        terms = tuple(self.term(measure, choice) for measure in line.measures) if is_chosen else ()
+        inside = self._inside(choice.groups.values())
+        rate = None
+        if isinstance(shown_rate, sx.Measure) and (not is_chosen or any(map(has_no_peer, terms))):
+            rate = read_leaf(shown_rate, choice.groups, self._cells)
+        return Case(
+            groups=choice.groups,
+            rows=self._cells.rows(inside),
+            is_chosen=is_chosen,
+            terms=terms,
+            entered=tuple(self._cells.rows(inside & self._cells.as_mask(term.support)) for term in terms),
+            rate=rate,
         )
 
     def _note_empty_families(self, line: Line) -> None:
@@ -241,6 +206,8 @@ class _Expander:
             bool(line.confidence),
         )
         searched = self._finder(quest)
+        if self._is_beyond_search(measure, condition):
+            searched = replace(searched, doubt=searched.doubt or "unknown outcomes could hide a subgroup")
         self._searches.append((quest, searched))
         if searched.doubt or not (searched.groups or tests):
             self._gaps.append(
@@ -312,7 +279,7 @@ class _Expander:
                 return Constant(value)
             case sx.Arithmetic(operator, left, right):
                 return operate(operator, [self.term(left, choice), self.term(right, choice)])
-            case sx.Call(function, operands) if function != "missing":
+            case sx.Call(function, operands) if function not in ("missing", "default"):
                 return operate(function, [self.term(operand, choice) for operand in operands])
             case sx.Measure() | sx.Comprehension():
                 key = self._key(node, choice)
@@ -323,13 +290,19 @@ class _Expander:
 
     def _measured(self, node: sx.Measure | sx.Comprehension, choice: _Choice) -> Leaf | Operation:
         if isinstance(node, sx.Measure):
-            return read_leaf(node, choice.groups, self._cells)
+            leaf = (
+                self._open_leaf(node, choice) if isinstance(node, OpenMeasure) else self._leaf(node, choice)
+            )
+            self._left_out |= leaf.left_out
+            return leaf
         over_peers = isinstance(node.loop.families[0], sx.Peers)
         members: list[tuple[Group, Term]] = []
+        is_searched = False
         for family in node.loop.families:
             origin, condition = self._ranged_over(node, family, choice)
             groups = origin
             if isinstance(groups, sx.Subgroups):
+                is_searched = True
                 aim = _AIMS.get(node.function, "all") if self._line and not self._line.confidence else "all"
                 groups = self._search(groups, node.loop.variable, node.body, condition, aim, choice)
             for group in groups:
@@ -339,19 +312,37 @@ class _Expander:
                     self._gaps.append(f"the `if` is undefined for {show(group.spelling)}")
                 elif is_chosen:
                     members.append((group, self.term(node.body, inner)))
+        is_alone = len(members) == 1 and not is_searched
+        unvalued = []
         if over_peers and any(term.value is not None for _, term in members):
             # One peer with no value must not keep the others from failing.
-            self._gaps += [
-                f"{show(g.spelling)} has no value to compare" for g, term in members if term.value is None
-            ]
+            unvalued = [(group, term) for group, term in members if term.value is None]
             members = [(group, term) for group, term in members if term.value is not None]
-        if over_peers and len(members) == 1 and not self._searches:
-            self._cells.warnings.append(
-                warning(f"{show(members[0][0].spelling)} is compared only with itself")
-            )
-        return operate(
-            node.function, [term for _, term in members], [group for group, _ in members], over_peers
+            self._gaps += [f"{show(group.spelling)} has no value to compare" for group, _ in unvalued]
+        terms = [term for _, term in members]
+        operation = operate(node.function, terms, [group for group, _ in members], over_peers)
+        return replace(
+            operation, unvalued=tuple(term for _, term in unvalued if term.is_open), is_alone=is_alone
         )
+
+    def _leaf(self, measure: sx.Measure, choice: _Choice) -> Leaf:
+        return read_leaf(measure, choice.groups, self._cells)
+
+    def _open_leaf(self, measure: OpenMeasure, choice: _Choice) -> Leaf:
+        leaf = self._leaf(measure.as_measured, choice)
+        ends = tuple(self._leaf(end, choice) for end in self._ends(measure))
+        return replace(leaf, is_open=bool(self._leaf(measure.doubt, choice).value), ends=ends)
+
+    def _ends(self, measure: OpenMeasure) -> tuple[sx.Measure, ...]:
+        """An unknown score is taken to lie from 0 to 1 only if all the known ones do."""
+        number = self._cells.cube.layout.numbers.get(measure.of) if measure.function == "mean" else None
+        return measure.ends if number is None or number.scale.is_probability else ()
+
+    def _is_beyond_search(self, measure: sx.Expr, condition: sx.Expr | None) -> bool:
+        """Whether unknown outcomes choose the groups, or move a measure without bound."""
+        if sx.contains(condition or sx.TRUE, OpenMeasure):
+            return True
+        return any(isinstance(part, OpenMeasure) and not self._ends(part) for part in sx.walk(measure))
 
     def _ranged_over(
         self, node: sx.Comprehension, family: sx.Expr, choice: _Choice
@@ -382,6 +373,6 @@ class _Expander:
                 decisive, answers = isinstance(node, sx.Or), [self._holds(part, choice) for part in operands]
                 return decisive if decisive in answers else None if None in answers else not decisive
             case sx.Compare((left, right), (sign,)):
-                sides = self.term(left, choice).value, self.term(right, choice).value
-                return None if None in sides else bool(COMPARISONS[sign](*sides))
+                gap = self._spans.of(operate("-", [self.term(left, choice), self.term(right, choice)]))
+                return None if gap == ANYTHING else holds_throughout(gap, sign, Fraction())
         raise error("`if` compares measures, as in share(g) >= 2%", node.span)

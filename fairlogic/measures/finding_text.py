@@ -39,19 +39,24 @@ def interval(result: GroupResult) -> str:
     return f"[{low:.3f}, {high:.3f}]"
 
 
-def exclusion(group: ExcludedGroup) -> str:
+def exclusion(group: ExcludedGroup, why: str = "excluded") -> str:
     rate = "" if group.rate is None else f", rate {figure(group.rate)}"
-    return f"excluded: {show(group.group)} ({counted(group.rows, 'row')}{rate})"
+    return f"{why}: {show(group.group)} ({counted(group.rows, 'row')}{rate})"
 
 
 def notes(finding: Finding) -> list[str]:
-    unknown = [f"unknown: {counted(finding.missing, 'row')} with a missing value"] if finding.missing else []
+    unknown = []
+    if finding.missing:
+        rate = "" if finding.missing_rate is None else f", selection rate {figure(finding.missing_rate)}"
+        unknown = [f"unknown: {counted(finding.missing, 'row')} with a missing value{rate}"]
+    unjudged = list(map(exclusion, finding.excluded))
+    unjudged += [exclusion(group, "not compared, for want of a peer") for group in finding.not_compared]
     searched = [f"the worst of {counted(finding.searched, 'subgroup')} searched"] if finding.searched else []
     sampled = [f"measured on {counted(finding.samples, 'sample')}"] if finding.samples else []
     if finding.basis in _PROOFS:
         sampled = [_PROOFS[finding.basis]]
     sampled += [f"counterexample: {finding.counterexample}"] if finding.counterexample else []
-    return [*filter(None, [finding.reason]), *searched, *sampled, *unknown, *map(exclusion, finding.excluded)]
+    return [*filter(None, [finding.reason]), *searched, *sampled, *unknown, *unjudged]
 
 
 def as_rule_text(finding: Finding) -> str:

@@ -45,6 +45,14 @@ class GroupResult:
     claim: st.Require | None = None
     # `over samples`: TestSGD's margin of error for this group's gap.
     margin: float | None = None
+    # The group's rows in all, of which `rows` entered the figure. None if that is the same.
+    group_rows: int | None = None
+    # The lowest and the highest value that unknown outcomes could give it, if they can move it.
+    possible: tuple[Fraction | float, Fraction | float] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.rows if self.group_rows is None else self.group_rows
 
     @property
     def is_significant(self) -> bool:
@@ -54,6 +62,7 @@ class GroupResult:
         return {
             "group": show(self.group),
             "rows": self.rows,
+            "group_rows": self.size,
             "measure": show(self.measure),
             "value": None if self.value is None else float(self.value),
             "exact": None if self.value is None or self.value.denominator > 10**100 else str(self.value),
@@ -62,6 +71,7 @@ class GroupResult:
             "verdict": self.verdict,
             "reason": self.reason,
             "reference": None if self.reference is None else show(self.reference),
+            "possible": self.possible and [_finite(float(end)) for end in self.possible],
             **({} if self.margin is None else {"margin": self.margin}),
         }
 
@@ -73,7 +83,7 @@ def beyond(result: GroupResult, line: Line) -> float:
 
 @dataclass(frozen=True)
 class ExcludedGroup:
-    """A group that the line's `if` leaves out. `rate` is its selection rate."""
+    """A group that the line's `if` leaves out, or that has no peer. `rate` is its selection rate."""
 
     group: sx.Expr
     rows: int
@@ -124,6 +134,9 @@ class Finding:
     counterexample: Counterexample | None = None
     # One for each way in which the claim could be broken.
     proofs: tuple[dict[str, Any], ...] = field(default=(), compare=False)
+    # The selection rate of the `missing` rows, as far as their decisions are known.
+    missing_rate: Fraction | None = None
+    not_compared: tuple[ExcludedGroup, ...] = ()
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:
@@ -150,11 +163,13 @@ class Finding:
             "verdict": None if self.kind == "report" else self.verdict,
             "reason": self.reason,
             "missing": self.missing,
+            "missing_rate": None if self.missing_rate is None else float(self.missing_rate),
             **{key: count for key in ("searched", "samples") if (count := getattr(self, key)) is not None},
             "basis": self.basis,
             **({"domain": list(map(show, self.domain))} if self.domain else {}),
             **({"counterexample": self.counterexample.to_dict()} if self.counterexample else {}),
             "excluded": [group.to_dict() for group in self.excluded],
+            "not_compared": [group.to_dict() for group in self.not_compared],
             "results": [result.to_dict() for result in self.results],
         }
 

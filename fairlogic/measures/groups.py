@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
@@ -16,6 +16,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, folded, warning
 from fairlogic.language.printer import quoted, show
 from fairlogic.measures.cube import Cube, Mask
+from fairlogic.measures.needs import key_of
 
 MAX_GROUPS = 20_000
 
@@ -48,18 +49,30 @@ class Cells:
             return groups[formula.name].truth()
         if isinstance(formula, sx.Boolean):
             return self._everywhere & formula.value, self._everywhere
-        if formula in self.cube.keys:
+        if formula in self.cube.layout.keys:
             if formula not in self._keys:
                 values = self.cube.key(formula).cast(pl.Boolean)
                 self._keys[formula] = values.fill_null(False).to_numpy(), values.is_not_null().to_numpy()
             return self._keys[formula]
-        parts = [self.truth(part, groups) for part in sx.children(formula) if isinstance(part, sx.Expr)]
-        holds, is_known = [part[0] for part in parts], reduce(np.logical_and, (part[1] for part in parts))
-        if isinstance(formula, sx.Not | sx.Implies):
-            holds[0] = ~holds[0]
-        return reduce(
-            np.logical_and if isinstance(formula, sx.And) else np.logical_or, holds
-        ) & is_known, is_known
+        parts = [self.truth(part, groups) for part in sx.operands(formula)]
+        match formula:
+            case sx.And():
+                return _all_true(parts)
+            case sx.Or():
+                return _negated(_all_true(list(map(_negated, parts))))
+            case sx.Not():
+                return _negated(parts[0])
+            case sx.Implies():
+                return _negated(_all_true([parts[0], _negated(parts[1])]))
+            case sx.Call("missing"):
+                return ~parts[0][1], self._everywhere
+        raise TypeError(f"the cube has no key for {formula!r}")
+
+    def as_mask(self, bits: int) -> Mask:
+        """The cells whose bits are set."""
+        count = len(self._everywhere)
+        packed = np.frombuffer(bits.to_bytes(-(-count // 8)), np.uint8)
+        return np.unpackbits(packed, count=count).view(bool)
 
     def rows(self, cells: Mask) -> int:
         return int(self.cube.totals("rows").over(cells))
@@ -78,7 +91,7 @@ class Cells:
         return self._partitions[family]
 
     def _partition(self, family: sx.Partition) -> list[Group]:
-        columns = [self.cube.key(found if found.bins else found.value) for found in family.attributes]
+        columns = [self.cube.key(key_of(found)) for found in family.attributes]
         keys = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(columns)])
         present = keys.drop_nulls().unique().sort(keys.columns)
         if present.height > MAX_GROUPS:
@@ -86,21 +99,25 @@ class Cells:
             raise error(message, family.span, "give a number bins, as in   sensitive age bins 10")
         if present.is_empty():
             return []
-        numbered = keys.join(present.with_row_index(), on=keys.columns, how="left", maintain_order="left")
-        codes = numbered["index"].cast(pl.Int32).fill_null(-1).to_numpy()
         for attribute, values in zip(family.attributes, present.get_columns(), strict=True):
             self.warn_of_twins(attribute, values)
-        groups, is_known = [], codes >= 0
-        for code, row in enumerate(present.iter_rows()):
+        # Ranks start at 1, so 0 stands for a missing value.
+        codes = [column.rank("dense").fill_null(0).to_numpy() for column in columns]
+        code_of = [
+            dict(zip(column, own.tolist(), strict=True)) for column, own in zip(columns, codes, strict=True)
+        ]
+        groups = []
+        for row in present.iter_rows():
             pairs = list(zip(family.attributes, row, strict=True))
             formula = sx.all_of(self.test(found, found.value, value) for found, value in pairs)
             spelling = sx.all_of(self.test(found, found.spelling, value) for found, value in pairs)
-            groups.append(Group(formula, spelling, partial(_has_code, codes, code, is_known)))
+            own = [known[value] for known, value in zip(code_of, row, strict=True)]
+            groups.append(Group(formula, spelling, partial(_has_codes, codes, own)))
         return groups
 
     def test(self, attribute: sx.Attribute, subject: sx.Expr, value: Any) -> sx.Expr:
         if attribute.bins:
-            return in_bin(subject, self.cube.edges[attribute], value)
+            return in_bin(subject, self.cube.layout.edges[attribute], value)
         if isinstance(value, bool):
             return subject if value else sx.Not(subject)
         return sx.compare(subject, "==", self.literal(attribute, value))
@@ -118,8 +135,27 @@ class Cells:
                 self.warnings.append(warning(message, hint="if they are one, spell them alike in the data"))
 
 
-def _has_code(codes: NDArray[np.int32], code: int, is_known: Mask) -> Truth:
-    return codes == code, is_known
+def as_bits(cells: Mask) -> int:
+    """A set of cells as an integer, which is quick to compare and to join."""
+    return int.from_bytes(np.packbits(cells).tobytes())
+
+
+def _negated(truth: Truth) -> Truth:
+    holds, is_known = truth
+    return is_known & ~holds, is_known
+
+
+def _all_true(parts: Sequence[Truth]) -> Truth:
+    """SQL's conjunction: one false part settles it, whatever the others are."""
+    if len(parts) == 1:
+        return parts[0]
+    holds = reduce(np.logical_and, (own for own, _ in parts))
+    fails = reduce(np.logical_or, (is_known & ~own for own, is_known in parts))
+    return holds, holds | fails
+
+
+def _has_codes(codes: Sequence[NDArray[np.uint32]], own: Sequence[int]) -> Truth:
+    return _all_true([(column == code, column > 0) for column, code in zip(codes, own, strict=True)])
 
 
 def in_bin(subject: sx.Expr, edges: tuple[Fraction, ...], index: int) -> sx.Expr:

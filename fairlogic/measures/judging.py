@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -16,25 +16,51 @@ from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Verdict
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.intervals import Interval, sampling_margin, simultaneous_intervals
-from fairlogic.measures.terms import Term, leaves, reference_group, why_undefined, written_out
+from fairlogic.measures.spans import ANYTHING, Span, Spans, holds_throughout
+from fairlogic.measures.terms import (
+    compares_only_with_itself,
+    has_no_peer,
+    leaves,
+    reference_group,
+    why_undefined,
+    written_out,
+)
 
 _MOST_UNSHOWN = 10
+_NO_PEER = "no group was compared with another"
 _BROKEN = {"<": "not below", "<=": "above", ">": "not above", ">=": "below", "==": "not", "!=": "equal to"}
 
 
-def judge(expansion: Expansion, program: Program, slack: Fraction = Fraction(), among: int = 1) -> Finding:
+def judge(
+    expansion: Expansion,
+    program: Program,
+    slack: Fraction = Fraction(),
+    among: int = 1,
+    null_values: Sequence[Fraction | None] = (),
+) -> Finding:
     """`slack` is how far a solver's result may miss a bound that leaves it no room.
 
-    The intervals hold together with those of `among` expansions in all.
+    The intervals hold together with those of `among` expansions in all. `null_values` has, for each
+    measure, a value that other evidence leaves open; the intervals reach it.
     """
-    line, cases = expansion.line, expansion.cases
-    intervals, results, unshown = _intervals(expansion, among), list[GroupResult](), list[GroupResult]()
-    for case in (case for case in cases if case.is_chosen is not False):
+    line = expansion.line
+    intervals = _intervals(expansion, among)
+    if null_values:
+        intervals = {case: list(map(_reaching, own, null_values)) for case, own in intervals.items()}
+    spans = Spans()
+    results: list[GroupResult] = []
+    unshown: list[GroupResult] = []
+    is_require = isinstance(line.statement, st.Require)
+    alone = dict.fromkeys(
+        case for case in expansion.cases if is_require and any(map(has_no_peer, case.terms))
+    )
+    judged = [case for case in expansion.cases if case.is_chosen is not False and case not in alone]
+    for case in judged:
         is_shown = all(group.is_shown for group in case.groups.values())
         for position, measure in enumerate(written_measures(line)):
             result = GroupResult(case.spelling, case.rows, measure, None, reason="its `if` is undefined")
             if case.is_chosen:
-                result = _measured(result, case.terms[position], intervals[case][position])
+                result = _measured(result, case, position, intervals[case][position], spans)
                 if line.population == "samples":
                     result = replace(result, margin=sampling_margin(case.terms[position]))
             if isinstance(line.statement, st.Require):
@@ -42,26 +68,44 @@ def judge(expansion: Expansion, program: Program, slack: Fraction = Fraction(), 
                 if result.verdict != "pass":
                     result = replace(result, claim=_claim_of(line.statement, line, case, result, program))
             (results if is_shown else unshown).append(result)
-    short = sorted(
-        (result for result in unshown if result.verdict not in ("pass", None)),
-        key=lambda r: r.verdict != "fail",
-    )
-    excluded = [
-        ExcludedGroup(c.spelling, c.rows, c.rate.value if c.rate else None)
-        for c in cases
-        if c.is_chosen is False
-    ]
-    reason = "; ".join(expansion.gaps[:3]) or (None if results else "no group matches")
+    short = [result for result in unshown if result.verdict not in ("pass", None)]
+    results += sorted(short, key=lambda result: result.verdict != "fail")[:_MOST_UNSHOWN]
     return Finding(
-        line,
-        (*results, *short[:_MOST_UNSHOWN]),
-        tuple(excluded),
-        expansion.unknown_rows,
-        reason,
+        line=line,
+        results=tuple(results),
+        excluded=tuple(_unjudged(case) for case in expansion.cases if case.is_chosen is False),
+        not_compared=tuple(map(_unjudged, alone)),
+        missing=expansion.unplaced.rows,
+        missing_rate=expansion.unplaced.rate,
+        reason=_why_no_pass(expansion, judged, results, bool(alone)),
         searched=sum(search.searched for search in expansion.searches) if expansion.searches else None,
         depth=next((search.depth for search in expansion.searches), None),
         is_exhaustive=not any(search.doubt for search in expansion.searches),
     )
+
+
+def _reaching(interval: Interval, value: Fraction | None) -> Interval:
+    return interval if value is None else (min(interval[0], float(value)), max(interval[1], float(value)))
+
+
+def _unjudged(case: Case) -> ExcludedGroup:
+    return ExcludedGroup(case.spelling, case.rows, case.rate.value if case.rate else None)
+
+
+def _why_no_pass(
+    expansion: Expansion, judged: Sequence[Case], results: Sequence[GroupResult], has_lone_groups: bool
+) -> str | None:
+    """What keeps the line from passing, beyond the verdicts of its groups."""
+    reasons = expansion.gaps[:3]
+    if not results and not reasons:
+        return _NO_PEER if has_lone_groups else "no group matches"
+    terms = [term for case in judged for term in case.terms]
+    if expansion.line.bounds and terms and not reasons and all(map(compares_only_with_itself, terms)):
+        reasons.append(_NO_PEER)
+    is_undecided = any(result.verdict == "inconclusive" for result in results) or bool(expansion.gaps)
+    if expansion.open_outcomes and is_undecided:
+        reasons.append(expansion.open_outcomes)
+    return "; ".join(reasons) or None
 
 
 def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
@@ -100,7 +144,13 @@ def written_measures(line: Line) -> tuple[sx.Expr, ...]:
     return (next(iter(spanned), next((side for side in sides if not isinstance(side, sx.Number)), claim)),)
 
 
-def _measured(result: GroupResult, term: Term, interval: Interval) -> GroupResult:
+def _measured(
+    result: GroupResult, case: Case, position: int, interval: Interval, spans: Spans
+) -> GroupResult:
+    term = case.terms[position]
+    result = replace(result, rows=case.entered[position], group_rows=case.rows)
+    if has_no_peer(term):
+        return replace(result, reason="not compared, for want of a peer")
     reference = reference_group(term)
     return replace(
         result,
@@ -109,40 +159,41 @@ def _measured(result: GroupResult, term: Term, interval: Interval) -> GroupResul
         high=interval[1],
         reason=f"undefined: {why_undefined(term)}" if term.value is None else None,
         reference=reference.spelling if reference else None,
+        possible=spans.of(term) if term.is_open else None,
     )
 
 
 def _judged(result: GroupResult, line: Line, slack: Fraction) -> GroupResult:
     if result.value is None:
         return replace(result, verdict="inconclusive")
+    possible = result.possible or (result.value, result.value)
     verdict: Verdict = "pass"
     reason = None
     for bound in line.bounds:
         limit = show(sx.Number(bound.value))
-        holds = COMPARISONS[bound.operator](result.value, bound.value)
-        if line.confidence and not (line.is_universal and not holds):
-            holds = _holds_throughout((result.low, result.high), bound)
-        elif not holds and slack and "=" in bound.operator and abs(result.value - bound.value) <= slack:
-            holds, reason = True, f"met to within {float(slack):g}"
+        holds = holds_throughout(possible, bound.operator, bound.value)
         if holds is None:
-            verdict, reason = "inconclusive", f"the interval straddles {limit}"
+            verdict = "inconclusive"
+            reason = f"unknown outcomes could make it {_span_text(possible)}"
         elif not holds and line.is_universal:
             return replace(
                 result, verdict="fail", reason=f"false for {float(1 - result.value):.3%} of the rows"
             )
-        elif not holds:
+        elif line.confidence:
+            holds = holds_throughout((result.low, result.high), bound.operator, bound.value)
+            if holds is None:
+                verdict = "inconclusive"
+                reason = f"the interval straddles {limit}"
+        elif not holds and slack and "=" in bound.operator and abs(result.value - bound.value) <= slack:
+            holds = True
+            reason = reason or f"met to within {float(slack):g}"
+        if holds is False:
             return replace(result, verdict="fail", reason=f"{_BROKEN[bound.operator]} {limit}")
     return replace(result, verdict=verdict, reason=reason)
 
 
-def _holds_throughout(interval: Interval, bound: Bound) -> bool | None:
-    """True if the bound holds on the whole interval, False if nowhere on it, else None."""
-    low, high = interval
-    if math.isnan(low) or math.isnan(high):
-        return None
-    points = [low, high, *([bound.value] if low <= bound.value <= high else [])]
-    answers = {bool(COMPARISONS[bound.operator](point, bound.value)) for point in points}
-    return answers.pop() if len(answers) == 1 else None
+def _span_text(span: Span) -> str:
+    return "anything" if span == ANYTHING else f"anything from {float(span[0]):.4g} to {float(span[1]):.4g}"
 
 
 def _claim_of(

@@ -3,86 +3,113 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
 from fairlogic.language import syntax as sx
-from fairlogic.measures.cube import Cube, Mask, is_formula, known
-from fairlogic.measures.groups import Cells, Group
-from fairlogic.measures.terms import Leaf, OrderedSample, Sample
+from fairlogic.measures.cube import STEPS, Cube, Mask
+from fairlogic.measures.groups import Cells, Group, as_bits
+from fairlogic.measures.needs import is_formula, known
+from fairlogic.measures.terms import Leaf, OrderedSample, Sample, Weights
 
-_Reading = tuple[Fraction | None, Sample | OrderedSample | None]
+_Estimate = tuple[Fraction | None, Sample | OrderedSample | None]
 
 
 def read_leaf(measure: sx.Measure, groups: Mapping[str, Group], cells: Cells) -> Leaf:
-    cube, given = cells.cube, cells.truth(measure.given, groups)[0]
-    reading: _Reading
+    """One measure's value for these groups, over the cells in which it is known."""
+    cube = cells.cube
+    given, is_placed = cells.truth(measure.given, groups)
     if measure.function == "median":
-        given = given & cube.key(measure.of).is_not_null().to_numpy()
-        reading = _median(cube, measure.of, given)
+        is_known = cube.key(measure.of).is_not_null().to_numpy()
+        value, sample = _median(cube, measure.of, given & is_known)
     elif measure.function == "count" or is_formula(measure.of):
         holds, is_known = cells.truth(measure.of, groups)
-        given = given & is_known
-        reading = _share(cube, holds & given, given, as_count=measure.function == "count")
+        value, sample = _share(cube, holds & given, given & is_known, as_count=measure.function == "count")
         if isinstance(measure.of, sx.Boolean):
-            reading = reading[0], None
+            sample = None
     else:
-        given = given & cells.truth(known(measure.of), groups)[0]
-        reading = _mean(cube, measure.of, given)
-    return Leaf(reading[0], measure, groups, int.from_bytes(np.packbits(given).tobytes()), reading[1])
+        is_known = cells.truth(known(measure.of), groups)[0]
+        value, sample = _mean(cube, measure.of, given & is_known)
+    return Leaf(
+        value=value,
+        measure=measure,
+        groups=groups,
+        support=as_bits(given & is_known),
+        left_out=as_bits(~is_placed | (given & ~is_known)),
+        sample=sample,
+    )
 
 
 def _sample_size(cube: Cube, given: Mask, weight: int) -> float:
-    """Kish's effective size, (Σw)² / Σw², unless the weights count people."""
-    if cube.counts_people:
-        return float(weight * cube.weight_unit)
-    return float(weight * weight / cube.totals("weight2").over(given))
+    """The number of independent rows. For sampling weights it is Kish's effective size, (Σw)² / Σw²."""
+    return float(
+        (weight * cube.weight_unit) ** 2 / (cube.totals("variance").over(given) * cube.variance_unit)
+    )
 
 
-def _share(cube: Cube, holds: Mask, given: Mask, as_count: bool) -> _Reading:
-    part, whole = cube.totals("weight").over(holds), cube.totals("weight").over(given)
+def _sample(cube: Cube, given: Mask, weight: int, share: float, variance_of_hits: Fraction | int) -> Sample:
+    size = _sample_size(cube, given, weight)
+    sample = Sample(size=size, share=share, draws=size * cube.repeats)
+    if cube.layout.counts_people:
+        return sample
+    # A group that shows only one outcome tells nothing of how much a row with the other would weigh.
+    heaviest = cube.heaviest(given) if 0 < share < 1 else cube.heaviest()
+    hits = float(Fraction(variance_of_hits) / cube.totals("variance").over(given))
+    weights = Weights(
+        hit_squares=hits / size,
+        miss_squares=(1 - hits) / size,
+        heaviest=heaviest / float(weight * cube.weight_unit),
+    )
+    return replace(sample, weights=weights)
+
+
+def _share(cube: Cube, holds: Mask, given: Mask, as_count: bool) -> _Estimate:
+    part = cube.totals("weight").over(holds)
+    whole = cube.totals("weight").over(given)
     if not whole:
         return (Fraction() if as_count else None), None
     scale = whole * cube.weight_unit if as_count else 1
-    return Fraction(part, whole) * scale, Sample(
-        _sample_size(cube, given, whole), part / whole, high=float(scale)
-    )
+    sample = _sample(cube, given, whole, part / whole, cube.totals("variance").over(holds))
+    return Fraction(part, whole) * scale, replace(sample, high=float(scale))
 
 
-def _mean(cube: Cube, node: sx.Expr, given: Mask) -> _Reading:
-    name, scale = cube.numbers[node]
+def _mean(cube: Cube, node: sx.Expr, given: Mask) -> _Estimate:
+    number = cube.layout.numbers[node]
     if not (weight := cube.totals("weight").over(given)):
         return None, None
-    mean = Fraction(cube.totals(name).over(given), weight) * scale.unit
-    width = scale.high - scale.low
-    variance = (
-        cube.totals(f"{name}^2").over(given) / weight / 10**12 * width**2 - (float(mean) - scale.low) ** 2
-    )
-    # A score could have been anywhere from 0 to 1, whatever these rows show.
-    low, high = (0.0, 1.0) if scale.low >= 0 and scale.high <= 1 else (scale.low, scale.high)
+    mean = Fraction(cube.totals(number.name).over(given), weight) * number.scale.unit
+    low, high = number.scale.possible
     if low == high:
         return mean, None
     share = min(1.0, max(0.0, (float(mean) - low) / (high - low)))
-    is_binary = scale.places == 0 and (low, high) == (0, 1)
-    spread = None if is_binary else max(0.0, variance) / (high - low) ** 2
-    return mean, Sample(_sample_size(cube, given, weight), share, spread, low, high)
+    first = Fraction(cube.totals(f"{number.name} first").over(given), STEPS)
+    sample = replace(_sample(cube, given, weight, share, first), low=low, high=high)
+    if number.scale.is_whole and number.scale.is_probability:
+        return mean, sample
+    second = Fraction(cube.totals(f"{number.name} second").over(given), STEPS**2)
+    total = cube.totals("variance").over(given)
+    variance = float(second / total) - 2 * share * float(first / total) + share**2
+    return mean, replace(sample, variance=max(0.0, variance))
 
 
-def _median(cube: Cube, node: sx.Expr, given: Mask) -> _Reading:
-    """Halfway between the two middle values, when the weight splits evenly."""
+def _median(cube: Cube, node: sx.Expr, given: Mask) -> _Estimate:
+    """The median, which is halfway between the two middle values when the weight splits evenly."""
     weights = cube.totals("weight").values
     given = given & (weights > 0)
     if not given.any():
         return None, None
     values = cube.key(node).cast(pl.Float64).to_numpy()[given]
     order = np.argsort(values)
-    values, cumulative = values[order], np.cumsum(weights[given][order])
+    values = values[order]
+    cumulative = np.cumsum(weights[given][order])
     total = int(cumulative[-1])
     middle = values[[np.argmax(cumulative >= (total + 1) // 2), np.argmax(cumulative > total // 2)]]
     if not np.isfinite(middle).all():
         return None, None
     median = (sx.number(middle[0]).value + sx.number(middle[1]).value) / 2
+    size = _sample_size(cube, given, total)
     shares = (cumulative / total).astype(np.float64)
-    return median, OrderedSample(_sample_size(cube, given, total), values.tolist(), shares.tolist())
+    return median, OrderedSample(size, size * cube.repeats, values.tolist(), shares.tolist())

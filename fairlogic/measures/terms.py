@@ -5,10 +5,11 @@ Judging reads the values, intervals are worked out over the tree, and inference 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import cached_property, reduce
+from operator import or_
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
@@ -17,21 +18,38 @@ from fairlogic.measures.groups import Group, closed, spelled
 
 
 @dataclass(frozen=True)
+class Weights:
+    """How a sample's weights lie, as shares of their total: the sums of their squares, and the largest."""
+
+    hit_squares: float
+    miss_squares: float
+    heaviest: float
+
+
+@dataclass(frozen=True)
 class Sample:
-    """What an interval needs. `share` is the mean, rescaled from `low`..`high` to 0..1."""
+    """What a mean's interval needs. `share` is the mean, rescaled from `low`..`high` to 0..1.
+
+    `size` is the number of independent rows. `draws` counts each perturbed copy of a row too.
+    """
 
     size: float
     share: float
+    draws: float
+    # None for a rate.
     variance: float | None = None
     low: float = 0.0
     high: float = 1.0
+    # None unless the rows have sampling weights.
+    weights: Weights | None = None
 
 
 @dataclass(frozen=True)
 class OrderedSample:
-    """For a median: the distinct values in order, and the share of the weight up to each."""
+    """What a median's interval needs: the values in order, and the share of the weight up to each."""
 
     size: float
+    draws: float
     values: Sequence[float]
     cumulative: Sequence[float]
 
@@ -39,17 +57,34 @@ class OrderedSample:
 @dataclass(frozen=True, eq=False)
 class Constant:
     value: Fraction
+    support = 0
+    is_open = False
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
-    """One mean, count or median. `support` has a bit for each cell that it is taken over."""
+    """One mean, count or median.
+
+    `support` has a bit for each cell that it is taken over, and `left_out` for each that it cannot place.
+    It `is_open` if unknown outcomes can move it. `ends` then has its lowest and highest form, if it has any.
+    """
 
     value: Fraction | None
     measure: sx.Measure
     groups: Mapping[str, Group]
     support: int
+    left_out: int
     sample: Sample | OrderedSample | None
+    is_open: bool = False
+    ends: tuple[Leaf, ...] = ()
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """What tells two estimates apart. `g` and `!h` may be the same rows, and are then one estimate."""
+        if self.is_open and not self.ends:
+            return id(self)
+        ends = tuple(end.identity for end in self.ends) if self.is_open else ()
+        return self.measure.function, self.closed()[0], self.support, ends
 
     def closed(self) -> tuple[sx.Expr, sx.Expr]:
         """What is measured and over which rows, with no group variable left."""
@@ -65,8 +100,28 @@ class Operation:
     operands: tuple[Term, ...]
     over: tuple[Group, ...] = ()
     over_peers: bool = False
+    # Peers that have no value until their unknown outcomes turn out one way or the other.
+    unvalued: tuple[Term, ...] = ()
+    # Whether a comprehension found only one group to range over.
+    is_alone: bool = False
 
-    @property
+    @cached_property
+    def support(self) -> int:
+        return reduce(or_, (operand.support for operand in self.operands), 0)
+
+    @cached_property
+    def is_open(self) -> bool:
+        return any(operand.is_open for operand in (*self.operands, *self.unvalued))
+
+    def has(self, leaf: Leaf) -> bool:
+        """Whether one of its operands is the same estimate."""
+        return leaf.identity in self._identities
+
+    @cached_property
+    def _identities(self) -> set[Hashable]:
+        return {operand.identity for operand in self.operands if isinstance(operand, Leaf)}
+
+    @cached_property
     def chosen(self) -> int | None:
         """Which operand gives a minimum or maximum."""
         if self.operator not in ("min", "max") or self.value is None:
@@ -99,6 +154,46 @@ def leaves(term: Term) -> Iterator[Leaf]:
     elif isinstance(term, Operation):
         for operand in term.operands:
             yield from leaves(operand)
+
+
+def is_same_estimate(first: Leaf, second: Leaf) -> bool:
+    return first.support == second.support and first.identity == second.identity
+
+
+def has_no_peer(term: Term) -> bool:
+    """Whether the term takes the best of a group's peers, and the group is the only one."""
+    if not isinstance(term, Operation):
+        return False
+    if term.over_peers:
+        return term.is_alone
+    return any(map(has_no_peer, term.operands))
+
+
+def compares_only_with_itself(term: Term) -> bool:
+    """Whether each measure in the term is set against itself, so that no data could move its value."""
+    if not isinstance(term, Operation):
+        return False
+    if term.operator in ("-", "/") and _are_alike(*term.operands):
+        return True
+    measured = [operand for operand in term.operands if not isinstance(operand, Constant)]
+    return bool(measured) and all(map(compares_only_with_itself, measured))
+
+
+def _are_alike(first: Term, second: Term) -> bool:
+    match _unwrapped(first), _unwrapped(second):
+        case Leaf() as one, Leaf() as other:
+            return is_same_estimate(one, other)
+        case Constant(one), Constant(other):
+            return one == other
+        case Operation(_, operator, ones), Operation(_, other_operator, others):
+            is_same_shape = operator == other_operator and len(ones) == len(others)
+            return is_same_shape and all(map(_are_alike, ones, others))
+    return False
+
+
+def _unwrapped(term: Term) -> Term:
+    """The best or the mean of one group is that group's own."""
+    return _unwrapped(term.operands[0]) if isinstance(term, Operation) and term.is_alone else term
 
 
 def why_undefined(term: Term) -> str:

@@ -52,6 +52,10 @@ class XgboostPredictor(_BoosterPredictor):
         learner = json.loads(model.save_config())["learner"]
         objective = learner["objective"]["name"]
         self.gives = _XGBOOST_GIVES.get(objective, "values")
+        # The estimator cuts even a raw margin at 0.5.
+        self._cuts_margin = as_estimator and objective == "binary:logitraw"
+        if self._cuts_margin:
+            self.gives = "classes"
         if self.gives != "values":
             self.classes = list(range(max(2, int(learner["learner_model_param"]["num_class"]))))
         if int(learner["learner_model_param"].get("num_target", 1)) > 1:
@@ -66,6 +70,8 @@ class XgboostPredictor(_BoosterPredictor):
         rows = xgboost.DMatrix(given, enable_categorical=True, feature_types=self.model.feature_types)
         is_cut = self.rounds < self.model.num_boosted_rounds()
         output = self.model.predict(rows, iteration_range=(0, self.rounds if is_cut else 0))
+        if self._cuts_margin:
+            output = output > 0.5
         return Answers(output.astype(np.int64) if self.gives == "classes" else output)
 
 

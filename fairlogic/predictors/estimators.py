@@ -42,10 +42,13 @@ class EstimatorPredictor(Predictor):
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
         prediction = in_given_order(self.model.predict, given)
-        has_probabilities = self.gives == "classes" and hasattr(self.model, "predict_proba")
-        if not with_scores or not has_probabilities:
+        may_give_classes = self.gives in ("classes", None) and not self._gives_margins
+        if not with_scores or not may_give_classes or not hasattr(self.model, "predict_proba"):
             return Answers(prediction)
-        return Answers(prediction, in_given_order(self.model.predict_proba, given))
+        probabilities = in_given_order(self.model.predict_proba, given)
+        if probabilities.size == len(probabilities) and self.classes is None:
+            probabilities = np.column_stack([1 - probabilities, probabilities])
+        return Answers(prediction, probabilities)
 
 
 class FunctionPredictor(Predictor):
@@ -54,8 +57,22 @@ class FunctionPredictor(Predictor):
     # A function may rank the rows that it is given, so they are never split.
     batch = 1 << 62
 
+    def __init__(self, model: Any, name: str) -> None:
+        super().__init__(model, name)
+        owner = getattr(model, "__self__", None)
+        if getattr(model, "__name__", "") == "predict_proba" and hasattr(owner, "classes_"):
+            self.classes = np.asarray(owner.classes_).tolist()  # type: ignore[union-attr]
+
     def answer(self, given: Any, with_scores: bool) -> Answers:
-        return Answers(in_given_order(self.model, given))
+        return Answers(in_given_order(self._call, given))
+
+    def _call(self, given: Any) -> Any:
+        """A frame of probabilities whose columns are labelled by numbers names its classes."""
+        answers = self.model(given)
+        if is_pandas_dataframe(answers) and answers.shape[1] > 1 and answers.columns.dtype.kind in "biu":
+            self.classes = self.classes or answers.columns.tolist()
+            return answers[self.classes]
+        return answers
 
 
 def _is_regressor(model: Any) -> bool:

@@ -13,6 +13,7 @@ from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import closest, error, listing
 from fairlogic.language.printer import show
+from fairlogic.language.schema import column_keys
 
 
 @dataclass(frozen=True)
@@ -52,20 +53,18 @@ class Favour:
 
     def _by_label(self, classes: Sequence[Any]) -> tuple[Any, ...] | None:
         """None unless `label` is a test of one column, whose values are of the classes' kind."""
-        match self.label:
-            case sx.Not(sx.Column()) if isinstance(classes[0], bool):
-                pass
-            case None:
-                return None
-            case label:
-                literals = (
-                    part for part in sx.walk(label) if isinstance(part, sx.Text | sx.Number | sx.Boolean)
-                )
-                if set(map(type, literals)) != {type(sx.literal(classes[0]))} or sx.is_measured(label):
-                    return None
-        if len(columns := sx.columns_read(self.label)) != 1:
+        if self.label is None or sx.is_measured(self.label) or sx.contains(self.label, sx.Invalid):
+            return None
+        columns = sx.columns_read(self.label)
+        literals = {type(part) for part in sx.walk(self.label) if isinstance(part, sx.Text | sx.Number)}
+        is_zero_one = all(found in (0, 1) for found in classes)
+        if len(columns) != 1 or column_keys(self.label) != columns:
+            return None
+        if literals != {type(sx.literal(classes[0]))} and not (is_zero_one and sx.Text not in literals):
             return None
         holds = Table(Source(pl.DataFrame({columns[0]: classes}))).evaluate(self.label)
+        if holds.dtype.is_numeric() and is_zero_one and set(holds) == {0, 1}:
+            holds = holds.cast(pl.Boolean)
         if holds.dtype != pl.Boolean or (len(classes) > 1 and holds.all()):
             return None
         return tuple(found for found, is_favourable in zip(classes, holds, strict=True) if is_favourable)

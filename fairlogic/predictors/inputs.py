@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from fairlogic.language import statements as st
@@ -50,8 +51,10 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
 
 
 def _column_for(name: str, names: Sequence[str]) -> str:
-    """The table's column that a model calls `name`. LightGBM writes spaces as underscores."""
-    underscored = {own.replace(" ", "_"): own for own in names}
+    """The table's column that a model calls `name`. LightGBM and skl2onnx write marks as underscores."""
+    underscored = {
+        spelling: own for own in names for spelling in (own.replace(" ", "_"), re.sub(r"\W", "_", own))
+    }
     return column_called(name, names) or underscored.get(column_called(name, list(underscored)) or "", name)
 
 

@@ -23,6 +23,8 @@ from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.tree_safety import TREE_TYPES, has_sound_trees
 
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+# A plain list, in which scikit-learn 1.6 keeps the columns that a transformer leaves over.
+_COLUMN_LIST = "sklearn.compose._column_transformer._RemainderColsList"
 HUB = "huggingface:"
 
 
@@ -78,7 +80,7 @@ def _skops(file: _File) -> Any:
 
     content = read_bytes(file.path, file.at)
     unknown = skops.io.get_untrusted_types(data=content)
-    if foreign := [name for name in unknown if name not in TREE_TYPES]:
+    if foreign := [name for name in unknown if name not in (*TREE_TYPES, _COLUMN_LIST)]:
         file.need_trust(f"{file.reference} holds types that can run code: {listing(foreign)}")
     model = skops.io.loads(content, trusted=unknown)
     if not file.trust and not has_sound_trees(model):
@@ -147,9 +149,13 @@ def _transformers(file: _File) -> Any:
     import transformers
 
     place = file.reference.removeprefix(HUB) if file.reference.startswith(HUB) else str(file.path)
-    safety = {} if file.trust else {"use_safetensors": True}
+    safety: dict[str, Any] = {} if file.trust else {"use_safetensors": True}
+    # Loaded first, since a pipeline that is given a name looks for a TensorFlow model too.
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(
+        place, trust_remote_code=file.trust, **safety
+    )
     pipeline: Any = transformers.pipeline
-    return pipeline("text-classification", place, trust_remote_code=file.trust, model_kwargs=safety)
+    return pipeline("text-classification", network, tokenizer=place, trust_remote_code=file.trust)
 
 
 _LOADERS: dict[str, Callable[[_File], Any]] = {

@@ -77,6 +77,9 @@ class OnnxPredictor(Network):
         return {name: Expectation(texts) for name, texts in known.items() if texts}
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
+        if self.inputs and len(given.columns) == len(self.inputs):
+            # The columns come in the order of the ports, whose names cannot hold every mark.
+            given = given.set_axis(self.inputs, axis="columns")
         feeds = {port.name: self._feed(port, given) for port in self._ports}
 
         def run(rows: NDArray[np.int64] | slice) -> Any:

@@ -104,6 +104,8 @@ class _Walk:
         elif names and hasattr(step, "_preprocessor"):
             # Trees that encode their categories themselves.
             self.through(step._preprocessor, columns)
+            if _has_single_precision_bins(step):
+                self._note_each(columns, [Expectation(is_single_precision=True)] * len(columns))
         elif "_BaseEncoder" in names and hasattr(step, "categories_"):
             refuses_unknown = getattr(step, "handle_unknown", None) == "error"
             self._note_each(columns, [_encoded(known, refuses_unknown) for known in step.categories_])
@@ -175,6 +177,16 @@ def _was_fitted_in_single_precision(step: Any) -> bool:
     arrays = [value for value in learned if isinstance(value, np.ndarray)]
     arrays += [part for array in arrays if array.dtype == object for part in array.flat]
     return any(getattr(array, "dtype", None) == np.float32 for array in arrays)
+
+
+def _has_single_precision_bins(trees: Any) -> bool:
+    """Whether histogram boosting saw 32-bit numbers. Its thresholds lie on or halfway between its values."""
+    bins = getattr(getattr(trees, "_bin_mapper", None), "bin_thresholds_", ())
+    thresholds = np.concatenate([np.zeros(0), *bins])
+    # Whole numbers and simple fractions are alike in both precisions.
+    telling = thresholds[thresholds * 1024 % 1 != 0]
+    ends_in_zeros = telling.view(np.uint64) % 2**24 == 0
+    return bool(2 * ends_in_zeros.sum() > len(telling))
 
 
 def _merged(old: Expectation | None, new: Expectation) -> Expectation:

@@ -42,7 +42,7 @@ def settle_outputs(caller: Caller, answers: Answers, declared: Gives | None, fav
     if gives in ("values", None):
         return OutputReading(gives)
     if gives == "classes":
-        return _of_classes(predictor, answers, favour)
+        return _of_classes(caller, answers, favour)
     if width == 1 and predictor.classes is None and not _numbers_its_classes(predictor):
         is_reversed = favour.declared is not None and favour.among([0, 1], is_complete=True) == (0,)
         is_guessed = declared is None and predictor.gives is None
@@ -62,6 +62,12 @@ def settle_outputs(caller: Caller, answers: Answers, declared: Gives | None, fav
 
 def _agreed(caller: Caller, answers: Answers, declared: Gives | None) -> Gives | None:
     stated = caller.predictor.gives
+    if (
+        stated is None
+        and answers.probabilities is not None
+        and _shown_by(answers.prediction, caller.predictor) == "classes"
+    ):
+        return "classes" if declared in (None, "probabilities") else declared
     if declared is None or stated is None:
         return declared or stated
     if (stated, declared) == ("classes", "probabilities") and _has_probabilities(caller.predictor, answers):
@@ -107,14 +113,32 @@ def _has_probabilities(predictor: Predictor, answers: Answers) -> bool:
     return is_for_each_class and are_probabilities(answers.probabilities)
 
 
-def _of_classes(predictor: Predictor, answers: Answers, favour: Favour) -> OutputReading:
+def _follow_classes(probabilities: NDArray[Any], prediction: NDArray[Any], classes: tuple[Any, ...]) -> bool:
+    """Whether the columns are those of the sorted classes: each is highest where its class is predicted."""
+    if probabilities.shape[1:] != (len(classes),) or not are_probabilities(probabilities):
+        return False
+    for column, found in zip(probabilities.T, classes, strict=True):
+        is_own = prediction == found
+        if is_own.any() and not is_own.all() and column[is_own].mean() <= column[~is_own].mean():
+            return False
+    return True
+
+
+def _of_classes(caller: Caller, answers: Answers, favour: Favour) -> OutputReading:
+    predictor = caller.predictor
     is_listed = predictor.classes is not None
     classes = tuple(predictor.classes or _classes_seen(answers.prediction))
+    has_probabilities = _has_probabilities(predictor, answers)
+    if not is_listed and answers.probabilities is not None:
+        has_probabilities = _follow_classes(answers.probabilities, answers.prediction, classes)
+        if not has_probabilities:
+            problem = "has `predict_proba`, but does not say which of its columns is for which class"
+            raise caller.failure(problem, "give it `classes_`")
     return OutputReading(
         "classes",
         classes=classes,
         favourable=favour.among(classes, is_complete=is_listed),
-        has_probabilities=_has_probabilities(predictor, answers),
+        has_probabilities=has_probabilities,
         favour=None if is_listed else favour,
     )
 

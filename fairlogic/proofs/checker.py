@@ -193,7 +193,7 @@ class Checker:
             computed = [
                 p
                 for p in parts
-                if isinstance(p, sx.Arithmetic | sx.Call) and getattr(p, "function", "") != "missing"
+                if isinstance(p, sx.Arithmetic | sx.Call) and not sx.is_call(p, "missing", "default")
             ]
             if cells.axis.values is not None or not computed:
                 answers = (

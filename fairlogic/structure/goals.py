@@ -17,7 +17,8 @@ from fairlogic.hlmrf.threshold import ACCEPTED, Threshold, with_acceptance
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line
-from fairlogic.measures.expansion import Expansion, expand_lines
+from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.expansion import Expansion
 
 HALF = Threshold(0.5, is_strict=False)
 # What missing a `require` costs for each unit, as a share of the whole fit.

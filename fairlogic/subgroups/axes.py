@@ -69,7 +69,7 @@ def _value_axis(attribute: sx.Attribute, cells: Cells) -> tuple[Axis, _Rule]:
     level = np.array([place.get(key, -1) for key in keys.to_list()], np.int64)
     if not attribute.bins:
         return Axis(SUBSET, level, len(values)), partial(_subset_rule, cells, attribute, values)
-    edges = [sx.Number(edge) for edge in cells.cube.edges[attribute]]
+    edges = [sx.Number(edge) for edge in cells.cube.layout.edges[attribute]]
 
     def in_range(subject: sx.Expr, choice: tuple[int, ...]) -> sx.Expr:
         if choice[0] == 0:

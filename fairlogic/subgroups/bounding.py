@@ -77,8 +77,8 @@ class Explorer:
             stack, found, tally, np.array([bar]), bool(most), self._packed(listed), is_two_sided
         )
         room = (
-            np.zeros((5, self._words), np.uint64),
-            np.zeros((11, layout.amounts.shape[1])),
+            np.zeros((kernels.SETS, self._words), np.uint64),
+            np.zeros((10, layout.amounts.shape[1])),
             np.zeros((len(steps), 2)),
             np.zeros(len(layout.kinds), np.int64),
             root.copy(),

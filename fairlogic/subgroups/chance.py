@@ -92,16 +92,19 @@ class Chance:
         # Single precision is quicker, and must not lose a group that is exactly at its support.
         lenient = replace(merged, least=merged.least * (1 - 1e-5))
         for block in blocks(lenient, channels, merged.combinations()):
-            inside, outside = block.inside[:, 1:3], block.known[1:3] - block.inside[:, 1:3]
+            inside, outside = block.inside[:, 1:3], block.known[..., 1:3] - block.inside[:, 1:3]
             own, other = (
                 np.divide(
-                    1, side[:, 0], out=np.zeros_like(side[:, 0]), where=side[:, 0] > 1e-6 * block.known[1]
+                    1,
+                    side[:, 0],
+                    out=np.zeros_like(side[:, 0]),
+                    where=side[:, 0] > 1e-6 * block.known[..., 1],
                 )
                 for side in (inside, outside)
             )
             other *= population.is_contrast
             error = np.sqrt(np.abs(inside[:, 1] * own**2 + outside[:, 1] * other**2)) + np.float32(1e-30)
             errors = block.inside[:, 3:] * ((own + other) / error)[:, None]
-            errors -= (other / error)[:, None] * block.known[3:]
+            errors -= (other / error)[:, None] * block.known[..., 3:]
             maxima = np.maximum(maxima, np.abs(errors, out=errors).max(axis=0, initial=0))
         return maxima

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,17 +12,22 @@ from numpy.typing import NDArray
 
 from fairlogic.runtime.budget import Budget
 from fairlogic.subgroups.likeness import Likeness
-from fairlogic.subgroups.space import Flags, Floats, Indices, RuleSet, Space
+from fairlogic.subgroups.space import Axis, Flags, Floats, Indices, RuleSet, Space
 from fairlogic.subgroups.tapes import Objective
 
 # Numbers in one block: few enough to stay in the processor's cache.
 _BLOCK = 1 << 18
 _POOL = 200_000
 
+_Sums = tuple[Indices, NDArray[Any], NDArray[Any]]
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Frequent rule sets on one combination. `index` numbers their options, the first attribute's highest."""
+    """Frequent rule sets on one combination. `index` numbers their options, the first attribute's highest.
+
+    `known` has the sums over the group and the rest together: for each rule set, or once if they are alike.
+    """
 
     combination: tuple[int, ...]
     index: Indices
@@ -34,18 +39,46 @@ def blocks(space: Space, channels: NDArray[Any], combinations: Iterable[tuple[in
     """The sums of `channels`, whose first column is the weight."""
     for combination in combinations:
         axes = [space.axes[axis] for axis in combination]
-        is_known = np.all([axis.level >= 0 for axis in axes], axis=0)
-        shape = [axis.levels for axis in axes]
-        cube = np.zeros((math.prod(shape), channels.shape[1]), channels.dtype)
-        places = np.ravel_multi_index([axis.level[is_known] for axis in axes], shape)
-        order = np.argsort(places, kind="stable")
-        present, starts = np.unique(places[order], return_index=True)
-        if len(present):
-            cube[present] = np.add.reduceat(channels[np.flatnonzero(is_known)[order]], starts)
-        known, menus = cube.sum(axis=0), [axis.options.astype(channels.dtype) for axis in axes]
-        for index, inside in _multiplied_out(cube[None], np.zeros(1, np.int64), menus, space.least):
-            is_frequent = known[0] - inside[:, 0] >= space.least
+        if all((axis.level >= 0).all() for axis in axes):
+            sums = _without_missing(axes, channels, space.least)
+        else:
+            sums = _with_missing(axes, channels, space.least)
+        for index, inside, known in sums:
+            is_frequent = known[..., 0] - inside[:, 0] >= space.least
+            known = known[is_frequent] if known.ndim == 2 else known
             yield Block(combination, index[is_frequent], inside[is_frequent], known)
+
+
+def _without_missing(axes: Sequence[Axis], channels: NDArray[Any], least: float) -> Iterator[_Sums]:
+    cube = _cube([axis.level for axis in axes], [axis.levels for axis in axes], channels)
+    known = cube.sum(axis=0)
+    menus = [axis.options.astype(channels.dtype) for axis in axes]
+    for index, inside in _multiplied_out(cube[None], np.zeros(1, np.int64), menus, least):
+        yield index, inside, known
+
+
+def _with_missing(axes: Sequence[Axis], channels: NDArray[Any], least: float) -> Iterator[_Sums]:
+    """Every rule lets a missing value pass, as a last level. A cell that passes with one is undecided."""
+    is_complete = np.all([axis.level >= 0 for axis in axes], axis=0)[:, None]
+    both = np.hstack([channels * is_complete, channels * ~is_complete])
+    sizes = [axis.levels + 1 for axis in axes]
+    cube = _cube([axis.level % size for axis, size in zip(axes, sizes, strict=True)], sizes, both)
+    menus = [np.pad(axis.options, ((0, 0), (0, 1)), constant_values=True).astype(both.dtype) for axis in axes]
+    total = channels.sum(axis=0)
+    for index, sums in _multiplied_out(cube[None], np.zeros(1, np.int64), menus, least):
+        inside, undecided = np.hsplit(sums, 2)
+        yield index, inside, total - undecided
+
+
+def _cube(levels: Sequence[Indices], shape: Sequence[int], channels: NDArray[Any]) -> NDArray[Any]:
+    """The sums of the channels for each combination of levels."""
+    cube = np.zeros((math.prod(shape), channels.shape[1]), channels.dtype)
+    places = np.ravel_multi_index(tuple(levels), tuple(shape))
+    order = np.argsort(places, kind="stable")
+    present, starts = np.unique(places[order], return_index=True)
+    if len(present):
+        cube[present] = np.add.reduceat(channels[order], starts)
+    return cube
 
 
 def _multiplied_out(

@@ -65,6 +65,8 @@ class SubgroupFinder:
             if quest.aim == "largest"
             else hunt.extreme()
         )
+        if quest.aim == "largest":
+            groups = without_complements(groups)
         return Searched(groups, searcher.searched, hunt.doubt)
 
     def _listed(self, quest: Quest, described: Described, searcher: Searcher) -> Searched:
@@ -95,7 +97,20 @@ class SubgroupFinder:
             if len(shown) < self.top and likeness.are_new(group.truth()[0][None])[0]:
                 likeness.add(group.truth()[0])
                 shown.append(group)
+        shown = without_complements(shown) if quest.aim == "largest" else shown
         return [*shown, *(replace(group, is_shown=False) for group in values if group not in shown)]
+
+
+def without_complements(groups: list[Group]) -> list[Group]:
+    """The groups, less each that is just the rest of an earlier one."""
+    kept = []
+    rests: set[bytes] = set()
+    for group in groups:
+        holds, is_known = group.truth()
+        if holds.tobytes() not in rests:
+            kept.append(group)
+            rests.add((is_known & ~holds).tobytes())
+    return kept
 
 
 def _group(described: Described, rules: RuleSet) -> Group:
@@ -132,6 +147,8 @@ class _Hunt:
         """The group with the highest or lowest value, and the one whose interval reaches furthest."""
         sign, side = (1, 1) if self._quest.aim == "max" else (-1, 0)
         found = self._best(self._tape.scaled(self._value, sign), 1)
+        if self._lowered.is_open:
+            found += self._best(self._tape.scaled(self._lowered.possible()[side], sign), 1)
         if found:
             reach = self._tape.scaled(self._lowered.band(self._chance.alpha_of(found[0]))[side], sign)
             found += self._in_shallow_space(reach)
@@ -143,14 +160,18 @@ class _Hunt:
         near = _NEAR * max(1, *(abs(float(bound.value)) for bound in quest.bounds))
         found, is_proved = self._searcher.best(excess, self._top)
         worst = self._searcher.score(excess, found[0]) if found else -math.inf
-        if worst > near and not quest.is_on_intervals:
+        if worst > near and not quest.is_on_intervals and not lowered.is_open:
             return self._groups(found)
         suspects: list[RuleSet] = []
+        is_on_bands = quest.is_on_intervals or lowered.is_open
+        if lowered.is_open and not quest.is_on_intervals:
+            low, high = lowered.possible()
+            excess = lowered.objective(lowered.excess((low, high), quest.bounds))
         if quest.is_on_intervals:
             low, high = lowered.band(self._chance.least_alpha)
             found += self._surest() + self._in_shallow_space(lowered.excess((high, low), quest.bounds))
             excess = lowered.objective(lowered.excess((low, high), quest.bounds))
-        if quest.is_on_intervals or not is_proved or worst > -near:
+        if is_on_bands or not is_proved or worst > -near:
             suspects, is_whole = self._searcher.all_above(excess, -near, _MOST_SUSPECTS)
             if not is_whole:
                 is_crowded = len(suspects) == _MOST_SUSPECTS

@@ -27,7 +27,10 @@ States = NDArray[np.int16]
 
 OPEN, TAKEN, LEFT = range(3)
 OPEN_TERM, NO_TERM = -2, -1
-_OUTER, _INNER, _MAY_BE_KNOWN, _SURELY_OUT, _SPARE = range(5)
+# A node's sets of cells. The rest of a group has the cells that break one of its rules; a cell that only
+# lacks a value is on neither side.
+_OUTER, _INNER, _SURELY_OUT, _MAY_BE_OUT, _NOT_SURELY_OUT, _NOTHING, _SPARE = range(7)
+SETS = 7
 _ONE = np.uint64(1)
 
 
@@ -118,47 +121,72 @@ def _leave_free(layout: Layout, state: States, axis: int) -> None:
 
 
 @compiled_exactly
-def _fill_groups(layout: Layout, state: States, statuses: Indices, sets: Words) -> bool:
+def _narrow(
+    sets: Words, group: int, rest: int, known: Words, kept: Words, dropped: Words, has_missing: bool
+) -> None:
+    """Apply one rule, which the cells in `kept` meet unless they are in `dropped`."""
+    for word in range(len(kept)):
+        sets[group, word] &= kept[word] & ~dropped[word]
+    if has_missing:
+        for word in range(len(kept)):
+            sets[rest, word] |= known[word] & ~(kept[word] & ~dropped[word])
+
+
+@compiled_exactly
+def _apply_axis(
+    layout: Layout, state: States, axis: int, is_taken: bool, sets: Words, has_missing: bool
+) -> None:
+    """Narrow the inner group by the node's tightest rule on an attribute, and the outer by its loosest."""
+    at = layout.offsets[axis]
+    planes = layout.planes[layout.starts[axis] : layout.starts[axis + 1]]
+    known = layout.known[axis]
+    nothing = sets[_NOTHING]
+    if layout.kinds[axis] == RANGE:
+        _narrow(
+            sets, _INNER, _MAY_BE_OUT, known, planes[state[at + 1]], planes[state[at + 2] + 1], has_missing
+        )
+        if is_taken:
+            _narrow(
+                sets, _OUTER, _SURELY_OUT, known, planes[state[at]], planes[state[at + 3] + 1], has_missing
+            )
+    elif layout.kinds[axis] == SUBSET:
+        for value in range(layout.sizes[axis]):
+            if state[at + value] != TAKEN:
+                _narrow(sets, _INNER, _MAY_BE_OUT, known, known, planes[value], has_missing)
+            if state[at + value] == LEFT:
+                _narrow(sets, _OUTER, _SURELY_OUT, known, known, planes[value], has_missing)
+    elif is_taken:
+        _narrow(sets, _INNER, _MAY_BE_OUT, known, planes[state[at]], nothing, has_missing)
+        _narrow(sets, _OUTER, _SURELY_OUT, known, planes[state[at]], nothing, has_missing)
+    else:
+        _narrow(sets, _INNER, _MAY_BE_OUT, known, nothing, nothing, has_missing)
+
+
+@compiled_exactly
+def _fill_groups(layout: Layout, state: States, statuses: Indices, sets: Words, has_missing: bool) -> bool:
     """Work out the node's sets of cells, and say whether its outer group has any rule."""
-    taken, planes, words = 0, layout.planes, len(layout.everything)
+    everything = layout.everything
+    taken = 0
     for axis in range(len(statuses)):
         statuses[axis] = _status(layout, state, axis)
         taken += statuses[axis] == TAKEN
-    for row in range(_SPARE):
-        for word in range(words):
-            sets[row, word] = layout.everything[word]
+    for word in range(len(everything)):
+        sets[_OUTER, word] = everything[word]
+        sets[_INNER, word] = everything[word]
+        sets[_SURELY_OUT, word] = 0
+        sets[_MAY_BE_OUT, word] = 0
     for axis in range(len(statuses)):
         if statuses[axis] == OPEN and taken == layout.depth:
             _leave_free(layout, state, axis)
             statuses[axis] = LEFT
-        if statuses[axis] == LEFT:
-            continue
-        at, first, is_taken = layout.offsets[axis], layout.starts[axis], statuses[axis] == TAKEN
-        if layout.kinds[axis] == RANGE:
-            for word in range(words):
-                sets[_INNER, word] &= (
-                    planes[first + state[at + 1], word] & ~planes[first + state[at + 2] + 1, word]
-                )
-            for word in range(words if is_taken else 0):
-                sets[_OUTER, word] &= (
-                    planes[first + state[at], word] & ~planes[first + state[at + 3] + 1, word]
-                )
-        else:
-            for word in range(words):
-                sets[_INNER, word] &= layout.known[axis, word]
-            for value in range(layout.sizes[axis] if layout.kinds[axis] == SUBSET else 0):
-                for word in range(words if state[at + value] != TAKEN else 0):
-                    sets[_INNER, word] &= ~planes[first + value, word]
-                for word in range(words if state[at + value] == LEFT else 0):
-                    sets[_OUTER, word] &= ~planes[first + value, word] & layout.known[axis, word]
-            for word in range(words if layout.kinds[axis] == TERM else 0):
-                sets[_INNER, word] &= planes[first + state[at], word] if is_taken else np.uint64(0)
-                sets[_OUTER, word] &= planes[first + state[at], word] if is_taken else ~np.uint64(0)
-        for word in range(words if layout.has_missing[axis] else 0):
-            sets[_SURELY_OUT, word] &= layout.known[axis, word]
-            sets[_MAY_BE_KNOWN, word] &= layout.known[axis, word] if is_taken else ~np.uint64(0)
-    for word in range(words):
-        sets[_SURELY_OUT, word] &= ~sets[_OUTER, word]
+        if statuses[axis] != LEFT:
+            _apply_axis(layout, state, axis, statuses[axis] == TAKEN, sets, has_missing)
+    if not has_missing:
+        for word in range(len(everything)):
+            sets[_SURELY_OUT, word] = everything[word] & ~sets[_OUTER, word]
+            sets[_MAY_BE_OUT, word] = everything[word] & ~sets[_INNER, word]
+    for word in range(len(everything)):
+        sets[_NOT_SURELY_OUT, word] = everything[word] & ~sets[_SURELY_OUT, word]
     return taken > 0
 
 
@@ -181,7 +209,7 @@ def _best_mean(
         cell = order[position if way > 0 else len(order) - 1 - position]
         word = cell >> 6
         loose = (
-            sets[_OUTER, word] if side == tp.INSIDE else sets[_MAY_BE_KNOWN, word] & ~sets[_SURELY_OUT, word]
+            sets[_OUTER, word] if side == tp.INSIDE else sets[_MAY_BE_OUT, word] & ~sets[_SURELY_OUT, word]
         )
         amount = layout.amounts[cell, ours] + layout.amounts[cell, theirs]
         if amount > 0 and ((loose & ~sets[_INNER, word]) >> np.uint64(cell & 63)) & _ONE:
@@ -306,8 +334,8 @@ def _count(first: Words, second: Words) -> int:
 
 @compiled_exactly
 def _branch(layout: Layout, work: Work, state: States, statuses: Indices, sets: Words) -> None:
-    """Split on the choice that leaves the most cells of the outer group undecided."""
-    outer, planes = sets[_OUTER], layout.planes
+    """Split on the choice that leaves the most cells undecided."""
+    outer, planes = sets[_NOT_SURELY_OUT], layout.planes
     everyone, best, best_axis, best_slot = _count(outer, outer), 0.0, -1, -1
     for axis in range(len(statuses)):
         at, first, kind = layout.offsets[axis], layout.starts[axis], layout.kinds[axis]
@@ -360,7 +388,7 @@ def explore(
     channels, has_missing = sums.shape[1], False
     for axis in range(len(statuses)):
         has_missing |= layout.has_missing[axis]
-    point, totals, known, scratch = sums[4:8], sums[8], sums[9], sums[10, :1]
+    point, totals, scratch = sums[4:8], sums[8], sums[9, :1]
     _add_up(layout.everything, layout.amounts, totals)
     for index in range(len(work.listed)):
         own[index] = _weight(layout, layout.everything, work.listed[index], sets, scratch)
@@ -371,23 +399,22 @@ def explore(
         work.tally[2] += 1
         for position in range(len(state)):
             state[position] = work.stack[work.tally[0], position]
-        has_rules = _fill_groups(layout, state, statuses, sets)
+        has_rules = _fill_groups(layout, state, statuses, sets, has_missing)
         _add_up(sets[_OUTER], layout.amounts, sums[1])
         if sums[1, 0] < layout.least:
             continue
         _add_up(sets[_INNER], layout.amounts, sums[0])
         if has_missing:
-            _add_up(sets[_MAY_BE_KNOWN], layout.amounts, known)
             _add_up(sets[_SURELY_OUT], layout.amounts, sums[2])
+            _add_up(sets[_MAY_BE_OUT], layout.amounts, sums[3])
+        else:
+            for channel in range(channels):
+                rest = totals[channel] - sums[1, channel]
+                sums[2, channel] = rest if rest > tp.TIE * totals[channel] else 0.0
+                sums[3, channel] = totals[channel] - sums[0, channel]
         for channel in range(channels):
-            whole = known[channel] if has_missing else totals[channel]
-            rest = whole - sums[1, channel] if whole - sums[1, channel] > tp.TIE * whole else 0.0
-            sums[2, channel], sums[3, channel] = (
-                sums[2, channel] if has_missing else rest,
-                whole - sums[0, channel],
-            )
             point[0, channel] = point[1, channel] = sums[1, channel]
-            point[2, channel] = point[3, channel] = rest
+            point[2, channel] = point[3, channel] = sums[2, channel]
         if sums[3, 0] < layout.least:
             continue
         _run(layout, steps, constants, sums, ends, sets, False)

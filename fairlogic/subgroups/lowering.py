@@ -9,11 +9,12 @@ import numpy as np
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound
-from fairlogic.measures.cube import is_formula, known
 from fairlogic.measures.groups import Group
 from fairlogic.measures.intervals import simultaneous_intervals
+from fairlogic.measures.needs import is_formula, known
 from fairlogic.measures.quests import Quest
-from fairlogic.measures.terms import Constant, Leaf, Operation, Term
+from fairlogic.measures.spans import Spans
+from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.space import Floats, Space
 
@@ -61,6 +62,7 @@ class Lowering:
             tp.INSIDE: Group(sx.TRUE, sx.TRUE, lambda: (everywhere, everywhere)),
             tp.OUTSIDE: Group(sx.TRUE, sx.TRUE, lambda: (~everywhere, everywhere)),
         }
+        self._undecided = Group(sx.TRUE, sx.TRUE, lambda: (~everywhere, ~everywhere))
         self._readings: dict[Leaf, _Reading] = {}
         # The steps at whose 0 the measure is undefined.
         self.divisors: dict[int, None] = {}
@@ -95,6 +97,15 @@ class Lowering:
         """Ends that enclose the group's interval at this error rate."""
         return self._band(self._term, math.log(8 * max(1, len(self._readings)) / alpha))
 
+    @property
+    def is_open(self) -> bool:
+        """Whether unknown outcomes can move the measure."""
+        return any(leaf.is_open or leaf.ends for leaf in leaves(self._term))
+
+    def possible(self) -> Band:
+        """The lowest and the highest value that unknown outcomes could give the measure."""
+        return self._band(self._term, None) if self.is_open else (self.value, self.value)
+
     def _written_out(self, node: sx.Expr) -> Term:
         return self._quest.term(node, self._sides[tp.INSIDE])
 
@@ -123,12 +134,15 @@ class Lowering:
             tape, mass, measure = self.tape, self._space.mass, leaf.measure
             low, width = 0.0, 1.0
             if measure.function == "mean" and not is_formula(measure.of):
-                scale = self._quest.cells.cube.numbers[measure.of][1]
-                low, high = (0.0, 1.0) if scale.low >= 0 and scale.high <= 1 else (scale.low, scale.high)
+                low, high = self._quest.cells.cube.layout.numbers[measure.of].scale.possible
                 width = (high - low) or 1.0
-            sides = {side: self._channels(leaf, side, low, width) for side in self._sides}
+            sides = {side: self._channels(leaf, group, low, width) for side, group in self._sides.items()}
             hits = tape.fold(tp.ADD, *(tape.total(side, hit) for side, (hit, _) in sides.items()))
             misses = tape.fold(tp.ADD, *(tape.total(side, size - hit) for side, (hit, size) in sides.items()))
+            if any((axis.level < 0).any() for axis in self._space.axes):
+                hit, size = self._channels(leaf, self._undecided, low, width)
+                hits = tape.fold(tp.ADD, hits, self._on_neither_side(hit))
+                misses = tape.fold(tp.ADD, misses, self._on_neither_side(size - hit))
             floors, is_sure = [tape.constant(0)], False
             for side, (_, size) in sides.items():
                 if size.any():
@@ -140,10 +154,18 @@ class Lowering:
             self._readings[leaf] = _Reading(hits, misses, tape.fold(tp.ADD, *floors), low, width)
         return self._readings[leaf]
 
-    def _channels(self, leaf: Leaf, side: int, low: float, width: float) -> tuple[Floats, Floats]:
+    def _on_neither_side(self, channel: Floats) -> int:
+        """A sum over the cells of unknown membership. `share(g & x)` counts those where `x` is false."""
+        tape = self.tape
+        if not channel.any():
+            return tape.constant(0)
+        placed = tape.apply(tp.ADD, tape.total(tp.INSIDE, channel), tape.total(tp.OUTSIDE, channel))
+        return tape.apply(tp.MAX, tape.constant(0), tape.scaled(placed, -1, channel.sum()))
+
+    def _channels(self, leaf: Leaf, side: Group, low: float, width: float) -> tuple[Floats, Floats]:
         """What each cell adds to the hits and to the size, if it is on this side of the group."""
         cells, measure, mass = self._quest.cells, leaf.measure, self._space.mass
-        groups = {**leaf.groups, self._quest.variable: self._sides[side]}
+        groups = {**leaf.groups, self._quest.variable: side}
         given = cells.truth(measure.given, groups)[0]
         if measure.function == "count" or is_formula(measure.of):
             holds, is_known = cells.truth(measure.of, groups)
@@ -167,12 +189,20 @@ class Lowering:
                 return tape.apply(tp.SIGN, tape.scaled(gap, -1 if sign[0] in "<=" else 1, slack))
         return tape.constant(node != sx.Boolean(False))
 
-    def _band(self, term: Term, log_odds: float) -> Band:
+    def _band(self, term: Term, log_odds: float | None) -> Band:
+        """Without `log_odds`, the band allows for unknown outcomes alone, and not for chance."""
         tape = self.tape
         if isinstance(term, Constant) or (isinstance(term, Operation) and not term.operands):
             return self._value(term), self._value(term)
-        if isinstance(term, Leaf):
+        if isinstance(term, Leaf) and term.ends and self._varies(term):
+            return self._band(term.ends[0], log_odds)[0], self._band(term.ends[1], log_odds)[1]
+        if isinstance(term, Leaf) and log_odds is not None:
             return self._leaf_band(term, log_odds)
+        if isinstance(term, Leaf) and self._varies(term):
+            return self._value(term), self._value(term)
+        if isinstance(term, Leaf):
+            least, most = Spans().of(term)
+            return tape.constant(least), tape.constant(most)
         lows, highs = zip(*(self._band(operand, log_odds) for operand in term.operands), strict=True)
         if term.operator == "-":
             return tape.apply(tp.SUBTRACT, lows[0], highs[1]), tape.apply(tp.SUBTRACT, highs[0], lows[1])

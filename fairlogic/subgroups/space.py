@@ -70,12 +70,14 @@ class Space:
     depth: int
 
     def truth(self, rules: RuleSet) -> tuple[Flags, Flags]:
-        """The cells in the group, and those for which that is known."""
-        holds, is_known = np.ones(len(self.mass), bool), np.ones(len(self.mass), bool)
+        """The cells in the group, and those for which that is known. One broken rule settles it."""
+        holds = np.ones(len(self.mass), bool)
+        fails = np.zeros(len(self.mass), bool)
         for axis, choice in rules:
-            holds &= self.axes[axis].holds(choice)
-            is_known &= self.axes[axis].level >= 0
-        return holds, is_known
+            meets = self.axes[axis].holds(choice)
+            holds &= meets
+            fails |= ~meets & (self.axes[axis].level >= 0)
+        return holds, holds | fails
 
     def simplified(self, rules: RuleSet) -> RuleSet:
         """Without the rules that change nothing."""

@@ -55,8 +55,9 @@ class Objective:
                 elif operator == INSIDE:
                     slots.append(inside[:, operands[0]])
                 elif operator == OUTSIDE:
-                    rest = known[operands[0]] - inside[:, operands[0]]
-                    slots.append(np.where(rest > TIE * known[operands[0]], rest, 0))
+                    whole = known[..., operands[0]]
+                    rest = whole - inside[:, operands[0]]
+                    slots.append(np.where(rest > TIE * whole, rest, 0))
                 else:
                     slots.append(_NUMPY[operator](*(slots[slot] for slot in operands if slot >= 0)))
         scores = np.where((slots[-2] >= 0.5) & ~np.isnan(slots[-1]), slots[-1], -np.inf)

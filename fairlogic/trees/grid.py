@@ -111,7 +111,7 @@ def shortest(above: float, most: float) -> float:
 def is_plain_test(test: sx.Expr, axis: Axis) -> bool:
     """Whether it agrees on whole cells, once its constants are cuts."""
     computes = (
-        isinstance(p, sx.Arithmetic) or (isinstance(p, sx.Call) and p.function != "missing")
+        isinstance(p, sx.Arithmetic | sx.Call) and not sx.is_call(p, "missing", "default")
         for p in sx.walk(test)
     )
     return axis.values is not None or not any(computes)

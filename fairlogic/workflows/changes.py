@@ -8,7 +8,8 @@ import polars as pl
 
 from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
-from fairlogic.measures.expansion import Expansion, settled
+from fairlogic.measures.counting import settled
+from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.terms import leaves
 from fairlogic.workflows.infer_result import Change

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.domains import Domain, Range, Values, domain_of
+from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values
 from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Obligation, Unreadable
@@ -20,8 +20,6 @@ from fairlogic.predictors.ensembles.rules import rule_ensemble
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.workflows.agreement import confirm_reading
 from fairlogic.workflows.study import Study
-
-_MOST_LISTED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +32,23 @@ class Reading:
     domain: Domain
     # The class of the ensemble whose probability is `score`. None for rules.
     scored_class: int | None = None
+    # The columns that a pair of inputs may differ in. Neither lacks them.
+    changed: Sequence[str] = ()
 
     def formulas(self) -> list[sx.Expr]:
         """The inputs that a proof covers, as `assume` would say it."""
+        blank = (axis for axis in self.ensemble.axes if axis.name in self.changed and _may_be_missing(axis))
         return [
             *(formula for axis in self.ensemble.axes for formula in _described(axis)),
+            *(sx.Not(sx.missing(sx.Column(axis.name, backticks=False))) for axis in blank),
             *self.domain.constraints,
         ]
 
     def has(self, rows: pl.DataFrame, changed: Sequence[str]) -> Flags:
-        """Which rows are among those inputs, whatever their `changed` columns hold."""
+        """Which rows are among those inputs. A `changed` column may hold any value, but must hold one."""
         is_inside = self.domain.allows(rows)
+        for name in changed:
+            is_inside &= rows.get_column(name).is_not_null().to_numpy()
         for axis in (axis for axis in self.ensemble.axes if axis.name not in changed):
             cells = rows.get_column(axis.name)
             if axis.values is not None:
@@ -59,7 +63,7 @@ class Reading:
 
     def obligations(self, claim: sx.Expr) -> list[Obligation] | None:
         """None if some way of breaking the claim is about neither `decision` nor a plain `depends_on`."""
-        known = [sx.Not(sx.Call("missing", (sx.Column(name),))) for name in _needed(claim)]
+        known = [sx.Not(sx.missing(sx.Column(name))) for name in _essential(claim, False)]
         found = []
         for literals in _ways_to_break(sx.substitute(claim, {self.decision: ACCEPTED}), False):
             premise = sx.all_of(
@@ -107,9 +111,26 @@ def _may_be_missing(axis: Axis) -> bool:
 
 
 def _needed(formula: sx.Expr) -> list[str]:
-    """The columns without which the formula is unknown."""
+    """The columns without which the formula may be unknown."""
     return sx.columns_read(
         sx.rewrite(formula, lambda p: sx.TRUE if isinstance(p, sx.Call) and p.function == "missing" else None)
+    )
+
+
+def _essential(formula: sx.Expr, truth: bool) -> list[str]:
+    """The columns without which the formula cannot have this truth."""
+    match formula:
+        case sx.Not(operand):
+            return _essential(operand, not truth)
+        case sx.Implies(body, head):
+            return _essential(sx.Or((sx.Not(body), head)), truth)
+        case sx.And(operands) | sx.Or(operands):
+            parts = [_essential(operand, truth) for operand in operands]
+            names = dict.fromkeys(name for part in parts for name in part)
+            needs_every_part = isinstance(formula, sx.And) == truth
+            return [name for name in names if needs_every_part or all(name in part for part in parts)]
+    return sx.columns_read(
+        sx.rewrite(formula, lambda p: sx.TRUE if sx.is_call(p, "missing", "default") else None)
     )
 
 
@@ -157,10 +178,8 @@ def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Rea
     subject, table = study.asked_subject("a proof"), study.rows.table
     if not subject.is_steady:
         raise Unreadable("a model whose answer to a row is not decided by that row alone")
-    decision, domain = (
-        study.binder.fresh().formula(sx.Name("decision")),
-        domain_of([*subject.inputs, *also], table, study.binder, changed),
-    )
+    decision = study.binder.fresh().formula(sx.Name("decision"))
+    domain = study.domain([*subject.inputs, *also], changed)
     threshold = score_threshold(decision)
     side = with_acceptance(decision, threshold)
     if side not in (ACCEPTED, sx.Not(ACCEPTED)):
@@ -189,7 +208,7 @@ def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Rea
         )
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")
-    reading = Reading(ensemble, decision, favourable, domain, scored_class)
+    reading = Reading(ensemble, decision, favourable, domain, scored_class, changed)
     confirm_reading(reading, study)
     return reading
 
@@ -216,7 +235,7 @@ def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[A
         return Axis(name, None, *extent.stated, extent.is_stated_whole, cells.has_nulls())
     if isinstance(extent, Values):
         values, is_closed = extent.values.drop_nulls(), extent.is_stated
-    elif extent.is_stated_whole and extent.high - extent.low < _MOST_LISTED:
+    elif extent.is_stated_whole and extent.high - extent.low < MOST_LISTED:
         values, is_closed = pl.Series(range(int(extent.low), int(extent.high) + 1)).cast(cells.dtype), True
     else:
         values, is_closed = cells.drop_nulls().unique(), False

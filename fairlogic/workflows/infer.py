@@ -24,7 +24,8 @@ from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_called
-from fairlogic.measures.expansion import Expansion, expand_lines
+from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.judging import satisfies
 from fairlogic.workflows.atom_output import atom_writers, target_frames
 from fairlogic.workflows.changes import changes_by_group

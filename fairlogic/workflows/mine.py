@@ -68,7 +68,7 @@ class MineResult(Result):
         return f"{super().summary}; {searched} searched; {proof}; {chance}"
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("group", "rows", "value", "exact", "low", "high", "margin")
+        keys = ("group", "rows", "group_rows", "value", "exact", "low", "high", "margin")
         groups = [
             {
                 "name": name,
@@ -100,7 +100,7 @@ class MineResult(Result):
             for name, result in zip(self.names, self.finding.results, strict=True)
         ]
         unknown = (
-            f"{counted(self.finding.missing, 'row')} with a missing value count only where it is not read"
+            f"{counted(self.finding.missing, 'row')} with a missing value count only where it does not matter"
         )
         return (
             "\n".join([comment(heading), *lines, *[comment(unknown)] * bool(self.finding.missing)]) + "\n"

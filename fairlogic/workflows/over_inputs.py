@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.domains import Range, domain_of
+from fairlogic.data.domains import Range
 from fairlogic.data.inputs import InputSpace, Points, as_formula
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import Source
@@ -20,7 +20,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted, error, listing
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import column_name
-from fairlogic.measures.expansion import expand_lines
+from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
 from fairlogic.predictors.ensembles.neutral import Unreadable
@@ -64,8 +64,12 @@ class Inputs:
         if self._reads_model:
             names += study.asked_subject("`over inputs`", line.statement.span).inputs
         changed = [name for probe in self._probes for name in probe.attributes]
-        domain = domain_of(names, study.rows.table, study.binder, changed)
+        domain = study.domain(names, changed, with_known=names if self._reads_model or self._probes else ())
         self._real = study.rows.table.columns(domain.columns)
+        self._blank = [
+            name for name in domain.columns if name not in changed and self._real[name].has_nulls()
+        ]
+        domain = domain.with_missing(self._blank)
         self.space = InputSpace(domain, self._real)
         cost = 1 + sum(
             len(p.question(only_attributes=True)[0].alternatives.points) for p in self._probes if p.attributes
@@ -102,8 +106,14 @@ class Inputs:
                 "a claim about every input takes no `for`", self._line.statement.span, "write a line for each"
             )
         self._study.notes.extend(note for probe in self._probes for note in probe.notes)
+        if self.why_vacuous:
+            return self.by_asking(claim, self.why_vacuous)
         proof = about_every_input(self._line, "proved") if self.holds_anyway(claim) else self._by_proof(claim)
         return proof if isinstance(proof, Finding) else self.by_asking(claim, proof)
+
+    @property
+    def why_vacuous(self) -> str | None:
+        return next(filter(None, (probe.why_vacuous for probe in self._probes)), None)
 
     def holds_anyway(self, claim: sx.Expr) -> bool:
         """Because the model does not take the columns that it is about."""
@@ -158,7 +168,12 @@ class Inputs:
             and not np.isfinite(extent.stated).all()
             and (extent.low, extent.high) != (0, 1)
         ]
-        return f"`assume` does not bound {listing(unstated)}, and {obstacle}" if unstated else None
+        if unstated:
+            return f"`assume` does not bound {listing(unstated)}, and {obstacle}"
+        untried = [
+            column_name(name) for name in self._blank if isinstance(self.space.domain.columns[name], Range)
+        ]
+        return f"no input that lacks {listing(untried)} was tried, and {obstacle}" if untried else None
 
     def _likely(self, claim: sx.Expr) -> Points:
         """Uniform inputs and real ones; and both again with cells on and beside the claim's constants."""
@@ -181,7 +196,7 @@ class Inputs:
 
     def _judged(self, line: Line, points: Points) -> Finding:
         probed = self._asked(points)
-        (expansion,) = expand_lines([line], Rows(probed.table), finder=self._study.finder)
+        (expansion,) = expand_lines([line], Rows(probed.table), self._study.outcomes, self._study.finder)
         finding = replace(judge(expansion, self._study.program), samples=len(points))
         return doubted(finding, probed.doubt_about(line.parts))
 

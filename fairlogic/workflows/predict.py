@@ -19,7 +19,7 @@ from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule
-from fairlogic.measures.expansion import settled
+from fairlogic.measures.counting import settled
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.workflows.reasons import Favour, principal_reasons, weightiest_rules
 from fairlogic.workflows.request import Request

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
-from fairlogic.data.domains import domain_of
 from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
@@ -18,15 +17,17 @@ from fairlogic.individuals.questions import MOST_ALTERNATIVES, Floats, Question,
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, listing, raise_errors, warning
 from fairlogic.language.printer import column_name
-from fairlogic.measures.expansion import settled
+from fairlogic.measures.counting import settled
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.predictors.view.cells import plain_text
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.budget import Budget
 from fairlogic.workflows.ensembles import telling_values
 from fairlogic.workflows.study import Study, with_rules_alone
 from fairlogic.workflows.subjects import Subject
 
+_TRIED_CHANGES = 5000
 _PROXIES = (
     "other columns can still stand in for it as proxies, which only group measures show: try `fairlogic mine`"
 )
@@ -89,10 +90,45 @@ class Probe:
     def inputs(self) -> list[str]:
         return list(dict.fromkeys([*self.subject.inputs, *sx.columns_read(self.outcome)]))
 
-    @property
+    @cached_property
     def attributes(self) -> tuple[str, ...]:
-        """Those that can matter at all."""
-        return tuple(name for name in sx.columns_read(self.node) if name in self.inputs)
+        """Those that can matter: the model reads them, or `assume` ties them to one that it reads."""
+        named = sx.columns_read(self.node)
+        read = [name for name in named if name in self.inputs]
+        if not read or len(read) == len(named):
+            return tuple(read)
+        tied = self.study.domain(read).columns
+        return tuple(name for name in named if name in tied)
+
+    @cached_property
+    def why_vacuous(self) -> str | None:
+        """Why finding no dependence would show nothing: some attribute can never be given another value."""
+        if not self.attributes:
+            return None
+        domain = self.study.domain(self.attributes, sx.columns_read(self.node))
+        space = InputSpace(domain, self.study.rows.table.columns(domain.columns))
+        rng = np.random.default_rng(0)
+        before = space.uniform(_TRIED_CHANGES, rng)
+        after = before.copy()
+        positions = space.positions(self.attributes)
+        after[:, positions] = space.uniform(_TRIED_CHANGES, rng)[:, positions]
+        changes = (before != after)[space.allows(after)].any(axis=0)
+        for name, position in zip(self.attributes, positions, strict=True):
+            shown = column_name(name)
+            if name in self.inputs and not space.width[position]:
+                return f"{shown} has only one possible value; state the others with `assume {shown} in {{…}}`"
+            if name in self.inputs and not changes[position]:
+                return f"`assume` lets no input change its {shown} alone; name the columns tied to it too"
+            if isinstance(model := self.subject.model, ModelUnderTest) and self._is_spelled_twice(
+                model, name
+            ):
+                return f"the model tells apart values of {shown} that the policy reads as one"
+        return None
+
+    def _is_spelled_twice(self, model: ModelUnderTest, name: str) -> bool:
+        known = model.caller.view.column(name).known if name in model.inputs else None
+        texts = [value for value in known or () if isinstance(value, str)]
+        return self.study.rows.table.source.holds_only_text and len(set(map(plain_text, texts))) < len(texts)
 
     @property
     def notes(self) -> list[Diagnostic]:
@@ -106,7 +142,7 @@ class Probe:
         """With the real rows. Its space has the model's inputs and `also`, or only what changes."""
         names = self.attributes if only_attributes else [*self.inputs, *also]
         table = self.study.rows.table
-        domain = domain_of(names, table, self.study.binder, sx.columns_read(self.node))
+        domain = self.study.domain(names, sx.columns_read(self.node))
         real = self.subject.seed_rows(table, [*domain.columns, *self.inputs])
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by else sx.SCORE
@@ -177,6 +213,8 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], study: Study, budge
             if doubt := question.alternatives.doubt if found.is_finished else "time ran out":
                 hint = "; `assume x in {…}` states the values" if found.is_finished else ""
                 doubts[node] = f"{doubt}, so more decisions may depend on it{hint}"
+            if probe.why_vacuous:
+                doubts[node] = probe.why_vacuous
         table = table.with_values({node: holds})
     return Probed(table, doubts, questions)
 

@@ -6,16 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
+import numpy as np
+import polars as pl
+
+from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import Rows
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, counted, raise_errors, warning
 from fairlogic.language.lines import Line, lower_line
-from fairlogic.measures.cube import is_formula
-from fairlogic.measures.expansion import expand_lines
+from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
+from fairlogic.measures.needs import is_formula
 from fairlogic.workflows.over_inputs import judge_on_inputs
 from fairlogic.workflows.probing import doubted, with_dependences
 from fairlogic.workflows.samples import judge_on_samples
@@ -48,6 +52,7 @@ def bind_lines(study: Study, without_label: bool = False) -> list[Line]:
     if lines and program.predicates and binder.context.row_atom is None:
         binder.value(sx.Name("score", span=lines[0].statement.span))
     raise_errors(study.diagnostics)
+    _check_some_input_is_possible(study)
     return [_noting_label(line, study) for line in lines]
 
 
@@ -84,6 +89,16 @@ def _check_assumption(assumption: st.Assume, study: Study) -> None:
         study.notes.append(warning(message, assumption.span, "to leave them out, use `where`"))
 
 
+def _check_some_input_is_possible(study: Study) -> None:
+    """Anything can be proved of no inputs at all. A real row shows that there is one; else one is drawn."""
+    assumed = sx.all_of(study.binder.formula(found.formula) for found in study.program.all(st.Assume))
+    table = study.rows.table
+    if assumed == sx.TRUE or table.evaluate(assumed).cast(pl.Boolean).any():
+        return
+    domain = study.domain(sx.columns_read(assumed))
+    InputSpace(domain, table.columns(domain.columns)).uniform(1, np.random.default_rng(0))
+
+
 def judge_lines(
     lines: Sequence[Line], study: Study, rows: Rows, slack: Fraction = Fraction()
 ) -> tuple[list[Finding], list[Diagnostic]]:
@@ -95,9 +110,7 @@ def judge_lines(
         rows.table, (part for line in counted_lines for part in line.parts), study, study.finder.budget
     )
     rows = replace(rows, table=probed.table).likewise(probed.for_part)
-    expansions = (
-        expand_lines(counted_lines, rows, shown_decision(study), study.finder) if counted_lines else []
-    )
+    expansions = expand_lines(counted_lines, rows, study.outcomes, study.finder)
     found = {id(line): expansion for line, expansion in zip(counted_lines, expansions, strict=True)}
 
     def finding_of(line: Line) -> Finding:
@@ -112,6 +125,12 @@ def judge_lines(
 
     findings = list(map(finding_of, lines))
     warnings = [note for expansion in expansions for note in expansion.warnings]
+    unplaced = [expansion.unplaced.warning for expansion in expansions if expansion.unplaced.warning]
+    # Lines that leave out the same rows warn of them once.
+    warnings += {note.message: note for note in reversed(unplaced)}.values()
+    for expansion in expansions:
+        if expansion.open_outcomes and isinstance(expansion.line.statement, st.Report):
+            warnings.append(warning(expansion.open_outcomes))
     for finding in findings:
         if finding.kind == "prefer" and finding.verdict != "pass":
             outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
@@ -128,8 +147,7 @@ def _on_interval_if_random(line: Line) -> Line:
 
 def shown_decision(study: Study) -> sx.Expr | None:
     """`decision`, where there is one, for the selection rate of a group that a line leaves out."""
-    decision = study.binder.fresh().formula(sx.Name("decision"))
-    return None if sx.contains(decision, sx.Invalid) else decision
+    return study.outcomes.decision
 
 
 def _is_on_scores(line: Line) -> bool:

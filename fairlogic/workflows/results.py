@@ -86,6 +86,10 @@ class Result:
     def exit_status(self) -> int:
         return EXIT_STATUS[self.verdict]
 
+    def __bool__(self) -> bool:
+        """False if the verdict is `fail` or `inconclusive`, so that `assert policy.check()` tests it."""
+        return self.exit_status == 0
+
     @property
     def summary(self) -> str:
         return f"{self.verdict or 'done'}: {self.counts}" + ("" if self.converged else f"; {NOT_CONVERGED}")

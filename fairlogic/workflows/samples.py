@@ -19,11 +19,13 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
-from fairlogic.measures.expansion import Expansion, expand_lines
+from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding, GroupResult, beyond
 from fairlogic.measures.groups import MAX_GROUPS
 from fairlogic.measures.intervals import sampling_margin
 from fairlogic.measures.judging import judge
+from fairlogic.measures.pairs import values_by_chance
 from fairlogic.measures.terms import leaves
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.subgroups.sampling import Swapper, perturbed
@@ -31,6 +33,9 @@ from fairlogic.workflows.study import Study
 
 LEAST_SAMPLES, MARGIN = 1000, 0.05
 _MOST_SAMPLES = 2_000_000
+
+# One group's result for each measure.
+_Results = tuple[GroupResult, ...]
 
 
 def judge_on_samples(line: Line, study: Study) -> Finding:
@@ -49,7 +54,7 @@ def _shortfall(expansion: Expansion) -> float:
     """By what factor the samples must grow."""
     needs = [0.0]
     for term in (term for case in expansion.cases for term in case.terms if term.value is not None):
-        sizes = [leaf.sample.size for leaf in leaves(term) if leaf.sample]
+        sizes = [leaf.sample.draws for leaf in leaves(term) if leaf.sample]
         needs += [LEAST_SAMPLES / min(sizes, default=math.inf), (sampling_margin(term) / MARGIN) ** 2]
     return max(needs)
 
@@ -96,7 +101,7 @@ class _Sampler:
             seeds = pl.concat([self._real] * (copies - len(parts)))
             asked = self._subject.asked(perturbed(seeds, self._movable, self._domain, self._rng))
             parts += [asked.sliced(copy * height, height) for copy in range(copies - len(parts))]
-            expansion = self._expanded(self._line, parts)
+            expansion = self._expanded(self._line, parts, repeats=copies)
             shortfall = _shortfall(expansion)
             if shortfall <= 1 or copies == most or not budget.seconds_left:
                 break
@@ -134,7 +139,10 @@ class _Sampler:
                 samples, expansion = samples + len(batch), self._expanded(own, parts)
                 if _shortfall(expansion) <= 1:
                     break
-            findings.append(judge(expansion, study.program, among=len(swaps)))
+            swapped = self._joined(parts[1:])
+            originals = real.at(seeds[: swapped.height])
+            null_values = values_by_chance(expansion, originals, swapped, len(swaps)) if swap.terms else ()
+            findings.append(judge(expansion, study.program, among=len(swaps), null_values=null_values))
         return self._merged(findings, len(swaps), samples)
 
     def _merged(self, findings: Sequence[Finding], groups: int, samples: int) -> Finding:
@@ -146,7 +154,8 @@ class _Sampler:
             return rank, -(beyond(results[0], line) if line.bounds else abs(float(results[0].value or 0)))
 
         if line.is_searched:
-            kept = sorted(kept, key=urgency)[: self._study.finder.top]
+            kept = sorted(kept, key=urgency)
+            kept = (kept if line.bounds else self._without_complements(kept))[: self._study.finder.top]
         reason = (
             f"time ran out after {len(findings):,} of {groups:,} groups" if len(findings) < groups else None
         )
@@ -160,6 +169,22 @@ class _Sampler:
             samples,
             is_exhaustive=reason is None,
         )
+
+    def _without_complements(self, ranked: list[_Results]) -> list[_Results]:
+        """Less each group of real rows that is just the rest of an earlier one."""
+        table = self._study.rows.table
+        kept: list[_Results] = []
+        rests: list[pl.Series] = []
+        for results in ranked:
+            if len(kept) == self._study.finder.top:
+                break
+            if not sx.contains(results[0].group, sx.Mentions):
+                members = table.evaluate(self._study.binder.formula(results[0].group)).cast(pl.Boolean)
+                if any(members.equals(rest) for rest in rests):
+                    continue
+                rests.append(~members)
+            kept.append(results)
+        return kept
 
     def _swapped(self, seeds: pl.DataFrame, swap: _Swap, swapper: Swapper) -> pl.DataFrame:
         if not swap.terms:
@@ -224,8 +249,11 @@ class _Sampler:
         )
         return [(group.formula, group.spelling) for search in expansion.searches for group in search.groups]
 
-    def _expanded(self, line: Line, parts: Sequence[Table]) -> Expansion:
+    def _joined(self, parts: Sequence[Table]) -> Table:
         frame = pl.concat([part.columns(tidy_names(self._real)) for part in parts], how="vertical_relaxed")
         outputs = {key: pl.concat([part.derived[key] for part in parts]) for key in parts[-1].derived}
-        rows = Rows(Table(Source(frame), derived=outputs), self._study.rows.weighting)
-        return expand_lines([line], rows, finder=self._study.finder)[0]
+        return Table(Source(frame), derived=outputs)
+
+    def _expanded(self, line: Line, parts: Sequence[Table], repeats: int = 1) -> Expansion:
+        rows = Rows(self._joined(parts), self._study.rows.weighting)
+        return expand_lines([line], rows, self._study.outcomes, self._study.finder, repeats)[0]

@@ -65,7 +65,7 @@ def searched(study: Study, request: Request, asked: Searching, out: Path | None 
     limits, rng = _limits(asked, request.effort), np.random.default_rng(request.seed)
     check_outputs([out] if out else [], request.input_files(study.program))
     probe = Probe.of(sensitive_dependence(study, asked.attributes, asked.by), study)
-    warnings = [*study.diagnostics, *probe.notes]
+    warnings = [*study.diagnostics, *probe.notes, *map(warning, filter(None, [probe.why_vacuous]))]
     never = Rate(0.0, 0.0, 0.0, study.rows.table.height)
     result = SearchResult(
         RowCounts.of(study.rows), warnings, True, probe.node, asked.method, never, replace(never, size=0)
@@ -128,7 +128,9 @@ def _others(question: Question) -> list[str]:
     return [name for name in question.space.names if name not in question.attributes]
 
 
-def _measured(question: Question, rows: pl.DataFrame, weights: Floats | None, budget: Budget) -> _Measured:
+def _measured(
+    question: Question, rows: pl.DataFrame, weights: Floats | None, budget: Budget, counts_people: bool = True
+) -> _Measured:
     """In growing parts, so that a slow model leaves most of the time for the search."""
     parts, done, left = list[Dependence](), 0, budget.seconds_left
     while not parts or (done < rows.height and budget.seconds_left >= 0.8 * left):
@@ -139,7 +141,10 @@ def _measured(question: Question, rows: pl.DataFrame, weights: Floats | None, bu
         np.concatenate([getattr(part, key) for part in parts]) for key in ("witness", "is_known")
     )
     mass = (np.ones(done) if weights is None else weights[:done]) * is_known
-    rate = Rate.of(float(mass @ (witness >= 0)), float(mass.sum()))
+    if counts_people:
+        rate = Rate.of(float(mass @ (witness >= 0)), float(mass.sum()))
+    else:
+        rate = Rate.weighted(witness >= 0, mass)
     others = question.alternatives.points[witness[witness >= 0]]
     known = rows.head(done).filter(pl.Series(is_known))
     return _Measured(rate, known, (witness >= 0)[is_known], others, sum(part.queries for part in parts))
@@ -149,11 +154,8 @@ def _on_real_rows(
     question: Question, real: pl.DataFrame, rows: Rows, budget: Budget, rng: np.random.Generator
 ) -> _Measured:
     order = rng.permutation(real.height)[: _ROW_QUERIES // len(question.alternatives.points)]
-    weights = rows.weights()[order]
-    if rows.weighting and not rows.weighting.counts_people and weights.any():
-        # Scaled to add up to Kish's effective sample size.
-        weights = weights * weights.sum() / (weights @ weights)
-    return _measured(question, real[order], weights, budget)
+    counts_people = rows.weighting is None or rows.weighting.counts_people
+    return _measured(question, real[order], rows.weights()[order], budget, counts_people)
 
 
 def _on_uniform_inputs(question: Question, limits: Limits, rng: np.random.Generator) -> _Measured:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fairlogic.data.domains import Domain, domain_of
 from fairlogic.data.relational_rows import row_atom, rows_of, with_atom_values
 from fairlogic.data.relations import Relations, load_relations
 from fairlogic.data.rows import Rows, choose_rows, data_of, open_table
@@ -23,12 +24,15 @@ from fairlogic.hlmrf.effort import Effort
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, Context
-from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, warning
+from fairlogic.language.diagnostics import Diagnostic, InputError, Span, counted, error, listing, warning
+from fairlogic.language.printer import column_name
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
+from fairlogic.measures.outcomes import Outcomes
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.model_files import load_predictor
+from fairlogic.predictors.onnx_models import OnnxPredictor
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs, put_under_test
@@ -96,6 +100,29 @@ class Study:
         if not self.binder.defines(name):
             return None
         return self.binder.formula(sx.Name(name)) if name == "decision" else self.binder.value(sx.Name(name))
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        """`decision` and `score`, in each form in which a line can read them."""
+        binder = self.binder.fresh()
+        decision = binder.formula(sx.Name("decision"))
+        forms = [
+            (decision, "decision"),
+            *((binder.value(sx.Name(own)), own) for own in ("decision", "score")),
+        ]
+        names: dict[sx.Expr, str] = {}
+        for form, name in forms:
+            if not sx.contains(form, sx.Invalid) and sx.varies_by_row(form):
+                names.setdefault(form, f"`{name}`")
+        return Outcomes(None if sx.contains(decision, sx.Invalid) else decision, names)
+
+    def domain(
+        self, names: Iterable[str], changed: Sequence[str] = (), with_known: Iterable[str] = ()
+    ) -> Domain:
+        """The possible inputs. Columns that are `changed` or `with_known` have the model's values too."""
+        subject = self.subject
+        known = {name: subject.known_values(name) for name in (*changed, *with_known)} if subject else {}
+        return domain_of(names, self.rows.table, self.binder, changed, known)
 
     def rows_for(self, nodes: Iterable[sx.Node]) -> Rows:
         """The rows, with a column for each atom that `nodes` read."""
@@ -173,7 +200,7 @@ def _tabular(program: Program, request: Request, predicting: bool, in_parts: boo
             rows,
             rules,
             has_model=True,
-            notes=[*plain.diagnostics, *own.diagnostics],
+            notes=[*plain.diagnostics, *own.diagnostics, *_ungrounded_notes(lowered, rows, plain)],
             rule_binder=own,
             subject=Subject(lowered, columns_of(lowered), rows.table),
         )
@@ -186,10 +213,33 @@ def _tabular(program: Program, request: Request, predicting: bool, in_parts: boo
     return _with_outputs(study, under_test, outputs)
 
 
+def _ungrounded_notes(rules: Sequence[TableRule], rows: Rows, binder: Binder) -> list[Diagnostic]:
+    """A warning for the rows on which some rule cannot ground, for want of a value."""
+    if any(found.severity == "error" for found in binder.diagnostics):
+        return []
+    blank = [name for name in columns_of(rules) if rows.table.column(name).has_nulls()]
+    if not blank:
+        return []
+    lacking = []
+    for rule in rules:
+        distance = sx.substitute(rule.distance, {sx.SCORE: sx.number(0)})
+        lacking += [sx.missing(rule.guard), sx.And((rule.guard, sx.missing(distance)))]
+    if not (count := rows.count(sx.Or(tuple(lacking)))):
+        return []
+    message = (
+        f"some rules cannot ground on {counted(count, 'row')}, "
+        f"for want of {listing(map(column_name, blank))}; the other rules alone decide those"
+    )
+    return [warning(message, hint=f"say what a blank means, as in   default({column_name(blank[0])}, …)")]
+
+
 def _read_by(model: Program | Predictor | None, program: Program) -> Sequence[sx.Node] | None:
     """What names the columns that a model reads, besides the program; None if it may read any."""
     statement = program.one(st.Model)
     if isinstance(model, Predictor) and not (statement and statement.inputs):
+        if isinstance(model, OnnxPredictor) and any("_" in name for name in model.inputs or ()):
+            # Its converter wrote an underscore for any mark in a name.
+            return None
         spellings = [own for name in model.inputs or () for own in (name, name.replace("_", " "))]
         return list(map(sx.Column, spellings)) or None
     return model.statements if isinstance(model, Program) else ()

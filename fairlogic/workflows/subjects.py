@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -40,6 +41,17 @@ class Subject:
             return self.for_made_up_rows.caller.view.seed_rows(table, dict.fromkeys(names))
         return table.columns(dict.fromkeys(names))
 
+    def known_values(self, name: str) -> list[Any]:
+        """The values of an input that the model lists or the rules name, as the policy reads them."""
+        if name not in self.inputs:
+            return []
+        if isinstance(self.model, ModelUnderTest):
+            if self.model.caller.view.column(name).known is None:
+                return []
+            column = self.for_made_up_rows.caller.view.column(name)
+            return column.as_tidy(column.known or ())
+        return [value for rule in self.model for value in _values_named(rule.guard, sx.Column(name))]
+
     @property
     def is_random(self) -> bool:
         return isinstance(self.model, ModelUnderTest) and self.model.steadiness is Steadiness.RANDOM
@@ -66,3 +78,11 @@ class Subject:
     @property
     def reads_text(self) -> bool:
         return isinstance(self.model, ModelUnderTest) and self.model.predictor.takes == "texts"
+
+
+def _values_named(formula: sx.Expr, column: sx.Column) -> Iterator[str | float]:
+    for part in sx.walk(formula):
+        is_equation = isinstance(part, sx.Compare) and part.operators in (("==",), ("!=",))
+        if (is_equation or isinstance(part, sx.InSet)) and column in sx.children(part):
+            yield from (side.value for side in sx.children(part) if isinstance(side, sx.Text))
+            yield from (float(side.value) for side in sx.children(part) if isinstance(side, sx.Number))

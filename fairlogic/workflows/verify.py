@@ -82,7 +82,13 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
     if not probe.attributes:
         return replace(result, conditions=[Proved(sx.TRUE, 1.0, 1.0, None)])
     question, real = probe.question(only_attributes=True)
-    is_case = dependence(question, real, Budget(tell=budget.tell)).holds
+    on_rows = dependence(question, real, Budget(tell=budget.tell))
+    is_case = on_rows.holds
+    ceiling = 1 - _share(weights, is_case | ~on_rows.is_known)
+    if probe.why_vacuous:
+        return replace(
+            result, outcome="inconclusive", reason=probe.why_vacuous, coverage=0.0, ceiling=ceiling
+        )
     # The ceiling is always counted in full, and must not leave the proofs without time.
     budget = budget.within(max(budget.seconds_left, allowed / 2))
     obligation = reading.steady(probe.attributes)
@@ -96,7 +102,7 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
         outcome=settled.verdict,
         reason=settled.reason,
         counterexamples=settled.counterexamples,
-        ceiling=1 - share(is_case),
+        ceiling=ceiling,
     )
     found, accept = list[Condition](), _Acceptance(reading, obligation)
     if settled.proof is not None:
@@ -119,7 +125,8 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
             result = replace(result, is_interrupted=True)
     notes += [warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected]
     if outside := int((~ranks.is_inside).sum()):
-        notes.append(warning(f"no condition covers the {outside:,} rows that `assume` rules out"))
+        ruled_out = "`assume` rules out" if on_rows.is_known.all() else "lack an attribute or break `assume`"
+        notes.append(warning(f"no condition covers the {outside:,} rows that {ruled_out}"))
     check_covers_no_case([condition.covers for condition in found], is_case, study.rows.table)
     shown, coverage = _ranked(found, weights)
     return replace(result, conditions=shown, coverage=coverage)

@@ -8,7 +8,7 @@ from functools import partial
 from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
-from fairlogic.measures.expansion import expand_lines
+from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.judging import satisfies
 from fairlogic.measures.quests import Finder
 from fairlogic.measures.terms import leaves

@@ -2,13 +2,15 @@
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from applicants import FOUR_FIFTHS, applicants, audited_flips, scored, warnings_of
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
-from helpers import check, refusal, value
+from helpers import check, refusal, to_onnx, value
 from scipy.special import expit
-from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -117,3 +119,45 @@ def test_every_command_notices_a_model_that_answers_at_random(random_model):
         assert any("answers at random" in found.message for found in result.warnings)
     for action in (policy.search, policy.verify, audited_flips):
         assert "different answers" in refusal(lambda action=action: action(ROWS, random_model))
+
+
+class Wrapper:
+    """A model as it is often served: with both methods, and no `classes_`."""
+
+    def __init__(self, model):
+        self.predict = model.predict
+        self.predict_proba = model.predict_proba
+
+
+def test_a_wrapper_without_classes_has_its_probabilities():
+    model = LogisticRegression().fit(ROWS, LABEL)
+    assert scored(ROWS, Wrapper(model)).score.to_numpy() == pytest.approx(model.predict_proba(ROWS)[:, 1])
+    reversed_columns = Wrapper(model)
+    reversed_columns.predict_proba = lambda rows: model.predict_proba(rows)[:, ::-1]
+    assert "give it `classes_`" in refusal(lambda: scored(ROWS, reversed_columns))
+
+
+@pytest.mark.parametrize("label", ["!lapsed", "lapsed == false", "1 - lapsed"])
+@pytest.mark.parametrize("kind", [bool, int])
+def test_a_label_that_negates_its_column_makes_0_favourable(label, kind):
+    model = DecisionTreeClassifier().fit(ROWS, LABEL)
+    rate = value(
+        "rate(decision)", ROWS.assign(lapsed=LABEL.astype(kind)), f"let label = {label}", model=model
+    )
+    assert rate == pytest.approx(1 - LABEL.mean())
+
+
+def test_probabilities_that_name_their_classes_are_not_read_by_position():
+    model = DecisionTreeClassifier().fit(ROWS, 2 - LABEL)
+
+    def labelled(rows):
+        return pd.DataFrame(model.predict_proba(rows), columns=model.classes_)
+
+    for given in (model.predict_proba, labelled):
+        assert value("rate(decision)", ROWS, 'model "" favourable 1', model=given) == LABEL.mean()
+
+
+def test_onnx_finds_a_column_whose_name_its_converter_changed():
+    rows = ROWS.rename(columns={"hours": "hours-per-week"}).astype(np.float32)
+    model = make_pipeline(make_column_transformer(("passthrough", list(rows))), DecisionTreeClassifier())
+    assert value("rate(decision)", rows, model=to_onnx(model.fit(rows, LABEL), rows[:1])) == LABEL.mean()

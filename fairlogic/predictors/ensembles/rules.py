@@ -7,7 +7,7 @@ when the cost still falls just below it, and each rule that applies adds its own
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -88,7 +88,7 @@ class _Builder:
 
     def tree(self, guard: sx.Expr, value: float) -> int:
         names = sx.columns_read(guard)
-        if not names or _settled(guard) is False:
+        if _settled(guard) is not None:
             return self._node(-1, value=value if _settled(guard) else 0.0)
         (position, axis), tests = self._axes[names[0]], _tests(guard, names[0])
         cells, cuts = (axis.values, []) if axis.values is not None else _stretches(tests)
@@ -96,8 +96,7 @@ class _Builder:
         answers = list(table.select(tests).collect().iter_rows())
 
         def rest(answer: tuple[Any, ...]) -> int:
-            known = {test: sx.Boolean(bool(truth)) for test, truth in zip(tests, answer, strict=True)}
-            return self.tree(sx.Boolean(False) if None in answer else sx.substitute(guard, known), value)
+            return self.tree(_answered(guard, dict(zip(tests, answer, strict=True))), value)
 
         if axis.values is not None:
             last, *others = dict.fromkeys(answers)
@@ -130,6 +129,21 @@ class _Builder:
         return len(self.nodes) - 1
 
 
+def _answered(formula: sx.Expr, answers: Mapping[sx.Expr, bool | None], helps: bool = True) -> sx.Expr:
+    """The formula with these tests answered. An unknown test never helps to make it true."""
+    if formula in answers:
+        answer = answers[formula]
+        return sx.Boolean(not helps if answer is None else bool(answer))
+    match formula:
+        case sx.Not(operand):
+            return sx.Not(_answered(operand, answers, not helps))
+        case sx.Implies(body, head):
+            return sx.Implies(_answered(body, answers, not helps), _answered(head, answers, helps))
+        case sx.And(operands) | sx.Or(operands):
+            return type(formula)(tuple(_answered(operand, answers, helps) for operand in operands))
+    return formula
+
+
 def _tests(formula: sx.Expr, name: str) -> list[sx.Expr]:
     if isinstance(formula, sx.Not | sx.And | sx.Or | sx.Implies):
         parts = (part for part in sx.children(formula) if isinstance(part, sx.Expr))
@@ -143,7 +157,7 @@ def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
     """A number from each stretch and then a missing one; and the cuts between the stretches."""
     for test in tests:
         if any(
-            isinstance(part, sx.Arithmetic) or (isinstance(part, sx.Call) and part.function != "missing")
+            isinstance(part, sx.Arithmetic | sx.Call) and not sx.is_call(part, "missing", "default")
             for part in sx.walk(test)
         ):
             raise Unreadable(f"the test `{show(test)}`, which computes with its column")
@@ -153,7 +167,7 @@ def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
 
 
 def _settled(formula: sx.Expr) -> bool | None:
-    """None while it hangs on a column. Only falsehood settles early, since a missing value undoes a rule."""
+    """The formula's truth, or None while that hangs on a column."""
     match formula:
         case sx.Boolean(truth):
             return truth

@@ -1,0 +1,160 @@
+"""Rewrites a measure into its lowest and its highest value, however the unknown outcomes turn out.
+
+The outcomes are `decision` and `score`, and a claim that must hold in every row. A row that lacks one is not
+left out like a row that lacks a sensitive attribute: it could be a refusal. SQL's logic is monotone, so a
+formula is at its highest when each unknown outcome takes the side on which it helps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.lines import Line
+from fairlogic.measures.needs import is_formula
+
+# Stands for an unknown score in a median: beyond every real one, and yet a number.
+FAR = 10**300
+_EVERY_ROW = sx.Measure("count", sx.TRUE, sx.TRUE)
+_ORDERS = {">": True, ">=": True, "<": False, "<=": False}
+
+
+@dataclass(frozen=True)
+class OpenMeasure(sx.Measure):
+    """A measure that reads an outcome which is unknown for some rows.
+
+    `ends` has the measures for its lowest and its highest value, or nothing if it could be anything.
+    `doubt` counts the rows that can move it.
+    """
+
+    ends: tuple[sx.Measure, ...]
+    doubt: sx.Measure
+
+    @property
+    def as_measured(self) -> sx.Measure:
+        return sx.Measure(self.function, self.of, self.given, span=self.span)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """`names` has the bound forms of the outcomes, each with what the user calls it."""
+
+    decision: sx.Expr | None = None
+    names: Mapping[sx.Expr, str] = field(default_factory=dict)
+
+    def read_by(self, node: sx.Node) -> list[sx.Expr]:
+        """The outcomes whose being unknown can leave `node` in doubt."""
+        own = [outcome for outcome in self.names if outcome == node or _has_conjuncts(node, outcome)]
+        return list(dict.fromkeys([*own, *self._read_inside(node)]))
+
+    def _read_inside(self, node: sx.Node) -> list[sx.Expr]:
+        """By `missing` and `default`, the policy itself says what an unknown value means."""
+        parts = list(sx.children(node))
+        if sx.is_call(node, "missing", "default"):
+            measures = [part for part in sx.walk(parts[0]) if isinstance(part, sx.Measure)]
+            parts = [*parts[1:], *measures]
+        return [outcome for part in parts for outcome in self.read_by(part)]
+
+    def opened(self, line: Line) -> Line:
+        """The line, with an `OpenMeasure` for each measure that reads an outcome."""
+        families = [part for node in line.parts for part in sx.walk(node) if isinstance(part, sx.Loop)]
+        has_open_groups = any(map(self.read_by, families))
+
+        def replacement(part: sx.Node) -> sx.Node | None:
+            if not isinstance(part, sx.Measure):
+                return part if isinstance(part, sx.Attribute | sx.Listed) else None
+            if has_open_groups:
+                return OpenMeasure(part.function, part.of, part.given, (), _EVERY_ROW, span=part.span)
+            return self._opened(part) if self.read_by(part) else part
+
+        return line.rewritten(replacement)
+
+    def _opened(self, measure: sx.Measure) -> OpenMeasure:
+        doubt = sx.Measure("count", _any_missing(self.read_by(measure)), self._formula(measure.given, True))
+        nested = [part for part in sx.walk(measure) if isinstance(part, sx.Measure) and part is not measure]
+        if any(map(self.read_by, nested)):
+            doubt = _EVERY_ROW
+        low = self._measure(measure, is_high=False)
+        high = self._measure(measure, is_high=True)
+        ends = (low, high) if low and high else ()
+        return OpenMeasure(measure.function, measure.of, measure.given, ends, doubt, span=measure.span)
+
+    def _measure(self, measure: sx.Measure, is_high: bool) -> sx.Measure | None:
+        if measure.function == "count":
+            return sx.Measure(
+                "count", self._formula(measure.of, is_high), self._formula(measure.given, is_high)
+            )
+        if measure.function == "mean" and is_formula(measure.of):
+            return self._rate(measure, is_high)
+        if measure.of not in self.names or self.read_by(measure.given) or sx.is_measured(measure.of):
+            return None
+        # The mean is bounded only if the known scores lie from 0 to 1, which its reader checks.
+        low, high = (0, 1) if measure.function == "mean" else (-FAR, FAR)
+        return replace(measure, of=sx.Call("default", (measure.of, sx.number(high if is_high else low))))
+
+    def _rate(self, measure: sx.Measure, is_high: bool) -> sx.Measure:
+        """A row that may or may not be among those given counts only if it moves the rate this way."""
+        of = self._formula(measure.of, is_high)
+        if not self.read_by(measure.given):
+            return replace(measure, of=of)
+        helps = sx.And((self._formula(measure.given, is_high=True), of if is_high else sx.Not(of)))
+        return sx.Measure("mean", of, sx.Or((helps, self._formula(measure.given, is_high=False))))
+
+    def _formula(self, formula: sx.Expr, is_high: bool) -> sx.Expr:
+        """The formula with every unknown outcome on the side that makes it true, or on the other."""
+        if not self.read_by(formula):
+            return formula
+        for outcome in self.names:
+            if outcome != formula and _has_conjuncts(formula, outcome):
+                others = [part for part in sx.conjuncts(formula) if part not in sx.conjuncts(outcome)]
+                return sx.all_of(self._formula(part, is_high) for part in (outcome, *others))
+        inner = self._parts(formula, is_high)
+        return _filled(inner, sx.missing(formula), is_high) if formula in self.names else inner
+
+    def _parts(self, formula: sx.Expr, is_high: bool) -> sx.Expr:
+        match formula:
+            case sx.Not(operand):
+                return sx.Not(self._formula(operand, not is_high))
+            case sx.Implies(body, head):
+                return sx.Implies(self._formula(body, not is_high), self._formula(head, is_high))
+            case sx.And(operands) | sx.Or(operands):
+                return type(formula)(tuple(self._formula(operand, is_high) for operand in operands))
+        test = self._against_extreme_median(formula, is_high)
+        if test is None:
+            return sx.Boolean(is_high)
+        outcomes = self._read_inside(sx.rewrite(formula, _without_measures))
+        return _filled(test, _any_missing(outcomes), is_high) if outcomes else test
+
+    def _against_extreme_median(self, test: sx.Expr, is_high: bool) -> sx.Expr | None:
+        """In `score > median(score)` the median is in doubt too. None if any other measure in the test is."""
+        measures = [part for part in sx.walk(test) if isinstance(part, sx.Measure) and self.read_by(part)]
+        match test, measures:
+            case _, []:
+                return test
+            case sx.Compare((left, right), (sign,)), [sx.Measure("median") as median] if sign in _ORDERS:
+                raises_truth = _ORDERS[sign] == (median == left)
+                extreme = self._measure(median, is_high == raises_truth)
+                if extreme and median in (left, right):
+                    return sx.substitute(test, {median: extreme})
+        return None
+
+
+def _filled(formula: sx.Expr, is_unknown: sx.Expr, value: bool) -> sx.Expr:
+    """The formula, with this value in the rows where an outcome is unknown."""
+    return sx.Or((formula, is_unknown)) if value else sx.And((formula, sx.Not(is_unknown)))
+
+
+def _without_measures(node: sx.Node) -> sx.Node | None:
+    return sx.TRUE if isinstance(node, sx.Measure) else None
+
+
+def _any_missing(outcomes: list[sx.Expr]) -> sx.Expr:
+    return sx.Or(tuple(map(sx.missing, dict.fromkeys(outcomes))))
+
+
+def _has_conjuncts(node: sx.Node, outcome: sx.Expr) -> bool:
+    """Whether an outcome such as `a & b` stands in a longer conjunction, such as `a & b & g`."""
+    if not isinstance(node, sx.And) or not isinstance(outcome, sx.And):
+        return False
+    return set(sx.conjuncts(outcome)) <= set(sx.conjuncts(node))

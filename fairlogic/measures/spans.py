@@ -1,0 +1,113 @@
+"""The values that a term can take, however its unknown outcomes turn out: exact interval arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+from fairlogic.data.expressions import COMPARISONS
+from fairlogic.measures.outcomes import FAR
+from fairlogic.measures.terms import Leaf, Operation, Term, is_same_estimate
+
+# Both ends are included. They are fractions in a term's span, and reals in a confidence interval.
+Span = tuple[Any, Any]
+ANYTHING: Span = (-math.inf, math.inf)
+
+
+def _difference(operands: Sequence[Span]) -> Span:
+    (a_low, a_high), (b_low, b_high) = operands
+    return a_low - b_high, a_high - b_low
+
+
+def _product(operands: Sequence[Span]) -> Span:
+    left, right = operands
+    corners = [a * b if a and b else 0 for a in left for b in right]
+    return min(corners), max(corners)
+
+
+def _quotient(operands: Sequence[Span]) -> Span:
+    dividend, (low, high) = operands
+    if low < 0 < high:
+        return ANYTHING
+    return _product([dividend, (1 / high if high else -math.inf, 1 / low if low else math.inf)])
+
+
+def _absolute(operands: Sequence[Span]) -> Span:
+    ((low, high),) = operands
+    return max(0, low, -high), max(-low, high)
+
+
+def _by_ends(function: Callable[[Sequence[Any]], Any]) -> Callable[[Sequence[Span]], Span]:
+    """The interval form of a function that never falls as an operand rises."""
+    return lambda operands: (function([low for low, _ in operands]), function([high for _, high in operands]))
+
+
+INTERVAL_ARITHMETIC: dict[str, Callable[[Sequence[Span]], Span]] = {
+    "+": _by_ends(sum),
+    "-": _difference,
+    "*": _product,
+    "/": _quotient,
+    "abs": _absolute,
+    "sum": _by_ends(sum),
+    "mean": _by_ends(lambda values: sum(values) / len(values)),
+    "min": _by_ends(min),
+    "max": _by_ends(max),
+}
+
+
+def holds_throughout(span: Span, operator: str, bound: Fraction) -> bool | None:
+    """True if the comparison holds on the whole span, False if nowhere on it, and otherwise None."""
+    low, high = span
+    if low != low or high != high:
+        return None
+    points = [low, high, *([bound] if low <= bound <= high else [])]
+    answers = {bool(COMPARISONS[operator](point, bound)) for point in points}
+    return answers.pop() if len(answers) == 1 else None
+
+
+class Spans:
+    """Works spans out, each once. A term that could turn out undefined can be anything."""
+
+    def __init__(self) -> None:
+        self._known: dict[Term, Span] = {}
+
+    def of(self, term: Term) -> Span:
+        if not term.is_open:
+            return ANYTHING if term.value is None else (term.value, term.value)
+        if term not in self._known:
+            self._known[term] = self._of_leaf(term) if isinstance(term, Leaf) else self._of_operation(term)
+        return self._known[term]
+
+    def _of_leaf(self, leaf: Leaf) -> Span:
+        low, high = [end.value for end in leaf.ends] or (None, None)
+        if low is None or high is None:
+            return ANYTHING
+        return -math.inf if low < -FAR / 4 else low, math.inf if high > FAR / 4 else high
+
+    def _of_operation(self, term: Any) -> Span:
+        match term:
+            case Operation(Fraction() as value, "-" | "/", (Leaf() as left, Leaf() as right)) if (
+                is_same_estimate(left, right) and (term.operator == "-" or self.of(right)[0] > 0)
+            ):
+                return value, value
+            case Operation(_, "/", (Leaf() as own, Operation(_, "max") as best)) if best.has(own):
+                return self._against_own_best(own, best)
+        operands = [self.of(operand) for operand in (*term.operands, *term.unvalued)]
+        if term.operator == "/" and operands[1][0] <= 0 <= operands[1][1]:
+            return ANYTHING
+        return INTERVAL_ARITHMETIC[term.operator](operands)
+
+    def _against_own_best(self, own: Leaf, best: Operation) -> Span:
+        """x / max(x, y) rises with x and falls with y, since x is on both sides."""
+        low, high = self.of(own)
+        best_low, best_high = self.of(best)
+        if low < 0 or best_low <= 0 or math.isinf(best_high):
+            return ANYTHING
+        others = [
+            self.of(peer)
+            for peer in (*best.operands, *best.unvalued)
+            if not (isinstance(peer, Leaf) and is_same_estimate(peer, own))
+        ]
+        return low / max(low, *(end for _, end in others), best_low), high / max(high, best_low)
