@@ -140,3 +140,27 @@ def test_grounding_in_pieces_changes_nothing(files, monkeypatch):
     whole = policy.infer().to_dict()
     monkeypatch.setattr("fairlogic.hlmrf.joins._SMALLEST_PIECE", 1)
     assert policy.infer().to_dict() == whole
+
+
+@pytest.mark.parametrize("repeat", ["Cloudy/1: closed", "CLOUDY/1: [closed]", "Rain/1: open"])
+def test_a_data_file_may_declare_a_predicate_twice_alike(repeat, files):
+    files({**DATA, "m.data": OLD.replace("observations:", f"  {repeat}\nobservations:")})
+    assert fairlogic.load("m.data").infer().atoms["Rain"].value.to_list() == [0.75, 0.3]
+
+
+@pytest.mark.parametrize("repeat", ["Cloudy/1: open", "Cloudy/2: closed", "Cloudy: [closed, types: [Long]]"])
+def test_two_declarations_that_differ_are_refused(repeat, files):
+    files({**DATA, "m.data": OLD.replace("observations:", f"  {repeat}\nobservations:")})
+    message = refusal(lambda: fairlogic.load("m.data"))
+    assert "m.data:8:3: error: `Cloudy` is defined twice" in message
+    assert "line 3" in message
+
+
+@pytest.mark.parametrize(("length", "day_count"), [(150, 150), (2000, 100)])
+def test_a_flat_sum_of_many_terms_is_solved(length, day_count, files):
+    total = " + ".join(f"Rain('{term % day_count}')" for term in range(length))
+    days = "".join(f"{day}\n" for day in range(day_count))
+    rules = f"1: Rain(D) = 1 ^2\n{total} <= {length // 5} ."
+    files({**DATA, "m.psl": rules, "days.txt": days, "c.json": config()})
+    values = fairlogic.load("c.json").infer().atoms["Rain"].value.to_list()
+    assert values == pytest.approx([0.2] * day_count, abs=1e-3)

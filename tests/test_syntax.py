@@ -1,3 +1,4 @@
+import random
 from fractions import Fraction
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as gen
 import fairlogic
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.diagnostics import Source
 from fairlogic.language.parser import parse_expression, parse_statements
 from fairlogic.language.printer import show
@@ -145,3 +147,27 @@ def test_a_damaged_statement_parses_or_gets_a_message(line, data):
         assert "^" in str(failure)
     else:
         assert statements("\n".join(map(show, parsed))) == parsed
+
+
+@pytest.mark.parametrize("sign", ["&", "&&", "|", "||"])
+def test_a_connective_may_end_a_line_and_begin_the_next(sign):
+    (rule,) = parse_psl(Source("m.psl", f"1: !P(X) {sign} // why\n{sign} Q(X) ^2"))
+    assert show(rule) == f"1: !P(X) {sign[0]} Q(X) ^2"
+
+
+def exact_value(node):
+    if isinstance(node, sx.Number):
+        return node.value
+    return ARITHMETIC[node.operator](exact_value(node.left), exact_value(node.right))
+
+
+@pytest.mark.parametrize("length", [63, 64, 65, 66, 99, 150, 2000])
+def test_a_long_sum_keeps_its_value_and_prints_as_typed(length):
+    draws = random.Random(length)
+    inner = "(" + " - ".join(map(str, range(70))) + ")"
+    terms = ["7", "-3", "2 * 5", "(11 - 4)", "(1 + 2) * 3"]
+    signed = [f"{draws.choice('+-')} {draws.choice(terms)}" for _ in range(length - 2)]
+    text = f"1 {' '.join(signed)} - {inner}"
+    tree = parse_expression(text)
+    assert show(tree) == text
+    assert exact_value(tree) == eval("1 + sum([" + ", ".join(signed) + f"]) - {inner}")

@@ -12,9 +12,11 @@ from lark import Token, Tree
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Source, Span, error
-from fairlogic.language.printer import quoted, show
+from fairlogic.language.printer import SumPart, quoted, show, sign_within
 
 MAX_NESTING = 100
+# A sum of up to this many terms is added from left to right. A longer one would nest too deep.
+_LONGEST_CHAIN = 64
 _LONGEST_NUMBER = 400
 _LARGEST_EXPONENT = 300
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'", "`": "`"}
@@ -27,6 +29,33 @@ class _Tolerance(sx.Expr):
 
 
 _READINGS = {"decimal": (".", ","), "dates": ("day first", "month first")}
+
+
+def _terms_of_sum(tree: Any) -> list[tuple[str, Any]]:
+    """The signs and parse trees of the terms that `tree` adds up. Anything but a sum is one term."""
+    terms = []
+    while isinstance(tree, Tree) and tree.data == "arithmetic" and tree.children[1] in ("+", "-"):
+        tree, sign, last = tree.children
+        terms.append((str(sign), last))
+    terms.append(("+", tree))
+    return terms[::-1]
+
+
+def _balanced_sum(terms: list[tuple[str, sx.Expr]], kind: type[sx.Arithmetic]) -> sx.Expr:
+    """The sum of `terms` by halves: `a + b - c + d` is `(a + b) - (c - d)`.
+
+    The first term's sign stands before the whole, so the caller applies it.
+    """
+    first_sign, first = terms[0]
+    if len(terms) == 1:
+        return first
+    middle = len(terms) // 2
+    middle_sign, _ = terms[middle]
+    left = _balanced_sum(terms[:middle], SumPart)
+    right = _balanced_sum(terms[middle:], SumPart)
+    assert left.span is not None and right.span is not None
+    span = replace(left.span, end=right.span.end)
+    return kind(sign_within(first_sign, middle_sign), left, right, span=span)
 
 
 class Builder:
@@ -43,6 +72,11 @@ class Builder:
             raise error(
                 f"this statement nests more than {MAX_NESTING} levels deep", span, "name its parts with `let`"
             )
+        terms = _terms_of_sum(tree)
+        if len(terms) > _LONGEST_CHAIN:
+            term_depth = depth + len(terms).bit_length()
+            built_terms = [(sign, self.build(term, term_depth)) for sign, term in terms]
+            return replace(_balanced_sum(built_terms, sx.Arithmetic), span=span)
         built = getattr(self, tree.data)(*[self.build(child, depth + 1) for child in tree.children])
         return replace(built, span=span) if isinstance(built, sx.Node) else built
 

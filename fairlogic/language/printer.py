@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 
 from fairlogic.language import statements as st
@@ -13,6 +14,16 @@ from fairlogic.language.syntax_errors import STATEMENT_WORDS
 _IMPLIES, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _PRIMARY = range(9)
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _RESERVED = frozenset(["true", "false", *STATEMENT_WORDS])
+
+
+@dataclass(frozen=True)
+class SumPart(sx.Arithmetic):
+    """Terms of a long sum that the parser grouped, and that are therefore printed without brackets."""
+
+
+def sign_within(outer: str, inner: str) -> str:
+    """The sign that `inner` has once brackets with the sign `outer` are put around it, or taken away."""
+    return "+" if outer == inner else "-"
 
 
 def quoted(text: str, mark: str = '"') -> str:
@@ -70,6 +81,15 @@ def _expression(node: sx.Expr, needed: int) -> str:
     return text if level >= needed else f"({text})"
 
 
+def _signed_terms(total: sx.Arithmetic, sign: str) -> Iterator[tuple[str, sx.Expr]]:
+    """The terms of a long sum as they were typed, where the sum as a whole has `sign`."""
+    for side, side_sign in ((total.left, sign), (total.right, sign_within(sign, total.operator))):
+        if isinstance(side, SumPart):
+            yield from _signed_terms(side, side_sign)
+        else:
+            yield side_sign, side
+
+
 def _operation(node: sx.Expr) -> tuple[str, int] | None:
     match node:
         case sx.Implies(body, head):
@@ -90,6 +110,10 @@ def _operation(node: sx.Expr) -> tuple[str, int] | None:
             return f"{_expression(operand, _SUM)} in {ends}", _COMPARE
         case sx.Mentions(operand, phrase):
             return f"{_expression(operand, _SUM)} mentions {quoted(phrase)}", _COMPARE
+        case sx.Arithmetic("+" | "-", SumPart(), SumPart()) | SumPart():
+            (_, first), *others = _signed_terms(node, "+")
+            rest = "".join(f" {sign} {_expression(term, _PRODUCT)}" for sign, term in others)
+            return _expression(first, _PRODUCT) + rest, _SUM
         case sx.Arithmetic(operator, left, right):
             level = _SUM if operator in "+-" else _PRODUCT
             return f"{_expression(left, level)} {operator} {_expression(right, level + 1)}", level

@@ -13,6 +13,7 @@ from fairlogic.language.diagnostics import (
     InputError,
     Source,
     closest,
+    error,
     listing,
     raise_errors,
     warning,
@@ -65,7 +66,10 @@ class _Reader:
             rules += (
                 [replace(rule, split=split) for rule in _rules(fields["rules"])] if "rules" in fields else []
             )
-        return [*(self._predicate(*entry) for entry in self._fields["predicates"].entries()), *rules]
+        predicates: dict[str, st.Predicate] = {}
+        for key, node in self._fields["predicates"].entries():
+            _declare(self._predicate(key, node), predicates)
+        return [*predicates.values(), *rules]
 
     def _only(self, node: ConfigNode, *known: str) -> dict[str, ConfigNode]:
         """A key that is nearly a known one is a slip that would drop data or rules in silence."""
@@ -137,7 +141,8 @@ class _Reader:
 
     def data_file(self) -> list[st.Statement]:
         """Here a predicate is declared open or closed."""
-        fields, predicates = self._only(self._root, "predicates", *_ROLES), {}
+        fields = self._only(self._root, "predicates", *_ROLES)
+        predicates: dict[str, st.Predicate] = {}
         for key, node in fields["predicates"].entries():
             settings = {
                 name: value
@@ -149,10 +154,8 @@ class _Reader:
             for word in words.keys() - {"open", "closed", "block"}:
                 raise words[word].error(f"unknown property `{word}`", "write open or closed")
             declared = self._declared(key, settings)
-            if declared.name.upper() in predicates:
-                raise key.error(f"`{declared.name}` is defined twice")
             opening = () if "closed" in words else (st.PredicateSource("targets", ()),)
-            predicates[declared.name.upper()] = replace(declared, sources=opening)
+            _declare(replace(declared, sources=opening), predicates)
         for role in (role for role in _ROLES if role in fields):
             for key, node in fields[role].entries():
                 if (known := predicates.get(key.text().partition("/")[0].upper())) is None:
@@ -163,6 +166,19 @@ class _Reader:
                     known, sources=(*known.sources, *_sources(role, node))
                 )
         return list(predicates.values())
+
+
+def _declare(predicate: st.Predicate, predicates: dict[str, st.Predicate]) -> None:
+    """Add `predicate` under its name in capitals. A repeat is accepted if it says the same."""
+    first = predicates.setdefault(predicate.name.upper(), predicate)
+    if replace(predicate, name=first.name) == first and predicate.evaluation == first.evaluation:
+        return
+    assert first.span is not None
+    raise error(
+        f"`{predicate.name}` is defined twice, in different ways",
+        predicate.span,
+        f"keep either this one or the one in line {first.span.line}",
+    )
 
 
 def _sources(role: str, node: ConfigNode) -> Iterator[st.PredicateSource]:
