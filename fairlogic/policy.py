@@ -19,6 +19,7 @@ from fairlogic.runtime.workers import ClusterError, workers_at
 from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
 from fairlogic.workflows.certify import Certifying
 from fairlogic.workflows.infer_result import InferResult
+from fairlogic.workflows.junit import reporting_errors
 from fairlogic.workflows.learn_result import LearnResult
 from fairlogic.workflows.learn_weights import learn_rule_weights
 from fairlogic.workflows.repair_result import RepairResult
@@ -58,7 +59,10 @@ class Policy:
         progress: Progress | None = None,
     ) -> CheckResult:
         """Judge every `require` on recorded decisions, on a model, or on the rules alone."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with (
+            reporting_errors(_path(junit), self._program.source.name),
+            _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task,
+        ):
             return check.check(*task, _path(junit))
 
     def report(

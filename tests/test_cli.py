@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -85,3 +86,68 @@ def test_the_demo_fails_then_passes_and_keeps_edits(files, cli):
     (folder / "policy.fl").write_text(edited)
     run = cli("demo")
     assert (run.status, edited.strip() in run.out, (folder / "policy.fl").read_text()) == (0, True, edited)
+
+
+def process(*arguments, **streams):
+    command = [sys.executable, "-m", "fairlogic", *arguments]
+    return subprocess.run(command, text=True, timeout=120, **{"stderr": subprocess.PIPE, **streams})
+
+
+@pytest.fixture
+def unread_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    yield writing
+    os.close(writing)
+
+
+@pytest.mark.parametrize(
+    ("bound", "flags", "status"),
+    [("0.5", ["--json"], 0), ("0.5", [], 0), ("0.8", ["--json"], 1), ("0.8 +", ["--json"], 2)],
+)
+def test_a_reader_that_stops_early_leaves_the_status_alone(bound, flags, status, audit, unread_pipe):
+    audit(f"require impact_ratio(g) >= {bound} for g in group\nprefer 1: count(true) < 0")
+    assert process("check", "sub/p.fl", *flags, stdout=unread_pipe, stderr=unread_pipe).returncode == status
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no full device")
+@pytest.mark.parametrize("arguments", ["check sub/p.fl", "check sub/p.fl --json", "--help"])
+def test_a_full_standard_output_is_one_line_and_no_verdict(arguments, audit):
+    audit("require impact_ratio(g) >= 0.5 for g in group")
+    with open("/dev/full", "w") as full:
+        run = process(*arguments.split(), stdout=full)
+    assert run.returncode == 2
+    assert run.stderr == "error: cannot write to standard output: no space left on device\n"
+
+
+CTRL_C_AT_AN_IMPORT = """
+import signal, sys
+
+class Finder:
+    def find_spec(self, name, path, target=None):
+        if name == {module!r}:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                raise {raised} from None
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder())
+from fairlogic.__main__ import main
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "raised"),
+    [
+        ("polars", "ImportError"),
+        ("fairlogic.cli.tables", "KeyboardInterrupt"),
+        ("fairlogic.cli.tables", "ImportError"),
+    ],
+)
+def test_ctrl_c_at_any_stage_is_one_line_and_no_verdict(module, raised, audit):
+    audit("require impact_ratio(g) >= 0.5 for g in group")
+    script = CTRL_C_AT_AN_IMPORT.format(module=module, raised=raised)
+    run = subprocess.run([sys.executable, "-c", script, "check", "sub/p.fl"], capture_output=True, text=True)
+    assert (run.returncode, run.stdout, run.stderr) == (130, "", "interrupted\n")

@@ -1,15 +1,20 @@
 """The commands and their flags."""
 
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import fairlogic
-from fairlogic.cli.running import run
+from fairlogic.cli.running import Tell, run
 from fairlogic.editing import bias_audit, formatter, starter
+from fairlogic.language.diagnostics import InputError
 from fairlogic.policy import load
 from fairlogic.workflows import demo as tour
+from fairlogic.workflows.junit import reporting_errors, write_error_report
 from fairlogic.workflows.request import Request, effort_from
 
 app = typer.Typer(
@@ -41,8 +46,33 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 def _run(method: str, flags: dict[str, Any]) -> None:
     """Each flag is the keyword argument of the same name, of the policy's method."""
     given = {name: value for name, value in flags.items() if value is not None}
-    rule_file, as_json = given.pop("rule_file"), given.pop("json")
-    run(lambda tell: getattr(load(rule_file), method)(**given, progress=tell), as_json)
+    rule_file = given.pop("rule_file")
+    as_json = given.pop("json")
+
+    def command(tell: Tell) -> Any:
+        with reporting_errors(given.get("junit"), str(rule_file)):
+            policy = load(rule_file)
+        return getattr(policy, method)(**given, progress=tell)
+
+    run(command, as_json)
+
+
+class _CheckCommand(TyperCommand):
+    """`check`, which leaves an error report for `--junit` even if another of its flags is wrong."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        reports = [value for flag, value in pairwise(args) if flag == "--junit" and not value.startswith("-")]
+        reports += [flag.removeprefix("--junit=") for flag in args if flag.startswith("--junit=")]
+        try:
+            return super().parse_args(ctx, args)
+        except typer.Exit:
+            # This is `--help`, which is no mistake.
+            raise
+        except Exception as failure:
+            if reports:
+                with suppress(InputError):
+                    write_error_report(Path(reports[-1]), "fairlogic check", "bad input", str(failure))
+            raise
 
 
 def _print_version(asked: bool) -> None:
@@ -60,7 +90,7 @@ def _options(
     pass
 
 
-@app.command()
+@app.command(cls=_CheckCommand)
 def check(
     rule_file: RuleFile,
     data: Data = None,

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import typer
 
@@ -24,6 +25,7 @@ Tell = Callable[[str], object]
 
 
 def run(command: Callable[[Tell], Result | Tour | Edited], as_json: bool) -> NoReturn:
+    """Run `command`, print its result or its errors, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -37,7 +39,8 @@ def run(command: Callable[[Tell], Result | Tour | Edited], as_json: bool) -> NoR
     except InfeasibleError as failure:
         _stop(f"fail: {failure}", failure.to_dict() if as_json else None, _FAILED)
     except KeyboardInterrupt:
-        _stop("interrupted", None, _INTERRUPTED)
+        # `main` says so, for an interruption at any stage.
+        raise typer.Exit(_INTERRUPTED) from None
     for found in result.warnings if isinstance(result, Result) else ():
         print(found, file=sys.stderr)
     if as_json:
@@ -47,6 +50,59 @@ def run(command: Callable[[Tell], Result | Tour | Edited], as_json: bool) -> NoR
 
         print_result(result)
     raise typer.Exit(result.exit_status)
+
+
+class _Outlet(io.FileIO):
+    """The file behind a standard stream. It notes a failure to write, and drops all that follows.
+
+    Typer and Rich answer such a failure with the status 1, which here means that a policy fails.
+    """
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        if self.failure is None:
+            try:
+                return os.write(self.fileno(), content)
+            except OSError as failure:
+                self.failure = failure
+        return len(content)
+
+
+def _guarded(stream: TextIO | None) -> tuple[TextIO, _Outlet | None]:
+    """`stream` written through an outlet. A terminal is left as it is, and a closed stream drops all."""
+    if stream is None:
+        return io.TextIOWrapper(_Outlet(os.devnull, "w"), encoding="utf-8"), None
+    if not isinstance(stream, io.TextIOWrapper) or stream.isatty():
+        return stream, None
+    outlet = _Outlet(stream.fileno(), "w", closefd=False)
+    guarded = io.TextIOWrapper(
+        io.BufferedWriter(outlet),
+        encoding=stream.encoding,
+        errors="backslashreplace",
+        line_buffering=stream.line_buffering or stream.write_through,
+    )
+    return guarded, outlet
+
+
+@contextmanager
+def guarded_streams() -> Iterator[None]:
+    """Keep a failure to print from reading as a verdict. The streams stay guarded until the process ends.
+
+    A reader that stops early, such as `head`, has all that it wants, so the status stands. If the result
+    is lost in any other way, the status is that of a file that cannot be written.
+    """
+    sys.stdout, outlet = _guarded(sys.stdout)
+    sys.stderr, _ = _guarded(sys.stderr)
+    try:
+        yield
+    except SystemExit:
+        sys.stdout.flush()
+        if outlet is None or outlet.failure is None or isinstance(outlet.failure, BrokenPipeError):
+            raise
+        cause = (outlet.failure.strerror or str(outlet.failure)).lower()
+        print(f"error: cannot write to standard output: {cause}", file=sys.stderr)
+        raise SystemExit(_BAD_INPUT) from None
 
 
 def _print_json(document: dict[str, Any]) -> None:
