@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -110,11 +111,11 @@ def test_a_reader_that_stops_early_leaves_the_status_alone(bound, flags, status,
     assert process("check", "sub/p.fl", *flags, stdout=unread_pipe, stderr=unread_pipe).returncode == status
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no full device")
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no full device")
 @pytest.mark.parametrize("arguments", ["check sub/p.fl", "check sub/p.fl --json", "--help"])
 def test_a_full_standard_output_is_one_line_and_no_verdict(arguments, audit):
     audit("require impact_ratio(g) >= 0.5 for g in group")
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         run = process(*arguments.split(), stdout=full)
     assert run.returncode == 2
     assert run.stderr == "error: cannot write to standard output: no space left on device\n"

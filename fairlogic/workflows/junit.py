@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -64,16 +63,24 @@ def write_error_report(path: Path, name: str, message: str, text: str = "") -> N
 
     The inputs of a broken policy are not known, so any other file might be one of them.
     """
-    if os.path.exists(path) and not _holds_report(path):
+    if not (_is_free(path) or _holds_report(path)):
         return
     case = _Case(name=_WHOLE_POLICY, tag="error", text=text, message=message)
     write_files({path: text_writer(_as_xml([case], name))})
 
 
-def _holds_report(path: Path) -> bool:
-    if not os.path.isfile(path):
-        return False
+def _is_free(path: Path) -> bool:
     try:
+        return not path.exists()
+    except OSError:
+        return False
+
+
+def _holds_report(path: Path) -> bool:
+    try:
+        # Reading a pipe would wait for ever.
+        if not path.is_file():
+            return False
         with path.open("rb") as file:
             return _START_OF_REPORT.match(file.read(1024)) is not None
     except OSError:
