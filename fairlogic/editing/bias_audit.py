@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,10 +20,14 @@ from fairlogic.workflows.certify import Certifying
 from fairlogic.workflows.request import Request
 
 _TITLE = "Summary of a bias audit under NYC Local Law 144"
+# 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.
+_SMALLEST_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The flags of `ll144`. A column that is None is guessed."""
+
     sex: str | None
     race: str | None
     selected: str | None
@@ -34,7 +38,7 @@ class Audit:
 
 @dataclass(frozen=True, repr=False)
 class Summary(CertifyResult):
-    """The law sets no pass mark."""
+    """A certificate with no verdict, since the law sets no pass mark."""
 
     @property
     def exit_status(self) -> int:
@@ -45,56 +49,71 @@ class Summary(CertifyResult):
         return f"done: {self.counts}; the law sets no pass mark"
 
 
-def summarise(data: Path, asked: Audit, out: Path, effort: Effort) -> Summary:
-    table, place = Table(open_source(data)), Place(str(data))
-
-    def found(flag: str, given: str | None, words: Iterable[str]) -> str:
-        names = guessing.named(table, words) if given is None else [given] * (given in table.names)
-        if len(names) == 1:
-            return names[0]
-        similar = closest(given, table.names) if given else None
-        problem = (
-            f"there is no column {quoted(given)}" if given else f"it is unclear which column is --{flag}"
-        )
-        raise error(
-            problem,
-            place,
-            f"did you mean {quoted(similar)}?"
-            if similar
-            else f"name one of {listing(map(quoted, names or table.names), 30)}",
-        )
-
-    sex, race = found("sex", asked.sex, guessing.SEX), found("race", asked.race, guessing.RACE)
-    statements: list[st.Statement] = [
-        st.Let(own, (), guessing.column(name)) for own, name in (("sex", sex), ("race", race)) if own != name
-    ]
-    statements += [st.Let("smallest_share", (), sx.number(0.02))] * asked.omit_small
-    if asked.selected or not asked.score:
-        given, _, value = (
-            (asked.selected, "", "")
-            if asked.selected in table.names
-            else (asked.selected or "").partition("=")
-        )
-        name = found("selected", given or None, guessing.DECISIONS)
-        test, is_clear = (
-            (guessing.equals(table, name, value), True)
-            if value or not table.values(name)
-            else guessing.favourable(table, name)
-        )
-        if not is_clear:
-            raise error(
-                f"it is unclear which value of {quoted(name)} means selected",
-                place,
-                f"write --selected {name}=VALUE, with one of {listing(table.values(name))}",
-            )
-        statements += [st.Let("decision", (), test), st.Use(sx.Text("nyc-ll144"))]
-    if asked.score:
-        statements += [
-            st.Let("score", (), sx.Column(found("score", asked.score, ()))),
-            st.Use(sx.Text("nyc-ll144-scoring")),
-        ]
+def summarise(data: Path, audit: Audit, out: Path, effort: Effort) -> Summary:
+    """Write the summary of the table `data` in the folder `out`."""
+    statements = _statements(Table(open_source(data)), audit, Place(str(data)))
     program = parse_program(Source("<ll144>", show_all(statements)))
-    result = certify(
-        program, Request(data, effort=effort), Certifying(_TITLE, asked.source or data.name), out
+    heading = Certifying(title=_TITLE, source=audit.source or data.name)
+    result = certify(program, Request(data, effort=effort), heading, out)
+    return Summary(
+        counts=result.counts,
+        warnings=result.warnings,
+        converged=result.converged,
+        findings=result.findings,
+        files=result.files,
     )
-    return Summary(result.counts, result.warnings, result.converged, result.findings, (), result.files)
+
+
+def _statements(table: Table, audit: Audit, place: Place) -> Iterator[st.Statement]:
+    """The policy that gives the law's tables."""
+    for attribute, given, words in (("sex", audit.sex, guessing.SEX), ("race", audit.race, guessing.RACE)):
+        name = _column_for(attribute, given, guessing.named(table, words), table, place)
+        if name != attribute:
+            yield st.Let(attribute, (), guessing.column(name))
+    if audit.omit_small:
+        yield st.Let("smallest_share", (), sx.number(_SMALLEST_SHARE))
+    if audit.selected or not audit.score:
+        yield st.Let("decision", (), _selection(audit.selected or "", table, place))
+        yield st.Use(sx.Text("nyc-ll144"))
+    if audit.score:
+        yield st.Let("score", (), sx.Column(_column_for("score", audit.score, [], table, place)))
+        yield st.Use(sx.Text("nyc-ll144-scoring"))
+
+
+def _selection(selected: str, table: Table, place: Place) -> sx.Expr:
+    """The test for those selected, from a flag that is empty, COLUMN or COLUMN=VALUE."""
+    if selected in table.names:
+        given = selected
+        value = ""
+    else:
+        given, _, value = selected.partition("=")
+    name = _column_for("selected", given, guessing.decision_columns(table), table, place)
+    if value:
+        return guessing.selects(table, name, value)
+    values = table.values(name)
+    if not values:
+        raise error(f"the column {quoted(name)} is empty", place, "name another with --selected")
+    test = guessing.favourable(table, name, "decision", is_chosen=bool(given))
+    if test is None:
+        raise error(
+            f"it is unclear which value of {quoted(name)} means selected",
+            place,
+            f"write --selected {name}=VALUE, with one of {listing(values)}",
+        )
+    return test
+
+
+def _column_for(flag: str, given: str | None, guesses: Sequence[str], table: Table, place: Place) -> str:
+    """The column that was given with `flag`, or else the only guess."""
+    if not given:
+        if len(guesses) == 1:
+            return guesses[0]
+        hint = f"name one of {listing(map(quoted, guesses or table.names), 30)}"
+        raise error(f"it is unclear which column is --{flag}", place, hint)
+    if given in table.names:
+        return given
+    if similar := closest(given, table.names):
+        hint = f"did you mean {quoted(similar)}?"
+    else:
+        hint = f"name one of {listing(map(quoted, table.names), 30)}"
+    raise error(f"there is no column {quoted(given)}", place, hint)

@@ -1,19 +1,33 @@
-"""Guesses what a table's columns are, from their names and values."""
+"""Guesses what a table's columns are, from their names and values.
+
+A decision that is the wrong way round turns every verdict over. So a column is taken only if every word of
+its name and every one of its values is listed here; `not_hired` and `hired_missing` are left to the user.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import SPECIAL
-from fairlogic.language.diagnostics import folded
+from fairlogic.language.diagnostics import InputError, folded
+from fairlogic.language.program import FILL_IN
 from fairlogic.language.schema import Kind
 
-SEX, RACE = ("sex", "gender"), ("race", "ethnicity", "ethnic")
+
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+SEX = ("sex", "gender")
+RACE = ("race", "ethnicity", "ethnic")
 SENSITIVE = (
     *SEX,
+    "female",
+    "male",
     *RACE,
     "age",
     "religion",
@@ -25,77 +39,179 @@ SENSITIVE = (
     "veteran",
     "orientation",
 )
-DECISIONS = (
-    "decision",
-    "prediction",
-    "predicted",
-    "selected",
-    "hired",
-    "approved",
-    "accepted",
-    "admitted",
-    "granted",
-    "offer",
+# A column with more values than this is no decision and no label.
+MOST_OUTCOMES = 10
+
+# Words that say which way they point, in a name or as a value. A decision is made about a person, and a
+# truth is how the person turned out.
+_GOOD_DECISIONS = _vocabulary(
+    "accept accepted admit admitted approval approve approved granted hire hired offer offered promoted "
+    "selected shortlisted"
 )
-OUTCOMES = (
-    "label",
-    "target",
-    "outcome",
-    "result",
-    "status",
-    "class",
-    "income",
-    "credit",
-    "repaid",
-    "passed",
-    "y",
+_BAD_DECISIONS = _vocabulary("decline declined denial denied deny refused reject rejected rejection")
+_GOOD_TRUTHS = _vocabulary("graduate graduated pass passed qualified repaid")
+_BAD_TRUTHS = _vocabulary("default defaulted dropout fail failed fraud recid recidivism reoffended")
+
+# Words that name a decision or a truth, but leave it to the values to say which way it points.
+_NEUTRAL_DECISIONS = _vocabulary("decision predicted prediction")
+_NEUTRAL_TRUTHS = _vocabulary("actual class credit income label outcome result risk status target truth y")
+
+# Words that change nothing in a name, as in `was_hired`, `Loan approved` and `Selected (Y/N)`.
+_FILLERS = _vocabulary(
+    "applicant application candidate final flag for got has hiring interview is job loan n was"
 )
-_GOOD = (
-    "yes",
-    "y",
-    "true",
-    "1",
-    "good",
-    "pass",
-    "passed",
-    "graduate",
-    ">50k",
-    "hire",
-    "approve",
-    "accept",
-    *DECISIONS,
+
+_GOOD_VALUES = _GOOD_DECISIONS | _GOOD_TRUTHS | _vocabulary("good favorable favourable >50k")
+_BAD_VALUES = (
+    _BAD_DECISIONS
+    | _BAD_TRUTHS
+    | _vocabulary("bad unfavorable unfavourable <=50k")
+    | {f"{negation} {word}" for negation in ("no", "not") for word in _GOOD_VALUES}
 )
+_YES = _vocabulary("yes y true t 1")
+_NO = _vocabulary("no n false f 0")
+_TICKS = _vocabulary("x \u2713 \u2714")
+
+_ADVERSE = _BAD_DECISIONS | _BAD_TRUTHS
+_DECISION_WORDS = _GOOD_DECISIONS | _BAD_DECISIONS | _NEUTRAL_DECISIONS
+_TRUTH_WORDS = _GOOD_TRUTHS | _BAD_TRUTHS | _NEUTRAL_TRUTHS
+_NEGATIONS = _vocabulary("bad missing never no non not unselected unsuccessful")
+
+Role = Literal["decision", "truth"]
 
 
 def named(table: Table, words: Iterable[str]) -> list[str]:
     """The columns with one of these words in their name: in the words' order, the shortest first."""
-    split = {
-        name: re.findall(r"[^\W\d_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-        for name in table.names
-    }
-    return list(
-        dict.fromkeys(name for word in words for name in sorted(split, key=len) if word in split[name])
-    )
+    words_by_name = {name: _words_of(name) for name in sorted(table.names, key=len)}
+    matches = (name for word in words for name in words_by_name if word in words_by_name[name])
+    return list(dict.fromkeys(matches))
+
+
+def values_of(table: Table, name: str) -> list[str]:
+    """A column's values as text, the commonest first. A column that cannot be read as text has none."""
+    try:
+        return [value for value in table.values(name) if value.strip()]
+    except InputError:
+        return []
+
+
+def decision_columns(table: Table) -> list[str]:
+    """The columns that record a decision, whether or not it is clear which value is favourable."""
+    # The language itself takes a column of this name for the decision.
+    if "decision" in table.names:
+        return ["decision"]
+    return [name for name in table.names if role_of(table, name) == "decision"]
+
+
+def truth_columns(table: Table) -> list[str]:
+    """The columns that record how people turned out, whether or not it is clear which value is good."""
+    return [name for name in table.names if role_of(table, name) == "truth"]
+
+
+def hints_at_decision(name: str) -> bool:
+    """Whether some word of `name` speaks of a decision. That is a reason to ask, but not to guess."""
+    return bool(_words_of(name) & _DECISION_WORDS)
+
+
+def hints_at_outcome(name: str) -> bool:
+    """Whether some word of `name` speaks of a decision or of a truth."""
+    return bool(_words_of(name) & (_DECISION_WORDS | _TRUTH_WORDS))
+
+
+def is_bad_outcome(name: str) -> bool:
+    """Whether some word of `name` speaks of an outcome that nobody wants."""
+    return bool(_words_of(name) & _ADVERSE)
+
+
+def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) -> sx.Expr | None:
+    """A test for the column's favourable value, or None if nothing shows which value that is.
+
+    `is_chosen` means that the user gave this column as the one that says who was selected.
+    """
+    words = _words_of(name)
+    if words & (_ADVERSE | _NEGATIONS):
+        return None
+    values = values_of(table, name)
+    # A blank among decisions means no. Among truths it may as well mean that nobody knows yet.
+    is_mark = role == "decision" and _is_mark_or_blank(table, name)
+    good_spellings = _GOOD_VALUES
+    bad_spellings = _BAD_VALUES | _NO
+    # Yes is good in `hired`. In `target` or `prediction` it may as well stand for a default.
+    if is_chosen or words & (_GOOD_DECISIONS | _GOOD_TRUTHS) or folded(name) == "decision":
+        good_spellings |= _YES
+        if is_mark:
+            good_spellings |= _TICKS
+    good = [value for value in values if _spelling(value) in good_spellings]
+    bad = [value for value in values if _spelling(value) in bad_spellings]
+    if not good or len(good) + len(bad) < len(values):
+        return None
+    if is_mark:
+        return _false_if_blank(_is_among(table, name, good))
+    # A column that never varies would pass any policy.
+    if not bad and not is_chosen:
+        return None
+    return _is_among(table, name, good)
+
+
+def selects(table: Table, name: str, value: str) -> sx.Expr:
+    """The decision that a column holds `value`. If it holds only that or a blank, a blank means no."""
+    test = _equals(table, name, value)
+    if _is_mark_or_blank(table, name):
+        return _false_if_blank(test)
+    return test
 
 
 def column(name: str) -> sx.Column:
-    return sx.Column(name, backticks=name in SPECIAL)
+    """The column `name`, in backticks if the bare name means something else."""
+    return sx.Column(name, backticks=name in (*SPECIAL, FILL_IN))
 
 
-def good_values(table: Table, name: str) -> list[str]:
-    return [value for value in table.values(name) if folded(value).removesuffix(".0") in _GOOD]
+def _words_of(name: str) -> set[str]:
+    """The words of a name in lower case, so that `wasHired_2024` has `was` and `hired`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return set(re.findall(r"[^\W\d_]+", folded(spaced)))
 
 
-def favourable(table: Table, name: str) -> tuple[sx.Expr, bool]:
-    """A test for the column's favourable value, and whether that value speaks for itself."""
-    values, good = table.values(name), good_values(table, name)
-    return equals(table, name, good[0] if good else values[-1]), len(good) == 1 and len(values) <= 2
+def _spelling(value: str) -> str:
+    """A value as the lists above spell it."""
+    return re.sub(r"[_-](?=\D)", " ", folded(value)).removesuffix(".0").removesuffix(".")
 
 
-def equals(table: Table, name: str, value: str) -> sx.Expr:
-    if table.kind(name) is Kind.FORMULA and folded(value) in ("true", "false"):
-        return column(name) if folded(value) == "true" else sx.Not(column(name))
-    is_number = table.kind(name) is Kind.NUMBER and re.fullmatch(
-        r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]{1,2})?", value
-    )
-    return sx.compare(column(name), "==", sx.literal(float(value) if is_number else value))
+def role_of(table: Table, name: str) -> Role | None:
+    """What a column records, if every word of its name is understood."""
+    words = _words_of(name) - _FILLERS
+    if not words or not words <= _DECISION_WORDS | _TRUTH_WORDS:
+        return None
+    values = values_of(table, name)
+    if not 1 <= len(values) <= MOST_OUTCOMES:
+        return None
+    spellings = set(map(_spelling, values))
+    if words & _DECISION_WORDS or spellings & (_GOOD_DECISIONS | _BAD_DECISIONS):
+        return "decision"
+    return "truth"
+
+
+def _is_mark_or_blank(table: Table, name: str) -> bool:
+    spellings = set(map(_spelling, values_of(table, name)))
+    return len(spellings) == 1 and table.column(name).has_nulls()
+
+
+def _false_if_blank(test: sx.Expr) -> sx.Expr:
+    return sx.Call("default", (test, sx.Boolean(False)))
+
+
+def _is_among(table: Table, name: str, values: Sequence[str]) -> sx.Expr:
+    if len(values) == 1:
+        return _equals(table, name, values[0])
+    return sx.InSet(column(name), tuple(map(sx.Text, values)))
+
+
+def _equals(table: Table, name: str, value: str) -> sx.Expr:
+    kind = table.kind(name)
+    if kind is Kind.FORMULA and folded(value) == "true":
+        return column(name)
+    if kind is Kind.FORMULA and folded(value) == "false":
+        return sx.Not(column(name))
+    if kind is Kind.NUMBER and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e-?[0-9]{1,2})?", value):
+        return sx.compare(column(name), "==", sx.number(float(value)))
+    return sx.compare(column(name), "==", sx.Text(value))

@@ -23,12 +23,14 @@ from fairlogic.language.diagnostics import (
 from fairlogic.language.parser import parse_statements
 from fairlogic.language.psl_layout import parse_psl
 from fairlogic.language.resources import shipped
-from fairlogic.language.syntax import Number, Text
+from fairlogic.language.syntax import Name, Number, Text
 from fairlogic.language.text_files import read_source
 
 LANGUAGE_VERSION = 1
 MAX_BINS, MAX_CHARACTERS, MAX_USE_DEPTH = 1000, 1_000_000, 50
 PSL_CONFIGS = (".json", ".yaml", ".yml", ".data")
+# What `init` writes where it has no evidence for a guess.
+FILL_IN = "FILL_IN"
 _LIBRARY = "metrics.fl"
 
 S = TypeVar("S", bound=st.Statement)
@@ -131,6 +133,7 @@ def _with_own_definitions(statements: list[st.Statement]) -> tuple[st.Statement,
 
 
 def _checked(program: Program) -> Program:
+    raise_errors(_unfilled_lines(program))
     raise_errors([*_repeated_names(program), *_bad_numbers(program), *_mixed_kinds_of_data(program)])
     return program
 
@@ -186,6 +189,19 @@ def _used_path(literal: Text) -> Path:
     similar = closest(literal.value, [*ready, *(file.name for file in local.parent.glob("*.*"))])
     hint = f'did you mean "{similar}"?' if similar else f"the shipped files are {listing(ready, 20)}"
     raise error(f'there is no file or shipped policy "{literal.value}"', literal.span, hint)
+
+
+def _unfilled_lines(program: Program) -> Iterator[Diagnostic]:
+    """An error for each placeholder that `init` left, so that no command gives a verdict without it."""
+    placeholder = Name(FILL_IN)
+    for let in program.all(st.Let):
+        if let.body == placeholder:
+            hint = f'replace {FILL_IN} with a column and its favourable value, as in   hired == "yes"'
+            yield Diagnostic(f"`{let.name}` is still to be filled in", let.body.span, hint)
+    for statement in program.all(st.Sensitive):
+        if statement.attributes == (placeholder,):
+            hint = f"replace {FILL_IN} with the columns that must not matter, as in   sex, race"
+            yield Diagnostic("the sensitive attributes are still to be filled in", statement.span, hint)
 
 
 def _repeated_names(program: Program) -> Iterator[Diagnostic]:
