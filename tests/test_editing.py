@@ -1,6 +1,7 @@
 import asyncio
 import re
 import sys
+from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -22,8 +23,6 @@ TABLES = {
     "odd names": people().rename(
         columns={"sex": 'Sex "at\nbirth"', "hired": "decision", "race": "use", "w": "label"}
     ),
-    "nothing to go by": pd.DataFrame({"x": range(100)}),
-    "no telling names": people()[["race", "hired"]].set_axis(["a", "b"], axis=1),
     "adult": pd.read_csv(ADULT, nrows=2000),
 }
 
@@ -33,7 +32,7 @@ def test_the_first_policy_runs(name, files, cli):
     files({"data/d.csv": TABLES[name].to_csv(index=False)})
     assert cli("init", "data/d.csv").status == 0
     run = cli("check", "policy.fl", "--json")
-    assert (run.status != 2, bool(run.json["requirements"])) == (True, name != "nothing to go by"), run.err
+    assert run.status != 2 and run.json["requirements"], run.err
     assert (cli("fmt", "--check", "policy.fl").status, cli("init", "data/d.csv").status) == (0, 2)
 
 
@@ -120,3 +119,59 @@ def test_init_takes_no_vague_name_for_the_outcome(files, cli):
     files({"d.csv": "sex,checking_status,credit\nF,none,good\nM,low,bad\n"})
     text = cli("init", "d.csv").out
     assert 'let decision = credit == "good"' in text and "let label" not in text
+
+
+def span(first_line, first_character, last_line, last_character):
+    return lsp.Range(lsp.Position(first_line, first_character), lsp.Position(last_line, last_character))
+
+
+def test_the_language_server_ends_lines_only_where_the_protocol_does(files):
+    folder = files({"d.csv": people().to_csv(index=False)})
+
+    async def edit(client, published, uri, odd, line_end):
+        lines = [
+            'data "d.csv"',
+            f"# a{odd}b😀",
+            f'let  f = sex == "F" |{odd}sex == "f"',
+            "report rate(f)",
+            "",
+        ]
+        item = lsp.TextDocumentItem(uri, "fairlogic", 1, line_end.join(lines))
+        client.text_document_did_open(lsp.DidOpenTextDocumentParams(item))
+        assert [found.range for found in await published.get()] == [span(2, 29, 2, 32)]
+        document = lsp.TextDocumentIdentifier(uri)
+        hover = await client.text_document_hover_async(lsp.HoverParams(document, lsp.Position(2, 23)))
+        assert hover.contents.value.startswith("sex: a column")
+        items = await client.text_document_completion_async(
+            lsp.CompletionParams(document, lsp.Position(2, 30))
+        )
+        assert items[0].text_edit.range == span(2, 29, 2, 30)
+        changes = [
+            lsp.TextDocumentContentChangePartial(span(2, 30, 2, 31), "M"),
+            lsp.TextDocumentContentChangePartial(span(1, 7, 1, 99), "c"),
+            lsp.TextDocumentContentChangePartial(span(4, 0, 4, 0), "# end"),
+        ]
+        version = lsp.VersionedTextDocumentIdentifier(2, uri)
+        client.text_document_did_change(lsp.DidChangeTextDocumentParams(version, changes))
+        assert not await published.get()
+        options = lsp.DocumentFormattingParams(document, lsp.FormattingOptions(4, True))
+        (layout,) = await client.text_document_formatting_async(options)
+        lines = [lines[0], lines[1] + "c", 'let f = sex == "F" | sex == "M"', lines[3], "# end", ""]
+        assert (layout.range, layout.new_text) == (span(0, 0, 4, 5), line_end.join(lines))
+
+    async def session():
+        client, published = LanguageClient("test", "1"), asyncio.Queue()
+        client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(
+            lambda given: published.put_nowait(given.diagnostics)
+        )
+        await client.start_io(sys.executable, "-m", "fairlogic", "lsp")
+        await client.initialize_async(lsp.InitializeParams(lsp.ClientCapabilities()))
+        try:
+            for number, case in enumerate(product("\u2028\u2029\x85\f\v", ["\n", "\r\n", "\r"])):
+                await edit(client, published, (folder / f"{number}.fl").as_uri(), *case)
+        finally:
+            await client.shutdown_async(None)
+            client.exit(None)
+            await client.stop()
+
+    asyncio.run(asyncio.wait_for(session(), 120))

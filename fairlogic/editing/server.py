@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
-from pygls.workspace import TextDocument
+from pygls.protocol import LanguageServerProtocol, lsp_method
 
-from fairlogic.editing.analysis import Names, diagnose
+from fairlogic.editing.analysis import Names, Suggestion, diagnose
+from fairlogic.editing.documents import Document
 from fairlogic.editing.formatter import formatted
 from fairlogic.language.diagnostics import Diagnostic, InputError, Source, Span
 from fairlogic.runtime.version import VERSION
@@ -19,100 +22,119 @@ _KINDS = {
     "function": lsp.CompletionItemKind.Function,
     "value": lsp.CompletionItemKind.Value,
 }
-_server = LanguageServer("fairlogic", VERSION)
+_SEVERITIES = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+class _Protocol(LanguageServerProtocol):
+    """pygls's protocol, with each change applied by `Document`, so that pygls gets only whole texts."""
+
+    @lsp_method(lsp.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(
+        self, params: lsp.DidChangeTextDocumentParams
+    ) -> Generator[Any, Any, None]:
+        held = self.workspace.get_text_document(params.text_document.uri)
+        document = Document(held.source, held.position_codec.client_num_units)
+        for change in params.content_changes:
+            document = document.changed(change)
+        whole = lsp.TextDocumentContentChangeWholeDocument(document.text)
+        yield from super().lsp_text_document__did_change(
+            lsp.DidChangeTextDocumentParams(params.text_document, [whole])
+        )
+
+
+_server = LanguageServer("fairlogic", VERSION, protocol_cls=_Protocol)
 
 
 def serve() -> None:
+    """Answer an editor on standard input and output until it leaves."""
     _server.start_io()
 
 
-class _Open:
-    """A document, with positions in the units that the editor counts in."""
+class _OpenFile:
+    """A rule file in the editor. An offset in `source` is the same offset in `document`."""
 
     def __init__(self, uri: str) -> None:
-        self._document: TextDocument = _server.workspace.get_text_document(uri)
-        path, text = Path(self._document.path or "."), self._document.source.replace("\r\n", "\n")
-        self.source, self.lines = (
-            Source(str(path), text.replace("\ufeff", " "), path.parent),
-            text.split("\n"),
-        )
+        held = _server.workspace.get_text_document(uri)
+        path = Path(held.path or ".")
+        self.line_end = _line_end_of(held.source)
+        # The text is read as `check` would read the file, in ways that move no position.
+        text = held.source.replace(self.line_end, "\n")
+        if text.startswith(_BYTE_ORDER_MARK):
+            text = " " + text.removeprefix(_BYTE_ORDER_MARK)
+        self.source = Source(str(path), text, path.parent)
+        self.document = Document(text, held.position_codec.client_num_units)
 
-    def position(self, line: int, column: int) -> lsp.Position:
-        return lsp.Position(line, self._document.position_codec.client_num_units(self.lines[line][:column]))
 
-    def at(self, offset: int) -> lsp.Position:
-        point = Span(self.source, offset, offset)
-        return self.position(point.line - 1, point.column - 1)
-
-    def line_and_column(self, position: lsp.Position) -> tuple[str, int]:
-        line = self.lines[min(position.line, len(self.lines) - 1)]
-        units = self._document.position_codec.client_num_units
-        return line, next(
-            (column for column in range(len(line)) if units(line[:column]) >= position.character), len(line)
-        )
-
-    def diagnostic(self, found: Diagnostic) -> lsp.Diagnostic:
-        """One about another file stands at the top, with its own place in its message."""
-        severity = (
-            lsp.DiagnosticSeverity.Error if found.severity == "error" else lsp.DiagnosticSeverity.Warning
-        )
-        if isinstance(found.at, Span) and found.at.source == self.source:
-            place, message = (
-                lsp.Range(self.at(found.at.start), self.at(found.at.end)),
-                f"{found.message}\n{found.hint}",
-            )
-        else:
-            place, message = lsp.Range(self.at(0), self.position(0, len(self.lines[0]))), str(found)
-        return lsp.Diagnostic(place, message.strip(), severity, source="fairlogic")
+def _line_end_of(text: str) -> str:
+    if "\r\n" in text:
+        return "\r\n"
+    if "\r" in text and "\n" not in text:
+        return "\r"
+    return "\n"
 
 
 @_server.feature(lsp.TEXT_DOCUMENT_DID_OPEN)
 @_server.feature(lsp.TEXT_DOCUMENT_DID_CHANGE)
 @_server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
-def _publish(given: lsp.DidOpenTextDocumentParams) -> None:
-    document = _Open(given.text_document.uri)
-    diagnostics = list(map(document.diagnostic, diagnose(document.source)))
-    _server.text_document_publish_diagnostics(
-        lsp.PublishDiagnosticsParams(given.text_document.uri, diagnostics)
-    )
+def _publish(params: lsp.DidOpenTextDocumentParams) -> None:
+    uri = params.text_document.uri
+    file = _OpenFile(uri)
+    diagnostics = [_for_editor(diagnostic, file) for diagnostic in diagnose(file.source)]
+    _server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(uri, diagnostics))
+
+
+def _for_editor(diagnostic: Diagnostic, file: _OpenFile) -> lsp.Diagnostic:
+    """`diagnostic` in the protocol's form. One about another file stands on the first line."""
+    if isinstance(diagnostic.at, Span) and diagnostic.at.source == file.source:
+        place = file.document.range(diagnostic.at.start, diagnostic.at.end)
+        message = f"{diagnostic.message}\n{diagnostic.hint}"
+    else:
+        first_line, _ = file.document.line_around(0)
+        place = file.document.range(0, len(first_line))
+        message = str(diagnostic)
+    return lsp.Diagnostic(place, message.strip(), _SEVERITIES[diagnostic.severity], source="fairlogic")
 
 
 @_server.feature(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions(trigger_characters=['"', "`"]))
-def _complete(given: lsp.CompletionParams) -> list[lsp.CompletionItem]:
-    document = _Open(given.text_document.uri)
-    line, column = document.line_and_column(given.position)
+def _complete(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
+    file = _OpenFile(params.text_document.uri)
+    cursor = file.document.offset(params.position)
+    line, column = file.document.line_around(cursor)
+    suggestions = Names(file.source).suggestions(line[:column])
+    return [_completion(suggestion, file.document, cursor) for suggestion in suggestions]
 
-    def replaced(text: str, typed: int) -> lsp.Range:
-        # Editors close a quote as soon as it is opened.
-        end = column + (typed > 0 and text[-1] in '"`' and line[column : column + 1] == text[-1])
-        return lsp.Range(*(document.position(given.position.line, at) for at in (column - typed, end)))
 
-    return [
-        lsp.CompletionItem(
-            s.text,
-            kind=_KINDS[s.kind],
-            detail=s.detail,
-            text_edit=lsp.TextEdit(replaced(s.text, s.typed), s.text),
-        )
-        for s in Names(document.source).suggestions(line[:column])
-    ]
+def _completion(suggestion: Suggestion, document: Document, cursor: int) -> lsp.CompletionItem:
+    end = cursor
+    # Editors close a quote as soon as it is opened, and the suggestion brings its own.
+    is_quoted = suggestion.text.endswith(('"', "`"))
+    if suggestion.typed and is_quoted and document.text.startswith(suggestion.text[-1], cursor):
+        end += 1
+    return lsp.CompletionItem(
+        suggestion.text,
+        kind=_KINDS[suggestion.kind],
+        detail=suggestion.detail,
+        text_edit=lsp.TextEdit(document.range(cursor - suggestion.typed, end), suggestion.text),
+    )
 
 
 @_server.feature(lsp.TEXT_DOCUMENT_HOVER)
-def _hover(given: lsp.HoverParams) -> lsp.Hover | None:
-    document = _Open(given.text_document.uri)
-    meaning = Names(document.source).meaning(*document.line_and_column(given.position))
-    return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.PlainText, meaning)) if meaning else None
+def _hover(params: lsp.HoverParams) -> lsp.Hover | None:
+    file = _OpenFile(params.text_document.uri)
+    line, column = file.document.line_around(file.document.offset(params.position))
+    meaning = Names(file.source).meaning(line, column)
+    if meaning is None:
+        return None
+    return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.PlainText, meaning))
 
 
 @_server.feature(lsp.TEXT_DOCUMENT_FORMATTING)
-def _format(given: lsp.DocumentFormattingParams) -> list[lsp.TextEdit] | None:
-    document = _Open(given.text_document.uri)
+def _format(params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit] | None:
+    file = _OpenFile(params.text_document.uri)
     try:
-        return [
-            lsp.TextEdit(
-                lsp.Range(document.at(0), document.at(len(document.source.text))), formatted(document.source)
-            )
-        ]
+        text = formatted(file.source)
     except InputError:
         return None
+    everything = file.document.range(0, len(file.source.text))
+    return [lsp.TextEdit(everything, text.replace("\n", file.line_end))]
