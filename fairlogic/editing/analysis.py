@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -28,6 +28,9 @@ from fairlogic.workflows.requirements import bind_lines
 from fairlogic.workflows.study import Study, open_study
 
 _NAME = r"`(?:[^`\\\n]|\\.)*`|[^\W\d]\w*"
+_MOST_SUGGESTED_VALUES = 200
+_MOST_EXAMPLES = 8
+# A column, then `==`, `!=` or an open set, and then perhaps the start of a value in quotes.
 _BEFORE_VALUE = re.compile(rf"""({_NAME})\s*(?:[=!]=|in\s*\{{(?:[^}}]*,)?)\s*("[^"]*)?$""")
 _BUILT_IN = {
     "rate": "rate(formula given formula): the share of the rows for which it holds",
@@ -46,7 +49,7 @@ _BUILT_IN = {
 
 @dataclass(frozen=True)
 class Suggestion:
-    """It replaces the `typed` characters before the cursor."""
+    """A completion. Its `text` replaces the `typed` characters before the cursor."""
 
     text: str
     kind: str
@@ -55,12 +58,13 @@ class Suggestion:
 
 
 def diagnose(source: Source) -> list[Diagnostic]:
+    """The errors and warnings of a rule file, as far as they show without its model."""
     try:
         program = parse_program(source)
         if program.predicates:
             study = open_study(program, Request())
         elif program.one(st.Data):
-            study = _without_asking(program, _table_of(program))
+            study = _study_without_model(program, _table_of(program))
         else:
             return []
         bind_lines(study)
@@ -69,9 +73,12 @@ def diagnose(source: Source) -> list[Diagnostic]:
     return study.diagnostics
 
 
-def _without_asking(program: Program, table: Table) -> Study:
-    plain, has_rules = Binder(program, table), bool(program.all(st.Rule))
-    rows, outputs = choose_rows(table, plain), dict[str, sx.Expr]()
+def _study_without_model(program: Program, table: Table) -> Study:
+    """The policy bound to its table, with stand-ins for what a model would give."""
+    plain = Binder(program, table)
+    has_rules = bool(program.all(st.Rule))
+    rows = choose_rows(table, plain)
+    outputs: dict[str, sx.Expr] = {}
     if has_rules or program.one(st.Model) or not plain.defines("decision"):
         # With no decision in sight, the model is taken to come with the command.
         outputs = {
@@ -90,16 +97,22 @@ def _table_of(program: Program) -> Table:
     statement = program.one(st.Data)
     assert statement is not None
     path = path_of(statement.path)
-    return _opened(path, path.stat().st_mtime_ns, statement) if path.is_file() else open_table(program, None)
+    if path.is_file():
+        return _opened(path, path.stat().st_mtime_ns, statement)
+    return open_table(program, None)
 
 
 @lru_cache(maxsize=4)
 def _opened(_path: Path, _changed: int, statement: st.Data) -> Table:
+    """The statement's table, kept between keystrokes. The path and its time serve only as the key."""
     return open_table(Program((statement,), (statement,), Source("", "")), None)
 
 
 class Names:
-    """From the statements that parse, since the one being typed seldom does."""
+    """The definitions and columns that a rule file can use.
+
+    They come from the statements that parse, since the one being typed seldom does.
+    """
 
     def __init__(self, source: Source) -> None:
         statements = []
@@ -107,41 +120,72 @@ class Names:
             with suppress(InputError):
                 statements.append(parse_statement(span))
         program = Program(tuple(statements), tuple(statements), source)
-        self._lets, self._table = [*program.all(st.Let), *library().values()], None
-        with suppress(InputError):
-            self._table = _table_of(program) if program.one(st.Data) else None
+        self._lets = [*program.all(st.Let), *library().values()]
+        self._table: Table | None = None
+        if program.one(st.Data):
+            with suppress(InputError):
+                self._table = _table_of(program)
 
     def suggestions(self, before: str) -> Iterator[Suggestion]:
-        """For the text of the line up to the cursor."""
-        if (found := _BEFORE_VALUE.search(before)) and self._table and (name := self._column(found[1])):
-            is_text = self._table.kind(name) is Kind.TEXT
-            for value in self._table.values(name)[:200]:
-                yield Suggestion(quoted(value) if is_text else value, "value", typed=len(found[2] or ""))
+        """The completions for a line whose text up to the cursor is `before`."""
+        comparison = _BEFORE_VALUE.search(before)
+        if comparison and self._table and (name := self._column(comparison[1])):
+            typed = len(comparison[2] or "")
+            for value in _written_values(self._table, name, _MOST_SUGGESTED_VALUES):
+                yield Suggestion(value, "value", typed=typed)
             return
-        word = re.search(r"`[^`]*$" if before.count("`") % 2 else r"\w*$", before)
-        typed = len(word[0]) if word else 0
-        if not before[: len(before) - typed].strip():
-            yield from (Suggestion(keyword, "keyword", typed=typed) for keyword in STATEMENT_WORDS)
-        yield from (
-            Suggestion(column_name(name), "column", typed=typed)
-            for name in (self._table.names if self._table else ())
-        )
-        yield from (Suggestion(let.name, "function", show(let), typed) for let in self._lets)
-        yield from (Suggestion(name, "function", meaning, typed) for name, meaning in _BUILT_IN.items())
+        typed = len(_unfinished_name(before))
+        is_first_word = not before[: len(before) - typed].strip()
+        if is_first_word:
+            for keyword in STATEMENT_WORDS:
+                yield Suggestion(keyword, "keyword", typed=typed)
+        for name in self._column_names():
+            yield Suggestion(column_name(name), "column", typed=typed)
+        for let in self._lets:
+            yield Suggestion(let.name, "function", detail=show(let), typed=typed)
+        for name, meaning in _BUILT_IN.items():
+            yield Suggestion(name, "function", detail=meaning, typed=typed)
 
     def meaning(self, line: str, position: int) -> str | None:
-        word = next(
-            (found[0] for found in re.finditer(_NAME, line) if found.start() <= position <= found.end()), ""
-        )
+        """What the name at `position` of `line` stands for, if it is known."""
+        word = _name_at(line, position)
         if lets := [show(let) for let in self._lets if let.name == word]:
             return "\n".join(lets)
         if self._table and (name := self._column(word)):
             with suppress(InputError):
-                kind, values = self._table.kind(name), self._table.values(name)
-                shown = listing(map(quoted if kind is Kind.TEXT else str, values[:8]))
-                return f"{word}: a column; each cell is {kind.value}, such as {shown}"
+                kind = self._table.kind(name)
+                examples = listing(_written_values(self._table, name, _MOST_EXAMPLES))
+                return f"{word}: a column; each cell is {kind.value}, such as {examples}"
         return _BUILT_IN.get(word)
 
+    def _column_names(self) -> Sequence[str]:
+        if self._table is None:
+            return ()
+        return self._table.names
+
     def _column(self, written: str) -> str | None:
-        names = self._table.names if self._table else ()
-        return next((name for name in names if written in (name, quoted(name, "`"))), None)
+        """The column that is written so, with or without backticks."""
+        return next((name for name in self._column_names() if written in (name, quoted(name, "`"))), None)
+
+
+def _written_values(table: Table, name: str, most: int) -> Sequence[str]:
+    """A column's commonest values, as a rule file writes them."""
+    values = table.values(name)[:most]
+    if table.kind(name) is Kind.TEXT:
+        return list(map(quoted, values))
+    return values
+
+
+def _unfinished_name(before: str) -> str:
+    """The part of a name that stands at the end of `before`."""
+    is_in_backticks = before.count("`") % 2 == 1
+    if is_in_backticks:
+        return before[before.rindex("`") :]
+    return re.split(r"\W", before)[-1]
+
+
+def _name_at(line: str, position: int) -> str:
+    for match in re.finditer(_NAME, line):
+        if match.start() <= position <= match.end():
+            return match[0]
+    return ""

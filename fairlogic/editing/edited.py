@@ -12,7 +12,7 @@ from fairlogic.workflows.results import FORMAT
 
 @dataclass(frozen=True)
 class Edited:
-    """`text` goes to standard output, and `message` to standard error."""
+    """The files that a command wrote. `text` goes to standard output, and `message` to standard error."""
 
     files: Sequence[Path]
     message: str
@@ -20,8 +20,8 @@ class Edited:
     exit_status: int = 0
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            "files": list(map(str, self.files)),
-            **({"text": self.text} if self.text else {}),
-        }
+        """The `--json` document."""
+        document: dict[str, Any] = {"format": FORMAT, "files": list(map(str, self.files))}
+        if self.text:
+            document["text"] = self.text
+        return document

@@ -10,6 +10,7 @@ from pygments.lexer import RegexLexer
 
 from fairlogic.language.resources import shipped
 
+# By the start of a TextMate scope. The first that fits is taken.
 _TOKENS = {
     "comment": token.Comment.Single,
     "string": token.String,
@@ -23,16 +24,16 @@ _TOKENS = {
 }
 
 
+def _token_for(scope: str) -> Any:
+    return next(kind for prefix, kind in _TOKENS.items() if scope.startswith(prefix))
+
+
 def _rules() -> list[tuple[str, Any]]:
-    patterns = json.loads((shipped("grammars") / "fairlogic.tmLanguage.json").read_text(encoding="utf-8"))[
-        "patterns"
-    ]
-    own = [
-        (p["match"], next(kind for scope, kind in _TOKENS.items() if p["name"].startswith(scope)))
-        for p in patterns
-    ]
+    """The grammar's patterns, and then patterns for what an editor leaves uncoloured."""
+    path = shipped("grammars") / "fairlogic.tmLanguage.json"
+    grammar = json.loads(path.read_text(encoding="utf-8"))
     return [
-        *own,
+        *((pattern["match"], _token_for(pattern["name"])) for pattern in grammar["patterns"]),
         (r"[^\W\d]\w*", token.Name),
         (r"[()\[\]{},:.@]", token.Punctuation),
         (r"\s", token.Whitespace),
@@ -40,6 +41,8 @@ def _rules() -> list[tuple[str, Any]]:
 
 
 class FairlogicLexer(RegexLexer):
+    """Colours rule files for Pygments."""
+
     name = "fairlogic"
     aliases = ["fairlogic", "fl"]  # noqa: RUF012
     filenames = ["*.fl"]  # noqa: RUF012
