@@ -156,7 +156,7 @@ def test_two_declarations_that_differ_are_refused(repeat, files):
     assert "line 3" in message
 
 
-@pytest.mark.parametrize(("length", "day_count"), [(150, 150), (2000, 100)])
+@pytest.mark.parametrize(("length", "day_count"), [(150, 150), (2000, 2000)])
 def test_a_flat_sum_of_many_terms_is_solved(length, day_count, files):
     total = " + ".join(f"Rain('{term % day_count}')" for term in range(length))
     days = "".join(f"{day}\n" for day in range(day_count))

@@ -22,7 +22,8 @@ _ROW = ":row"
 def ground_linear_rule(rule: LinearRule, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
     """The matrix, the offsets, and each grounding's variables."""
     listed = {summand.atom: joiner.listed(summand.atom) for summand in rule.summands if summand.atom}
-    rows = pl.concat(joiner.join_all([_choices(atom, frame) for atom, frame in listed.items()], rule.tests))
+    choices = _intersected([_choices(atom, frame) for atom, frame in listed.items()])
+    rows = pl.concat(joiner.join_all(choices, rule.tests))
     rows = rows.with_row_index(_ROW).select(_ROW, *variables(listed))
     members = {
         atom: _filtered(joiner.join(rows, frame), atom, rule, joiner) for atom, frame in listed.items()
@@ -69,6 +70,17 @@ def _choices(atom: sx.Atom, listed: pl.DataFrame) -> pl.DataFrame:
             else listed[names]
         )
     return pl.DataFrame({":start": [True]}).head(listed.height)
+
+
+def _intersected(choices: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """One frame for each set of variables, so that a sum of many atoms needs few joins."""
+    by_variables: dict[frozenset[str], pl.DataFrame] = {}
+    for frame in choices:
+        key = frozenset(frame.columns)
+        if key in by_variables:
+            frame = by_variables[key].join(frame, on=frame.columns, how="semi", maintain_order="left")
+        by_variables[key] = frame
+    return list(by_variables.values())
 
 
 def _conditions(atom: sx.Atom, rule: LinearRule) -> list[sx.Expr]:
