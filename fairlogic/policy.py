@@ -9,7 +9,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairlogic.certificate import folder
+from fairlogic.certificate import build
 from fairlogic.certificate import recheck as rechecking
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.language.diagnostics import Source, error, missing_package
@@ -17,7 +17,7 @@ from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
 from fairlogic.runtime.workers import ClusterError, workers_at
 from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
-from fairlogic.workflows.certify import Certifying
+from fairlogic.certificate.build import Certifying
 from fairlogic.workflows.infer_result import InferResult
 from fairlogic.workflows.junit import reporting_errors
 from fairlogic.workflows.learn_result import LearnResult
@@ -276,10 +276,10 @@ class Policy:
         trust: bool = False,
         cluster: object = None,
         progress: Progress | None = None,
-    ) -> folder.CertifyResult:
+    ) -> build.CertifyResult:
         """Check, mine, search and verify, as far as each applies. `out` is the certificate's folder."""
         with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
-            return folder.certify(*task, Certifying(title, source, with_rows), Path(out))
+            return build.certify(*task, Certifying(title, source, with_rows), Path(out))
 
     def _task(
         self, data: object, model: object, seed: int, effort: Effort, trust: bool = False

@@ -1,4 +1,7 @@
-"""The pages of a certificate, made from its JSON document alone."""
+"""The pages of a certificate, made from its JSON document alone, by the templates of its own format.
+
+`recheck` makes them again and compares every byte, so what a released format shows never changes.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +13,12 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
+from fairlogic.certificate.folder import Json
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import comment, show
-from fairlogic.workflows.sections import Json
 from fairlogic.workflows.verify_result import steadiness_line
 
 _BASES = {
@@ -43,8 +46,8 @@ def pages(document: Json) -> dict[str, str]:
             keep_trailing_newline=True,
         )
         environment.filters |= _FILTERS
-        return environment.get_template(f"{name}.jinja").render(
-            **document, **_summaries(document), bases=_BASES
+        return environment.get_template(f"{document['format']}/{name}.jinja").render(
+            {**document, **_summaries(document), "bases": _BASES}
         )
 
     return {

@@ -60,7 +60,7 @@ class InputSpace:
             else:
                 is_integer = extent.integers and not self._dtypes[name].is_float()
                 cells[name] = pl.Series(values.astype(np.int64) if is_integer else values)
-        return pl.DataFrame(cells, height=len(points))
+        return pl.DataFrame(cells) if cells else pl.DataFrame(height=len(points))
 
     def coded(self, frame: pl.DataFrame) -> Points:
         """NaN for a cell that is missing, or is none of its column's values."""

@@ -94,7 +94,8 @@ class Table:
         return self.select([node]).collect().to_series()
 
     def columns(self, names: Iterable[str]) -> pl.DataFrame:
-        return pl.DataFrame({name: _plain(self.column(name)) for name in names}, height=self.height)
+        columns = {name: _plain(self.column(name)) for name in names}
+        return pl.DataFrame(columns) if columns else pl.DataFrame(height=self.height)
 
     def own(self, name: str) -> pl.Series:
         """A column as the user has it, and not as the policy reads it."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairlogic.certificate.folder import CertifyResult, certify
+from fairlogic.certificate.build import Certifying, CertifyResult, certify
 from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
@@ -16,7 +16,6 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Place, Source, closest, error, listing
 from fairlogic.language.printer import quoted, show_all
 from fairlogic.language.program import parse_program
-from fairlogic.workflows.certify import Certifying
 from fairlogic.workflows.request import Request
 
 _TITLE = "Summary of a bias audit under NYC Local Law 144"

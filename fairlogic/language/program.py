@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
@@ -115,6 +115,20 @@ def parse_program(source: Source, path: Path | None = None) -> Program:
     written = _parse(source)
     own = [path.resolve()] if path else []
     return _checked(Program(_with_own_definitions(list(_take_in(written, own, set(own)))), written, source))
+
+
+def joined_program(sources: Sequence[Source]) -> Program:
+    """The program of a rule file and of the files that it uses, all given. Only shipped ones are read."""
+    ready = {name for file in shipped("models").glob("*.fl") for name in (file.stem, file.name)}
+    written = [_parse(source) for source in sources]
+    names = {Path(source.name).name for source in sources[1:]}
+    kept = tuple(
+        statement
+        for own in written
+        for statement in own
+        if not isinstance(statement, st.Use) or statement.path.value in ready - names
+    )
+    return Program(_with_own_definitions(list(_take_in(kept, [], set()))), written[0], sources[0])
 
 
 def _with_own_definitions(statements: list[st.Statement]) -> tuple[st.Statement, ...]:

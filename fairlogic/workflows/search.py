@@ -115,6 +115,18 @@ def rate_on_rows(probe: Probe) -> Rate:
     return _on_real_rows(*probe.question(only_attributes=True), rows, Budget(), np.random.default_rng(0)).rate
 
 
+def is_rate_exact(probe: Probe) -> bool:
+    """Whether the rate on real rows is of all of them. A question that costs too much is put to some."""
+    if not probe.attributes:
+        return True
+    question, real = probe.question(only_attributes=True)
+    return real.height <= _most_rows(question)
+
+
+def _most_rows(question: Question) -> int:
+    return _ROW_QUERIES // len(question.alternatives.points)
+
+
 def _limits(asked: Searching, budget: Budget) -> Limits:
     if asked.method not in METHODS:
         raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(METHODS)}")
@@ -153,7 +165,7 @@ def _measured(
 def _on_real_rows(
     question: Question, real: pl.DataFrame, rows: Rows, budget: Budget, rng: np.random.Generator
 ) -> _Measured:
-    order = rng.permutation(real.height)[: _ROW_QUERIES // len(question.alternatives.points)]
+    order = rng.permutation(real.height)[: _most_rows(question)]
     counts_people = rows.weighting is None or rows.weighting.counts_people
     return _measured(question, real[order], rows.weights()[order], budget, counts_people)
 

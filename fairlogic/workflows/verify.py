@@ -69,11 +69,12 @@ def unreadable(part: Unreadable) -> InputError:
     )
 
 
-def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -> VerifyResult:
+def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers, reading: Reading | None = None) -> VerifyResult:
     """Raises `Unreadable`."""
     allowed = budget.seconds_left if budget.is_timed else _USUAL_SECONDS
     probe, budget = Probe.of(sensitive_dependence(study, asked.attributes), study), budget.within(allowed)
-    reading, weights = read_model(study, probe.attributes, probe.attributes), study.rows.weights()
+    reading = reading or read_model(study, probe.attributes, probe.attributes)
+    weights = study.rows.weights()
     notes = [*study.diagnostics, *probe.notes]
     result = VerifyResult(
         RowCounts.of(study.rows), notes, True, probe.node, "pass", reading.formulas(), asked.method
@@ -104,6 +105,8 @@ def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers) -
         counterexamples=settled.counterexamples,
         ceiling=ceiling,
     )
+    if settled.verdict == "inconclusive" and (is_case & ranks.is_inside).any():
+        result = replace(result, outcome="fail", reason=None)
     found, accept = list[Condition](), _Acceptance(reading, obligation)
     if settled.proof is not None:
         found = [Condition(sx.TRUE, ranks.is_inside, settled.proof)]

@@ -1,4 +1,4 @@
-"""SHA-256 hashes of a policy, its data and its model: of their files, or else of what they hold or answer."""
+"""SHA-256 hashes of the data and the model: of their files, or else of what they hold or answer."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairlogic.certificate.folder import text_hash
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -18,10 +19,6 @@ from fairlogic.language.program import Program, path_of
 from fairlogic.workflows.program_files import relative_path
 from fairlogic.workflows.request import Request
 from fairlogic.workflows.study import Study, with_rules_alone
-
-
-def text_hash(text: str | bytes) -> str:
-    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()
 
 
 def files_hash(paths: Iterable[Path]) -> str:
@@ -36,11 +33,15 @@ def files_hash(paths: Iterable[Path]) -> str:
     for path in files:
         with path.open("rb") as file:
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return joint_hash(hashes)
+
+
+def joint_hash(hashes: Sequence[str]) -> str:
     return hashes[0] if len(hashes) == 1 else text_hash("".join(hashes))
 
 
 def input_files(program: Program, request: Request) -> dict[str, list[Path]]:
-    """None for what is not in a file."""
+    """The files of the data and of the model, as far as they are in files."""
 
     def named(given: object, statement: st.Data | st.Model | None) -> list[Path]:
         if given is None:
@@ -49,7 +50,6 @@ def input_files(program: Program, request: Request) -> dict[str, list[Path]]:
 
     contents = (source.content for predicate in program.all(st.Predicate) for source in predicate.sources)
     found = {
-        "policy": [program.source.folder / Path(program.source.name).name],
         "data": [
             *named(request.data, program.one(st.Data)),
             *(path_of(c) for c in contents if isinstance(c, sx.Text)),
@@ -70,8 +70,7 @@ def fingerprints(study: Study, request: Request, folder: Path) -> dict[str, Any]
 
 
 def content_hash(name: str, study: Study) -> str:
-    if name == "policy":
-        return text_hash(study.program.source.text)
+    """The hash of what the data holds, or of what the model answers for the rows."""
     table = with_rules_alone(study, study.rows)[0].table
     if name == "model":
         return text_hash(np.round(table.evaluate(sx.SCORE).to_numpy(), 5).tobytes() if table.derived else b"")

@@ -1,0 +1,98 @@
+"""Puts a certificate's evidence to the test: proofs to the checker, and counterexamples to the model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from fairlogic.certificate.comparison import Comparison
+from fairlogic.certificate.folder import Json
+from fairlogic.data.sources import Source
+from fairlogic.data.table import Table
+from fairlogic.language import syntax as sx
+from fairlogic.language.parser import parse_expression
+from fairlogic.measures.findings import Counterexample
+from fairlogic.predictors.ensembles.neutral import Obligation
+from fairlogic.proofs.checker import Checker, Rejected
+from fairlogic.runtime.budget import Budget
+from fairlogic.workflows.probing import dependences_in, on_real_rows, with_dependences
+from fairlogic.workflows.study import Study
+
+
+def stored_proof(proofs: Any, part: str, index: int) -> Any:
+    """None if the file of proofs does not have it."""
+    try:
+        return proofs[part][index]
+    except (LookupError, TypeError):
+        return None
+
+
+def check_proof(checker: Checker, obligation: Obligation, proof: Any, path: str, comparison: Comparison) -> None:
+    try:
+        checker.check(obligation, proof)
+    except Rejected as rejection:
+        comparison.refute(path, f"the proof is rejected: {rejection}")
+    else:
+        comparison.proofs += 1
+
+
+def breaks(example: Json, claim: sx.Expr, study: Study) -> bool:
+    """Whether a counterexample breaks the claim when the model is asked afresh."""
+    pair = parsed_example(example)
+    frame = _as_rows(pair, study)
+    subject = study.subject if sx.contains(claim, (sx.Output, sx.DependsOn)) else None
+    plain = sx.substitute(claim, dict.fromkeys(dependences_in([claim]), sx.TRUE))
+    if not {*(subject.inputs if subject else ()), *sx.columns_read(plain)} <= set(frame.columns):
+        return False
+    table = subject.asked(frame) if subject else Table(Source(frame))
+    table = with_dependences(table, [claim], study, Budget()).table
+    if pair.other and subject:
+        # The other input may have a value that `depends_on` does not try.
+        decision = on_real_rows(study.binder.formula(sx.Name("decision")), study)
+        changed = set(sx.columns_read(pair.other))
+        shown = [node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))]
+        if table.evaluate(decision).n_unique() == 2:
+            table = table.with_values(dict.fromkeys(shown, pl.Series([True, True])))
+    return table.evaluate(claim)[0] is False
+
+
+def as_columns(text: str) -> sx.Expr:
+    """A formula as the engines print it, in which a name is always a column."""
+
+    def column(part: sx.Node) -> sx.Expr | None:
+        return sx.Column(part.name, backticks=False) if isinstance(part, sx.Name) else None
+
+    return sx.rewrite(parse_expression(text), column)
+
+
+def parsed_example(example: Json) -> Counterexample:
+    other = as_columns(example["other"]) if example["other"] else None
+    return Counterexample(as_columns(example["input"]), other)
+
+
+def _as_rows(pair: Counterexample, study: Study) -> pl.DataFrame:
+    """The input, and below it the other one."""
+    rows = [_cells(sx.conjuncts(pair.input))]
+    if pair.other:
+        rows.append(rows[0] | _cells(sx.conjuncts(pair.other)))
+    table = study.rows.table
+    real = table.columns(name for name in rows[0] if name in table.names)
+    frame = pl.DataFrame({name: pl.Series([row[name] for row in rows], strict=False) for name in real.columns})
+    return frame.cast({name: dtype for name, dtype in real.schema.items() if frame.schema[name] == pl.Null})
+
+
+def _cells(tests: Sequence[sx.Expr]) -> dict[str, Any]:
+    return {name: _cell(test) for test in tests for name in sx.columns_read(test)}
+
+
+def _cell(test: sx.Expr) -> Any:
+    """The value that `x == 1`, `x`, `!x` or `missing(x)` gives its column."""
+    for part in sx.walk(test):
+        if isinstance(part, sx.Text):
+            return part.value
+        if isinstance(part, sx.Number):
+            number = -part.value if sx.contains(test, sx.Negate) else part.value
+            return int(number) if number.denominator == 1 and abs(number) < 2**53 else float(number)
+    return None if isinstance(test, sx.Call) else not isinstance(test, sx.Not)

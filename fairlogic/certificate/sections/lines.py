@@ -1,0 +1,246 @@
+"""The part of a certificate that decides its verdict: the policy's requirements and reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fairlogic.certificate.comparison import Comparison, holds_value
+from fairlogic.certificate.evidence import breaks, check_proof, parsed_example, stored_proof
+from fairlogic.certificate.folder import Json
+from fairlogic.certificate.sections.section import Audit
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.lines import Line
+from fairlogic.language.printer import show
+from fairlogic.language.program import Program
+from fairlogic.language.sentences import heading, sentence
+from fairlogic.measures.findings import Finding
+from fairlogic.predictors.ensembles.neutral import Unreadable
+from fairlogic.proofs.checker import Checker
+from fairlogic.workflows.check import judged
+from fairlogic.workflows.ensembles import proof_obligations
+from fairlogic.workflows.over_inputs import Inputs, about_every_input
+from fairlogic.workflows.probing import on_real_rows
+from fairlogic.workflows.requirements import bind_lines
+from fairlogic.workflows.results import CheckResult
+
+_STATEMENT_KEYS = ("kind", "name", "source", "sentence", "bounds", "confidence", "is_universal")
+_COUNT_KEYS = ("missing_rate", "excluded", "not_compared")
+
+
+def lines_json(checked: CheckResult, audit: Audit) -> Json:
+    """The document's keys about the verdict and the lines."""
+    entries = [_entry(finding, audit) for finding in checked.findings]
+    return {
+        "verdict": checked.verdict,
+        **checked.counts.to_dict(),
+        "converged": checked.converged,
+        "favourable": list(checked.favourable),
+        "model_inputs": list(checked.inputs),
+        "definitions": _definitions(audit.study.program),
+        "requirements": [entry for entry in entries if entry["kind"] != "report"],
+        "reports": [entry for entry in entries if entry["kind"] == "report"],
+        "warnings": [found.message for found in checked.warnings],
+    }
+
+
+def _definitions(program: Program) -> list[str]:
+    """What the policy takes to be sensitive, favourable and possible."""
+    lines = []
+    if (data := program.one(st.Data)) and data.where:
+        lines.append(f"rows where {show(data.where)}")
+    if data and data.weight:
+        lines.append(f"rows weighted by {show(data.weight)}")
+    kinds = st.Sensitive, st.SensitiveTerms, st.Let, st.Assume
+    return [*lines, *(show(found) for found in program.statements if isinstance(found, kinds))]
+
+
+def _entry(finding: Finding, audit: Audit) -> Json:
+    line = finding.line
+    program = audit.study.program
+    entry = {"kind": finding.kind, **finding.to_dict(), "sentence": sentence(line.statement, program)}
+    del entry["file"]
+    for result, own in zip(entry["results"], finding.results, strict=True):
+        result["heading"] = heading(own.measure, program)
+    examples = audit.privacy.examples([finding.counterexample] if finding.counterexample else [])
+    return {
+        **entry,
+        "bounds": [{"operator": bound.operator, "value": float(bound.value)} for bound in line.bounds],
+        "confidence": float(line.confidence or 0.95),
+        "is_universal": line.is_universal,
+        "domain": audit.privacy.domain(finding.domain),
+        "counterexample": examples[0] if examples else None,
+    }
+
+
+def recheck_lines(audit: Audit, comparison: Comparison) -> None:
+    """Count the lines again. A claim about every input is confirmed from its own evidence instead."""
+    study = audit.study
+    document = audit.document
+    lines = bind_lines(study)
+    by_key = {
+        "requirements": [line for line in lines if isinstance(line.statement, st.Require)],
+        "reports": [line for line in lines if isinstance(line.statement, st.Report)],
+    }
+    if uneven := [key for key, own in by_key.items() if len(own) != len(document[key])]:
+        comparison.refute(uneven[0], "the certificate does not have one for each line of its policy")
+        return
+    confirmed = {
+        id(line): _confirmed(line, index, audit, comparison)
+        for index, line in enumerate(by_key["requirements"])
+        if line.is_universal and line.population == "inputs"
+    }
+    others = [line for line in lines if id(line) not in confirmed]
+    counts, warnings, converged, findings = judged(study, others, audit.request)
+    counted_again = iter(findings)
+    findings = [confirmed.get(id(line)) or next(counted_again) for line in lines]
+    checked = CheckResult(counts, warnings, converged, findings, study.favourable, inputs=study.model_inputs)
+    found = lines_json(checked, audit)
+    comparison.keys("", document, found, [key for key in found if key not in (*by_key, "warnings")])
+    if unstated := [message for message in found["warnings"] if message not in document["warnings"]]:
+        comparison.leave("warnings", f"this release also warns: {'; '.join(unstated):.600}")
+    elif set(document["warnings"]) != set(found["warnings"]):
+        comparison.leave("warnings", "this release does not give all of them")
+    for key, own in by_key.items():
+        for index, line in enumerate(own):
+            _Entry(f"{key}[{index}]", line, audit, comparison).compare(document[key][index], found[key][index])
+
+
+def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> Finding:
+    """The finding that the evidence for a claim about every input amounts to."""
+    study = audit.study
+    stated = audit.document["requirements"][index]
+    path = f"requirements[{index}]"
+    measure = line.measures[0]
+    assert isinstance(measure, sx.Measure)
+    claim = on_real_rows(measure.of, study)
+    inputs = Inputs(line, study)
+    domains = [inputs.space.domain.formulas()]
+    example = stated["counterexample"]
+    if example and not breaks(example, claim, study):
+        comparison.refute(path, "the model does not repeat its counterexample")
+    if stated["basis"] == "proved" and not inputs.why_vacuous:
+        finding = about_every_input(line, "proved")
+        if not inputs.holds_anyway(claim):
+            domains = [_checked_proofs(claim, index, audit, comparison) or domains[0]]
+    else:
+        finding = inputs.by_asking(claim, inputs.why_vacuous or "there is no proof")
+        is_prover_evidence = stated["basis"] == "refuted" and all(r["value"] is None for r in stated["results"])
+        if is_prover_evidence and not example and finding.basis == "searched":
+            comparison.leave(path, "its counterexample is not shown, and a short search finds none")
+        if is_prover_evidence and (example or finding.basis != "enumerated"):
+            finding = about_every_input(line, "refuted")
+            domains += _proof_domains(claim, audit)
+    domain = next((own for own in domains if audit.privacy.domain(own) == stated["domain"]), domains[-1])
+    shown = parsed_example(example) if example and finding.basis == "refuted" else None
+    return replace(finding, domain=tuple(domain), counterexample=shown)
+
+
+def _proof_domains(claim: sx.Expr, audit: Audit) -> list[list[sx.Expr]]:
+    try:
+        return [proof_obligations(claim, audit.study)[0].formulas()]
+    except Unreadable:
+        return []
+
+
+def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Comparison) -> list[sx.Expr] | None:
+    """Check a requirement's proofs, and give the inputs that they cover."""
+    path = f"requirements[{index}]"
+    try:
+        reading, obligations = proof_obligations(claim, audit.study)
+    except Unreadable as part:
+        comparison.refute(path, f"a proof cannot be about {part}")
+        return None
+    proofs = stored_proof(audit.proofs, "requirements", index)
+    if not isinstance(proofs, list) or len(proofs) != len(obligations):
+        comparison.refute(path, "its proofs are missing")
+        return None
+    for obligation, proof in zip(obligations, proofs, strict=True):
+        check_proof(Checker(reading.ensemble, [obligation]), obligation, proof, path, comparison)
+    return reading.formulas()
+
+
+def compare_domains(path: str, stated: Sequence[str], found: Sequence[str], comparison: Comparison) -> None:
+    """Format 1 did not say that neither input of a pair lacks the changed column."""
+    if comparison.format == 1:
+        found = [text for text in found if text in stated or not text.startswith("!missing(")]
+    comparison.equal(f"{path}.domain", list(stated), list(found))
+
+
+class _Entry:
+    """Compares one line's entry."""
+
+    def __init__(self, path: str, line: Line, audit: Audit, comparison: Comparison) -> None:
+        self._path = path
+        self._line = line
+        self._comparison = comparison
+        weighting = audit.study.rows.weighting
+        self._has_sampling_weights = weighting is not None and not weighting.counts_people
+
+    def compare(self, stated: Json, found: Json) -> None:
+        path = self._path
+        comparison = self._comparison
+        comparison.keys(path, stated, found, [*_STATEMENT_KEYS, "verdict", "basis"])
+        compare_domains(path, stated["domain"], found["domain"], comparison)
+        comparison.wording(f"{path}.reason", stated["reason"], found["reason"])
+        if stated["counterexample"] and found["basis"] != "refuted":
+            comparison.refute(path, "it has a counterexample, but is not refuted")
+        if found["basis"] != "sampled":
+            comparison.keys(path, stated, found, ["samples", *([] if self._line.is_searched else _COUNT_KEYS)])
+            self._compare_missing(stated, found)
+        if self._line.is_searched or found["basis"] == "sampled":
+            self._compare_some_results(stated, found)
+        elif len(stated["results"]) != len(found["results"]):
+            comparison.refute(path, f"it lists {len(stated['results'])} results, of {len(found['results'])}")
+        else:
+            for index, pair in enumerate(zip(stated["results"], found["results"], strict=True)):
+                self._compare_result(index, *pair)
+
+    def _compare_missing(self, stated: Json, found: Json) -> None:
+        if self._comparison.format == 1 and stated["missing"] > found["missing"]:
+            self._comparison.leave(f"{self._path}.missing", f"this release can place all but {found['missing']:,}")
+        else:
+            self._comparison.keys(self._path, stated, found, ["missing"])
+
+    def _compare_result(self, index: int, stated: Json, found: Json) -> None:
+        path = f"{self._path}.results[{index}] ({found['group']:.100})"
+        comparison = self._comparison
+        comparison.keys(path, stated, found, ["group", "measure", "heading", "verdict", "reference", "possible"])
+        compare_rows(path, stated, found, comparison)
+        comparison.value(path, stated, found)
+        comparison.wording(f"{path}.reason", stated["reason"], found["reason"])
+        if comparison.format == 1 and (self._has_sampling_weights or found["possible"]):
+            comparison.other_interval(path, stated, found)
+        else:
+            comparison.interval(path, stated, found, is_simulated=self._line.is_searched)
+
+    def _compare_some_results(self, stated: Json, found: Json) -> None:
+        """Which subgroups a search lists, and the figures of random samples, may change with the release."""
+        comparison = self._comparison
+        results = {(result["group"], result["measure"]): result for result in found["results"]}
+        for index, result in enumerate(stated["results"]):
+            path = f"{self._path}.results[{index}] ({result['group']:.100})"
+            own = results.pop((result["group"], result["measure"]), None)
+            if own is None and self._line.is_searched:
+                comparison.leave(path, "this release's search lists other groups")
+            elif own is None:
+                comparison.refute(path, "the line has no such group")
+            elif found["basis"] != "sampled":
+                self._compare_result(index, result, own)
+            elif not holds_value(own, result["value"]) or {result["verdict"], own["verdict"]} == {"pass", "fail"}:
+                comparison.keys(path, result, own, ["value", "verdict"])
+            elif any(result[key] != own[key] for key in ("value", "low", "high", "rows", "verdict")):
+                comparison.leave(path, "its figures come from other samples, and agree with these within chance")
+        if results and not self._line.is_searched:
+            comparison.refute(self._path, f"it leaves out {next(iter(results))[0]:.100}")
+        elif results or stated.get("searched") != found.get("searched"):
+            comparison.leave(self._path, "which subgroups were searched and listed")
+
+
+def compare_rows(path: str, stated: Json, found: Json, comparison: Comparison) -> None:
+    """Format 1's `rows` were the group's in all."""
+    if comparison.format == 1:
+        comparison.equal(f"{path}.rows", stated["rows"], found["group_rows"])
+    else:
+        comparison.keys(path, stated, found, ["rows", "group_rows"])

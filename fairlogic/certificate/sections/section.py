@@ -1,0 +1,65 @@
+"""What every optional section of a certificate does."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from fairlogic.certificate.comparison import Comparison
+from fairlogic.certificate.folder import Json
+from fairlogic.certificate.privacy import Privacy
+from fairlogic.workflows.probing import Probe, sensitive_dependence
+from fairlogic.workflows.request import Request
+from fairlogic.workflows.study import Study
+
+
+class NotApplicable(Exception):
+    """Why a section has nothing to say about this policy and model."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What a certificate is about. `document` and `proofs` are being filled in, or have been read."""
+
+    study: Study
+    request: Request
+    privacy: Privacy
+    document: Json
+    proofs: Any
+    # How long verification may take. All else has a fixed budget.
+    seconds: float = 0.0
+
+    def fresh_study(self) -> Study:
+        """A study in which one section's mistakes and warnings do not become another's."""
+        return replace(self.study, binder=self.study.binder.fresh(), notes=list(self.study.notes))
+
+    def sensitive_probe(self) -> Probe:
+        """`depends_on` for all the sensitive columns. Raises `NotApplicable`."""
+        study = self.fresh_study()
+        if study.subject is None:
+            raise NotApplicable("there is no model of single rows to ask")
+        if not study.subject.is_steady:
+            raise NotApplicable("the model's answer to a row does not depend on that row alone")
+        if not study.binder.families.sensitive():
+            raise NotApplicable("the policy names no sensitive column")
+        if not study.binder.defines("decision"):
+            raise NotApplicable("the model's output is no decision")
+        return Probe.of(sensitive_dependence(study), study)
+
+
+class Section(ABC):
+    """One key of the document. Making an instance raises `NotApplicable` if the section does not apply."""
+
+    key: ClassVar[str]
+
+    def __init__(self, audit: Audit) -> None:
+        self.audit = audit
+
+    @abstractmethod
+    def make(self) -> Json:
+        """The section's JSON. Its proofs are added to the audit's."""
+
+    @abstractmethod
+    def recheck(self, stated: Json, comparison: Comparison) -> None:
+        """Check the evidence in `stated`, and never the way in which it was found."""

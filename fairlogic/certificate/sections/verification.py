@@ -1,0 +1,127 @@
+"""The section on the conditions under which the decision is proved not to depend on the sensitive columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fairlogic.certificate.comparison import Comparison
+from fairlogic.certificate.evidence import as_columns, breaks, check_proof, stored_proof
+from fairlogic.certificate.folder import Json
+from fairlogic.certificate.sections.lines import compare_domains
+from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
+from fairlogic.language import syntax as sx
+from fairlogic.language.printer import show
+from fairlogic.predictors.ensembles.neutral import Flags, Unreadable
+from fairlogic.proofs.checker import Checker
+from fairlogic.runtime.budget import Budget
+from fairlogic.workflows.ensembles import read_model
+from fairlogic.workflows.probing import with_dependences
+
+_KEYS = ("question", "verdict", "reason", "conditions", "coverage", "ceiling")
+_NOT_ABOUT_INPUTS = (sx.Invalid, sx.Output, sx.DependsOn, sx.Measure, sx.Comprehension)
+
+
+class VerificationSection(Section):
+    key = "verification"
+
+    def __init__(self, audit: Audit) -> None:
+        super().__init__(audit)
+        self._probe = probe = audit.sensitive_probe()
+        try:
+            self._reading = read_model(probe.study, probe.attributes, probe.attributes)
+        except Unreadable as part:
+            raise NotApplicable(f"proofs are for tree ensembles and rules, and cannot read {part}") from None
+
+    def make(self) -> Json:
+        # Imported here, so that re-checking never loads the prover.
+        from fairlogic.workflows.verify import Verifying, verified
+
+        audit = self.audit
+        budget = audit.request.effort.within(audit.seconds)
+        result = verified(audit.fresh_study(), budget, Verifying(), audit.request.workers, self._reading)
+        if result.is_interrupted:
+            raise KeyboardInterrupt
+        if result.verdict == "inconclusive" and self._search_has_examples() and not self._probe.why_vacuous:
+            result = replace(result, outcome="fail", reason=None)
+        audit.proofs["conditions"] = [condition.proof for condition in result.conditions]
+        found = result.to_dict()
+        return {
+            **{key: found[key] for key in _KEYS},
+            "counterexamples": audit.privacy.examples(result.counterexamples),
+            "domain": audit.privacy.domain(result.domain),
+        }
+
+    def recheck(self, stated: Json, comparison: Comparison) -> None:
+        probe = self._probe
+        study = probe.study
+        formulas = [study.binder.formula(as_columns(found["formula"])) for found in stated["conditions"]]
+        if not all(map(self._is_about_inputs, formulas)):
+            comparison.refute(self.key, "a condition is not about the model's inputs")
+            return
+        if formulas and probe.why_vacuous:
+            comparison.refute(self.key, f"its conditions show nothing: {probe.why_vacuous}")
+        self._check_proofs(formulas, comparison)
+        if not all(breaks(example, sx.Not(probe.node), study) for example in stated["counterexamples"]):
+            comparison.refute(self.key, "the model does not repeat a counterexample")
+        depends = with_dependences(study.rows.table, [probe.node], study, Budget()).table.evaluate(probe.node)
+        is_inside = self._reading.has(study.rows.table.columns(self._reading.domain.columns), probe.attributes)
+        is_inside |= not probe.attributes
+        found = self._coverage(formulas, is_inside, depends, comparison)
+        has_real_case = bool((depends.fill_null(False).to_numpy() & is_inside).any())
+        found["verdict"] = self._verdict(stated, formulas, has_real_case, comparison)
+        comparison.keys(self.key, stated, found | {"question": show(probe.node)}, [*found, "question"])
+        compare_domains(self.key, stated["domain"], self.audit.privacy.domain(self._reading.formulas()), comparison)
+
+    def _is_about_inputs(self, formula: sx.Expr) -> bool:
+        is_of_inputs = set(sx.columns_read(formula)) <= set(self._reading.domain.columns)
+        return is_of_inputs and not sx.contains(formula, _NOT_ABOUT_INPUTS)
+
+    def _check_proofs(self, formulas: list[sx.Expr], comparison: Comparison) -> None:
+        """A model that takes none of the columns needs no proof."""
+        if not formulas or not self._probe.attributes:
+            return
+        steady = self._reading.steady(self._probe.attributes)
+        obligations = [replace(steady, premise=formula) for formula in formulas]
+        checker = Checker(self._reading.ensemble, obligations)
+        for index, obligation in enumerate(obligations):
+            path = f"{self.key}.conditions[{index}] ({show(obligation.premise):.100})"
+            check_proof(checker, obligation, stored_proof(self.audit.proofs, "conditions", index), path, comparison)
+
+    def _coverage(self, formulas: list[sx.Expr], is_inside: Flags, depends: pl.Series, comparison: Comparison) -> Json:
+        rows = self.audit.study.rows
+        weights = rows.weights()
+
+        def share(flags: Flags) -> float:
+            return float(weights @ flags / (weights.sum() or 1))
+
+        covered = np.zeros(rows.table.height, bool)
+        conditions = []
+        for formula in formulas:
+            covers = rows.table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy() & is_inside
+            conditions.append({"coverage": share(covers), "added": share(covers & ~covered)})
+            covered |= covers
+        if (covered & depends.fill_null(False).to_numpy()).any():
+            comparison.refute(self.key, "a condition covers a row whose decision the model changes")
+        ceiling = 1 - share(depends.fill_null(True).to_numpy())
+        is_empty = not rows.table.height and not self._probe.attributes
+        return {"conditions": conditions, "coverage": 1.0 if is_empty else share(covered), "ceiling": ceiling}
+
+    def _verdict(self, stated: Json, formulas: list[sx.Expr], has_real_case: bool, comparison: Comparison) -> str:
+        """The verdict that the evidence bears out."""
+        if self._probe.why_vacuous:
+            return "inconclusive"
+        if sx.TRUE in formulas:
+            return "pass"
+        if has_real_case or stated["counterexamples"] or self._search_has_examples():
+            return "fail"
+        if stated["verdict"] == "fail":
+            comparison.leave(f"{self.key}.verdict", "no counterexample is shown, and no real row is one")
+            return "fail"
+        comparison.leave(f"{self.key}.verdict", "that the prover found neither a proof nor a counterexample")
+        return "inconclusive"
+
+    def _search_has_examples(self) -> bool:
+        return bool((self.audit.document["search"] or {}).get("examples"))
