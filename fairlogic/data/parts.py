@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -17,69 +16,198 @@ import narwhals.stable.v2 as nw
 import polars as pl
 from narwhals.dependencies import is_dask_dataframe
 
-from fairlogic.data.csv_files import Dialect, after_lines
-from fairlogic.data.files import CsvSource, JsonLinesSource, ParquetSource, is_json_lines, kind_of, unpacked
+from fairlogic.data.files import kind_of
+from fairlogic.data.formats.archives import unpacked_length
+from fairlogic.data.formats.json_lines import JsonLines
+from fairlogic.data.formats.parquet import ParquetSource, ParquetTable
+from fairlogic.data.formats.text import HEAD_BYTES, TextForm, read_form, read_parts
 from fairlogic.data.frames import FrameSource
-from fairlogic.data.sources import Source
-from fairlogic.language.diagnostics import Diagnostic, Place, Span, error
-from fairlogic.language.text_files import to_utf8
+from fairlogic.data.snapshots import Snapshot
+from fairlogic.data.sources import FIRST_ROWS, Source
+from fairlogic.language.diagnostics import Diagnostic, Span, error
+from fairlogic.language.text_files import Decoder
 from fairlogic.runtime.workers import Workers
 
 R = TypeVar("R")
 Opener = Callable[[], Source]
 # A table is read in parts if it is larger than two of them.
-PART_BYTES, PART_CELLS = 48 << 20, 16_000_000
-_LONGEST_ROW = 256 << 20
+PART_BYTES = 48 << 20
+PART_CELLS = 16_000_000
 
 
 class Parts(ABC):
+    """A table that is read anew, part by part, for each pass. Every pass must see the same table."""
+
     names: Sequence[str]
     # Tells the user's own kind of frame, and the types of its columns.
     like: Source = Source(pl.DataFrame())
+    # What there is to say about the file as a whole. It is complete after one pass.
+    warnings: Sequence[Diagnostic] = ()
+    # The number of rows that the first pass saw.
+    _height: int | None = None
+
+    def map(self, work: Callable[[Source], R], counted: Sequence[str] | None = None) -> Iterator[R]:
+        """The result of `work` for each part, in order.
+
+        If only these columns are `counted`, equal rows may come as one, with its `repeats`.
+        """
+        height = 0
+        for rows, result in self._map(partial(_with_height, work), counted):
+            height += rows
+            yield result
+        self._check_height(height)
 
     @abstractmethod
-    def map(self, work: Callable[[Source], R], counted: Sequence[str] | None = None) -> Iterator[R]:
-        """In order. If only these columns are `counted`, equal rows may come as one, with its `repeats`."""
+    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+        """One pass, as for `map`."""
+
+    def check_unchanged(self) -> None:
+        """Raise an `InputError` if the table is no longer the one that was read."""
+        self._check_height(sum(self._map(Source.people, self.names[:1])))
+
+    def first_rows(self) -> pl.DataFrame:
+        """The first rows of a file of text, with all its columns. Other tables give none."""
+        return pl.DataFrame()
+
+    def _check_height(self, height: int) -> None:
+        if self._height is None:
+            self._height = height
+        if height != self._height:
+            message = (
+                f"the data changed while it was in use: its rows went from {self._height:,} to {height:,}"
+            )
+            raise error(message, hint="read a table that stays the same, such as a saved copy of this one")
+
+
+def _with_height(work: Callable[[Source], R], source: Source) -> tuple[int, R]:
+    return source.people(), work(source)
 
 
 def _opened(work: Callable[[Source], R], opener: Opener) -> R:
     return work(opener())
 
 
-@dataclass
-class _Listed(Parts):
-    names: Sequence[str]
-    openers: Callable[[], Iterator[Opener]]
-    workers: Workers
-
-    def map(self, work: Callable[[Source], R], counted: Sequence[str] | None = None) -> Iterator[R]:
-        return self.workers.map(partial(_opened, work), self.openers())
+def _on_workers(work: Callable[[Source], R], openers: Iterable[Opener], workers: Workers) -> Iterator[R]:
+    return workers.map(partial(_opened, work), openers)
 
 
 def parts_of(data: object, at: Span | None, workers: Workers, width: int | None) -> Parts | None:
-    """None if the data is best held whole. `width` is how many columns will be read, if not all."""
+    """The parts of a table, or None if it is best held whole.
+
+    `width` is how many columns will be read, if not all.
+    """
     pieces = 4 * workers.count if workers.executor else 1
     if isinstance(data, str | os.PathLike):
-        path, kind = Path(data), kind_of(Path(data), at)
+        path = Path(data)
+        kind = kind_of(path, at)
         if kind == "parquet":
-            return _parquet_parts(path.absolute() if workers.executor else path, workers, pieces, width)
-        return _text_parts(path, workers, pieces) if kind == "text" and path.is_file() else None
+            return _parquet_parts(path, workers, pieces, width)
+        if kind == "text" and path.is_file():
+            return _text_parts(path, workers, pieces)
+        return None
     if is_dask_dataframe(data):
         return _DaskParts(data, workers)
     frame: Any = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_duckdb():
         return _DuckParts(data, workers)
-    if not isinstance(frame, nw.DataFrame) or pieces == 1:
+    if isinstance(frame, nw.DataFrame) and pieces > 1:
+        return _FrameParts(frame, workers, pieces)
+    return None
+
+
+def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None) -> Parts | None:
+    table = ParquetTable(path)
+    columns = min(len(table.names), width or len(table.names))
+    size = PART_CELLS // max(8, columns)
+    if pieces == 1 and table.height <= 2 * size:
         return None
-    size = max(1, min(math.ceil(len(frame) / pieces), PART_CELLS // max(1, len(frame.columns))))
-    starts = range(0, len(frame) or 1, size)
-    parts = _Listed(
-        list(map(str, frame.columns)),
-        lambda: (partial(_frame_part, frame[s : s + size].to_native(), s) for s in starts),
-        workers,
-    )
-    parts.like = FrameSource(frame[:0])
-    return parts
+    return _ParquetParts(table, workers, max(1, min(size, math.ceil(table.height / pieces))))
+
+
+def _text_parts(path: Path, workers: Workers, pieces: int) -> Parts | None:
+    snapshot = Snapshot.of_file(path)
+    with snapshot.reading():
+        length = unpacked_length(path, enough=max(2, pieces) * PART_BYTES)
+        is_small = length <= 2 * PART_BYTES
+        if is_small and pieces == 1:
+            return None
+        form = read_form(path)
+    size = min(PART_BYTES, length // pieces + 1)
+    if not isinstance(form, JsonLines):
+        return _TextParts(form, snapshot, workers, size)
+    if is_small:
+        return None
+    # Objects take more memory than their text, and a key may first appear anywhere.
+    size //= 4
+    keys = _TextParts(form, snapshot, workers, size).map(lambda source: source.names)
+    names = list(dict.fromkeys(chain.from_iterable(keys)))
+    return _TextParts(replace(form, names=names), snapshot, workers, size)
+
+
+class _FileParts(Parts):
+    """The parts of a file or a folder, which must stay as it was when it was opened."""
+
+    def __init__(self, snapshot: Snapshot, workers: Workers) -> None:
+        self._snapshot = snapshot
+        self._workers = workers
+
+    @abstractmethod
+    def _openers(self) -> Iterator[Opener]:
+        """What opens each part, here or on a worker."""
+
+    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+        with self._snapshot.reading():
+            for result in _on_workers(work, self._openers(), self._workers):
+                # The caller may act on this result, or stop, before the pass ends.
+                self._snapshot.check()
+                yield result
+
+    def check_unchanged(self) -> None:
+        self._snapshot.check()
+
+
+class _ParquetParts(_FileParts):
+    """Parts of `size` rows. Each is read where it is worked on."""
+
+    def __init__(self, table: ParquetTable, workers: Workers, size: int) -> None:
+        super().__init__(table.snapshot, workers)
+        self._table = table
+        self._size = size
+        self.names = table.names
+        self.like = table.whole()
+        self.warnings = table.warnings
+
+    def _openers(self) -> Iterator[Opener]:
+        for start in range(0, self._table.height or 1, self._size):
+            height = min(self._size, self._table.height - start)
+            yield partial(ParquetSource, self._table.part(start, height))
+
+
+class _TextParts(_FileParts):
+    """Parts of about `size` bytes. They are unpacked and decoded here, and all have the file's one form."""
+
+    def __init__(self, form: TextForm, snapshot: Snapshot, workers: Workers, size: int) -> None:
+        super().__init__(snapshot, workers)
+        self._form = form
+        self._size = size
+        self.names = form.names
+
+    def _openers(self) -> Iterator[Opener]:
+        decoder = Decoder(self._form.path)
+        for rows, lines_before in read_parts(self._form, decoder, self._size):
+            yield partial(self._form.source, rows, lines_before)
+        self.warnings = [*decoder.warnings, *self._form.warnings]
+
+    def first_rows(self) -> pl.DataFrame:
+        frames = []
+        height = 0
+        with self._snapshot.reading():
+            for rows, lines_before in read_parts(self._form, Decoder(self._form.path), HEAD_BYTES):
+                frames.append(self._form.source(rows, lines_before).first_rows())
+                height += frames[-1].height
+                if height >= FIRST_ROWS:
+                    break
+        return pl.concat(frames).head(FIRST_ROWS)
 
 
 def _frame_part(native: Any, first_row: int = 0) -> Source:
@@ -88,143 +216,81 @@ def _frame_part(native: Any, first_row: int = 0) -> Source:
     return source
 
 
-def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None) -> Parts | None:
-    whole = ParquetSource(path)
-    size = PART_CELLS // max(8, min(len(whole.names), width or len(whole.names)))
-    if pieces == 1 and whole.height <= 2 * size:
-        return None
-    size = max(1, min(size, math.ceil(whole.height / pieces)))
-    spans = [(start, min(size, whole.height - start)) for start in range(0, whole.height or 1, size)]
-    parts = _Listed(whole.names, lambda: (partial(ParquetSource, path, span) for span in spans), workers)
-    parts.like = whole
-    return parts
+class _FrameParts(Parts):
+    """A frame in memory, cut up for a cluster."""
 
+    def __init__(self, frame: nw.DataFrame[Any], workers: Workers, pieces: int) -> None:
+        self._frame = frame
+        self._workers = workers
+        most_rows = PART_CELLS // max(1, len(frame.columns))
+        self._size = max(1, min(math.ceil(len(frame) / pieces), most_rows))
+        self.names = list(map(str, frame.columns))
+        self.like = FrameSource(frame[:0])
 
-def _text_parts(path: Path, workers: Workers, pieces: int) -> Parts | None:
-    with unpacked(path) as file:
-        is_packed = not hasattr(file, "raw")
-        length = len(file.read(2 * PART_BYTES + 1)) if is_packed else path.stat().st_size
-    if pieces == 1 and length <= 2 * PART_BYTES:
-        return None
-    size, notes = (
-        PART_BYTES if is_packed and length > 2 * PART_BYTES else min(PART_BYTES, length // pieces + 1),
-        list[Diagnostic](),
-    )
-    head = to_utf8(next(_whole_rows(path, 1 << 20, False), b""), path, notes)
-    if is_json_lines(head, path):
-        return None if length <= 2 * PART_BYTES else _json_parts(path, size // 4, workers)
-    dialect = Dialect.of(head, path, notes)
+    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+        openers = (
+            partial(_frame_part, self._frame[start : start + self._size].to_native(), start)
+            for start in range(0, len(self._frame) or 1, self._size)
+        )
+        return _on_workers(work, openers, self._workers)
 
-    def openers() -> Iterator[Opener]:
-        chunks, lines = _whole_rows(path, size, True, dialect.lines), dialect.lines
-        for chunk in chain([next(chunks, b"")], chunks):
-            yield partial(_csv_part, chunk, dialect.after(lines), notes)
-            lines += chunk.count(b"\n")
-
-    return _Listed(dialect.names, openers, workers)
-
-
-def _csv_part(chunk: bytes, dialect: Dialect, notes: Sequence[Diagnostic]) -> Source:
-    own = list(notes)
-    return CsvSource(to_utf8(chunk, dialect.path, own, dialect.lines), dialect, own)
-
-
-def _json_parts(path: Path, size: int, workers: Workers) -> Parts:
-    def openers(names: Sequence[str] = ()) -> Iterator[Opener]:
-        lines = 0
-        for chunk in _whole_rows(path, size, False):
-            yield partial(_json_part, chunk, path, lines, names)
-            lines += chunk.count(b"\n")
-
-    # A key may first appear anywhere.
-    names = list(
-        dict.fromkeys(chain.from_iterable(_Listed((), openers, workers).map(lambda source: source.names)))
-    )
-    return _Listed(names, partial(openers, names), workers)
-
-
-def _json_part(chunk: bytes, path: Path, lines: int, names: Sequence[str]) -> Source:
-    return JsonLinesSource(to_utf8(chunk, path, [], lines), path, lines, [], names)
-
-
-def _whole_rows(path: Path, size: int, has_quotes: bool, skipped: int = 0) -> Iterator[bytes]:
-    """Chunks that end where a line does, outside quotes. UTF-16 comes as UTF-8."""
-    with unpacked(path) as file:
-        is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # type: ignore[attr-defined]
-        decoder, rest = codecs.getincrementaldecoder("utf-16")("replace"), b""
-        while block := file.read(max(size, len(rest))):
-            rest += decoder.decode(block).encode() if is_wide else block
-            rest = (
-                rest
-                if b"\n" in rest or rest.endswith(b"\r") or size > len(block)
-                else rest.replace(b"\r", b"\n")
-            )
-            if skipped and rest.count(b"\n") >= skipped:
-                rest, skipped = rest[after_lines(rest, skipped) :], 0
-            end = 0 if skipped else rest.rfind(b"\n") + 1
-            quotes = rest.count(b'"', 0, end) if has_quotes else 0
-            while quotes % 2 and end:
-                before = rest.rfind(b"\n", 0, rest.rfind(b'"', 0, end)) + 1
-                quotes, end = quotes - rest.count(b'"', before, end), before
-            if end:
-                yield rest[:end]
-            if len(rest := rest[end:]) > _LONGEST_ROW:
-                raise error(
-                    "a row never ends: a quote may not be closed",
-                    Place(str(path)),
-                    'write a quote inside a quoted cell as ""',
-                )
-        if rest and not skipped:
-            yield rest
+    def check_unchanged(self) -> None:
+        self._check_height(len(self._frame))
 
 
 class _DaskParts(Parts):
-    """Each partition is worked on where Dask has it."""
+    """A Dask frame. Each partition is worked on where Dask has it."""
 
     def __init__(self, frame: Any, workers: Workers) -> None:
-        self._frame, self._workers, self.names = frame, workers, list(map(str, frame.columns))
+        self._frame = frame
+        self._workers = workers
+        self.names = list(map(str, frame.columns))
         self.like = _frame_part(frame._meta)
 
-    def map(self, work: Callable[[Source], R], counted: Sequence[str] | None = None) -> Iterator[R]:
+    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
         import dask
 
         labels = [label for label in self._frame.columns if counted is None or str(label) in counted]
         partitions = self._frame[labels or list(self._frame.columns[:1])].to_delayed()
-        task, at_once = (
-            dask.delayed(lambda native: [work(_frame_part(native))], traverse=False),
-            4 * max(self._workers.count, os.cpu_count() or 1),
-        )
+        task = dask.delayed(lambda native: [work(_frame_part(native))], traverse=False)
+        at_once = 4 * max(self._workers.count, os.cpu_count() or 1)
         for start in range(0, len(partitions), at_once):
-            results = dask.compute(
-                *map(task, partitions[start : start + at_once]), scheduler=self._workers.client
-            )
-            yield from (result for (result,) in results)
+            tasks = map(task, partitions[start : start + at_once])
+            for (result,) in dask.compute(*tasks, scheduler=self._workers.client):
+                yield result
 
 
 class _DuckParts(Parts):
-    """DuckDB counts the equal rows, and only the distinct ones leave it."""
+    """A DuckDB relation. DuckDB counts the equal rows, and only the distinct ones leave it."""
 
     def __init__(self, relation: Any, workers: Workers) -> None:
-        self._relation, self._workers, self.names = relation, workers, relation.columns
+        self._relation = relation
+        self._workers = workers
+        self.names = relation.columns
         self.like = _frame_part(relation.limit(0).to_arrow_table())
 
-    def map(self, work: Callable[[Source], R], counted: Sequence[str] | None = None) -> Iterator[R]:
+    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
         import pyarrow
 
         relation = self._relation
+        open_part: Callable[[Any], Source] = _frame_part
         if counted:
             columns = ", ".join('"' + name.replace('"', '""') + '"' for name in counted)
             relation = relation.aggregate(f"{columns}, count(*)", columns).order(columns)
+            open_part = _repeated_part
         batches = relation.to_arrow_reader(PART_CELLS // max(16, len(relation.columns)))
         tables = (pyarrow.Table.from_batches([batch]) for batch in batches)
-        openers = (
-            partial(_repeated_part if counted else _frame_part, table)
-            for table in chain([next(tables, batches.schema.empty_table())], tables)
-        )
-        return self._workers.map(partial(_opened, work), openers)
+        first = next(tables, batches.schema.empty_table())
+        openers = (partial(open_part, table) for table in chain([first], tables))
+        return _on_workers(work, openers, self._workers)
+
+    def check_unchanged(self) -> None:
+        [(height,)] = self._relation.aggregate("count(*)").fetchall()
+        self._check_height(height)
 
 
 def _repeated_part(table: Any) -> Source:
+    """The source of distinct rows, whose last column says how often each occurs."""
     source = _frame_part(table.remove_column(table.num_columns - 1))
     source.repeats = pl.Series(table.columns[-1])
     return source

@@ -9,13 +9,15 @@ from typing import Any, Literal
 import polars as pl
 
 from fairlogic.data import spellings
+from fairlogic.data.formats.layout import RowTally
+from fairlogic.data.snapshots import Snapshot
 from fairlogic.language.diagnostics import Diagnostic, Place, error, listing, warning
 from fairlogic.language.printer import column_name, quoted
 from fairlogic.language.statements import Cells
 
 FrameKind = Literal["pandas", "polars", "arrow"]
 
-_LIKELY_MARKERS = (
+LIKELY_MARKERS = (
     "?",
     "NA",
     "N/A",
@@ -33,7 +35,9 @@ _LIKELY_MARKERS = (
     "\\N",
 )
 _LIKELY_NUMBERS = (-999, -9999)
-_SNIFFED_ROWS, _SNIFFED_COLUMNS = 1000, 200
+# How much of a file is looked at for its decimal mark.
+FIRST_ROWS = 1000
+_FIRST_COLUMNS = 200
 
 
 class Source:
@@ -44,6 +48,10 @@ class Source:
     is_pandas_frame = False
     # With semicolons between the cells, 1.234 may well be a thousand and more.
     may_group_by_points = False
+    # The columns with fractions that the file stores as numbers, so that a point in them is a decimal point.
+    stored_reals: frozenset[str] = frozenset()
+    tally = RowTally()
+    snapshot: Snapshot | None = None
     cells = Cells()
     file: Place | None = None
     elsewhere: str | None = None
@@ -60,134 +68,132 @@ class Source:
         # For a column that stays text because it could be read in two ways: how to say which.
         self.ambiguities: dict[str, str] = {}
 
+    def check_unchanged(self) -> None:
+        """Raise an `InputError` if the data is no longer what it was when it was opened."""
+        if self.snapshot is not None:
+            self.snapshot.check()
+
     def people(self, rows: pl.Series | None = None) -> int:
         """How many rows of the data these stand for."""
+        if rows is None:
+            return self.height if self.repeats is None else int(self.repeats.sum())
         if self.repeats is None:
-            return self.height if rows is None else rows.len()
-        return int((self.repeats if rows is None else self.repeats.gather(rows)).sum())
+            return rows.len()
+        return int(self.repeats.gather(rows).sum())
 
     def original(self, name: str) -> pl.Series:
         """The column as the user has it, to be written out again."""
         return self._frame.get_column(name)
 
     def read(self, name: str) -> pl.Series:
+        """The column as the policy reads it."""
         # Renamed, since polars takes a name such as `^x$` for a pattern.
         return self.typed(self.original(name).alias("value"), name).alias(name)
 
     def typed(self, original: pl.Series, name: str) -> pl.Series:
+        """The values that a column's cells spell. Its first use settles the spelling, and warns."""
         cells = self.cleaned(original, name)
-        if name not in self.spellings:
+        is_first_use = name not in self.spellings
+        if is_first_use:
             self.spellings[name] = self._spelling(original, cells, name)
-            self._warn_of_markers(
-                cells if self.spellings[name] is None else spellings.spelled_out(self.spellings[name], cells),
-                name,
-            )
-        return (
-            _normalised(spellings.spelled_out(self.spellings[name], cells), name)
-            if self.spellings[name]
-            else cells
-        )
+        # A part may have no filled cell in this column.
+        if self.spellings[name] is not None and cells.dtype != pl.Null:
+            cells = _normalised(spellings.spelled_out(self.spellings[name], cells), name)
+        if is_first_use:
+            self._warn_of_markers(cells, name)
+        return cells
 
     def spelling(self, name: str) -> str | None:
         """How the column's text is read, with no word about it if the column is never used."""
-        original, before = self.original(name).alias("value"), len(self.warnings)
-        found = (
-            self._spelling(original, self.cleaned(original, name), name)
-            if original.dtype in (pl.String, pl.Categorical)
-            else None
-        )
-        del self.warnings[before:]
-        return found
+        original = self.original(name).alias("value")
+        if original.dtype not in (pl.String, pl.Categorical):
+            return None
+        warnings_before = len(self.warnings)
+        spelling = self._spelling(original, self.cleaned(original, name), name)
+        del self.warnings[warnings_before:]
+        return spelling
 
     def cleaned(self, cells: pl.Series, name: str = "") -> pl.Series:
-        """With what is declared missing made null. A file's text loses its outer spaces."""
+        """The cells with what is declared missing made null. A file's text loses its outer spaces."""
         if self.holds_only_text:
-            cells = cells.str.strip_chars()
-            cells = (
-                cells
-                if cells.str.len_bytes().sum() == cells.str.len_chars().sum()
-                else cells.str.normalize("NFC")
-            )
+            cells = tidy_text(cells)
         cells = _normalised(cells, name)
         if not self.cells.missing or cells.dtype in (pl.Null, pl.Boolean):
             return cells
         texts = pl.Series([marker.strip() for marker in self.cells.missing])
         numbers = texts.cast(pl.Float64, strict=False).drop_nulls()
         is_marked = cells.cast(pl.Float64, strict=False).is_in(numbers.implode()).fill_null(False)
-        is_marked |= (
-            cells.str.strip_chars().is_in(texts.implode()).fill_null(False)
-            if cells.dtype == pl.String
-            else False
-        )
+        if cells.dtype == pl.String:
+            is_marked |= cells.str.strip_chars().is_in(texts.implode()).fill_null(False)
         return _normalised(cells.clone().scatter(is_marked.arg_true(), None), name)
 
     def _spelling(self, original: pl.Series, cells: pl.Series, name: str) -> str | None:
-        """A frame's text stays text, unless only its markers kept it from being numbers."""
+        """The spelling that fits all the cells, or None for text.
+
+        A frame's text stays text, unless only its markers kept it from being numbers.
+        """
         was_marked = bool(self.cells.missing) and cells.null_count() > original.null_count()
         if cells.dtype != pl.String or not (self.holds_only_text or was_marked):
             return None
+
+        def decimal_mark() -> str | None:
+            return "." if name in self.stored_reals else self.decimal_mark
+
         distinct = cells.drop_nulls().unique(maintain_order=True)
-        found, self.ambiguities[name] = spellings.choose(
-            distinct, lambda: self._decimal_mark, self.cells.dates
-        )
-        if (
-            found
-            and (note := spellings.SPELLINGS[found].note)
-            and not (self.cells.dates if "dates" in note else self.cells.decimal)
-        ):
-            example = distinct.filter(
-                spellings.SPELLINGS[found].read(distinct).cast(pl.String) != distinct
-            ).head(1)
-            for text, value in zip(example, spellings.SPELLINGS[found].read(example), strict=True):
-                self.warnings.append(
-                    warning(f"read {column_name(name)} as {note}: {quoted(text)} is {value}", self.file)
-                )
-        elif (
-            found == "real"
-            and self.may_group_by_points
-            and spellings.fits(", whole", distinct)
-            and not self._decimal_mark
-        ):
+        spelling, self.ambiguities[name] = spellings.choose(distinct, decimal_mark, self.cells.dates)
+        if spelling is None:
+            return None
+        self._warn_of_spelling(spellings.SPELLINGS[spelling], distinct, name)
+        is_in_doubt = spelling == "real" and self.may_group_by_points and spellings.fits(", whole", distinct)
+        if is_in_doubt and not decimal_mark():
+            message = f"read the points in {column_name(name)} as decimal points"
             hint = 'if they mark thousands, write   decimal ","   after the path'
-            self.warnings.append(
-                warning(f"read the points in {column_name(name)} as decimal points", self.file, hint)
-            )
-        return found
+            self.warnings.append(warning(message, self.file, hint))
+        return spelling
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
-        """The one declared, or the only one that the file's other columns show."""
+    def decimal_mark(self) -> str | None:
+        """The decimal mark that is declared, or else the only one that the file's first rows show."""
         if self.cells.decimal or not self.holds_only_text:
             return self.cells.decimal
-        heads = (
-            self.cleaned(self.original(name).head(_SNIFFED_ROWS).alias("value"))
-            for name in self.names[:_SNIFFED_COLUMNS]
-        )
-        marks = {spellings.decimal_mark(head.drop_nulls()) for head in heads if head.dtype == pl.String} - {
-            None
-        }
+        marks = set()
+        for column in self.first_rows().get_columns()[:_FIRST_COLUMNS]:
+            cells = self.cleaned(column.alias("value"))
+            if cells.dtype == pl.String and (mark := spellings.decimal_mark(cells.drop_nulls())):
+                marks.add(mark)
         return marks.pop() if len(marks) == 1 else None
 
+    def first_rows(self) -> pl.DataFrame:
+        """The first rows of a file of text, with all its columns."""
+        return self._frame.head(FIRST_ROWS)
+
+    def _warn_of_spelling(self, spelling: spellings.Spelling, distinct: pl.Series, name: str) -> None:
+        declared = self.cells.dates if "dates" in spelling.note else self.cells.decimal
+        if declared or not spelling.note:
+            return
+        example = distinct.filter(spelling.read(distinct).cast(pl.String) != distinct).head(1)
+        for text, value in zip(example, spelling.read(example), strict=True):
+            message = f"read {column_name(name)} as {spelling.note}: {quoted(text)} is {value}"
+            self.warnings.append(warning(message, self.file))
+
     def _warn_of_markers(self, cells: pl.Series, name: str) -> None:
+        likely = []
         if cells.dtype == pl.String:
-            found = cells.filter(cells.is_in(_LIKELY_MARKERS)).unique().sort().to_list()
-        else:
-            found = [
-                str(number)
-                for number in _LIKELY_NUMBERS
-                if cells.dtype.is_numeric() and cells.min() == number
-            ]
-        if found:
-            markers = ", ".join(map(quoted, found))
+            likely = cells.filter(cells.is_in(LIKELY_MARKERS)).unique().sort().to_list()
+        elif cells.dtype.is_numeric():
+            likely = [str(number) for number in _LIKELY_NUMBERS if cells.min() == number]
+        if likely:
+            markers = ", ".join(map(quoted, likely))
+            message = f"{column_name(name)} holds {markers}, which counts as a value"
             hint = f"if that means missing, write   missing {markers}   after the data's path"
-            self.warnings.append(
-                warning(f"{column_name(name)} holds {markers}, which counts as a value", self.file, hint)
-            )
+            self.warnings.append(warning(message, self.file, hint))
 
     def place(self, row: int) -> Place | None:
+        """Where a row stands in its file."""
         return self.file
 
     def name_row(self, row: int) -> str:
+        """What a message calls a row."""
         return f"row {self.first_row + row + 1}"
 
     def own_frame(self, names: Sequence[str], rows: pl.Series | None) -> Any:
@@ -228,6 +234,13 @@ class MadeUpSource(Source):
     def name_row(self, row: int) -> str:
         cells = self._frame.select(pl.exclude(pl.Struct)).row(row, named=True)
         return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells.items()), 20)}"
+
+
+def tidy_text(cells: pl.Series) -> pl.Series:
+    """Text without its outer spaces, and with each accented letter in one Unicode form."""
+    cells = cells.str.strip_chars()
+    is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+    return cells if is_ascii else cells.str.normalize("NFC")
 
 
 def _normalised(series: pl.Series, name: str) -> pl.Series:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
@@ -28,11 +28,15 @@ class _Recipe:
     """All that a worker needs to turn a part into rows."""
 
     cells: Cells
-    spellings: Mapping[str, str | None]
+    # These are the whole table's, since one part may not show them.
+    spellings: Mapping[str, str | None] = field(default_factory=dict)
+    decimal_mark: str | None = None
     steps: tuple[Step, ...] = ()
 
     def __call__(self, work: Callable[[Rows], R], source: Source) -> R:
-        source.cells, source.spellings = self.cells, dict(self.spellings)
+        source.cells = self.cells
+        source.spellings = dict(self.spellings)
+        source.decimal_mark = self.decimal_mark
         rows = Rows(Table(source))
         for step in self.steps:
             rows = step(rows)
@@ -41,6 +45,8 @@ class _Recipe:
 
 @dataclass(frozen=True, eq=False)
 class PartedRows:
+    """The rows of a table in parts, as a `Stream`."""
+
     parts: Parts
     digester: Digester
     recipe: _Recipe
@@ -49,6 +55,7 @@ class PartedRows:
     merges_equal_rows: bool = True
 
     def then(self, step: Step) -> PartedRows:
+        """The stream whose parts also go through `step`."""
         return replace(self, recipe=replace(self.recipe, steps=(*self.recipe.steps, step)))
 
     def row_by_row(self) -> PartedRows:
@@ -56,8 +63,9 @@ class PartedRows:
         return replace(self, merges_equal_rows=False)
 
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
-        in_full = in_full or not self.merges_equal_rows
-        results = self.parts.map(partial(self.recipe, work), None if in_full else self.digester.columns)
+        """The result of `work` for each part. Unless `in_full`, a part may be cut to what is counted."""
+        counted = self.digester.columns if self.merges_equal_rows and not in_full else None
+        results = self.parts.map(partial(self.recipe, work), counted)
         for number, result in enumerate(results, 1):
             self.tell(f"read {number:,} parts of the data")
             yield result
@@ -81,45 +89,47 @@ def open_in_parts(
     }
     if (parts := parts_of(data, at, workers, None if read is None else len(named))) is None:
         return None
-    literals = {
-        p.value if isinstance(p, sx.Text) else float(p.value)
-        for p in nodes
-        if isinstance(p, sx.Text | sx.Number)
-    }
+    literals: set[str | float] = {node.value for node in nodes if isinstance(node, sx.Text)}
+    literals |= {float(node.value) for node in nodes if isinstance(node, sx.Number)}
     digester = Digester([name for name in parts.names if read is None or folded(name) in named], literals)
-    stream = PartedRows(parts, digester, _Recipe(cells, {}), tell)
-    digest = _digested(stream, lambda rows: digester.of(rows.table.source))
-    source = DigestSource(digest, parts.names, parts.like)
+    stream = PartedRows(parts, digester, _Recipe(cells), tell)
+    digest = _digested(stream)
+    source = DigestSource(digest, parts)
     source.cells = cells
-    return Table(source), replace(
-        stream, recipe=_Recipe(cells, _spellings(source, digester.columns)), height=digest.counts[0]
+    recipe = _Recipe(
+        cells=cells,
+        spellings={name: source.spelling(name) for name in digester.columns},
+        decimal_mark=source.decimal_mark,
     )
+    return Table(source), replace(stream, recipe=recipe, height=digest.height)
 
 
-def _spellings(source: Source, names: Sequence[str]) -> dict[str, str | None]:
-    """The whole table's, since one part may not show them."""
-    return {name: source.spelling(name) for name in names}
+def _digested(stream: PartedRows) -> Digest:
+    digests = stream.map(partial(_digest_of, stream.digester))
+    return stream.digester.merged(digests, stream.recipe.cells)
 
 
-def _digested(stream: PartedRows, work: Callable[[Rows], Digest]) -> Digest:
-    return stream.digester.merged(stream.map(work), stream.recipe.cells)
+def _digest_of(digester: Digester, rows: Rows) -> Digest:
+    digest = digester.of(rows.table.source, rows.table.rows)
+    return replace(digest, excluded=rows.excluded, unknown=rows.unknown)
 
 
 def choose_parted_rows(table: Table, stream: PartedRows, binder: Binder, weighted: bool) -> Rows:
-    """As `choose_rows`. The rows' table is a digest of those that `where` keeps."""
-    choice, digester = Choice.of(binder, weighted), stream.digester
+    """The rows that `where` keeps, as `choose_rows` gives them. Their table is a digest of those rows."""
+    choice = Choice.of(binder, weighted)
     raise_errors(binder.diagnostics)
     stream = stream.then(choice)
     if choice.where is None:
         return Rows(table, choice.weighting, stream=stream)
-    digest = _digested(
-        stream,
-        lambda rows: digester.of(
-            rows.table.source, rows.table.rows, (rows.height, rows.excluded, rows.unknown)
-        ),
-    )
+    digest = _digested(stream)
     # The kept rows follow the whole table's digest, which still says what values there are.
     source = table.source
     assert isinstance(source, DigestSource)
-    (height, excluded, unknown), kept = digest.counts, source.add_rows(digest.frame)
-    return Rows(Table(source, kept), choice.weighting, excluded, unknown, replace(stream, height=height))
+    kept = source.add_rows(digest.frame)
+    return Rows(
+        table=Table(source, kept),
+        weighting=choice.weighting,
+        excluded=digest.excluded,
+        unknown=digest.unknown,
+        stream=replace(stream, height=digest.height),
+    )

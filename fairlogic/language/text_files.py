@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fairlogic.language.diagnostics import (
@@ -18,24 +19,23 @@ from fairlogic.language.diagnostics import (
 )
 
 MOST_TEXT_BYTES = 64 << 20
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 def unreadable(path: Path, failure: OSError, at: Span | None = None) -> InputError:
+    """The error for a file that cannot be opened, with the name that was probably meant."""
     hint = ""
     if isinstance(failure, FileNotFoundError):
         siblings = [entry.name for entry in path.parent.glob("*")]
-        similar = closest(path.name, siblings)
-        hint = (
-            f'did you mean "{similar}"?'
-            if similar
-            else "paths in a rule file are relative to it"
-            if at
-            else ""
-        )
+        if similar := closest(path.name, siblings):
+            hint = f'did you mean "{similar}"?'
+        elif at:
+            hint = "paths in a rule file are relative to it"
     return error(f"cannot read {path}: {(failure.strerror or str(failure)).lower()}", at, hint)
 
 
 def read_bytes(path: Path, at: Span | None = None, most: int | None = None) -> bytes:
+    """A file's content, which may be at `most` that long."""
     try:
         with path.open("rb") as file:
             content = file.read(-1 if most is None else most + 1)
@@ -48,43 +48,114 @@ def read_bytes(path: Path, at: Span | None = None, most: int | None = None) -> b
     return content
 
 
-def to_utf8(
-    content: bytes, path: Path, notes: list[Diagnostic] | None = None, lines_before: int = 0
-) -> bytes:
-    """`content` as UTF-8 with no byte-order mark and with `\\n` line ends, unless it has them already."""
-    try:
-        if encoding := _wide_encoding(content):
-            content = content.decode(encoding).encode()
-        elif not content.isascii():
-            content.decode()
-    except UnicodeDecodeError as failure:
-        place = Place(str(path), lines_before + content.count(b"\n", 0, failure.start) + 1)
-        # Text that is UTF-8 elsewhere would be garbled.
-        if (
-            encoding
-            or not content.decode(errors="ignore").isascii()
-            or re.search(b"[\x81\x8d\x8f\x90\x9d]", content)
-        ):
-            raise error("this is not UTF-8 text", place, "save the file as UTF-8") from None
-        content = content.decode("cp1252").encode()
-        if notes is not None:
-            notes.append(warning("this is not UTF-8, and was read as Windows-1252", Place(str(path))))
-    if b"\0" in content:
-        raise error("this is not a text file", Place(str(path)), "save the file as UTF-8 text")
-    content = content.removeprefix(codecs.BOM_UTF8)
-    return content if b"\n" in content else content.replace(b"\r", b"\n")
+class Decoder:
+    """Turns one file's bytes into UTF-8 with no byte-order mark, whose lines end in LF or CRLF.
+
+    The file is UTF-16 if it begins so. Otherwise its first byte beyond ASCII settles whether it is UTF-8 or
+    Windows-1252, and the rest must agree. How the file is cut into blocks makes no difference, provided that
+    the first block has four bytes.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._encoding = "ascii"
+        self._decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
+        self._lines = 0
+        self._first_line_not_utf8: int | None = None
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """What there is to say about the bytes decoded so far."""
+        if self._encoding != "cp1252":
+            return []
+        return [warning("this is not UTF-8, and was read as Windows-1252", Place(str(self._path)))]
+
+    def decode(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """The text of the file's blocks. Each piece holds whole characters."""
+        held = b""
+        for number, block in enumerate(filter(None, blocks)):
+            if number == 0:
+                block = self._after_mark(block)
+            text = held + self._as_utf8(block, is_last=False)
+            if b"\0" in text:
+                raise error("this is not a text file", Place(str(self._path)), "save the file as UTF-8 text")
+            # The next block may complete a line end.
+            end = max(len(text.rstrip(b"\r")), len(text) - 2)
+            held = text[end:]
+            text = _without_lone_returns(text[:end])
+            self._lines += text.count(b"\n")
+            yield text
+        yield _without_lone_returns(held + self._as_utf8(b"", is_last=True))
+
+    def _after_mark(self, start: bytes) -> bytes:
+        if encoding := _wide_encoding(start):
+            self._encoding = encoding
+            self._decoder = codecs.getincrementaldecoder(encoding)()
+        elif start.startswith(codecs.BOM_UTF8):
+            self._encoding = "utf-8"
+        return start.removeprefix(codecs.BOM_UTF8)
+
+    def _as_utf8(self, block: bytes, is_last: bool) -> bytes:
+        if self._encoding == "cp1252":
+            return self._from_windows_1252(block)
+        unfinished, _ = self._decoder.getstate()
+        if self._encoding in ("ascii", "utf-8") and not unfinished and block.isascii():
+            return block
+        try:
+            text = self._decoder.decode(block, is_last)
+        except UnicodeDecodeError as failure:
+            self._first_line_not_utf8 = self._lines + failure.object.count(b"\n", 0, failure.start) + 1
+            if self._encoding != "ascii":
+                raise self._not_utf8() from None
+            self._encoding = "cp1252"
+            self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+            return self._from_windows_1252(unfinished + block)
+        if self._encoding == "ascii" and not text.isascii():
+            self._encoding = "utf-8"
+        return text.encode()
+
+    def _from_windows_1252(self, block: bytes) -> bytes:
+        # Text that is UTF-8 in places would be garbled.
+        if not self._decoder.decode(block).isascii():
+            raise self._not_utf8()
+        try:
+            return block.decode("cp1252").encode()
+        except UnicodeDecodeError:
+            raise self._not_utf8() from None
+
+    def _not_utf8(self) -> InputError:
+        place = Place(str(self._path), self._first_line_not_utf8)
+        return error("this is not UTF-8 text", place, "save the file as UTF-8")
 
 
-def _wide_encoding(content: bytes) -> str | None:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+def _wide_encoding(start: bytes) -> str | None:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    zeros = [byte == 0 for byte in content[:4]]
-    return "utf-16-le" if zeros == [False, True] * 2 else "utf-16-be" if zeros == [True, False] * 2 else None
+    zeros = [byte == 0 for byte in start[:4]]
+    if zeros == [False, True, False, True]:
+        return "utf-16-le"
+    if zeros == [True, False, True, False]:
+        return "utf-16-be"
+    return None
+
+
+def _without_lone_returns(text: bytes) -> bytes:
+    if b"\r" not in text or not _LONE_RETURN.search(text):
+        return text
+    # CRLF written through a text stream on Windows gains a second CR.
+    return _LONE_RETURN.sub(b"\n", text.replace(b"\r\r\n", b"\r\n"))
+
+
+def to_utf8(content: bytes, path: Path) -> bytes:
+    """A whole file's text, as `Decoder` gives it."""
+    return b"".join(Decoder(path).decode([content]))
 
 
 def read_text(path: Path, at: Span | None = None, most: int = MOST_TEXT_BYTES) -> str:
+    """A file's text, with LF for every line end."""
     return to_utf8(read_bytes(path, at, most), path).decode().replace("\r\n", "\n")
 
 
 def read_source(path: Path, at: Span | None = None) -> Source:
+    """A rule file's text, with its name and folder."""
     return Source(str(path), read_text(path, at), path.absolute().parent)

@@ -13,7 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from fairlogic.data.files import unpacked_size
+from fairlogic.data.formats.archives import unpacked_size
 from fairlogic.language.diagnostics import Span, error, listing
 from fairlogic.language.text_files import read_bytes
 from fairlogic.predictors.adapters import adapt, opening_model

@@ -1,0 +1,125 @@
+"""A text file is read in one way, whole or in parts."""
+
+import csv
+import gzip
+import io
+import random
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import refusal, value
+from reading import columns, outcome, outcome_in_parts, small_parts
+
+from fairlogic.data.formats.delimited import Dialect
+from fairlogic.language.text_files import Decoder
+
+MEANS = "report mean(pay given g) for g in group"
+
+
+def alike(policy, path, sizes=(7, 64)):
+    whole = outcome(policy, path)
+    for size in sizes:
+        assert outcome_in_parts(policy, path, size) == whole
+    return whole
+
+
+def test_an_unused_column_settles_the_decimal_mark(files):
+    rows = "A\t45.000\t1\nB\t60.000\t1\n" * 20 + "A\t45.000\t0,75\n"
+    files({"d.tsv": "group\tpay\tshare\n" + rows})
+    figures, _ = alike(MEANS, "d.tsv")
+    assert figures == [('group == "A"', 45_000), ('group == "B"', 60_000)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_encodings_and_line_ends(encoding, line_end, files):
+    text = line_end.join(["group,pay", *["B,1"] * 40, "Café,2", "Café,4", ""])
+    files({"d": gzip.compress(text.encode(encoding))})
+    figures, warnings = alike(MEANS, "d", sizes=[13])
+    assert figures == [('group == "B"', 1), ('group == "Café"', 3)]
+    assert warnings == ["this is not UTF-8, and was read as Windows-1252"] * (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(("first", "last", "line"), [("utf-8", "cp1252", 43), ("cp1252", "utf-8", 2)])
+def test_two_encodings_in_one_file_are_refused(first, last, line, files):
+    files({"d": "group,pay\né,1\n".encode(first) + b"B,1\n" * 40 + "é,1\n".encode(last)})
+    message = refusal(lambda: outcome(MEANS, "d"))
+    assert message.startswith(f"d:{line}: error: this is not UTF-8")
+    with small_parts(16):
+        assert refusal(lambda: outcome(MEANS, "d")) == message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_blocks_may_end_anywhere(encoding):
+    content = "ab\r\né€\r\r\nc\rd\r\r\ré".encode(encoding)
+    for cut in range(4, len(content)):
+        blocks = [content[:cut], content[cut : cut + 1], content[cut + 1 :]]
+        assert b"".join(Decoder(Path("d")).decode(blocks)).decode() == "ab\r\né€\r\nc\nd\n\n\né"
+
+
+def test_lines_that_end_in_several_ways_are_all_read(files):
+    files({"d": "a,b\r1,2\r3,4\n5,6\r\n"})
+    assert columns("d") == {"a": [1, 3, 5], "b": [2, 4, 6]}
+
+
+def test_a_quote_within_a_cell_moves_no_boundary(files):
+    rows = "A,5'10\",1\n" + 'B,"tall\nA,x,100\nand more",3\n' * 20
+    files({"d": "group,height,pay\n" + rows})
+    assert alike(MEANS, "d") == ([('group == "A"', 1), ('group == "B"', 3)], [])
+
+
+def test_rows_end_where_the_csv_module_ends_them():
+    dialect = Dialect.of(b"a,b\n", Path("d"))
+    rng = random.Random(0)
+    for _ in range(5000):
+        text = "".join(rng.choices('""",\na', k=rng.randrange(16)))
+        # A last row that is added takes in the one that has not ended.
+        lines = io.StringIO(text + "z").readlines()
+        reader = csv.reader(lines)
+        ends = [0, *(reader.line_num for _ in reader)]
+        assert dialect.end_of_rows(text.encode()) == len("".join(lines[: ends[-2]])), text
+
+
+def test_warnings_are_about_the_file_and_not_its_parts(files):
+    rows = 'A,1\n,\nTotal,1\n"",""\n , \n' * 10
+    files({"middle": f"Pay\ngroup,pay\n{rows}A,1\n", "end": f"group,pay\n{rows}" + ",\n" * 40})
+    title = 'skipped "Pay" and all else above the header'
+    assert alike(MEANS, "middle")[1] == [title, "skipped 30 empty rows"]
+    totals = 'the last row begins with "Total", and counts like any other'
+    assert alike(MEANS, "end")[1] == ["skipped 70 empty rows", totals]
+
+
+def test_a_blank_line_in_one_column_is_missing_whatever_the_other_cells(files):
+    files({"plain": "x\na\n\nb\n", "quoted": 'x\n"a\nc"\n\nb\n'})
+    assert columns("plain") == {"x": ["a", None, "b"]}
+    assert columns("quoted") == {"x": ["a\nc", None, "b"]}
+
+
+@pytest.mark.parametrize("last_row", ['"B,2"\n', "B,2,"])
+def test_a_row_of_the_wrong_length_cannot_hide(last_row, files):
+    files({"d": "group,pay\n" + "A,1\n" * 3 + last_row})
+    assert "d:5: error: this row has" in refusal(lambda: outcome(MEANS, "d"))
+
+
+def test_one_late_cell_among_many_values_is_noticed(files):
+    days = pd.date_range("2000-01-01", periods=12_000).strftime("%Y-%m-%d").tolist()
+    rows = [f"{day},n{number}" for number, day in enumerate(days)]
+    rows[5000] = "31.01.1999,?"
+    files({"d": "\n".join(["day,name", *rows])})
+    figures, warnings = alike('report count(day < "2000-01-01"), count(name == "n1")', "d", sizes=[80_000])
+    assert [count for _, count in figures] == [1, 1]
+    assert any('holds "?"' in message for message in warnings)
+
+
+def test_a_json_number_has_a_decimal_point_whatever_other_columns_show(files):
+    files({"d": '{"pay": 1.125, "share": "0,75"}\n' * 10})
+    assert alike("report mean(pay)", "d")[0] == [("true", 1.125)]
+
+
+@pytest.mark.parametrize("start", ["@relation credit\n", "% A comment, with a comma\n\n@RELATION credit\n"])
+def test_arff_is_refused_by_name(start, files):
+    files({"d": start + "@attribute x numeric\n@data\n" + "1\n" * 50})
+    assert "d: error: this is an ARFF file" in refusal(lambda: value("count(true)", "d"))
+    with small_parts(16):
+        assert "ARFF" in refusal(lambda: value("count(true)", "d"))
