@@ -60,7 +60,8 @@ class Decoder:
         self._path = path
         self._encoding = "ascii"
         self._decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
-        self._lines = 0
+        # How many lines have ended in the text that `decode` has given.
+        self.lines = 0
         self._first_line_not_utf8: int | None = None
 
     @property
@@ -82,10 +83,12 @@ class Decoder:
             # The next block may complete a line end.
             end = max(len(text.rstrip(b"\r")), len(text) - 2)
             held = text[end:]
-            text = _without_lone_returns(text[:end])
-            self._lines += text.count(b"\n")
-            yield text
-        yield _without_lone_returns(held + self._as_utf8(b"", is_last=True))
+            yield self._counted(_without_lone_returns(text[:end]))
+        yield self._counted(_without_lone_returns(held + self._as_utf8(b"", is_last=True)))
+
+    def _counted(self, text: bytes) -> bytes:
+        self.lines += text.count(b"\n")
+        return text
 
     def _after_mark(self, start: bytes) -> bytes:
         if encoding := _wide_encoding(start):
@@ -104,7 +107,7 @@ class Decoder:
         try:
             text = self._decoder.decode(block, is_last)
         except UnicodeDecodeError as failure:
-            self._first_line_not_utf8 = self._lines + failure.object.count(b"\n", 0, failure.start) + 1
+            self._first_line_not_utf8 = self.lines + failure.object.count(b"\n", 0, failure.start) + 1
             if self._encoding != "ascii":
                 raise self._not_utf8() from None
             self._encoding = "cp1252"

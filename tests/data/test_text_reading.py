@@ -69,7 +69,8 @@ def test_a_quote_within_a_cell_moves_no_boundary(files):
     assert alike(MEANS, "d") == ([('group == "A"', 1), ('group == "B"', 3)], [])
 
 
-def test_rows_end_where_the_csv_module_ends_them():
+def test_rows_end_where_the_csv_module_ends_them(monkeypatch):
+    monkeypatch.setattr("fairlogic.data.formats.delimited._STRETCH_BYTES", 3)
     dialect = Dialect.of(b"a,b\n", Path("d"))
     rng = random.Random(0)
     for _ in range(5000):

@@ -26,6 +26,7 @@ from fairlogic.language.diagnostics import Diagnostic, Place, counted, error
 _SEPARATORS = ",;\t|"
 # A whole run of an odd number of quotes.
 _ODD_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!")')
+_STRETCH_BYTES = 4096
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
@@ -63,31 +64,37 @@ class Dialect:
     def end_of_rows(self, text: bytes) -> int:
         """Where the last whole row ends, in text that begins with a row. 0 if none ends."""
         end = text.rfind(b"\n") + 1
-        if b'"' not in text:
-            return end
-        backwards = text[::-1]
-        while (opening := self._open_quote(backwards, end)) is not None:
+        while (opening := self._open_quote(text, end)) is not None:
             end = text.rfind(b"\n", 0, opening) + 1
         return end
 
-    def _open_quote(self, backwards: bytes, end: int) -> int | None:
-        """Where the quoted cell opens that is still open at `end`, if one is. The text is given reversed.
+    def _open_quote(self, text: bytes, end: int) -> int | None:
+        """Where the quoted cell opens that is still open at `end`, if one is.
 
         An even run of quotes neither opens nor closes a cell. An odd run after a separator or a line end does
         one or the other. Any other odd run closes a cell or is plain text, as in 5'10", so no cell is open
         after it and the search can stop there. That is nearly always within a few bytes.
         """
-        cell_starts = (b"", b"\n", self.separator.encode())
+        cell_starts = b"\n" + self.separator.encode()
         switches = []
-        for run in _ODD_QUOTES.finditer(backwards, len(backwards) - end):
-            if backwards[run.end() : run.end() + 1] not in cell_starts:
+        for start in _odd_quotes_backwards(text, end):
+            if start > 0 and text[start - 1] not in cell_starts:
                 break
-            switches.append(len(backwards) - run.end())
+            switches.append(start)
         return switches[0] if len(switches) % 2 else None
 
     def source(self, rows: bytes, lines_before: int) -> Source:
         """The source of some whole rows, which follow that many lines of the file."""
         return _DelimitedSource(self, rows, lines_before)
+
+
+def _odd_quotes_backwards(text: bytes, end: int) -> Iterator[int]:
+    """Where each odd run of quotes before `end` starts, from the last to the first."""
+    while end := text.rfind(b'"', 0, end) + 1:
+        # A stretch begins with a line, so it cuts no run in two.
+        start = text.rfind(b"\n", 0, max(0, end - _STRETCH_BYTES)) + 1
+        yield from reversed([run.start() for run in _ODD_QUOTES.finditer(text, start, end)])
+        end = start
 
 
 @dataclass(frozen=True)

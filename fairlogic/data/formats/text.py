@@ -66,7 +66,7 @@ def read_parts(form: TextForm, decoder: Decoder, size: int) -> Iterator[tuple[by
             rows = rest[:end]
             rest = rest[end:]
             yield rows, lines
-            lines += rows.count(b"\n")
+            lines = decoder.lines - rest.count(b"\n")
         if len(rest) > _LONGEST_ROW:
             hint = 'close the quote, and write a quote inside a quoted cell as ""'
             raise error("a row never ends: a quote may not be closed", Place(str(form.path), lines + 1), hint)
