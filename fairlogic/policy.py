@@ -11,13 +11,13 @@ from pathlib import Path
 
 from fairlogic.certificate import build
 from fairlogic.certificate import recheck as rechecking
+from fairlogic.certificate.build import Certifying
 from fairlogic.hlmrf.effort import Effort
 from fairlogic.language.diagnostics import Source, error, missing_package
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
 from fairlogic.runtime.workers import ClusterError, workers_at
 from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
-from fairlogic.certificate.build import Certifying
 from fairlogic.workflows.infer_result import InferResult
 from fairlogic.workflows.junit import reporting_errors
 from fairlogic.workflows.learn_result import LearnResult

@@ -18,6 +18,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import fairlogic
 from fairlogic.certificate import folder
+from fairlogic.certificate.pages import pages
 
 ROWS = people(500).assign(male=lambda d: (d.sex == "M").astype(int))
 INPUTS = ["skill", "age", "male"]
@@ -74,14 +75,18 @@ def certified(files, cli):
 @pytest.mark.parametrize("kind", ["recorded", "forest", "keras", "rules", "learned"])
 def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, cli, monkeypatch):
     out, document = certified(kind)
-    jsonschema.validate(document, json.loads((ROOT / "schemas" / "certificate-1.schema.json").read_text()))
+    jsonschema.validate(document, json.loads((ROOT / "schemas" / "certificate-2.schema.json").read_text()))
     absent = {"recorded": ["search", "verification"], "keras": ["verification"]}.get(kind, [])
     assert (document["verdict"], list(document["not_run"])) == ("fail", absent)
     assert all("Failed" in (out / f"certificate.{ending}").read_text() for ending in ("html", "md"))
     monkeypatch.chdir(out)
     again = cli("recheck", ".", "--json")
     assert (again.status, again.json["differences"], again.json["certified"]) == (0, [], "fail")
-    assert (again.json["proofs"] > 0) == (kind in ("forest", "rules")) or kind == "learned"
+    # The learner leaves the sensitive column out, and that needs no proof.
+    assert (again.json["proofs"] > 0) == (kind in ("forest", "rules"))
+    assert [text.partition(":")[0] for text in again.json["unchecked"][1:]] == ["search"] * (
+        kind != "recorded"
+    )
     verdicts = [line["verdict"] for line in cli("check", "certificate.fl", "--json").json["requirements"]]
     own = [line["verdict"] for line in document["requirements"]]
     assert verdicts == own + ["pass"] * len((document["verification"] or {}).get("conditions", ()))
@@ -89,7 +94,7 @@ def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, c
 
 def reissued(out, document):
     """As a forger would, with every page and hash made to agree."""
-    for name, text in folder.pages(document).items():
+    for name, text in pages(document).items():
         (out / name).write_text(text, encoding="utf-8")
     document["files"] = {name: folder.text_hash((out / name).read_bytes()) for name in document["files"]}
     (out / "certificate.json").write_text(json.dumps({**document, "digest": folder.digest(document)}))
@@ -104,7 +109,15 @@ FORGERIES = {
     "requirements.1.counterexample.input": "skill == 0 & age == 30 & male == 1",
     "reports.0.results.1.high": 0.999,
     "subgroups.groups.0.rows": 3,
+    "subgroups.groups.0.significant": False,
+    "subgroups.groups": [],
     "search.rate.value": 0.0,
+    "search.examples.0.input": "skill == 0 & age == 30 & male == 1",
+    "converged": False,
+    "requirements.2.sentence": "For each group by male, the gap must be at most 0.5.",
+    "requirements.2.missing": 3,
+    "reports.0.results.0.heading": "Hired",
+    "verification.ceiling": 1.0,
     "verification.verdict": "pass",
     "verification.coverage": 0.999,
     "verification.conditions.0.formula": "skill <= 0.9",
@@ -122,6 +135,115 @@ def test_any_changed_figure_or_condition_is_named_even_if_the_hashes_are_made_to
         reissued(out, document)
         result = fairlogic.recheck(out)
         assert result.exit_status == 1 and result.differences[0].startswith(path.split(".")[0]), path
+
+
+def without_failing_lines(document):
+    lines = document["program"].splitlines(keepends=True)
+    failing = {line["source"] for line in document["requirements"] if line["verdict"] != "pass"}
+    document["program"] = "".join(line for line in lines if line.strip() not in failing)
+    document["requirements"] = [line for line in document["requirements"] if line["verdict"] == "pass"]
+    document["verdict"] = "pass"
+
+
+def also_from_its_sources(document):
+    without_failing_lines(document)
+    document["sources"][0]["text"] = document["program"]
+
+
+def without_verification(document):
+    document["verification"] = None
+    document["not_run"]["verification"] = "proofs are for tree ensembles and rules, and cannot read this"
+
+
+def with_undecided_verification(document):
+    document["verification"] |= {"verdict": "inconclusive", "counterexamples": [], "reason": "time ran out"}
+
+
+def with_an_undecided_line(document):
+    line = next(line for line in document["requirements"] if line["basis"] == "refuted")
+    line |= {"basis": "searched", "verdict": "inconclusive", "counterexample": None}
+    line["results"][0]["verdict"] = "inconclusive"
+
+
+EDITS = {
+    without_failing_lines: "program: it lacks a line",
+    without_verification: "verification: it does apply",
+    with_undecided_verification: "verification.verdict",
+    with_an_undecided_line: "verdict: the certificate says inconclusive, but it is fail",
+}
+
+
+@pytest.fixture
+def released(files):
+    """A certificate of format 1, beside its policy, data and model."""
+    shutil.copytree(STORED / "0.1.0", files({}), dirs_exist_ok=True)
+    out = Path("forest-certificate")
+    return out, json.loads((out / "certificate.json").read_text())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_edit_that_hides_a_finding_is_named(version, certified, released):
+    out, original = released if version == 1 else certified()
+    for edit, message in EDITS.items():
+        document = json.loads(json.dumps(original))
+        edit(document)
+        reissued(out, document)
+        assert message in "\n".join(fairlogic.recheck(out).differences), edit.__name__
+
+
+def test_the_embedded_policy_is_tied_to_its_hash_without_its_file(certified):
+    out, original = certified()
+    Path("p.fl").unlink()
+    assert fairlogic.recheck(out).verdict == "pass"
+    for edit, key in ((without_failing_lines, "program"), (also_from_its_sources, "sources")):
+        document = json.loads(json.dumps(original))
+        edit(document)
+        reissued(out, document)
+        assert fairlogic.recheck(out).differences[0].startswith(key)
+
+
+def test_a_policy_of_several_files_in_any_encoding_is_tied_whole(files):
+    own = 'data "d.csv" where age > 20\r\nuse "limits"  # für alle\r\nuse "four-fifths"\r\n'
+    limits = "sensitive sex\nlet decision = hired\nlet least_ratio = 0.1\nrequire rate(decision) > 0.99\n"
+    files(
+        {
+            "d.csv": ROWS.to_csv(index=False),
+            "p.fl": own.encode("cp1252"),
+            "limits.fl": limits.encode("utf-16"),
+        }
+    )
+    fairlogic.load("p.fl").certify(out="c")
+    assert fairlogic.recheck("c").verdict == "pass"
+    document = json.loads(Path("c/certificate.json").read_text())
+    without_failing_lines(document)
+    reissued(Path("c"), document)
+    assert fairlogic.recheck("c").differences[0].endswith("require rate(decision) > 0.99")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_rewritten_pages_are_named_whatever_release_is_recorded(version, certified, released):
+    out, document = released if version == 1 else certified("recorded")
+    page = (out / "certificate.html").read_text(encoding="utf-8").replace("Failed", "Passed")
+    (out / "certificate.html").write_text(page, encoding="utf-8")
+    document["versions"]["fairlogic"] = "0.0.9"
+    document["files"]["certificate.html"] = folder.text_hash(page)
+    (out / "certificate.json").write_text(json.dumps({**document, "digest": folder.digest(document)}))
+    assert "certificate.html does not say what certificate.json does" in fairlogic.recheck(out).differences
+
+
+def test_a_true_certificate_does_not_depend_on_the_path_of_a_search(certified):
+    out, document = certified()
+    document["search"] |= {"found": 7, "queries": 100, "rules": []}
+    document["subgroups"]["searched"] += 1
+    reissued(out, document)
+    result = fairlogic.recheck(out)
+    assert (result.verdict, "`found`" in "".join(result.unchecked)) == ("pass", True)
+
+
+def test_a_certificate_that_rests_on_a_corrected_result_says_so():
+    result = fairlogic.recheck(STORED / "0.1.0" / "blank-certificate")
+    assert (result.exit_status, result.certified) == (1, "pass")
+    assert "has corrected" in result.differences[-1]
 
 
 def test_a_changed_file_is_named(certified, cli):
@@ -145,8 +267,8 @@ def test_a_changed_file_is_named(certified, cli):
     moved = shutil.move(out, "elsewhere")
     assert "--data" in cli("recheck", moved).err
     assert cli("recheck", moved, "--data", "d.csv", "--model", "m.skops").status == 0
-    Path(moved, "certificate.json").write_text('{"format": 2}')
-    assert "has format 2" in refusal(lambda: fairlogic.recheck(moved))
+    Path(moved, "certificate.json").write_text('{"format": 3}')
+    assert "has format 3" in refusal(lambda: fairlogic.recheck(moved))
 
 
 def test_a_frame_and_a_model_in_memory(tmp_path):
@@ -179,7 +301,7 @@ def test_an_interrupted_run_leaves_the_previous_certificate_whole(certified, cli
     for step in (
         "trees.covering.Cover.extend",
         "individuals.prober.Prober.probe",
-        "certificate.folder.digest",
+        "certificate.build.digest",
     ):
         with monkeypatch.context() as patch:
             patch.setattr(f"fairlogic.{step}", interrupt)
@@ -192,7 +314,7 @@ def test_what_was_stored_still_opens_and_needs_no_prover():
     run = subprocess.run(
         [sys.executable, "-c", script, STORED / "certificate"], capture_output=True, text=True
     )
-    assert re.fullmatch(r"# pass: .*, [1-9]\d* proofs checked\n(# warning.*\n)? False\n", run.stdout), (
+    assert re.fullmatch(r"# pass: .*, [1-9]\d* proofs checked\n(# unchecked.*\n)+ False\n", run.stdout), (
         run.stdout + run.stderr
     )
     scored = fairlogic.load(STORED / "learned.fl").predict().frame

@@ -144,10 +144,7 @@ def test_fuzzed_psl_programs(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["proofs.json.xz", "certificate.json"])
-def test_fuzzed_proofs_and_certificates_never_pass(name, tmp_path, monkeypatch):
-    # The search reads nothing of the certificate, and takes most of the time.
-    search = json.loads((ROOT / "tests/stored/certificate/certificate.json").read_text())["search"]
-    monkeypatch.setattr("fairlogic.workflows.sections.Sections.search", lambda _: search)
+def test_fuzzed_proofs_and_certificates_never_pass(name, tmp_path):
     folder, rng = (
         shutil.copytree(ROOT / "tests" / "stored", tmp_path / "stored") / "certificate",
         random.Random(0),

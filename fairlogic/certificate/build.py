@@ -56,7 +56,7 @@ class CertifyResult(CheckResult):
 
 
 def certify(program: Program, request: Request, asked: Certifying, out: Path) -> CertifyResult:
-    """Write a certificate into the folder `out`. Only verification is timed, so all else can be counted again."""
+    """Write a certificate into `out`. Only verification is timed, so all else can be counted again."""
     if out.is_file():
         raise error(f"cannot write into {out}: it is a file", hint="name a folder")
     check_outputs([out / name for name in (*PAGES, DOCUMENT, PROOFS)], request.input_files(program))
@@ -64,7 +64,9 @@ def certify(program: Program, request: Request, asked: Certifying, out: Path) ->
     request = request.untimed
     study = open_study(program, request)
     document = _heading(study, request, asked, out)
-    checked = CheckResult(*judged(study, bind_lines(study), request), study.favourable, inputs=study.model_inputs)
+    checked = CheckResult(
+        *judged(study, bind_lines(study), request), study.favourable, inputs=study.model_inputs
+    )
     required = [finding for finding in checked.findings if finding.kind != "report"]
     proofs = {"requirements": [list(finding.proofs) for finding in required], "conditions": []}
     audit = Audit(study, request, Privacy(study.rows.table, asked.with_rows), document, proofs, seconds)

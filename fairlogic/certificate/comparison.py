@@ -56,7 +56,9 @@ class Comparison:
     def value(self, path: str, stated: Json, found: Json) -> None:
         """A result's value, and its fraction, which for reals is as near as the value is."""
         self.keys(path, stated, found, ["value"])
-        if stated["exact"] not in (None, found["exact"]) and not are_close(_real(stated["exact"]), found["value"]):
+        if stated["exact"] not in (None, found["exact"]) and not are_close(
+            _real(stated["exact"]), found["value"]
+        ):
             self.keys(path, stated, found, ["exact"])
 
     def interval(self, path: str, stated: Json, found: Json, is_simulated: bool = False) -> None:

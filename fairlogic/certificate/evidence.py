@@ -29,7 +29,9 @@ def stored_proof(proofs: Any, part: str, index: int) -> Any:
         return None
 
 
-def check_proof(checker: Checker, obligation: Obligation, proof: Any, path: str, comparison: Comparison) -> None:
+def check_proof(
+    checker: Checker, obligation: Obligation, proof: Any, path: str, comparison: Comparison
+) -> None:
     try:
         checker.check(obligation, proof)
     except Rejected as rejection:
@@ -52,7 +54,9 @@ def breaks(example: Json, claim: sx.Expr, study: Study) -> bool:
         # The other input may have a value that `depends_on` does not try.
         decision = on_real_rows(study.binder.formula(sx.Name("decision")), study)
         changed = set(sx.columns_read(pair.other))
-        shown = [node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))]
+        shown = [
+            node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))
+        ]
         if table.evaluate(decision).n_unique() == 2:
             table = table.with_values(dict.fromkeys(shown, pl.Series([True, True])))
     return table.evaluate(claim)[0] is False
@@ -79,7 +83,9 @@ def _as_rows(pair: Counterexample, study: Study) -> pl.DataFrame:
         rows.append(rows[0] | _cells(sx.conjuncts(pair.other)))
     table = study.rows.table
     real = table.columns(name for name in rows[0] if name in table.names)
-    frame = pl.DataFrame({name: pl.Series([row[name] for row in rows], strict=False) for name in real.columns})
+    frame = pl.DataFrame(
+        {name: pl.Series([row[name] for row in rows], strict=False) for name in real.columns}
+    )
     return frame.cast({name: dtype for name, dtype in real.schema.items() if frame.schema[name] == pl.Null})
 
 

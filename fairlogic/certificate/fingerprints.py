@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.certificate.folder import text_hash
+from fairlogic.certificate.folder import CERTIFICATE_FORMAT, text_hash
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -21,19 +21,25 @@ from fairlogic.workflows.request import Request
 from fairlogic.workflows.study import Study, with_rules_alone
 
 
-def files_hash(paths: Iterable[Path]) -> str:
-    """Of one file, its own hash; of several, or of a folder, that of their hashes in order."""
-    files = [
-        file
-        for path in paths
-        for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
-        if file.is_file()
-    ]
+def files_hash(paths: Iterable[Path], certificate_format: int = CERTIFICATE_FORMAT) -> str:
+    """The hash of one file, or that of several files' hashes in order."""
     hashes = []
-    for path in files:
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    for path in paths:
+        if not path.is_dir():
+            hashes.append(_file_hash(path))
+        elif certificate_format == 1:
+            hashes += [_file_hash(file) for file in sorted(path.rglob("*")) if file.is_file()]
+        else:
+            # A partition's name is data too, and a linked folder is read like any other.
+            walk = os.walk(path, followlinks=True)
+            for file in sorted(Path(folder, name) for folder, _, names in walk for name in names):
+                hashes.append(text_hash(os.fsencode(file.relative_to(path).as_posix() + _file_hash(file))))
     return joint_hash(hashes)
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def joint_hash(hashes: Sequence[str]) -> str:
@@ -60,12 +66,21 @@ def input_files(program: Program, request: Request) -> dict[str, list[Path]]:
 
 
 def fingerprints(study: Study, request: Request, folder: Path) -> dict[str, Any]:
-    hashes, inputs = dict[str, str | None](), {}
+    """A certificate's `hashes` and `inputs`, for the data and the model."""
+    hashes: dict[str, str | None] = {}
+    inputs = {}
     for name, files in input_files(study.program, request).items():
-        is_absent = name == "model" and not study.has_model
-        hashes[name] = None if is_absent else files_hash(files) if files else content_hash(name, study)
-        kind = "none" if is_absent else "files" if files else "answers" if name == "model" else "content"
-        inputs[name] = {"hashed": kind, "files": [relative_path(path, folder) for path in files]}
+        if name == "model" and not study.has_model:
+            hashed = "none"
+            hashes[name] = None
+        elif files:
+            hashed = "files"
+            hashes[name] = files_hash(files)
+        else:
+            hashed = "answers" if name == "model" else "content"
+            hashes[name] = content_hash(name, study)
+        inputs[name] = {"hashed": hashed, "files": [relative_path(path, folder) for path in files]}
+    study.rows.table.source.check_unchanged()
     return {"hashes": hashes, "inputs": inputs}
 
 

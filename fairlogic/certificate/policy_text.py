@@ -55,7 +55,9 @@ def check_policy(document: Json, program: Program, folder: Path, comparison: Com
     try:
         original = _original(sources, files, folder)
     except InputError as failure:
-        comparison.leave("program", f"it cannot be tied to the policy's hash: {failure.diagnostics[0].message}")
+        comparison.leave(
+            "program", f"it cannot be tied to the policy's hash: {failure.diagnostics[0].message}"
+        )
         return
     # A model that the caller gave takes the place of the policy's rules.
     with_rules = bool(program.all(st.Rule)) or document["hashes"]["model"] is None

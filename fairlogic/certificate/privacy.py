@@ -42,7 +42,9 @@ class Privacy:
 
     def _is_personal(self, pair: Counterexample) -> bool:
         changed = set(sx.columns_read(pair.other) if pair.other else ())
-        shared = sx.all_of(test for test in sx.conjuncts(pair.input) if changed.isdisjoint(sx.columns_read(test)))
+        shared = sx.all_of(
+            test for test in sx.conjuncts(pair.input) if changed.isdisjoint(sx.columns_read(test))
+        )
         is_real = bool(self.table.evaluate(shared).cast(pl.Boolean).any())
         return is_real or any(map(self._identifies, sx.columns_read(pair.input)))
 

@@ -64,7 +64,10 @@ class RecheckResult(Result):
 
     @property
     def text(self) -> str:
-        lines = [*self.differences[:_MOST_SHOWN], *(f"unchecked: {own}" for own in self.unchecked[:_MOST_SHOWN])]
+        lines = [
+            *self.differences[:_MOST_SHOWN],
+            *(f"unchecked: {own}" for own in self.unchecked[:_MOST_SHOWN]),
+        ]
         return "".join(comment(line) + "\n" for line in lines)
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,7 +111,9 @@ def recheck(place: Path, request: Request) -> RecheckResult:
             raise
         comparison.differences.append(f"nothing more could be counted: {failure.diagnostics[0].message}")
     differences = [*comparison.differences, *altered]
-    return RecheckResult(counts, [], True, document["verdict"], differences, comparison.proofs, comparison.unchecked)
+    return RecheckResult(
+        counts, [], True, document["verdict"], differences, comparison.proofs, comparison.unchecked
+    )
 
 
 def _recheck_findings(audit: Audit, comparison: Comparison) -> None:
@@ -175,7 +180,7 @@ def _changed_input_files(document: Json, program: Program, request: Request) -> 
             place = ", ".join(stated["files"]) or "a data frame"
             hint = f"pass it as a file with --{name}"
             raise error(f"this needs the {name} that was certified, which was {place}", hint=hint)
-        if stated["hashed"] == "files" and files_hash(files) != document["hashes"][name]:
+        if stated["hashed"] == "files" and files_hash(files, document["format"]) != document["hashes"][name]:
             changes.append(f"the {name} has changed: {', '.join(map(str, files))} has another hash")
     return changes
 

@@ -198,7 +198,7 @@ def _print_tour(console: Console, tour: Tour) -> None:
         "3. Solve them under the policy", f"fairlogic infer {policy} --out {shlex.quote(str(folder / 'out'))}"
     )
     _print_result(console, tour.solved, with_findings=tour.after is None)
-    if tour.after:
+    if tour.after is not None:
         step(
             "4. Audit the decisions that were written",
             f"fairlogic check {shlex.quote(str(folder / 'audit.fl'))}",

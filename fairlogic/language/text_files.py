@@ -154,9 +154,14 @@ def to_utf8(content: bytes, path: Path) -> bytes:
     return b"".join(Decoder(path).decode([content]))
 
 
+def decoded(content: bytes, path: Path) -> str:
+    """The text of a file's bytes, with LF for every line end."""
+    return to_utf8(content, path).decode().replace("\r\n", "\n")
+
+
 def read_text(path: Path, at: Span | None = None, most: int = MOST_TEXT_BYTES) -> str:
     """A file's text, with LF for every line end."""
-    return to_utf8(read_bytes(path, at, most), path).decode().replace("\r\n", "\n")
+    return decoded(read_bytes(path, at, most), path)
 
 
 def read_source(path: Path, at: Span | None = None) -> Source:

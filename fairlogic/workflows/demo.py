@@ -29,13 +29,17 @@ class Tour:
     after: CheckResult | None
 
     @property
+    def last(self) -> CheckResult | InferResult:
+        return self.solved if self.after is None else self.after
+
+    @property
     def exit_status(self) -> int:
-        return (self.after or self.solved).exit_status
+        return self.last.exit_status
 
     def to_dict(self) -> dict[str, Any]:
         steps = {"before": self.before, "infer": self.solved, "after": self.after}
-        documents = {name: result and result.to_dict() for name, result in steps.items()}
-        return {"format": FORMAT, "verdict": (self.after or self.solved).verdict, **documents}
+        documents = {name: None if result is None else result.to_dict() for name, result in steps.items()}
+        return {"format": FORMAT, "verdict": self.last.verdict, **documents}
 
 
 def demo(folder: Path, request: Request) -> Tour:

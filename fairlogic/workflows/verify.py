@@ -69,7 +69,9 @@ def unreadable(part: Unreadable) -> InputError:
     )
 
 
-def verified(study: Study, budget: Budget, asked: Verifying, workers: Workers, reading: Reading | None = None) -> VerifyResult:
+def verified(
+    study: Study, budget: Budget, asked: Verifying, workers: Workers, reading: Reading | None = None
+) -> VerifyResult:
     """Raises `Unreadable`."""
     allowed = budget.seconds_left if budget.is_timed else _USUAL_SECONDS
     probe, budget = Probe.of(sensitive_dependence(study, asked.attributes), study), budget.within(allowed)

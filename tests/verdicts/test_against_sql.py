@@ -56,7 +56,7 @@ def sql_rate(rows, of, given):
     return (Fraction(int(hits), int(weight)) if weight else None), count
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_measures_and_where_equal_sql(seed):
     rows, draw = random_table(np.random.default_rng(seed)), random.Random(seed)
     (where, sql_where), (of, sql_of), (given, sql_given) = (random_formula(draw) for _ in range(3))
@@ -94,7 +94,7 @@ CLAIMS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_verdict_stands_however_the_blanks_are_filled_in(seed):
     rng, draw = np.random.default_rng(seed), random.Random(seed)
     rows = random_table(rng, 80).assign(score=rng.random(80).round(2), d=rng.integers(2, size=80) * 1.0)

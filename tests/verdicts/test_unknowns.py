@@ -99,6 +99,7 @@ def test_those_with_no_sex_have_their_rate_shown_and_a_warning():
 
 def test_rules_warn_of_the_rows_on_which_they_cannot_ground():
     rows = pd.read_csv(ADULT, nrows=500)
+    rows = rows[rows.capital_loss == 0].dropna().reset_index()
     rows.loc[:199, "capital_gain"] = None
     warnings = fairlogic.load(ROOT / "models" / "adult.fl").predict(rows).warnings
     assert any("cannot ground on 200 rows, for want of capital_gain" in found.message for found in warnings)

@@ -104,7 +104,9 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
         comparison.leave("warnings", "this release does not give all of them")
     for key, own in by_key.items():
         for index, line in enumerate(own):
-            _Entry(f"{key}[{index}]", line, audit, comparison).compare(document[key][index], found[key][index])
+            _Entry(f"{key}[{index}]", line, audit, comparison).compare(
+                document[key][index], found[key][index]
+            )
 
 
 def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> Finding:
@@ -125,23 +127,24 @@ def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> 
         if not inputs.holds_anyway(claim):
             domains = [_checked_proofs(claim, index, audit, comparison) or domains[0]]
     else:
-        finding = inputs.by_asking(claim, inputs.why_vacuous or "there is no proof")
-        is_prover_evidence = stated["basis"] == "refuted" and all(r["value"] is None for r in stated["results"])
+        obstacle = "the proof was not finished; allow it more `--seconds`"
+        try:
+            proof_domains = [proof_obligations(claim, study)[0].formulas()]
+        except Unreadable as part:
+            proof_domains = []
+            obstacle = f"proofs cannot read {part}"
+        finding = inputs.by_asking(claim, inputs.why_vacuous or obstacle)
+        is_prover_evidence = stated["basis"] == "refuted" and all(
+            r["value"] is None for r in stated["results"]
+        )
         if is_prover_evidence and not example and finding.basis == "searched":
             comparison.leave(path, "its counterexample is not shown, and a short search finds none")
         if is_prover_evidence and (example or finding.basis != "enumerated"):
             finding = about_every_input(line, "refuted")
-            domains += _proof_domains(claim, audit)
+            domains += proof_domains
     domain = next((own for own in domains if audit.privacy.domain(own) == stated["domain"]), domains[-1])
     shown = parsed_example(example) if example and finding.basis == "refuted" else None
     return replace(finding, domain=tuple(domain), counterexample=shown)
-
-
-def _proof_domains(claim: sx.Expr, audit: Audit) -> list[list[sx.Expr]]:
-    try:
-        return [proof_obligations(claim, audit.study)[0].formulas()]
-    except Unreadable:
-        return []
 
 
 def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Comparison) -> list[sx.Expr] | None:
@@ -187,7 +190,9 @@ class _Entry:
         if stated["counterexample"] and found["basis"] != "refuted":
             comparison.refute(path, "it has a counterexample, but is not refuted")
         if found["basis"] != "sampled":
-            comparison.keys(path, stated, found, ["samples", *([] if self._line.is_searched else _COUNT_KEYS)])
+            comparison.keys(
+                path, stated, found, ["samples", *([] if self._line.is_searched else _COUNT_KEYS)]
+            )
             self._compare_missing(stated, found)
         if self._line.is_searched or found["basis"] == "sampled":
             self._compare_some_results(stated, found)
@@ -199,14 +204,18 @@ class _Entry:
 
     def _compare_missing(self, stated: Json, found: Json) -> None:
         if self._comparison.format == 1 and stated["missing"] > found["missing"]:
-            self._comparison.leave(f"{self._path}.missing", f"this release can place all but {found['missing']:,}")
+            self._comparison.leave(
+                f"{self._path}.missing", f"this release can place all but {found['missing']:,}"
+            )
         else:
             self._comparison.keys(self._path, stated, found, ["missing"])
 
     def _compare_result(self, index: int, stated: Json, found: Json) -> None:
         path = f"{self._path}.results[{index}] ({found['group']:.100})"
         comparison = self._comparison
-        comparison.keys(path, stated, found, ["group", "measure", "heading", "verdict", "reference", "possible"])
+        comparison.keys(
+            path, stated, found, ["group", "measure", "heading", "verdict", "reference", "possible"]
+        )
         compare_rows(path, stated, found, comparison)
         comparison.value(path, stated, found)
         comparison.wording(f"{path}.reason", stated["reason"], found["reason"])
@@ -228,10 +237,15 @@ class _Entry:
                 comparison.refute(path, "the line has no such group")
             elif found["basis"] != "sampled":
                 self._compare_result(index, result, own)
-            elif not holds_value(own, result["value"]) or {result["verdict"], own["verdict"]} == {"pass", "fail"}:
+            elif not holds_value(own, result["value"]) or {result["verdict"], own["verdict"]} == {
+                "pass",
+                "fail",
+            }:
                 comparison.keys(path, result, own, ["value", "verdict"])
             elif any(result[key] != own[key] for key in ("value", "low", "high", "rows", "verdict")):
-                comparison.leave(path, "its figures come from other samples, and agree with these within chance")
+                comparison.leave(
+                    path, "its figures come from other samples, and agree with these within chance"
+                )
         if results and not self._line.is_searched:
             comparison.refute(self._path, f"it leaves out {next(iter(results))[0]:.100}")
         elif results or stated.get("searched") != found.get("searched"):

@@ -44,7 +44,9 @@ class SearchSection(Section):
                 comparison.refute(f"{self.key}.examples[{index}]", "the model does not repeat it")
         if probe.why_vacuous and not any(probe.why_vacuous in note for note in stated["notes"]):
             comparison.refute(f"{self.key}.notes", f"they do not say that {probe.why_vacuous}")
-        comparison.leave(self.key, "`found`, `queries`, `baseline`, `rules` and `notes` come from a random search")
+        comparison.leave(
+            self.key, "`found`, `queries`, `baseline`, `rules` and `notes` come from a random search"
+        )
 
     def _recheck_rate(self, stated: Json, comparison: Comparison) -> None:
         path = f"{self.key}.rate"
@@ -53,7 +55,13 @@ class SearchSection(Section):
             comparison.keys(path, stated, found, ["value", "rows"])
             is_old_method = comparison.format == 1 and self.audit.study.rows.weighting is not None
             (comparison.other_interval if is_old_method else comparison.interval)(path, stated, found)
-        elif holds_value(found, stated["low"]) or holds_value(found, stated["high"]) or holds_value(stated, found["value"]):
-            comparison.leave(path, "it is of a random part of the rows, and agrees with another within chance")
+        elif (
+            holds_value(found, stated["low"])
+            or holds_value(found, stated["high"])
+            or holds_value(stated, found["value"])
+        ):
+            comparison.leave(
+                path, "it is of a random part of the rows, and agrees with another within chance"
+            )
         else:
             comparison.keys(path, stated, found, ["value"])

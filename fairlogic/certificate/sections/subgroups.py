@@ -32,7 +32,9 @@ class SubgroupsSection(Section):
             raise NotApplicable(failure.diagnostics[0].message) from None
 
     def make(self) -> Json:
-        return {key: self._mined[key] for key in ("measure", "support", "depth", "searched", "optimal", "groups")}
+        return {
+            key: self._mined[key] for key in ("measure", "support", "depth", "searched", "optimal", "groups")
+        }
 
     def recheck(self, stated: Json, comparison: Comparison) -> None:
         found = self.make()
@@ -40,7 +42,9 @@ class SubgroupsSection(Section):
         listed = {group["group"]: group for group in found["groups"]}
         for index, group in enumerate(stated["groups"]):
             self._recheck_group(f"{self.key}.groups[{index}]", group, listed.get(group["group"]), comparison)
-        if stated["searched"] != found["searched"] or list(listed) != [own["group"] for own in stated["groups"]]:
+        if stated["searched"] != found["searched"] or list(listed) != [
+            own["group"] for own in stated["groups"]
+        ]:
             comparison.leave(self.key, "which subgroups were searched, and which follow the first")
         largest, own_largest = _largest_gap(stated), _largest_gap(found)
         if own_largest > largest and not are_close(largest, own_largest):
@@ -50,7 +54,9 @@ class SubgroupsSection(Section):
         elif stated["optimal"] and (not found["optimal"] or stated["depth"] != found["depth"]):
             comparison.leave(self.key, "that no gap is larger than the first")
 
-    def _recheck_group(self, path: str, stated: Json, mined_again: Json | None, comparison: Comparison) -> None:
+    def _recheck_group(
+        self, path: str, stated: Json, mined_again: Json | None, comparison: Comparison
+    ) -> None:
         found = mined_again or self._measured(stated["group"])
         compare_rows(path, stated, found, comparison)
         comparison.value(path, stated, found)

@@ -67,13 +67,17 @@ class VerificationSection(Section):
         if not all(breaks(example, sx.Not(probe.node), study) for example in stated["counterexamples"]):
             comparison.refute(self.key, "the model does not repeat a counterexample")
         depends = with_dependences(study.rows.table, [probe.node], study, Budget()).table.evaluate(probe.node)
-        is_inside = self._reading.has(study.rows.table.columns(self._reading.domain.columns), probe.attributes)
+        is_inside = self._reading.has(
+            study.rows.table.columns(self._reading.domain.columns), probe.attributes
+        )
         is_inside |= not probe.attributes
         found = self._coverage(formulas, is_inside, depends, comparison)
         has_real_case = bool((depends.fill_null(False).to_numpy() & is_inside).any())
         found["verdict"] = self._verdict(stated, formulas, has_real_case, comparison)
         comparison.keys(self.key, stated, found | {"question": show(probe.node)}, [*found, "question"])
-        compare_domains(self.key, stated["domain"], self.audit.privacy.domain(self._reading.formulas()), comparison)
+        compare_domains(
+            self.key, stated["domain"], self.audit.privacy.domain(self._reading.formulas()), comparison
+        )
 
     def _is_about_inputs(self, formula: sx.Expr) -> bool:
         is_of_inputs = set(sx.columns_read(formula)) <= set(self._reading.domain.columns)
@@ -88,9 +92,13 @@ class VerificationSection(Section):
         checker = Checker(self._reading.ensemble, obligations)
         for index, obligation in enumerate(obligations):
             path = f"{self.key}.conditions[{index}] ({show(obligation.premise):.100})"
-            check_proof(checker, obligation, stored_proof(self.audit.proofs, "conditions", index), path, comparison)
+            check_proof(
+                checker, obligation, stored_proof(self.audit.proofs, "conditions", index), path, comparison
+            )
 
-    def _coverage(self, formulas: list[sx.Expr], is_inside: Flags, depends: pl.Series, comparison: Comparison) -> Json:
+    def _coverage(
+        self, formulas: list[sx.Expr], is_inside: Flags, depends: pl.Series, comparison: Comparison
+    ) -> Json:
         rows = self.audit.study.rows
         weights = rows.weights()
 
@@ -109,7 +117,9 @@ class VerificationSection(Section):
         is_empty = not rows.table.height and not self._probe.attributes
         return {"conditions": conditions, "coverage": 1.0 if is_empty else share(covered), "ceiling": ceiling}
 
-    def _verdict(self, stated: Json, formulas: list[sx.Expr], has_real_case: bool, comparison: Comparison) -> str:
+    def _verdict(
+        self, stated: Json, formulas: list[sx.Expr], has_real_case: bool, comparison: Comparison
+    ) -> str:
         """The verdict that the evidence bears out."""
         if self._probe.why_vacuous:
             return "inconclusive"
