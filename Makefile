@@ -8,7 +8,7 @@ LOWEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.12
 TORCH ?=
 TEST_TOOLS := fairlearn hypothesis pytest skl2onnx xlsxwriter
-LIBRARY_TESTS := $(wildcard tests/models/test_*.py) $(patsubst %,tests/test_%.py,\
+LIBRARY_TESTS := $(wildcard tests/models/test_*.py tests/data/test_*.py) $(patsubst %,tests/test_%.py,\
 	adapters cli estimator files models predict real_files repair scale verify)
 LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
 

@@ -34,7 +34,7 @@ def digest(document: Json) -> str:
 def read_document(folder: Path) -> Json:
     path = folder / DOCUMENT
     try:
-        document = json.loads(read_text(path), parse_constant=int)
+        document = json.loads(read_text(path), parse_constant=int, parse_int=_whole_number)
     except (ValueError, RecursionError) as failure:
         if isinstance(failure, InputError):
             raise
@@ -52,6 +52,11 @@ def read_document(folder: Path) -> Json:
         raise error(message, Place(str(path)), "upgrade fairlogic")
     found: Json = document
     return found
+
+
+def _whole_number(text: str) -> int | float:
+    """One too long for a real is infinite, which is a figure that can be compared."""
+    return int(text) if len(text) < 300 else float(text)
 
 
 def schema_breaches(document: Json) -> list[str]:

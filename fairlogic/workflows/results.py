@@ -88,7 +88,7 @@ class Result:
 
     def __bool__(self) -> bool:
         """False if the verdict is `fail` or `inconclusive`, so that `assert policy.check()` tests it."""
-        return self.exit_status == 0
+        return self.verdict in (None, "pass")
 
     @property
     def summary(self) -> str:
