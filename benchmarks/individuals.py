@@ -17,12 +17,12 @@ from sklearn.tree import DecisionTreeClassifier
 from timing import ADULT
 
 import fairlogic
+from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.maft import zero_order_gradient
 from fairlogic.individuals.prober import Limits, Prober
 from fairlogic.individuals.searching import run_search
-from fairlogic.workflows.probing import Probe, sensitive_dependence
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.study import open_study
+from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.request import Request
 
 NETWORKS = ("adult", "bank", "german", "diabetes", "heart", "students", "meps15")
 METHODS = ("frontier", "maft", "aequitas", "random")

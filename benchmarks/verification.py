@@ -17,12 +17,12 @@ from sklearn.preprocessing import OneHotEncoder
 from timing import ADULT, timed
 
 import fairlogic
+from fairlogic.evaluation.proof_models import proof_obligations
 from fairlogic.language import syntax as sx
+from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.request import Request
 from fairlogic.runtime.budget import Budget
 from fairlogic.trees.oracle import Oracle
-from fairlogic.workflows.ensembles import proof_obligations
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.study import open_study
 
 MODELS = {
     "forest-13": lambda: RandomForestClassifier(13, max_depth=6, random_state=0),

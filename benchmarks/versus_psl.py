@@ -18,11 +18,11 @@ import psl_workloads
 from timing import Process, run_process
 
 import fairlogic
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.solving import solve
 from fairlogic.language.program import load_program
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.study import open_study
+from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.request import Request
 
 WORKLOADS = {"classify": psl_workloads.classify, "links": psl_workloads.links}
 PSL_SECONDS = 200

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fairlogic.estimator import FairRuleClassifier
     from fairlogic.language.diagnostics import InputError
     from fairlogic.policy import Policy, load, parse, recheck
-    from fairlogic.workflows.results import InfeasibleError
+    from fairlogic.results.base import InfeasibleError
 
 __version__ = VERSION
 __all__ = ["FairRuleClassifier", "InfeasibleError", "InputError", "Policy", "load", "parse", "recheck"]
@@ -17,7 +17,7 @@ __all__ = ["FairRuleClassifier", "InfeasibleError", "InputError", "Policy", "loa
 _HOMES = {
     "FairRuleClassifier": "estimator",
     "InputError": "language.diagnostics",
-    "InfeasibleError": "workflows.results",
+    "InfeasibleError": "results.base",
 }
 
 

@@ -16,12 +16,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
+from fairlogic.commands.learn.training_tasks import FEWEST_TO_SPLIT
 from fairlogic.data.rows import open_source
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show_all
 from fairlogic.policy import Policy, load, parse
-from fairlogic.workflows.lessons import FEWEST_TO_SPLIT
 
 
 class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

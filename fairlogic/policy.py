@@ -12,23 +12,26 @@ from pathlib import Path
 from fairlogic.certificate import build
 from fairlogic.certificate import recheck as rechecking
 from fairlogic.certificate.build import Certifying
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.commands import check, explain, mine, search
+from fairlogic.commands.infer import command as infer
+from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, with_bounds
+from fairlogic.commands.learn.weights import learn_rule_weights
+from fairlogic.commands.predict import command as predict
+from fairlogic.commands.repair import command as repair
+from fairlogic.hlmrf.options import Effort
 from fairlogic.language.diagnostics import Source, error, missing_package
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
+from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.request import Request, effort_from
+from fairlogic.render.junit import reporting_errors
+from fairlogic.results.base import CheckResult, PredictResult, ReportResult
+from fairlogic.results.infer import InferResult
+from fairlogic.results.learn import LearnResult
+from fairlogic.results.repair import RepairResult
+from fairlogic.results.search import SearchResult
+from fairlogic.results.verify import VerifyResult
 from fairlogic.runtime.workers import ClusterError, workers_at
-from fairlogic.workflows import check, explain, infer, mine, predict, repair, search
-from fairlogic.workflows.infer_result import InferResult
-from fairlogic.workflows.junit import reporting_errors
-from fairlogic.workflows.learn_result import LearnResult
-from fairlogic.workflows.learn_weights import learn_rule_weights
-from fairlogic.workflows.repair_result import RepairResult
-from fairlogic.workflows.request import Request, effort_from
-from fairlogic.workflows.resolving import Bounds, Weights, new_weights, with_bounds
-from fairlogic.workflows.results import CheckResult, PredictResult, ReportResult
-from fairlogic.workflows.search_result import SearchResult
-from fairlogic.workflows.study import open_study
-from fairlogic.workflows.verify_result import VerifyResult
 
 FilePath = str | os.PathLike[str]
 Progress = Callable[[str], object]
@@ -173,7 +176,7 @@ class Policy:
             if weights_only:
                 return learn_rule_weights(*task, _path(out), method, joint)
             # Imported here, since the learner needs numba at once.
-            from fairlogic.workflows.learn import METHODS, Learning, learn_rules
+            from fairlogic.commands.learn.command import METHODS, Learning, learn_rules
 
             asked = Learning(max_rules, joint, method or METHODS[0], evaluations, workers, _path(frontier))
             return learn_rules(*task, _path(out), asked)
@@ -258,7 +261,7 @@ class Policy:
         """Prove where a tree ensemble or a rule model does not depend on the sensitive attributes."""
         with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
             # Imported here, since the prover needs numba at once.
-            from fairlogic.workflows.verify import Verifying, verify
+            from fairlogic.commands.verify import Verifying, verify
 
             return verify(*task, Verifying(top, max_length, method, _names(attributes), hard_voting))
 

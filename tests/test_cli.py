@@ -143,8 +143,8 @@ main()
     ("module", "raised"),
     [
         ("polars", "ImportError"),
-        ("fairlogic.cli.tables", "KeyboardInterrupt"),
-        ("fairlogic.cli.tables", "ImportError"),
+        ("fairlogic.render.terminal", "KeyboardInterrupt"),
+        ("fairlogic.render.terminal", "ImportError"),
     ],
 )
 def test_ctrl_c_at_any_stage_is_one_line_and_no_verdict(module, raised, audit):

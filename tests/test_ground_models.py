@@ -6,7 +6,7 @@ from helpers import people, refusal
 from sklearn import metrics
 
 import fairlogic
-from fairlogic.workflows import rule_models
+from fairlogic.hlmrf import rule_models
 
 PREDICATES = """
 predicate Edge(A, B) observed "edge.tsv"

@@ -180,7 +180,7 @@ def test_bad_input(text, columns, message):
 
 
 def test_without_torch_the_extra_is_named(monkeypatch):
-    monkeypatch.setattr("fairlogic.workflows.learn.find_spec", lambda _: None)
+    monkeypatch.setattr("fairlogic.commands.learn.command.find_spec", lambda _: None)
     assert "fairlogic[learn]" in refusal(lambda: learn(POLICY, applicants(200)))
 
 

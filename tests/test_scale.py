@@ -15,7 +15,7 @@ from helpers import people, refusal, value
 from sklearn.ensemble import RandomForestClassifier
 
 import fairlogic
-from fairlogic.data import parts
+from fairlogic.data import partitions
 
 ROWS = people(3000).assign(note=lambda d: np.where(d.index % 7, "plain", 'two\nlines, "quoted"'), late=1.0)
 # What only the last part shows: a value, a real among whole numbers, and the only missing cell.
@@ -39,8 +39,8 @@ MODEL = RandomForestClassifier(5, max_depth=3, random_state=0).fit(ROWS[["skill"
 @pytest.fixture
 def small_parts(monkeypatch):
     def shrink():
-        monkeypatch.setattr(parts, "PART_BYTES", 25_000)
-        monkeypatch.setattr(parts, "PART_CELLS", 9000)
+        monkeypatch.setattr(partitions, "PART_BYTES", 25_000)
+        monkeypatch.setattr(partitions, "PART_CELLS", 9000)
 
     return shrink
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from fairlogic.hlmrf.conflicts import conflicting_lines
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem
 from fairlogic.hlmrf.solving import solve
 

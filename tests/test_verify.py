@@ -19,10 +19,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
+from fairlogic.evaluation.proof_models import proof_obligations
+from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.request import Request
 from fairlogic.proofs.checker import Checker, Rejected
-from fairlogic.workflows.ensembles import proof_obligations
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.study import open_study
 
 HEADER = "sensitive s\nassume a in -3..8\nassume b in 0..6\n"
 GRID = pd.DataFrame(product(range(-3, 9), [*range(7), np.nan], "pqrt", "xyz"), columns=list("abcs"))

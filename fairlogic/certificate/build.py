@@ -21,17 +21,17 @@ from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.sections.lines import lines_json
 from fairlogic.certificate.sections.listing import SECTIONS
 from fairlogic.certificate.sections.section import Audit, NotApplicable
+from fairlogic.commands.check import judged
 from fairlogic.data.output import Writer, check_outputs, write_files
+from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import Program
+from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.program_files import portable_statements
+from fairlogic.loading.request import Request
+from fairlogic.results.base import CheckResult
 from fairlogic.runtime.version import VERSION
-from fairlogic.workflows.check import judged
-from fairlogic.workflows.program_files import portable_statements
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.requirements import bind_lines
-from fairlogic.workflows.results import CheckResult
-from fairlogic.workflows.study import Study, open_study
 
 _LIBRARIES = ("numpy", "polars", "xgboost", "lightgbm", "keras", "torch", "onnxruntime", "sklearn")
 

@@ -11,14 +11,14 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
 from fairlogic.data.sources import Source
 from fairlogic.data.table import Table
+from fairlogic.evaluation.dependence import dependences_in, on_real_rows, with_dependences
 from fairlogic.language import syntax as sx
 from fairlogic.language.parser import parse_expression
+from fairlogic.loading.loaded_policy import Study
 from fairlogic.measures.findings import Counterexample
 from fairlogic.predictors.ensembles.neutral import Obligation
 from fairlogic.proofs.checker import Checker, Rejected
 from fairlogic.runtime.budget import Budget
-from fairlogic.workflows.probing import dependences_in, on_real_rows, with_dependences
-from fairlogic.workflows.study import Study
 
 
 def stored_proof(proofs: Any, part: str, index: int) -> Any:

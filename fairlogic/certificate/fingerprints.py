@@ -16,9 +16,9 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program, path_of
-from fairlogic.workflows.program_files import relative_path
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.study import Study, with_rules_alone
+from fairlogic.loading.loaded_policy import Study, with_rules_alone
+from fairlogic.loading.program_files import relative_path
+from fairlogic.loading.request import Request
 
 
 def files_hash(paths: Iterable[Path], certificate_format: int = CERTIFICATE_FORMAT) -> str:

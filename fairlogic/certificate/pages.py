@@ -19,7 +19,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import comment, show
-from fairlogic.workflows.verify_result import steadiness_line
+from fairlogic.results.verify import steadiness_line
 
 _BASES = {
     "measured": "Measured on the rows",

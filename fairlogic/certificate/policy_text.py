@@ -16,7 +16,7 @@ from fairlogic.language.printer import show
 from fairlogic.language.program import PSL_CONFIGS, Program, joined_program, load_program
 from fairlogic.language.resources import shipped
 from fairlogic.language.text_files import decoded, read_bytes
-from fairlogic.workflows.program_files import relative_path
+from fairlogic.loading.program_files import relative_path
 
 # JSON holds text, and a hash is of bytes. This keeps every byte, and keeps UTF-8 readable.
 _EVERY_BYTE = "surrogateescape"

@@ -30,10 +30,10 @@ from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
 from fairlogic.language.diagnostics import InputError, Source, counted, error
 from fairlogic.language.printer import comment
 from fairlogic.language.program import Program, parse_program
+from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Verdict
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.results import Result, RowCounts
-from fairlogic.workflows.study import Study, open_study
+from fairlogic.results.base import Result, RowCounts
 
 _MOST_SHOWN = 100
 _CORRECTED = (

@@ -10,12 +10,12 @@ from typer.core import TyperCommand
 
 import fairlogic
 from fairlogic.cli.running import Tell, run
+from fairlogic.commands import demo as tour
 from fairlogic.editing import bias_audit, formatter, starter
 from fairlogic.language.diagnostics import InputError
+from fairlogic.loading.request import Request, effort_from
 from fairlogic.policy import load
-from fairlogic.workflows import demo as tour
-from fairlogic.workflows.junit import reporting_errors, write_error_report
-from fairlogic.workflows.request import Request, effort_from
+from fairlogic.render.junit import reporting_errors, write_error_report
 
 app = typer.Typer(
     help="Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive.",

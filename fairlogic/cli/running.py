@@ -13,10 +13,10 @@ from typing import Any, NoReturn, TextIO
 
 import typer
 
+from fairlogic.commands.demo import Tour
 from fairlogic.editing.edited import Edited
 from fairlogic.language.diagnostics import InputError
-from fairlogic.workflows.demo import Tour
-from fairlogic.workflows.results import FORMAT, InfeasibleError, Result
+from fairlogic.results.base import FORMAT, InfeasibleError, Result
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _QUIET_SECONDS = 2.0
@@ -46,7 +46,7 @@ def run(command: Callable[[Tell], Result | Tour | Edited], as_json: bool) -> NoR
     if as_json:
         _print_json(result.to_dict())
     else:
-        from fairlogic.cli.tables import print_result
+        from fairlogic.render.terminal import print_result
 
         print_result(result)
     raise typer.Exit(result.exit_status)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from fairlogic.data.digest import Digest, Digester, DigestSource
-from fairlogic.data.parts import Parts, parts_of
+from fairlogic.data.partitions import Parts, parts_of
 from fairlogic.data.rows import Choice, Rows, data_of
+from fairlogic.data.schema_samples import Digest, Digester, DigestSource
 from fairlogic.data.sources import Source
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx

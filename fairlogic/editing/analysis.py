@@ -13,6 +13,7 @@ import polars as pl
 
 from fairlogic.data.rows import choose_rows, open_table
 from fairlogic.data.table import Table
+from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, Context
@@ -23,9 +24,8 @@ from fairlogic.language.program import Program, library, parse_program, path_of
 from fairlogic.language.schema import Kind
 from fairlogic.language.syntax_errors import STATEMENT_WORDS
 from fairlogic.language.table_rules import lower_table_rules
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.requirements import bind_lines
-from fairlogic.workflows.study import Study, open_study
+from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.request import Request
 
 _NAME = r"`(?:[^`\\\n]|\\.)*`|[^\W\d]\w*"
 _MOST_SUGGESTED_VALUES = 200

@@ -10,13 +10,13 @@ from fairlogic.certificate.build import Certifying, CertifyResult, certify
 from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.options import Effort
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Place, Source, closest, error, listing
 from fairlogic.language.printer import quoted, show_all
 from fairlogic.language.program import parse_program
-from fairlogic.workflows.request import Request
+from fairlogic.loading.request import Request
 
 _TITLE = "Summary of a bias audit under NYC Local Law 144"
 # 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.

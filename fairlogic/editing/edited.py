@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairlogic.workflows.results import FORMAT
+from fairlogic.results.base import FORMAT
 
 
 @dataclass(frozen=True)

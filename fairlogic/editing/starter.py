@@ -19,7 +19,7 @@ from fairlogic.language.diagnostics import Place, Source, error, listing
 from fairlogic.language.printer import comment, quoted, show
 from fairlogic.language.program import FILL_IN
 from fairlogic.language.schema import Kind
-from fairlogic.workflows.program_files import relative_path
+from fairlogic.loading.program_files import relative_path
 
 _MOST_GROUPS = 30
 _MOST_UNBINNED_AGES = 10

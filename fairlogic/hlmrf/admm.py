@@ -11,8 +11,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 import numpy as np
 
 from fairlogic.hlmrf import kernels
-from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.epochs import Epoch, available_threads
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import (
     EQUAL,
     Flags,

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.conflicts import conflicting_lines, hard_terms, has_feasible_point, smallest_conflict
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Flags, Floats, Indices, Problem, Solution, Status, joined
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.rounding import Rounding

@@ -9,9 +9,9 @@ import polars as pl
 
 from fairlogic.data.relations import Relations
 from fairlogic.hlmrf.clause_grounding import ground_clause
-from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.grounding import Grounding, rule_terms, without_idle_terms
 from fairlogic.hlmrf.joins import Joiner
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import Floats, Problem
 from fairlogic.hlmrf.sum_grounding import ground_linear_rule
 from fairlogic.language.relational_rules import Clause, LinearRule

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.influence import cost_rises
 from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import EQUAL, Flags, Floats, Indices, Problem, Status
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.threshold import Threshold

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import Problem, Solution
 from fairlogic.hlmrf.unary import DECIMALS, fold, lowest_minimisers
 

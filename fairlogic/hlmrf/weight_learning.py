@@ -19,8 +19,8 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.grounding import Grounding
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import SQUARED, Floats, Problem, Solution, joined
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairlogic.data.inputs import Points
-from fairlogic.individuals.ledger import Ledger, Seen
+from fairlogic.individuals.pair_store import Ledger, Seen
 from fairlogic.individuals.questions import Flags, Floats, Indices, Question, unsteady
 from fairlogic.runtime.budget import Budget
 

@@ -15,8 +15,8 @@ import numpy as np
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.aequitas import aequitas_search
 from fairlogic.individuals.frontier import frontier_search, random_search
-from fairlogic.individuals.ledger import Ledger
 from fairlogic.individuals.maft import maft_search
+from fairlogic.individuals.pair_store import Ledger
 from fairlogic.individuals.prober import Limits, Prober, Spent
 from fairlogic.individuals.questions import Question
 from fairlogic.runtime.budget import Budget

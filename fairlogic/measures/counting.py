@@ -16,8 +16,8 @@ from fairlogic.measures.cube import count_cube
 from fairlogic.measures.expansion import Expander, Expansion, measured
 from fairlogic.measures.needs import Needs
 from fairlogic.measures.outcomes import Outcomes
-from fairlogic.measures.quests import Finder
 from fairlogic.measures.settling import Settler
+from fairlogic.measures.subgroup_queries import Finder
 from fairlogic.measures.unplaced import selection_rate_of
 
 _CLAIM = "the claim"

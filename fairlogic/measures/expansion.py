@@ -18,8 +18,8 @@ from fairlogic.measures.cube import Cube, Mask
 from fairlogic.measures.groups import Cells, Group
 from fairlogic.measures.leaves import read_leaf
 from fairlogic.measures.outcomes import OpenMeasure
-from fairlogic.measures.quests import Aim, Finder, Quest, Searched
 from fairlogic.measures.spans import ANYTHING, Spans, holds_throughout
+from fairlogic.measures.subgroup_queries import Aim, Finder, Quest, Searched
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate
 from fairlogic.measures.unplaced import Unplaced, unplaced_rows
 

@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.data.relations import Relations
-from fairlogic.hlmrf.effort import Effort
 from fairlogic.hlmrf.grounding import Grounding
+from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Floats, Indices, Problem, Solution, joined
 from fairlogic.hlmrf.relational_grounding import ground_relations
 from fairlogic.hlmrf.solving import solve

@@ -10,7 +10,7 @@ from threading import Lock
 
 import numpy as np
 
-from fairlogic.hlmrf.effort import Effort
+from fairlogic.hlmrf.options import Effort
 from fairlogic.structure.space import Clause, Clauses, Options, Scored, Space, canonical
 
 _EPISODES_PER_RUIN = 5

@@ -12,7 +12,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.measures.groups import MAX_GROUPS, Group
 from fairlogic.measures.intervals import simultaneous_intervals
-from fairlogic.measures.quests import Quest, Searched
+from fairlogic.measures.subgroup_queries import Quest, Searched
 from fairlogic.runtime.budget import Budget
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.axes import Described, describe

@@ -12,8 +12,8 @@ from fairlogic.language.lines import Bound
 from fairlogic.measures.groups import Group
 from fairlogic.measures.intervals import simultaneous_intervals
 from fairlogic.measures.needs import is_formula, known
-from fairlogic.measures.quests import Quest
 from fairlogic.measures.spans import Spans
+from fairlogic.measures.subgroup_queries import Quest
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.space import Floats, Space

@@ -7,7 +7,6 @@ from unittest import mock
 import xlsxwriter
 from helpers import check
 
-from fairlogic.data import parts
 from fairlogic.data.rows import open_source
 
 

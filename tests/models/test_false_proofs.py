@@ -18,8 +18,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
+from fairlogic.evaluation import proof_models
 from fairlogic.predictors.ensembles import libraries
-from fairlogic.workflows import ensembles
 
 ROWS, LABEL = applicants(sexes=(0, 1))
 BLIND_LABEL = (ROWS.hours > 45).astype(int)
@@ -207,7 +207,7 @@ def test_a_reading_with_the_right_decisions_and_the_wrong_scores_is_refused(monk
 def test_coverage_above_the_ceiling_is_an_error(monkeypatch):
     blind = libraries.scikit_trees.read_forest(blind_forest())
     monkeypatch.setitem(libraries._READERS, ("sklearn", "RandomForestClassifier"), lambda model: blind)
-    monkeypatch.setattr(ensembles, "confirm_reading", lambda reading, study: None)
+    monkeypatch.setattr(proof_models, "confirm_reading", lambda reading, study: None)
     assert "nothing is proved" in why_refused(RandomForestClassifier(5, random_state=0).fit(ROWS, LABEL))
 
 

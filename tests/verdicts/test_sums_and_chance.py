@@ -9,7 +9,7 @@ import pytest
 from helpers import check, people, value
 
 import fairlogic
-from fairlogic.data import parts
+from fairlogic.data import partitions
 
 
 @pytest.mark.parametrize("outlier", [9999999999999999, -1e300])
@@ -34,8 +34,8 @@ def test_400_million_weighted_rows_do_not_overflow(monkeypatch):
         source.repeats *= 100_000_000
         return source
 
-    repeated_part = parts._repeated_part
-    monkeypatch.setattr(parts, "_repeated_part", as_many)
+    repeated_part = partitions._repeated_part
+    monkeypatch.setattr(partitions, "_repeated_part", as_many)
     rows = duckdb.sql("select 0.95::double as x, 9.5::double as w from range(4)")
     result = check('data "" weight w\nreport mean(x)', rows)
     assert (result["rows"], result["reports"][0]["results"][0]["exact"]) == (400_000_000, "19/20")

@@ -9,6 +9,11 @@ from fairlogic.certificate.comparison import Comparison, holds_value
 from fairlogic.certificate.evidence import breaks, check_proof, parsed_example, stored_proof
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.section import Audit
+from fairlogic.commands.check import judged
+from fairlogic.evaluation.dependence import on_real_rows
+from fairlogic.evaluation.over_inputs import Inputs, about_every_input
+from fairlogic.evaluation.proof_models import proof_obligations
+from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
@@ -18,12 +23,7 @@ from fairlogic.language.sentences import heading, sentence
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.proofs.checker import Checker
-from fairlogic.workflows.check import judged
-from fairlogic.workflows.ensembles import proof_obligations
-from fairlogic.workflows.over_inputs import Inputs, about_every_input
-from fairlogic.workflows.probing import on_real_rows
-from fairlogic.workflows.requirements import bind_lines
-from fairlogic.workflows.results import CheckResult
+from fairlogic.results.base import CheckResult
 
 _STATEMENT_KEYS = ("kind", "name", "source", "sentence", "bounds", "confidence", "is_universal")
 _COUNT_KEYS = ("missing_rate", "excluded", "not_compared")

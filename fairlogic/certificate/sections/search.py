@@ -6,9 +6,9 @@ from fairlogic.certificate.comparison import Comparison, holds_value
 from fairlogic.certificate.evidence import breaks
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.section import Audit, Section
+from fairlogic.commands.search import Searching, is_rate_exact, rate_on_rows, searched
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
-from fairlogic.workflows.search import Searching, is_rate_exact, rate_on_rows, searched
 
 _QUERIES = 50_000
 _KEYS = ("question", "rate", "baseline", "rules", "rules_over", "found", "queries")

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.privacy import Privacy
-from fairlogic.workflows.probing import Probe, sensitive_dependence
-from fairlogic.workflows.request import Request
-from fairlogic.workflows.study import Study
+from fairlogic.evaluation.dependence import Probe, sensitive_dependence
+from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.request import Request
 
 
 class NotApplicable(Exception):

@@ -8,13 +8,13 @@ from fairlogic.certificate.comparison import Comparison, are_close
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.lines import compare_rows
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
+from fairlogic.commands.check import judged
+from fairlogic.commands.mine import Mining, mined
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, raise_errors
 from fairlogic.language.lines import lower_line
 from fairlogic.language.parser import parse_expression
-from fairlogic.workflows.check import judged
-from fairlogic.workflows.mine import Mining, mined
 
 _LISTED = 5
 

@@ -12,13 +12,13 @@ from fairlogic.certificate.evidence import as_columns, breaks, check_proof, stor
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.lines import compare_domains
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
+from fairlogic.evaluation.dependence import with_dependences
+from fairlogic.evaluation.proof_models import read_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.predictors.ensembles.neutral import Flags, Unreadable
 from fairlogic.proofs.checker import Checker
 from fairlogic.runtime.budget import Budget
-from fairlogic.workflows.ensembles import read_model
-from fairlogic.workflows.probing import with_dependences
 
 _KEYS = ("question", "verdict", "reason", "conditions", "coverage", "ceiling")
 _NOT_ABOUT_INPUTS = (sx.Invalid, sx.Output, sx.DependsOn, sx.Measure, sx.Comprehension)
@@ -37,7 +37,7 @@ class VerificationSection(Section):
 
     def make(self) -> Json:
         # Imported here, so that re-checking never loads the prover.
-        from fairlogic.workflows.verify import Verifying, verified
+        from fairlogic.commands.verify import Verifying, verified
 
         audit = self.audit
         budget = audit.request.effort.within(audit.seconds)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.digest import MOST_VALUES
 from fairlogic.data.rows import Rows
+from fairlogic.data.schema_samples import MOST_VALUES
 from fairlogic.data.table import Table
 from fairlogic.language.diagnostics import Diagnostic, InputError, counted, listing, warning
 from fairlogic.language.printer import column_name, quoted

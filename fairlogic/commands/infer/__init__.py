@@ -1,0 +1,1 @@
+"""`infer`, and solving a grounded program again."""

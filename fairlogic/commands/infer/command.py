@@ -1,0 +1,229 @@
+"""`infer`: decide a batch jointly, under the requirements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.commands.infer.atom_output import atom_writers, target_frames
+from fairlogic.commands.infer.changes import changes_by_group
+from fairlogic.commands.predict.command import beside_inputs, output_columns, renaming_warnings
+from fairlogic.data.output import Writer, table_writer, write_files
+from fairlogic.data.rows import Rows
+from fairlogic.evaluation.constraint_generation import Watchlist
+from fairlogic.evaluation.requirements import bind_lines, judge_lines, shown_decision
+from fairlogic.hlmrf.fair_inference import FairInference, Outcome
+from fairlogic.hlmrf.problem import Floats, Solution
+from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
+from fairlogic.hlmrf.rule_models import RuleModel
+from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
+from fairlogic.hlmrf.truth_metrics import evaluations
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.clauses import reads_score
+from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_errors, warning
+from fairlogic.language.lines import Line
+from fairlogic.language.program import Program
+from fairlogic.language.schema import column_called
+from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.request import Request
+from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.expansion import Expansion
+from fairlogic.measures.judging import satisfies
+from fairlogic.results.base import RowCounts
+from fairlogic.results.infer import InferResult, RuleCost
+
+# How far a score may miss a bound that leaves the solver no room, such as `== 0`.
+_SLACK = Fraction(1, 10**6)
+_ADDED_PER_ROUND, _MOST_ROUNDS = 20, 300
+
+
+def infer(program: Program, request: Request, out: Path | None, psl_output: bool = False) -> InferResult:
+    inference = Inference(open_study(program, request), request)
+    return inference.run(inference.rules, inference.lines, out, psl_output)
+
+
+class Inference:
+    """A bound program that can be solved many times, with other weights or bounds, on one grounding."""
+
+    def __init__(self, study: Study, request: Request) -> None:
+        self.study, self._request = study, request
+        self.lines = bind_lines(study, without_label=_lacks_label(study, request))
+        self.rules, self._decision = _rules_of(study), shown_decision(study)
+        self._threshold = score_threshold(self._decision)
+        self._linear(enforced(self.lines))
+        parts = [part for line in self.lines for part in line.parts]
+        self._rows = study.rows_for([*parts, *filter(None, [self._decision])])
+        self._lineariser = Lineariser(self._rows.table, self._rows.weights())
+        self._earlier: Solution | None = None
+
+    def solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
+        """In the outcome, the origins are the rules and then the enforced lines."""
+        watchlist = Watchlist(
+            enforced(lines), replace(self.study.finder, budget=rules.effort, top=_ADDED_PER_ROUND)
+        )
+        if watchlist.is_needed:
+            watchlist.add_violators(self._scored(rules.alone.scores))
+        for number in range(1, _MOST_ROUNDS):
+            outcome, expansions = self._solve(rules, watchlist.lines)
+            scored = self._scored(outcome.values[rules.variable_of])
+            if outcome.status != "optimal" or not watchlist.add_violators(scored):
+                return outcome, expansions
+            rules.effort.tell(f"enforcing subgroups: round {number + 1}")
+            if not rules.effort.seconds_left:
+                break
+        return replace(outcome, status="unfinished"), expansions
+
+    def _solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
+        expansions = self._expanded(lines, rules.alone.scores)
+        systems = dict(enumerate(map(self._lineariser.inequalities, expansions), len(rules.statements)))
+
+        def is_met(values: Floats, on_decisions: bool) -> bool:
+            pairs = zip(lines, systems.values(), strict=True)
+            hard = [line for line, s in pairs if s.on_decisions == on_decisions and s.penalty is None]
+            return not hard or all(map(_holds, expand_lines(hard, self._scored(values[rules.variable_of]))))
+
+        solver = FairInference(
+            rules.problem,
+            systems,
+            rules.variable_of,
+            self._threshold,
+            is_met,
+            rules.effort,
+            self._request.seed,
+        )
+        outcome = solver.solve(rules.solution(), self._earlier)
+        self._earlier = outcome.relaxed if outcome.status == "optimal" else None
+        return outcome, expansions
+
+    def run(
+        self, rules: RuleModel, lines: Sequence[Line], out: Path | None, psl_output: bool = False
+    ) -> InferResult:
+        """Solve, and write the results unless they fall short."""
+        outcome, expansions = self.solve(rules, lines)
+        result, study = self.result(rules, lines, outcome, expansions), self.study
+        if not result.converged or result.exit_status == 1:
+            return result
+        writers: dict[Path, Writer] = {}
+        if study.relations:
+            atoms = target_frames(study.program, study.relations, outcome.values)
+            writers = atom_writers(atoms, study.program, out, psl_output)
+        elif out:
+            path = out / "predictions.csv"
+            writers = {path: table_writer(self._with_outputs(outcome.values, as_read=False), path)}
+        write_files(writers, self._request.input_files(study.program))
+        return replace(result, files=list(writers))
+
+    def result(
+        self, rules: RuleModel, lines: Sequence[Line], outcome: Outcome, expansions: Sequence[Expansion]
+    ) -> InferResult:
+        study, decision, relations = self.study, self._decision, self.study.relations
+        counts, work = (
+            RowCounts.of(self._rows),
+            (rules.problem.size, rules.alone.solution.iterations + outcome.iterations),
+        )
+        if outcome.status == "infeasible":
+            origins = [*rules.statements, *(line.statement for line in enforced(lines))]
+            conflict = [origins[origin] for origin in outcome.conflict]
+            return InferResult(counts, study.diagnostics, False, (), None, *work, conflict=conflict)
+
+        before, after = self._scored(rules.alone.scores), self._scored(outcome.values[rules.variable_of])
+        findings, warnings = judge_lines(lines, study, after, _SLACK)
+        costs = np.abs(rules.weights) * rules.grounding().distances(outcome.values)
+        return InferResult(
+            counts,
+            list(dict.fromkeys([*study.diagnostics, *warnings, *renaming_warnings(after)])),
+            outcome.status == "optimal",
+            findings,
+            outcome.problem.objective(outcome.values),
+            *work,
+            changed=changes_by_group(expansions, decision, before, after) if decision else (),
+            rules=list(map(RuleCost, rules.statements, rules.grounding().counts(), costs.tolist())),
+            evaluations=evaluations(study.program, relations, outcome.values) if relations else (),
+            _frame=lambda: self._frame(outcome.values),
+            _atoms=lambda: self._atoms(outcome.values),
+        )
+
+    def _with_outputs(self, values: Floats, as_read: bool) -> pl.DataFrame:
+        rows = self._scored(values[self.rules.variable_of])
+        return beside_inputs(rows, output_columns(rows, sx.SCORE, self._decision), as_read)
+
+    def _frame(self, values: Floats) -> Any:
+        return self._rows.table.source.like_native(self._with_outputs(values, as_read=True))
+
+    def _atoms(self, values: Floats) -> dict[str, Any]:
+        relations = self.study.relations
+        frames = target_frames(self.study.program, relations, values) if relations else {}
+        return {name: frame.to_pandas() for name, frame in frames.items()}
+
+    def _scored(self, scores: Floats) -> Rows:
+        return self._rows.with_values({sx.SCORE: pl.Series(scores)})
+
+    def _linear(self, lines: Sequence[Line]) -> list[Line]:
+        linear = [
+            replace(line, measures=(with_acceptance(line.measures[0], self._threshold),)) for line in lines
+        ]
+        mistakes: list[Diagnostic] = []
+        for line in linear:
+            try:
+                refuse_unenforceable(line)
+            except InputError as failure:
+                mistakes += failure.diagnostics
+        raise_errors(mistakes)
+        return linear
+
+    def _expanded(self, lines: Sequence[Line], scores: Floats) -> list[Expansion]:
+        rows = self._scored(scores)
+        if self._threshold:
+            rows = rows.with_values({ACCEPTED: pl.Series(self._threshold.accepts(scores))})
+        return expand_lines(self._linear(lines), rows) if lines else []
+
+
+def enforced(lines: Sequence[Line]) -> list[Line]:
+    return [line for line in lines if isinstance(line.statement, st.Require) and not line.reads_label]
+
+
+def _lacks_label(study: Study, request: Request) -> bool:
+    """A new batch may not have its truth yet."""
+    if request.data is None or not (let := study.program.definitions.get(("label", 0))):
+        return False
+    known = {*study.binder.schema.names, *(name for name, _ in study.program.definitions if name != "label")}
+    names = [part.name for part in sx.walk(let.body) if isinstance(part, sx.Name | sx.Column)]
+    if absent := [
+        name for name in names if name not in known and not column_called(name, study.binder.schema.names)
+    ]:
+        message = f"the data has no `{absent[0]}`, so lines that read `label` are not judged"
+        study.notes.append(warning(message, let.span))
+    return bool(absent)
+
+
+def _rules_of(study: Study) -> RuleModel:
+    if (
+        study.rules is None
+        or not study.rules.statements
+        or (study.relations and not study.relations.target_count)
+    ):
+        hint = "it needs rules about `score`, or rules and a predicate with `targets`"
+        raise error(f"{study.program.source.name} has nothing to infer", hint=hint)
+    decision = study.special("decision") if study.has_model else None
+    raise_errors(study.diagnostics)
+    if decision is not None and not reads_score(decision):
+        let = study.program.definitions.get(("decision", 0))
+        hint = "remove this definition, or write   let decision = score >= 0.5"
+        raise error(
+            "this `decision` does not read `score`, so inference cannot change it",
+            let.span if let else None,
+            hint,
+        )
+    return study.rules
+
+
+def _holds(expansion: Expansion) -> bool:
+    values = [term.value for case in expansion.cases for term in case.terms]
+    return all(value is None or satisfies(value, expansion.line.bounds) for value in values)

@@ -1,0 +1,1 @@
+"""`learn`, for rules and for weights alone."""

@@ -1,0 +1,298 @@
+"""`learn`: from a policy and labelled data to a short rule file."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fairlogic.commands.learn.frontier import frontier_writers
+from fairlogic.commands.learn.learned_text import headline, learned_text
+from fairlogic.commands.learn.training_tasks import Lesson, prepare_lesson
+from fairlogic.commands.learn.validation import Examiner, Trial
+from fairlogic.data.output import text_writer, write_files
+from fairlogic.evaluation.constraint_generation import Watchlist
+from fairlogic.evaluation.requirements import bind_lines, shown_decision
+from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.threshold import score_threshold
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error, missing_package, warning
+from fairlogic.language.program import Program
+from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.request import Request
+from fairlogic.render.plots import check_plot
+from fairlogic.results.base import RowCounts
+from fairlogic.results.learn import LearnResult
+from fairlogic.runtime.budget import Budget
+from fairlogic.structure.goals import HALF
+from fairlogic.structure.search import (
+    Search,
+    SpentError,
+    pruned,
+    search_greedily,
+    search_randomly,
+    seed_greedily,
+    without_weakest,
+)
+from fairlogic.structure.space import Clauses, Scored, Space
+from fairlogic.structure.table_space import MAX_RULES
+
+METHODS = ("actor-critic", "greedy", "random")
+# In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
+_MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
+_FINALISTS, _TRIED_PER_MARGIN = 20, 3
+_WATCH_ROUNDS, _WATCHED_PER_ROUND, _POLISH = 4, 5, 400
+_FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
+
+
+_MEETINGS = 3
+
+
+@dataclass(frozen=True)
+class Learning:
+    max_rules: int = 10
+    joint: bool = False
+    method: str = METHODS[0]
+    evaluations: int | None = None
+    workers: int = 1
+    frontier: Path | None = None
+
+
+def learn_rules(program: Program, request: Request, out: Path | None, asked: Learning) -> LearnResult:
+    _check_options(asked)
+    study = _open(program, request)
+    lines = bind_lines(study)
+    watchlist = Watchlist(lines, replace(study.finder, budget=Budget(), top=_WATCHED_PER_ROUND))
+
+    def prepared() -> tuple[Examiner, Space]:
+        lesson = prepare_lesson(study, watchlist.lines, asked.max_rules, asked.joint, request.seed)
+        return Examiner(study, lines, lesson, request, asked.joint), lesson.space.with_margin(
+            _MARGINS[0] * lesson.is_split
+        )
+
+    def is_caught(search: Search) -> bool:
+        return watchlist.add_violators(examiner.scored(search.space.rules(search.best)))
+
+    # Subgroups that a quick list treats badly steer the search; any that its result does, a short second one.
+    examiner, space = prepared()
+    for _ in range(_WATCH_ROUNDS * watchlist.is_needed):
+        if not is_caught(_polished(space, (), 0)):
+            break
+        examiner, space = prepared()
+    search = _searched(space, examiner.lesson, request, asked, is_relational=study.relations is not None)
+    for _ in range(_WATCH_ROUNDS * watchlist.is_needed):
+        if not is_caught(search):
+            break
+        (examiner, space), spent = prepared(), search.evaluations
+        search = _polished(space, search.best.clauses, min(spent, _POLISH))
+        search.evaluations += spent
+    lesson = examiner.lesson
+
+    request.effort.tell("judging the best rule lists")
+    trials: list[Trial] = []
+    for found, scored in _finalists(search, lesson):
+        trials.append(examiner.trial(found.rules(scored)))
+        if trials[-1].verdict == "pass":
+            break
+    chosen = min(
+        trials, key=lambda trial: (("pass", "inconclusive", "fail").index(trial.verdict), trial.shortfall)
+    )
+    notes = list(study.diagnostics)
+    if chosen.is_constant:
+        reason = (
+            "no other rule list was found that meets the policy"
+            if chosen.findings
+            else "nothing predicts better"
+        )
+        notes.append(warning(f"the learned rules are constant, giving every row the same decision: {reason}"))
+
+    text = learned_text(program, request, out, chosen, lesson, asked.joint, len(trials))
+    writers = {out: text_writer(text)} if out else {}
+    points = [chosen, *_frontier(search, lesson, examiner)] if asked.frontier else []
+    writers |= frontier_writers(points, asked.frontier) if asked.frontier else {}
+    write_files(writers, request.input_files(program))
+    figures = {"method": asked.method, "evaluated": search.evaluations, "reward": search.best.reward}
+    held_out = {"rows": len(lesson.held_out.values) * lesson.is_split, "tried": len(trials), **chosen.figures}
+    return LearnResult(
+        RowCounts.of(study.rows),
+        notes,
+        chosen.converged,
+        chosen.findings,
+        text=text,
+        rules=chosen.rules,
+        figures={**figures, "held_out": held_out, "frontier": [point.to_dict() for point in points]},
+        headline=headline(chosen, lesson),
+        files=list(writers),
+    )
+
+
+def _check_options(asked: Learning) -> None:
+    if asked.method not in METHODS:
+        raise error(f"unknown method `{asked.method}`", hint=f"choose {', '.join(METHODS)}")
+    if not 1 <= asked.max_rules <= MAX_RULES or asked.workers < 1 or (asked.evaluations or 0) < 0:
+        raise error(
+            f"`max_rules` is from 1 to {MAX_RULES}, `workers` at least 1, and `evaluations` at least 0"
+        )
+    if asked.frontier and asked.joint:
+        raise error("the frontier is drawn for the rules alone, not with --joint")
+    check_plot(asked.frontier)
+    if asked.method == METHODS[0] and find_spec("torch") is None:
+        raise missing_package("torch", "learn", otherwise="; or use --method greedy")
+
+
+def _open(program: Program, request: Request) -> Study:
+    """The file's own weighted rules and model give way to what is learned; its hard rules stay."""
+    replaced = [
+        found
+        for found in program.statements
+        if isinstance(found, st.Model) or (isinstance(found, st.Rule) and found.weight)
+    ]
+    kept = [found for found in program.statements if found not in replaced]
+    placeholder = [] if program.predicates else [st.Rule(sx.Name("score"), sx.number(1))]
+    study = open_study(
+        replace(program, statements=(*kept, *placeholder), written=tuple(kept)), request, split="learn"
+    )
+    if replaced:
+        study.notes.append(
+            warning(
+                "the learned rules replace this file's own", replaced[0].span, "--weights-only keeps them"
+            )
+        )
+    if study.rules is None or not study.has_model:
+        raise error(
+            "there is no `score` with targets to learn", hint="name it, as in   let score = Accept(P)"
+        )
+    decision = shown_decision(study)
+    if decision and (
+        score_threshold(decision) != HALF or decision != study.binder.context.outputs["decision"]
+    ):
+        let = program.definitions.get(("decision", 0))
+        raise error(
+            "learned rules decide by `score >= 0.5`", let.span if let else None, "remove this definition"
+        )
+    return study
+
+
+def _searched(space: Space, lesson: Lesson, request: Request, asked: Learning, is_relational: bool) -> Search:
+    """Ctrl-C, like the time limit, ends the search and keeps its best."""
+    usual = 400 if is_relational else min(max(2 * lesson.searched, 100), 6000)
+    left = request.effort.seconds_left
+    budget = asked.evaluations if asked.evaluations is not None else usual if math.isinf(left) else math.inf
+    # Judging the finalists takes time too.
+    effort = replace(
+        request.effort,
+        deadline=time.monotonic() + (left if math.isinf(left) else 0.9 * left - min(2, left / 5)),
+    )
+    # A table's first list is quick, and is finished even if compiling has used up the time.
+    seeding = effort if is_relational else replace(effort, deadline=math.inf)
+    search = Search(space, budget, math.inf if asked.evaluations else usual / 2, seeding)
+    # The products here are tiny, so BLAS's threads would only wait for one another.
+    with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
+        seed_greedily(search)
+        search.effort = effort
+        if request.workers.executor is None:
+            _go_on(search, asked, request.seed)
+        else:
+            _go_on_apart(search, asked, request)
+    return search
+
+
+def _go_on(search: Search, asked: Learning, seed: int) -> None:
+    if asked.method == "greedy":
+        search_greedily(search)
+    elif asked.method == "random":
+        search_randomly(search, np.random.default_rng(seed))
+    else:
+        from fairlogic.structure.actor_critic import search_by_actor_critic
+
+        search_by_actor_critic(search, seed, asked.workers)
+
+
+def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
+    """Each of a cluster's workers goes on from the best list so far.
+
+    They compare their results a few times.
+    """
+    workers, left = request.workers, search.effort
+    for turn in range(_MEETINGS):
+        share = (search.budget - search.evaluations) / (_MEETINGS - turn) / workers.count
+        work = partial(
+            _island,
+            search.space,
+            search.best.clauses,
+            asked,
+            share,
+            search.patience,
+            left.seconds_left / (_MEETINGS - turn),
+        )
+        seeds = [(request.seed * _MEETINGS + turn) * workers.count + own for own in range(workers.count)]
+        for finalists, evaluations in workers.map(work, seeds):
+            search.evaluations += evaluations
+            search.seen |= {clauses: search.space.score(clauses) for clauses in finalists}
+        search.best = search.current = search.finalists(1)[0]
+        left.tell(f"searching: {search.evaluations:,} rule lists, best reward {search.best.reward:.2f}")
+
+
+def _island(
+    space: Space,
+    start: Clauses,
+    asked: Learning,
+    evaluations: float,
+    patience: float,
+    seconds: float,
+    seed: int,
+) -> tuple[list[Clauses], int]:
+    search = Search(space, evaluations, patience, Effort(deadline=time.monotonic() + seconds))
+    with suppress(SpentError), threadpool_limits(1, "blas"):
+        search.current = search.score(start)
+        _go_on(search, asked, seed)
+    return [found.clauses for found in search.finalists(10)], search.evaluations
+
+
+def _polished(space: Space, clauses: Clauses, evaluations: int) -> Search:
+    """A short greedy search from these clauses, or from a first greedy list."""
+    search = Search(space, math.inf, math.inf, Effort())
+    with suppress(SpentError), threadpool_limits(1, "blas"):
+        if clauses:
+            search.score(clauses)
+        else:
+            seed_greedily(search)
+        search.budget = search.evaluations + evaluations
+        search_greedily(search)
+    return search
+
+
+def _finalists(search: Search, lesson: Lesson) -> Iterator[tuple[Space, Scored]]:
+    """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
+    space, best = search.space, [pruned(search.space, search.best), *search.finalists(_FINALISTS)]
+    for margin in _MARGINS:
+        if margin != _MARGINS[0]:
+            space = lesson.space.with_margin(margin)
+            best = sorted((space.score(scored.clauses) for scored in best), key=lambda scored: -scored.reward)
+        yield from (
+            (space, scored) for scored in list({s.clauses: s for s in best}.values())[:_TRIED_PER_MARGIN]
+        )
+    space, scored = search.space, search.best
+    while scored.clauses:
+        scored = without_weakest(space, scored)
+        yield space, scored
+
+
+def _frontier(search: Search, lesson: Lesson, examiner: Examiner) -> Iterator[Trial]:
+    """Short searches with the bounds eased, step by step, to where the truth itself would meet them."""
+    best = search.best
+    for step in _FRONTIER_STEPS:
+        space = lesson.space.with_margin(0, step * max(lesson.truth_excess, 0.05))
+        eased = _polished(space, best.clauses, min(search.evaluations, _POLISH))
+        best, last = pruned(space, eased.best), best
+        if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):
+            yield examiner.trial(space.rules(best))

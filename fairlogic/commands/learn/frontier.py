@@ -1,0 +1,48 @@
+"""The accuracy and fairness of several learned models, as a table and a plot."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from fairlogic.commands.learn.validation import Trial
+from fairlogic.data.output import Writer, table_writer
+from fairlogic.language.diagnostics import error
+from fairlogic.language.printer import show
+from fairlogic.measures.findings import worst_result
+
+
+def frontier_writers(points: Sequence[Trial], plot: Path) -> dict[Path, Writer]:
+    """The table goes beside the plot. The first point is the model that was learned."""
+    rows = [{**document, **document.pop("values")} for document in (point.to_dict() for point in points)]
+    table = plot.with_suffix(".csv")
+    if not any(found.kind != "report" and found.results for found in points[0].findings):
+        raise error("a frontier needs a `require` or `prefer` line")
+    return {
+        table: table_writer(pl.DataFrame(rows).drop("values", strict=False), table),
+        plot: partial(_draw, points, plot.suffix[1:]),
+    }
+
+
+def _draw(points: Sequence[Trial], kind: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    lines = [
+        index for index, found in enumerate(points[0].findings) if found.kind != "report" and found.results
+    ]
+    figure = Figure(figsize=(5.5 * len(lines), 4), layout="constrained")
+    accuracies = [float(point.figures["accuracy"] or 0) for point in points]
+    for axes, index in zip(figure.subplots(1, len(lines), squeeze=False)[0], lines, strict=True):
+        results = [worst_result(point.findings[index])[1] for point in points]
+        values = [float("nan") if result.value is None else float(result.value) for result in results]
+        axes.plot(values[1:], accuracies[1:], "o", color="grey", label="with eased bounds")
+        axes.plot(values[:1], accuracies[:1], "*", markersize=15, label="the learned model")
+        for bound in points[0].findings[index].line.bounds:
+            axes.axvline(float(bound.value), linestyle="--", color="firebrick", label="the bound")
+        axes.set_xlabel(f"{show(results[0].measure)}, worst group", parse_math=False)
+        axes.set_ylabel("held-out accuracy")
+        axes.legend()
+    figure.savefig(path, format=kind, dpi=120)

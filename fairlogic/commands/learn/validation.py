@@ -1,0 +1,136 @@
+"""Tries a learned rule list the way a user would run it: through `check`, or through `infer`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.commands.check import judged
+from fairlogic.commands.infer.command import Inference
+from fairlogic.commands.learn.training_tasks import Lesson, rows_at
+from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.problem import Floats
+from fairlogic.hlmrf.rule_models import relational_model, table_model
+from fairlogic.language import statements as st
+from fairlogic.language.binder import Binder
+from fairlogic.language.lines import Line
+from fairlogic.language.relational_rules import lower_relational_rules
+from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
+from fairlogic.loading.loaded_policy import Study, with_rules_alone
+from fairlogic.loading.request import Request
+from fairlogic.measures.accuracy import area_under_roc
+from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
+from fairlogic.results.base import InfeasibleError
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    rules: Sequence[tuple[st.Rule, int]]
+    findings: Sequence[Finding]
+    # Accuracy, AUC and squared error on the held-out rows.
+    figures: dict[str, float | None]
+    converged: bool
+    is_constant: bool
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [finding.verdict for finding in self.findings if finding.kind == "require"]
+        return worst([*verdicts, "pass" if self.converged else "inconclusive"])
+
+    @property
+    def shortfall(self) -> float:
+        return shortfall(self.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {
+            found.source: worst_result(found)[1].to_dict()["value"]
+            for found in self.findings
+            if found.kind != "report" and found.results
+        }
+        return {**self.figures, "rules": len(self.rules), "verdict": self.verdict, "values": values}
+
+
+@dataclass(frozen=True, eq=False)
+class Examiner:
+    study: Study
+    lines: Sequence[Line]
+    lesson: Lesson
+    request: Request
+    joint: bool
+
+    def trial(self, rules: Sequence[tuple[st.Rule, int]]) -> Trial:
+        """A table's lines are judged on the held-out rows and, if they pass there, on all rows too.
+
+        Related rows are decided together, so their lines are judged on all of them.
+        """
+        study, truth, statements = self.study, self.lesson.held_out, [rule for rule, _ in rules]
+        if study.relations:
+            findings, values, converged = self._run(statements, study.rows)
+            scores = values[truth.variables]
+        else:
+            findings, scores, converged = self._run(statements, rows_at(study.rows, truth))
+        is_true, weights = truth.values >= 0.5, truth.importance
+        figures = {
+            "accuracy": float(np.average((scores >= 0.5) == is_true, weights=weights)),
+            "auc": area_under_roc(scores, is_true, weights),
+            "mse": float(np.average((scores - truth.values) ** 2, weights=weights)),
+        }
+        trial = Trial(
+            rules, findings, figures, converged, truth.is_binary and len(np.unique(scores >= 0.5)) == 1
+        )
+        if (
+            trial.verdict != "fail"
+            and findings
+            and not study.relations
+            and len(scores) < study.rows.table.height
+        ):
+            whole = replace(trial, findings=self._run(statements, study.rows)[0])
+            if whole.verdict not in ("pass", trial.verdict):
+                return replace(whole, figures={**figures, "rows_judged": study.rows.table.height})
+        return trial
+
+    def _with(self, rules: Sequence[st.Rule], rows: Rows) -> Study:
+        study, effort, lowered = self.study, Effort(), list[TableRule]()
+        assert study.rules is not None
+        kept = [
+            found for found in study.program.statements if not (isinstance(found, st.Rule) and found.weight)
+        ]
+        program = replace(study.program, statements=(*kept, *rules))
+        if study.relations:
+            model = relational_model(
+                lower_relational_rules(program), study.relations, study.rules.variable_of, effort
+            )
+        else:
+            lowered = lower_table_rules(Binder(program, rows.table, study.binder.context))
+            model = table_model(lowered, rows, effort)
+        subject = replace(study.subject, model=lowered, inputs=columns_of(lowered)) if study.subject else None
+        finder = replace(study.finder, budget=effort)
+        return replace(study, program=program, rows=rows, rules=model, subject=subject, finder=finder)
+
+    def scored(self, rules: Sequence[tuple[st.Rule, int]]) -> Rows:
+        """The rows that the search may see, with the scores of these rules alone."""
+        rows = self.study.rows
+        if self.lesson.is_split and not self.study.relations:
+            is_seen = ~np.isin(np.arange(rows.table.height), self.lesson.held_out.variables)
+            rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
+        study = self._with([rule for rule, _ in rules], rows)
+        return with_rules_alone(study, study.rows_for(part for line in self.lines for part in line.parts))[0]
+
+    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
+        study = self._with(rules, rows)
+        model = study.rules
+        assert model is not None
+        if self.joint:
+            inference = Inference(study, self.request)
+            outcome, expansions = inference.solve(model, self.lines)
+            result = inference.result(model, self.lines, outcome, expansions)
+            if result.conflict:
+                raise InfeasibleError(result.conflict)
+            return result.findings, outcome.values, result.converged
+        _, _, converged, findings = judged(study, self.lines, replace(self.request, effort=model.effort))
+        return findings, model.alone.solution.values if study.relations else model.alone.scores, converged

@@ -1,0 +1,1 @@
+"""`predict`, with the reasons for a refusal."""

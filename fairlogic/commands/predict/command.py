@@ -1,0 +1,115 @@
+"""`predict`: each row's score and decision from the model or the rules alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from pathlib import Path
+
+import polars as pl
+
+from fairlogic.commands.predict.reasons import Favour, principal_reasons, weightiest_rules
+from fairlogic.data.output import parts_writer, write_files
+from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.rule_models import RuleModel, table_model
+from fairlogic.hlmrf.threshold import Threshold, score_threshold
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
+from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
+from fairlogic.language.program import Program
+from fairlogic.language.table_rules import TableRule
+from fairlogic.loading.loaded_policy import open_study, with_rules_alone
+from fairlogic.loading.request import Request
+from fairlogic.measures.counting import settled
+from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.results.base import PredictResult, RowCounts
+
+
+def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
+    study = open_study(program, request, predicting=True, in_parts=True)
+    if not study.has_model:
+        raise_errors(study.diagnostics)
+        hint = "write rules about `score`, or name a `model`"
+        raise error(f"{program.source.name} has nothing that predicts", hint=hint)
+    score, decision = study.binder.value(sx.Name("score")), study.special("decision")
+    raise_errors(study.diagnostics)
+    rows, converged = with_rules_alone(study, study.rows_for(filter(None, [decision])))
+    rules = (
+        study.subject.model if study.subject and not isinstance(study.subject.model, ModelUnderTest) else ()
+    )
+    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, study.rule_binder)
+    added = None if rows.stream else scoring.columns(rows, study.rules)
+    if rows.stream and rules:
+        favours = rows.map(lambda part: Favour.of(table_model(rules, part, Effort())), in_full=True)
+        scoring = replace(scoring, batch=reduce(add, favours))
+
+    def parts(as_read: bool) -> Iterable[pl.DataFrame]:
+        return (
+            [beside_inputs(rows, added, as_read)]
+            if added
+            else rows.map(partial(scoring.part, as_read), in_full=True)
+        )
+
+    if out:
+        write_files({out: parts_writer(parts(False), out)}, request.input_files(program))
+    return PredictResult(
+        RowCounts.of(rows),
+        [*study.diagnostics, *renaming_warnings(rows)],
+        converged,
+        [out] if out else [],
+        lambda: rows.table.source.like_native(pl.concat(parts(True), how="vertical_relaxed")),
+        inputs=study.model_inputs,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Scoring:
+    score: sx.Expr
+    decision: sx.Expr | None
+    rules: Sequence[TableRule]
+    binder: Binder | None
+    batch: Favour | None = None
+
+    def columns(self, rows: Rows, model: RuleModel | None) -> list[pl.Series]:
+        added = output_columns(rows, self.score, self.decision)
+        if model and model.statements:
+            is_high = (score_threshold(self.decision) or Threshold(0.5, is_strict=False)).accepts(
+                model.alone.scores
+            )
+            added += [
+                weightiest_rules(model, is_high),
+                principal_reasons(model, ~is_high, rows.table, self.binder, self.batch),
+            ]
+        return added
+
+    def part(self, as_read: bool, rows: Rows) -> pl.DataFrame:
+        model = table_model(self.rules, rows, Effort()) if self.rules else None
+        return beside_inputs(rows, self.columns(rows, model), as_read)
+
+
+def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:
+    added = [rows.table.evaluate(settled(score, rows)).cast(pl.Float64).alias("score")]
+    if decision is not None:
+        added.append(rows.table.evaluate(settled(decision, rows)).cast(pl.Int64).alias("decision"))
+    return added
+
+
+def renaming_warnings(rows: Rows) -> list[Diagnostic]:
+    taken = [name for name in ("score", "decision") if name in rows.table.names]
+    return [warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`") for name in taken]
+
+
+def beside_inputs(rows: Rows, added: list[pl.Series], as_read: bool) -> pl.DataFrame:
+    """A file gets the cells as they were written; `as_read` gives numbers as numbers."""
+    inputs = rows.table.typed() if as_read else rows.table.original()
+    taken = {series.name for series in added}.intersection(inputs.columns)
+    return inputs.rename({name: _free_name(name, rows) for name in taken}).hstack(added)
+
+
+def _free_name(name: str, rows: Rows) -> str:
+    while name in rows.table.names:
+        name += "_input"
+    return name

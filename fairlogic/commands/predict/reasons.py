@@ -1,0 +1,127 @@
+"""Why a row got its answer: the rules that weighed most and, for a refusal, its principal reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.table import Table
+from fairlogic.hlmrf.problem import Flags, Floats, Indices
+from fairlogic.hlmrf.rule_models import RuleModel
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
+from fairlogic.language.printer import show
+
+_MOST_RULES, _MOST_REASONS = 3, 4
+_OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
+
+
+def weightiest_rules(rules: RuleModel, is_high: Flags) -> pl.Series:
+    """The rules that would charge most if a row's score were at the other end."""
+    alone = rules.alone
+    order = _largest(alone.resistance(np.where(is_high, 0.0, 1.0), len(rules.statements)), _MOST_RULES)
+    texts = pl.Series([*map(show, rules.statements), None], dtype=pl.String)
+    return _listed([texts.gather(column) for column in order.T]).gather(alone.variable_of).alias("rules")
+
+
+@dataclass(frozen=True, eq=False)
+class Favour:
+    """How much each rule favours some rows: in all, and at most."""
+
+    total: Floats
+    most: Floats
+    rows: int
+
+    @staticmethod
+    def of(rules: RuleModel) -> Favour:
+        favour = _favour(rules)
+        return Favour(favour.sum(axis=0), favour.max(axis=0, initial=-np.inf), len(favour))
+
+    def __add__(self, other: Favour) -> Favour:
+        return Favour(self.total + other.total, np.maximum(self.most, other.most), self.rows + other.rows)
+
+
+def _favour(rules: RuleModel) -> Floats:
+    alone, count = rules.alone, len(rules.statements)
+    low, high = (
+        np.minimum(alone.resistance(np.full(len(alone.variable_of), end), count), 1e9) for end in (0.0, 1.0)
+    )
+    return (low - high)[alone.variable_of]
+
+
+def principal_reasons(
+    rules: RuleModel, is_refused: Flags, table: Table, binder: Binder | None, batch: Favour | None
+) -> pl.Series:
+    """The rules on which a refused row is furthest below the average row, as facts about that row.
+
+    The average is over `batch`, if these rows are only a part of it. It includes one imagined row that does
+    as well as any could, so that a row alone has reasons too. Without `binder`, the reasons are the rules.
+    """
+    favour, refused, batch = _favour(rules), np.flatnonzero(is_refused), batch or Favour.of(rules)
+    best = np.array([_best_favour(rule) for rule in rules.statements])
+    average = (batch.total + np.where(np.isnan(best), batch.most, best)) / (batch.rows + 1)
+    order = _largest((average - favour[refused]).round(9), _MOST_REASONS)
+    facts = [_shortfall(rule, table, binder).gather(refused) for rule in rules.statements]
+    # An index of -1 falls on the last entry, which is null.
+    stacked = pl.concat([*facts, pl.Series([None], dtype=pl.String)])
+    places = np.where(order < 0, -1, order * len(refused) + np.arange(len(refused))[:, None])
+    reasons = _listed([stacked.gather(column) for column in places.T])
+    return (
+        pl.repeat(None, table.height, dtype=pl.String, eager=True).scatter(refused, reasons).alias("reasons")
+    )
+
+
+def _largest(amounts: Floats, most: int) -> Indices:
+    """For each row, the columns with the largest positive amounts, then -1."""
+    order = np.argsort(-amounts, axis=1, kind="stable")[:, :most]
+    return np.where(np.take_along_axis(amounts, order, axis=1) > 1e-9, order, -1)
+
+
+def _listed(columns: Sequence[pl.Series]) -> pl.Series:
+    frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    texts = pl.concat_list(pl.all()).list.drop_nulls().list.unique(maintain_order=True).list.join("; ")
+    return frame.select(texts.replace("", None)).to_series()
+
+
+def _best_favour(rule: st.Rule) -> float:
+    """The most that a rule `… -> score` or `… -> !score` can do for a row; NaN for other rules."""
+    if not isinstance(rule.formula, sx.Implies) or (rule.weight and rule.weight.value < 0):
+        return np.nan
+    heads = {
+        sx.Name("score"): float(rule.weight.value) if rule.weight else 1e9,
+        sx.Not(sx.Name("score")): 0.0,
+    }
+    return heads.get(rule.formula.head, np.nan)
+
+
+def _shortfall(rule: st.Rule, table: Table, binder: Binder | None) -> pl.Series:
+    """For a rule against a row, its condition; for one in favour, the first part that is not met."""
+    formula, text = rule.formula, pl.repeat(show(rule), table.height, dtype=pl.String, eager=True)
+    if binder is None or not isinstance(formula, sx.Implies) or np.isnan(_best_favour(rule)):
+        return text
+    if isinstance(formula.head, sx.Not):
+        return pl.repeat(show(formula.body), table.height, dtype=pl.String, eager=True)
+    for part in reversed(sx.conjuncts(formula.body)):
+        bound = binder.value(part)
+        values = table.evaluate(bound).cast(pl.Float64)
+        absent = " | ".join(
+            show(sx.Call("missing", (sx.Column(name, False),))) for name in sx.columns_read(bound)
+        )
+        is_soft = bool(((values > 0) & (values < 1)).any())
+        unmet = show(sx.compare(part, "<", sx.number(1)) if is_soft else _opposite(part))
+        choice = pl.when(values.is_null()).then(pl.lit(absent)).when(values < 1).then(pl.lit(unmet))
+        text = pl.select(choice.otherwise(text)).to_series()
+    return text
+
+
+def _opposite(formula: sx.Expr) -> sx.Expr:
+    match formula:
+        case sx.Not(operand):
+            return operand
+        case sx.Compare((left, right), (sign,)) if sign in _OPPOSITE:
+            return sx.compare(left, _OPPOSITE[sign], right)
+    return sx.Not(formula)

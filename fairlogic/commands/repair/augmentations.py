@@ -1,0 +1,185 @@
+"""What each method of `repair` adds to the training rows, round by round."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairlogic.data.domains import domain_of
+from fairlogic.data.table import Table
+from fairlogic.evaluation.dependence import Probe
+from fairlogic.individuals.dependence import dependence
+from fairlogic.individuals.prober import Limits
+from fairlogic.individuals.questions import Question
+from fairlogic.individuals.searching import run_search
+from fairlogic.language import syntax as sx
+from fairlogic.loading.loaded_policy import Study
+from fairlogic.runtime.budget import Budget
+from fairlogic.subgroups.sampling import perturbed
+
+_COPIES, _ROUNDS = 4, 4
+_SEARCH_QUERIES = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Taught:
+    """Rows, each with its class and its weight."""
+
+    rows: pl.DataFrame
+    classes: NDArray[Any]
+    weights: NDArray[np.float64]
+
+    def __add__(self, other: Taught) -> Taught:
+        # Made-up rows have none of the further columns that carry a real row's own cells.
+        shared = [cells for cells in other.rows if cells.name in self.rows.columns]
+        rows = pl.concat([self.rows, pl.DataFrame(shared)], how="diagonal_relaxed")
+        return Taught(
+            rows, np.concatenate([self.classes, other.classes]), np.concatenate([self.weights, other.weights])
+        )
+
+    def at(self, rows: NDArray[Any]) -> Taught:
+        return Taught(self.rows[rows], self.classes[rows], self.weights[rows])
+
+    def made_up(self, rows: pl.DataFrame, classes: NDArray[Any]) -> Taught:
+        return Taught(rows, classes, np.full(rows.height, self.weights.mean()))
+
+
+@dataclass(frozen=True, eq=False)
+class Ailment:
+    """`latest` gives the training rows under the best model so far, which treats `group` worst."""
+
+    taught: Taught
+    latest: Callable[[], Study]
+    node: sx.DependsOn | None
+    group: sx.Expr | None
+    rng: np.random.Generator
+
+    def question(self) -> tuple[Question, pl.DataFrame]:
+        assert self.node is not None
+        return Probe.of(self.node, self.latest()).question()
+
+
+def counterfactual_copies(ailment: Ailment) -> Iterator[Taught]:
+    """Each row again with other sensitive values and its own label. Later rounds repeat the cases left."""
+    taught, (question, real) = ailment.taught, ailment.question()
+    whole = taught + _copies(taught, real, question, ailment.rng)
+    for _ in range(_ROUNDS):
+        yield whole
+        cases = np.flatnonzero(dependence(ailment.question()[0], real, Budget()).holds)
+        if not len(cases):
+            return
+        whole += taught.at(cases) + _copies(taught.at(cases), real[cases], question, ailment.rng)
+
+
+def _copies(taught: Taught, real: pl.DataFrame, question: Question, rng: np.random.Generator) -> Taught:
+    values = question.space.frame(question.alternatives.points, question.columns)
+    each = min(values.height, _COPIES + 1)
+    rows = np.repeat(np.arange(real.height), each)
+    chosen = (
+        np.tile(np.arange(each), real.height)
+        if each == values.height
+        else rng.integers(values.height, size=len(rows))
+    )
+    before, others = real[rows], values[chosen]
+    is_same = np.all(
+        [before.get_column(n).eq_missing(others.get_column(n)).to_numpy() for n in values.columns], axis=0
+    )
+    changed = before.with_columns(others.get_columns())
+    kept = np.flatnonzero(~is_same & question.allows_change(changed))
+    return Taught(changed[kept], taught.classes[rows[kept]], taught.weights[rows[kept]])
+
+
+def aequitas_inputs(ailment: Ailment) -> Iterator[Taught]:
+    """The paper's loop: round i adds from 2^(i-2) to 2^(i-1) percent of the training rows."""
+    found, taught, rng = _finds(ailment, "aequitas"), ailment.taught, ailment.rng
+    for power in range(7):
+        count = round(rng.uniform(2**power, min(100, 2 ** (power + 1))) / 100 * taught.rows.height)
+        yield taught + found.at(rng.permutation(found.rows.height)[:count])
+        if count >= found.rows.height // 2:
+            return
+
+
+def maft_pairs(ailment: Ailment) -> Iterator[Taught]:
+    """Both inputs of each pair, with one label: 5% of the pairs found, and then more."""
+    found, taught = _finds(ailment, "maft"), ailment.taught
+    order = ailment.rng.permutation(pairs := found.rows.height // 2)
+    for share in (0.05, 0.2, 1):
+        chosen = order[: min(int(np.ceil(share * pairs)), taught.rows.height)]
+        yield taught + found.at(np.concatenate([chosen, chosen + pairs]))
+
+
+def _finds(ailment: Ailment, method: str) -> Taught:
+    """The first inputs of all pairs and then the second, labelled by three classifiers' majority."""
+    from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    (question, real), taught, seed = ailment.question(), ailment.taught, int(ailment.rng.integers(2**31))
+    space, width = question.space, len(question.space.names)
+    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), budget=ailment.latest().finder.budget)
+    pairs = run_search(question, method, space.nearest(real, ailment.rng), limits, seed).ledger.sample()
+    points = np.tile(pairs[:, :width], (2, 1))
+    points[len(pairs) :, question.columns] = pairs[:, width:]
+    others = [column for column in range(width) if column not in question.columns]
+    if not len(pairs) or not others:
+        return taught.at(np.arange(0))
+    voters = [
+        ("boosting", HistGradientBoostingClassifier(max_iter=50, random_state=seed)),
+        ("forest", RandomForestClassifier(30, min_samples_leaf=3, random_state=seed)),
+        ("linear", make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))),
+    ]
+    vote = VotingClassifier(voters).fit(np.nan_to_num(space.coded(real)[:, others], nan=-1), taught.classes)
+    return taught.made_up(space.frame(points), vote.predict(points[:, others]))
+
+
+def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
+    """TestSGD: perturbed members of the worst group, to which the model gives the decision that it lacks.
+
+    Their number doubles from 50 to a tenth of the training rows.
+    """
+    study, taught, rng = ailment.latest(), ailment.taught, ailment.rng
+    table, subject, decision = (
+        study.rows.table,
+        study.asked_subject("`repair`"),
+        study.binder.formula(sx.Name("decision")),
+    )
+    assert ailment.group is not None
+    is_member, is_favoured = (
+        table.evaluate(node).fill_null(False).to_numpy() for node in (ailment.group, decision)
+    )
+    fixed = {name for attribute in study.binder.families.attributes() for name in sx.columns_read(attribute)}
+    movable = [name for name in subject.inputs if name not in fixed and not subject.reads_text]
+    domain = domain_of(movable, table, study.binder)
+    lacks = (
+        is_favoured[is_member].mean() < is_favoured[~is_member].mean() if 0 < is_member.mean() < 1 else True
+    )
+    if not len(seeds := np.flatnonzero(is_member & (is_favoured == lacks))):
+        return
+    real, most = (
+        subject.seed_rows(table, [*subject.inputs, *sx.columns_read(decision), *domain.columns]),
+        max(50, table.height // 10),
+    )
+    asked = subject.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
+    kept = asked.keeping((asked.evaluate(decision) == bool(lacks)).fill_null(False))
+    samples = taught.made_up(kept.columns(real.columns), predicted_classes(kept, study))
+    for count in sorted({min(most, 50 * 2**power) for power in range(most.bit_length())}):
+        yield taught + samples.at(np.arange(min(count, kept.height)))
+
+
+def predicted_classes(table: Table, study: Study) -> NDArray[Any]:
+    """The class that the model gives each row."""
+    return study.under_test.reading.predicted_classes(table.evaluate(sx.Output("prediction")).to_numpy())
+
+
+REMEDIES: dict[str, Callable[[Ailment], Iterator[Taught]]] = {
+    "copies": counterfactual_copies,
+    "aequitas": aequitas_inputs,
+    "maft": maft_pairs,
+    "testsgd": in_group_samples,
+}

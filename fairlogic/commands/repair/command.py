@@ -1,0 +1,210 @@
+"""`repair`: train a model again until the policy holds, or stops improving."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairlogic.commands.mine import Mining, mined
+from fairlogic.commands.repair.augmentations import REMEDIES, Ailment, Taught, predicted_classes
+from fairlogic.commands.search import rate_on_rows
+from fairlogic.data.output import check_outputs, write_files
+from fairlogic.data.sources import MadeUpSource
+from fairlogic.data.table import Table
+from fairlogic.evaluation.dependence import Probe, dependences_in, sensitive_dependence
+from fairlogic.evaluation.requirements import bind_lines, judge_lines
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error, listing, raise_errors, warning
+from fairlogic.language.program import Program
+from fairlogic.loading.loaded_policy import Study, open_study, with_model
+from fairlogic.loading.request import Request
+from fairlogic.measures.findings import beyond
+from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.retraining import Examples, check_retrainable, retrained
+from fairlogic.predictors.saving import model_writer
+from fairlogic.results.base import RowCounts
+from fairlogic.results.repair import RepairResult, Standing
+from fairlogic.runtime.budget import Budget
+
+_HELD_OUT, _FEWEST_ROWS = 0.2, 50
+# Rounds in a row that may bring nothing. TestSGD's first are too small to show.
+_PATIENCE = {"copies": 1, "aequitas": 2, "maft": 2, "testsgd": 20}
+
+
+@dataclass(frozen=True)
+class Repairing:
+    method: str | None = None
+    max_loss: float = 0.02
+
+
+def repair(program: Program, request: Request, asked: Repairing, out: Path | None) -> RepairResult:
+    if asked.method not in (None, *REMEDIES):
+        raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(REMEDIES)}")
+    study = open_study(program, request)
+    lines, original = bind_lines(study), study.under_test.predictor
+    check_retrainable(original, study.under_test.reading)
+    if out:
+        model_writer(original.model, out)
+        check_outputs([out], request.input_files(program))
+    nodes = dependences_in(part for line in lines for part in line.parts)
+    named = list(dict.fromkeys(name for node in nodes for name in sx.columns_read(node)))
+    clinic = _Clinic(study, request, Probe.of(sensitive_dependence(study, named), study))
+    before, unchanged = clinic.standing(original.model), clinic.standing(clinic.trained(clinic.taught))
+    # The given model may have seen the held-out rows, which flatters it.
+    floor = min(before.accuracy, unchanged.accuracy) - asked.max_loss
+    best, rounds, methods = before, 0, []
+    for method in [asked.method] if asked.method else ["copies", "testsgd"]:
+        if best.verdict == "pass" or not clinic.suits(method, best, is_asked_for=bool(asked.method)):
+            continue
+        cured, tried = clinic.treated(method, best, floor)
+        methods += [method] * (cured is not best)
+        best, rounds = cured, rounds + tried
+    if out:
+        write_files({out: model_writer(best.model, out)})
+    notes = [*study.diagnostics, *clinic.probe.notes]
+    if before.accuracy > unchanged.accuracy + 0.01:
+        message = "the model may have seen the held-out rows: one trained without them is less accurate"
+        notes.append(warning(message, hint="compare the repair with `retrained`"))
+    figures = before, best, unchanged, clinic.without_attributes()
+    files = [out] if out else []
+    result = RepairResult(
+        RowCounts.of(study.rows), notes, True, *figures, clinic.probe.node, methods, rounds, files
+    )
+    return replace(result, inputs=study.model_inputs)
+
+
+class _Clinic:
+    def __init__(self, study: Study, request: Request, probe: Probe) -> None:
+        self._study, self._request, self.probe = study, request, probe
+        self._model = probe.subject.for_made_up_rows
+        self._rng, table = np.random.default_rng(request.seed), study.rows.table
+        self._classes, is_known = _true_classes(study)
+        if (labelled := int(is_known.sum())) < _FEWEST_ROWS or len(set(self._classes[is_known].tolist())) < 2:
+            raise error(
+                f"`repair` needs {_FEWEST_ROWS} labelled rows or more, of both classes; there are {labelled}"
+            )
+        is_held_out = np.zeros(table.height, bool)
+        is_held_out[self._rng.permutation(np.flatnonzero(is_known))[: round(_HELD_OUT * labelled)]] = True
+        self._training, self._held_out = is_known & ~is_held_out, is_held_out
+        whole = Taught(
+            probe.subject.seed_rows(table, self._model.inputs), self._classes, study.rows.weights()
+        )
+        self.taught = whole.at(np.flatnonzero(self._training))
+
+    def trained(self, taught: Taught) -> Any:
+        self._request.effort.tell(f"training on {taught.rows.height:,} rows")
+        given = self._model.caller.given(Table(MadeUpSource(taught.rows)))
+        weights = taught.weights / taught.weights.mean() if self._study.rows.weighting else None
+        examples = Examples(given, taught.classes, weights, self._request.seed)
+        return retrained(self._model.predictor, self._model.reading, examples)
+
+    def standing(
+        self, model: Any, fixed: Mapping[str, Any] | None = None, taught: Taught | None = None
+    ) -> Standing:
+        study = self._under(model, self._held_out, fixed)
+        findings, _ = judge_lines(bind_lines(study), study, study.rows)
+        is_right = predicted_classes(study.rows.table, study) == self._classes[self._held_out]
+        accuracy = float(np.average(is_right, weights=study.rows.weights()))
+        rate = rate_on_rows(Probe.of(self.probe.node, study))
+        return Standing(model, taught or self.taught, study.rows.table.height, accuracy, rate, findings)
+
+    def without_attributes(self) -> Standing:
+        """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
+        rows = self.taught.rows
+        names = [name for name in self.probe.attributes if name in rows.columns]
+        fixed = {name: rows.get_column(name).drop_nulls().mode().sort().head(1) for name in names}
+        blind = rows.with_columns(
+            values.new_from_index(0, rows.height) for values in fixed.values() if len(values)
+        )
+        return self.standing(
+            self.trained(replace(self.taught, rows=blind)), {n: v for n, v in fixed.items() if len(v)}
+        )
+
+    def suits(self, method: str, standing: Standing, is_asked_for: bool) -> bool:
+        short = [found for found in standing.findings if found.kind == "require" and found.verdict != "pass"]
+        kinds = {bool(dependences_in(found.line.parts)) for found in short}
+        if method == "testsgd":
+            return is_asked_for or False in kinds
+        return bool(self.probe.attributes) and (is_asked_for or kinds != {False})
+
+    def treated(self, method: str, start: Standing, floor: float) -> tuple[Standing, int]:
+        """The best that the method's rounds reach, and how many it had."""
+        best, rounds, stale = start, 0, 0
+        group = self._worst_group(start) if method == "testsgd" else None
+        base = start.taught if method == "testsgd" else self.taught
+        ailment = Ailment(
+            base, lambda: self._under(best.model, self._training), self.probe.node, group, self._rng
+        )
+        for taught in REMEDIES[method](ailment):
+            if taught.rows.height == base.rows.height:
+                break
+            trial, rounds = self.standing(self.trained(taught), taught=taught), rounds + 1
+            is_better = trial.accuracy >= floor and trial.illness < best.illness
+            best, stale = (trial, 0) if is_better else (best, stale + 1)
+            if best.verdict == "pass" or stale == _PATIENCE[method] or not self._request.effort.seconds_left:
+                break
+        return best, rounds
+
+    def _worst_group(self, standing: Standing) -> sx.Expr:
+        """That of the line which is missed by most, or else the worst subgroup."""
+        lines = [
+            found
+            for found in standing.findings
+            if found.kind == "require" and not dependences_in(found.line.parts)
+        ]
+        failing = [
+            (beyond(r, found.line), -r.rows, r.group)
+            for found in lines
+            for r in found.results
+            if r.verdict != "pass"
+        ]
+        groups = [
+            group
+            for *_, group in sorted(failing, key=lambda found: found[:2], reverse=True)
+            if group != sx.TRUE
+        ]
+        study = self._under(standing.model, self._training)
+        groups = groups or [
+            result.group for result in mined(study, self._request, Mining(top=1)).finding.results
+        ]
+        return study.binder.formula(groups[0]) if groups else sx.TRUE
+
+    def _under(self, model: Any, kept: NDArray[np.bool_], fixed: Mapping[str, Any] | None = None) -> Study:
+        study = self._study
+        rows = replace(study.rows, table=replace(study.rows.table, derived={}).keeping(pl.Series(kept)))
+        predictor = self._model.predictor
+        # The given model keeps its own predictor, which knows how its file is served.
+        predictor = predictor if model is predictor.model else adapt(model, predictor.name)
+        under_test = replace(self._model.with_predictor(predictor), fixed=fixed or {})
+        # `--seconds` ends the rounds; it must not cut the measuring short.
+        budget = Budget(tell=self._request.effort.tell)
+        return with_model(
+            replace(study, rows=rows, notes=[], finder=replace(study.finder, budget=budget)),
+            under_test,
+            budget,
+        )
+
+
+def _true_classes(study: Study) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """What the model should have said of each row, and where that is known."""
+    label, table = study.binder.formula(sx.Name("label")), study.rows.table
+    raise_errors(study.diagnostics)
+    classes, truth = list(study.under_test.reading.classes), table.evaluate(label)
+    others = [found for found in classes if found not in study.favourable]
+    if len(classes) == 2 and len(others) == 1:
+        return np.where(
+            truth.fill_null(False).to_numpy(), study.favourable[0], others[0]
+        ), truth.is_not_null().to_numpy()
+    names = sx.columns_read(label)
+    cells = table.columns(names).to_series()
+    if len(names) != 1 or not set(cells.drop_nulls().to_list()) <= set(classes):
+        raise error(
+            "the model has more than two classes, so `label` must test the one column that holds them"
+        )
+    return np.array(cells.fill_null(classes[0]).to_list()), cells.is_not_null().to_numpy()

@@ -1,0 +1,190 @@
+"""A few rows that stand for a table in parts, wherever the question is what its columns can hold.
+
+They have each value of a column that has few, each column's extremes, each value that the policy names, and
+for each spelling that a column does not have, a cell that rules it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from fairlogic.data.formats.layout import RowTally
+from fairlogic.data.partitions import Parts
+from fairlogic.data.sources import LIKELY_MARKERS, Source
+from fairlogic.data.spellings import SPELLINGS
+from fairlogic.language.diagnostics import Place
+from fairlogic.language.statements import Cells
+
+_FIRST_ROWS = 200
+MOST_VALUES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """The rows that stand for some parts, and what those parts have in common or add up to."""
+
+    frame: pl.DataFrame
+    file: Place | None
+    holds_only_text: bool
+    may_group_by_points: bool
+    stored_reals: frozenset[str]
+    tally: RowTally
+    # The rows that are kept, those for which `where` is false, and those for which it is unknown.
+    height: int
+    excluded: int = 0
+    unknown: int = 0
+
+    def followed_by(self, later: Digest) -> Digest:
+        """The digest of these parts and the next."""
+        return replace(
+            self,
+            frame=pl.concat([self.frame, later.frame], how="vertical_relaxed"),
+            stored_reals=self.stored_reals | later.stored_reals,
+            tally=self.tally.followed_by(later.tally),
+            height=self.height + later.height,
+            excluded=self.excluded + later.excluded,
+            unknown=self.unknown + later.unknown,
+        )
+
+
+@dataclass(frozen=True)
+class Digester:
+    """Makes digests of these `columns`, for a policy that names these `literals`."""
+
+    columns: Sequence[str]
+    literals: Collection[str | float]
+
+    def of(self, source: Source, rows: pl.Series | None = None) -> Digest:
+        """The digest of one part, or of these rows of it."""
+        frame = pl.DataFrame({name: source.original(name) for name in self.columns}, height=source.height)
+        if rows is not None:
+            frame = frame[rows]
+        return Digest(
+            frame=self._reduced(frame, source),
+            file=source.file,
+            holds_only_text=source.holds_only_text,
+            may_group_by_points=source.may_group_by_points,
+            stored_reals=source.stored_reals,
+            tally=source.tally,
+            height=source.people(rows),
+        )
+
+    def merged(self, digests: Iterable[Digest], cells: Cells) -> Digest:
+        """One digest for all the parts, which come in order."""
+        remaining = iter(digests)
+        whole = next(remaining)
+        cleaner = Source(pl.DataFrame())
+        cleaner.cells = cells
+        cleaner.holds_only_text = whole.holds_only_text
+        for part in remaining:
+            whole = whole.followed_by(part)
+            if whole.frame.height > 4 * MOST_VALUES:
+                whole = replace(whole, frame=self._reduced(whole.frame, cleaner))
+        return whole
+
+    def _reduced(self, frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+        kept = set(range(min(frame.height, _FIRST_ROWS)))
+        for cells in frame.get_columns():
+            if not (cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)):
+                kept.update(self._telling_rows(cells.alias("value"), source))
+        return frame[sorted(kept)] if frame.width else frame.head(_FIRST_ROWS)
+
+    def _telling_rows(self, cells: pl.Series, source: Source) -> list[int]:
+        """The rows that show what a column can hold."""
+        if cells.dtype.is_numeric() and cells.head(4 * MOST_VALUES).n_unique() > MOST_VALUES:
+            return self._telling_values(source.cleaned(cells))
+        firsts = cells.arg_unique()
+        if len(firsts) > MOST_VALUES:
+            firsts = firsts.gather(self._telling_values(source.cleaned(cells.gather(firsts))))
+        return firsts.to_list()
+
+    def _telling_values(self, values: pl.Series) -> list[int]:
+        """The positions to keep, among values that are too many to keep all."""
+        places = list(range(min(len(values), MOST_VALUES + 1)))
+        places += values.is_not_null().arg_true().head(5).to_list()
+        places += _first(values.is_null())
+        readings = [values]
+        if values.dtype == pl.String:
+            start = values.drop_nulls().head(5)
+            readings += [own.read(values) for own in SPELLINGS.values() if not own.read(start).has_nulls()]
+            # One comma or point among numbers such as 1 234 leaves the decimal mark in doubt.
+            places += _first(values.str.contains_any([",", "."]))
+        for read in readings:
+            places += _first(read.is_null() & values.is_not_null())
+            if read.dtype == pl.String:
+                texts = [value for value in self.literals if isinstance(value, str)]
+                places += _first_of_each(read, [*texts, *LIKELY_MARKERS])
+                # One date in another form means that the column must be respelled.
+                places += _first(read != values)
+            elif read.dtype.is_numeric():
+                numbers = [value for value in self.literals if not isinstance(value, str)]
+                places += _first_of_each(read.cast(pl.Float64), numbers)
+                places += [place for place in (read.arg_min(), read.arg_max()) if place is not None]
+                places += _first(read != read.floor())
+        return places
+
+
+def _first(holds: pl.Series) -> list[int]:
+    return holds.arg_true().head(1).to_list()
+
+
+def _first_of_each(values: pl.Series, wanted: Sequence[str | float]) -> list[int]:
+    hits = values.is_in(pl.Series(wanted, dtype=values.dtype).implode()).arg_true()
+    return hits.gather(values.gather(hits).arg_unique()).to_list()
+
+
+class DigestSource(Source):
+    """A source that stands for a table in parts. It has every column's name, and the digested cells."""
+
+    def __init__(self, digest: Digest, parts: Parts) -> None:
+        super().__init__(digest.frame)
+        self._parts = parts
+        self._like = parts.like
+        self.names = parts.names
+        self.file = digest.file
+        self.warnings = [*parts.warnings, *digest.tally.warnings(digest.file)]
+        self.holds_only_text = digest.holds_only_text
+        self.may_group_by_points = digest.may_group_by_points
+        self.stored_reals = digest.stored_reals
+        self.frame_kind = parts.like.frame_kind
+        self.is_pandas_frame = parts.like.is_pandas_frame
+
+    def check_unchanged(self) -> None:
+        self._parts.check_unchanged()
+
+    def first_rows(self) -> pl.DataFrame:
+        return self._parts.first_rows()
+
+    def original(self, name: str) -> pl.Series:
+        if name in self._frame.columns:
+            return super().original(name)
+        return pl.repeat(None, self.height, dtype=pl.String, eager=True)
+
+    def add_rows(self, frame: pl.DataFrame) -> pl.Series:
+        """Append rows, and return their numbers."""
+        before = self.height
+        self._frame = pl.concat([self._frame, frame], how="vertical_relaxed")
+        self.height = self._frame.height
+        return pl.Series(range(before, self.height), dtype=pl.UInt32)
+
+    def name_row(self, row: int) -> str:
+        return "a row"
+
+    def like_native(self, frame: pl.DataFrame) -> object:
+        return self._like.like_native(frame)
+
+    def empty_frame(self) -> Any:
+        return self._like.empty_frame()
+
+    def label(self, name: str) -> Hashable:
+        return self._like.label(name)
+
+    def pandas_dtype(self, name: str) -> Any:
+        return self._like.pandas_dtype(name)
+
+    def objects(self, name: str) -> Mapping[str, Any]:
+        return self._like.objects(name)

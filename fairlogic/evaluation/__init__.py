@@ -1,0 +1,1 @@
+"""Judges a line over rows, samples or all inputs."""

@@ -1,0 +1,270 @@
+"""A study's model as a neutral ensemble over its possible inputs, and claims as obligations on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values
+from fairlogic.evaluation.agreement import confirm_reading
+from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
+from fairlogic.language import syntax as sx
+from fairlogic.loading.loaded_policy import Study
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Obligation, Unreadable
+from fairlogic.predictors.ensembles.reading import read_ensemble
+from fairlogic.predictors.ensembles.rules import rule_ensemble
+from fairlogic.predictors.under_test import ModelUnderTest
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """`decision` holds exactly when the ensemble gives the class `favourable`."""
+
+    ensemble: Ensemble
+    decision: sx.Expr
+    favourable: int
+    domain: Domain
+    # The class of the ensemble whose probability is `score`. None for rules.
+    scored_class: int | None = None
+    # The columns that a pair of inputs may differ in. Neither lacks them.
+    changed: Sequence[str] = ()
+
+    def formulas(self) -> list[sx.Expr]:
+        """The inputs that a proof covers, as `assume` would say it."""
+        blank = (axis for axis in self.ensemble.axes if axis.name in self.changed and _may_be_missing(axis))
+        return [
+            *(formula for axis in self.ensemble.axes for formula in _described(axis)),
+            *(sx.Not(sx.missing(sx.Column(axis.name, backticks=False))) for axis in blank),
+            *self.domain.constraints,
+        ]
+
+    def has(self, rows: pl.DataFrame, changed: Sequence[str]) -> Flags:
+        """Which rows are among those inputs. A `changed` column may hold any value, but must hold one."""
+        is_inside = self.domain.allows(rows)
+        for name in changed:
+            is_inside &= rows.get_column(name).is_not_null().to_numpy()
+        for axis in (axis for axis in self.ensemble.axes if axis.name not in changed):
+            cells = rows.get_column(axis.name)
+            if axis.values is not None:
+                known = set(axis.values.to_list())
+                is_inside &= np.array([cell in known for cell in cells.to_list()], bool)
+            else:
+                x = cells.cast(pl.Float64).to_numpy()
+                is_inside &= np.isnan(x) | (
+                    (axis.low <= x) & (x <= axis.high) & ((x % 1 == 0) | (not axis.is_whole))
+                )
+        return is_inside
+
+    def obligations(self, claim: sx.Expr) -> list[Obligation] | None:
+        """None if some way of breaking the claim is about neither `decision` nor a plain `depends_on`."""
+        known = [sx.Not(sx.missing(sx.Column(name))) for name in _essential(claim, False)]
+        found = []
+        for literals in _ways_to_break(sx.substitute(claim, {self.decision: ACCEPTED}), False):
+            premise = sx.all_of(
+                [*(part for part in literals if not sx.contains(part, (sx.Output, sx.DependsOn))), *known]
+            )
+            if changes := [part for part in literals if isinstance(part, sx.DependsOn) and not part.by]:
+                found.append(self.steady(sx.columns_read(changes[0]), premise))
+            elif ACCEPTED in literals or sx.Not(ACCEPTED) in literals:
+                forbidden = self.favourable if ACCEPTED in literals else 1 - self.favourable
+                found.append(Obligation(premise, (), forbidden, self._assumptions))
+            else:
+                return None
+        return found
+
+    def steady(self, changed: Sequence[str], premise: sx.Expr = sx.TRUE) -> Obligation:
+        """Neither input lacks a changed value."""
+        place = {axis.name: axis for axis in self.ensemble.axes}
+        present = [
+            sx.Not(sx.Call("missing", (sx.Column(name),))) for name in changed if _may_be_missing(place[name])
+        ]
+        own = sx.all_of(part for part in sx.conjuncts(premise) if not _is_presence(part, changed))
+        return Obligation(own, tuple(changed), None, [*self._assumptions, *present])
+
+    @property
+    def _assumptions(self) -> list[sx.Expr]:
+        """One that is unknown for an input does not rule it out."""
+        absent = {axis.name for axis in self.ensemble.axes if _may_be_missing(axis)}
+        return [
+            sx.Or(
+                (
+                    formula,
+                    *(sx.Call("missing", (sx.Column(name),)) for name in _needed(formula) if name in absent),
+                )
+            )
+            for formula in self.domain.constraints
+        ]
+
+
+def _is_presence(test: sx.Expr, names: Sequence[str]) -> bool:
+    return any(test == sx.Not(sx.Call("missing", (sx.Column(name),))) for name in names)
+
+
+def _may_be_missing(axis: Axis) -> bool:
+    return axis.may_be_missing if axis.values is None else axis.values.has_nulls()
+
+
+def _needed(formula: sx.Expr) -> list[str]:
+    """The columns without which the formula may be unknown."""
+    return sx.columns_read(
+        sx.rewrite(formula, lambda p: sx.TRUE if isinstance(p, sx.Call) and p.function == "missing" else None)
+    )
+
+
+def _essential(formula: sx.Expr, truth: bool) -> list[str]:
+    """The columns without which the formula cannot have this truth."""
+    match formula:
+        case sx.Not(operand):
+            return _essential(operand, not truth)
+        case sx.Implies(body, head):
+            return _essential(sx.Or((sx.Not(body), head)), truth)
+        case sx.And(operands) | sx.Or(operands):
+            parts = [_essential(operand, truth) for operand in operands]
+            names = dict.fromkeys(name for part in parts for name in part)
+            needs_every_part = isinstance(formula, sx.And) == truth
+            return [name for name in names if needs_every_part or all(name in part for part in parts)]
+    return sx.columns_read(
+        sx.rewrite(formula, lambda p: sx.TRUE if sx.is_call(p, "missing", "default") else None)
+    )
+
+
+def _ways_to_break(formula: sx.Expr, truth: bool) -> list[list[sx.Expr]]:
+    """Conjunctions of which one holds whenever the formula has this truth. Parts about columns stay whole."""
+    if sx.contains(formula, (sx.Output, sx.DependsOn)):
+        match formula:
+            case sx.Not(operand):
+                return _ways_to_break(operand, not truth)
+            case sx.Implies(body, head):
+                return _ways_to_break(sx.Or((sx.Not(body), head)), truth)
+            case sx.And(operands) | sx.Or(operands):
+                parts = [_ways_to_break(operand, truth) for operand in operands]
+                if isinstance(formula, sx.Or) == truth:
+                    return [way for ways in parts for way in ways]
+                joined: list[list[sx.Expr]] = [[]]
+                for ways in parts:
+                    joined = (
+                        [one + other for one in joined for other in ways]
+                        if len(joined) * len(ways) <= 64
+                        else joined
+                    )
+                return joined
+    return [list(sx.conjuncts(formula)) if truth else [sx.Not(formula)]]
+
+
+def _described(axis: Axis) -> Iterator[sx.Expr]:
+    column = sx.Column(axis.name, backticks=False)
+    if axis.values is not None and axis.values.count():
+        yield sx.InSet(column, tuple(map(sx.literal, axis.values.drop_nulls().to_list())))
+    elif math.isfinite(axis.low) and math.isfinite(axis.high):
+        yield sx.InRange(column, sx.number(axis.low), sx.number(axis.high), axis.is_whole)
+    else:
+        yield from (
+            sx.compare(column, s, sx.number(end))
+            for s, end in ((">=", axis.low), ("<=", axis.high))
+            if math.isfinite(end)
+        )
+    if not _may_be_missing(axis):
+        yield sx.Not(sx.Call("missing", (column,)))
+
+
+def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Reading:
+    """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
+    subject, table = study.asked_subject("a proof"), study.rows.table
+    if not subject.is_steady:
+        raise Unreadable("a model whose answer to a row is not decided by that row alone")
+    decision = study.binder.fresh().formula(sx.Name("decision"))
+    domain = study.domain([*subject.inputs, *also], changed)
+    threshold = score_threshold(decision)
+    side = with_acceptance(decision, threshold)
+    if side not in (ACCEPTED, sx.Not(ACCEPTED)):
+        raise Unreadable("a `decision` that is neither the model's own nor a cut of `score`")
+
+    def axes_for(known: Mapping[str, Sequence[Any]]) -> list[Axis]:
+        return [
+            _axis(name, extent, table.columns([name]).to_series(), known.get(name))
+            for name, extent in domain.columns.items()
+        ]
+
+    favourable = int(side == ACCEPTED)
+    scored_class = None
+    if isinstance(subject.model, ModelUnderTest):
+        ensemble = read_ensemble(subject.for_made_up_rows, table, axes_for)
+        classes = subject.model.reading.classes
+        if len(study.favourable) != 1 or len(classes) != 2:
+            raise Unreadable("a model that does not have one favourable class of two")
+        scored_class = classes.index(study.favourable[0])
+        if threshold:
+            ensemble = ensemble.at_chance(threshold.cut if scored_class else 1 - threshold.cut)
+        favourable = favourable if scored_class else 1 - favourable
+    elif threshold:
+        ensemble = rule_ensemble(
+            subject.model, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
+        )
+    else:
+        raise Unreadable("rules whose `decision` is no cut of `score`")
+    reading = Reading(ensemble, decision, favourable, domain, scored_class, changed)
+    confirm_reading(reading, study)
+    return reading
+
+
+def proof_obligations(claim: sx.Expr, study: Study) -> tuple[Reading, list[Obligation]]:
+    """Raises `Unreadable`."""
+    if study.subject is None:
+        raise Unreadable("a claim that is about no model")
+    changed = [
+        name for part in sx.walk(claim) if isinstance(part, sx.DependsOn) for name in sx.columns_read(part)
+    ]
+    reading = read_model(study, sx.columns_read(claim), changed)
+    if (obligations := reading.obligations(claim)) is None:
+        raise Unreadable("a claim that is about neither `decision` nor a plain `depends_on`")
+    return reading, obligations
+
+
+def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[Any] | None) -> Axis:
+    """A number that `assume` does not bound may be any real.
+
+    Categories are the data's and the model's own.
+    """
+    if isinstance(extent, Range) and known is None:
+        return Axis(name, None, *extent.stated, extent.is_stated_whole, cells.has_nulls())
+    if isinstance(extent, Values):
+        values, is_closed = extent.values.drop_nulls(), extent.is_stated
+    elif extent.is_stated_whole and extent.high - extent.low < MOST_LISTED:
+        values, is_closed = pl.Series(range(int(extent.low), int(extent.high) + 1)).cast(cells.dtype), True
+    else:
+        values, is_closed = cells.drop_nulls().unique(), False
+    if known and not is_closed and values.dtype != pl.Null:
+        values = pl.concat(
+            [
+                values.alias(""),
+                pl.Series([None if v != v else v for v in known], strict=False).cast(
+                    values.dtype, strict=False
+                ),
+            ]
+        )
+        values = values.filter(values.is_between(*extent.stated)) if isinstance(extent, Range) else values
+    values = values.drop_nulls().unique().sort() if values.dtype != pl.Null else values
+    return Axis(name, values.extend_constant(None, int(cells.has_nulls() or not len(values))))
+
+
+def telling_values(study: Study, names: Sequence[str], domain: Domain) -> dict[str, Floats]:
+    """For ranges that a readable model cuts: a value from each stretch that it treats alike."""
+    ranges = {name: extent for name in names if isinstance(extent := domain.columns[name], Range)}
+    try:
+        ensemble = read_model(study, names, names).ensemble if ranges else None
+    except Unreadable:
+        return {}
+    found = {}
+    for index, axis in enumerate(ensemble.axes if ensemble else ()):
+        if ensemble and axis.name in ranges and axis.values is None:
+            extent = ranges[axis.name]
+            cuts = np.concatenate([ensemble.cut[ensemble.axis == index], axis.zero or (), [extent.high]])
+            cuts = np.floor(cuts) if extent.integers else cuts
+            found[axis.name] = np.unique(cuts[(cuts >= extent.low) & (cuts <= extent.high)])
+    return found

@@ -1,0 +1,102 @@
+"""Settles obligations: the checker must accept a proof, and the model must repeat a counterexample."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.inputs import as_formula
+from fairlogic.evaluation.proof_models import Reading
+from fairlogic.language import syntax as sx
+from fairlogic.loading.loaded_policy import Study
+from fairlogic.measures.findings import Counterexample, Verdict
+from fairlogic.predictors.ensembles.neutral import Indices, Obligation
+from fairlogic.proofs.checker import Checker, Rejected
+from fairlogic.runtime.budget import Budget
+from fairlogic.trees.factors import HIGH, MOST_LEAF_CELLS
+from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
+
+_USUAL_SECONDS = 20
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Settled:
+    verdict: Verdict
+    proof: dict[str, Any] | None = None
+    counterexamples: Sequence[Counterexample] = ()
+    reason: str | None = None
+
+
+class Prover:
+    """A counterexample must break `claim` itself, since an obligation may ask for more."""
+
+    def __init__(
+        self, study: Study, reading: Reading, obligation: Obligation, budget: Budget, claim: sx.Expr
+    ) -> None:
+        self._study, self._reading, self._obligation, self._claim = study, reading, obligation, claim
+        self.oracle = Oracle(reading.ensemble, obligation, budget, study.finder.seed)
+
+    def settle(self, share: float = 1.0) -> Settled:
+        """Within this share of the time."""
+        budget = self.oracle.budget
+        answer = self.oracle.decide(
+            share * WORK_PER_SECOND * (budget.seconds_left if budget.is_timed else _USUAL_SECONDS)
+        )
+        if answer.proof is not None:
+            try:
+                Checker(self._reading.ensemble, [self._obligation]).check(self._obligation, answer.proof)
+            except Rejected as rejection:
+                return Settled("inconclusive", reason=f"the checker rejected the proof: {rejection}")
+            return Settled("pass", answer.proof)
+        if examples := self.replayed(answer.points):
+            return Settled("fail", counterexamples=examples)
+        if self.oracle.compiled.is_too_large:
+            return Settled(
+                "inconclusive",
+                reason=f"its leaves times its columns pass the limit of {MOST_LEAF_CELLS // 2:,}",
+            )
+        if answer.status == "refuted" or len(answer.points) > 1:
+            return Settled(
+                "inconclusive",
+                reason="what is left is on the edge of a tie, or of a test that proofs do not follow",
+            )
+        return Settled("inconclusive", reason="the proof was not finished; allow it more `--seconds`")
+
+    def replayed(self, points: Indices) -> list[Counterexample]:
+        if not len(points):
+            return []
+        changed, sides = self._obligation.changed, self.oracle.compiled.sides
+        frames = [self.oracle.inputs(points, side) for side in (sides if changed else sides * 2)]
+        if self._reading.favourable == HIGH and changed:
+            frames.reverse()
+        own, other = pl.concat(frames[::-1]), pl.concat(frames)
+        asked, partners = (self._study.asked_subject("a proof").asked(frame) for frame in (own, other))
+        flips = asked.evaluate(self._reading.decision) != partners.evaluate(self._reading.decision)
+        # The pair shows one `depends_on`; any other part about one is left unknown, and so breaks nothing.
+        nodes = [part for part in sx.walk(self._claim) if isinstance(part, sx.DependsOn)]
+        shown = {
+            node: pl.Series(
+                [
+                    True if flip and not node.by and set(changed) <= set(sx.columns_read(node)) else None
+                    for flip in flips
+                ],
+                dtype=pl.Boolean,
+            )
+            for node in nodes
+        }
+        breaks = (~asked.with_values(dict(shown.items())).evaluate(self._claim)).fill_null(False).to_numpy()
+        is_real = breaks & self._reading.domain.allows(own) & self._reading.domain.allows(other)
+        rows = np.flatnonzero(is_real)
+        rows = rows[np.sort(np.unique(rows % len(points), return_index=True)[1])][:_SHOWN].tolist()
+        return [
+            Counterexample(
+                as_formula(own.row(row, named=True)),
+                as_formula({n: other[n][row] for n in changed}) if changed else None,
+            )
+            for row in rows
+        ]

@@ -1,0 +1,111 @@
+"""Rules ready to be grounded and solved, on a table or on relations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache, cached_property
+
+import numpy as np
+
+from fairlogic.data.relations import Relations
+from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.grounding import Grounding, written_weights
+from fairlogic.hlmrf.influence import resistance
+from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.problem import Floats, Indices, Problem, Solution
+from fairlogic.hlmrf.relational_grounding import ground_relations
+from fairlogic.hlmrf.solving import solve
+from fairlogic.hlmrf.table_grounding import distinct_rows, ground_table
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.relational_rules import Clause, LinearRule
+from fairlogic.language.table_rules import TableRule
+
+
+@dataclass(frozen=True, eq=False)
+class Alone:
+    """The rules' own answer. Row r is variable `variable_of[r]` of `problem`."""
+
+    problem: Problem
+    solution: Solution
+    variable_of: Indices
+
+    @property
+    def scores(self) -> Floats:
+        return self.solution.values[self.variable_of]
+
+    def resistance(self, moved_to: Floats, rules: int) -> Floats:
+        """For each variable and rule, what moving the rows' scores would cost."""
+        values = self.solution.values.copy()
+        values[self.variable_of] = moved_to
+        return resistance(self.problem, self.solution.values, values, rules)
+
+
+@dataclass(frozen=True, eq=False)
+class RuleModel:
+    """Grounds when first asked, once for all its reweighted copies."""
+
+    statements: Sequence[st.Rule]
+    variable_of: Indices
+    effort: Effort
+    grounding: Callable[[], Grounding]
+    # For a table: one row of each pattern, and each row's pattern. The rules alone need no more.
+    patterns: Callable[[], tuple[Grounding, Indices]] | None = None
+    earlier: Solution | None = None
+
+    @cached_property
+    def weights(self) -> Floats:
+        return written_weights(self.statements)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.grounding().weighted(self.weights)
+
+    @cached_property
+    def alone(self) -> Alone:
+        if self.patterns is None:
+            return Alone(self.problem, solve(self.problem, self.effort, self.earlier), self.variable_of)
+        grounding, pattern_of = self.patterns()
+        problem = grounding.weighted(self.weights)
+        return Alone(problem, solve(problem, replace(self.effort, solver="admm")), pattern_of)
+
+    def solution(self) -> Solution | None:
+        """The rules' own answer to `problem`, unless another solver is asked to find it."""
+        if self.patterns is None:
+            return self.alone.solution
+        return (
+            Solution(self.alone.scores, self.alone.solution.status) if self.effort.solver == "admm" else None
+        )
+
+    def reweighted(self, weights: Sequence[float | Fraction], effort: Effort) -> RuleModel:
+        """Hard rules ignore their entries of `weights`. Solving starts from this model's answer."""
+        pairs = zip(self.statements, weights, strict=True)
+        statements = [
+            replace(rule, weight=sx.number(weight)) if rule.weight else rule for rule, weight in pairs
+        ]
+        earlier = self.alone.solution if "alone" in self.__dict__ else self.earlier
+        return replace(self, statements=statements, effort=effort, earlier=earlier)
+
+
+def table_model(rules: Sequence[TableRule], rows: Rows, effort: Effort) -> RuleModel:
+    def grounding() -> Grounding:
+        weights = rows.weights()
+        # A row of weight 0 costs nothing, but still gets the score that the rules give it.
+        least = 1e-12 * weights.min(where=weights > 0, initial=1.0)
+        return ground_table(rules, rows.table, np.maximum(weights, least))
+
+    def patterns() -> tuple[Grounding, Indices]:
+        distinct, pattern_of = distinct_rows(rules, rows.table)
+        return ground_table(rules, distinct), pattern_of
+
+    statements = [rule.statement for rule in rules]
+    return RuleModel(statements, np.arange(rows.table.height), effort, cache(grounding), cache(patterns))
+
+
+def relational_model(
+    rules: Sequence[Clause | LinearRule], relations: Relations, variable_of: Indices, effort: Effort
+) -> RuleModel:
+    grounding = cache(lambda: ground_relations(rules, relations, effort))
+    return RuleModel([rule.statement for rule in rules], variable_of, effort, grounding)

@@ -1,0 +1,59 @@
+"""Writes a program out whole, so that it runs from wherever it is put."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.printer import show_all
+from fairlogic.language.program import LANGUAGE_VERSION, Program, path_of
+from fairlogic.loading.request import Request
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+
+
+def portable_statements(
+    program: Program, request: Request, folder: Path, with_model: bool = False
+) -> list[st.Statement]:
+    """With all that it uses written in, the caller's data file as its own, and paths relative to `folder`."""
+
+    def moved(path: Path) -> sx.Text:
+        return sx.Text(relative_path(path, folder))
+
+    def rebased(node: sx.Node) -> sx.Node | None:
+        if isinstance(node, st.PredicateSource) and isinstance(node.content, sx.Text):
+            return replace(node, content=moved(path_of(node.content)))
+        if isinstance(node, st.SensitiveTerms) and node.terms:
+            return replace(node, terms=moved(path_of(node.terms)))
+        return node if isinstance(node, st.Statement) and not isinstance(node, st.Predicate) else None
+
+    data = program.one(st.Data)
+    if isinstance(request.data, str | os.PathLike):
+        data = replace(data or st.Data(sx.Text("")), path=moved(Path(request.data)))
+    elif data:
+        data = replace(data, path=moved(path_of(data.path)))
+    rest = [found for found in program.statements if not isinstance(found, st.Version | st.Data | st.Model)]
+    model = program.one(st.Model) if with_model else None
+    if with_model and isinstance(request.model, str | os.PathLike):
+        model = replace(model or st.Model(sx.Text("")), path=sx.Text(os.fspath(request.model)))
+    if model and path_of(model.path).exists():
+        model = replace(model, path=moved(path_of(model.path)))
+    if with_model and request.model is not None:
+        rest = [found for found in rest if not isinstance(found, st.Rule)]
+    return [
+        st.Version(sx.number(LANGUAGE_VERSION)),
+        *filter(None, [data, model]),
+        *(sx.rewrite(s, rebased) for s in rest),
+    ]
+
+
+def program_text(statements: Iterable[st.Statement], out: Path | None) -> str:
+    """A `.psl` file holds the rules alone."""
+    is_psl = out is not None and out.suffix.lower() == ".psl"
+    return show_all(found for found in statements if not is_psl or isinstance(found, st.Rule))

@@ -1,0 +1,1 @@
+"""Results for a terminal, a JUnit report or a plot."""

@@ -1,0 +1,1 @@
+"""What the commands return: plain frozen values, which pickle."""

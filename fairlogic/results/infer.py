@@ -1,0 +1,135 @@
+"""What `infer` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import counted
+from fairlogic.language.printer import comment, show
+from fairlogic.language.statements import Rule, Statement
+from fairlogic.measures.findings import Finding, Verdict, worst
+from fairlogic.results.base import EXIT_STATUS, JudgedResult, conflict_text, located
+
+JOINT_NOTICE = (
+    "These rows were decided jointly: otherwise identical rows may be treated differently by group, "
+    "which some law forbids."
+)
+
+
+@dataclass(frozen=True)
+class RuleCost:
+    rule: Rule
+    groundings: int
+    cost: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**located(self.rule), "groundings": self.groundings, "cost": self.cost}
+
+    def __str__(self) -> str:
+        return f"{show(self.rule)}  # {counted(self.groundings, 'grounding')}, cost {self.cost:.6g}"
+
+
+@dataclass(frozen=True)
+class Change:
+    """How joint inference moved a group's decisions, against the rules alone."""
+
+    group: sx.Expr
+    rows: int
+    gained: int
+    lost: int
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = {"changed": self.gained + self.lost, "gained": self.gained, "lost": self.lost}
+        return {"group": show(self.group), "rows": self.rows, **counts}
+
+
+@dataclass(frozen=True, repr=False)
+class InferResult(JudgedResult):
+    objective: float | None
+    ground_rules: int
+    iterations: int
+    changed: Sequence[Change] = ()
+    rules: Sequence[RuleCost] = ()
+    evaluations: Sequence[Mapping[str, Any]] = ()
+    conflict: Sequence[Statement] = ()
+    files: Sequence[Path] = ()
+    _frame: Callable[[], Any] = lambda: None
+    _atoms: Callable[[], Mapping[str, Any]] = field(default=dict)
+
+    @cached_property
+    def frame(self) -> Any:
+        """The rows with their `score` and `decision`, in the kind of frame that was given."""
+        return self._frame()
+
+    @cached_property
+    def atoms(self) -> Mapping[str, Any]:
+        """For each predicate with targets, a pandas frame of their arguments and `value`."""
+        return self._atoms()
+
+    @property
+    def is_joint(self) -> bool:
+        return any(is_enforced(finding) for finding in self.findings)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Over every `require`, also those that are only reported. None if there is none."""
+        if self.conflict or not self.converged:
+            return "fail" if self.conflict else "inconclusive"
+        return worst(self._verdicts()) if self._verdicts() else None
+
+    @property
+    def exit_status(self) -> int:
+        """A line that reads `label` is only reported, so it does not fail the command."""
+        enforced = [
+            found.verdict for found in self.findings if found.kind == "require" and is_enforced(found)
+        ]
+        if self.conflict or not self.converged:
+            return super().exit_status
+        return EXIT_STATUS[worst(enforced)] if enforced else 0
+
+    @property
+    def summary(self) -> str:
+        if self.conflict:
+            return f"fail: {conflict_text(self.conflict)}"
+        work = f"{counted(self.ground_rules, 'ground rule')}, {counted(self.iterations, 'iteration')}"
+        rows = f"{self.counts}; " if self.rows else ""
+        if not self.converged:
+            advice = "allow more --seconds or --max-iterations"
+            return f"inconclusive: the solver did not converge ({rows}{work}); {advice}"
+        aside = "; only lines that read `label`, which are not enforced, fall short"
+        summary = f"{self.verdict or 'done'}: {rows}{work}, objective {self.objective:.6g}"
+        return summary if self.exit_status == EXIT_STATUS[self.verdict] else summary + aside
+
+    def _entry(self, finding: Finding) -> dict[str, Any]:
+        return {**super()._entry(finding), "enforced": is_enforced(finding)}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **super().to_dict(),
+            "objective": self.objective,
+            "ground_rules": self.ground_rules,
+            "iterations": self.iterations,
+            "notice": JOINT_NOTICE if self.is_joint else None,
+            "changed": [change.to_dict() for change in self.changed],
+            "rules": [rule.to_dict() for rule in self.rules],
+            "evaluations": list(self.evaluations),
+            "conflict": list(map(located, self.conflict)),
+            "files": list(map(str, self.files)),
+        }
+
+    def __str__(self) -> str:
+        changes = [
+            f"{show(c.group)}: of {c.rows:,}, {c.gained:,} gained and {c.lost:,} lost" for c in self.changed
+        ]
+        return super().__str__() + (
+            "\n" + comment("\n".join([JOINT_NOTICE, *changes])) + "\n" if self.is_joint else ""
+        )
+
+
+def is_enforced(finding: Finding) -> bool:
+    return finding.kind != "report" and not finding.line.reads_label

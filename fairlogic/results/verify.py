@@ -1,0 +1,100 @@
+"""What `verify` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import counted
+from fairlogic.language.printer import comment, show
+from fairlogic.measures.findings import Counterexample, Verdict
+from fairlogic.results.base import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Proved:
+    """`added` is the share of the rows that it covers and no condition before it does."""
+
+    formula: sx.Expr
+    coverage: float
+    added: float
+    proof: dict[str, Any] | None
+
+
+def steadiness_line(formula: sx.Expr, question: sx.DependsOn) -> st.Require:
+    claim = sx.Not(question) if formula == sx.TRUE else sx.Implies(formula, sx.Not(question))
+    return st.Require(claim, st.Scope(population="inputs"))
+
+
+@dataclass(frozen=True, repr=False)
+class VerifyResult(Result):
+    """`outcome` is for all inputs at once. `ceiling` is the share of the rows that truly do not depend."""
+
+    question: sx.DependsOn
+    outcome: Verdict
+    domain: Sequence[sx.Expr]
+    method: str
+    conditions: Sequence[Proved] = ()
+    coverage: float = 1.0
+    ceiling: float = 1.0
+    counterexamples: Sequence[Counterexample] = ()
+    reason: str | None = None
+    is_interrupted: bool = False
+    scores: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.outcome
+
+    @property
+    def summary(self) -> str:
+        claim = {
+            "pass": "is proved false for every input",
+            "fail": "holds for some inputs",
+            "inconclusive": "is undecided",
+        }
+        covered = f"{counted(len(self.conditions), 'condition')} proved for {self.coverage:.1%} of the rows"
+        whole = f"{show(self.question)} {claim[self.outcome]}"
+        return f"{super().summary}; {whole}; {covered}, of a ceiling of {self.ceiling:.1%}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **super().to_dict(),
+            "question": show(self.question),
+            "method": self.method,
+            "reason": self.reason,
+            "conditions": [
+                {"formula": show(c.formula), "coverage": c.coverage, "added": c.added}
+                for c in self.conditions
+            ],
+            "coverage": self.coverage,
+            "ceiling": self.ceiling,
+            "counterexamples": [example.to_dict() for example in self.counterexamples],
+            "domain": list(map(show, self.domain)),
+            **self.scores,
+        }
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        for found in self.conditions:
+            figures = f"{found.coverage:.1%} of the rows, {found.added:.1%} new"
+            yield f"{show(steadiness_line(found.formula, self.question))}  # proved; {figures}"
+        if self.scores:
+            ending = "complete" if self.scores["complete"] else "stopped early"
+            yield comment(
+                "{boxes:,} unstable boxes, {synthesised:,} conditions; d {d:.4f}, d~ {d_tilde:.4f}; ".format(
+                    **self.scores
+                )
+                + ending
+            )
+        yield from (comment(f"counterexample: {example}") for example in self.counterexamples)
+        yield from (comment(f"undecided: {reason}") for reason in filter(None, [self.reason]))
+
+    def __str__(self) -> str:
+        return super().__str__() + self.text
