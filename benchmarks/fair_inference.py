@@ -16,13 +16,13 @@ LINES = {
 if __name__ == "__main__":
     frame = pd.read_csv(ADULT)
     for hinges, rules in {"squared": RULES, "linear": RULES.replace(" ^2", "")}.items():
-        for subject, line in LINES.items():
+        for scorer, line in LINES.items():
             policy = fairlogic.parse(rules + line)
             policy.infer(frame)
             ours, result = timed(partial(policy.infer, frame), repeats=3)
             theirs, reference = timed(partial(policy.infer, frame, solver="cvxpy"))
             print(
-                f"{hinges} hinges, parity of {subject}: ADMM {ours:.2f} s ({result.iterations} iterations, "
+                f"{hinges} hinges, parity of {scorer}: ADMM {ours:.2f} s ({result.iterations} iterations, "
                 f"{result.verdict}), cvxpy {theirs:.2f} s ({reference.verdict}), "
                 f"{theirs / ours:.0f} times as fast; "
                 f"objectives {result.objective:.4f} and {reference.objective:.4f}"

@@ -21,7 +21,7 @@ from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.maft import zero_order_gradient
 from fairlogic.individuals.prober import Limits, Prober
 from fairlogic.individuals.searching import run_search
-from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.loaded_policy import load_policy
 from fairlogic.loading.request import Request
 
 NETWORKS = ("adult", "bank", "german", "diabetes", "heart", "students", "meps15")
@@ -33,10 +33,10 @@ class Bench:
 
     def __init__(self, published: Published, model, attribute: str) -> None:
         policy = fairlogic.parse(f"{published.header}sensitive `{attribute}`")
-        study = open_study(policy._program, Request(published.rows, model))
-        self.question, real = Probe.of(sensitive_dependence(study), study).question()
+        loaded = load_policy(policy._program, Request(published.rows, model))
+        self.question, real = Probe.of(sensitive_dependence(loaded), loaded).question()
         self.seeds = self.question.space.nearest(real.head(20_000), np.random.default_rng(0))
-        self.model_seconds, predictor = 0.0, study.under_test.predictor
+        self.model_seconds, predictor = 0.0, loaded.under_test.predictor
         answer = predictor.answer
 
         def timed_answer(*arguments):
@@ -51,9 +51,9 @@ class Bench:
         """Finds per query and per second, verifying included, and the share of the time in the model."""
         run_search(self.question, method, self.seeds, Limits(queries // 20), 1, walkers)
         self.model_seconds = 0.0
-        haul = run_search(self.question, method, self.seeds, Limits(queries), 0, walkers)
-        found = haul.ledger.count
-        return found / haul.queries, found / haul.seconds, self.model_seconds / haul.seconds
+        outcome = run_search(self.question, method, self.seeds, Limits(queries), 0, walkers)
+        found = outcome.pairs_found.count
+        return found / outcome.queries, found / outcome.seconds, self.model_seconds / outcome.seconds
 
     def row(self, title: str, queries: int) -> None:
         cells = ("{:.3f} · {:,.0f} · {:.0%}".format(*self.run(method, queries)) for method in METHODS)

@@ -19,9 +19,9 @@ from timing import ADULT, timed
 import fairlogic
 from fairlogic.evaluation.proof_models import proof_obligations
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.loaded_policy import load_policy
 from fairlogic.loading.request import Request
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 from fairlogic.trees.oracle import Oracle
 
 MODELS = {
@@ -116,13 +116,13 @@ def milp(oracle: Oracle, seconds: float):
 
 def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
     """Proved conditions, and the same with their first item dropped. Neither side's set-up is timed."""
-    study, ours, theirs, cut_off = open_study(POLICY._program, Request(train, model)), 0.0, 0.0, 0
+    loaded, ours, theirs, cut_off = load_policy(POLICY._program, Request(train, model)), 0.0, 0.0, 0
     for formula in formulas:
         (line,) = fairlogic.parse(f"require {formula} -> !depends_on(sex)")._program.written
-        claim = study.binder.formula(line.claim)
+        claim = loaded.binder.formula(line.claim)
         for body in (claim.body, sx.all_of(sx.conjuncts(claim.body)[1:])):
-            reading, (obligation,) = proof_obligations(sx.Implies(body, claim.head), study)
-            oracle = Oracle(reading.ensemble, obligation, Budget(), 0)
+            reading, (obligation,) = proof_obligations(sx.Implies(body, claim.head), loaded)
+            oracle = Oracle(reading.ensemble, obligation, RunContext(), 0)
             oracle.prove(oracle.cases[0][0], 1)
             seconds, answer = timed(partial(oracle.decide, 1e11))
             peer_seconds, peer = milp(oracle, 30)

@@ -18,10 +18,10 @@ import psl_workloads
 from timing import Process, run_process
 
 import fairlogic
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.solving import solve
 from fairlogic.language.program import load_program
-from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.loaded_policy import load_policy
 from fairlogic.loading.request import Request
 
 WORKLOADS = {"classify": psl_workloads.classify, "links": psl_workloads.links}
@@ -65,8 +65,8 @@ def compare(folder: Path, name: str, linear: bool, size: int, jar: Path) -> None
     seconds, document = median(run.seconds for run in runs), json.loads(runs[0].output)
 
     # The reference is solved until its duality gap certifies it.
-    problem = open_study(load_program(config), Request()).rules.problem
-    best = solve(problem, Effort(gap=1e-8 if linear else 1e-13, feasibility=1e-8))
+    problem = load_policy(load_program(config), Request()).rules.problem
+    best = solve(problem, SolverOptions(gap=1e-8 if linear else 1e-13, feasibility=1e-8))
     print(f"{name}, {'linear' if linear else 'squared'}: {document['ground_rules']:,} ground rules")
     order = read_values(next((folder / "ours").iterdir()))
     answers = {"fairlogic": (seconds, runs[0].megabytes, order)}

@@ -22,6 +22,7 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show_all
 from fairlogic.policy import Policy, load, parse
+from fairlogic.runtime.arrays import Floats
 
 
 class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -86,7 +87,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             warnings.warn(f"The learned rules do not pass the policy: {self.result_.summary}", stacklevel=2)
         return self
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
         scores = parse(self.program_).predict(self._frame(X, reset=False)).frame["score"].to_numpy()
         return np.column_stack([1 - scores, scores] if self._favoured else [scores, 1 - scores])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -18,12 +18,12 @@ from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, wit
 from fairlogic.commands.learn.weights import learn_rule_weights
 from fairlogic.commands.predict import command as predict
 from fairlogic.commands.repair import command as repair
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.language.diagnostics import Source, error, missing_package
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
-from fairlogic.loading.loaded_policy import open_study
-from fairlogic.loading.request import Request, effort_from
+from fairlogic.loading.loaded_policy import load_policy
+from fairlogic.loading.request import Request, run_context, solver_options
 from fairlogic.render.junit import reporting_errors
 from fairlogic.results.base import CheckResult, PredictResult, ReportResult
 from fairlogic.results.infer import InferResult
@@ -31,10 +31,10 @@ from fairlogic.results.learn import LearnResult
 from fairlogic.results.repair import RepairResult
 from fairlogic.results.search import SearchResult
 from fairlogic.results.verify import VerifyResult
+from fairlogic.runtime.context import Progress, RunContext
 from fairlogic.runtime.workers import ClusterError, workers_at
 
 FilePath = str | os.PathLike[str]
-Progress = Callable[[str], object]
 
 
 class Policy:
@@ -64,7 +64,7 @@ class Policy:
         """Judge every `require` on recorded decisions, on a model, or on the rules alone."""
         with (
             reporting_errors(_path(junit), self._program.source.name),
-            _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task,
+            _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task,
         ):
             return check.check(*task, _path(junit))
 
@@ -80,7 +80,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> ReportResult:
         """The figures of the `report` lines alone."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return check.report(*task)
 
     def predict(
@@ -96,7 +96,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> PredictResult:
         """Each row's score and decision, whatever the other rows are. `out` is a CSV or Parquet file."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return predict.predict(*task, _path(out))
 
     def infer(
@@ -114,8 +114,12 @@ class Policy:
         progress: Progress | None = None,
     ) -> InferResult:
         """Decide all rows jointly, under the `require` lines. `out` is a folder."""
-        effort = effort_from(seconds, progress, solver, max_iterations, max_ground_rules)
-        return infer.infer(*self._task(data, model, seed, effort), _path(out), psl_output)
+        solving = solver_options(solver, max_iterations, max_ground_rules)
+        return infer.infer(
+            *self._task(data, model, run_context(seed, seconds, progress), solver=solving),
+            _path(out),
+            psl_output,
+        )
 
     def ground(
         self,
@@ -128,9 +132,12 @@ class Policy:
     ) -> GroundModel:
         """Read the data and ground the rules once, to solve them many times."""
         program, request = self._task(
-            data, model, seed, effort_from(None, progress, max_ground_rules=max_ground_rules)
+            data,
+            model,
+            run_context(seed, None, progress),
+            solver=solver_options(max_ground_rules=max_ground_rules),
         )
-        return GroundModel(infer.Inference(open_study(program, request), request))
+        return GroundModel(infer.Inference(load_policy(program, request), request))
 
     def explain(
         self,
@@ -146,7 +153,10 @@ class Policy:
     ) -> explain.ExplainResult:
         """Each rule's groundings and cost in `infer`, and the ground rules that push `atoms` up and down."""
         task = self._task(
-            data, model, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules)
+            data,
+            model,
+            run_context(seed, seconds, progress),
+            solver=solver_options(max_ground_rules=max_ground_rules),
         )
         return explain.explain(*task, _names(atoms), top)
 
@@ -171,7 +181,12 @@ class Policy:
         """Learn rules and weights. `str(result)`, and the file `out`, are a complete program."""
         with _on(
             cluster,
-            *self._task(data, None, seed, effort_from(seconds, progress, max_ground_rules=max_ground_rules)),
+            *self._task(
+                data,
+                None,
+                run_context(seed, seconds, progress),
+                solver=solver_options(max_ground_rules=max_ground_rules),
+            ),
         ) as task:
             if weights_only:
                 return learn_rule_weights(*task, _path(out), method, joint)
@@ -199,7 +214,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> mine.MineResult:
         """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return mine.mine(*task, mine.Mining(top, support, depth, measure, over, _path(plot)))
 
     def search(
@@ -220,7 +235,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> SearchResult:
         """Inputs whose decision changes when only a sensitive attribute does. `result.frame` has them all."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return search.search(
                 *task, search.Searching(method, queries, finds, _names(attributes), by), _path(out)
             )
@@ -239,7 +254,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> RepairResult:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
-        task = self._task(data, model, seed, effort_from(seconds, progress), trust)
+        task = self._task(data, model, run_context(seed, seconds, progress), trust)
         return repair.repair(*task, repair.Repairing(method, max_loss), _path(out))
 
     def verify(
@@ -259,7 +274,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> VerifyResult:
         """Prove where a tree ensemble or a rule model does not depend on the sensitive attributes."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             # Imported here, since the prover needs numba at once.
             from fairlogic.commands.verify import Verifying, verify
 
@@ -281,19 +296,26 @@ class Policy:
         progress: Progress | None = None,
     ) -> build.CertifyResult:
         """Check, mine, search and verify, as far as each applies. `out` is the certificate's folder."""
-        with _on(cluster, *self._task(data, model, seed, effort_from(seconds, progress), trust)) as task:
+        with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return build.certify(*task, Certifying(title, source, with_rows), Path(out))
 
     def _task(
-        self, data: object, model: object, seed: int, effort: Effort, trust: bool = False
+        self,
+        data: object,
+        model: object,
+        context: RunContext,
+        trust: bool = False,
+        solver: SolverOptions | None = None,
     ) -> tuple[Program, Request]:
-        if seed < 0:
-            raise error(f"`seed` must be 0 or more, not {seed}")
         program = self._program
         if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in PSL_CONFIGS:
             program, data = with_psl_data(program, Path(data)), None
         return program, Request(
-            data, model._program if isinstance(model, Policy) else model, trust, seed, effort
+            data,
+            model._program if isinstance(model, Policy) else model,
+            trust,
+            context,
+            solver or SolverOptions(),
         )
 
     def __str__(self) -> str:
@@ -324,10 +346,11 @@ class GroundModel:
         `weights` has a number for each weighted rule, or maps some of their positions (from 0) to
         one. `bounds` maps a requirement's name or line number to its new bound, or to (low, high).
         """
-        inference, effort = self._inference, effort_from(seconds, progress)
+        inference = self._inference
+        options = SolverOptions(context=run_context(self._latest.options.context.seed, seconds, progress))
         lines = with_bounds(inference.lines, bounds or {})
         changed = new_weights(inference.rules.statements, {} if weights is None else weights)
-        self._latest = self._latest.reweighted(changed, effort)
+        self._latest = self._latest.reweighted(changed, options)
         return inference.run(self._latest, lines, _path(out))
 
 
@@ -351,9 +374,7 @@ def recheck(
 ) -> rechecking.RecheckResult:
     """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
     model = model._program if isinstance(model, Policy) else model
-    return rechecking.recheck(
-        Path(certificate), Request(data, model, trust, effort=effort_from(None, progress))
-    )
+    return rechecking.recheck(Path(certificate), Request(data, model, trust, run_context(progress=progress)))
 
 
 @contextmanager
@@ -362,7 +383,7 @@ def _on(cluster: object, program: Program, request: Request) -> Iterator[tuple[P
         raise missing_package("Dask", "cluster")
     try:
         with workers_at(cluster) as workers:
-            yield program, replace(request, workers=workers)
+            yield program, replace(request, context=replace(request.context, workers=workers))
     except ClusterError as failure:
         raise error(str(failure)) from None
 

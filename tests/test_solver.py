@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from fairlogic.hlmrf.conflicts import conflicting_lines
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem
 from fairlogic.hlmrf.solving import solve
 
@@ -45,7 +45,7 @@ def optimum(problem):
 @pytest.mark.parametrize("seed", range(90))
 def test_admm_reaches_the_optimum(seed):
     problem = random_problem(seed, widest=1 if seed >= 75 else 4)
-    solution = solve(problem, Effort())
+    solution = solve(problem, SolverOptions())
     assert solution.status == "optimal"
     assert problem.objective(solution.values) == pytest.approx(optimum(problem), abs=1e-4)
     assert problem.violation(solution.values) <= 1e-6
@@ -54,7 +54,7 @@ def test_admm_reaches_the_optimum(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_reference_solver_reaches_it_too(seed):
     problem = random_problem(seed)
-    assert problem.objective(solve(problem, Effort("cvxpy")).values) == pytest.approx(
+    assert problem.objective(solve(problem, SolverOptions("cvxpy")).values) == pytest.approx(
         optimum(problem), abs=1e-4
     )
 
@@ -67,17 +67,17 @@ def test_infeasibility_is_proved_and_pinned_on_the_terms_at_fault(excess):
     problem = Problem(
         matrix, np.array([0, -2, 0, excess / 2]), np.zeros(4), kinds, origins, np.zeros(3), np.ones(3)
     )
-    assert solve(problem, Effort()).status == "infeasible"
+    assert solve(problem, SolverOptions()).status == "infeasible"
     assert conflicting_lines(problem) == [0, 2, 3]
 
 
 def test_too_few_iterations_are_not_called_optimal():
-    assert solve(random_problem(0), Effort(iterations=3)).status == "unfinished"
+    assert solve(random_problem(0), SolverOptions(iterations=3)).status == "unfinished"
 
 
 def test_threads_reach_the_same_optimum(monkeypatch):
     problem = random_problem(3)
-    alone = solve(problem, Effort())
+    alone = solve(problem, SolverOptions())
     monkeypatch.setattr("fairlogic.hlmrf.epochs._WORK_PER_THREAD", 1)
     monkeypatch.setattr("fairlogic.hlmrf.epochs.available_threads", lambda: 3)
-    assert solve(problem, Effort()).values == pytest.approx(alone.values, abs=1e-6)
+    assert solve(problem, SolverOptions()).values == pytest.approx(alone.values, abs=1e-6)

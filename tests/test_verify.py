@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
 from fairlogic.evaluation.proof_models import proof_obligations
-from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.loaded_policy import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.proofs.checker import Checker, Rejected
 
@@ -210,9 +210,9 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     proved = max(
         policy.verify(grid, model, top=3).conditions, key=lambda found: len(found.proof["trees"][0]["steps"])
     )
-    study = open_study(policy._program, Request(grid, model))
+    loaded = load_policy(policy._program, Request(grid, model))
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
-    reading, (everywhere,) = proof_obligations(study.binder.formula(line.claim), study)
+    reading, (everywhere,) = proof_obligations(loaded.binder.formula(line.claim), loaded)
     trees, claimed, (tree,) = (
         reading.ensemble,
         replace(everywhere, premise=proved.formula),

@@ -27,7 +27,7 @@ from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.program_files import portable_statements
 from fairlogic.loading.request import Request
 from fairlogic.results.base import CheckResult
@@ -60,16 +60,16 @@ def certify(program: Program, request: Request, asked: Certifying, out: Path) ->
     if out.is_file():
         raise error(f"cannot write into {out}: it is a file", hint="name a folder")
     check_outputs([out / name for name in (*PAGES, DOCUMENT, PROOFS)], request.input_files(program))
-    seconds = request.effort.seconds_left
-    request = request.untimed
-    study = open_study(program, request)
-    document = _heading(study, request, asked, out)
+    seconds = request.context.seconds_left
+    request = request.untimed()
+    loaded = load_policy(program, request)
+    document = _heading(loaded, request, asked, out)
     checked = CheckResult(
-        *judged(study, bind_lines(study), request), study.favourable, inputs=study.model_inputs
+        *judged(loaded, bind_lines(loaded), request), loaded.favourable, inputs=loaded.model_inputs
     )
     required = [finding for finding in checked.findings if finding.kind != "report"]
     proofs = {"requirements": [list(finding.proofs) for finding in required], "conditions": []}
-    audit = Audit(study, request, Privacy(study.rows.table, asked.with_rows), document, proofs, seconds)
+    audit = Audit(loaded, request, Privacy(loaded.rows.table, asked.with_rows), document, proofs, seconds)
     document |= lines_json(checked, audit)
     document["not_run"] = {}
     for section in SECTIONS:
@@ -82,22 +82,22 @@ def certify(program: Program, request: Request, asked: Certifying, out: Path) ->
     return CertifyResult(**vars(checked), files=_write(document, proofs, out))
 
 
-def _heading(study: Study, request: Request, asked: Certifying, folder: Path) -> Json:
+def _heading(loaded: LoadedPolicy, request: Request, asked: Certifying, folder: Path) -> Json:
     """What the certificate is, and what it is about."""
-    sources, policy_hash, policy_input = policy_record(study.program, folder)
-    record = fingerprints(study, request, folder)
+    sources, policy_hash, policy_input = policy_record(loaded.program, folder)
+    record = fingerprints(loaded, request, folder)
     return {
         "format": CERTIFICATE_FORMAT,
         "title": asked.title,
         "verdict": None,
         "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "seed": request.seed,
+        "seed": request.context.seed,
         "with_rows": asked.with_rows,
         "source": asked.source,
         "hashes": {"policy": policy_hash, **record["hashes"]},
         "inputs": {"policy": policy_input, **record["inputs"]},
         "sources": sources,
-        "program": show_all(portable_statements(study.program, request, folder, with_model=True)),
+        "program": show_all(portable_statements(loaded.program, request, folder, with_model=True)),
     }
 
 

@@ -9,16 +9,16 @@ import polars as pl
 
 from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import dependences_in, on_real_rows, with_dependences
 from fairlogic.language import syntax as sx
 from fairlogic.language.parser import parse_expression
-from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
 from fairlogic.predictors.ensembles.neutral import Obligation
 from fairlogic.proofs.checker import Checker, Rejected
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 
 
 def stored_proof(proofs: Any, part: str, index: int) -> Any:
@@ -40,19 +40,19 @@ def check_proof(
         comparison.proofs += 1
 
 
-def breaks(example: Json, claim: sx.Expr, study: Study) -> bool:
+def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
     """Whether a counterexample breaks the claim when the model is asked afresh."""
     pair = parsed_example(example)
-    frame = _as_rows(pair, study)
-    subject = study.subject if sx.contains(claim, (sx.Output, sx.DependsOn)) else None
+    frame = _as_rows(pair, loaded)
+    scorer = loaded.scorer if sx.contains(claim, (sx.Output, sx.DependsOn)) else None
     plain = sx.substitute(claim, dict.fromkeys(dependences_in([claim]), sx.TRUE))
-    if not {*(subject.inputs if subject else ()), *sx.columns_read(plain)} <= set(frame.columns):
+    if not {*(scorer.inputs if scorer else ()), *sx.columns_read(plain)} <= set(frame.columns):
         return False
-    table = subject.asked(frame) if subject else Table(Source(frame))
-    table = with_dependences(table, [claim], study, Budget()).table
-    if pair.other and subject:
+    table = scorer.asked(frame) if scorer else Table(TableSource(frame))
+    table = with_dependences(table, [claim], loaded, RunContext()).table
+    if pair.other and scorer:
         # The other input may have a value that `depends_on` does not try.
-        decision = on_real_rows(study.binder.formula(sx.Name("decision")), study)
+        decision = on_real_rows(loaded.binder.formula(sx.Name("decision")), loaded)
         changed = set(sx.columns_read(pair.other))
         shown = [
             node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))
@@ -76,12 +76,12 @@ def parsed_example(example: Json) -> Counterexample:
     return Counterexample(as_columns(example["input"]), other)
 
 
-def _as_rows(pair: Counterexample, study: Study) -> pl.DataFrame:
+def _as_rows(pair: Counterexample, loaded: LoadedPolicy) -> pl.DataFrame:
     """The input, and below it the other one."""
     rows = [_cells(sx.conjuncts(pair.input))]
     if pair.other:
         rows.append(rows[0] | _cells(sx.conjuncts(pair.other)))
-    table = study.rows.table
+    table = loaded.rows.table
     real = table.columns(name for name in rows[0] if name in table.names)
     frame = pl.DataFrame(
         {name: pl.Series([row[name] for row in rows], strict=False) for name in real.columns}

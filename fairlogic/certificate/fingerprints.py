@@ -16,7 +16,7 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program, path_of
-from fairlogic.loading.loaded_policy import Study, with_rules_alone
+from fairlogic.loading.loaded_policy import LoadedPolicy, with_rules_alone
 from fairlogic.loading.program_files import relative_path
 from fairlogic.loading.request import Request
 
@@ -65,12 +65,12 @@ def input_files(program: Program, request: Request) -> dict[str, list[Path]]:
     return {name: [path for path in paths if path.exists()] for name, paths in found.items()}
 
 
-def fingerprints(study: Study, request: Request, folder: Path) -> dict[str, Any]:
+def fingerprints(loaded: LoadedPolicy, request: Request, folder: Path) -> dict[str, Any]:
     """A certificate's `hashes` and `inputs`, for the data and the model."""
     hashes: dict[str, str | None] = {}
     inputs = {}
-    for name, files in input_files(study.program, request).items():
-        if name == "model" and not study.has_model:
+    for name, files in input_files(loaded.program, request).items():
+        if name == "model" and not loaded.has_model:
             hashed = "none"
             hashes[name] = None
         elif files:
@@ -78,15 +78,15 @@ def fingerprints(study: Study, request: Request, folder: Path) -> dict[str, Any]
             hashes[name] = files_hash(files)
         else:
             hashed = "answers" if name == "model" else "content"
-            hashes[name] = content_hash(name, study)
+            hashes[name] = content_hash(name, loaded)
         inputs[name] = {"hashed": hashed, "files": [relative_path(path, folder) for path in files]}
-    study.rows.table.source.check_unchanged()
+    loaded.rows.table.source.check_unchanged()
     return {"hashes": hashes, "inputs": inputs}
 
 
-def content_hash(name: str, study: Study) -> str:
+def content_hash(name: str, loaded: LoadedPolicy) -> str:
     """The hash of what the data holds, or of what the model answers for the rows."""
-    table = with_rules_alone(study, study.rows)[0].table
+    table = with_rules_alone(loaded, loaded.rows)[0].table
     if name == "model":
         return text_hash(np.round(table.evaluate(sx.SCORE).to_numpy(), 5).tobytes() if table.derived else b"")
     whole = Table(table.source)

@@ -30,7 +30,7 @@ from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
 from fairlogic.language.diagnostics import InputError, Source, counted, error
 from fairlogic.language.printer import comment
 from fairlogic.language.program import Program, parse_program
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Verdict
 from fairlogic.results.base import Result, RowCounts
@@ -90,7 +90,7 @@ def recheck(place: Path, request: Request) -> RecheckResult:
     counts = RowCounts(0, 0, 0)
     if breaches := schema_breaches(document):
         return RecheckResult(counts, [], True, None, breaches)
-    request = replace(request, seed=document["seed"])
+    request = replace(request, context=replace(request.context, seed=document["seed"]))
     comparison = Comparison(document["format"])
     comparison.leave("title, created, source and versions", "nothing but their author vouches for them")
     altered = list(_altered_files(document, folder))
@@ -98,12 +98,12 @@ def recheck(place: Path, request: Request) -> RecheckResult:
         program = parse_program(Source("<the certified policy>", document["program"], folder.absolute()))
         check_policy(document, program, folder, comparison)
         comparison.differences += _changed_input_files(document, program, request)
-        study = open_study(program, request)
-        comparison.differences += _changed_contents(document, study)
+        loaded = load_policy(program, request)
+        comparison.differences += _changed_contents(document, loaded)
         is_intact = not altered and not comparison.differences
-        counts = RowCounts.of(study.rows)
-        privacy = Privacy(study.rows.table, document["with_rows"])
-        _recheck_findings(Audit(study, request, privacy, document, read_proofs(folder)), comparison)
+        counts = RowCounts.of(loaded.rows)
+        privacy = Privacy(loaded.rows.table, document["with_rows"])
+        _recheck_findings(Audit(loaded, request, privacy, document, read_proofs(folder)), comparison)
         if is_intact and comparison.differences and document["format"] < CERTIFICATE_FORMAT:
             comparison.differences.append(_CORRECTED)
     except InputError as failure:
@@ -185,14 +185,14 @@ def _changed_input_files(document: Json, program: Program, request: Request) -> 
     return changes
 
 
-def _changed_contents(document: Json, study: Study) -> list[str]:
-    if (document["hashes"]["model"] is not None) != study.has_model:
+def _changed_contents(document: Json, loaded: LoadedPolicy) -> list[str]:
+    if (document["hashes"]["model"] is not None) != loaded.has_model:
         hint = "pass --model if it had one"
         raise error("the certificate is for a model, or none, and this run is not", hint=hint)
     changes = []
     for name in ("data", "model"):
         hashed = document["inputs"][name]["hashed"]
         stated = document["hashes"][name]
-        if hashed != "files" and stated is not None and stated != content_hash(name, study):
+        if hashed != "files" and stated is not None and stated != content_hash(name, loaded):
             changes.append(f"the {name} has changed: its {hashed} hash differs")
     return changes

@@ -9,13 +9,14 @@ import typer
 from typer.core import TyperCommand
 
 import fairlogic
-from fairlogic.cli.running import Tell, run
+from fairlogic.cli.running import run
 from fairlogic.commands import demo as tour
 from fairlogic.editing import bias_audit, formatter, starter
 from fairlogic.language.diagnostics import InputError
-from fairlogic.loading.request import Request, effort_from
+from fairlogic.loading.request import Request, run_context
 from fairlogic.policy import load
 from fairlogic.render.junit import reporting_errors, write_error_report
+from fairlogic.runtime.context import Progress
 
 app = typer.Typer(
     help="Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive.",
@@ -49,10 +50,10 @@ def _run(method: str, flags: dict[str, Any]) -> None:
     rule_file = given.pop("rule_file")
     as_json = given.pop("json")
 
-    def command(tell: Tell) -> Any:
+    def command(progress: Progress) -> Any:
         with reporting_errors(given.get("junit"), str(rule_file)):
             policy = load(rule_file)
-        return getattr(policy, method)(**given, progress=tell)
+        return getattr(policy, method)(**given, progress=progress)
 
     run(command, as_json)
 
@@ -314,7 +315,7 @@ def recheck(
     json: Json = False,
 ) -> None:
     """Compare a certificate's hashes, count its figures again and check its proofs."""
-    run(lambda tell: fairlogic.recheck(folder, data, model, trust=trust, progress=tell), json)
+    run(lambda progress: fairlogic.recheck(folder, data, model, trust=trust, progress=progress), json)
 
 
 @app.command()
@@ -333,7 +334,7 @@ def ll144(
 ) -> None:
     """From a spreadsheet to the summary that NYC Local Law 144 asks for."""
     asked = bias_audit.Audit(sex, race, selected, score, omit_small, source)
-    run(lambda tell: bias_audit.summarise(data, asked, out, effort_from(None, tell)), json)
+    run(lambda progress: bias_audit.summarise(data, asked, out, run_context(progress=progress)), json)
 
 
 @app.command()
@@ -373,4 +374,4 @@ def demo(
     json: Json = False,
 ) -> None:
     """Take the tour: a rule model fails its policy, is solved under it, and passes."""
-    run(lambda tell: tour.demo(out, Request(seed=seed, effort=effort_from(None, tell))), json)
+    run(lambda progress: tour.demo(out, Request(context=run_context(seed, None, progress))), json)

@@ -17,22 +17,21 @@ from fairlogic.commands.demo import Tour
 from fairlogic.editing.edited import Edited
 from fairlogic.language.diagnostics import InputError
 from fairlogic.results.base import FORMAT, InfeasibleError, Result
+from fairlogic.runtime.context import Progress
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _QUIET_SECONDS = 2.0
 
-Tell = Callable[[str], object]
 
-
-def run(command: Callable[[Tell], Result | Tour | Edited], as_json: bool) -> NoReturn:
+def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) -> NoReturn:
     """Run `command`, print its result or its errors, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         # What a user's model prints must not end up inside the JSON document.
-        with _progress() as tell, redirect_stdout(sys.stderr):
-            result = command(tell)
+        with _progress() as progress, redirect_stdout(sys.stderr):
+            result = command(progress)
     except InputError as failure:
         document = {"format": FORMAT, "errors": [found.to_dict() for found in failure.diagnostics]}
         _stop(str(failure), document if as_json else None, _BAD_INPUT)
@@ -117,7 +116,7 @@ def _stop(message: str, document: dict[str, Any] | None, status: int) -> NoRetur
 
 
 @contextmanager
-def _progress() -> Iterator[Tell]:
+def _progress() -> Iterator[Progress]:
     """A status line on a terminal; elsewhere, a line every few seconds once the work has got long."""
     if sys.stderr.isatty():
         from rich.console import Console
@@ -128,10 +127,10 @@ def _progress() -> Iterator[Tell]:
         return
     last = time.monotonic()
 
-    def tell(message: str) -> None:
+    def progress(message: str) -> None:
         nonlocal last
         if time.monotonic() - last >= _QUIET_SECONDS:
             last = time.monotonic()
             print(message, file=sys.stderr, flush=True)
 
-    yield tell
+    yield progress

@@ -12,7 +12,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, warning
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study, with_rules_alone
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_rules_alone
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Finding
 from fairlogic.render.junit import as_junit
@@ -20,9 +20,9 @@ from fairlogic.results.base import CheckResult, ReportResult, RowCounts
 
 
 def check(program: Program, request: Request, junit: Path | None = None) -> CheckResult:
-    study = open_study(program, request, in_parts=True)
+    loaded = load_policy(program, request, in_parts=True)
     result = CheckResult(
-        *judged(study, bind_lines(study), request), study.favourable, inputs=study.model_inputs
+        *judged(loaded, bind_lines(loaded), request), loaded.favourable, inputs=loaded.model_inputs
     )
     if junit:
         write_files({junit: text_writer(as_junit(result, program.source.name))}, request.input_files(program))
@@ -35,21 +35,21 @@ def report(program: Program, request: Request) -> ReportResult:
             f"{program.source.name} has no `report` line",
             hint="add one, such as   report count(g) for g in sex",
         )
-    study = open_study(program, request, in_parts=True)
-    lines = [line for line in bind_lines(study) if isinstance(line.statement, st.Report)]
-    return ReportResult(*judged(study, lines, request), inputs=study.model_inputs)
+    loaded = load_policy(program, request, in_parts=True)
+    lines = [line for line in bind_lines(loaded) if isinstance(line.statement, st.Report)]
+    return ReportResult(*judged(loaded, lines, request), inputs=loaded.model_inputs)
 
 
 def judged(
-    study: Study, lines: Sequence[Line], request: Request
+    loaded: LoadedPolicy, lines: Sequence[Line], request: Request
 ) -> tuple[RowCounts, list[Diagnostic], bool, list[Finding]]:
     parts = [part for line in lines for part in line.parts]
     rows, converged = with_rules_alone(
-        study, study.rows_for([*parts, *filter(None, [shown_decision(study)])])
+        loaded, loaded.rows_for([*parts, *filter(None, [shown_decision(loaded)])])
     )
-    request.effort.tell("counting")
-    findings, warnings = judge_lines(lines, study, rows)
-    if study.has_model and lines and not any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in parts):
+    request.context.progress("counting")
+    findings, warnings = judge_lines(lines, loaded, rows)
+    if loaded.has_model and lines and not any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in parts):
         hint = "`decision` and `score` are the model's only if no `let` defines them otherwise"
         warnings.append(warning("no line reads what the model gives, so the model is not checked", hint=hint))
-    return RowCounts.of(rows), list(dict.fromkeys([*study.diagnostics, *warnings])), converged, findings
+    return RowCounts.of(rows), list(dict.fromkeys([*loaded.diagnostics, *warnings])), converged, findings

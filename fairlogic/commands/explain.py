@@ -13,7 +13,6 @@ from fairlogic.commands.infer.command import Inference, enforced
 from fairlogic.data.relations import Relations, atom_text
 from fairlogic.hlmrf.fair_inference import Outcome
 from fairlogic.hlmrf.joins import TARGET, VALUE, Joiner
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.hlmrf.relational_grounding import ground_rule
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -22,10 +21,11 @@ from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import comment, show
 from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import Clause, LinearRule, lower_relational_rules, resolve_atoms
-from fairlogic.loading.loaded_policy import open_study
+from fairlogic.loading.loaded_policy import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.results.base import InfeasibleError, Result, located
 from fairlogic.results.infer import RuleCost
+from fairlogic.runtime.arrays import Floats
 
 # A term this close to its kink holds the atom there.
 _TIGHT = 1e-5
@@ -94,8 +94,8 @@ class ExplainResult(Result):
 
 
 def explain(program: Program, request: Request, atoms: Sequence[str], top: int) -> ExplainResult:
-    inference = Inference(open_study(program, request), request)
-    program, relations = inference.study.program, inference.study.relations
+    inference = Inference(load_policy(program, request), request)
+    program, relations = inference.loaded.program, inference.loaded.relations
     if atoms and relations is None:
         raise error(
             "a table has no atoms to explain", hint="`predict` lists the rules that weighed most for each row"
@@ -110,7 +110,7 @@ def explain(program: Program, request: Request, atoms: Sequence[str], top: int) 
     if relations and targets:
         # Grounded again, since inference keeps no record of which constants made each term.
         for rule in lower_relational_rules(program):
-            for piece in ground_rule(rule, relations, request.effort):
+            for piece in ground_rule(rule, relations, request.solver_options):
                 for target, push in _rule_pushes(rule, piece, relations, outcome, list(pushes)):
                     pushes[target].append(push)
     lines = [line.statement for line in enforced(inference.lines)]

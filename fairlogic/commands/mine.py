@@ -20,7 +20,7 @@ from fairlogic.language.lines import lower_line
 from fairlogic.language.parser import parse_statements
 from fairlogic.language.printer import comment, show
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.finding_text import figure, interval
 from fairlogic.measures.findings import Finding, GroupResult
@@ -120,8 +120,8 @@ def mine(program: Program, request: Request, asked: Mining) -> MineResult:
     ):
         raise error("`top` and `depth` are at least 1, and `over` is rows or samples")
     check_plot(asked.plot)
-    study = open_study(program, request, in_parts=asked.over == "rows")
-    result = mined(study, request, asked)
+    loaded = load_policy(program, request, in_parts=asked.over == "rows")
+    result = mined(loaded, request, asked)
     if not asked.plot:
         return result
     groups: Sequence[GroupResult] = result.finding.results
@@ -130,26 +130,26 @@ def mine(program: Program, request: Request, asked: Mining) -> MineResult:
     return replace(result, files=[asked.plot])
 
 
-def mined(study: Study, request: Request, asked: Mining) -> MineResult:
+def mined(loaded: LoadedPolicy, request: Request, asked: Mining) -> MineResult:
     """Unless they are given, the support and depth are those of the policy's own `subgroups`."""
-    parts = (part for line in bind_lines(study) for node in line.parts for part in sx.walk(node))
+    parts = (part for line in bind_lines(loaded) for node in line.parts for part in sx.walk(node))
     own = next((part for part in parts if isinstance(part, sx.Subgroups)), sx.Subgroups((), _USUAL_SUPPORT))
     support, depth = own.support if asked.support is None else _share(asked.support), asked.depth or own.depth
     measure = _measure(asked.measure)
     family = sx.Call("subgroups", (sx.Number(support), *([sx.number(depth)] if depth else [])))
     line = lower_line(
-        st.Report((measure,), st.Scope((sx.Loop("g", (family,)),), population=asked.over)), study.binder
+        st.Report((measure,), st.Scope((sx.Loop("g", (family,)),), population=asked.over)), loaded.binder
     )
-    raise_errors(study.diagnostics)
+    raise_errors(loaded.diagnostics)
     if line.strata:
         raise error("the measure does not name the group", measure.span, "call it g, as in parity_gap(g)")
-    study = replace(study, finder=replace(study.finder, top=asked.top, usual_depth=_USUAL_DEPTH))
-    counts, warnings, converged, (finding,) = judged(study, [line], request)
+    loaded = replace(loaded, finder=replace(loaded.finder, top=asked.top, usual_depth=_USUAL_DEPTH))
+    counts, warnings, converged, (finding,) = judged(loaded, [line], request)
     if not finding.results:
         warnings.append(warning(finding.reason or "no group matches", hint="lower the support"))
-    names = [name for name, _ in zip(_free_names(study), finding.results, strict=False)]
+    names = [name for name, _ in zip(_free_names(loaded), finding.results, strict=False)]
     return MineResult(
-        counts, warnings, converged, finding, names, measure, support, inputs=study.model_inputs
+        counts, warnings, converged, finding, names, measure, support, inputs=loaded.model_inputs
     )
 
 
@@ -173,5 +173,5 @@ def _measure(text: str) -> sx.Expr:
     raise error("the measure is one expression about `g`", hint="such as equal_opportunity_gap(g)")
 
 
-def _free_names(study: Study) -> Iterator[str]:
-    return (name for number in count(1) if not study.binder.defines(name := f"subgroup{number}"))
+def _free_names(loaded: LoadedPolicy) -> Iterator[str]:
+    return (name for number in count(1) if not loaded.binder.defines(name := f"subgroup{number}"))

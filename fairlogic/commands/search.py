@@ -16,20 +16,21 @@ from fairlogic.data.rows import Rows
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.individuals.dependence import Dependence, dependence
-from fairlogic.individuals.pair_store import Ledger
+from fairlogic.individuals.pair_store import PairStore
 from fairlogic.individuals.prober import Limits
-from fairlogic.individuals.questions import STEADINESS_QUERIES, Flags, Floats, Question
+from fairlogic.individuals.questions import STEADINESS_QUERIES, Question
 from fairlogic.individuals.regions import LEAST_CASES, regions
 from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language.diagnostics import Diagnostic, counted, error, listing, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals import Rate
 from fairlogic.results.base import RowCounts
 from fairlogic.results.search import Example, SearchResult
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.context import RunContext
 
 _USUAL_QUERIES, _QUERIES_FOR_FINDS = 200_000, 20_000_000
 _ROW_QUERIES, _BASELINE_QUERIES = 5_000_000, 40_000
@@ -56,51 +57,55 @@ class _Measured:
 
 
 def search(program: Program, request: Request, asked: Searching, out: Path | None) -> SearchResult:
-    study = open_study(program, request)
-    bind_lines(study)
-    return searched(study, request, asked, out)
+    loaded = load_policy(program, request)
+    bind_lines(loaded)
+    return searched(loaded, request, asked, out)
 
 
-def searched(study: Study, request: Request, asked: Searching, out: Path | None = None) -> SearchResult:
-    limits, rng = _limits(asked, request.effort), np.random.default_rng(request.seed)
-    check_outputs([out] if out else [], request.input_files(study.program))
-    probe = Probe.of(sensitive_dependence(study, asked.attributes, asked.by), study)
-    warnings = [*study.diagnostics, *probe.notes, *map(warning, filter(None, [probe.why_vacuous]))]
-    never = Rate(0.0, 0.0, 0.0, study.rows.table.height)
+def searched(
+    loaded: LoadedPolicy, request: Request, asked: Searching, out: Path | None = None
+) -> SearchResult:
+    limits, rng = _limits(asked, request.context), np.random.default_rng(request.context.seed)
+    check_outputs([out] if out else [], request.input_files(loaded.program))
+    probe = Probe.of(sensitive_dependence(loaded, asked.attributes, asked.by), loaded)
+    warnings = [*loaded.diagnostics, *probe.notes, *map(warning, filter(None, [probe.why_vacuous]))]
+    never = Rate(0.0, 0.0, 0.0, loaded.rows.table.height)
     result = SearchResult(
-        RowCounts.of(study.rows), warnings, True, probe.node, asked.method, never, replace(never, size=0)
+        RowCounts.of(loaded.rows), warnings, True, probe.node, asked.method, never, replace(never, size=0)
     )
-    result = replace(result, inputs=study.model_inputs)
-    parts: Iterator[pl.DataFrame] = iter([study.rows.table.columns(probe.inputs).clear()])
+    result = replace(result, inputs=loaded.model_inputs)
+    parts: Iterator[pl.DataFrame] = iter([loaded.rows.table.columns(probe.inputs).clear()])
     if probe.attributes:
         question, real = probe.question()
         question.refuse_unsteady_model(
             real if real.height else question.space.frame(question.space.uniform(100, rng))
         )
         uniform = _on_uniform_inputs(question, limits, rng)
-        on_rows = _on_real_rows(question, real, study.rows, request.effort, rng)
+        on_rows = _on_real_rows(question, real, loaded.rows, request.context, rng)
         seeds = question.space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
-        haul = spread_search(question, asked.method, seeds, limits, request.seed, request.workers)
+        outcome = spread_search(
+            question, asked.method, seeds, limits, request.context.seed, request.context.workers
+        )
         taught = on_rows if on_rows.is_case.sum() >= min(LEAST_CASES, uniform.is_case.sum()) else uniform
-        parts = _pair_frames(question, haul.ledger)
+        parts = _pair_frames(question, outcome.pairs_found)
         result = replace(
             result,
-            warnings=[*warnings, *_caveats(question, haul.unconfirmed)],
+            warnings=[*warnings, *_caveats(question, outcome.unconfirmed)],
             rate=on_rows.rate,
             baseline=uniform.rate,
             baseline_yield=uniform.is_case.sum() / max(1, uniform.queries),
-            haul=haul,
-            other_queries=STEADINESS_QUERIES + on_rows.queries + uniform.queries + haul.verifications,
+            outcome=outcome,
+            other_queries=STEADINESS_QUERIES + on_rows.queries + uniform.queries + outcome.verifications,
             regions=regions(
                 taught.rows.select(map(taught.rows.get_column, _others(question))), taught.is_case, rng
             ),
             regions_are_of_rows=taught is on_rows,
             examples=_nearest(
-                question, np.vstack([_pairs(question, on_rows), haul.ledger.sample(2000)]), seeds
+                question, np.vstack([_pairs(question, on_rows), outcome.pairs_found.sample(2000)]), seeds
             ),
             made_up=[_example(question, pair, None) for pair in _pairs(question, uniform)],
-            _frame=lambda: study.rows.table.source.like_native(
-                pl.concat(_pair_frames(question, haul.ledger))
+            _frame=lambda: loaded.rows.table.source.like_native(
+                pl.concat(_pair_frames(question, outcome.pairs_found))
             ),
         )
     if out:
@@ -109,10 +114,12 @@ def searched(study: Study, request: Request, asked: Searching, out: Path | None 
 
 
 def rate_on_rows(probe: Probe) -> Rate:
-    rows = probe.study.rows
+    rows = probe.loaded.rows
     if not probe.attributes:
         return Rate(0.0, 0.0, 0.0, rows.table.height)
-    return _on_real_rows(*probe.question(only_attributes=True), rows, Budget(), np.random.default_rng(0)).rate
+    return _on_real_rows(
+        *probe.question(only_attributes=True), rows, RunContext(), np.random.default_rng(0)
+    ).rate
 
 
 def is_rate_exact(probe: Probe) -> bool:
@@ -127,13 +134,13 @@ def _most_rows(question: Question) -> int:
     return _ROW_QUERIES // len(question.alternatives.points)
 
 
-def _limits(asked: Searching, budget: Budget) -> Limits:
+def _limits(asked: Searching, context: RunContext) -> Limits:
     if asked.method not in METHODS:
         raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(METHODS)}")
     if any(limit is not None and limit < 1 for limit in (asked.queries, asked.finds)):
         raise error("`queries` and `finds` are at least 1")
-    usual = math.inf if budget.is_timed else _QUERIES_FOR_FINDS if asked.finds else _USUAL_QUERIES
-    return Limits(asked.queries or usual, asked.finds or math.inf, budget)
+    usual = math.inf if context.is_timed else _QUERIES_FOR_FINDS if asked.finds else _USUAL_QUERIES
+    return Limits(asked.queries or usual, asked.finds or math.inf, context)
 
 
 def _others(question: Question) -> list[str]:
@@ -141,13 +148,17 @@ def _others(question: Question) -> list[str]:
 
 
 def _measured(
-    question: Question, rows: pl.DataFrame, weights: Floats | None, budget: Budget, counts_people: bool = True
+    question: Question,
+    rows: pl.DataFrame,
+    weights: Floats | None,
+    context: RunContext,
+    counts_people: bool = True,
 ) -> _Measured:
     """In growing parts, so that a slow model leaves most of the time for the search."""
-    parts, done, left = list[Dependence](), 0, budget.seconds_left
-    while not parts or (done < rows.height and budget.seconds_left >= 0.8 * left):
-        part = rows.slice(done, max(500, done) if budget.is_timed else rows.height)
-        parts.append(dependence(question, part, replace(budget, deadline=math.inf)))
+    parts, done, left = list[Dependence](), 0, context.seconds_left
+    while not parts or (done < rows.height and context.seconds_left >= 0.8 * left):
+        part = rows.slice(done, max(500, done) if context.is_timed else rows.height)
+        parts.append(dependence(question, part, context.untimed()))
         done += part.height
     witness, is_known = (
         np.concatenate([getattr(part, key) for part in parts]) for key in ("witness", "is_known")
@@ -163,20 +174,20 @@ def _measured(
 
 
 def _on_real_rows(
-    question: Question, real: pl.DataFrame, rows: Rows, budget: Budget, rng: np.random.Generator
+    question: Question, real: pl.DataFrame, rows: Rows, context: RunContext, rng: np.random.Generator
 ) -> _Measured:
     order = rng.permutation(real.height)[: _most_rows(question)]
     counts_people = rows.weighting is None or rows.weighting.counts_people
-    return _measured(question, real[order], rows.weights()[order], budget, counts_people)
+    return _measured(question, real[order], rows.weights()[order], context, counts_people)
 
 
 def _on_uniform_inputs(question: Question, limits: Limits, rng: np.random.Generator) -> _Measured:
     space, alternatives = question.space, len(question.alternatives.points)
     count = max(200, int(min(_BASELINE_QUERIES, limits.queries / 5)) // alternatives)
     if space.size() * alternatives > 5 * _BASELINE_QUERIES:
-        return _measured(question, space.frame(space.uniform(count, rng)), None, limits.budget)
+        return _measured(question, space.frame(space.uniform(count, rng)), None, limits.context)
     points = rng.permutation(space.every_input())
-    found = _measured(question, space.frame(points), None, Budget())
+    found = _measured(question, space.frame(points), None, RunContext())
     return replace(found, rate=replace(found.rate, low=found.rate.value or 0, high=found.rate.value or 0))
 
 
@@ -217,12 +228,12 @@ def _example(question: Question, pair: Points, distance: float | None) -> Exampl
     return Example(Counterexample(*(as_formula(row.row(0, named=True)) for row in (own, other))), distance)
 
 
-def _pair_frames(question: Question, ledger: Ledger) -> Iterator[pl.DataFrame]:
+def _pair_frames(question: Question, pairs_found: PairStore) -> Iterator[pl.DataFrame]:
     space, width = question.space, len(question.space.names)
     names = {name: f"{name}_other" for name in question.attributes}
     while set(names.values()) & set(space.names):
         names = {name: f"{other}_" for name, other in names.items()}
-    for pairs in ledger.chunks():
+    for pairs in pairs_found.chunks():
         yield space.frame(pairs[:, :width]).hstack(
             space.frame(pairs[:, width:], question.columns).rename(names)
         )

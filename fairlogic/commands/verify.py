@@ -12,23 +12,24 @@ import polars as pl
 
 from fairlogic.evaluation.agreement import check_covers_no_case
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
-from fairlogic.evaluation.proof_models import Reading, read_model
+from fairlogic.evaluation.proof_models import ProofModel, read_model
 from fairlogic.evaluation.requirements import bind_lines
-from fairlogic.evaluation.tree_prover import Prover
+from fairlogic.evaluation.tree_prover import TreeProver
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, warning
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study, with_model
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_model
 from fairlogic.loading.request import Request
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.ensembles.libraries import hard_voting
-from fairlogic.predictors.ensembles.neutral import Flags, Floats, Obligation, Unreadable
+from fairlogic.predictors.ensembles.neutral import Obligation, Unreadable
 from fairlogic.proofs.checker import Checker, Rejected
 from fairlogic.results.base import RowCounts
 from fairlogic.results.verify import Proved, VerifyResult
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.workers import Workers
 from fairlogic.trees.complete import proved, synthesise
 from fairlogic.trees.conditions import Condition, Ranks
@@ -50,14 +51,14 @@ class Verifying:
 def verify(program: Program, request: Request, asked: Verifying) -> VerifyResult:
     if asked.top < 0 or asked.max_length < 1 or asked.method not in ("cover", "complete"):
         raise error("`top` is 0 or more, `max_length` is 1 or more, and `method` is cover or complete")
-    study = open_study(program, request)
-    bind_lines(study)
+    loaded = load_policy(program, request)
+    bind_lines(loaded)
     try:
         if asked.hard_voting:
-            model = study.under_test
+            model = loaded.under_test
             voting = model.with_predictor(adapt(hard_voting(model.predictor.model), model.predictor.name))
-            study = with_model(study, voting, request.effort)
-        return verified(study, request.effort, asked, request.workers)
+            loaded = with_model(loaded, voting, request.context)
+        return verified(loaded, request.context, asked, request.context.workers)
     except Unreadable as part:
         raise unreadable(part) from None
 
@@ -70,22 +71,26 @@ def unreadable(part: Unreadable) -> InputError:
 
 
 def verified(
-    study: Study, budget: Budget, asked: Verifying, workers: Workers, reading: Reading | None = None
+    loaded: LoadedPolicy,
+    context: RunContext,
+    asked: Verifying,
+    workers: Workers,
+    reading: ProofModel | None = None,
 ) -> VerifyResult:
     """Raises `Unreadable`."""
-    allowed = budget.seconds_left if budget.is_timed else _USUAL_SECONDS
-    probe, budget = Probe.of(sensitive_dependence(study, asked.attributes), study), budget.within(allowed)
-    reading = reading or read_model(study, probe.attributes, probe.attributes)
-    weights = study.rows.weights()
-    notes = [*study.diagnostics, *probe.notes]
+    allowed = context.seconds_left if context.is_timed else _USUAL_SECONDS
+    probe, context = Probe.of(sensitive_dependence(loaded, asked.attributes), loaded), context.within(allowed)
+    reading = reading or read_model(loaded, probe.attributes, probe.attributes)
+    weights = loaded.rows.weights()
+    notes = [*loaded.diagnostics, *probe.notes]
     result = VerifyResult(
-        RowCounts.of(study.rows), notes, True, probe.node, "pass", reading.formulas(), asked.method
+        RowCounts.of(loaded.rows), notes, True, probe.node, "pass", reading.formulas(), asked.method
     )
-    result = replace(result, inputs=study.model_inputs)
+    result = replace(result, inputs=loaded.model_inputs)
     if not probe.attributes:
         return replace(result, conditions=[Proved(sx.TRUE, 1.0, 1.0, None)])
     question, real = probe.question(only_attributes=True)
-    on_rows = dependence(question, real, Budget(tell=budget.tell))
+    on_rows = dependence(question, real, RunContext(progress=context.progress))
     is_case = on_rows.holds
     ceiling = 1 - _share(weights, is_case | ~on_rows.is_known)
     if probe.why_vacuous:
@@ -93,11 +98,11 @@ def verified(
             result, outcome="inconclusive", reason=probe.why_vacuous, coverage=0.0, ceiling=ceiling
         )
     # The ceiling is always counted in full, and must not leave the proofs without time.
-    budget = budget.within(max(budget.seconds_left, allowed / 2))
+    context = context.within(max(context.seconds_left, allowed / 2))
     obligation = reading.steady(probe.attributes)
-    prover = Prover(study, reading, obligation, budget, sx.Not(probe.node))
+    prover = TreeProver(loaded, reading, obligation, context, sx.Not(probe.node))
     settled = prover.settle(share=0.25)
-    rows = study.rows.table.columns(reading.domain.columns)
+    rows = loaded.rows.table.columns(reading.domain.columns)
     ranks = Ranks(prover.oracle, rows, weights, reading.has(rows, probe.attributes))
     share = partial(_share, weights)
     result = replace(
@@ -115,8 +120,8 @@ def verified(
     elif not prover.oracle.compiled.is_too_large and asked.top:
         try:
             if asked.method == "cover" and workers.executor:
-                work = partial(_cover, accept, rows, weights, is_case, asked, budget.seconds_left)
-                seeds = range(study.finder.seed, study.finder.seed + workers.count)
+                work = partial(_cover, accept, rows, weights, is_case, asked, context.seconds_left)
+                seeds = range(loaded.context.seed, loaded.context.seed + workers.count)
                 found = _best_of(list(workers.map(work, seeds)), asked.top, weights)
             elif asked.method == "cover":
                 Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
@@ -132,7 +137,7 @@ def verified(
     if outside := int((~ranks.is_inside).sum()):
         ruled_out = "`assume` rules out" if on_rows.is_known.all() else "lack an attribute or break `assume`"
         notes.append(warning(f"no condition covers the {outside:,} rows that {ruled_out}"))
-    check_covers_no_case([condition.covers for condition in found], is_case, study.rows.table)
+    check_covers_no_case([condition.covers for condition in found], is_case, loaded.rows.table)
     shown, coverage = _ranked(found, weights)
     return replace(result, conditions=shown, coverage=coverage)
 
@@ -161,7 +166,7 @@ def _cover(
 ) -> list[Condition]:
     """One worker's."""
     oracle, found = (
-        Oracle(accept.reading.ensemble, accept.obligation, Budget().within(seconds), seed),
+        Oracle(accept.reading.ensemble, accept.obligation, RunContext().within(seconds), seed),
         list[Condition](),
     )
     ranks = Ranks(oracle, rows, weights, accept.reading.has(rows, accept.obligation.changed))
@@ -190,7 +195,7 @@ def _best_of(covers: list[list[Condition]], top: int, weights: Floats) -> list[C
 class _Acceptance:
     """Has the checker confirm a condition as it is printed."""
 
-    def __init__(self, reading: Reading, obligation: Obligation) -> None:
+    def __init__(self, reading: ProofModel, obligation: Obligation) -> None:
         self.reading, self.obligation, self.rejected = reading, obligation, list[str]()
         self._checker: Checker | None = None
 

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -20,6 +19,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.families import MOST_CODES
 from fairlogic.language.lines import MIRRORED
 from fairlogic.language.printer import column_name
+from fairlogic.runtime.arrays import Flags
 
 MOST_LISTED = 1000
 
@@ -48,11 +48,11 @@ class Domain:
     columns: Mapping[str, Range | Values]
     constraints: tuple[sx.Expr, ...]
 
-    def allows(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
+    def allows(self, frame: pl.DataFrame) -> Flags:
         """By the constraints alone. One that is unknown for a row does not rule it out."""
         allowed = np.ones(frame.height, bool)
         for formula in self.constraints:
-            allowed &= Table(Source(frame)).evaluate(formula).cast(pl.Boolean).fill_null(True).to_numpy()
+            allowed &= Table(TableSource(frame)).evaluate(formula).cast(pl.Boolean).fill_null(True).to_numpy()
         return allowed
 
     def with_missing(self, names: Iterable[str]) -> Domain:
@@ -116,7 +116,7 @@ def domain_of(
     for name in wanted:
         cells = (table.whole() if name in changed else table).columns([name]).to_series()
         most_codes = MOST_CODES if sx.Column(name) in codes else 0
-        if name in binder.context.codes:
+        if name in binder.special_names.codes:
             most_codes = len(cells)
         own = [(part, bound) for part, bound in assumptions if sx.columns_read(bound) == [name]]
         columns[name], unmet = _extent(name, cells, own, most_codes, (known or {}).get(name, ()))
@@ -172,7 +172,7 @@ def _distinct(cells: pl.Series, known: Sequence[Any]) -> pl.Series:
 def _meeting(name: str, values: pl.Series, tests: Iterable[sx.Expr]) -> pl.Series:
     """The values that no test rules out."""
     for test in tests:
-        table = Table(Source(pl.DataFrame([values.alias(name)])))
+        table = Table(TableSource(pl.DataFrame([values.alias(name)])))
         values = values.filter(table.evaluate(test).cast(pl.Boolean).fill_null(True))
     return values
 

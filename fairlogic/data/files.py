@@ -10,7 +10,7 @@ from fairlogic.data.formats.parquet_folders import PARQUET_MAGIC
 from fairlogic.data.formats.text import read_whole_text
 from fairlogic.data.formats.workbooks import WORKBOOK_MAGICS, read_workbook
 from fairlogic.data.snapshots import Snapshot
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.statements import Cells
 from fairlogic.language.text_files import unreadable
@@ -34,7 +34,7 @@ def kind_of(path: Path, at: Span | None) -> Literal["parquet", "workbook", "text
     return "text"
 
 
-def open_file(path: Path, at: Span | None, cells: Cells) -> Source:
+def open_file(path: Path, at: Span | None, cells: Cells) -> TableSource:
     """The whole table in a file or a folder."""
     kind = kind_of(path, at)
     if kind == "parquet":

@@ -9,13 +9,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 
 # What Dask puts in place of categories that it has not looked at.
 _UNKNOWN_CATEGORIES = "__UNKNOWN_CATEGORIES__"
 
 
-class FrameSource(Source):
+class FrameSource(TableSource):
     """Any eager frame that narwhals knows. A column is converted when it is first used."""
 
     def __init__(self, frame: nw.DataFrame[Any]) -> None:

@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairlogic.data.domains import Domain, Range, Values
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, listing
 from fairlogic.language.printer import column_name
+from fairlogic.runtime.arrays import Flags, Floats
 
-Points = NDArray[np.float64]
+Points = Floats
 # A wide range is crossed in about this many steps.
 _STEPS = 100
 _MOST_DRAWS = 2_000_000
@@ -87,7 +87,7 @@ class InputSpace:
         np.rint(points, out=points, where=self.is_whole)
         return np.asarray(np.clip(points, self.low, self.high, out=points) + 0.0)
 
-    def allows(self, points: Points) -> NDArray[np.bool_]:
+    def allows(self, points: Points) -> Flags:
         return (
             self.domain.allows(self.frame(points)) if self.domain.constraints else np.ones(len(points), bool)
         )

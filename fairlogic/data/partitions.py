@@ -23,30 +23,30 @@ from fairlogic.data.formats.parquet import ParquetSource, ParquetTable
 from fairlogic.data.formats.text import HEAD_BYTES, TextForm, read_form, read_parts
 from fairlogic.data.frames import FrameSource
 from fairlogic.data.snapshots import Snapshot
-from fairlogic.data.sources import FIRST_ROWS, Source
+from fairlogic.data.sources import FIRST_ROWS, TableSource
 from fairlogic.language.diagnostics import Diagnostic, Span, error
 from fairlogic.language.text_files import Decoder
 from fairlogic.runtime.workers import Workers
 
 R = TypeVar("R")
-Opener = Callable[[], Source]
+Opener = Callable[[], TableSource]
 # A table is read in parts if it is larger than two of them.
 PART_BYTES = 48 << 20
 PART_CELLS = 16_000_000
 
 
-class Parts(ABC):
+class Partitions(ABC):
     """A table that is read anew, part by part, for each pass. Every pass must see the same table."""
 
     names: Sequence[str]
     # Tells the user's own kind of frame, and the types of its columns.
-    like: Source = Source(pl.DataFrame())
+    like: TableSource = TableSource(pl.DataFrame())
     # What there is to say about the file as a whole. It is complete after one pass.
     warnings: Sequence[Diagnostic] = ()
     # The number of rows that the first pass saw.
     _height: int | None = None
 
-    def map(self, work: Callable[[Source], R], counted: Sequence[str] | None = None) -> Iterator[R]:
+    def map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None = None) -> Iterator[R]:
         """The result of `work` for each part, in order.
 
         If only these columns are `counted`, equal rows may come as one, with its `repeats`.
@@ -58,12 +58,12 @@ class Parts(ABC):
         self._check_height(height)
 
     @abstractmethod
-    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         """One pass, as for `map`."""
 
     def check_unchanged(self) -> None:
         """Raise an `InputError` if the table is no longer the one that was read."""
-        self._check_height(sum(self._map(Source.people, self.names[:1])))
+        self._check_height(sum(self._map(TableSource.people, self.names[:1])))
 
     def first_rows(self) -> pl.DataFrame:
         """The first rows of a file of text, with all its columns. Other tables give none."""
@@ -79,19 +79,19 @@ class Parts(ABC):
             raise error(message, hint="read a table that stays the same, such as a saved copy of this one")
 
 
-def _with_height(work: Callable[[Source], R], source: Source) -> tuple[int, R]:
+def _with_height(work: Callable[[TableSource], R], source: TableSource) -> tuple[int, R]:
     return source.people(), work(source)
 
 
-def _opened(work: Callable[[Source], R], opener: Opener) -> R:
+def _opened(work: Callable[[TableSource], R], opener: Opener) -> R:
     return work(opener())
 
 
-def _on_workers(work: Callable[[Source], R], openers: Iterable[Opener], workers: Workers) -> Iterator[R]:
+def _on_workers(work: Callable[[TableSource], R], openers: Iterable[Opener], workers: Workers) -> Iterator[R]:
     return workers.map(partial(_opened, work), openers)
 
 
-def parts_of(data: object, at: Span | None, workers: Workers, width: int | None) -> Parts | None:
+def parts_of(data: object, at: Span | None, workers: Workers, width: int | None) -> Partitions | None:
     """The parts of a table, or None if it is best held whole.
 
     `width` is how many columns will be read, if not all.
@@ -115,7 +115,7 @@ def parts_of(data: object, at: Span | None, workers: Workers, width: int | None)
     return None
 
 
-def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None) -> Parts | None:
+def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None) -> Partitions | None:
     table = ParquetTable(path)
     columns = min(len(table.names), width or len(table.names))
     size = PART_CELLS // max(8, columns)
@@ -124,7 +124,7 @@ def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None)
     return _ParquetParts(table, workers, max(1, min(size, math.ceil(table.height / pieces))))
 
 
-def _text_parts(path: Path, workers: Workers, pieces: int) -> Parts | None:
+def _text_parts(path: Path, workers: Workers, pieces: int) -> Partitions | None:
     snapshot = Snapshot.of_file(path)
     with snapshot.reading():
         length = unpacked_length(path, enough=max(2, pieces) * PART_BYTES)
@@ -144,7 +144,7 @@ def _text_parts(path: Path, workers: Workers, pieces: int) -> Parts | None:
     return _TextParts(replace(form, names=names), snapshot, workers, size)
 
 
-class _FileParts(Parts):
+class _FileParts(Partitions):
     """The parts of a file or a folder, which must stay as it was when it was opened."""
 
     def __init__(self, snapshot: Snapshot, workers: Workers) -> None:
@@ -155,7 +155,7 @@ class _FileParts(Parts):
     def _openers(self) -> Iterator[Opener]:
         """What opens each part, here or on a worker."""
 
-    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         with self._snapshot.reading():
             for result in _on_workers(work, self._openers(), self._workers):
                 # The caller may act on this result, or stop, before the pass ends.
@@ -210,13 +210,13 @@ class _TextParts(_FileParts):
         return pl.concat(frames).head(FIRST_ROWS)
 
 
-def _frame_part(native: Any, first_row: int = 0) -> Source:
+def _frame_part(native: Any, first_row: int = 0) -> TableSource:
     source = FrameSource(nw.from_native(native, eager_only=True))
     source.first_row = first_row
     return source
 
 
-class _FrameParts(Parts):
+class _FrameParts(Partitions):
     """A frame in memory, cut up for a cluster."""
 
     def __init__(self, frame: nw.DataFrame[Any], workers: Workers, pieces: int) -> None:
@@ -227,7 +227,7 @@ class _FrameParts(Parts):
         self.names = list(map(str, frame.columns))
         self.like = FrameSource(frame[:0])
 
-    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         openers = (
             partial(_frame_part, self._frame[start : start + self._size].to_native(), start)
             for start in range(0, len(self._frame) or 1, self._size)
@@ -238,7 +238,7 @@ class _FrameParts(Parts):
         self._check_height(len(self._frame))
 
 
-class _DaskParts(Parts):
+class _DaskParts(Partitions):
     """A Dask frame. Each partition is worked on where Dask has it."""
 
     def __init__(self, frame: Any, workers: Workers) -> None:
@@ -247,7 +247,7 @@ class _DaskParts(Parts):
         self.names = list(map(str, frame.columns))
         self.like = _frame_part(frame._meta)
 
-    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         import dask
 
         labels = [label for label in self._frame.columns if counted is None or str(label) in counted]
@@ -260,7 +260,7 @@ class _DaskParts(Parts):
                 yield result
 
 
-class _DuckParts(Parts):
+class _DuckParts(Partitions):
     """A DuckDB relation. DuckDB counts the equal rows, and only the distinct ones leave it."""
 
     def __init__(self, relation: Any, workers: Workers) -> None:
@@ -269,11 +269,11 @@ class _DuckParts(Parts):
         self.names = relation.columns
         self.like = _frame_part(relation.limit(0).to_arrow_table())
 
-    def _map(self, work: Callable[[Source], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         import pyarrow
 
         relation = self._relation
-        open_part: Callable[[Any], Source] = _frame_part
+        open_part: Callable[[Any], TableSource] = _frame_part
         if counted:
             columns = ", ".join('"' + name.replace('"', '""') + '"' for name in counted)
             relation = relation.aggregate(f"{columns}, count(*)", columns).order(columns)
@@ -289,7 +289,7 @@ class _DuckParts(Parts):
         self._check_height(height)
 
 
-def _repeated_part(table: Any) -> Source:
+def _repeated_part(table: Any) -> TableSource:
     """The source of distinct rows, whose last column says how often each occurs."""
     source = _frame_part(table.remove_column(table.num_columns - 1))
     source.repeats = pl.Series(table.columns[-1])

@@ -9,7 +9,7 @@ import polars as pl
 
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.relations import Relations
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -44,7 +44,7 @@ def rows_of(atom: sx.Atom, relations: Relations) -> tuple[Table, pl.DataFrame]:
     """The table, with a column for each variable, and each row's `target` index or observed `value`."""
     relation = relations.by_name[atom.predicate]
     matches = _matches(atom, relation.targets if relation.is_open else relation.atoms, relations)
-    table = Table(Source(matches.select(variables([atom]))))
+    table = Table(TableSource(matches.select(variables([atom]))))
     return table, matches.select(target="fairlogic:target", value="fairlogic:value")
 
 

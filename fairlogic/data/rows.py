@@ -13,17 +13,17 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from narwhals.dependencies import is_dask_dataframe
-from numpy.typing import NDArray
 
 from fairlogic.data.files import open_file
 from fairlogic.data.frames import FrameSource
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.program import Program, path_of
+from fairlogic.runtime.arrays import Floats
 
 R = TypeVar("R")
 
@@ -63,7 +63,7 @@ class Rows:
     def height(self) -> int:
         return self.stream.height if self.stream else self.table.source.people(self.table.rows)
 
-    def weights(self) -> NDArray[np.float64]:
+    def weights(self) -> Floats:
         if self.weighting is None:
             return np.ones(self.table.height)
         return self.table.evaluate(self.weighting.column).cast(pl.Float64).to_numpy()
@@ -108,7 +108,7 @@ def open_table(program: Program, data: object) -> Table:
     return Table(open_source(*data_of(program, data)))
 
 
-def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> Source:  # noqa: B008
+def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> TableSource:  # noqa: B008
     if isinstance(data, str | os.PathLike):
         source = open_file(Path(data), at, cells)
     else:

@@ -13,8 +13,8 @@ from typing import Any
 import polars as pl
 
 from fairlogic.data.formats.layout import RowTally
-from fairlogic.data.partitions import Parts
-from fairlogic.data.sources import LIKELY_MARKERS, Source
+from fairlogic.data.partitions import Partitions
+from fairlogic.data.sources import LIKELY_MARKERS, TableSource
 from fairlogic.data.spellings import SPELLINGS
 from fairlogic.language.diagnostics import Place
 from fairlogic.language.statements import Cells
@@ -24,7 +24,7 @@ MOST_VALUES = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Digest:
+class SchemaSample:
     """The rows that stand for some parts, and what those parts have in common or add up to."""
 
     frame: pl.DataFrame
@@ -38,7 +38,7 @@ class Digest:
     excluded: int = 0
     unknown: int = 0
 
-    def followed_by(self, later: Digest) -> Digest:
+    def followed_by(self, later: SchemaSample) -> SchemaSample:
         """The digest of these parts and the next."""
         return replace(
             self,
@@ -52,18 +52,18 @@ class Digest:
 
 
 @dataclass(frozen=True)
-class Digester:
+class SchemaSampler:
     """Makes digests of these `columns`, for a policy that names these `literals`."""
 
     columns: Sequence[str]
     literals: Collection[str | float]
 
-    def of(self, source: Source, rows: pl.Series | None = None) -> Digest:
+    def of(self, source: TableSource, rows: pl.Series | None = None) -> SchemaSample:
         """The digest of one part, or of these rows of it."""
         frame = pl.DataFrame({name: source.original(name) for name in self.columns}, height=source.height)
         if rows is not None:
             frame = frame[rows]
-        return Digest(
+        return SchemaSample(
             frame=self._reduced(frame, source),
             file=source.file,
             holds_only_text=source.holds_only_text,
@@ -73,11 +73,11 @@ class Digester:
             height=source.people(rows),
         )
 
-    def merged(self, digests: Iterable[Digest], cells: Cells) -> Digest:
+    def merged(self, digests: Iterable[SchemaSample], cells: Cells) -> SchemaSample:
         """One digest for all the parts, which come in order."""
         remaining = iter(digests)
         whole = next(remaining)
-        cleaner = Source(pl.DataFrame())
+        cleaner = TableSource(pl.DataFrame())
         cleaner.cells = cells
         cleaner.holds_only_text = whole.holds_only_text
         for part in remaining:
@@ -86,14 +86,14 @@ class Digester:
                 whole = replace(whole, frame=self._reduced(whole.frame, cleaner))
         return whole
 
-    def _reduced(self, frame: pl.DataFrame, source: Source) -> pl.DataFrame:
+    def _reduced(self, frame: pl.DataFrame, source: TableSource) -> pl.DataFrame:
         kept = set(range(min(frame.height, _FIRST_ROWS)))
         for cells in frame.get_columns():
             if not (cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)):
                 kept.update(self._telling_rows(cells.alias("value"), source))
         return frame[sorted(kept)] if frame.width else frame.head(_FIRST_ROWS)
 
-    def _telling_rows(self, cells: pl.Series, source: Source) -> list[int]:
+    def _telling_rows(self, cells: pl.Series, source: TableSource) -> list[int]:
         """The rows that show what a column can hold."""
         if cells.dtype.is_numeric() and cells.head(4 * MOST_VALUES).n_unique() > MOST_VALUES:
             return self._telling_values(source.cleaned(cells))
@@ -137,10 +137,10 @@ def _first_of_each(values: pl.Series, wanted: Sequence[str | float]) -> list[int
     return hits.gather(values.gather(hits).arg_unique()).to_list()
 
 
-class DigestSource(Source):
+class SchemaSampleSource(TableSource):
     """A source that stands for a table in parts. It has every column's name, and the digested cells."""
 
-    def __init__(self, digest: Digest, parts: Parts) -> None:
+    def __init__(self, digest: SchemaSample, parts: Partitions) -> None:
         super().__init__(digest.frame)
         self._parts = parts
         self._like = parts.like

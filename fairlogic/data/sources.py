@@ -40,7 +40,7 @@ FIRST_ROWS = 1000
 _FIRST_COLUMNS = 200
 
 
-class Source:
+class TableSource:
     """Columns already in a polars frame. Subclasses read files and other kinds of frame."""
 
     holds_only_text = False
@@ -225,7 +225,7 @@ class Source:
         return frame.to_pandas()
 
 
-class MadeUpSource(Source):
+class MadeUpSource(TableSource):
     """Inputs that a search or a sampler made, in values as the policy reads them."""
 
     def read(self, name: str) -> pl.Series:

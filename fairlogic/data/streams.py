@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
-from fairlogic.data.partitions import Parts, parts_of
+from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import Choice, Rows, data_of
-from fairlogic.data.schema_samples import Digest, Digester, DigestSource
-from fairlogic.data.sources import Source
+from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
@@ -33,7 +33,7 @@ class _Recipe:
     decimal_mark: str | None = None
     steps: tuple[Step, ...] = ()
 
-    def __call__(self, work: Callable[[Rows], R], source: Source) -> R:
+    def __call__(self, work: Callable[[Rows], R], source: TableSource) -> R:
         source.cells = self.cells
         source.spellings = dict(self.spellings)
         source.decimal_mark = self.decimal_mark
@@ -47,10 +47,10 @@ class _Recipe:
 class PartedRows:
     """The rows of a table in parts, as a `Stream`."""
 
-    parts: Parts
-    digester: Digester
+    parts: Partitions
+    sampler: SchemaSampler
     recipe: _Recipe
-    tell: Callable[[str], object]
+    progress: Callable[[str], object]
     height: int = 0
     merges_equal_rows: bool = True
 
@@ -64,10 +64,10 @@ class PartedRows:
 
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
         """The result of `work` for each part. Unless `in_full`, a part may be cut to what is counted."""
-        counted = self.digester.columns if self.merges_equal_rows and not in_full else None
+        counted = self.sampler.columns if self.merges_equal_rows and not in_full else None
         results = self.parts.map(partial(self.recipe, work), counted)
         for number, result in enumerate(results, 1):
-            self.tell(f"read {number:,} parts of the data")
+            self.progress(f"read {number:,} parts of the data")
             yield result
 
 
@@ -76,7 +76,7 @@ def open_in_parts(
     data: object,
     read: Sequence[sx.Node] | None,
     workers: Workers,
-    tell: Callable[[str], object],
+    progress: Callable[[str], object],
 ) -> tuple[Table, PartedRows] | None:
     """A digest of the table, and its parts; None if it is best held whole.
 
@@ -91,26 +91,26 @@ def open_in_parts(
         return None
     literals: set[str | float] = {node.value for node in nodes if isinstance(node, sx.Text)}
     literals |= {float(node.value) for node in nodes if isinstance(node, sx.Number)}
-    digester = Digester([name for name in parts.names if read is None or folded(name) in named], literals)
-    stream = PartedRows(parts, digester, _Recipe(cells), tell)
+    sampler = SchemaSampler([name for name in parts.names if read is None or folded(name) in named], literals)
+    stream = PartedRows(parts, sampler, _Recipe(cells), progress)
     digest = _digested(stream)
-    source = DigestSource(digest, parts)
+    source = SchemaSampleSource(digest, parts)
     source.cells = cells
     recipe = _Recipe(
         cells=cells,
-        spellings={name: source.spelling(name) for name in digester.columns},
+        spellings={name: source.spelling(name) for name in sampler.columns},
         decimal_mark=source.decimal_mark,
     )
     return Table(source), replace(stream, recipe=recipe, height=digest.height)
 
 
-def _digested(stream: PartedRows) -> Digest:
-    digests = stream.map(partial(_digest_of, stream.digester))
-    return stream.digester.merged(digests, stream.recipe.cells)
+def _digested(stream: PartedRows) -> SchemaSample:
+    digests = stream.map(partial(_digest_of, stream.sampler))
+    return stream.sampler.merged(digests, stream.recipe.cells)
 
 
-def _digest_of(digester: Digester, rows: Rows) -> Digest:
-    digest = digester.of(rows.table.source, rows.table.rows)
+def _digest_of(sampler: SchemaSampler, rows: Rows) -> SchemaSample:
+    digest = sampler.of(rows.table.source, rows.table.rows)
     return replace(digest, excluded=rows.excluded, unknown=rows.unknown)
 
 
@@ -124,7 +124,7 @@ def choose_parted_rows(table: Table, stream: PartedRows, binder: Binder, weighte
     digest = _digested(stream)
     # The kept rows follow the whole table's digest, which still says what values there are.
     source = table.source
-    assert isinstance(source, DigestSource)
+    assert isinstance(source, SchemaSampleSource)
     kept = source.add_rows(digest.frame)
     return Rows(
         table=Table(source, kept),

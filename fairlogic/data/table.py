@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairlogic.data.expressions import compile_expression
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, folded
 from fairlogic.language.printer import quoted
@@ -24,7 +24,7 @@ _MOST_VALUES = 1000
 class Table:
     """As a `Schema` it speaks of the whole source, so that `where` never makes a value unknown."""
 
-    source: Source
+    source: TableSource
     rows: pl.Series | None = None
     derived: Mapping[str, pl.Series] = field(default_factory=dict)
     _read: dict[str, pl.Series] = field(default_factory=dict, repr=False)

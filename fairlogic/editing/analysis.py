@@ -16,7 +16,7 @@ from fairlogic.data.table import Table
 from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.binder import Binder, Context
+from fairlogic.language.binder import Binder, SpecialNames
 from fairlogic.language.diagnostics import Diagnostic, InputError, Source, listing
 from fairlogic.language.parser import parse_statement, statement_spans
 from fairlogic.language.printer import column_name, quoted, show
@@ -24,7 +24,7 @@ from fairlogic.language.program import Program, library, parse_program, path_of
 from fairlogic.language.schema import Kind
 from fairlogic.language.syntax_errors import STATEMENT_WORDS
 from fairlogic.language.table_rules import lower_table_rules
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.request import Request
 
 _NAME = r"`(?:[^`\\\n]|\\.)*`|[^\W\d]\w*"
@@ -62,18 +62,18 @@ def diagnose(source: Source) -> list[Diagnostic]:
     try:
         program = parse_program(source)
         if program.predicates:
-            study = open_study(program, Request())
+            loaded = load_policy(program, Request())
         elif program.one(st.Data):
-            study = _study_without_model(program, _table_of(program))
+            loaded = _study_without_model(program, _table_of(program))
         else:
             return []
-        bind_lines(study)
+        bind_lines(loaded)
     except InputError as failure:
         return list(failure.diagnostics)
-    return study.diagnostics
+    return loaded.diagnostics
 
 
-def _study_without_model(program: Program, table: Table) -> Study:
+def _study_without_model(program: Program, table: Table) -> LoadedPolicy:
     """The policy bound to its table, with stand-ins for what a model would give."""
     plain = Binder(program, table)
     has_rules = bool(program.all(st.Rule))
@@ -87,10 +87,10 @@ def _study_without_model(program: Program, table: Table) -> Study:
             "decision": sx.compare(sx.SCORE, ">=", sx.number(0.5)),
         }
         rows = rows.with_values({sx.Output("prediction"): pl.repeat(None, rows.table.height, eager=True)})
-    binder = Binder(program, rows.table, Context(outputs))
+    binder = Binder(program, rows.table, SpecialNames(outputs))
     if has_rules:
         lower_table_rules(binder)
-    return Study(program, binder, rows, notes=plain.diagnostics)
+    return LoadedPolicy(program, binder, rows, notes=plain.diagnostics)
 
 
 def _table_of(program: Program) -> Table:

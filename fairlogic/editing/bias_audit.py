@@ -10,13 +10,13 @@ from fairlogic.certificate.build import Certifying, CertifyResult, certify
 from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
-from fairlogic.hlmrf.options import Effort
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Place, Source, closest, error, listing
 from fairlogic.language.printer import quoted, show_all
 from fairlogic.language.program import parse_program
 from fairlogic.loading.request import Request
+from fairlogic.runtime.context import RunContext
 
 _TITLE = "Summary of a bias audit under NYC Local Law 144"
 # 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.
@@ -48,12 +48,12 @@ class Summary(CertifyResult):
         return f"done: {self.counts}; the law sets no pass mark"
 
 
-def summarise(data: Path, audit: Audit, out: Path, effort: Effort) -> Summary:
+def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summary:
     """Write the summary of the table `data` in the folder `out`."""
     statements = _statements(Table(open_source(data)), audit, Place(str(data)))
     program = parse_program(Source("<ll144>", show_all(statements)))
     heading = Certifying(title=_TITLE, source=audit.source or data.name)
-    result = certify(program, Request(data, effort=effort), heading, out)
+    result = certify(program, Request(data, context=context), heading, out)
     return Summary(
         counts=result.counts,
         warnings=result.warnings,

@@ -10,12 +10,13 @@ import polars as pl
 
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import Study
-from fairlogic.predictors.ensembles.neutral import Axis, Flags, Floats, Unreadable
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.predictors.ensembles.neutral import Axis, Unreadable
 from fairlogic.predictors.ensembles.reading import LARGEST_TRIED
+from fairlogic.runtime.arrays import Flags, Floats
 
 if TYPE_CHECKING:
-    from fairlogic.evaluation.proof_models import Reading
+    from fairlogic.evaluation.proof_models import ProofModel
 
 # Rows times trees.
 _MADE_UP_CELLS = 200_000
@@ -24,12 +25,12 @@ _REAL_CELLS = 1_000_000
 _SCORE_ROUNDING = 5e-7
 
 
-def confirm_reading(reading: Reading, study: Study) -> None:
+def confirm_reading(reading: ProofModel, loaded: LoadedPolicy) -> None:
     """Compare on real rows, and on inputs at and just past the thresholds. Raises `Unreadable`."""
     ensemble = reading.ensemble
     rng = np.random.default_rng(0)
     breadth = max(len(ensemble.axes), len(ensemble.roots), 1)
-    table = study.rows.table
+    table = loaded.rows.table
     count = min(table.height, max(2000, _REAL_CELLS // breadth))
     real = table.at(np.sort(rng.choice(table.height, count, replace=False)))
     names = list(reading.domain.columns)
@@ -44,7 +45,7 @@ def confirm_reading(reading: Reading, study: Study) -> None:
     )
     inputs = inputs.filter(pl.Series(reading.domain.allows(inputs)))
     if inputs.height:
-        _compare(reading, study.asked_subject("a proof").asked(inputs), "inputs at its thresholds")
+        _compare(reading, loaded.require_scorer("a proof").asked(inputs), "inputs at its thresholds")
 
 
 def check_covers_no_case(covers: Sequence[Flags], is_case: Flags, table: Table) -> None:
@@ -55,7 +56,7 @@ def check_covers_no_case(covers: Sequence[Flags], is_case: Flags, table: Table) 
             raise table.error_in_row(int(rows[0]), problem, "`fairlogic search` tests the model itself")
 
 
-def _compare(reading: Reading, answered: Table, where: str) -> None:
+def _compare(reading: ProofModel, answered: Table, where: str) -> None:
     if not answered.height:
         return
     ensemble = reading.ensemble

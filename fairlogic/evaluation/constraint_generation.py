@@ -22,7 +22,7 @@ def _is_about_decisions(line: Line) -> bool:
     return line.population == "rows" and not any(sx.contains(part, sx.DependsOn) for part in line.parts)
 
 
-class Watchlist:
+class ConstraintGenerator:
     def __init__(self, lines: Sequence[Line], finder: Finder) -> None:
         self._lines, self._finder = lines, finder
         self._watched: dict[int, dict[sx.Expr, sx.Expr]] = {

@@ -14,18 +14,19 @@ from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.proof_models import telling_values
 from fairlogic.individuals.dependence import dependence
-from fairlogic.individuals.questions import MOST_ALTERNATIVES, Floats, Question, alternatives_of
+from fairlogic.individuals.questions import MOST_ALTERNATIVES, Question, alternatives_of
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, listing, raise_errors, warning
 from fairlogic.language.printer import column_name
-from fairlogic.loading.loaded_policy import Study, with_rules_alone
-from fairlogic.loading.scorers import Subject
+from fairlogic.loading.loaded_policy import LoadedPolicy, with_rules_alone
+from fairlogic.loading.scorers import Scorer
 from fairlogic.measures.counting import settled
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.predictors.view.cells import plain_text
 from fairlogic.predictors.view.table_view import tidy_names
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.context import RunContext
 
 _TRIED_CHANGES = 5000
 _PROXIES = (
@@ -39,56 +40,56 @@ def dependences_in(nodes: Iterable[sx.Node]) -> list[sx.DependsOn]:
 
 
 def sensitive_dependence(
-    study: Study, attributes: Sequence[str] = (), by: float | None = None
+    loaded: LoadedPolicy, attributes: Sequence[str] = (), by: float | None = None
 ) -> sx.DependsOn:
     """On the given columns, or else on all that the sensitive attributes read."""
     if by is not None and not by >= 0:
         raise error(f"`by` must be 0 or more, not {by}")
-    study.asked_subject("this command")
+    loaded.require_scorer("this command")
     names = attributes or [
-        name for found in study.binder.families.sensitive() for name in sx.columns_read(found)
+        name for found in loaded.binder.families.sensitive() for name in sx.columns_read(found)
     ]
     if not names:
         raise error(
-            f"{study.program.source.name} names no sensitive column",
+            f"{loaded.program.source.name} names no sensitive column",
             hint="add a line such as   sensitive sex",
         )
-    bound = study.binder.value(
+    bound = loaded.binder.value(
         sx.DependsOn(tuple(map(sx.Column, names)), None if by is None else sx.number(by))
     )
-    raise_errors(study.diagnostics)
+    raise_errors(loaded.diagnostics)
     assert isinstance(bound, sx.DependsOn)
     return bound
 
 
-def on_real_rows(node: sx.Expr, study: Study) -> sx.Expr:
+def on_real_rows(node: sx.Expr, loaded: LoadedPolicy) -> sx.Expr:
     """A measure inside, as in `score > median(score)`, keeps the value that the real rows give it."""
-    return settled(node, with_rules_alone(study, study.rows)[0]) if sx.is_measured(node) else node
+    return settled(node, with_rules_alone(loaded, loaded.rows)[0]) if sx.is_measured(node) else node
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
     """`outcome` is the decision or, with a tolerance, the score."""
 
-    study: Study
-    subject: Subject
+    loaded: LoadedPolicy
+    scorer: Scorer
     node: sx.DependsOn
     outcome: sx.Expr
 
     @staticmethod
-    def of(node: sx.DependsOn, study: Study) -> Probe:
-        subject, name = study.asked_subject("`depends_on`", node.span), "score" if node.by else "decision"
-        outcome = (study.binder.value if node.by else study.binder.formula)(sx.Name(name, span=node.span))
-        raise_errors(study.diagnostics)
+    def of(node: sx.DependsOn, loaded: LoadedPolicy) -> Probe:
+        scorer, name = loaded.require_scorer("`depends_on`", node.span), "score" if node.by else "decision"
+        outcome = (loaded.binder.value if node.by else loaded.binder.formula)(sx.Name(name, span=node.span))
+        raise_errors(loaded.diagnostics)
         if not sx.contains(outcome, sx.Output):
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
-        if isinstance(subject.model, ModelUnderTest):
-            subject.model.refuse_randomness("`depends_on`")
-        return Probe(study, subject, node, on_real_rows(outcome, study))
+        if isinstance(scorer.model, ModelUnderTest):
+            scorer.model.refuse_randomness("`depends_on`")
+        return Probe(loaded, scorer, node, on_real_rows(outcome, loaded))
 
     @property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys([*self.subject.inputs, *sx.columns_read(self.outcome)]))
+        return list(dict.fromkeys([*self.scorer.inputs, *sx.columns_read(self.outcome)]))
 
     @cached_property
     def attributes(self) -> tuple[str, ...]:
@@ -97,7 +98,7 @@ class Probe:
         read = [name for name in named if name in self.inputs]
         if not read or len(read) == len(named):
             return tuple(read)
-        tied = self.study.domain(read).columns
+        tied = self.loaded.domain(read).columns
         return tuple(name for name in named if name in tied)
 
     @cached_property
@@ -105,8 +106,8 @@ class Probe:
         """Why finding no dependence would show nothing: some attribute can never be given another value."""
         if not self.attributes:
             return None
-        domain = self.study.domain(self.attributes, sx.columns_read(self.node))
-        space = InputSpace(domain, self.study.rows.table.columns(domain.columns))
+        domain = self.loaded.domain(self.attributes, sx.columns_read(self.node))
+        space = InputSpace(domain, self.loaded.rows.table.columns(domain.columns))
         rng = np.random.default_rng(0)
         before = space.uniform(_TRIED_CHANGES, rng)
         after = before.copy()
@@ -119,16 +120,14 @@ class Probe:
                 return f"{shown} has only one possible value; state the others with `assume {shown} in {{…}}`"
             if name in self.inputs and not changes[position]:
                 return f"`assume` lets no input change its {shown} alone; name the columns tied to it too"
-            if isinstance(model := self.subject.model, ModelUnderTest) and self._is_spelled_twice(
-                model, name
-            ):
+            if isinstance(model := self.scorer.model, ModelUnderTest) and self._is_spelled_twice(model, name):
                 return f"the model tells apart values of {shown} that the policy reads as one"
         return None
 
     def _is_spelled_twice(self, model: ModelUnderTest, name: str) -> bool:
         known = model.caller.view.column(name).known if name in model.inputs else None
         texts = [value for value in known or () if isinstance(value, str)]
-        return self.study.rows.table.source.holds_only_text and len(set(map(plain_text, texts))) < len(texts)
+        return self.loaded.rows.table.source.holds_only_text and len(set(map(plain_text, texts))) < len(texts)
 
     @property
     def notes(self) -> list[Diagnostic]:
@@ -141,24 +140,26 @@ class Probe:
     ) -> tuple[Question, pl.DataFrame]:
         """With the real rows. Its space has the model's inputs and `also`, or only what changes."""
         names = self.attributes if only_attributes else [*self.inputs, *also]
-        table = self.study.rows.table
-        domain = self.study.domain(names, sx.columns_read(self.node))
-        real = self.subject.seed_rows(table, [*domain.columns, *self.inputs])
+        table = self.loaded.rows.table
+        domain = self.loaded.domain(names, sx.columns_read(self.node))
+        real = self.scorer.seed_rows(table, [*domain.columns, *self.inputs])
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by else sx.SCORE
         wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
-        alternatives = alternatives_of(space, self.attributes, real, telling_values(self.study, wide, domain))
+        alternatives = alternatives_of(
+            space, self.attributes, real, telling_values(self.loaded, wide, domain)
+        )
         by = float(self.node.by.value) if self.node.by else None
         return Question(
-            partial(_answers, self.subject, self.outcome, score), space, self.attributes, alternatives, by
+            partial(_answers, self.scorer, self.outcome, score), space, self.attributes, alternatives, by
         ), real
 
 
 def _answers(
-    subject: Subject, decision: sx.Expr, score: sx.Expr, frame: pl.DataFrame, for_scores: bool
+    scorer: Scorer, decision: sx.Expr, score: sx.Expr, frame: pl.DataFrame, for_scores: bool
 ) -> Floats:
     node = score if for_scores else decision
-    table = subject.asked(frame, with_scores=sx.SCORE in sx.walk(node))
+    table = scorer.asked(frame, with_scores=sx.SCORE in sx.walk(node))
     return np.asarray(table.evaluate(node).cast(pl.Float64).to_numpy())
 
 
@@ -167,11 +168,11 @@ class _Asking:
     """A question, and the columns that the model is asked with."""
 
     question: Question
-    subject: Subject
+    scorer: Scorer
     names: Sequence[str]
 
     def rows_of(self, table: Table) -> pl.DataFrame:
-        return self.subject.seed_rows(table, self.names)
+        return self.scorer.seed_rows(table, self.names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +189,7 @@ class Probed:
         for node, asking in self.questions.items():
             holds = pl.repeat(False, rows.table.height, eager=True)
             if asking:
-                holds = dependence(asking.question, asking.rows_of(rows.table), Budget()).series()
+                holds = dependence(asking.question, asking.rows_of(rows.table), RunContext()).series()
             rows = rows.with_values({node: holds})
         return rows
 
@@ -196,19 +197,21 @@ class Probed:
         return next((self.doubts[node] for node in dependences_in(nodes) if node in self.doubts), None)
 
 
-def with_dependences(table: Table, nodes: Iterable[sx.Node], study: Study, budget: Budget) -> Probed:
+def with_dependences(
+    table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolicy, context: RunContext
+) -> Probed:
     """`table`, real or made up, with a column for each `depends_on` in `nodes`."""
     doubts, questions = {}, dict[sx.DependsOn, _Asking | None]()
     for node in dependences_in(nodes):
-        probe = Probe.of(node, study)
-        study.notes.extend(probe.notes)
+        probe = Probe.of(node, loaded)
+        loaded.notes.extend(probe.notes)
         holds, questions[node] = pl.repeat(False, table.height, eager=True), None
         if probe.attributes:
             question, real = probe.question(only_attributes=True)
-            questions[node] = asking = _Asking(question, probe.subject, tidy_names(real))
+            questions[node] = asking = _Asking(question, probe.scorer, tidy_names(real))
             rows = asking.rows_of(table)
             question.refuse_unsteady_model(rows)
-            found = dependence(question, rows, budget)
+            found = dependence(question, rows, context)
             holds = found.series()
             if doubt := question.alternatives.doubt if found.is_finished else "time ran out":
                 hint = "; `assume x in {…}` states the values" if found.is_finished else ""

@@ -12,7 +12,7 @@ import polars as pl
 from fairlogic.data.domains import Range
 from fairlogic.data.inputs import InputSpace, Points, as_formula
 from fairlogic.data.rows import Rows
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import (
     Probe,
@@ -29,21 +29,21 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted, error, listing
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import column_name
-from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
 from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.predictors.view.table_view import tidy_names
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 
 _QUERIES, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_CELLS = 4_000_000, 10_000, 100_000, 20_000_000
 
 
-def judge_on_inputs(line: Line, study: Study) -> Finding:
+def judge_on_inputs(line: Line, loaded: LoadedPolicy) -> Finding:
     if line.reads_label:
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
-    inputs = Inputs(line, study)
+    inputs = Inputs(line, loaded)
     finding = inputs.universal() if line.is_universal else inputs.measured()
     return replace(finding, domain=finding.domain or tuple(inputs.space.domain.formulas()))
 
@@ -62,17 +62,17 @@ def about_every_input(line: Line, basis: Basis, **figures: Any) -> Finding:
 
 
 class Inputs:
-    def __init__(self, line: Line, study: Study) -> None:
-        self._line, self._study, self._rng = line, study, np.random.default_rng(study.finder.seed)
-        self._probes = [Probe.of(node, study) for node in dependences_in(line.parts)]
+    def __init__(self, line: Line, loaded: LoadedPolicy) -> None:
+        self._line, self._loaded, self._rng = line, loaded, np.random.default_rng(loaded.context.seed)
+        self._probes = [Probe.of(node, loaded) for node in dependences_in(line.parts)]
         self._reads_model = any(sx.contains(part, sx.Output) for part in line.parts)
         names = [name for part in line.parts for name in sx.columns_read(part)]
         names += [name for probe in self._probes for name in probe.inputs]
         if self._reads_model:
-            names += study.asked_subject("`over inputs`", line.statement.span).inputs
+            names += loaded.require_scorer("`over inputs`", line.statement.span).inputs
         changed = [name for probe in self._probes for name in probe.attributes]
-        domain = study.domain(names, changed, with_known=names if self._reads_model or self._probes else ())
-        self._real = study.rows.table.columns(domain.columns)
+        domain = loaded.domain(names, changed, with_known=names if self._reads_model or self._probes else ())
+        self._real = loaded.rows.table.columns(domain.columns)
         self._blank = [
             name for name in domain.columns if name not in changed and self._real[name].has_nulls()
         ]
@@ -85,7 +85,7 @@ class Inputs:
             min(max(_QUERIES // cost, _FEWEST_SAMPLES), _MOST_CELLS / max(1, len(domain.columns)))
         )
         # One draw for each input does not tell what a random model can answer.
-        is_random = self._reads_model and study.subject is not None and study.subject.is_random
+        is_random = self._reads_model and loaded.scorer is not None and loaded.scorer.is_random
         self._is_small = self.space.size() <= self._affordable and not is_random
 
     def measured(self) -> Finding:
@@ -107,12 +107,12 @@ class Inputs:
     def universal(self) -> Finding:
         measure = self._line.measures[0]
         assert isinstance(measure, sx.Measure)
-        claim = on_real_rows(measure.of, self._study)
+        claim = on_real_rows(measure.of, self._loaded)
         if self._line.loops:
             raise error(
                 "a claim about every input takes no `for`", self._line.statement.span, "write a line for each"
             )
-        self._study.notes.extend(note for probe in self._probes for note in probe.notes)
+        self._loaded.notes.extend(note for probe in self._probes for note in probe.notes)
         if self.why_vacuous:
             return self.by_asking(claim, self.why_vacuous)
         proof = about_every_input(self._line, "proved") if self.holds_anyway(claim) else self._by_proof(claim)
@@ -147,14 +147,14 @@ class Inputs:
     def _by_proof(self, claim: sx.Expr) -> Finding | str:
         """Or else why there is none."""
         try:
-            reading, obligations = proof_obligations(claim, self._study)
+            reading, obligations = proof_obligations(claim, self._loaded)
         except Unreadable as part:
             return f"proofs cannot read {part}"
         # Imported here, since the prover needs numba.
-        from fairlogic.evaluation.tree_prover import Prover
+        from fairlogic.evaluation.tree_prover import TreeProver
 
-        budget = self._study.finder.budget
-        settled = [Prover(self._study, reading, found, budget, claim).settle() for found in obligations]
+        context = self._loaded.context
+        settled = [TreeProver(self._loaded, reading, found, context, claim).settle() for found in obligations]
         if examples := [example for found in settled for example in found.counterexamples]:
             finding = replace(about_every_input(self._line, "refuted"), counterexample=examples[0])
         elif reasons := [found.reason for found in settled if found.reason]:
@@ -197,21 +197,21 @@ class Inputs:
         return np.vstack([points, edged[space.allows(edged) & (edged != points).any(axis=1)]])
 
     def _asked(self, points: Points) -> Probed:
-        frame, subject = self.space.frame(points), self._study.subject
-        table = subject.asked(frame) if subject and self._reads_model else Table(Source(frame))
-        return with_dependences(table, self._line.parts, self._study, self._study.finder.budget)
+        frame, scorer = self.space.frame(points), self._loaded.scorer
+        table = scorer.asked(frame) if scorer and self._reads_model else Table(TableSource(frame))
+        return with_dependences(table, self._line.parts, self._loaded, self._loaded.context)
 
     def _judged(self, line: Line, points: Points) -> Finding:
         probed = self._asked(points)
-        (expansion,) = expand_lines([line], Rows(probed.table), self._study.outcomes, self._study.finder)
-        finding = replace(judge(expansion, self._study.program), samples=len(points))
+        (expansion,) = expand_lines([line], Rows(probed.table), self._loaded.outcomes, self._loaded.finder)
+        finding = replace(judge(expansion, self._loaded.program), samples=len(points))
         return doubted(finding, probed.doubt_about(line.parts))
 
     def _counterexample(self, row: pl.DataFrame) -> Counterexample:
         for probe in (probe for probe in self._probes if probe.attributes):
             question, real = probe.question(only_attributes=True)
             (witness,) = dependence(
-                question, row.select(map(row.get_column, tidy_names(real))), Budget()
+                question, row.select(map(row.get_column, tidy_names(real))), RunContext()
             ).witness
             if witness >= 0:
                 other = question.space.frame(question.alternatives.points[[witness]], question.columns)

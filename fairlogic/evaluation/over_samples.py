@@ -9,17 +9,16 @@ from itertools import combinations, product
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairlogic.data.domains import domain_of
 from fairlogic.data.rows import Rows
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
-from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding, GroupResult, beyond
@@ -29,6 +28,7 @@ from fairlogic.measures.judging import judge
 from fairlogic.measures.pairs import values_by_chance
 from fairlogic.measures.terms import leaves
 from fairlogic.predictors.view.table_view import tidy_names
+from fairlogic.runtime.arrays import Flags
 from fairlogic.subgroups.sampling import Swapper, perturbed
 
 LEAST_SAMPLES, MARGIN = 1000, 0.05
@@ -38,10 +38,10 @@ _MOST_SAMPLES = 2_000_000
 _Results = tuple[GroupResult, ...]
 
 
-def judge_on_samples(line: Line, study: Study) -> Finding:
+def judge_on_samples(line: Line, loaded: LoadedPolicy) -> Finding:
     if any(sx.contains(part, sx.DependsOn) for part in line.parts):
         raise error("`depends_on` is judged over rows or over inputs", line.statement.span)
-    sampler = _Sampler(line, study)
+    sampler = _Sampler(line, loaded)
     has_terms = any(
         isinstance(part, sx.Terms) or (isinstance(part, sx.Listed) and part.of_terms)
         for node in line.parts
@@ -65,65 +65,65 @@ class _Swap:
 
     formula: sx.Expr
     spelling: sx.Expr
-    seeds: NDArray[np.bool_]
+    seeds: Flags
     terms: dict[str, str]
 
 
 class _Sampler:
-    def __init__(self, line: Line, study: Study) -> None:
-        self._line, self._study, self._subject = (
+    def __init__(self, line: Line, loaded: LoadedPolicy) -> None:
+        self._line, self._loaded, self._scorer = (
             line,
-            study,
-            study.asked_subject("`over samples`", line.statement.span),
+            loaded,
+            loaded.require_scorer("`over samples`", line.statement.span),
         )
-        self._rng, self._terms = np.random.default_rng(study.finder.seed), study.binder.families.terms
-        table, weighting = study.rows.table, study.rows.weighting
+        self._rng, self._terms = np.random.default_rng(loaded.context.seed), loaded.binder.families.terms
+        table, weighting = loaded.rows.table, loaded.rows.weighting
         read = [
             name
             for node in (*line.parts, *([weighting.column] if weighting else []))
             for name in sx.columns_read(node)
         ]
         fixed = {
-            name for attribute in study.binder.families.attributes() for name in sx.columns_read(attribute)
+            name for attribute in loaded.binder.families.attributes() for name in sx.columns_read(attribute)
         }
         self._movable = [
-            name for name in self._subject.inputs if name not in fixed and not self._subject.reads_text
+            name for name in self._scorer.inputs if name not in fixed and not self._scorer.reads_text
         ]
-        self._domain = domain_of(self._movable, table, study.binder)
-        self._real = self._subject.seed_rows(table, [*self._subject.inputs, *read, *self._domain.columns])
+        self._domain = domain_of(self._movable, table, loaded.binder)
+        self._real = self._scorer.seed_rows(table, [*self._scorer.inputs, *read, *self._domain.columns])
 
     def by_perturbing(self) -> Finding:
         """One pool serves all groups. Each round copies every row, so groups keep their real shares."""
-        height, parts, copies, budget = self._real.height, list[Table](), 1, self._study.finder.budget
+        height, parts, copies, context = self._real.height, list[Table](), 1, self._loaded.context
         most = max(1, _MOST_SAMPLES // max(1, height)) if self._movable else 1
         while True:
-            budget.tell(f"asking the model about {copies * height:,} samples")
+            context.progress(f"asking the model about {copies * height:,} samples")
             seeds = pl.concat([self._real] * (copies - len(parts)))
-            asked = self._subject.asked(perturbed(seeds, self._movable, self._domain, self._rng))
+            asked = self._scorer.asked(perturbed(seeds, self._movable, self._domain, self._rng))
             parts += [asked.sliced(copy * height, height) for copy in range(copies - len(parts))]
             expansion = self._expanded(self._line, parts, repeats=copies)
             shortfall = _shortfall(expansion)
-            if shortfall <= 1 or copies == most or not budget.seconds_left:
+            if shortfall <= 1 or copies == most or not context.seconds_left:
                 break
             copies = min(most, math.ceil(copies * shortfall))
-        finding = replace(judge(expansion, self._study.program), samples=copies * height)
+        finding = replace(judge(expansion, self._loaded.program), samples=copies * height)
         if shortfall <= 1 or not self._movable:
             return finding
         return replace(finding, reason=finding.reason or f"sampling stopped before every margin was {MARGIN}")
 
     def by_swapping(self) -> Finding:
-        line, study, budget = self._line, self._study, self._study.finder.budget
+        line, loaded, context = self._line, self._loaded, self._loaded.context
         if len(line.loops) != 1 or any(sx.contains(m, (sx.Peers, sx.Terms)) for m in line.measures):
             hint = "use one `for`, and a measure that compares a group with the rest, such as parity_gap(g)"
             raise error("over samples, each group of terms is measured by itself", line.statement.span, hint)
         swaps = [swap for family in line.loops[0].families for swap in self._swaps(family)]
         swapper = Swapper({kind: found.terms for kind, found in self._terms.items()})
-        real, findings, samples = self._subject.asked(self._real), list[Finding](), 0
+        real, findings, samples = self._scorer.asked(self._real), list[Finding](), 0
         order = self._rng.permutation(self._real.height)
         for number, swap in enumerate(swaps):
-            if findings and not budget.seconds_left:
+            if findings and not context.seconds_left:
                 break
-            budget.tell(f"swapping terms: group {number + 1:,} of {len(swaps):,}")
+            context.progress(f"swapping terms: group {number + 1:,} of {len(swaps):,}")
             own = replace(
                 line,
                 loops=(replace(line.loops[0], families=(sx.Listed((swap.formula,), (swap.spelling,)),)),),
@@ -135,14 +135,14 @@ class _Sampler:
             # Two rounds bring any rate's margin under half of `MARGIN`.
             for start in range(0, min(len(seeds), 2 * LEAST_SAMPLES), LEAST_SAMPLES):
                 batch = seeds[start : start + LEAST_SAMPLES]
-                parts.append(self._subject.asked(self._swapped(self._real[batch], swap, swapper)))
+                parts.append(self._scorer.asked(self._swapped(self._real[batch], swap, swapper)))
                 samples, expansion = samples + len(batch), self._expanded(own, parts)
                 if _shortfall(expansion) <= 1:
                     break
             swapped = self._joined(parts[1:])
             originals = real.at(seeds[: swapped.height])
             null_values = values_by_chance(expansion, originals, swapped, len(swaps)) if swap.terms else ()
-            findings.append(judge(expansion, study.program, among=len(swaps), null_values=null_values))
+            findings.append(judge(expansion, loaded.program, among=len(swaps), null_values=null_values))
         return self._merged(findings, len(swaps), samples)
 
     def _merged(self, findings: Sequence[Finding], groups: int, samples: int) -> Finding:
@@ -155,7 +155,7 @@ class _Sampler:
 
         if line.is_searched:
             kept = sorted(kept, key=urgency)
-            kept = (kept if line.bounds else self._without_complements(kept))[: self._study.finder.top]
+            kept = (kept if line.bounds else self._without_complements(kept))[: self._loaded.finder.top]
         reason = (
             f"time ran out after {len(findings):,} of {groups:,} groups" if len(findings) < groups else None
         )
@@ -172,14 +172,14 @@ class _Sampler:
 
     def _without_complements(self, ranked: list[_Results]) -> list[_Results]:
         """Less each group of real rows that is just the rest of an earlier one."""
-        table = self._study.rows.table
+        table = self._loaded.rows.table
         kept: list[_Results] = []
         rests: list[pl.Series] = []
         for results in ranked:
-            if len(kept) == self._study.finder.top:
+            if len(kept) == self._loaded.finder.top:
                 break
             if not sx.contains(results[0].group, sx.Mentions):
-                members = table.evaluate(self._study.binder.formula(results[0].group)).cast(pl.Boolean)
+                members = table.evaluate(self._loaded.binder.formula(results[0].group)).cast(pl.Boolean)
                 if any(members.equals(rest) for rest in rests):
                     continue
                 rests.append(~members)
@@ -201,9 +201,9 @@ class _Sampler:
 
     def _swaps(self, family: sx.Expr) -> Iterator[_Swap]:
         """A group of terms is frequent if the rows that mention their kinds are, as in the paper."""
-        table, weights = self._study.rows.table, self._study.rows.weights()
+        table, weights = self._loaded.rows.table, self._loaded.rows.weights()
 
-        def holds(formula: sx.Expr) -> NDArray[np.bool_]:
+        def holds(formula: sx.Expr) -> Flags:
             return table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
 
         mentions = {
@@ -245,15 +245,15 @@ class _Sampler:
             "sum", sx.Measure("count", sx.GroupVariable("g"), sx.TRUE), sx.Loop("g", (plain,))
         )
         (expansion,) = expand_lines(
-            [Line(st.Report(()), (sizes,))], self._study.rows, finder=self._study.finder
+            [Line(st.Report(()), (sizes,))], self._loaded.rows, finder=self._loaded.finder
         )
         return [(group.formula, group.spelling) for search in expansion.searches for group in search.groups]
 
     def _joined(self, parts: Sequence[Table]) -> Table:
         frame = pl.concat([part.columns(tidy_names(self._real)) for part in parts], how="vertical_relaxed")
         outputs = {key: pl.concat([part.derived[key] for part in parts]) for key in parts[-1].derived}
-        return Table(Source(frame), derived=outputs)
+        return Table(TableSource(frame), derived=outputs)
 
     def _expanded(self, line: Line, parts: Sequence[Table], repeats: int = 1) -> Expansion:
-        rows = Rows(self._joined(parts), self._study.rows.weighting)
-        return expand_lines([line], rows, self._study.outcomes, self._study.finder, repeats)[0]
+        rows = Rows(self._joined(parts), self._loaded.rows.weighting)
+        return expand_lines([line], rows, self._loaded.outcomes, self._loaded.finder, repeats)[0]

@@ -15,15 +15,16 @@ from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values
 from fairlogic.evaluation.agreement import confirm_reading
 from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import Study
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Obligation, Unreadable
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable
 from fairlogic.predictors.ensembles.reading import read_ensemble
 from fairlogic.predictors.ensembles.rules import rule_ensemble
 from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.runtime.arrays import Flags, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ProofModel:
     """`decision` holds exactly when the ensemble gives the class `favourable`."""
 
     ensemble: Ensemble
@@ -173,13 +174,13 @@ def _described(axis: Axis) -> Iterator[sx.Expr]:
         yield sx.Not(sx.Call("missing", (column,)))
 
 
-def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Reading:
+def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
     """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
-    subject, table = study.asked_subject("a proof"), study.rows.table
-    if not subject.is_steady:
+    scorer, table = loaded.require_scorer("a proof"), loaded.rows.table
+    if not scorer.is_steady:
         raise Unreadable("a model whose answer to a row is not decided by that row alone")
-    decision = study.binder.fresh().formula(sx.Name("decision"))
-    domain = study.domain([*subject.inputs, *also], changed)
+    decision = loaded.binder.fresh().formula(sx.Name("decision"))
+    domain = loaded.domain([*scorer.inputs, *also], changed)
     threshold = score_threshold(decision)
     side = with_acceptance(decision, threshold)
     if side not in (ACCEPTED, sx.Not(ACCEPTED)):
@@ -193,34 +194,34 @@ def read_model(study: Study, also: Sequence[str], changed: Sequence[str]) -> Rea
 
     favourable = int(side == ACCEPTED)
     scored_class = None
-    if isinstance(subject.model, ModelUnderTest):
-        ensemble = read_ensemble(subject.for_made_up_rows, table, axes_for)
-        classes = subject.model.reading.classes
-        if len(study.favourable) != 1 or len(classes) != 2:
+    if isinstance(scorer.model, ModelUnderTest):
+        ensemble = read_ensemble(scorer.for_made_up_rows, table, axes_for)
+        classes = scorer.model.reading.classes
+        if len(loaded.favourable) != 1 or len(classes) != 2:
             raise Unreadable("a model that does not have one favourable class of two")
-        scored_class = classes.index(study.favourable[0])
+        scored_class = classes.index(loaded.favourable[0])
         if threshold:
             ensemble = ensemble.at_chance(threshold.cut if scored_class else 1 - threshold.cut)
         favourable = favourable if scored_class else 1 - favourable
     elif threshold:
         ensemble = rule_ensemble(
-            subject.model, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
+            scorer.model, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
         )
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")
-    reading = Reading(ensemble, decision, favourable, domain, scored_class, changed)
-    confirm_reading(reading, study)
+    reading = ProofModel(ensemble, decision, favourable, domain, scored_class, changed)
+    confirm_reading(reading, loaded)
     return reading
 
 
-def proof_obligations(claim: sx.Expr, study: Study) -> tuple[Reading, list[Obligation]]:
+def proof_obligations(claim: sx.Expr, loaded: LoadedPolicy) -> tuple[ProofModel, list[Obligation]]:
     """Raises `Unreadable`."""
-    if study.subject is None:
+    if loaded.scorer is None:
         raise Unreadable("a claim that is about no model")
     changed = [
         name for part in sx.walk(claim) if isinstance(part, sx.DependsOn) for name in sx.columns_read(part)
     ]
-    reading = read_model(study, sx.columns_read(claim), changed)
+    reading = read_model(loaded, sx.columns_read(claim), changed)
     if (obligations := reading.obligations(claim)) is None:
         raise Unreadable("a claim that is about neither `decision` nor a plain `depends_on`")
     return reading, obligations
@@ -253,11 +254,11 @@ def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[A
     return Axis(name, values.extend_constant(None, int(cells.has_nulls() or not len(values))))
 
 
-def telling_values(study: Study, names: Sequence[str], domain: Domain) -> dict[str, Floats]:
+def telling_values(loaded: LoadedPolicy, names: Sequence[str], domain: Domain) -> dict[str, Floats]:
     """For ranges that a readable model cuts: a value from each stretch that it treats alike."""
     ranges = {name: extent for name in names if isinstance(extent := domain.columns[name], Range)}
     try:
-        ensemble = read_model(study, names, names).ensemble if ranges else None
+        ensemble = read_model(loaded, names, names).ensemble if ranges else None
     except Unreadable:
         return {}
     found = {}

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.inputs import as_formula
-from fairlogic.evaluation.proof_models import Reading
+from fairlogic.evaluation.proof_models import ProofModel
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample, Verdict
-from fairlogic.predictors.ensembles.neutral import Indices, Obligation
+from fairlogic.predictors.ensembles.neutral import Obligation
 from fairlogic.proofs.checker import Checker, Rejected
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Indices
+from fairlogic.runtime.context import RunContext
 from fairlogic.trees.factors import HIGH, MOST_LEAF_CELLS
 from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
 
@@ -32,20 +33,25 @@ class Settled:
     reason: str | None = None
 
 
-class Prover:
+class TreeProver:
     """A counterexample must break `claim` itself, since an obligation may ask for more."""
 
     def __init__(
-        self, study: Study, reading: Reading, obligation: Obligation, budget: Budget, claim: sx.Expr
+        self,
+        loaded: LoadedPolicy,
+        reading: ProofModel,
+        obligation: Obligation,
+        context: RunContext,
+        claim: sx.Expr,
     ) -> None:
-        self._study, self._reading, self._obligation, self._claim = study, reading, obligation, claim
-        self.oracle = Oracle(reading.ensemble, obligation, budget, study.finder.seed)
+        self._loaded, self._reading, self._obligation, self._claim = loaded, reading, obligation, claim
+        self.oracle = Oracle(reading.ensemble, obligation, context, loaded.context.seed)
 
     def settle(self, share: float = 1.0) -> Settled:
         """Within this share of the time."""
-        budget = self.oracle.budget
+        context = self.oracle.context
         answer = self.oracle.decide(
-            share * WORK_PER_SECOND * (budget.seconds_left if budget.is_timed else _USUAL_SECONDS)
+            share * WORK_PER_SECOND * (context.seconds_left if context.is_timed else _USUAL_SECONDS)
         )
         if answer.proof is not None:
             try:
@@ -75,7 +81,7 @@ class Prover:
         if self._reading.favourable == HIGH and changed:
             frames.reverse()
         own, other = pl.concat(frames[::-1]), pl.concat(frames)
-        asked, partners = (self._study.asked_subject("a proof").asked(frame) for frame in (own, other))
+        asked, partners = (self._loaded.require_scorer("a proof").asked(frame) for frame in (own, other))
         flips = asked.evaluate(self._reading.decision) != partners.evaluate(self._reading.decision)
         # The pair shows one `depends_on`; any other part about one is left unknown, and so breaks nothing.
         nodes = [part for part in sx.walk(self._claim) if isinstance(part, sx.DependsOn)]

@@ -12,19 +12,11 @@ import numpy as np
 
 from fairlogic.hlmrf import kernels
 from fairlogic.hlmrf.epochs import Epoch, available_threads
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import (
-    EQUAL,
-    Flags,
-    Floats,
-    Indices,
-    Problem,
-    Solution,
-    Status,
-    costs,
-)
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import EQUAL, Problem, Solution, Status, costs
 from fairlogic.hlmrf.unary import Unary, lowest_minimisers
 from fairlogic.hlmrf.working_sets import WorkingSet, working_set
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _CHECK_EVERY = 8
 # A small problem is solved this much more closely than asked, while that costs next to nothing.
@@ -37,9 +29,9 @@ _ENOUGH_DECAY, _SOME_DECAY, _LONGEST_SHARE = 0.3, 0.8, 0.25
 
 
 def solve_by_admm(
-    problem: Problem, unary: Unary, is_coupling: Flags, effort: Effort, start: Solution | None
+    problem: Problem, unary: Unary, is_coupling: Flags, options: SolverOptions, start: Solution | None
 ) -> Solution:
-    run = _Run(problem, unary, is_coupling, effort)
+    run = _Run(problem, unary, is_coupling, options)
     duals = np.zeros(problem.size)
     if start is not None:
         run.z, run.step_size = np.clip(start.values, unary.lower, unary.upper), start.step
@@ -52,8 +44,8 @@ def solve_by_admm(
 
 
 class _Run:
-    def __init__(self, problem: Problem, unary: Unary, is_coupling: Flags, effort: Effort) -> None:
-        self._problem, self._unary, self._is_coupling, self._effort = problem, unary, is_coupling, effort
+    def __init__(self, problem: Problem, unary: Unary, is_coupling: Flags, options: SolverOptions) -> None:
+        self._problem, self._unary, self._is_coupling, self._options = problem, unary, is_coupling, options
         own = np.flatnonzero(~is_coupling)
         self._cost_at_zero = float(costs(problem.offset[own], problem.weight[own], problem.kind[own]).sum())
         self._smallest_cost = float(
@@ -92,7 +84,7 @@ class _Run:
             force = np.zeros(len(self.z))
             if self._is_solved(*kernels.optimality(self._unary, working.terms, self.z, y, force, slacks)):
                 return "optimal", y, everyone
-            if self._effort.is_spent(self.iterations):
+            if self._options.is_spent(self.iterations):
                 return "unfinished", y, everyone
             is_needed = (y != 0) | (slacks > -_NEARLY_ACTIVE) | (working.problem.kind == EQUAL)
             if self._shrinks < _SHRINKS and np.count_nonzero(is_needed) < 0.7 * len(y):
@@ -106,15 +98,15 @@ class _Run:
                 return None, y, everyone
 
     def _is_solved(self, gap: float, cost: float, miss: float) -> bool:
-        effort = self._effort
+        options = self._options
         relative_gap = gap / max(cost + self._cost_at_zero, self._smallest_cost)
-        effort.tell(f"solving: iteration {self.iterations:,}, gap {relative_gap:.0e}")
-        is_free = effort.polish and self._work < _FREE_WORK and not effort.is_spent(self.iterations)
+        options.context.progress(f"solving: iteration {self.iterations:,}, gap {relative_gap:.0e}")
+        is_free = options.polish and self._work < _FREE_WORK and not options.is_spent(self.iterations)
         # The gap bounds a sum over all variables, in which one that is still drifting could hide.
-        is_settled = self._drift <= effort.drift or relative_gap <= effort.gap * _POLISH
+        is_settled = self._drift <= options.drift or relative_gap <= options.gap * _POLISH
         closeness = _POLISH if is_free else 1.0
-        is_feasible = miss <= min(effort.feasibility, max(effort.feasibility * closeness, _ROUNDING))
-        return is_settled and is_feasible and relative_gap <= effort.gap * closeness
+        is_feasible = miss <= min(options.feasibility, max(options.feasibility * closeness, _ROUNDING))
+        return is_settled and is_feasible and relative_gap <= options.gap * closeness
 
     def _epoch(self, working: WorkingSet, y: Floats, pool: Executor) -> tuple[Floats, bool]:
         """One run from an anchor. Gives the new multipliers, and whether they prove infeasibility."""
@@ -131,8 +123,8 @@ class _Run:
         """Iterate until the steps have shrunk enough, or stalled, to anchor anew."""
         opening, previous = epoch.advance(1), math.inf
         self.iterations += 1
-        while not self._effort.is_spent(self.iterations):
-            count = min(max(_CHECK_EVERY, epoch.length // 8), self._effort.iterations - self.iterations)
+        while not self._options.is_spent(self.iterations):
+            count = min(max(_CHECK_EVERY, epoch.length // 8), self._options.iterations - self.iterations)
             last = epoch.advance(count)
             self.iterations += count
             self._work += count * epoch.work + 20_000

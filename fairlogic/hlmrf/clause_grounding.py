@@ -12,10 +12,10 @@ from scipy import sparse
 
 from fairlogic.data.relations import atom_text
 from fairlogic.hlmrf.joins import TARGET, VALUE, Joiner
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.relational_rules import Clause
+from fairlogic.runtime.arrays import Floats
 
 # As in PSL, an observed literal this close to true satisfies the clause.
 _NEARLY = 1e-4

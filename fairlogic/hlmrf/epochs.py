@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from fairlogic.hlmrf import kernels
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.hlmrf.unary import Unary
 from fairlogic.hlmrf.working_sets import WorkingSet
+from fairlogic.runtime.arrays import Floats
 
 # Below this much work for each thread, waking it costs more than it saves.
 _WORK_PER_THREAD = 150_000

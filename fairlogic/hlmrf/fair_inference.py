@@ -17,12 +17,13 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.conflicts import conflicting_lines, hard_terms, has_feasible_point, smallest_conflict
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Flags, Floats, Indices, Problem, Solution, Status, joined
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, Status, joined
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.rounding import Rounding
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.threshold import Threshold
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _DECISION_MARGINS = (0.0, 1e-5, 1e-3)
 _LEAST_SCORE_MARGIN, _STRICT_SCORE_MARGIN = 1e-9, 1e-6
@@ -51,7 +52,7 @@ class FairInference:
     rows: Indices
     threshold: Threshold | None
     is_met: Callable[[Floats, bool], bool]
-    effort: Effort
+    options: SolverOptions
     seed: int
     _iterations: int = 0
 
@@ -60,7 +61,7 @@ class FairInference:
         problem = self._with_score_lines()
         is_unchanged = problem.size == self.rules.size
         relaxed = solution = (
-            alone if alone and is_unchanged else self._solve(problem, self.effort, earlier or alone)
+            alone if alone and is_unchanged else self._solve(problem, self.options, earlier or alone)
         )
         if solution.status == "infeasible" or (
             solution.status == "unfinished" and self._is_hopeless(problem)
@@ -73,7 +74,7 @@ class FairInference:
             scores = solution.values[self.rows]
             start_at = self.threshold.accepts(scores)
             rounding = Rounding(
-                problem, solution.values, self.rows, start_at, self.threshold, self.effort, self.seed
+                problem, solution.values, self.rows, start_at, self.threshold, self.options, self.seed
             )
             problem, solution = self._with_decisions(rounding, list(on_decisions.values()), solution)
             if solution.status == "infeasible":
@@ -82,13 +83,13 @@ class FairInference:
         solution = self._off_the_bounds(problem, solution)
         return Outcome(solution.values, solution.status, problem, self._iterations, relaxed)
 
-    def _solve(self, problem: Problem, effort: Effort, start: Solution | None) -> Solution:
-        solution = solve(problem, effort, start)
+    def _solve(self, problem: Problem, options: SolverOptions, start: Solution | None) -> Solution:
+        solution = solve(problem, options, start)
         self._iterations += solution.iterations
         return solution
 
     def _is_hopeless(self, problem: Problem) -> bool:
-        return self.effort.seconds_left > 0 and not has_feasible_point(problem)
+        return self.options.context.seconds_left > 0 and not has_feasible_point(problem)
 
     def _with_score_lines(self) -> Problem:
         parts, count = [self.rules], len(self.rows)
@@ -113,7 +114,7 @@ class FairInference:
                 return problem, replace(relaxed, status=status if margins[0] == 0 else "unfinished")
             problem = _held_to(decisions, rounding)
             is_changed = (decisions != rounding.start).any() or self._has_score_lines()
-            solution = self._solve(problem, self.effort, relaxed) if is_changed else relaxed
+            solution = self._solve(problem, self.options, relaxed) if is_changed else relaxed
             if solution.status == "infeasible" and not with_couplings:
                 with_couplings = True
             elif solution.status != "optimal":
@@ -136,9 +137,9 @@ class FairInference:
         missed = float(problem.slacks(solution.values).max(where=is_line, initial=0))
         margin = max(_LEAST_SCORE_MARGIN, 2 * missed)
         tighter = replace(problem, offset=problem.offset + margin * is_line)
-        iterations = min(self.effort.iterations, max(_RETRY_ITERATIONS, solution.iterations))
+        iterations = min(self.options.iterations, max(_RETRY_ITERATIONS, solution.iterations))
         retried = self._solve(
-            tighter, replace(self.effort, feasibility=margin / 2, iterations=iterations), solution
+            tighter, replace(self.options, feasibility=margin / 2, iterations=iterations), solution
         )
         return retried if retried.status == "optimal" else solution
 

@@ -8,19 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import (
-    AT_MOST,
-    EQUAL,
-    LINEAR,
-    SQUARED,
-    Floats,
-    Problem,
-    costs,
-    joined,
-    slack_range,
-)
+from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem, costs, joined, slack_range
 from fairlogic.language.diagnostics import error
 from fairlogic.language.statements import Rule
+from fairlogic.runtime.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

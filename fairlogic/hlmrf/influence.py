@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import FEASIBILITY, Floats, Indices, Problem, costs, distances
+from fairlogic.hlmrf.problem import FEASIBILITY, Problem, costs, distances
+from fairlogic.runtime.arrays import Floats, Indices
 
 
 def cost_rises(problem: Problem, values: Floats, moved_to: Floats) -> tuple[Indices, Indices, Floats]:

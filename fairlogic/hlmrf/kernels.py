@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.hlmrf.unary import FLAT, Unary
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.compiling import compiled
 
 _ONE, _TWO = np.uint64(1), np.uint64(2)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import Floats, Status
+from fairlogic.hlmrf.problem import Status
+from fairlogic.runtime.arrays import Floats
 
 _NODE_LIMIT = 20_000
 

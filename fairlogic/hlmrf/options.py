@@ -1,17 +1,19 @@
-"""How closely to solve, with what, and when to give up."""
+"""How closely to solve, and with what."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fairlogic.hlmrf.problem import FEASIBILITY
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 
 SOLVERS = ("admm", "cvxpy")
 
 
 @dataclass(frozen=True)
-class Effort(Budget):
+class SolverOptions:
+    """The solver, its tolerances and limits, and the run that it is part of."""
+
     solver: str = "admm"
     # The duality gap at which to stop, as a share of the objective.
     gap: float = 1e-6
@@ -22,6 +24,7 @@ class Effort(Budget):
     polish: bool = True
     iterations: int = 200_000
     ground_rules: int = 50_000_000
+    context: RunContext = field(default_factory=RunContext)
 
     def is_spent(self, iterations: int) -> bool:
-        return iterations >= self.iterations or not self.seconds_left
+        return iterations >= self.iterations or not self.context.seconds_left

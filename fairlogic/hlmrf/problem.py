@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.integer[Any]]
-Flags = NDArray[np.bool_]
+from fairlogic.runtime.arrays import Flags, Floats, Indices
+
 Status = Literal["optimal", "unfinished", "infeasible"]
 
 # The kinds of term: w·max(s, 0), w·max(s, 0)², the constraint s <= 0 and the constraint s = 0.

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem, Solution
 
 _TOLERANCES = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 _PROMISED_FEASIBILITY = 1e-6
 
 
-def solve_by_cvxpy(problem: Problem, effort: Effort) -> Solution:
+def solve_by_cvxpy(problem: Problem, options: SolverOptions) -> Solution:
     z = cp.Variable(problem.variables)
     objective: Any = 0
     constraints = [z >= problem.lower, z <= problem.upper]
@@ -31,9 +30,11 @@ def solve_by_cvxpy(problem: Problem, effort: Effort) -> Solution:
         else:
             constraints.append({AT_MOST: slacks <= 0, EQUAL: slacks == 0}[kind])
     model = cp.Problem(cp.Minimize(objective), constraints)
-    limits = {"max_iter": min(effort.iterations, 500)}
-    time_limit = {} if math.isinf(effort.deadline) else {"time_limit": max(effort.seconds_left, 1e-6)}
-    effort.tell("solving with cvxpy")
+    limits = {"max_iter": min(options.iterations, 500)}
+    time_limit = (
+        {} if not options.context.is_timed else {"time_limit": max(options.context.seconds_left, 1e-6)}
+    )
+    options.context.progress("solving with cvxpy")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # what it warns of is in the status

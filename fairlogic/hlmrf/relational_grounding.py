@@ -11,28 +11,31 @@ from fairlogic.data.relations import Relations
 from fairlogic.hlmrf.clause_grounding import ground_clause
 from fairlogic.hlmrf.grounding import Grounding, rule_terms, without_idle_terms
 from fairlogic.hlmrf.joins import Joiner
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import Floats, Problem
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import Problem
 from fairlogic.hlmrf.sum_grounding import ground_linear_rule
 from fairlogic.language.relational_rules import Clause, LinearRule
+from fairlogic.runtime.arrays import Floats
 
 
-def ground_relations(rules: Sequence[Clause | LinearRule], relations: Relations, effort: Effort) -> Grounding:
+def ground_relations(
+    rules: Sequence[Clause | LinearRule], relations: Relations, options: SolverOptions
+) -> Grounding:
     parts: list[Problem] = []
     for origin, rule in enumerate(rules):
-        effort.tell(f"grounding rule {origin + 1} of {len(rules)}")
+        options.context.progress(f"grounding rule {origin + 1} of {len(rules)}")
         is_equation = isinstance(rule, LinearRule) and rule.is_equation
         # As in PSL, so that the counts of ground rules agree.
         drops_idle = isinstance(rule, LinearRule) and len(rule.atoms) == 1
-        for matrix, offset, _ in ground_rule(rule, relations, effort):
+        for matrix, offset, _ in ground_rule(rule, relations, options):
             terms = rule_terms(rule.statement, origin, matrix, offset, is_equation)
             parts += map(without_idle_terms, terms) if drops_idle else terms
     return Grounding.of([rule.statement for rule in rules], parts, relations.target_count)
 
 
 def ground_rule(
-    rule: Clause | LinearRule, relations: Relations, effort: Effort
+    rule: Clause | LinearRule, relations: Relations, options: SolverOptions
 ) -> Iterable[tuple[Any, Floats, pl.DataFrame]]:
     """In pieces: the matrix, the offsets, and the codes of each grounding's variables."""
-    joiner = Joiner.for_rule(relations, rule.statement, rule.atoms, effort.ground_rules)
+    joiner = Joiner.for_rule(relations, rule.statement, rule.atoms, options.ground_rules)
     return ground_clause(rule, joiner) if isinstance(rule, Clause) else [ground_linear_rule(rule, joiner)]

@@ -15,7 +15,6 @@ from scipy import sparse
 from fairlogic.data.table import Table
 from fairlogic.hlmrf import linear_forms as forms
 from fairlogic.hlmrf.linear_forms import Form, Linear, NotLinearError
-from fairlogic.hlmrf.problem import Flags, Floats
 from fairlogic.hlmrf.threshold import ACCEPTED
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import is_linear_in_score, reads_score
@@ -23,6 +22,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term
+from fairlogic.runtime.arrays import Flags, Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,11 +18,12 @@ from scipy import sparse
 
 from fairlogic.hlmrf.influence import cost_rises
 from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import EQUAL, Flags, Floats, Indices, Problem, Status
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import EQUAL, Problem, Status
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.threshold import Threshold
 from fairlogic.hlmrf.unary import Unary, fold
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _STRICT_MARGIN = 1e-5
 _FIRST_CORE, _CORE_GROWTH = 30, 10
@@ -72,7 +73,7 @@ class Rounding:
     rows: Indices
     start: Flags
     threshold: Threshold
-    effort: Effort
+    options: SolverOptions
     seed: int
 
     def decisions(
@@ -86,12 +87,12 @@ class Rounding:
         limits = self._limits(systems, margin, cost.mean())
         if (limits.room >= -1e-9).all() and not with_couplings:
             return "optimal", self.start
-        self.effort.tell("choosing decisions")
+        self.options.context.progress("choosing decisions")
         cost, direction = cost / cost.mean(), np.where(self.start, -1.0, 1.0)
         if with_couplings:
             hard = self.problem.only(is_coupling & self.problem.is_hard)
             found = solve_program(
-                self._coupled(limits, cost * direction, hard, unary), self.effort.seconds_left
+                self._coupled(limits, cost * direction, hard, unary), self.options.context.seconds_left
             )
             return found.status, found.values[: len(cost)] > 0.5 if found.status == "optimal" else self.start
 
@@ -150,7 +151,7 @@ class Rounding:
             len(classes.size),
         )
         program = limits.program(columns, classes.cost, np.zeros(count), classes.size)
-        relaxed = solve_program(program, self.effort.seconds_left, presolve=False)
+        relaxed = solve_program(program, self.options.context.seconds_left, presolve=False)
         if relaxed.status != "optimal":
             return relaxed.status, classes.size
         counts = relaxed.values[:count].round()
@@ -163,7 +164,7 @@ class Rounding:
             is_free = (nearness < core) | is_fractional
             rest = replace(limits, room=limits.room - columns @ (counts * ~is_free))
             program = _in_whole_cells(rest, classes, np.flatnonzero(is_free))
-            found = solve_program(program, self.effort.seconds_left, gap=gap)
+            found = solve_program(program, self.options.context.seconds_left, gap=gap)
             if found.status == "optimal":
                 counts[is_free] = found.values[-is_free.sum() :]
             if found.status == "optimal" or is_free.all():

@@ -13,8 +13,8 @@ from fairlogic.data.relations import Relations
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.grounding import Grounding, written_weights
 from fairlogic.hlmrf.influence import resistance
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import Floats, Indices, Problem, Solution
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import Problem, Solution
 from fairlogic.hlmrf.relational_grounding import ground_relations
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.table_grounding import distinct_rows, ground_table
@@ -22,6 +22,7 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.relational_rules import Clause, LinearRule
 from fairlogic.language.table_rules import TableRule
+from fairlogic.runtime.arrays import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class RuleModel:
 
     statements: Sequence[st.Rule]
     variable_of: Indices
-    effort: Effort
+    options: SolverOptions
     grounding: Callable[[], Grounding]
     # For a table: one row of each pattern, and each row's pattern. The rules alone need no more.
     patterns: Callable[[], tuple[Grounding, Indices]] | None = None
@@ -66,30 +67,30 @@ class RuleModel:
     @cached_property
     def alone(self) -> Alone:
         if self.patterns is None:
-            return Alone(self.problem, solve(self.problem, self.effort, self.earlier), self.variable_of)
+            return Alone(self.problem, solve(self.problem, self.options, self.earlier), self.variable_of)
         grounding, pattern_of = self.patterns()
         problem = grounding.weighted(self.weights)
-        return Alone(problem, solve(problem, replace(self.effort, solver="admm")), pattern_of)
+        return Alone(problem, solve(problem, replace(self.options, solver="admm")), pattern_of)
 
     def solution(self) -> Solution | None:
         """The rules' own answer to `problem`, unless another solver is asked to find it."""
         if self.patterns is None:
             return self.alone.solution
         return (
-            Solution(self.alone.scores, self.alone.solution.status) if self.effort.solver == "admm" else None
+            Solution(self.alone.scores, self.alone.solution.status) if self.options.solver == "admm" else None
         )
 
-    def reweighted(self, weights: Sequence[float | Fraction], effort: Effort) -> RuleModel:
+    def reweighted(self, weights: Sequence[float | Fraction], options: SolverOptions) -> RuleModel:
         """Hard rules ignore their entries of `weights`. Solving starts from this model's answer."""
         pairs = zip(self.statements, weights, strict=True)
         statements = [
             replace(rule, weight=sx.number(weight)) if rule.weight else rule for rule, weight in pairs
         ]
         earlier = self.alone.solution if "alone" in self.__dict__ else self.earlier
-        return replace(self, statements=statements, effort=effort, earlier=earlier)
+        return replace(self, statements=statements, options=options, earlier=earlier)
 
 
-def table_model(rules: Sequence[TableRule], rows: Rows, effort: Effort) -> RuleModel:
+def table_model(rules: Sequence[TableRule], rows: Rows, options: SolverOptions) -> RuleModel:
     def grounding() -> Grounding:
         weights = rows.weights()
         # A row of weight 0 costs nothing, but still gets the score that the rules give it.
@@ -101,11 +102,11 @@ def table_model(rules: Sequence[TableRule], rows: Rows, effort: Effort) -> RuleM
         return ground_table(rules, distinct), pattern_of
 
     statements = [rule.statement for rule in rules]
-    return RuleModel(statements, np.arange(rows.table.height), effort, cache(grounding), cache(patterns))
+    return RuleModel(statements, np.arange(rows.table.height), options, cache(grounding), cache(patterns))
 
 
 def relational_model(
-    rules: Sequence[Clause | LinearRule], relations: Relations, variable_of: Indices, effort: Effort
+    rules: Sequence[Clause | LinearRule], relations: Relations, variable_of: Indices, options: SolverOptions
 ) -> RuleModel:
-    grounding = cache(lambda: ground_relations(rules, relations, effort))
-    return RuleModel([rule.statement for rule in rules], variable_of, effort, grounding)
+    grounding = cache(lambda: ground_relations(rules, relations, options))
+    return RuleModel([rule.statement for rule in rules], variable_of, options, grounding)

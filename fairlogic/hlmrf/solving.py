@@ -6,24 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import Problem, Solution
 from fairlogic.hlmrf.unary import DECIMALS, fold, lowest_minimisers
 
 
-def solve(problem: Problem, effort: Effort, start: Solution | None = None) -> Solution:
+def solve(problem: Problem, options: SolverOptions, start: Solution | None = None) -> Solution:
     """Where several answers cost the same, a variable that nothing pushes up stays at 0."""
     if (folded := fold(problem)) is None:
         return Solution(problem.lower, "infeasible")
     unary, is_coupling = folded
-    if effort.solver == "cvxpy" and problem.size:
+    if options.solver == "cvxpy" and problem.size:
         from fairlogic.hlmrf.reference import solve_by_cvxpy
 
-        solution = solve_by_cvxpy(problem, effort)
+        solution = solve_by_cvxpy(problem, options)
     elif is_coupling.any():
         from fairlogic.hlmrf.admm import solve_by_admm
 
-        solution = solve_by_admm(problem, unary, is_coupling, effort, start)
+        solution = solve_by_admm(problem, unary, is_coupling, options, start)
     else:
         solution = Solution(lowest_minimisers(unary), "optimal")
     return replace(solution, values=np.clip(solution.values.round(DECIMALS), unary.lower, unary.upper) + 0.0)

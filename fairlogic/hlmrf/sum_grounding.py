@@ -10,11 +10,11 @@ import polars as pl
 from scipy import sparse
 
 from fairlogic.hlmrf.joins import TARGET, VALUE, Joiner
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.diagnostics import error
 from fairlogic.language.relational_rules import LinearRule, variables
+from fairlogic.runtime.arrays import Floats
 
 _ROW = ":row"
 

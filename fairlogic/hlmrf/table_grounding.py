@@ -10,10 +10,11 @@ from scipy import sparse
 
 from fairlogic.data.table import Table
 from fairlogic.hlmrf.grounding import Grounding, rule_terms, without_idle_terms
-from fairlogic.hlmrf.problem import Floats, Indices, Problem
+from fairlogic.hlmrf.problem import Problem
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.language.table_rules import TableRule
+from fairlogic.runtime.arrays import Floats, Indices
 
 
 def ground_table(rules: Sequence[TableRule], table: Table, weights: Floats | None = None) -> Grounding:

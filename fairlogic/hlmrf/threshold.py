@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fairlogic.hlmrf.problem import Flags, Floats
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import reads_score
 from fairlogic.language.lines import MIRRORED
+from fairlogic.runtime.arrays import Flags, Floats
 
 # In a requirement, whether a row's score is on the upper side of the threshold.
 ACCEPTED = sx.Output("decision")

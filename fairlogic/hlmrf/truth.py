@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import Floats, Indices
+from fairlogic.runtime.arrays import Floats, Indices
 
 _POWERS = (1, 1.5, 2.5, 4, 7, 12, 20, 35)
 _SMOOTHING, _WORTH_SHARPENING = 0.01, 0.97

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from fairlogic.data.relations import Relation, Relations
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.language.program import Program
 from fairlogic.language.statements import Evaluation
 from fairlogic.measures.accuracy import against_truth
+from fairlogic.runtime.arrays import Floats
 
 
 def evaluations(program: Program, relations: Relations, values: Floats) -> list[dict[str, Any]]:

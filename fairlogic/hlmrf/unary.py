@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import EQUAL, FEASIBILITY, SQUARED, Flags, Floats, Indices, Problem, distances
+from fairlogic.hlmrf.problem import EQUAL, FEASIBILITY, SQUARED, Problem, distances
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 # A derivative this small, beside the weights that it comes from, is rounding error.
 FLAT = 1e-13

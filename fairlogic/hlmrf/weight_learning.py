@@ -20,10 +20,12 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.grounding import Grounding
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import SQUARED, Floats, Problem, Solution, joined
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import SQUARED, Problem, Solution, joined
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth
+from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.context import silent
 
 METHODS = ("loss", "perceptron")
 _PATIENCE, _PROGRESS = 10, 1e-3
@@ -45,13 +47,25 @@ class Learned:
 
 
 def learn_weights(
-    grounding: Grounding, start: Floats, truth: Truth, method: str, effort: Effort, most_steps: int = 100
+    grounding: Grounding,
+    start: Floats,
+    truth: Truth,
+    method: str,
+    options: SolverOptions,
+    most_steps: int = 100,
 ) -> Learned:
     """Weights keep their signs, and their largest stays as it was."""
     learner = _Learner(
         grounding,
         truth,
-        replace(effort, gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, tell=Effort().tell),
+        replace(
+            options,
+            gap=1e-5,
+            drift=1.0,
+            feasibility=1e-4,
+            polish=False,
+            context=replace(options.context, progress=silent),
+        ),
     )
     largest = float(np.abs(start).max()) or 1.0
     weights = np.where(learner.is_learned, np.maximum(np.abs(start) / largest, 1 / _WIDEST_RATIO), 0)
@@ -63,13 +77,13 @@ def learn_weights(
         if errors[-1] == min(errors):
             best = weights
             squared_errors.append(truth.error(solution.values))
-        effort.tell(f"learning weights: step {len(errors)}, loss {min(errors):.5f}")
+        options.context.progress(f"learning weights: step {len(errors)}, loss {min(errors):.5f}")
         has_stalled = len(errors) > _PATIENCE and min(errors) >= (1 - _PROGRESS) * min(errors[:-_PATIENCE])
         if (
             has_stalled
             or len(errors) == most_steps
             or solution.status == "infeasible"
-            or not effort.seconds_left
+            or not options.context.seconds_left
         ):
             break
     signed = np.where(learner.is_learned, np.where(start < 0, -best, best) * largest, start)
@@ -77,8 +91,8 @@ def learn_weights(
 
 
 class _Learner:
-    def __init__(self, grounding: Grounding, truth: Truth, effort: Effort) -> None:
-        self._grounding, self._truth, self._effort = grounding, truth, effort
+    def __init__(self, grounding: Grounding, truth: Truth, options: SolverOptions) -> None:
+        self._grounding, self._truth, self._options = grounding, truth, options
         unit = grounding.unit
         self._reach = unit.weight * abs(unit.matrix).sum(axis=1)
         self.is_learned = np.bincount(unit.origin, self._reach, len(grounding.rules)) > 0
@@ -89,14 +103,14 @@ class _Learner:
         strides, heading, solution = np.full(len(weights), _FIRST_STRIDE), np.zeros(len(weights)), None
         for step in count():
             problem = grounding.weighted(weights)
-            solution = solve(problem, self._effort, solution)
+            solution = solve(problem, self._options, solution)
             yield weights, solution
             is_active = unit.slacks(solution.values) > -1e-3
             hold = weights * np.bincount(unit.origin, self._reach * is_active, len(weights)) + 1e-300
             nudge = max(_LAST_NUDGE, _FIRST_NUDGE * _NUDGE_DECAY**step) * hold.sum() / unit.variables
             nudged = solve(
                 joined([problem, self._pull(solution.values, nudge)], unit.variables),
-                self._effort,
+                self._options,
                 solution,
             )
             gradient = weights * (grounding.distances(nudged.values) - grounding.distances(solution.values))
@@ -119,12 +133,14 @@ class _Learner:
         solution, completed = None, Solution(lower, "optimal")
         for step in count():
             problem = grounding.weighted(weights)
-            solution = solve(problem, self._effort, solution)
+            solution = solve(problem, self._options, solution)
             yield weights, solution
             if len(truth.variables) < problem.variables:
                 # The truth may break a hard rule, which must not stop the learning.
                 completed = solve(
-                    replace(problem.only(~problem.is_hard), lower=lower, upper=upper), self._effort, completed
+                    replace(problem.only(~problem.is_hard), lower=lower, upper=upper),
+                    self._options,
+                    completed,
                 )
             ours, theirs = grounding.distances(solution.values), grounding.distances(completed.values)
             relative = (ours - theirs) / (np.abs(ours) + np.abs(theirs) + 1e-300)

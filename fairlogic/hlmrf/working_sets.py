@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairlogic.hlmrf import kernels
-from fairlogic.hlmrf.problem import EQUAL, LINEAR, SQUARED, Floats, Indices, Problem
+from fairlogic.hlmrf.problem import EQUAL, LINEAR, SQUARED, Problem
 from fairlogic.hlmrf.unary import Unary
+from fairlogic.runtime.arrays import Floats, Indices
 
 # A variable that only exact rows touch still needs some penalty, as a share of its own weight.
 _LEAST_PULL = 0.05

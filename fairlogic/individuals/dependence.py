@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairlogic.individuals.questions import Flags, Indices, Question
-from fairlogic.runtime.budget import Budget
+from fairlogic.individuals.questions import Question
+from fairlogic.runtime.arrays import Flags, Indices
+from fairlogic.runtime.context import RunContext
 
 _ROWS_PER_CALL, _CELLS_PER_CALL = 100_000, 4_000_000
 
@@ -30,10 +31,10 @@ class Dependence:
         return pl.Series(self.holds).scatter(np.flatnonzero(~self.is_known), None)
 
 
-def dependence(question: Question, rows: pl.DataFrame, budget: Budget) -> Dependence:
+def dependence(question: Question, rows: pl.DataFrame, context: RunContext) -> Dependence:
     size = max(1, min(_ROWS_PER_CALL, _CELLS_PER_CALL // rows.width))
     parts = [
-        _of_slice(question, rows.slice(start, size), size, budget)
+        _of_slice(question, rows.slice(start, size), size, context)
         for start in range(0, rows.height or 1, size)
     ]
     return Dependence(
@@ -44,7 +45,7 @@ def dependence(question: Question, rows: pl.DataFrame, budget: Budget) -> Depend
     )
 
 
-def _of_slice(question: Question, rows: pl.DataFrame, size: int, budget: Budget) -> Dependence:
+def _of_slice(question: Question, rows: pl.DataFrame, size: int, context: RunContext) -> Dependence:
     own, names = question.answers(rows), question.attributes
     is_known = ~np.isnan(own) & np.all(
         [rows.get_column(name).is_not_null().to_numpy() for name in names], axis=0
@@ -52,9 +53,9 @@ def _of_slice(question: Question, rows: pl.DataFrame, size: int, budget: Budget)
     others = question.space.frame(question.alternatives.points, question.columns)
     witness, queries, start = np.full(rows.height, -1), rows.height, 0
     while start < others.height and len(undecided := np.flatnonzero(is_known & (witness < 0))):
-        if start and not budget.seconds_left:
+        if start and not context.seconds_left:
             return Dependence(witness, is_known, queries, False)
-        budget.tell(f"changing {', '.join(names)}: value {start + 1:,} of {others.height:,}")
+        context.progress(f"changing {', '.join(names)}: value {start + 1:,} of {others.height:,}")
         block = np.arange(start, min(others.height, start + max(1, size // len(undecided))))
         row, other = np.tile(undecided, len(block)), np.repeat(block, len(undecided))
         before, values = rows[row], others[other]

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.prober import MOST_TRIED, Prober
-from fairlogic.individuals.questions import Indices
+from fairlogic.runtime.arrays import Indices
 
 _RESTARTS = 0.1
 _TRIED_AFRESH = 6

@@ -13,7 +13,7 @@ import numpy as np
 
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.prober import MOST_TRIED, Prober
-from fairlogic.individuals.questions import Floats, Indices
+from fairlogic.runtime.arrays import Floats, Indices
 
 _CLUSTERS, _GLOBAL_STEPS, _DECAY = 4, 10, 0.5
 _LOCAL_STEPS, _UPDATE_INTERVAL = 200, 5

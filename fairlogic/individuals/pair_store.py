@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairlogic.data.inputs import Points
-from fairlogic.individuals.questions import Flags
+from fairlogic.runtime.arrays import Flags
 
 _BITS = 28
 _SAMPLE_CELLS, _CHUNK_CELLS = 2_000_000, 2_000_000
@@ -40,7 +40,7 @@ class Seen:
         return is_new
 
 
-class Ledger:
+class PairStore:
     """A pair is a row: an input, then the other values of its sensitive attributes."""
 
     def __init__(self, width: int) -> None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairlogic.data.inputs import Points
-from fairlogic.individuals.pair_store import Ledger, Seen
-from fairlogic.individuals.questions import Flags, Floats, Indices, Question, unsteady
-from fairlogic.runtime.budget import Budget
+from fairlogic.individuals.pair_store import PairStore, Seen
+from fairlogic.individuals.questions import Question, unsteady
+from fairlogic.runtime.arrays import Flags, Floats, Indices
+from fairlogic.runtime.context import RunContext
 
 # The most alternatives that a search asks one input with.
 MOST_TRIED = 128
@@ -27,7 +28,7 @@ class Spent(Exception):
 class Limits:
     queries: float = math.inf
     finds: float = math.inf
-    budget: Budget = field(default_factory=Budget)
+    context: RunContext = field(default_factory=RunContext)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Prober:
         self._width = len(self.space.names)
         self.others = [column for column in range(self._width) if column not in self.sensitive]
         self.movable = np.array([column for column in self.others if self.space.width[column]], np.int64)
-        self.ledger = Ledger(self._width + len(self.sensitive))
+        self.pairs_found = PairStore(self._width + len(self.sensitive))
         self.queries = self.verifications = self.unconfirmed = self._waiting = 0
         self._found = self.new_filter()
         self._pending: list[Points] = []
@@ -71,10 +72,12 @@ class Prober:
     def ask(self, points: Points, for_scores: bool) -> Floats:
         """NaN for a point outside the domain, or past the limit on queries."""
         room = self.limits.queries - self.queries
-        is_full = self.ledger.count + self._waiting >= self.limits.finds
-        if room < 1 or is_full or (self.queries and not self.limits.budget.seconds_left):
+        is_full = self.pairs_found.count + self._waiting >= self.limits.finds
+        if room < 1 or is_full or (self.queries and not self.limits.context.seconds_left):
             raise Spent
-        self.limits.budget.tell(f"searching: {self.ledger.count:,} found in {self.queries:,} queries")
+        self.limits.context.progress(
+            f"searching: {self.pairs_found.count:,} found in {self.queries:,} queries"
+        )
         if len(points) and room >= len(points) and not self.space.domain.constraints:
             self.queries += len(points)
             return self.question.ask(self.space.frame(points), for_scores)
@@ -104,7 +107,7 @@ class Prober:
             )
             self._pending.append(pairs)
             self._waiting += len(pairs)
-        if self._waiting >= min(_VERIFIED_TOGETHER, self.limits.finds - self.ledger.count):
+        if self._waiting >= min(_VERIFIED_TOGETHER, self.limits.finds - self.pairs_found.count):
             self.verify()
         return Probed(answers, ends, is_found)
 
@@ -112,15 +115,17 @@ class Prober:
         """Ask the waiting pairs again, in another batch."""
         if not self._pending:
             return
-        pairs = np.vstack(self._pending)[: int(min(self._waiting, self.limits.finds - self.ledger.count))]
+        pairs = np.vstack(self._pending)[
+            : int(min(self._waiting, self.limits.finds - self.pairs_found.count))
+        ]
         both = np.tile(pairs[:, : self._width], (2, 1))
         both[len(pairs) :, self.sensitive] = pairs[:, self._width :]
         is_confirmed = self.question.differ(*self.question.answers(self.space.frame(both)).reshape(2, -1))
         self._pending, self._waiting = [], 0
-        self.ledger.add(pairs[is_confirmed])
+        self.pairs_found.add(pairs[is_confirmed])
         self.verifications += len(both)
         self.unconfirmed += int((~is_confirmed).sum())
-        if self.unconfirmed > max(_TOLERATED, _TOLERATED_SHARE * self.ledger.count):
+        if self.unconfirmed > max(_TOLERATED, _TOLERATED_SHARE * self.pairs_found.count):
             raise unsteady(self.unconfirmed, self.verifications // 2)
 
     def moved(self, points: Points, columns: Indices, directions: Indices | Floats) -> Points:

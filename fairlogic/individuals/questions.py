@@ -7,17 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairlogic.data.domains import Domain
 from fairlogic.data.inputs import InputSpace, Points
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, listing
 from fairlogic.language.printer import column_name
+from fairlogic.runtime.arrays import Flags, Floats
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.int64]
 # Each row's score if the flag is set, or else its decision as 0 or 1; NaN if that is unknown.
 Ask = Callable[[pl.DataFrame, bool], Floats]
 

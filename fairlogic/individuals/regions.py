@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairlogic.individuals.questions import Flags
 from fairlogic.language import syntax as sx
 from fairlogic.measures.intervals import Rate
+from fairlogic.runtime.arrays import Flags
 
 LEAST_CASES = 20
 _RULES, _LENGTH, _BEAM = 4, 3, 4

@@ -16,10 +16,10 @@ from fairlogic.data.inputs import Points
 from fairlogic.individuals.aequitas import aequitas_search
 from fairlogic.individuals.frontier import frontier_search, random_search
 from fairlogic.individuals.maft import maft_search
-from fairlogic.individuals.pair_store import Ledger
+from fairlogic.individuals.pair_store import PairStore
 from fairlogic.individuals.prober import Limits, Prober, Spent
 from fairlogic.individuals.questions import Question
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.workers import Workers
 
 _ROUND_QUERIES, _ROUND_SECONDS = 2_000_000, 10
@@ -35,10 +35,10 @@ METHODS: dict[str, Callable[[Prober, Points, int | None], None]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Haul:
+class SearchOutcome:
     """`verifications` are the rows sent to the model besides `queries`, to verify the finds."""
 
-    ledger: Ledger
+    pairs_found: PairStore
     queries: int = 0
     verifications: int = 0
     unconfirmed: int = 0
@@ -53,7 +53,7 @@ def run_search(
     limits: Limits,
     seed: int | list[int],
     walkers: int | None = None,
-) -> Haul:
+) -> SearchOutcome:
     rng, start, is_interrupted = np.random.default_rng(seed), time.monotonic(), False
     prober = Prober(question, limits, rng)
     try:
@@ -64,12 +64,12 @@ def run_search(
     with suppress(KeyboardInterrupt):
         prober.verify()
     counts = prober.queries, prober.verifications, prober.unconfirmed
-    return Haul(prober.ledger, *counts, time.monotonic() - start, is_interrupted)
+    return SearchOutcome(prober.pairs_found, *counts, time.monotonic() - start, is_interrupted)
 
 
 def spread_search(
     question: Question, method: str, real: Points, limits: Limits, seed: int, workers: Workers
-) -> Haul:
+) -> SearchOutcome:
     """In rounds, each worker searching from its own seed. Their finds are merged, and kept distinct, here."""
     if workers.executor is None:
         return run_search(question, method, real, limits, seed)
@@ -81,34 +81,40 @@ def spread_search(
     found, counts, is_interrupted = merged.new_filter(), np.zeros(3, np.int64), False
     try:
         for number in count(0, workers.count):
-            room, wanted = limits.queries - counts[0], limits.finds - merged.ledger.count
+            room, wanted = limits.queries - counts[0], limits.finds - merged.pairs_found.count
             each, seconds = (
                 min(room // min(workers.count, max(1, room)), _ROUND_QUERIES),
-                min(limits.budget.seconds_left, _ROUND_SECONDS),
+                min(limits.context.seconds_left, _ROUND_SECONDS),
             )
             if room < 1 or wanted < 1 or not seconds:
                 break
             shares = [
-                (each, wanted, seconds if limits.budget.is_timed else math.inf, [seed, number + own])
+                (each, wanted, seconds if limits.context.is_timed else math.inf, [seed, number + own])
                 for own in range(int(min(workers.count, room)))
             ]
             before = counts[0]
             for pairs, spent in workers.map(work, shares):
                 new = pairs[found.add(pairs[:, : len(question.space.names)])]
-                merged.ledger.add(new[: int(min(len(new), limits.finds - merged.ledger.count))])
+                merged.pairs_found.add(new[: int(min(len(new), limits.finds - merged.pairs_found.count))])
                 counts += spent
-            limits.budget.tell(f"searching: {merged.ledger.count:,} found in {counts[0]:,} queries")
+            limits.context.progress(f"searching: {merged.pairs_found.count:,} found in {counts[0]:,} queries")
             if question.space.size(merged.others) * len(merged.alternatives) <= each or counts[0] == before:
                 break
     except KeyboardInterrupt:
         is_interrupted = True
     queries, verifications, unconfirmed = counts.tolist()
-    return Haul(merged.ledger, queries, verifications, unconfirmed, time.monotonic() - start, is_interrupted)
+    return SearchOutcome(
+        merged.pairs_found, queries, verifications, unconfirmed, time.monotonic() - start, is_interrupted
+    )
 
 
 def _round(
     question: Question, method: str, real: Points, share: tuple[float, float, float, list[int]]
 ) -> tuple[Points, list[int]]:
     queries, finds, seconds, seed = share
-    haul = run_search(question, method, real, Limits(queries, finds, Budget().within(seconds)), seed)
-    return np.vstack(list(haul.ledger.chunks())), [haul.queries, haul.verifications, haul.unconfirmed]
+    outcome = run_search(question, method, real, Limits(queries, finds, RunContext().within(seconds)), seed)
+    return np.vstack(list(outcome.pairs_found.chunks())), [
+        outcome.queries,
+        outcome.verifications,
+        outcome.unconfirmed,
+    ]

@@ -49,7 +49,7 @@ _UNDEFINED = {
 
 
 @dataclass(frozen=True)
-class Context:
+class SpecialNames:
     """What the special names mean when no `let` defines them."""
 
     outputs: Mapping[str, sx.Expr] = field(default_factory=dict)
@@ -72,8 +72,8 @@ def _is_scaled_score(node: sx.Expr) -> bool:
 
 
 class Binder:
-    def __init__(self, program: Program, schema: Schema, context: Context | None = None) -> None:
-        self.program, self.schema, self.context = program, schema, context or Context()
+    def __init__(self, program: Program, schema: Schema, special_names: SpecialNames | None = None) -> None:
+        self.program, self.schema, self.special_names = program, schema, special_names or SpecialNames()
         self.types = TypeChecker(schema)
         self.families = FamilyBinder(self)
         self.has_read_label = False
@@ -87,10 +87,14 @@ class Binder:
 
     def fresh(self) -> Binder:
         """Another binder for the same names, for trying what may fail."""
-        return Binder(self.program, self.schema, self.context)
+        return Binder(self.program, self.schema, self.special_names)
 
     def defines(self, name: str) -> bool:
-        return (name, 0) in self.program.definitions or name in self.context.outputs or self._has_column(name)
+        return (
+            (name, 0) in self.program.definitions
+            or name in self.special_names.outputs
+            or self._has_column(name)
+        )
 
     def value(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
         """Bind a whole expression, in which logic variables other than the row's are existential."""
@@ -172,21 +176,21 @@ class Binder:
             return self._unknown(name, frame, span)
         self.has_read_label |= name == "label"
         let = self.program.definitions.get((name, 0))
-        is_given = name in self.context.outputs or self._has_column(name)
+        is_given = name in self.special_names.outputs or self._has_column(name)
         # In `let label = label == "yes"`, the second `label` is the column.
         if let and not (is_given and frame.expanding[-1:] == (let,)):
             bound = self._expand(let, (), frame, span)
             return self.types.formula(replace(bound, span=let.body.span)) if name == "decision" else bound
-        if name in self.context.outputs:
+        if name in self.special_names.outputs:
             if name in self.schema.names:
                 hint = f"write `{name}` in backticks for the column"
                 self.types.diagnostics.append(
                     warning(f"`{name}` is the model's here, not the column", None, hint)
                 )
-            if name == "score" and self.context.score_is_decision:
+            if name == "score" and self.special_names.score_is_decision:
                 self.types.diagnostics.append(warning("the model gives only decisions, so `score` is 0 or 1"))
-            return self.context.outputs[name]
-        if name in self.context.withheld and not frame.is_expanding(name):
+            return self.special_names.outputs[name]
+        if name in self.special_names.withheld and not frame.is_expanding(name):
             return self._unknown(name, frame, span)
         if self._has_column(name):
             return self._column(sx.Column(name, backticks=False))
@@ -213,7 +217,7 @@ class Binder:
     def _unknown(self, name: str, frame: Frame, span: Span | None, only_columns: bool = False) -> sx.Expr:
         if name in SPECIAL and not only_columns:
             return self.types.fail(
-                f"`{name}` is not defined", span, self.context.hints.get(name, _UNDEFINED[name])
+                f"`{name}` is not defined", span, self.special_names.hints.get(name, _UNDEFINED[name])
             )
         functions = {key[0] for key in (*self.program.definitions, *library()) if key[1]}
         if name in functions and not only_columns:
@@ -225,7 +229,9 @@ class Binder:
             if only_columns
             else [*frame.parameters, *(n for n, arity in self.program.definitions if not arity)]
         )
-        similar = closest(name, [*own, *self.schema.names, *([] if only_columns else self.context.outputs)])
+        similar = closest(
+            name, [*own, *self.schema.names, *([] if only_columns else self.special_names.outputs)]
+        )
         hint = f"the columns are {listing(map(column_name, self.schema.names), 20)}"
         hint += f"; {self.schema.elsewhere}" if self.schema.elsewhere else ""
         if similar:
@@ -248,7 +254,7 @@ class Binder:
         return self.value(let.body, Frame(parameters, site, (*frame.expanding, let)))
 
     def _dependence(self, node: sx.DependsOn, frame: Frame, span: Span | None) -> sx.Expr:
-        if not self.context.outputs or self.program.predicates:
+        if not self.special_names.outputs or self.program.predicates:
             hint = (
                 "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"
             )
@@ -306,14 +312,14 @@ class Binder:
     def _check_cut(self, side: sx.Expr, other: sx.Expr, span: Span | None) -> None:
         """Refuse a cut of `score` that is written for another kind of score than the model has."""
         cut = other.value if side == sx.SCORE and isinstance(other, sx.Number) else None
-        if self.context.score_is_decision and _is_scaled_score(side) and cut != Fraction(1, 2):
+        if self.special_names.score_is_decision and _is_scaled_score(side) and cut != Fraction(1, 2):
             hint = (
                 "audit a model that has probabilities; if its 0 and 1 are such, write `gives probabilities`"
             )
             self.types.fail(
                 "the model gives only decisions, so `score` is 0 or 1 and cannot be cut", span, hint
             )
-        if self.context.score_is_from_logits and cut is not None and not 0 < cut < 1:
+        if self.special_names.score_is_from_logits and cut is not None and not 0 < cut < 1:
             hint = "the logit itself is `prediction`"
             self.types.fail("`score` is a probability, so this cut leaves all rows on one side", span, hint)
 
@@ -437,12 +443,12 @@ class Binder:
                 return self.types.fail("an argument is a variable or a constant in quotes", term.span)
             terms.append(term)
         atom = sx.Atom(declared.name, tuple(terms), truth)
-        if atom == self.context.row_atom:
+        if atom == self.special_names.row_atom:
             return sx.SCORE
         if truth and all(source.role != "truth" for source in declared.sources):
             return self.types.fail(f"`{declared.name}` has no truth", span, 'add   truth "file.tsv"   to it')
         if not truth and declared.is_open:
-            hint = f"the rows are {show(self.context.row_atom)}" if self.context.row_atom else ""
+            hint = f"the rows are {show(self.special_names.row_atom)}" if self.special_names.row_atom else ""
             return self.types.fail(f"`{show(atom)}` is inferred, but groups must be observed", span, hint)
         return atom
 

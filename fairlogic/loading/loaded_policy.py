@@ -16,22 +16,22 @@ from fairlogic.data.domains import Domain, domain_of
 from fairlogic.data.relational_rows import row_atom, rows_of, with_atom_values
 from fairlogic.data.relations import Relations, load_relations
 from fairlogic.data.rows import Rows, choose_rows, data_of, open_table
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.streams import choose_parted_rows, open_in_parts
 from fairlogic.data.table import Table
 from fairlogic.hlmrf.conflicts import conflicting_lines
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, relational_model, table_model
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.binder import Binder, Context
+from fairlogic.language.binder import Binder, SpecialNames
 from fairlogic.language.diagnostics import Diagnostic, InputError, Span, counted, error, listing, warning
 from fairlogic.language.printer import column_name
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
 from fairlogic.loading.request import Request
-from fairlogic.loading.scorers import Subject
+from fairlogic.loading.scorers import Scorer
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.model_files import load_predictor
@@ -40,7 +40,7 @@ from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs, put_under_test
 from fairlogic.results.base import InfeasibleError
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.finder import SubgroupFinder
 
 _RULE_FILES = (".fl", ".psl")
@@ -52,7 +52,7 @@ _RULE_OUTPUTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class LoadedPolicy:
     """A model's outputs are in `rows` already; those of `rules` are not, until they are solved."""
 
     program: Program
@@ -65,20 +65,24 @@ class Study:
     notes: list[Diagnostic] = field(default_factory=list)
     # The names as a table's rules see them, which may be those of another file.
     rule_binder: Binder | None = None
-    subject: Subject | None = None
+    scorer: Scorer | None = None
     finder: SubgroupFinder = field(default_factory=SubgroupFinder)
 
-    def asked_subject(self, purpose: str, at: Span | None = None) -> Subject:
-        if self.subject is None:
+    @property
+    def context(self) -> RunContext:
+        return self.finder.context
+
+    def require_scorer(self, purpose: str, at: Span | None = None) -> Scorer:
+        if self.scorer is None:
             hint = (
                 "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"
             )
             raise error(f"{purpose} needs a model to ask", at, hint)
-        return self.subject
+        return self.scorer
 
     @property
     def under_test(self) -> ModelUnderTest:
-        model = self.asked_subject("this command").model
+        model = self.require_scorer("this command").model
         if not isinstance(model, ModelUnderTest):
             raise error(
                 "this command needs a trained model, not rules", hint="`fairlogic learn` learns fair rules"
@@ -92,8 +96,8 @@ class Study:
     @property
     def model_inputs(self) -> tuple[str, ...]:
         """The columns that a trained model is given, in their order."""
-        is_trained = self.subject is not None and isinstance(self.subject.model, ModelUnderTest)
-        return self.subject.inputs if self.subject and is_trained else ()
+        is_trained = self.scorer is not None and isinstance(self.scorer.model, ModelUnderTest)
+        return self.scorer.inputs if self.scorer and is_trained else ()
 
     def special(self, name: str) -> sx.Expr | None:
         """`decision`, `score` or `label`, if the program, its model or its data has one."""
@@ -120,8 +124,8 @@ class Study:
         self, names: Iterable[str], changed: Sequence[str] = (), with_known: Iterable[str] = ()
     ) -> Domain:
         """The possible inputs. Columns that are `changed` or `with_known` have the model's values too."""
-        subject = self.subject
-        known = {name: subject.known_values(name) for name in (*changed, *with_known)} if subject else {}
+        scorer = self.scorer
+        known = {name: scorer.known_values(name) for name in (*changed, *with_known)} if scorer else {}
         return domain_of(names, self.rows.table, self.binder, changed, known)
 
     def rows_for(self, nodes: Iterable[sx.Node]) -> Rows:
@@ -131,9 +135,9 @@ class Study:
         return replace(self.rows, table=with_atom_values(self.rows.table, nodes, self.relations))
 
 
-def open_study(
+def load_policy(
     program: Program, request: Request, predicting: bool = False, split: str = "infer", in_parts: bool = False
-) -> Study:
+) -> LoadedPolicy:
     """Mistakes are left in the study's diagnostics, to be raised together with those of the lines.
 
     `in_parts` is for a caller that only counts, so that a large table need not be held whole.
@@ -144,32 +148,32 @@ def open_study(
     program = (
         program.in_split(split if program.has_learning_data else "infer") if program.predicates else program
     )
-    study = (
+    loaded = (
         _relational(program, request)
         if program.predicates
         else _tabular(program, request, predicting, in_parts)
     )
-    study.notes.extend(notes)
-    return replace(study, finder=SubgroupFinder(request.effort, request.seed))
+    loaded.notes.extend(notes)
+    return replace(loaded, finder=SubgroupFinder(request.context))
 
 
-def with_rules_alone(study: Study, rows: Rows) -> tuple[Rows, bool]:
+def with_rules_alone(loaded: LoadedPolicy, rows: Rows) -> tuple[Rows, bool]:
     """The rows with the scores of the study's rules, if it has any, and whether those converged."""
-    if study.rules is None:
+    if loaded.rules is None:
         return rows, True
-    if study.subject and not isinstance(study.subject.model, ModelUnderTest):
-        rows = rows.likewise(partial(_scored_by_rules, study.subject.model))
-    return _scored(study.rules, rows), study.rules.alone.solution.status == "optimal"
+    if loaded.scorer and not isinstance(loaded.scorer.model, ModelUnderTest):
+        rows = rows.likewise(partial(_scored_by_rules, loaded.scorer.model))
+    return _scored(loaded.rules, rows), loaded.rules.alone.solution.status == "optimal"
 
 
-def _tabular(program: Program, request: Request, predicting: bool, in_parts: bool) -> Study:
+def _tabular(program: Program, request: Request, predicting: bool, in_parts: bool) -> LoadedPolicy:
     data_of(program, request.data)
     model, parted = _model(program, request), None
     # Made-up inputs are drawn from the real rows.
     scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
     if in_parts and (predicting or all(scope.population in (None, "rows") for scope in scopes)):
         parted = open_in_parts(
-            program, request.data, _read_by(model, program), request.workers, request.effort.tell
+            program, request.data, _read_by(model, program), request.context.workers, request.context.progress
         )
     table = parted[0] if parted else open_table(program, request.data)
     is_new_batch = request.data is not None and (predicting or program.one(st.Data) is not None)
@@ -183,18 +187,18 @@ def _tabular(program: Program, request: Request, predicting: bool, in_parts: boo
     table = replace(rows.table, rows=None)
     plain.schema = plain.types.schema = table
     if isinstance(model, Program):
-        own = Binder(model, table, Context(_RULE_OUTPUTS))
+        own = Binder(model, table, SpecialNames(_RULE_OUTPUTS))
         own.types.values_may_be_absent = is_new_batch or model is not program
         lowered = lower_table_rules(own)
-        rules = table_model(lowered, rows, request.effort)
+        rules = table_model(lowered, rows, request.solver_options)
         rule_outputs = (
             _RULE_OUTPUTS
             if model is program
             else {**_RULE_OUTPUTS, "decision": own.formula(sx.Name("decision"))}
         )
-        binder = Binder(program, table, Context(rule_outputs))
+        binder = Binder(program, table, SpecialNames(rule_outputs))
         binder.types.values_may_be_absent = plain.types.values_may_be_absent
-        return Study(
+        return LoadedPolicy(
             program,
             binder,
             rows,
@@ -202,15 +206,15 @@ def _tabular(program: Program, request: Request, predicting: bool, in_parts: boo
             has_model=True,
             notes=[*plain.diagnostics, *own.diagnostics, *_ungrounded_notes(lowered, rows, plain)],
             rule_binder=own,
-            subject=Subject(lowered, columns_of(lowered), rows.table),
+            scorer=Scorer(lowered, columns_of(lowered), rows.table),
         )
     if model is None:
-        return Study(program, plain, rows)
+        return LoadedPolicy(program, plain, rows)
 
-    request.effort.tell("asking the model")
-    under_test, outputs = put_under_test(model, plain, rows, request.seed, request.effort.tell)
-    study = Study(program, plain, rows, notes=[*plain.diagnostics, *under_test.notes])
-    return _with_outputs(study, under_test, outputs)
+    request.context.progress("asking the model")
+    under_test, outputs = put_under_test(model, plain, rows, request.context.seed, request.context.progress)
+    loaded = LoadedPolicy(program, plain, rows, notes=[*plain.diagnostics, *under_test.notes])
+    return _with_outputs(loaded, under_test, outputs)
 
 
 def _ungrounded_notes(rules: Sequence[TableRule], rows: Rows, binder: Binder) -> list[Diagnostic]:
@@ -250,7 +254,7 @@ def _scored_by_model(model: ModelUnderTest, rows: Rows) -> Rows:
 
 
 def _scored_by_rules(rules: Sequence[TableRule], rows: Rows) -> Rows:
-    return _scored(table_model(rules, rows, Effort()), rows)
+    return _scored(table_model(rules, rows, SolverOptions()), rows)
 
 
 def _scored(rules: RuleModel, rows: Rows) -> Rows:
@@ -259,27 +263,27 @@ def _scored(rules: RuleModel, rows: Rows) -> Rows:
     return rows.with_values({sx.SCORE: pl.Series(rules.alone.scores)})
 
 
-def with_model(study: Study, model: ModelUnderTest, budget: Budget) -> Study:
+def with_model(loaded: LoadedPolicy, model: ModelUnderTest, context: RunContext) -> LoadedPolicy:
     """The study with this model's outputs for its rows."""
-    return _with_outputs(study, model, model.outputs(study.rows.table, tell=budget.tell))
+    return _with_outputs(loaded, model, model.outputs(loaded.rows.table, progress=context.progress))
 
 
-def _with_outputs(study: Study, model: ModelUnderTest, outputs: Outputs) -> Study:
-    rows = study.rows.with_values(outputs).likewise(partial(_scored_by_model, model))
+def _with_outputs(loaded: LoadedPolicy, model: ModelUnderTest, outputs: Outputs) -> LoadedPolicy:
+    rows = loaded.rows.with_values(outputs).likewise(partial(_scored_by_model, model))
     if rows.stream and model.steadiness is Steadiness.RANDOM:
         # Equal rows each get a draw of their own.
         rows = replace(rows, stream=rows.stream.row_by_row())
     context = model.context(rows.table)
-    if ("decision", 0) in study.program.definitions and model.reading.classes:
+    if ("decision", 0) in loaded.program.definitions and model.reading.classes:
         # As for recorded decisions, a `score` that nothing defines is the decision.
         context = replace(context, withheld=())
     return replace(
-        study,
-        binder=Binder(study.program, rows.table, context),
+        loaded,
+        binder=Binder(loaded.program, rows.table, context),
         rows=rows,
         has_model=True,
         favourable=model.favourable,
-        subject=Subject(model, model.inputs, study.rows.table),
+        scorer=Scorer(model, model.inputs, loaded.rows.table),
     )
 
 
@@ -312,7 +316,7 @@ def _rule_model(program: Program, at: Span | None) -> Program:
     return program
 
 
-def _relational(program: Program, request: Request) -> Study:
+def _relational(program: Program, request: Request) -> LoadedPolicy:
     if request.data is not None or request.model is not None:
         hint = "change the files named after `predicate`"
         raise error(
@@ -323,22 +327,24 @@ def _relational(program: Program, request: Request) -> Study:
         rules = lower_relational_rules(program)
     except InputError as failure:
         rules, notes = [], list(failure.diagnostics)
-    request.effort.tell("reading the relations")
+    request.context.progress("reading the relations")
     try:
         atom, relations = row_atom(program), load_relations(program)
     except InputError as failure:
         raise InputError(*notes, *failure.diagnostics) from None
     if atom is None:
         hint = "name the atom that is judged, as in   let score = Accept(P)"
-        rows = Rows(Table(Source(pl.DataFrame())))
-        binder = Binder(program, rows.table, Context(hints={"score": hint, "decision": hint}))
-        model = relational_model(rules, relations, np.zeros(0, np.int64), request.effort)
-        return Study(program, binder, rows, model, relations, notes=notes)
+        rows = Rows(Table(TableSource(pl.DataFrame())))
+        binder = Binder(program, rows.table, SpecialNames(hints={"score": hint, "decision": hint}))
+        model = relational_model(rules, relations, np.zeros(0, np.int64), request.solver_options)
+        return LoadedPolicy(program, binder, rows, model, relations, notes=notes)
     table, listed = rows_of(atom, relations)
-    binder, rows = Binder(program, table, Context(_RULE_OUTPUTS, atom)), Rows(table)
+    binder, rows = Binder(program, table, SpecialNames(_RULE_OUTPUTS, atom)), Rows(table)
     if not relations.by_name[atom.predicate].is_open:
-        return Study(
+        return LoadedPolicy(
             program, binder, rows.with_values({sx.SCORE: listed["value"]}), None, relations, notes=notes
         )
-    model = relational_model(rules, relations, listed["target"].cast(pl.Int64).to_numpy(), request.effort)
-    return Study(program, binder, rows, model, relations, has_model=True, notes=notes)
+    model = relational_model(
+        rules, relations, listed["target"].cast(pl.Int64).to_numpy(), request.solver_options
+    )
+    return LoadedPolicy(program, binder, rows, model, relations, has_model=True, notes=notes)

@@ -1,34 +1,36 @@
-"""What a caller gives besides the program, as every workflow takes it."""
+"""What a caller gives besides the program, as every command takes it."""
 
 from __future__ import annotations
 
-import math
 import os
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fairlogic.hlmrf.options import SOLVERS, Effort
+from fairlogic.hlmrf.options import SOLVERS, SolverOptions
 from fairlogic.language import statements as st
 from fairlogic.language.diagnostics import error
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.syntax import Text
-from fairlogic.runtime.workers import Workers
+from fairlogic.runtime.context import Progress, RunContext, silent
 
 
 @dataclass(frozen=True)
 class Request:
+    """The caller's data and model, which replace the program's own, and how the command is to run."""
+
     data: object = None
     model: object = None
     trust: bool = False
-    seed: int = 0
-    effort: Effort = field(default_factory=Effort)
-    workers: Workers = field(default_factory=Workers)
+    context: RunContext = field(default_factory=RunContext)
+    solver: SolverOptions = field(default_factory=SolverOptions)
 
     @property
+    def solver_options(self) -> SolverOptions:
+        """The solver's options, as part of this run."""
+        return replace(self.solver, context=self.context)
+
     def untimed(self) -> Request:
-        return replace(self, effort=replace(self.effort, deadline=math.inf))
+        return replace(self, context=self.context.untimed())
 
     def input_files(self, program: Program) -> list[Path]:
         """The files that no output may replace."""
@@ -44,23 +46,28 @@ class Request:
         return [*map(path_of, named), *given, *own]
 
 
-def effort_from(
-    seconds: float | None,
-    progress: Callable[[str], object] | None,
-    solver: str = "admm",
-    max_iterations: int | None = None,
-    max_ground_rules: int | None = None,
-) -> Effort:
+def run_context(seed: int = 0, seconds: float | None = None, progress: Progress | None = None) -> RunContext:
+    """The context for a caller's arguments, which are checked."""
+    _check_not_negative(seed=seed, seconds=seconds)
+    context = RunContext(seed=seed, progress=progress or silent)
+    return context if seconds is None else context.within(seconds)
+
+
+def solver_options(
+    solver: str = "admm", max_iterations: int | None = None, max_ground_rules: int | None = None
+) -> SolverOptions:
+    """The solver's options for a caller's arguments, which are checked."""
     if solver not in SOLVERS:
         raise error(f"unknown solver `{solver}`", hint=f"choose {' or '.join(SOLVERS)}")
-    limits = {"seconds": seconds, "max_iterations": max_iterations, "max_ground_rules": max_ground_rules}
-    for name, limit in limits.items():
-        if limit is not None and not limit >= 0:
-            raise error(f"`{name}` must be 0 or more, not {limit}")
-    return Effort(
+    _check_not_negative(max_iterations=max_iterations, max_ground_rules=max_ground_rules)
+    return SolverOptions(
         solver=solver,
-        iterations=Effort.iterations if max_iterations is None else max_iterations,
-        deadline=math.inf if seconds is None else time.monotonic() + seconds,
-        ground_rules=Effort.ground_rules if max_ground_rules is None else max_ground_rules,
-        tell=progress or Effort().tell,
+        iterations=SolverOptions.iterations if max_iterations is None else max_iterations,
+        ground_rules=SolverOptions.ground_rules if max_ground_rules is None else max_ground_rules,
     )
+
+
+def _check_not_negative(**arguments: float | None) -> None:
+    for name, value in arguments.items():
+        if value is not None and not value >= 0:
+            raise error(f"`{name}` must be 0 or more, not {value}")

@@ -13,7 +13,7 @@ import polars as pl
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import table_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
@@ -23,7 +23,7 @@ from fairlogic.predictors.under_test import ModelUnderTest
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Scorer:
     """`table` has the real rows, from which the model learns how made-up ones are to be spelled."""
 
     model: ModelUnderTest | Sequence[TableRule]
@@ -67,7 +67,7 @@ class Subject:
             # What a library has to say of made-up inputs, it would say thousands of times.
             with warnings.catch_warnings(action="ignore"):
                 return table.with_values(self.for_made_up_rows.outputs(table, with_scores))
-        alone = table_model(self.model, Rows(table), Effort()).alone
+        alone = table_model(self.model, Rows(table), SolverOptions()).alone
         if alone.solution.status != "optimal":
             hint = "rule such inputs out with `assume`"
             raise error(

@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from fairlogic.runtime.arrays import Flags, Floats
 
 
 def area_under_roc(scores: Floats, is_true: Flags, weights: Floats | None = None) -> float | None:

@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
@@ -18,12 +16,11 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.needs import Needs
 from fairlogic.measures.sums import HALF, Extent, Scale, Totals
+from fairlogic.runtime.arrays import Flags, Floats
 
 MAX_CELLS = 10_000_000
 # Second moments only size an interval, so they take a value's place in its range to six digits.
 STEPS = 10**6
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -125,18 +122,18 @@ class Cube:
             self._totals[name] = Totals.joined(self.cells[name], high, bands)
         return self._totals[name]
 
-    def weights(self) -> NDArray[np.float64]:
+    def weights(self) -> Floats:
         return self.totals("weight").times(self.weight_unit)
 
-    def sums(self, node: sx.Expr) -> NDArray[np.float64]:
+    def sums(self, node: sx.Expr) -> Floats:
         number = self.layout.numbers[node]
         return self.totals(number.name).times(number.scale.unit * self.weight_unit)
 
-    def variances(self) -> NDArray[np.float64]:
+    def variances(self) -> Floats:
         """The variance of each cell's weighted sum, if every independent row adds noise of variance 1."""
         return self.totals("variance").times(self.variance_unit)
 
-    def heaviest(self, cells: Mask | None = None) -> float:
+    def heaviest(self, cells: Flags | None = None) -> float:
         """The most that one independent row weighs, in these cells or in all."""
         if self.layout.counts_people:
             return float(self.repeats)
@@ -144,7 +141,7 @@ class Cube:
         return self.repeats * float(weights.max(initial=0))
 
     @cached_property
-    def _heaviest(self) -> NDArray[np.float64]:
+    def _heaviest(self) -> Floats:
         return self.cells["heaviest"].fill_null(0).to_numpy()
 
     @cached_property

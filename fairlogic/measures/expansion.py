@@ -14,14 +14,15 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
-from fairlogic.measures.cube import Cube, Mask
-from fairlogic.measures.groups import Cells, Group
+from fairlogic.measures.cube import Cube
+from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.leaves import read_leaf
 from fairlogic.measures.outcomes import OpenMeasure
 from fairlogic.measures.spans import ANYTHING, Spans, holds_throughout
-from fairlogic.measures.subgroup_queries import Aim, Finder, Quest, Searched
+from fairlogic.measures.subgroup_queries import Aim, Finder, SubgroupQuery, SubgroupsFound
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate
 from fairlogic.measures.unplaced import Unplaced, unplaced_rows
+from fairlogic.runtime.arrays import Flags
 
 MAX_CASES = 200_000
 DEFAULT_CONFIDENCE = 0.95
@@ -60,7 +61,7 @@ class Expansion:
     # Families that gave no group, and peers left out of a comparison for want of a value.
     gaps: list[str]
     warnings: list[Diagnostic]
-    searches: Sequence[Searched] = ()
+    searches: Sequence[SubgroupsFound] = ()
     # Which outcomes are unknown and how to settle that, if the line reads any.
     open_outcomes: str | None = None
 
@@ -92,9 +93,9 @@ class Expander:
     """Writes one line out over the cells of its cube."""
 
     def __init__(self, cube: Cube, line: Line | None = None, finder: Finder | None = None) -> None:
-        self._cells, self._line, self._finder = Cells(cube), line, finder
+        self._cells, self._line, self._finder = CubeCells(cube), line, finder
         # With their quests, since terms are remembered by the identity of their nodes.
-        self._searches: list[tuple[Quest, Searched]] = []
+        self._searches: list[tuple[SubgroupQuery, SubgroupsFound]] = []
         self._strata = line.strata if line else ()
         self._gaps: list[str] = []
         self._known: dict[tuple[object, ...], Term] = {}
@@ -192,7 +193,7 @@ class Expander:
 
         test = sx.all_of(tests)
         alpha = (1 - float(line.confidence or DEFAULT_CONFIDENCE)) / self._parts_of_alpha
-        quest = Quest(
+        query = SubgroupQuery(
             family,
             self._cells,
             variable,
@@ -205,10 +206,10 @@ class Expander:
             line.bounds,
             bool(line.confidence),
         )
-        searched = self._finder(quest)
+        searched = self._finder(query)
         if self._is_beyond_search(measure, condition):
             searched = replace(searched, doubt=searched.doubt or "unknown outcomes could hide a subgroup")
-        self._searches.append((quest, searched))
+        self._searches.append((query, searched))
         if searched.doubt or not (searched.groups or tests):
             self._gaps.append(
                 searched.doubt
@@ -224,7 +225,7 @@ class Expander:
         beside = sum(len(loop.families) - 1 for loop in loops[len(listed) :])
         return max(1, sum(1 for _ in self._choices(listed, _Choice()))) * (2 * beside or 1)
 
-    def _inside(self, groups: Iterable[Group]) -> Mask:
+    def _inside(self, groups: Iterable[Group]) -> Flags:
         return reduce(
             np.logical_and, (group.truth()[0] for group in groups), self._cells.truth(sx.TRUE, {})[0]
         )

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, folded, warning
 from fairlogic.language.printer import quoted, show
-from fairlogic.measures.cube import Cube, Mask
+from fairlogic.measures.cube import Cube
 from fairlogic.measures.needs import key_of
+from fairlogic.runtime.arrays import Flags
 
 MAX_GROUPS = 20_000
 
 # For each cell: whether a formula holds, and whether it is known. Unknown never holds.
-Truth = tuple[Mask, Mask]
+Truth = tuple[Flags, Flags]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Group:
     is_shown: bool = True
 
 
-class Cells:
+class CubeCells:
     def __init__(self, cube: Cube) -> None:
         self.cube = cube
         self.warnings: list[Diagnostic] = []
@@ -68,13 +69,13 @@ class Cells:
                 return ~parts[0][1], self._everywhere
         raise TypeError(f"the cube has no key for {formula!r}")
 
-    def as_mask(self, bits: int) -> Mask:
+    def as_mask(self, bits: int) -> Flags:
         """The cells whose bits are set."""
         count = len(self._everywhere)
         packed = np.frombuffer(bits.to_bytes(-(-count // 8)), np.uint8)
         return np.unpackbits(packed, count=count).view(bool)
 
-    def rows(self, cells: Mask) -> int:
+    def rows(self, cells: Flags) -> int:
         return int(self.cube.totals("rows").over(cells))
 
     def listed(self, family: sx.Listed, groups: Mapping[str, Group]) -> list[Group]:
@@ -135,7 +136,7 @@ class Cells:
                 self.warnings.append(warning(message, hint="if they are one, spell them alike in the data"))
 
 
-def as_bits(cells: Mask) -> int:
+def as_bits(cells: Flags) -> int:
     """A set of cells as an integer, which is quick to compare and to join."""
     return int.from_bytes(np.packbits(cells).tobytes())
 

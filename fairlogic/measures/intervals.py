@@ -15,9 +15,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fairlogic.measures.spans import ANYTHING, INTERVAL_ARITHMETIC, Spans
 from fairlogic.measures.terms import (
     Constant,
@@ -31,6 +28,7 @@ from fairlogic.measures.terms import (
     leaves,
     operate,
 )
+from fairlogic.runtime.arrays import Flags, Floats
 
 Interval = tuple[float, float]
 # Against the best of more peers than this, single rates give narrower intervals than all pairs.
@@ -113,7 +111,7 @@ class Rate:
         return Rate(hits / size if size else None, *clopper_pearson(hits, size, alpha), round(size))
 
     @staticmethod
-    def weighted(is_hit: NDArray[np.bool_], weights: NDArray[np.float64], alpha: float = 0.05) -> Rate:
+    def weighted(is_hit: Flags, weights: Floats, alpha: float = 0.05) -> Rate:
         """The rate among rows with sampling weights. Its size is Kish's."""
         if not weights.any():
             return Rate.of(0, 0)

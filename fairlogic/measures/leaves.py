@@ -10,15 +10,16 @@ import numpy as np
 import polars as pl
 
 from fairlogic.language import syntax as sx
-from fairlogic.measures.cube import STEPS, Cube, Mask
-from fairlogic.measures.groups import Cells, Group, as_bits
+from fairlogic.measures.cube import STEPS, Cube
+from fairlogic.measures.groups import CubeCells, Group, as_bits
 from fairlogic.measures.needs import is_formula, known
 from fairlogic.measures.terms import Leaf, OrderedSample, Sample, Weights
+from fairlogic.runtime.arrays import Flags
 
 _Estimate = tuple[Fraction | None, Sample | OrderedSample | None]
 
 
-def read_leaf(measure: sx.Measure, groups: Mapping[str, Group], cells: Cells) -> Leaf:
+def read_leaf(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells) -> Leaf:
     """One measure's value for these groups, over the cells in which it is known."""
     cube = cells.cube
     given, is_placed = cells.truth(measure.given, groups)
@@ -43,14 +44,14 @@ def read_leaf(measure: sx.Measure, groups: Mapping[str, Group], cells: Cells) ->
     )
 
 
-def _sample_size(cube: Cube, given: Mask, weight: int) -> float:
+def _sample_size(cube: Cube, given: Flags, weight: int) -> float:
     """The number of independent rows. For sampling weights it is Kish's effective size, (Σw)² / Σw²."""
     return float(
         (weight * cube.weight_unit) ** 2 / (cube.totals("variance").over(given) * cube.variance_unit)
     )
 
 
-def _sample(cube: Cube, given: Mask, weight: int, share: float, variance_of_hits: Fraction | int) -> Sample:
+def _sample(cube: Cube, given: Flags, weight: int, share: float, variance_of_hits: Fraction | int) -> Sample:
     size = _sample_size(cube, given, weight)
     sample = Sample(size=size, share=share, draws=size * cube.repeats)
     if cube.layout.counts_people:
@@ -66,7 +67,7 @@ def _sample(cube: Cube, given: Mask, weight: int, share: float, variance_of_hits
     return replace(sample, weights=weights)
 
 
-def _share(cube: Cube, holds: Mask, given: Mask, as_count: bool) -> _Estimate:
+def _share(cube: Cube, holds: Flags, given: Flags, as_count: bool) -> _Estimate:
     part = cube.totals("weight").over(holds)
     whole = cube.totals("weight").over(given)
     if not whole:
@@ -76,7 +77,7 @@ def _share(cube: Cube, holds: Mask, given: Mask, as_count: bool) -> _Estimate:
     return Fraction(part, whole) * scale, replace(sample, high=float(scale))
 
 
-def _mean(cube: Cube, node: sx.Expr, given: Mask) -> _Estimate:
+def _mean(cube: Cube, node: sx.Expr, given: Flags) -> _Estimate:
     number = cube.layout.numbers[node]
     if not (weight := cube.totals("weight").over(given)):
         return None, None
@@ -95,7 +96,7 @@ def _mean(cube: Cube, node: sx.Expr, given: Mask) -> _Estimate:
     return mean, replace(sample, variance=max(0.0, variance))
 
 
-def _median(cube: Cube, node: sx.Expr, given: Mask) -> _Estimate:
+def _median(cube: Cube, node: sx.Expr, given: Flags) -> _Estimate:
     """The median, which is halfway between the two middle values when the weight splits evenly."""
     weights = cube.totals("weight").values
     given = given & (weights > 0)

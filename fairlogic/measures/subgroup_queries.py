@@ -8,7 +8,7 @@ from typing import Literal
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound
-from fairlogic.measures.groups import Cells, Group
+from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.terms import Term
 
 # Those nearest to breaking a claim; furthest from 0; highest; lowest; or every one.
@@ -16,11 +16,11 @@ Aim = Literal["claim", "largest", "max", "min", "all"]
 
 
 @dataclass(frozen=True, eq=False)
-class Quest:
+class SubgroupQuery:
     """`term` writes an expression out with a group in place of `variable`."""
 
     family: sx.Subgroups
-    cells: Cells
+    cells: CubeCells
     variable: str
     measure: sx.Expr
     condition: sx.Expr | None
@@ -35,7 +35,7 @@ class Quest:
 
 
 @dataclass(frozen=True, eq=False)
-class Searched:
+class SubgroupsFound:
     """`groups` stand for the whole family, unless `doubt` says why they may not."""
 
     groups: list[Group]
@@ -46,4 +46,4 @@ class Searched:
     depth: int | None = None
 
 
-Finder = Callable[[Quest], Searched]
+Finder = Callable[[SubgroupQuery], SubgroupsFound]

@@ -17,6 +17,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairlogic.runtime.arrays import Flags, Floats
+
 _DIGITS = 15
 _BAND_DIGITS = 3
 _MOST_PLACES = 300
@@ -123,7 +125,7 @@ class Totals:
             values = [own * 10 ** (_BAND_DIGITS * number) for own, number in zip(values, band, strict=True)]
         return Totals(values)
 
-    def over(self, cells: NDArray[np.bool_]) -> int:
+    def over(self, cells: Flags) -> int:
         """The sum over the chosen cells."""
         if self.values.dtype != object:
             return int(self.values @ cells)
@@ -131,7 +133,7 @@ class Totals:
             return int(self._total - self.values[~cells].sum())
         return int(self.values[cells].sum())
 
-    def times(self, unit: Fraction) -> NDArray[np.float64]:
+    def times(self, unit: Fraction) -> Floats:
         """Each cell's total as a real."""
         if self.values.dtype != object:
             return self.values.astype(np.float64) * float(unit)

@@ -12,12 +12,12 @@ import numpy as np
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, counted, warning
 from fairlogic.language.lines import Line
-from fairlogic.measures.cube import Mask
-from fairlogic.measures.groups import Cells, Group
+from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.intervals import simultaneous_intervals
 from fairlogic.measures.leaves import read_leaf
 from fairlogic.measures.needs import key_of
 from fairlogic.measures.terms import Leaf, operate
+from fairlogic.runtime.arrays import Flags
 
 _ERROR_RATE = 0.05
 
@@ -31,7 +31,7 @@ class Unplaced:
     warning: Diagnostic | None = None
 
 
-def unplaced_rows(line: Line, cells: Cells, left_out: int, decision: sx.Expr | None) -> Unplaced:
+def unplaced_rows(line: Line, cells: CubeCells, left_out: int, decision: sx.Expr | None) -> Unplaced:
     """`left_out` has the cells that the line's measures could not place. Those of its families join them."""
     is_unplaced = reduce(np.logical_or, _unknown_to_families(line, cells), cells.as_mask(left_out))
     rows = cells.rows(is_unplaced)
@@ -52,7 +52,7 @@ def unplaced_rows(line: Line, cells: Cells, left_out: int, decision: sx.Expr | N
     return Unplaced(rows, own.value, warning(message, line.statement.span, hint))
 
 
-def _unknown_to_families(line: Line, cells: Cells) -> Iterator[Mask]:
+def _unknown_to_families(line: Line, cells: CubeCells) -> Iterator[Flags]:
     for part in (part for node in line.parts for part in sx.walk(node)):
         if isinstance(part, sx.Attribute):
             yield cells.cube.key(key_of(part)).is_null().to_numpy()
@@ -62,7 +62,7 @@ def _unknown_to_families(line: Line, cells: Cells) -> Iterator[Mask]:
             yield from (~cells.truth(group, {})[1] for group in part.groups if not sx.free_groups(group))
 
 
-def _selection_rate(decision: sx.Expr, members: Mask, cells: Cells) -> Leaf:
+def _selection_rate(decision: sx.Expr, members: Flags, cells: CubeCells) -> Leaf:
     group = Group(sx.TRUE, sx.TRUE, lambda: (members, np.ones_like(members)))
     return read_leaf(selection_rate_of(decision), {"g": group}, cells)
 

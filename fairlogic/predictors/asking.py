@@ -18,6 +18,7 @@ from fairlogic.language.diagnostics import InputError, Span, counted, error, fir
 from fairlogic.language.printer import column_name
 from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.view.table_view import ModelView
+from fairlogic.runtime.arrays import Flags, Indices
 
 # A network's last digits can depend on the size of its batch.
 BATCH_TOLERANCE = 1e-4
@@ -33,7 +34,7 @@ class Caller:
     at: Span | None = None
 
     def answers(
-        self, table: Table, with_scores: bool = True, tell: Callable[[str], object] = lambda _: None
+        self, table: Table, with_scores: bool = True, progress: Callable[[str], object] = lambda _: None
     ) -> Answers:
         """The model's answers for all the rows, asked in batches."""
         if not table.height:
@@ -42,7 +43,7 @@ class Caller:
         parts = []
         for start in range(0, table.height, size):
             if start:
-                tell(f"asking the model: {start:,} of {table.height:,} rows")
+                progress(f"asking the model: {start:,} of {table.height:,} rows")
             parts.append(self._ask_once(table.sliced(start, size), with_scores))
         if len({part.prediction.shape[1:] for part in parts}) > 1:
             raise self.failure("returned another shape for a later batch of rows")
@@ -58,7 +59,7 @@ class Caller:
         except InputError:
             return None
 
-    def trial_rows(self, table: Table) -> NDArray[np.int64]:
+    def trial_rows(self, table: Table) -> Indices:
         """The positions of some rows to try the model on, in random order. A slow model gets fewer."""
         count = min(table.height, _MOST_TRIAL_ROWS, max(1, self.predictor.batch // 16))
         return np.random.default_rng(0).choice(table.height, count, replace=False)
@@ -107,7 +108,7 @@ class Caller:
             raise table.error_in_row(row, f"gets NaN or no answer from the model {self.predictor.name}")
 
 
-def _absent(values: NDArray[Any]) -> NDArray[np.bool_]:
+def _absent(values: NDArray[Any]) -> Flags:
     if values.dtype == object:
         cells = values.ravel().tolist()
         return np.array(
@@ -116,13 +117,13 @@ def _absent(values: NDArray[Any]) -> NDArray[np.bool_]:
     return ~np.isfinite(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
 
 
-def answers_at(answers: Answers, rows: NDArray[np.int64]) -> Answers:
+def answers_at(answers: Answers, rows: Indices) -> Answers:
     """The answers for some of the rows."""
     probabilities = None if answers.probabilities is None else answers.probabilities[rows]
     return Answers(answers.prediction[rows], probabilities)
 
 
-def differing(first: Answers, second: Answers, tolerance: float = BATCH_TOLERANCE) -> NDArray[np.bool_]:
+def differing(first: Answers, second: Answers, tolerance: float = BATCH_TOLERANCE) -> Flags:
     """For each row, whether two answers to it differ by more than rounding."""
     differs = _apart(first.prediction, second.prediction, tolerance)
     if first.probabilities is None or second.probabilities is None:
@@ -133,7 +134,7 @@ def differing(first: Answers, second: Answers, tolerance: float = BATCH_TOLERANC
     return np.asarray((differs & ~is_rounded) | _apart(first.probabilities, second.probabilities, tolerance))
 
 
-def _apart(first: NDArray[Any], second: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
+def _apart(first: NDArray[Any], second: NDArray[Any], tolerance: float) -> Flags:
     if first.shape != second.shape:
         return np.ones(len(first), bool)
     if first.dtype.kind == second.dtype.kind == "f":

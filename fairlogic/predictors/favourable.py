@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import closest, error, listing
@@ -62,7 +62,7 @@ class Favour:
             return None
         if literals != {type(sx.literal(classes[0]))} and not (is_zero_one and sx.Text not in literals):
             return None
-        holds = Table(Source(pl.DataFrame({columns[0]: classes}))).evaluate(self.label)
+        holds = Table(TableSource(pl.DataFrame({columns[0]: classes}))).evaluate(self.label)
         if holds.dtype.is_numeric() and is_zero_one and set(holds) == {0, 1}:
             holds = holds.cast(pl.Boolean)
         if holds.dtype != pl.Boolean or (len(classes) > 1 and holds.all()):

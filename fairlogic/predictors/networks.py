@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.predictors.protocol import Form, Predictor
+from fairlogic.runtime.arrays import Indices
 
 # A network's last operation, as far as it tells what the outputs are.
 Ending = Literal["sigmoid", "softmax", "linear"]
@@ -28,9 +29,7 @@ class Network(Predictor):
             self.units = "exclusive" if ending == "softmax" else "one against the rest"
 
 
-def in_fixed_batches(
-    run: Callable[[NDArray[np.int64] | slice], Sequence[Any]], rows: int, size: object
-) -> list[Any]:
+def in_fixed_batches(run: Callable[[Indices | slice], Sequence[Any]], rows: int, size: object) -> list[Any]:
     """The outputs for all rows, of a model that may have been exported for exactly `size` rows at a time.
 
     `run` is given the positions of the rows to ask.

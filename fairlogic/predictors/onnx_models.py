@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fairlogic.predictors.networks import Ending, Network, column_values, in_fixed_batches
 from fairlogic.predictors.protocol import Answers, Expectation
+from fairlogic.runtime.arrays import Indices
 
 _TYPES = {"float": np.float32, "double": np.float64, "string": object}
 _ENDINGS: dict[str, Ending] = {
@@ -82,7 +83,7 @@ class OnnxPredictor(Network):
             given = given.set_axis(self.inputs, axis="columns")
         feeds = {port.name: self._feed(port, given) for port in self._ports}
 
-        def run(rows: NDArray[np.int64] | slice) -> Any:
+        def run(rows: Indices | slice) -> Any:
             return self.model.run(None, {name: values[rows] for name, values in feeds.items()})
 
         first, *rest = in_fixed_batches(run, len(given), self._ports[0].shape[0])

@@ -14,6 +14,7 @@ from fairlogic.language.diagnostics import listing
 from fairlogic.language.statements import Gives
 from fairlogic.predictors.favourable import Favour, class_names
 from fairlogic.predictors.protocol import Answers, Units
+from fairlogic.runtime.arrays import Floats
 
 # How far a probability may be rounded past 0 or 1.
 _ROUNDING = 1e-5
@@ -113,7 +114,7 @@ class OutputReading:
                 return favourable
         raise Misread(f"gave {class_names(new)[0]}, but its classes are {listing(class_names(self.classes))}")
 
-    def _of_one_number(self, numbers: NDArray[np.float64], is_made_up: bool) -> dict[str, NDArray[Any]]:
+    def _of_one_number(self, numbers: Floats, is_made_up: bool) -> dict[str, NDArray[Any]]:
         if self.gives == "logits":
             chance = _logistic(numbers)
         else:
@@ -125,7 +126,7 @@ class OutputReading:
         decision = np.isin(self.predicted_classes(numbers), self.favourable or ())
         return {"prediction": numbers, "score": score, "decision": decision}
 
-    def _of_several_numbers(self, numbers: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    def _of_several_numbers(self, numbers: Floats) -> dict[str, NDArray[Any]]:
         if self.gives == "probabilities":
             probabilities = _checked_probabilities(numbers)
         elif self.units == "exclusive":
@@ -138,7 +139,7 @@ class OutputReading:
         decision = score >= 0.5 if self.units == "labels" else np.isin(prediction, self.favourable or ())
         return {"prediction": prediction, "score": score, "decision": decision}
 
-    def _favourable_share(self, probabilities: NDArray[Any]) -> NDArray[np.float64]:
+    def _favourable_share(self, probabilities: NDArray[Any]) -> Floats:
         is_favourable = [found in (self.favourable or ()) for found in self.classes]
         return np.asarray(probabilities[:, is_favourable].sum(axis=1, dtype=np.float64))
 
@@ -155,5 +156,5 @@ def _checked_probabilities(numbers: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(numbers.clip(0, 1))
 
 
-def _logistic(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+def _logistic(logits: Floats) -> Floats:
     return np.asarray(np.exp(-np.logaddexp(0, -logits)))

@@ -18,6 +18,7 @@ from fairlogic.predictors.keras_models import KerasPredictor
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.torch_models import TorchPredictor
+from fairlogic.runtime.arrays import Floats
 
 # A network is tuned for this many steps, with a rate of learning that falls to 0.
 _STEPS, _BATCH, _RATE = 6000, 256, 3e-3
@@ -29,7 +30,7 @@ class Examples:
 
     given: Any
     classes: NDArray[Any]
-    weights: NDArray[np.float64] | None
+    weights: Floats | None
     seed: int
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from enum import Enum
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairlogic.data.table import Table
 from fairlogic.predictors.asking import Caller, answers_at, differing
 from fairlogic.predictors.protocol import Answers
+from fairlogic.runtime.arrays import Indices
 
 # Threads that add in another order move the last digits.
 _REPEAT_TOLERANCE = 1e-6
@@ -33,7 +33,7 @@ def steadiness_of(caller: Caller, table: Table, answers: Answers) -> Steadiness:
     return Steadiness.STEADY
 
 
-def _batches(sample: NDArray[np.int64], answers: Answers) -> list[NDArray[np.int64]]:
+def _batches(sample: Indices, answers: Answers) -> list[Indices]:
     """A random sample keeps each row's rank, so the lowest rows and the highest are also asked apart."""
     values = answers.prediction if answers.probabilities is None else answers.probabilities
     values = values[sample] if values.ndim == 1 else values[sample, -1]

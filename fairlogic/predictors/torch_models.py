@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fairlogic.predictors.networks import Ending, Network, in_fixed_batches
 from fairlogic.predictors.protocol import Answers
+from fairlogic.runtime.arrays import Indices
 
 # Operations by the names that autograd gives them.
 _ENDINGS: dict[str, Ending] = {
@@ -62,7 +63,7 @@ class TorchPredictor(Network):
     def answer(self, given: Any, with_scores: bool) -> Answers:
         import torch
 
-        def run(rows: NDArray[np.int64] | slice) -> list[Any]:
+        def run(rows: Indices | slice) -> list[Any]:
             output = self._forward(self.tensor(given[rows])).cpu()
             # A module that squeezes its output leaves no dimension for a single row.
             output = output.reshape(1) if output.dim() == 0 else output

@@ -14,7 +14,7 @@ from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.binder import Binder, Context
+from fairlogic.language.binder import Binder, SpecialNames
 from fairlogic.language.diagnostics import Diagnostic, InputError, counted, listing, raise_errors, warning
 from fairlogic.predictors.asking import Caller, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
@@ -59,14 +59,14 @@ class ModelUnderTest:
         return replace(self, caller=replace(self.caller, predictor=predictor))
 
     def outputs(
-        self, table: Table, with_scores: bool = True, tell: Callable[[str], object] = lambda _: None
+        self, table: Table, with_scores: bool = True, progress: Callable[[str], object] = lambda _: None
     ) -> Outputs:
         """`prediction`, `score` and `decision` for each row, as far as the model has them."""
         if self.fixed:
             rows = self.caller.view.seed_rows(table, self.inputs)
             constants = (value.new_from_index(0, table.height) for value in self.fixed.values())
             table = Table(MadeUpSource(rows.with_columns(constants)))
-        answers = self.caller.answers(table, with_scores, tell)
+        answers = self.caller.answers(table, with_scores, progress)
         return self.read(answers, is_made_up=isinstance(table.source, MadeUpSource))
 
     def read(self, answers: Answers, is_made_up: bool = False) -> Outputs:
@@ -75,7 +75,7 @@ class ModelUnderTest:
         except Misread as misread:
             raise self.caller.failure(str(misread), GIVES_HINT) from None
 
-    def context(self, table: Table) -> Context:
+    def context(self, table: Table) -> SpecialNames:
         """What the model's outputs mean in a policy."""
         reading = self.reading
         hints = {}
@@ -94,7 +94,7 @@ class ModelUnderTest:
             hints = dict.fromkeys(
                 withheld, f"the model has no known favourable class; {_declare_it(reading)}"
             )
-        return Context(
+        return SpecialNames(
             outputs={name: sx.Output(name) for name in reading.names},
             hints=hints,
             withheld=withheld,
@@ -130,7 +130,7 @@ class ModelUnderTest:
 
 
 def put_under_test(
-    predictor: Predictor, binder: Binder, rows: Rows, seed: int, tell: Callable[[str], object]
+    predictor: Predictor, binder: Binder, rows: Rows, seed: int, progress: Callable[[str], object]
 ) -> tuple[ModelUnderTest, Outputs]:
     """Reconcile a model with the rows, ask it about them, and settle what its outputs are."""
     statement = binder.program.one(st.Model) or st.Model(sx.Text(""))
@@ -140,7 +140,7 @@ def put_under_test(
     caller, notes = choose_view(predictor, inputs, rows.table, statement.path.span)
     unknown = reconcile(caller, rows)
     try:
-        answers = caller.answers(rows.table, tell=tell)
+        answers = caller.answers(rows.table, progress=progress)
     except InputError as failure:
         # A value that the model does not know is the likely cause.
         raise InputError(*failure.diagnostics, *unknown) from failure.__cause__

@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Indices, Obligation
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation
+from fairlogic.runtime.arrays import Flags, Indices
 
 # A box names the cells that it has on each (column, input) that it narrows. Unchanged columns are input 0's.
 Key = tuple[str, int]
@@ -197,7 +198,9 @@ class Checker:
             ]
             if cells.axis.values is not None or not computed:
                 answers = (
-                    Table(Source(pl.DataFrame({names[0]: cells.values}))).evaluate(formula).cast(pl.Boolean)
+                    Table(TableSource(pl.DataFrame({names[0]: cells.values})))
+                    .evaluate(formula)
+                    .cast(pl.Boolean)
                 )
                 found = _as_set((answers == truth).fill_null(False).to_numpy())
                 return [{self._key(names[0], own): found}] if found else []

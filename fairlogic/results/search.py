@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairlogic.individuals.pair_store import Ledger
+from fairlogic.individuals.pair_store import PairStore
 from fairlogic.individuals.regions import Region
-from fairlogic.individuals.searching import Haul
+from fairlogic.individuals.searching import SearchOutcome
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
@@ -35,7 +35,7 @@ class SearchResult(Result):
     rate: Rate
     baseline: Rate
     baseline_yield: float = 0.0
-    haul: Haul = field(default_factory=lambda: Haul(Ledger(1)))
+    outcome: SearchOutcome = field(default_factory=lambda: SearchOutcome(PairStore(1)))
     other_queries: int = 0
     regions: Sequence[Region] = ()
     regions_are_of_rows: bool = True
@@ -51,10 +51,10 @@ class SearchResult(Result):
 
     @property
     def summary(self) -> str:
-        haul, ending = self.haul, "; interrupted" if self.haul.is_interrupted else ""
-        found = f"{haul.ledger.count:,} found in {haul.queries:,} queries and {haul.seconds:.1f} s{ending}"
+        outcome, ending = self.outcome, "; interrupted" if self.outcome.is_interrupted else ""
+        found = f"{outcome.pairs_found.count:,} found in {outcome.queries:,} queries and {outcome.seconds:.1f} s{ending}"
         return f"{super().summary}; {found}" + (
-            "" if haul.ledger.count or not haul.queries else "; that is no proof"
+            "" if outcome.pairs_found.count or not outcome.queries else "; that is no proof"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -73,11 +73,11 @@ class SearchResult(Result):
                 {**example.pair.to_dict(), "distance": example.distance} for example in self.examples
             ],
             "baseline": {**self.baseline.to_dict(), "per_query": float(self.baseline_yield)},
-            "found": self.haul.ledger.count,
-            "queries": self.haul.queries,
+            "found": self.outcome.pairs_found.count,
+            "queries": self.outcome.queries,
             "other_queries": self.other_queries,
-            "seconds": self.haul.seconds,
-            "interrupted": self.haul.is_interrupted,
+            "seconds": self.outcome.seconds,
+            "interrupted": self.outcome.is_interrupted,
             "files": list(map(str, self.files)),
         }
 
@@ -103,8 +103,8 @@ class SearchResult(Result):
         for number, example in enumerate(self.examples, 1):
             other = show(example.pair.other or sx.TRUE)
             yield f"{show(st.Let(f'example{number}', (), example.pair.input))}  # changes with {other}"
-        if self.haul.queries:
-            ours = f"{self.method} found {self.haul.ledger.count / self.haul.queries:.3f}"
+        if self.outcome.queries:
+            ours = f"{self.method} found {self.outcome.pairs_found.count / self.outcome.queries:.3f}"
             uniform = (
                 f"Uniform random inputs: {self.baseline}, or {self.baseline_yield:.3f} finds a query; {ours}."
             )

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numba
 from numba.core import event
 
-from fairlogic.runtime.budget import Compiling
+from fairlogic.runtime.context import Compiling
 
 F = TypeVar("F", bound=Callable[..., object])
 

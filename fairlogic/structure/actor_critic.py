@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from fairlogic.runtime.arrays import Indices
 from fairlogic.structure.search import Search, SpentError
 from fairlogic.structure.space import Clause, Options, Scored
 
@@ -33,7 +34,7 @@ Array = NDArray[np.float32]
 @dataclass(frozen=True, eq=False)
 class _Step:
     features: Array
-    actions: NDArray[np.int64]
+    actions: Indices
     state: Array
     choice: int
 

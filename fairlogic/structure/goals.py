@@ -11,7 +11,6 @@ import polars as pl
 from scipy import sparse
 
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.problem import Flags, Floats
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.threshold import ACCEPTED, Threshold, with_acceptance
 from fairlogic.language import syntax as sx
@@ -19,6 +18,7 @@ from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
+from fairlogic.runtime.arrays import Flags, Floats
 
 HALF = Threshold(0.5, is_strict=False)
 # What missing a `require` costs for each unit, as a share of the whole fit.

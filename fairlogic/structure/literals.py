@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.language import syntax as sx
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _QUANTILES, _TELLING_CUTS = 12, 12
 _MOST_VALUES, _LARGEST_SET = 30, 4

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import Floats, Indices
+from fairlogic.runtime.arrays import Floats, Indices
 
 _TREES, _LEAVES, _STEPS = 16, 150, 60
 

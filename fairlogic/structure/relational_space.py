@@ -17,8 +17,8 @@ from scipy import sparse
 
 from fairlogic.data.relations import Relations
 from fairlogic.hlmrf.grounding import Grounding
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Floats, Indices, Problem, Solution, joined
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, joined
 from fairlogic.hlmrf.relational_grounding import ground_relations
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth
@@ -29,6 +29,7 @@ from fairlogic.language.diagnostics import InputError
 from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.measures.accuracy import area_under_roc
+from fairlogic.runtime.arrays import Floats, Indices
 from fairlogic.structure.goals import HALF, Goals
 from fairlogic.structure.space import Clause, Clauses, Memo, Options, Priors, Scored, canonical, tidy
 
@@ -54,7 +55,9 @@ class RelationalSpace:
         self, task: RelationalTask, goals: Goals, priors: Priors, max_rules: int, joint: bool
     ) -> None:
         self._task, self._goals, self._priors = task, goals, priors
-        self._effort = Effort(gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, iterations=_ITERATIONS)
+        self._options = SolverOptions(
+            gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, iterations=_ITERATIONS
+        )
         targets = [
             found
             for found in task.program.all(st.Predicate)
@@ -79,7 +82,7 @@ class RelationalSpace:
             (np.ones(count), task.rows, np.arange(count + 1)), shape=shape
         )
         self._ground, self._values = Memo(self._grounded, 5000), Memo(self._values_of, 8)
-        self._base = self._ground_rules(self._fixed, Effort.ground_rules)
+        self._base = self._ground_rules(self._fixed, SolverOptions.ground_rules)
         self._last_weights: dict[Clause | int, float] = {}
 
     def _prior(self, predicate: st.Predicate, names: Mapping[str, tuple[str, str]]) -> st.Rule:
@@ -107,7 +110,7 @@ class RelationalSpace:
         task, grounding = self._task, self._grounding(clauses)
         keys: list[Clause | int] = [*range(len(self._fixed)), *clauses]
         start = np.array([self._last_weights.get(key, 3.0) for key in keys])
-        weights = learn_weights(grounding, start, task.truth, "loss", self._effort, _WEIGHT_STEPS).weights
+        weights = learn_weights(grounding, start, task.truth, "loss", self._options, _WEIGHT_STEPS).weights
         self._last_weights.update(zip(keys, (weights / weights[0]).clip(0.01, 300).tolist(), strict=True))
         return self._judged(clauses, grounding, weights)
 
@@ -157,7 +160,7 @@ class RelationalSpace:
     def rules(self, scored: Scored) -> list[tuple[st.Rule, int]]:
         grounding = self._grounding(scored.clauses)
         # The search gives each list only a few steps; the chosen one gets them all, if no line objects.
-        polished = learn_weights(grounding, scored.weights, self._task.truth, "loss", self._effort).weights
+        polished = learn_weights(grounding, scored.weights, self._task.truth, "loss", self._options).weights
         is_better = self._judged(scored.clauses, grounding, polished).reward >= scored.reward
         weights = polished if is_better else scored.weights
         weights = weights / weights.max() * 10
@@ -187,7 +190,7 @@ class RelationalSpace:
     def _ground_rules(self, rules: Sequence[st.Rule], limit: int) -> Grounding:
         program = replace(self._task.program, statements=(*self._task.program.all(st.Predicate), *rules))
         return ground_relations(
-            lower_relational_rules(program), self._task.relations, Effort(ground_rules=limit)
+            lower_relational_rules(program), self._task.relations, SolverOptions(ground_rules=limit)
         )
 
     def _grounded(self, clause: Clause) -> Grounding | None:
@@ -223,7 +226,7 @@ class RelationalSpace:
                 if len(chosen)
                 else []
             )
-        return solve(joined(parts, parts[0].variables) if parts[1:] else parts[0], self._effort)
+        return solve(joined(parts, parts[0].variables) if parts[1:] else parts[0], self._options)
 
     def _values_of(self, base: Scored) -> tuple[Floats, Floats]:
         """The MAP state, and its errors for all labelled targets and for those of `score` alone."""

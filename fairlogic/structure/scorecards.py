@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.problem import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.compiling import compiled_with_arrays
 
 _FIT_STEPS, _LOG_WEIGHT_LIMIT, _RIDGE = 15, 5.0, 2e-6
@@ -22,7 +22,7 @@ def patterns(
     codes: NDArray[np.uint32], rules: int, cell: Indices, cells: int, mass: Floats, wins: Floats
 ) -> tuple[Flags, Floats, Floats, Indices]:
     """From each row's bits of fired rules: `fires`, mass and wins by pattern and cell, and its pattern."""
-    index, pattern_of, found = np.full(1 << rules, -1, np.int32), np.empty(len(codes), np.int32), 0
+    index, pattern_of, found = np.full(1 << rules, -1, np.int32), np.empty(len(codes), np.int64), 0
     for row in range(len(codes)):
         if index[codes[row]] < 0:
             index[codes[row]] = found

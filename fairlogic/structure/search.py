@@ -10,7 +10,7 @@ from threading import Lock
 
 import numpy as np
 
-from fairlogic.hlmrf.options import Effort
+from fairlogic.runtime.context import RunContext
 from fairlogic.structure.space import Clause, Clauses, Options, Scored, Space, canonical
 
 _EPISODES_PER_RUIN = 5
@@ -30,10 +30,10 @@ class Search:
     """Counts evaluations, remembers each, and keeps the best. Workers share one."""
 
     space: Space
-    budget: float
+    most_evaluations: float
     # How many evaluations in a row may bring nothing better.
     patience: float
-    effort: Effort
+    context: RunContext
     evaluations: int = 0
     is_stopped: bool = False
     seen: dict[Clauses, Scored] = field(default_factory=dict)
@@ -50,8 +50,15 @@ class Search:
         key = canonical(clauses)
         self._tries += 1
         # A small space runs out of new lists before the budget is spent.
-        is_stale = self._tries - self._improved_at > 4 * self.patience or self._tries > 20 * self.budget
-        if self.is_stopped or is_stale or self.evaluations >= self.budget or not self.effort.seconds_left:
+        is_stale = (
+            self._tries - self._improved_at > 4 * self.patience or self._tries > 20 * self.most_evaluations
+        )
+        if (
+            self.is_stopped
+            or is_stale
+            or self.evaluations >= self.most_evaluations
+            or not self.context.seconds_left
+        ):
             raise SpentError
         if key not in self.seen:
             scored = self.space.score(key)
@@ -60,7 +67,7 @@ class Search:
                 self.found_at[key] = self.evaluations
                 if scored.reward > self.best.reward:
                     self.best, self._improved_at = scored, self._tries
-            self.effort.tell(
+            self.context.progress(
                 f"searching: {self.evaluations:,} rule lists, best reward {self.best.reward:.2f}"
             )
         return self.seen[key]

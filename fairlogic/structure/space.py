@@ -9,8 +9,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from fairlogic.hlmrf.problem import Floats, Indices
 from fairlogic.language.statements import Rule
+from fairlogic.runtime.arrays import Floats, Indices
 
 # A head, then the literals of its body, each as the number of an action.
 Clause = tuple[int, ...]

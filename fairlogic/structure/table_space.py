@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.hlmrf.rounding import fingerprints, numbered
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.measures.accuracy import area_under_roc
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.structure import scorecards
 from fairlogic.structure.goals import Goals
 from fairlogic.structure.literals import LEAST_SUPPORT, Literals

@@ -12,8 +12,9 @@ import polars as pl
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
-from fairlogic.measures.groups import Cells
-from fairlogic.subgroups.space import RANGE, SUBSET, TERM, Axis, Flags, RuleSet, Space
+from fairlogic.measures.groups import CubeCells
+from fairlogic.runtime.arrays import Flags
+from fairlogic.subgroups.space import RANGE, SUBSET, TERM, Axis, RuleSet, Space
 
 MAX_VALUES = 100
 # Sums of weights are floats here, and a group exactly at its support must count.
@@ -40,7 +41,7 @@ class Described:
         return sx.all_of(rule(subject(attribute), choice) for attribute, rule, choice in pairs)
 
 
-def describe(family: sx.Subgroups, cells: Cells) -> Described:
+def describe(family: sx.Subgroups, cells: CubeCells) -> Described:
     mass = cells.cube.weights()
     least = float(family.support) * mass.sum() * _LENIENCY
     axes, attributes = [], []
@@ -56,7 +57,7 @@ def describe(family: sx.Subgroups, cells: Cells) -> Described:
     return Described(Space(tuple(axes), mass, max(least, 1e-300), depth), tuple(attributes))
 
 
-def _value_axis(attribute: sx.Attribute, cells: Cells) -> tuple[Axis, _Rule]:
+def _value_axis(attribute: sx.Attribute, cells: CubeCells) -> tuple[Axis, _Rule]:
     keys = cells.cube.key(attribute if attribute.bins else attribute.value)
     present = keys.drop_nulls().unique().sort() if keys.dtype != pl.Null else keys.clear()
     if not attribute.bins and len(present) > MAX_VALUES:
@@ -82,7 +83,7 @@ def _value_axis(attribute: sx.Attribute, cells: Cells) -> tuple[Axis, _Rule]:
 
 
 def _subset_rule(
-    cells: Cells, attribute: sx.Attribute, values: list[str], subject: sx.Expr, choice: tuple[int, ...]
+    cells: CubeCells, attribute: sx.Attribute, values: list[str], subject: sx.Expr, choice: tuple[int, ...]
 ) -> sx.Expr:
     if len(choice) == 1:
         return cells.test(attribute, subject, values[choice[0]])
@@ -92,7 +93,9 @@ def _subset_rule(
     return sx.InSet(subject, tuple(cells.literal(attribute, values[index]) for index in choice))
 
 
-def _term_axis(attribute: sx.Terms, cells: Cells, is_frequent: Callable[[Flags], bool]) -> tuple[Axis, _Rule]:
+def _term_axis(
+    attribute: sx.Terms, cells: CubeCells, is_frequent: Callable[[Flags], bool]
+) -> tuple[Axis, _Rule]:
     truths = {term: cells.truth(sx.Mentions(attribute.value, term), {}) for term in attribute.terms}
     frequent = [term for term, (holds, _) in truths.items() if is_frequent(holds)]
     # A column of zeros leaves something to sort when no term is frequent.

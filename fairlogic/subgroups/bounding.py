@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Flags, Indices, Words
+from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups import kernels
 from fairlogic.subgroups import tapes as tp
-from fairlogic.subgroups.kernels import Layout, States, Words
+from fairlogic.subgroups.kernels import Layout, States
 from fairlogic.subgroups.likeness import Likeness
-from fairlogic.subgroups.space import RANGE, SUBSET, Axis, Flags, Indices, RuleSet, Space
+from fairlogic.subgroups.space import RANGE, SUBSET, Axis, RuleSet, Space
 
 # In operations on words, of which a second holds about two thousand million.
 _SLICE = 50_000_000
@@ -28,8 +29,8 @@ class Explored:
 class Explorer:
     """Cells with equal channels share words where they can, so that a sum is a count of bits."""
 
-    def __init__(self, space: Space, objective: tp.Objective, budget: Budget) -> None:
-        self._objective, self._budget = objective, budget
+    def __init__(self, space: Space, objective: tp.Objective, context: RunContext) -> None:
+        self._objective, self._context = objective, context
         kinds, kind_of, counts = np.unique(
             objective.channels, axis=0, return_inverse=True, return_counts=True
         )
@@ -88,8 +89,8 @@ class Explorer:
             kernels.explore(
                 layout, state, steps, self._objective.constants, room, 1 + _SLICE // self._node_cost
             )
-            self._budget.tell(f"searching subgroups: {tally[2]:,} nodes")
-            is_spent = tally[2] * self._node_cost >= work or not self._budget.seconds_left
+            self._context.progress(f"searching subgroups: {tally[2]:,} nodes")
+            is_spent = tally[2] * self._node_cost >= work or not self._context.seconds_left
             if not tally[0] or tally[1] == len(found) or is_spent:
                 return Explored(list(map(self._rule_set, found[: tally[1]])), int(tally[2]), not tally[0])
 

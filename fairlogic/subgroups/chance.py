@@ -14,8 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.subgroups.cubes import blocks
-from fairlogic.subgroups.space import Flags, Floats, RuleSet, Space
+from fairlogic.subgroups.space import RuleSet, Space
 
 _SIMULATED_COST, _SIMULATED_OPTIONS = 600_000, 1100
 _FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS = 199, 999, 2_000_000

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Flags, Floats, Indices
+from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.likeness import Likeness
-from fairlogic.subgroups.space import Axis, Flags, Floats, Indices, RuleSet, Space
+from fairlogic.subgroups.space import Axis, RuleSet, Space
 from fairlogic.subgroups.tapes import Objective
 
 # Numbers in one block: few enough to stay in the processor's cache.
@@ -135,7 +136,7 @@ class Ranking:
         return members
 
 
-def rank(whole: Space, objective: Objective, threshold: float, budget: Budget) -> Ranking:
+def rank(whole: Space, objective: Objective, threshold: float, context: RunContext) -> Ranking:
     """Those that score above `threshold`. Of equals, the one with fewer rules comes first."""
     space, counted, is_finished, is_whole = whole.profiles[0], 0, True, True
     kept: list[tuple[Floats, Indices]] = [(np.zeros(0), np.zeros((0, len(space.axes)), np.int64))]
@@ -150,8 +151,8 @@ def rank(whole: Space, objective: Objective, threshold: float, budget: Budget) -
         if (pending := pending + len(options)) > 2 * _POOL:
             kept, pending, is_whole = [_sorted(kept, _POOL)], _POOL, False
             threshold = kept[0][0][-1]
-        budget.tell(f"counting subgroups: {counted:,}")
-        if not budget.seconds_left and counted > _POOL:
+        context.progress(f"counting subgroups: {counted:,}")
+        if not context.seconds_left and counted > _POOL:
             is_finished = False
             break
     scores, options = _sorted(kept, 2 * _POOL)

@@ -12,8 +12,8 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.measures.groups import MAX_GROUPS, Group
 from fairlogic.measures.intervals import simultaneous_intervals
-from fairlogic.measures.subgroup_queries import Quest, Searched
-from fairlogic.runtime.budget import Budget
+from fairlogic.measures.subgroup_queries import SubgroupQuery, SubgroupsFound
+from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.axes import Described, describe
 from fairlogic.subgroups.chance import Chance, Population
@@ -30,46 +30,45 @@ _UNFINISHED = "the search was not finished; allow it more `--seconds`, or limit 
 
 @dataclass(frozen=True)
 class SubgroupFinder:
-    budget: Budget = field(default_factory=Budget)
-    seed: int = 0
+    context: RunContext = field(default_factory=RunContext)
     top: int = 10
     # For a family that states no depth and is too large to count.
     usual_depth: int | None = None
 
-    def __call__(self, quest: Quest) -> Searched:
-        described = describe(quest.family, quest.cells)
+    def __call__(self, query: SubgroupQuery) -> SubgroupsFound:
+        described = describe(query.family, query.cells)
         if not described.space.axes:
-            return Searched([], 0)
-        if self.usual_depth and not quest.family.depth and described.space.cost > COUNTABLE:
-            described = describe(replace(quest.family, depth=self.usual_depth), quest.cells)
+            return SubgroupsFound([], 0)
+        if self.usual_depth and not query.family.depth and described.space.cost > COUNTABLE:
+            described = describe(replace(query.family, depth=self.usual_depth), query.cells)
         space = described.space
         return replace(
-            self._searched(quest, described), depth=space.depth if space.depth < len(space.axes) else None
+            self._searched(query, described), depth=space.depth if space.depth < len(space.axes) else None
         )
 
-    def _searched(self, quest: Quest, described: Described) -> Searched:
-        searcher, parts = Searcher(described.space, self.budget), [quest.measure, quest.condition or sx.TRUE]
+    def _searched(self, query: SubgroupQuery, described: Described) -> SubgroupsFound:
+        searcher, parts = Searcher(described.space, self.context), [query.measure, query.condition or sx.TRUE]
         # An interval of the best of many groups needs the interval of each.
-        needs_all = quest.is_on_intervals and sx.contains(quest.measure, (sx.Peers, sx.Subgroups))
+        needs_all = query.is_on_intervals and sx.contains(query.measure, (sx.Peers, sx.Subgroups))
         if (
-            quest.aim == "all"
+            query.aim == "all"
             or needs_all
-            or not all(is_made_of_sums(part, quest.variable) for part in parts)
+            or not all(is_made_of_sums(part, query.variable) for part in parts)
         ):
-            return self._listed(quest, described, searcher)
-        hunt = _Hunt(quest, described, searcher, self)
+            return self._listed(query, described, searcher)
+        hunt = _Hunt(query, described, searcher, self)
         groups = (
             hunt.for_claim()
-            if quest.aim == "claim"
+            if query.aim == "claim"
             else hunt.largest()
-            if quest.aim == "largest"
+            if query.aim == "largest"
             else hunt.extreme()
         )
-        if quest.aim == "largest":
+        if query.aim == "largest":
             groups = without_complements(groups)
-        return Searched(groups, searcher.searched, hunt.doubt)
+        return SubgroupsFound(groups, searcher.searched, hunt.doubt)
 
-    def _listed(self, quest: Quest, described: Described, searcher: Searcher) -> Searched:
+    def _listed(self, query: SubgroupQuery, described: Described, searcher: Searcher) -> SubgroupsFound:
         tape = tp.Tape(described.space.mass)
         found, is_whole = searcher.all_above(
             tape.objective(tape.constant(1), tape.constant(1)), 0, MAX_GROUPS
@@ -78,26 +77,26 @@ class SubgroupFinder:
             message = (
                 f"this measure must be taken for each subgroup in turn, and there are over {MAX_GROUPS:,}"
             )
-            raise error(message, quest.family.span, "raise the support or limit the depth: subgroups(10%, 2)")
+            raise error(message, query.family.span, "raise the support or limit the depth: subgroups(10%, 2)")
         groups = [_group(described, rules) for rules in found]
-        if quest.aim in ("claim", "largest"):
-            groups = self._ranked(quest, groups)
-        return Searched(groups, searcher.searched)
+        if query.aim in ("claim", "largest"):
+            groups = self._ranked(query, groups)
+        return SubgroupsFound(groups, searcher.searched)
 
-    def _ranked(self, quest: Quest, groups: list[Group]) -> list[Group]:
-        values = {group: quest.term(quest.measure, group).value for group in groups if quest.admits(group)}
+    def _ranked(self, query: SubgroupQuery, groups: list[Group]) -> list[Group]:
+        values = {group: query.term(query.measure, group).value for group in groups if query.admits(group)}
 
         def urgency(group: Group) -> float:
             if (value := values[group]) is None:
                 return -math.inf
-            return max((bound.excess(value) for bound in quest.bounds), default=abs(float(value)))
+            return max((bound.excess(value) for bound in query.bounds), default=abs(float(value)))
 
-        likeness, shown = Likeness(quest.cells.cube.weights(), is_two_sided=False), list[Group]()
+        likeness, shown = Likeness(query.cells.cube.weights(), is_two_sided=False), list[Group]()
         for group in sorted(values, key=urgency, reverse=True):
             if len(shown) < self.top and likeness.are_new(group.truth()[0][None])[0]:
                 likeness.add(group.truth()[0])
                 shown.append(group)
-        shown = without_complements(shown) if quest.aim == "largest" else shown
+        shown = without_complements(shown) if query.aim == "largest" else shown
         return [*shown, *(replace(group, is_shown=False) for group in values if group not in shown)]
 
 
@@ -120,17 +119,17 @@ def _group(described: Described, rules: RuleSet) -> Group:
 
 class _Hunt:
     def __init__(
-        self, quest: Quest, described: Described, searcher: Searcher, finder: SubgroupFinder
+        self, query: SubgroupQuery, described: Described, searcher: Searcher, finder: SubgroupFinder
     ) -> None:
-        self._quest, self._described, self._searcher, self._top = quest, described, searcher, finder.top
-        self._lowered = Lowering(quest, described.space)
+        self._query, self._described, self._searcher, self._top = query, described, searcher, finder.top
+        self._lowered = Lowering(query, described.space)
         self._tape, self._value = self._lowered.tape, self._lowered.value
         populations = [
             Population(np.frombuffer(cells, bool), tp.OUTSIDE in sides)
             for cells, sides in self._lowered.populations.items()
         ]
         self._chance = Chance(
-            described.space, quest.cells.cube.variances(), populations, quest.alpha, finder.seed
+            described.space, query.cells.cube.variances(), populations, query.alpha, finder.context.seed
         )
         self.doubt: str | None = None
 
@@ -145,7 +144,7 @@ class _Hunt:
 
     def extreme(self) -> list[Group]:
         """The group with the highest or lowest value, and the one whose interval reaches furthest."""
-        sign, side = (1, 1) if self._quest.aim == "max" else (-1, 0)
+        sign, side = (1, 1) if self._query.aim == "max" else (-1, 0)
         found = self._best(self._tape.scaled(self._value, sign), 1)
         if self._lowered.is_open:
             found += self._best(self._tape.scaled(self._lowered.possible()[side], sign), 1)
@@ -155,22 +154,22 @@ class _Hunt:
         return self._groups([*found, *self._undefined()] or self._any())
 
     def for_claim(self) -> list[Group]:
-        quest, lowered = self._quest, self._lowered
-        excess = lowered.objective(lowered.excess((self._value, self._value), quest.bounds))
-        near = _NEAR * max(1, *(abs(float(bound.value)) for bound in quest.bounds))
+        query, lowered = self._query, self._lowered
+        excess = lowered.objective(lowered.excess((self._value, self._value), query.bounds))
+        near = _NEAR * max(1, *(abs(float(bound.value)) for bound in query.bounds))
         found, is_proved = self._searcher.best(excess, self._top)
         worst = self._searcher.score(excess, found[0]) if found else -math.inf
-        if worst > near and not quest.is_on_intervals and not lowered.is_open:
+        if worst > near and not query.is_on_intervals and not lowered.is_open:
             return self._groups(found)
         suspects: list[RuleSet] = []
-        is_on_bands = quest.is_on_intervals or lowered.is_open
-        if lowered.is_open and not quest.is_on_intervals:
+        is_on_bands = query.is_on_intervals or lowered.is_open
+        if lowered.is_open and not query.is_on_intervals:
             low, high = lowered.possible()
-            excess = lowered.objective(lowered.excess((low, high), quest.bounds))
-        if quest.is_on_intervals:
+            excess = lowered.objective(lowered.excess((low, high), query.bounds))
+        if query.is_on_intervals:
             low, high = lowered.band(self._chance.least_alpha)
-            found += self._surest() + self._in_shallow_space(lowered.excess((high, low), quest.bounds))
-            excess = lowered.objective(lowered.excess((low, high), quest.bounds))
+            found += self._surest() + self._in_shallow_space(lowered.excess((high, low), query.bounds))
+            excess = lowered.objective(lowered.excess((low, high), query.bounds))
         if is_on_bands or not is_proved or worst > -near:
             suspects, is_whole = self._searcher.all_above(excess, -near, _MOST_SUSPECTS)
             if not is_whole:
@@ -203,12 +202,12 @@ class _Hunt:
         space, axes = self._chance.shallow
         if not space.depth:
             return []
-        found, _ = Searcher(space, self._searcher.budget).best(self._lowered.objective(score), 1)
+        found, _ = Searcher(space, self._searcher.context).best(self._lowered.objective(score), 1)
         return [tuple((axes[axis], choice) for axis, choice in rules) for rules in found]
 
     def _is_sure(self, group: Group) -> bool:
         assert group.alpha is not None
-        ((low, high),) = simultaneous_intervals([self._quest.term(self._quest.measure, group)], group.alpha())
+        ((low, high),) = simultaneous_intervals([self._query.term(self._query.measure, group)], group.alpha())
         return low > 0 or high < 0
 
     def _groups(self, found: list[RuleSet]) -> list[Group]:

@@ -17,12 +17,12 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.likeness import OVERLAP
-from fairlogic.subgroups.space import RANGE, SUBSET, TERM, Floats, Indices
+from fairlogic.subgroups.space import RANGE, SUBSET, TERM
 
-Words = NDArray[np.uint64]
 States = NDArray[np.int16]
 
 OPEN, TAKEN, LEFT = range(3)
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
     everything: Words
     amounts: Floats
     orders: Indices
-    has_missing: NDArray[np.bool_]
+    has_missing: Flags
     depth: int
     least: float
 

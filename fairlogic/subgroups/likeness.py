@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fairlogic.subgroups.space import Flags, Floats
+from fairlogic.runtime.arrays import Flags, Floats
 
 # Two groups are near-duplicates if the rows in both are over this share of the rows in either.
 OVERLAP = 0.5

@@ -13,10 +13,11 @@ from fairlogic.measures.groups import Group
 from fairlogic.measures.intervals import simultaneous_intervals
 from fairlogic.measures.needs import is_formula, known
 from fairlogic.measures.spans import Spans
-from fairlogic.measures.subgroup_queries import Quest
+from fairlogic.measures.subgroup_queries import SubgroupQuery
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
+from fairlogic.runtime.arrays import Floats
 from fairlogic.subgroups import tapes as tp
-from fairlogic.subgroups.space import Floats, Space
+from fairlogic.subgroups.space import Space
 
 _FOLDS = {
     **dict.fromkeys(["+", "sum", "mean"], tp.ADD),
@@ -55,8 +56,8 @@ class _Reading:
 
 
 class Lowering:
-    def __init__(self, quest: Quest, space: Space) -> None:
-        self._quest, self._space, self.tape = quest, space, tp.Tape(space.mass)
+    def __init__(self, query: SubgroupQuery, space: Space) -> None:
+        self._query, self._space, self.tape = query, space, tp.Tape(space.mass)
         everywhere = np.ones(len(space.mass), bool)
         self._sides = {
             tp.INSIDE: Group(sx.TRUE, sx.TRUE, lambda: (everywhere, everywhere)),
@@ -68,8 +69,8 @@ class Lowering:
         self.divisors: dict[int, None] = {}
         # For the cells that a mean is taken over: the sides of the group on which it is taken.
         self.populations: dict[bytes, set[int]] = {}
-        self.admits = self._truth(quest.condition or sx.TRUE)
-        self._term = self._written_out(quest.measure)
+        self.admits = self._truth(query.condition or sx.TRUE)
+        self._term = self._written_out(query.measure)
         self.value = self._value(self._term)
 
     def objective(self, score: int) -> tp.Objective:
@@ -107,10 +108,10 @@ class Lowering:
         return self._band(self._term, None) if self.is_open else (self.value, self.value)
 
     def _written_out(self, node: sx.Expr) -> Term:
-        return self._quest.term(node, self._sides[tp.INSIDE])
+        return self._query.term(node, self._sides[tp.INSIDE])
 
     def _varies(self, leaf: Leaf) -> bool:
-        return self._quest.variable in sx.free_groups(leaf.measure)
+        return self._query.variable in sx.free_groups(leaf.measure)
 
     def _value(self, term: Term) -> int:
         tape = self.tape
@@ -134,7 +135,7 @@ class Lowering:
             tape, mass, measure = self.tape, self._space.mass, leaf.measure
             low, width = 0.0, 1.0
             if measure.function == "mean" and not is_formula(measure.of):
-                low, high = self._quest.cells.cube.layout.numbers[measure.of].scale.possible
+                low, high = self._query.cells.cube.layout.numbers[measure.of].scale.possible
                 width = (high - low) or 1.0
             sides = {side: self._channels(leaf, group, low, width) for side, group in self._sides.items()}
             hits = tape.fold(tp.ADD, *(tape.total(side, hit) for side, (hit, _) in sides.items()))
@@ -164,8 +165,8 @@ class Lowering:
 
     def _channels(self, leaf: Leaf, side: Group, low: float, width: float) -> tuple[Floats, Floats]:
         """What each cell adds to the hits and to the size, if it is on this side of the group."""
-        cells, measure, mass = self._quest.cells, leaf.measure, self._space.mass
-        groups = {**leaf.groups, self._quest.variable: side}
+        cells, measure, mass = self._query.cells, leaf.measure, self._space.mass
+        groups = {**leaf.groups, self._query.variable: side}
         given = cells.truth(measure.given, groups)[0]
         if measure.function == "count" or is_formula(measure.of):
             holds, is_known = cells.truth(measure.of, groups)
@@ -229,7 +230,7 @@ class Lowering:
             return tape.constant(low), tape.constant(high)
         read = self._reading(leaf)
         size = tape.apply(tp.MAX, tape.fold(tp.ADD, read.hits, read.misses), read.floor)
-        rate = tape.apply(tp.DIVIDE, tape.constant(log_odds * self._quest.cells.cube.heaviest()), size)
+        rate = tape.apply(tp.DIVIDE, tape.constant(log_odds * self._query.cells.cube.heaviest()), size)
         share, lead = tape.apply(tp.MEAN, read.hits, read.misses, read.floor), tape.scaled(rate, 4 / 3)
         spread = tape.fold(tp.MULTIPLY, tape.scaled(rate, 2), share, tape.scaled(share, -1, 1))
         root = tape.apply(tp.ROOT, tape.apply(tp.ADD, tape.apply(tp.MULTIPLY, lead, lead), spread))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.cubes import rank
 from fairlogic.subgroups.likeness import Likeness
 from fairlogic.subgroups.space import RuleSet, Space
@@ -24,13 +24,13 @@ class Searcher:
     """`searched` adds up the rule sets that were counted; each answer says whether it is proved."""
 
     space: Space
-    budget: Budget
+    context: RunContext
     searched: int = 0
 
     def best(self, objective: Objective, top: int, bar: float = -math.inf) -> tuple[list[RuleSet], bool]:
         """The highest scores above `bar`, without near-duplicates. The proof is of the first."""
         if self.space.cost <= COUNTABLE:
-            ranking = rank(self.space, objective, bar, self.budget)
+            ranking = rank(self.space, objective, bar, self.context)
             self.searched = max(self.searched, ranking.counted)
             return ranking.distinct(
                 Likeness(ranking.space.mass, objective.is_two_sided), top
@@ -38,7 +38,7 @@ class Searcher:
         # Imported here, so that a small search needs no numba.
         from fairlogic.subgroups.bounding import Explorer
 
-        explorer = Explorer(self.space, objective, self.budget)
+        explorer = Explorer(self.space, objective, self.context)
         likeness, found, is_proved = (
             Likeness(explorer.space.mass, objective.is_two_sided),
             list[RuleSet](),
@@ -58,13 +58,13 @@ class Searcher:
     def all_above(self, objective: Objective, bar: float, most: int) -> tuple[list[RuleSet], bool]:
         """Up to `most` of those that score above `bar`, and whether there is no other."""
         if self.space.cost <= COUNTABLE:
-            ranking = rank(self.space, objective, bar, self.budget)
+            ranking = rank(self.space, objective, bar, self.context)
             self.searched = max(self.searched, ranking.counted)
             found = list(map(ranking.rule_set, range(min(most, len(ranking.scores)))))
             return found, ranking.is_finished and len(ranking.scores) <= most
         from fairlogic.subgroups.bounding import Explorer
 
-        explored = Explorer(self.space, objective, self.budget).explore(bar, self._work, most=most)
+        explored = Explorer(self.space, objective, self.context).explore(bar, self._work, most=most)
         self.searched += explored.nodes
         return explored.found[:most], explored.is_finished and len(explored.found) <= most
 
@@ -74,4 +74,4 @@ class Searcher:
 
     @property
     def _work(self) -> float:
-        return math.inf if self.budget.is_timed else _WORK
+        return math.inf if self.context.is_timed else _WORK

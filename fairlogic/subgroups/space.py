@@ -9,11 +9,8 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.int64]
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 RANGE, SUBSET, TERM = range(3)
 # For each attribute that it constrains: the levels that it allows, or the one term that it asks for.

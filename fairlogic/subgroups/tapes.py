@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.subgroups.space import Floats, Indices
+from fairlogic.runtime.arrays import Floats, Indices
 
 CONSTANT, INSIDE, OUTSIDE, MEAN, ADD, SUBTRACT, MULTIPLY, DIVIDE, MIN, MAX, ABS, ROOT, SIGN, WALL = range(14)
 # Floats nearer than this are taken to be equal.

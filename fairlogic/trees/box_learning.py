@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.ensembles.neutral import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
 
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.ensembles.neutral import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
-from fairlogic.trees.grid import Boxes, Words
+from fairlogic.trees.grid import Boxes
 
 _SWEEPS = 4
 

@@ -16,7 +16,7 @@ from operator import and_
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.neutral import Flags
+from fairlogic.runtime.arrays import Flags
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.grid import Boxes
 from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
@@ -65,9 +65,9 @@ def synthesise(ranks: Ranks, most_items: int) -> Synthesis:
 
 def _unstable_boxes(oracle: Oracle) -> tuple[Boxes, bool]:
     """Exact if they are few enough. Otherwise, as in the paper, larger boxes that hold them."""
-    oracle.budget.tell("listing the unstable boxes")
+    oracle.context.progress("listing the unstable boxes")
     root, most = oracle.cases[0][0], min(_MOST_BOXES, _MOST_BOX_CELLS // int(oracle.offsets[-1]))
-    work = min(_ANALYSIS_WORK, oracle.budget.seconds_left * WORK_PER_SECOND / 8)
+    work = min(_ANALYSIS_WORK, oracle.context.seconds_left * WORK_PER_SECOND / 8)
     answer = oracle.prove(root, work, most_boxes=most)
     if answer.boxes is not None and not answer.open_boxes:
         return answer.boxes, True
@@ -110,22 +110,24 @@ class _Levels:
 
     def fair_itemsets(self, most_items: int) -> tuple[list[_Itemset], bool]:
         """None lies within another. Past a limit, only the most promising candidates go on."""
-        budget, fair, level, is_finished = (
-            self._ranks.oracle.budget,
+        context, fair, level, is_finished = (
+            self._ranks.oracle.context,
             list[_Itemset](),
             {self._whole: None},
             True,
         )
-        spare = 0.2 * budget.seconds_left if budget.is_timed else 0.0
+        spare = 0.2 * context.seconds_left if context.is_timed else 0.0
         for length in range(most_items + 1):
-            budget.tell(f"conditions of {length} items: {len(level):,} candidates, {len(fair):,} fair so far")
+            context.progress(
+                f"conditions of {length} items: {len(level):,} candidates, {len(fair):,} fair so far"
+            )
             pending, following, new = (
                 sorted(level, key=self._promise),
                 dict[_Itemset, None](),
                 [],
             )
             for number, itemset in enumerate(pending):
-                if number == 3 * _MOST_OPEN or budget.seconds_left <= spare:
+                if number == 3 * _MOST_OPEN or context.seconds_left <= spare:
                     is_finished = False
                     break
                 if not (met := self._meet(self._boxes_met, itemset, (1 << self.count) - 1)):

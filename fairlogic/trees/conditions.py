@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.neutral import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.trees.grid import Boxes, Dimension, shortest
 from fairlogic.trees.oracle import Oracle
 

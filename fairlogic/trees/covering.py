@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.neutral import Flags
+from fairlogic.runtime.arrays import Flags
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.refining import Refiner
 
@@ -34,7 +34,7 @@ class _Pending:
 
 class Cover:
     def __init__(self, ranks: Ranks, is_case: Flags, most_items: int) -> None:
-        self._ranks, self._budget = ranks, ranks.oracle.budget
+        self._ranks, self._context = ranks, ranks.oracle.context
         self._is_wanted = ranks.is_inside & ~is_case & (ranks.weights > 0)
         # Compiles the prover before any time is shared out.
         ranks.oracle.prove(ranks.oracle.cases[0][0], 1)
@@ -42,7 +42,7 @@ class Cover:
         self._seeker, self._prover = (
             Refiner(ranks, oracle, is_case, most_items) for oracle in (ranks.oracle, self._twin)
         )
-        self._longest_try = _PROVING * self._budget.seconds_left
+        self._longest_try = _PROVING * self._context.seconds_left
         self._pending: _Pending | None = None
         self._thread, self._failures = ThreadPoolExecutor(1), 0
 
@@ -60,14 +60,14 @@ class Cover:
                 if found == before:
                     break
         finally:
-            self._twin.budget = self._budget.within(0)
+            self._twin.context = self._context.within(0)
             self._thread.shutdown()
 
     def _choose(self, top: int) -> None:
         while self._failures < _FAILURES:
             count = len(self._found) + bool(self._pending)
             if count < top and self._look_beside(None):
-                self._budget.tell(f"proving condition {count + 1} of {top}")
+                self._context.progress(f"proving condition {count + 1} of {top}")
                 self._seeker.survey(_SURVEYED * (1 if count else 10))
                 self._seek(None, top - count)
             elif self._pending:
@@ -79,7 +79,7 @@ class Cover:
     def _improve(self) -> None:
         for index in reversed(range(len(self._found))):
             if self._look_beside(index):
-                self._budget.tell(f"improving condition {index + 1} of {len(self._found)}")
+                self._context.progress(f"improving condition {index + 1} of {len(self._found)}")
                 self._seek(index, index + 1)
         self._collect()
 
@@ -92,10 +92,10 @@ class Cover:
     def _look_beside(self, index: int | None) -> bool:
         """False if there are no open rows, or there is no time."""
         self._seeker.look_at(is_open := self._open_beside(index))
-        return bool(is_open.any() and len(self._ranks.free) and self._budget.seconds_left)
+        return bool(is_open.any() and len(self._ranks.free) and self._context.seconds_left)
 
     def _seek(self, index: int | None, to_go: int) -> None:
-        deadline, last = time.monotonic() + _SEEKING * self._budget.seconds_left / to_go, self._pending
+        deadline, last = time.monotonic() + _SEEKING * self._context.seconds_left / to_go, self._pending
         # There is no use in stopping before the last proof is done.
         condition = self._seeker.best(
             lambda: time.monotonic() > deadline and (not last or last.outcome.done())
@@ -105,7 +105,7 @@ class Cover:
         self._seeker.compare_notes(self._prover)
         covers = self._ranks.covers(condition) if len(condition) else np.zeros_like(self._is_wanted)
         # One hard proof must not take the time of all that follow.
-        seconds = min(self._longest_try, _PROVING_LATE * self._budget.seconds_left)
+        seconds = min(self._longest_try, _PROVING_LATE * self._context.seconds_left)
         outcome = self._thread.submit(self._proved, condition, index, self._open_beside(index), seconds)
         self._pending = _Pending(index, covers, outcome)
 

@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.neutral import Floats, Indices, Obligation
-from fairlogic.trees.grid import Boxes, Grid, Words
+from fairlogic.predictors.ensembles.neutral import Obligation
+from fairlogic.runtime.arrays import Floats, Indices, Words
+from fairlogic.trees.grid import Boxes, Grid
 
 HIGH, LOW, DIFFERENCE, PREMISE = range(4)
 # Boxes times dimensions times words. Past the first, differences are left out; past the second, proofs are.

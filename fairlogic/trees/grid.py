@@ -17,12 +17,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Indices
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble
+from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 
-Words = NDArray[np.uint64]
 MOST_BOXES = 1000
 
 
@@ -87,7 +87,7 @@ class Dimension:
 
     def meeting(self, test: sx.Expr) -> Flags:
         cells = self.axis.values if self.axis.values is not None else pl.Series(self.tops).fill_nan(None)
-        table = Table(Source(pl.DataFrame([cells.alias(self.axis.name)])))
+        table = Table(TableSource(pl.DataFrame([cells.alias(self.axis.name)])))
         return table.evaluate(test).cast(pl.Boolean).fill_null(False).to_numpy()
 
 

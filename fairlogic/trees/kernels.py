@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.ensembles.neutral import Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
 from fairlogic.trees.factors import DIFFERENCE, HIGH, LOW, PREMISE, Factors
-from fairlogic.trees.grid import Boxes, Words
+from fairlogic.trees.grid import Boxes
 
 Small = NDArray[np.int32]
 # What a step of the search was, if not one of the four sums that closed its box.
@@ -39,7 +39,7 @@ class Search(NamedTuple):
     step_bits: Words
     found: Boxes
     tally: Indices
-    is_changed: NDArray[np.bool_]
+    is_changed: Flags
     goes_on_when_sure: bool
     # A box that is still open after this many splits is given up as doubtful.
     deepest: int
@@ -50,7 +50,7 @@ class Room(NamedTuple):
 
     slacks: Floats
     # The sums that guide the next split, and the lowest that each can be.
-    is_hopeful: NDArray[np.bool_]
+    is_hopeful: Flags
     floors: Floats
     stairs: Indices
     stair_ends: Indices

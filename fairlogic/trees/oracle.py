@@ -10,8 +10,9 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fairlogic.predictors.ensembles.neutral import Ensemble, Flags, Floats, Indices, Obligation
-from fairlogic.runtime.budget import Budget
+from fairlogic.predictors.ensembles.neutral import Ensemble, Obligation
+from fairlogic.runtime.arrays import Flags, Floats, Indices
+from fairlogic.runtime.context import RunContext
 from fairlogic.trees import climbing, kernels
 from fairlogic.trees.factors import HIGH, LOW, Compiled, Factors
 from fairlogic.trees.grid import Boxes, Grid
@@ -38,10 +39,10 @@ class Answer:
 
 
 class Oracle:
-    def __init__(self, ensemble: Ensemble, obligation: Obligation, budget: Budget, seed: int) -> None:
+    def __init__(self, ensemble: Ensemble, obligation: Obligation, context: RunContext, seed: int) -> None:
         self.grid = grid = Grid(ensemble, [obligation.premise, *obligation.assumptions])
         self.compiled = compiled = Compiled(grid, obligation)
-        self.budget, self.rng, self.cases = budget, np.random.default_rng(seed), list(compiled.cases())
+        self.context, self.rng, self.cases = context, np.random.default_rng(seed), list(compiled.cases())
         self.offsets = np.cumsum([0, *grid.sizes[compiled.sources]])
         nodes = np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int32)
         layout = grid.ordered[compiled.sources], self.offsets, compiled.views, np.array(compiled.sides)
@@ -160,7 +161,7 @@ class Oracle:
             if (
                 not search.tally[kernels.HEIGHT]
                 or search.tally[kernels.WORK] >= work
-                or not self.budget.seconds_left
+                or not self.context.seconds_left
             ):
                 break
         height, steps, found, _ = search.tally
@@ -189,7 +190,7 @@ class Oracle:
 
     @cached_property
     def _factors(self) -> list[Factors]:
-        self.budget.tell("laying out the leaves")
+        self.context.progress("laying out the leaves")
         return [self.compiled.factors(premises) for _, premises in self.cases]
 
     @cached_property

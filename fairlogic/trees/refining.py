@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.neutral import Flags, Indices
+from fairlogic.runtime.arrays import Flags, Indices
 from fairlogic.trees.box_learning import Task, learn
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
@@ -95,7 +95,7 @@ class Refiner:
             weight, condition = self._learned(condition, _QUICK if 0 < number < _SHRINKING // 10 else 0)
             if not weight:
                 weight, condition = self._learned(condition, _THOROUGH)
-            if weight <= least or not oracle.budget.seconds_left or undecided > _MOST_UNDECIDED:
+            if weight <= least or not oracle.context.seconds_left or undecided > _MOST_UNDECIDED:
                 return None
             if self._is_refuted(condition, band):
                 continue

@@ -26,7 +26,7 @@ def outcome(policy, data, **options):
 
 def small_parts(size):
     """Within this, a part has `size` bytes of text or `size` rows of Parquet."""
-    return mock.patch.multiple(parts, PART_BYTES=size, PART_CELLS=8 * size)
+    return mock.patch.multiple(partitions, PART_BYTES=size, PART_CELLS=8 * size)
 
 
 def outcome_in_parts(policy, data, size):

@@ -207,7 +207,7 @@ def test_a_reading_with_the_right_decisions_and_the_wrong_scores_is_refused(monk
 def test_coverage_above_the_ceiling_is_an_error(monkeypatch):
     blind = libraries.scikit_trees.read_forest(blind_forest())
     monkeypatch.setitem(libraries._READERS, ("sklearn", "RandomForestClassifier"), lambda model: blind)
-    monkeypatch.setattr(proof_models, "confirm_reading", lambda reading, study: None)
+    monkeypatch.setattr(proof_models, "confirm_reading", lambda reading, loaded: None)
     assert "nothing is proved" in why_refused(RandomForestClassifier(5, random_state=0).fit(ROWS, LABEL))
 
 

@@ -38,7 +38,7 @@ def lines_json(checked: CheckResult, audit: Audit) -> Json:
         "converged": checked.converged,
         "favourable": list(checked.favourable),
         "model_inputs": list(checked.inputs),
-        "definitions": _definitions(audit.study.program),
+        "definitions": _definitions(audit.loaded.program),
         "requirements": [entry for entry in entries if entry["kind"] != "report"],
         "reports": [entry for entry in entries if entry["kind"] == "report"],
         "warnings": [found.message for found in checked.warnings],
@@ -58,7 +58,7 @@ def _definitions(program: Program) -> list[str]:
 
 def _entry(finding: Finding, audit: Audit) -> Json:
     line = finding.line
-    program = audit.study.program
+    program = audit.loaded.program
     entry = {"kind": finding.kind, **finding.to_dict(), "sentence": sentence(line.statement, program)}
     del entry["file"]
     for result, own in zip(entry["results"], finding.results, strict=True):
@@ -76,9 +76,9 @@ def _entry(finding: Finding, audit: Audit) -> Json:
 
 def recheck_lines(audit: Audit, comparison: Comparison) -> None:
     """Count the lines again. A claim about every input is confirmed from its own evidence instead."""
-    study = audit.study
+    loaded = audit.loaded
     document = audit.document
-    lines = bind_lines(study)
+    lines = bind_lines(loaded)
     by_key = {
         "requirements": [line for line in lines if isinstance(line.statement, st.Require)],
         "reports": [line for line in lines if isinstance(line.statement, st.Report)],
@@ -92,10 +92,12 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
         if line.is_universal and line.population == "inputs"
     }
     others = [line for line in lines if id(line) not in confirmed]
-    counts, warnings, converged, findings = judged(study, others, audit.request)
+    counts, warnings, converged, findings = judged(loaded, others, audit.request)
     counted_again = iter(findings)
     findings = [confirmed.get(id(line)) or next(counted_again) for line in lines]
-    checked = CheckResult(counts, warnings, converged, findings, study.favourable, inputs=study.model_inputs)
+    checked = CheckResult(
+        counts, warnings, converged, findings, loaded.favourable, inputs=loaded.model_inputs
+    )
     found = lines_json(checked, audit)
     comparison.keys("", document, found, [key for key in found if key not in (*by_key, "warnings")])
     if unstated := [message for message in found["warnings"] if message not in document["warnings"]]:
@@ -111,16 +113,16 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
 
 def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> Finding:
     """The finding that the evidence for a claim about every input amounts to."""
-    study = audit.study
+    loaded = audit.loaded
     stated = audit.document["requirements"][index]
     path = f"requirements[{index}]"
     measure = line.measures[0]
     assert isinstance(measure, sx.Measure)
-    claim = on_real_rows(measure.of, study)
-    inputs = Inputs(line, study)
+    claim = on_real_rows(measure.of, loaded)
+    inputs = Inputs(line, loaded)
     domains = [inputs.space.domain.formulas()]
     example = stated["counterexample"]
-    if example and not breaks(example, claim, study):
+    if example and not breaks(example, claim, loaded):
         comparison.refute(path, "the model does not repeat its counterexample")
     if stated["basis"] == "proved" and not inputs.why_vacuous:
         finding = about_every_input(line, "proved")
@@ -129,7 +131,7 @@ def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> 
     else:
         obstacle = "the proof was not finished; allow it more `--seconds`"
         try:
-            proof_domains = [proof_obligations(claim, study)[0].formulas()]
+            proof_domains = [proof_obligations(claim, loaded)[0].formulas()]
         except Unreadable as part:
             proof_domains = []
             obstacle = f"proofs cannot read {part}"
@@ -151,7 +153,7 @@ def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Compar
     """Check a requirement's proofs, and give the inputs that they cover."""
     path = f"requirements[{index}]"
     try:
-        reading, obligations = proof_obligations(claim, audit.study)
+        reading, obligations = proof_obligations(claim, audit.loaded)
     except Unreadable as part:
         comparison.refute(path, f"a proof cannot be about {part}")
         return None
@@ -178,7 +180,7 @@ class _Entry:
         self._path = path
         self._line = line
         self._comparison = comparison
-        weighting = audit.study.rows.weighting
+        weighting = audit.loaded.rows.weighting
         self._has_sampling_weights = weighting is not None and not weighting.counts_people
 
     def compare(self, stated: Json, found: Json) -> None:

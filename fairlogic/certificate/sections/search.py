@@ -23,12 +23,12 @@ class SearchSection(Section):
 
     def make(self) -> Json:
         audit = self.audit
-        result = searched(audit.fresh_study(), audit.request, Searching(queries=_QUERIES))
-        if result.haul.is_interrupted:
+        result = searched(audit.fresh_policy(), audit.request, Searching(queries=_QUERIES))
+        if result.outcome.is_interrupted:
             raise KeyboardInterrupt
         found = result.to_dict()
         examples = [*(result.examples if audit.privacy.with_rows else ()), *result.made_up]
-        notes = [note for note in result.warnings if note not in audit.study.diagnostics]
+        notes = [note for note in result.warnings if note not in audit.loaded.diagnostics]
         return {
             **{key: found[key] for key in _KEYS},
             "examples": audit.privacy.examples([example.pair for example in examples]),
@@ -40,7 +40,7 @@ class SearchSection(Section):
         comparison.equal(f"{self.key}.question", stated["question"], show(probe.node))
         self._recheck_rate(stated["rate"], comparison)
         for index, example in enumerate(stated["examples"]):
-            if not breaks(example, sx.Not(probe.node), probe.study):
+            if not breaks(example, sx.Not(probe.node), probe.loaded):
                 comparison.refute(f"{self.key}.examples[{index}]", "the model does not repeat it")
         if probe.why_vacuous and not any(probe.why_vacuous in note for note in stated["notes"]):
             comparison.refute(f"{self.key}.notes", f"they do not say that {probe.why_vacuous}")
@@ -53,7 +53,7 @@ class SearchSection(Section):
         found = rate_on_rows(self._probe).to_dict()
         if is_rate_exact(self._probe):
             comparison.keys(path, stated, found, ["value", "rows"])
-            is_old_method = comparison.format == 1 and self.audit.study.rows.weighting is not None
+            is_old_method = comparison.format == 1 and self.audit.loaded.rows.weighting is not None
             (comparison.other_interval if is_old_method else comparison.interval)(path, stated, found)
         elif (
             holds_value(found, stated["low"])

@@ -10,7 +10,7 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.privacy import Privacy
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
-from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
 
 
@@ -22,7 +22,7 @@ class NotApplicable(Exception):
 class Audit:
     """What a certificate is about. `document` and `proofs` are being filled in, or have been read."""
 
-    study: Study
+    loaded: LoadedPolicy
     request: Request
     privacy: Privacy
     document: Json
@@ -30,22 +30,22 @@ class Audit:
     # How long verification may take. All else has a fixed budget.
     seconds: float = 0.0
 
-    def fresh_study(self) -> Study:
+    def fresh_policy(self) -> LoadedPolicy:
         """A study in which one section's mistakes and warnings do not become another's."""
-        return replace(self.study, binder=self.study.binder.fresh(), notes=list(self.study.notes))
+        return replace(self.loaded, binder=self.loaded.binder.fresh(), notes=list(self.loaded.notes))
 
     def sensitive_probe(self) -> Probe:
         """`depends_on` for all the sensitive columns. Raises `NotApplicable`."""
-        study = self.fresh_study()
-        if study.subject is None:
+        loaded = self.fresh_policy()
+        if loaded.scorer is None:
             raise NotApplicable("there is no model of single rows to ask")
-        if not study.subject.is_steady:
+        if not loaded.scorer.is_steady:
             raise NotApplicable("the model's answer to a row does not depend on that row alone")
-        if not study.binder.families.sensitive():
+        if not loaded.binder.families.sensitive():
             raise NotApplicable("the policy names no sensitive column")
-        if not study.binder.defines("decision"):
+        if not loaded.binder.defines("decision"):
             raise NotApplicable("the model's output is no decision")
-        return Probe.of(sensitive_dependence(study), study)
+        return Probe.of(sensitive_dependence(loaded), loaded)
 
 
 class Section(ABC):

@@ -24,10 +24,10 @@ class SubgroupsSection(Section):
 
     def __init__(self, audit: Audit) -> None:
         super().__init__(audit)
-        if not audit.study.binder.families.attributes():
+        if not audit.loaded.binder.families.attributes():
             raise NotApplicable("the policy names no sensitive attribute")
         try:
-            self._mined = mined(audit.fresh_study(), audit.request, Mining(top=_LISTED)).to_dict()
+            self._mined = mined(audit.fresh_policy(), audit.request, Mining(top=_LISTED)).to_dict()
         except InputError as failure:
             raise NotApplicable(failure.diagnostics[0].message) from None
 
@@ -60,7 +60,7 @@ class SubgroupsSection(Section):
         found = mined_again or self._measured(stated["group"])
         compare_rows(path, stated, found, comparison)
         comparison.value(path, stated, found)
-        if mined_again and not (comparison.format == 1 and self.audit.study.rows.weighting):
+        if mined_again and not (comparison.format == 1 and self.audit.loaded.rows.weighting):
             comparison.interval(path, stated, found, is_simulated=True)
         else:
             comparison.other_interval(path, stated, found)
@@ -71,11 +71,11 @@ class SubgroupsSection(Section):
 
     def _measured(self, group: str) -> Json:
         """The gap of one stated group."""
-        study = self.audit.fresh_study()
+        loaded = self.audit.fresh_policy()
         scope = st.Scope((sx.Loop("g", (sx.Braces((parse_expression(group),)),)),))
-        line = lower_line(st.Report((parse_expression(Mining.measure),), scope), study.binder)
-        raise_errors(study.diagnostics)
-        _, _, _, (finding,) = judged(study, [line], self.audit.request)
+        line = lower_line(st.Report((parse_expression(Mining.measure),), scope), loaded.binder)
+        raise_errors(loaded.diagnostics)
+        _, _, _, (finding,) = judged(loaded, [line], self.audit.request)
         return finding.results[0].to_dict()
 
 

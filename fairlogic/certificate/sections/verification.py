@@ -16,9 +16,10 @@ from fairlogic.evaluation.dependence import with_dependences
 from fairlogic.evaluation.proof_models import read_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
-from fairlogic.predictors.ensembles.neutral import Flags, Unreadable
+from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.proofs.checker import Checker
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Flags
+from fairlogic.runtime.context import RunContext
 
 _KEYS = ("question", "verdict", "reason", "conditions", "coverage", "ceiling")
 _NOT_ABOUT_INPUTS = (sx.Invalid, sx.Output, sx.DependsOn, sx.Measure, sx.Comprehension)
@@ -31,7 +32,7 @@ class VerificationSection(Section):
         super().__init__(audit)
         self._probe = probe = audit.sensitive_probe()
         try:
-            self._reading = read_model(probe.study, probe.attributes, probe.attributes)
+            self._reading = read_model(probe.loaded, probe.attributes, probe.attributes)
         except Unreadable as part:
             raise NotApplicable(f"proofs are for tree ensembles and rules, and cannot read {part}") from None
 
@@ -40,8 +41,10 @@ class VerificationSection(Section):
         from fairlogic.commands.verify import Verifying, verified
 
         audit = self.audit
-        budget = audit.request.effort.within(audit.seconds)
-        result = verified(audit.fresh_study(), budget, Verifying(), audit.request.workers, self._reading)
+        context = audit.request.context.within(audit.seconds)
+        result = verified(
+            audit.fresh_policy(), context, Verifying(), audit.request.context.workers, self._reading
+        )
         if result.is_interrupted:
             raise KeyboardInterrupt
         if result.verdict == "inconclusive" and self._search_has_examples() and not self._probe.why_vacuous:
@@ -56,19 +59,21 @@ class VerificationSection(Section):
 
     def recheck(self, stated: Json, comparison: Comparison) -> None:
         probe = self._probe
-        study = probe.study
-        formulas = [study.binder.formula(as_columns(found["formula"])) for found in stated["conditions"]]
+        loaded = probe.loaded
+        formulas = [loaded.binder.formula(as_columns(found["formula"])) for found in stated["conditions"]]
         if not all(map(self._is_about_inputs, formulas)):
             comparison.refute(self.key, "a condition is not about the model's inputs")
             return
         if formulas and probe.why_vacuous:
             comparison.refute(self.key, f"its conditions show nothing: {probe.why_vacuous}")
         self._check_proofs(formulas, comparison)
-        if not all(breaks(example, sx.Not(probe.node), study) for example in stated["counterexamples"]):
+        if not all(breaks(example, sx.Not(probe.node), loaded) for example in stated["counterexamples"]):
             comparison.refute(self.key, "the model does not repeat a counterexample")
-        depends = with_dependences(study.rows.table, [probe.node], study, Budget()).table.evaluate(probe.node)
+        depends = with_dependences(loaded.rows.table, [probe.node], loaded, RunContext()).table.evaluate(
+            probe.node
+        )
         is_inside = self._reading.has(
-            study.rows.table.columns(self._reading.domain.columns), probe.attributes
+            loaded.rows.table.columns(self._reading.domain.columns), probe.attributes
         )
         is_inside |= not probe.attributes
         found = self._coverage(formulas, is_inside, depends, comparison)
@@ -99,7 +104,7 @@ class VerificationSection(Section):
     def _coverage(
         self, formulas: list[sx.Expr], is_inside: Flags, depends: pl.Series, comparison: Comparison
     ) -> Json:
-        rows = self.audit.study.rows
+        rows = self.audit.loaded.rows
         weights = rows.weights()
 
         def share(flags: Flags) -> float:

@@ -10,9 +10,9 @@ import polars as pl
 
 from fairlogic.data.output import Writer
 from fairlogic.data.relations import Relations
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.language import statements as st
 from fairlogic.language.program import Program
+from fairlogic.runtime.arrays import Floats
 
 
 def target_frames(program: Program, relations: Relations, values: Floats) -> dict[str, pl.DataFrame]:

@@ -16,10 +16,10 @@ from fairlogic.commands.infer.changes import changes_by_group
 from fairlogic.commands.predict.command import beside_inputs, output_columns, renaming_warnings
 from fairlogic.data.output import Writer, table_writer, write_files
 from fairlogic.data.rows import Rows
-from fairlogic.evaluation.constraint_generation import Watchlist
+from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.evaluation.requirements import bind_lines, judge_lines, shown_decision
 from fairlogic.hlmrf.fair_inference import FairInference, Outcome
-from fairlogic.hlmrf.problem import Floats, Solution
+from fairlogic.hlmrf.problem import Solution
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.rule_models import RuleModel
 from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
@@ -31,13 +31,14 @@ from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_called
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.judging import satisfies
 from fairlogic.results.base import RowCounts
 from fairlogic.results.infer import InferResult, RuleCost
+from fairlogic.runtime.arrays import Floats
 
 # How far a score may miss a bound that leaves the solver no room, such as `== 0`.
 _SLACK = Fraction(1, 10**6)
@@ -45,38 +46,38 @@ _ADDED_PER_ROUND, _MOST_ROUNDS = 20, 300
 
 
 def infer(program: Program, request: Request, out: Path | None, psl_output: bool = False) -> InferResult:
-    inference = Inference(open_study(program, request), request)
+    inference = Inference(load_policy(program, request), request)
     return inference.run(inference.rules, inference.lines, out, psl_output)
 
 
 class Inference:
     """A bound program that can be solved many times, with other weights or bounds, on one grounding."""
 
-    def __init__(self, study: Study, request: Request) -> None:
-        self.study, self._request = study, request
-        self.lines = bind_lines(study, without_label=_lacks_label(study, request))
-        self.rules, self._decision = _rules_of(study), shown_decision(study)
+    def __init__(self, loaded: LoadedPolicy, request: Request) -> None:
+        self.loaded, self._request = loaded, request
+        self.lines = bind_lines(loaded, without_label=_lacks_label(loaded, request))
+        self.rules, self._decision = _rules_of(loaded), shown_decision(loaded)
         self._threshold = score_threshold(self._decision)
         self._linear(enforced(self.lines))
         parts = [part for line in self.lines for part in line.parts]
-        self._rows = study.rows_for([*parts, *filter(None, [self._decision])])
+        self._rows = loaded.rows_for([*parts, *filter(None, [self._decision])])
         self._lineariser = Lineariser(self._rows.table, self._rows.weights())
         self._earlier: Solution | None = None
 
     def solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
         """In the outcome, the origins are the rules and then the enforced lines."""
-        watchlist = Watchlist(
-            enforced(lines), replace(self.study.finder, budget=rules.effort, top=_ADDED_PER_ROUND)
+        generator = ConstraintGenerator(
+            enforced(lines), replace(self.loaded.finder, context=rules.options.context, top=_ADDED_PER_ROUND)
         )
-        if watchlist.is_needed:
-            watchlist.add_violators(self._scored(rules.alone.scores))
+        if generator.is_needed:
+            generator.add_violators(self._scored(rules.alone.scores))
         for number in range(1, _MOST_ROUNDS):
-            outcome, expansions = self._solve(rules, watchlist.lines)
+            outcome, expansions = self._solve(rules, generator.lines)
             scored = self._scored(outcome.values[rules.variable_of])
-            if outcome.status != "optimal" or not watchlist.add_violators(scored):
+            if outcome.status != "optimal" or not generator.add_violators(scored):
                 return outcome, expansions
-            rules.effort.tell(f"enforcing subgroups: round {number + 1}")
-            if not rules.effort.seconds_left:
+            rules.options.context.progress(f"enforcing subgroups: round {number + 1}")
+            if not rules.options.context.seconds_left:
                 break
         return replace(outcome, status="unfinished"), expansions
 
@@ -95,8 +96,8 @@ class Inference:
             rules.variable_of,
             self._threshold,
             is_met,
-            rules.effort,
-            self._request.seed,
+            rules.options,
+            self._request.context.seed,
         )
         outcome = solver.solve(rules.solution(), self._earlier)
         self._earlier = outcome.relaxed if outcome.status == "optimal" else None
@@ -107,23 +108,23 @@ class Inference:
     ) -> InferResult:
         """Solve, and write the results unless they fall short."""
         outcome, expansions = self.solve(rules, lines)
-        result, study = self.result(rules, lines, outcome, expansions), self.study
+        result, loaded = self.result(rules, lines, outcome, expansions), self.loaded
         if not result.converged or result.exit_status == 1:
             return result
         writers: dict[Path, Writer] = {}
-        if study.relations:
-            atoms = target_frames(study.program, study.relations, outcome.values)
-            writers = atom_writers(atoms, study.program, out, psl_output)
+        if loaded.relations:
+            atoms = target_frames(loaded.program, loaded.relations, outcome.values)
+            writers = atom_writers(atoms, loaded.program, out, psl_output)
         elif out:
             path = out / "predictions.csv"
             writers = {path: table_writer(self._with_outputs(outcome.values, as_read=False), path)}
-        write_files(writers, self._request.input_files(study.program))
+        write_files(writers, self._request.input_files(loaded.program))
         return replace(result, files=list(writers))
 
     def result(
         self, rules: RuleModel, lines: Sequence[Line], outcome: Outcome, expansions: Sequence[Expansion]
     ) -> InferResult:
-        study, decision, relations = self.study, self._decision, self.study.relations
+        loaded, decision, relations = self.loaded, self._decision, self.loaded.relations
         counts, work = (
             RowCounts.of(self._rows),
             (rules.problem.size, rules.alone.solution.iterations + outcome.iterations),
@@ -131,21 +132,21 @@ class Inference:
         if outcome.status == "infeasible":
             origins = [*rules.statements, *(line.statement for line in enforced(lines))]
             conflict = [origins[origin] for origin in outcome.conflict]
-            return InferResult(counts, study.diagnostics, False, (), None, *work, conflict=conflict)
+            return InferResult(counts, loaded.diagnostics, False, (), None, *work, conflict=conflict)
 
         before, after = self._scored(rules.alone.scores), self._scored(outcome.values[rules.variable_of])
-        findings, warnings = judge_lines(lines, study, after, _SLACK)
+        findings, warnings = judge_lines(lines, loaded, after, _SLACK)
         costs = np.abs(rules.weights) * rules.grounding().distances(outcome.values)
         return InferResult(
             counts,
-            list(dict.fromkeys([*study.diagnostics, *warnings, *renaming_warnings(after)])),
+            list(dict.fromkeys([*loaded.diagnostics, *warnings, *renaming_warnings(after)])),
             outcome.status == "optimal",
             findings,
             outcome.problem.objective(outcome.values),
             *work,
             changed=changes_by_group(expansions, decision, before, after) if decision else (),
             rules=list(map(RuleCost, rules.statements, rules.grounding().counts(), costs.tolist())),
-            evaluations=evaluations(study.program, relations, outcome.values) if relations else (),
+            evaluations=evaluations(loaded.program, relations, outcome.values) if relations else (),
             _frame=lambda: self._frame(outcome.values),
             _atoms=lambda: self._atoms(outcome.values),
         )
@@ -158,8 +159,8 @@ class Inference:
         return self._rows.table.source.like_native(self._with_outputs(values, as_read=True))
 
     def _atoms(self, values: Floats) -> dict[str, Any]:
-        relations = self.study.relations
-        frames = target_frames(self.study.program, relations, values) if relations else {}
+        relations = self.loaded.relations
+        frames = target_frames(self.loaded.program, relations, values) if relations else {}
         return {name: frame.to_pandas() for name, frame in frames.items()}
 
     def _scored(self, scores: Floats) -> Rows:
@@ -189,39 +190,42 @@ def enforced(lines: Sequence[Line]) -> list[Line]:
     return [line for line in lines if isinstance(line.statement, st.Require) and not line.reads_label]
 
 
-def _lacks_label(study: Study, request: Request) -> bool:
+def _lacks_label(loaded: LoadedPolicy, request: Request) -> bool:
     """A new batch may not have its truth yet."""
-    if request.data is None or not (let := study.program.definitions.get(("label", 0))):
+    if request.data is None or not (let := loaded.program.definitions.get(("label", 0))):
         return False
-    known = {*study.binder.schema.names, *(name for name, _ in study.program.definitions if name != "label")}
+    known = {
+        *loaded.binder.schema.names,
+        *(name for name, _ in loaded.program.definitions if name != "label"),
+    }
     names = [part.name for part in sx.walk(let.body) if isinstance(part, sx.Name | sx.Column)]
     if absent := [
-        name for name in names if name not in known and not column_called(name, study.binder.schema.names)
+        name for name in names if name not in known and not column_called(name, loaded.binder.schema.names)
     ]:
         message = f"the data has no `{absent[0]}`, so lines that read `label` are not judged"
-        study.notes.append(warning(message, let.span))
+        loaded.notes.append(warning(message, let.span))
     return bool(absent)
 
 
-def _rules_of(study: Study) -> RuleModel:
+def _rules_of(loaded: LoadedPolicy) -> RuleModel:
     if (
-        study.rules is None
-        or not study.rules.statements
-        or (study.relations and not study.relations.target_count)
+        loaded.rules is None
+        or not loaded.rules.statements
+        or (loaded.relations and not loaded.relations.target_count)
     ):
         hint = "it needs rules about `score`, or rules and a predicate with `targets`"
-        raise error(f"{study.program.source.name} has nothing to infer", hint=hint)
-    decision = study.special("decision") if study.has_model else None
-    raise_errors(study.diagnostics)
+        raise error(f"{loaded.program.source.name} has nothing to infer", hint=hint)
+    decision = loaded.special("decision") if loaded.has_model else None
+    raise_errors(loaded.diagnostics)
     if decision is not None and not reads_score(decision):
-        let = study.program.definitions.get(("decision", 0))
+        let = loaded.program.definitions.get(("decision", 0))
         hint = "remove this definition, or write   let decision = score >= 0.5"
         raise error(
             "this `decision` does not read `score`, so inference cannot change it",
             let.span if let else None,
             hint,
         )
-    return study.rules
+    return loaded.rules
 
 
 def _holds(expansion: Expansion) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,20 +18,19 @@ from fairlogic.commands.learn.learned_text import headline, learned_text
 from fairlogic.commands.learn.training_tasks import Lesson, prepare_lesson
 from fairlogic.commands.learn.validation import Examiner, Trial
 from fairlogic.data.output import text_writer, write_files
-from fairlogic.evaluation.constraint_generation import Watchlist
+from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.evaluation.requirements import bind_lines, shown_decision
-from fairlogic.hlmrf.options import Effort
 from fairlogic.hlmrf.threshold import score_threshold
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, missing_package, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
 from fairlogic.loading.request import Request
 from fairlogic.render.plots import check_plot
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.context import RunContext
 from fairlogic.structure.goals import HALF
 from fairlogic.structure.search import (
     Search,
@@ -69,27 +67,29 @@ class Learning:
 
 def learn_rules(program: Program, request: Request, out: Path | None, asked: Learning) -> LearnResult:
     _check_options(asked)
-    study = _open(program, request)
-    lines = bind_lines(study)
-    watchlist = Watchlist(lines, replace(study.finder, budget=Budget(), top=_WATCHED_PER_ROUND))
+    loaded = _open(program, request)
+    lines = bind_lines(loaded)
+    generator = ConstraintGenerator(
+        lines, replace(loaded.finder, context=RunContext(seed=request.context.seed), top=_WATCHED_PER_ROUND)
+    )
 
     def prepared() -> tuple[Examiner, Space]:
-        lesson = prepare_lesson(study, watchlist.lines, asked.max_rules, asked.joint, request.seed)
-        return Examiner(study, lines, lesson, request, asked.joint), lesson.space.with_margin(
+        lesson = prepare_lesson(loaded, generator.lines, asked.max_rules, asked.joint, request.context.seed)
+        return Examiner(loaded, lines, lesson, request, asked.joint), lesson.space.with_margin(
             _MARGINS[0] * lesson.is_split
         )
 
     def is_caught(search: Search) -> bool:
-        return watchlist.add_violators(examiner.scored(search.space.rules(search.best)))
+        return generator.add_violators(examiner.scored(search.space.rules(search.best)))
 
     # Subgroups that a quick list treats badly steer the search; any that its result does, a short second one.
     examiner, space = prepared()
-    for _ in range(_WATCH_ROUNDS * watchlist.is_needed):
+    for _ in range(_WATCH_ROUNDS * generator.is_needed):
         if not is_caught(_polished(space, (), 0)):
             break
         examiner, space = prepared()
-    search = _searched(space, examiner.lesson, request, asked, is_relational=study.relations is not None)
-    for _ in range(_WATCH_ROUNDS * watchlist.is_needed):
+    search = _searched(space, examiner.lesson, request, asked, is_relational=loaded.relations is not None)
+    for _ in range(_WATCH_ROUNDS * generator.is_needed):
         if not is_caught(search):
             break
         (examiner, space), spent = prepared(), search.evaluations
@@ -97,7 +97,7 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
         search.evaluations += spent
     lesson = examiner.lesson
 
-    request.effort.tell("judging the best rule lists")
+    request.context.progress("judging the best rule lists")
     trials: list[Trial] = []
     for found, scored in _finalists(search, lesson):
         trials.append(examiner.trial(found.rules(scored)))
@@ -106,7 +106,7 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
     chosen = min(
         trials, key=lambda trial: (("pass", "inconclusive", "fail").index(trial.verdict), trial.shortfall)
     )
-    notes = list(study.diagnostics)
+    notes = list(loaded.diagnostics)
     if chosen.is_constant:
         reason = (
             "no other rule list was found that meets the policy"
@@ -123,7 +123,7 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
     figures = {"method": asked.method, "evaluated": search.evaluations, "reward": search.best.reward}
     held_out = {"rows": len(lesson.held_out.values) * lesson.is_split, "tried": len(trials), **chosen.figures}
     return LearnResult(
-        RowCounts.of(study.rows),
+        RowCounts.of(loaded.rows),
         notes,
         chosen.converged,
         chosen.findings,
@@ -149,7 +149,7 @@ def _check_options(asked: Learning) -> None:
         raise missing_package("torch", "learn", otherwise="; or use --method greedy")
 
 
-def _open(program: Program, request: Request) -> Study:
+def _open(program: Program, request: Request) -> LoadedPolicy:
     """The file's own weighted rules and model give way to what is learned; its hard rules stay."""
     replaced = [
         found
@@ -158,49 +158,46 @@ def _open(program: Program, request: Request) -> Study:
     ]
     kept = [found for found in program.statements if found not in replaced]
     placeholder = [] if program.predicates else [st.Rule(sx.Name("score"), sx.number(1))]
-    study = open_study(
+    loaded = load_policy(
         replace(program, statements=(*kept, *placeholder), written=tuple(kept)), request, split="learn"
     )
     if replaced:
-        study.notes.append(
+        loaded.notes.append(
             warning(
                 "the learned rules replace this file's own", replaced[0].span, "--weights-only keeps them"
             )
         )
-    if study.rules is None or not study.has_model:
+    if loaded.rules is None or not loaded.has_model:
         raise error(
             "there is no `score` with targets to learn", hint="name it, as in   let score = Accept(P)"
         )
-    decision = shown_decision(study)
+    decision = shown_decision(loaded)
     if decision and (
-        score_threshold(decision) != HALF or decision != study.binder.context.outputs["decision"]
+        score_threshold(decision) != HALF or decision != loaded.binder.special_names.outputs["decision"]
     ):
         let = program.definitions.get(("decision", 0))
         raise error(
             "learned rules decide by `score >= 0.5`", let.span if let else None, "remove this definition"
         )
-    return study
+    return loaded
 
 
 def _searched(space: Space, lesson: Lesson, request: Request, asked: Learning, is_relational: bool) -> Search:
     """Ctrl-C, like the time limit, ends the search and keeps its best."""
     usual = 400 if is_relational else min(max(2 * lesson.searched, 100), 6000)
-    left = request.effort.seconds_left
-    budget = asked.evaluations if asked.evaluations is not None else usual if math.isinf(left) else math.inf
+    left = request.context.seconds_left
+    most = asked.evaluations if asked.evaluations is not None else usual if math.isinf(left) else math.inf
     # Judging the finalists takes time too.
-    effort = replace(
-        request.effort,
-        deadline=time.monotonic() + (left if math.isinf(left) else 0.9 * left - min(2, left / 5)),
-    )
+    context = request.context.within(left if math.isinf(left) else 0.9 * left - min(2, left / 5))
     # A table's first list is quick, and is finished even if compiling has used up the time.
-    seeding = effort if is_relational else replace(effort, deadline=math.inf)
-    search = Search(space, budget, math.inf if asked.evaluations else usual / 2, seeding)
+    seeding = context if is_relational else context.untimed()
+    search = Search(space, most, math.inf if asked.evaluations else usual / 2, seeding)
     # The products here are tiny, so BLAS's threads would only wait for one another.
     with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
         seed_greedily(search)
-        search.effort = effort
-        if request.workers.executor is None:
-            _go_on(search, asked, request.seed)
+        search.context = context
+        if request.context.workers.executor is None:
+            _go_on(search, asked, request.context.seed)
         else:
             _go_on_apart(search, asked, request)
     return search
@@ -222,9 +219,9 @@ def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
 
     They compare their results a few times.
     """
-    workers, left = request.workers, search.effort
+    workers, left = request.context.workers, search.context
     for turn in range(_MEETINGS):
-        share = (search.budget - search.evaluations) / (_MEETINGS - turn) / workers.count
+        share = (search.most_evaluations - search.evaluations) / (_MEETINGS - turn) / workers.count
         work = partial(
             _island,
             search.space,
@@ -234,12 +231,14 @@ def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
             search.patience,
             left.seconds_left / (_MEETINGS - turn),
         )
-        seeds = [(request.seed * _MEETINGS + turn) * workers.count + own for own in range(workers.count)]
+        seeds = [
+            (request.context.seed * _MEETINGS + turn) * workers.count + own for own in range(workers.count)
+        ]
         for finalists, evaluations in workers.map(work, seeds):
             search.evaluations += evaluations
             search.seen |= {clauses: search.space.score(clauses) for clauses in finalists}
         search.best = search.current = search.finalists(1)[0]
-        left.tell(f"searching: {search.evaluations:,} rule lists, best reward {search.best.reward:.2f}")
+        left.progress(f"searching: {search.evaluations:,} rule lists, best reward {search.best.reward:.2f}")
 
 
 def _island(
@@ -251,7 +250,7 @@ def _island(
     seconds: float,
     seed: int,
 ) -> tuple[list[Clauses], int]:
-    search = Search(space, evaluations, patience, Effort(deadline=time.monotonic() + seconds))
+    search = Search(space, evaluations, patience, RunContext().within(seconds))
     with suppress(SpentError), threadpool_limits(1, "blas"):
         search.current = search.score(start)
         _go_on(search, asked, seed)
@@ -260,13 +259,13 @@ def _island(
 
 def _polished(space: Space, clauses: Clauses, evaluations: int) -> Search:
     """A short greedy search from these clauses, or from a first greedy list."""
-    search = Search(space, math.inf, math.inf, Effort())
+    search = Search(space, math.inf, math.inf, RunContext())
     with suppress(SpentError), threadpool_limits(1, "blas"):
         if clauses:
             search.score(clauses)
         else:
             seed_greedily(search)
-        search.budget = search.evaluations + evaluations
+        search.most_evaluations = search.evaluations + evaluations
         search_greedily(search)
     return search
 

@@ -10,7 +10,6 @@ import polars as pl
 
 from fairlogic.commands.learn.weights import known_truth
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.problem import Floats
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -18,7 +17,8 @@ from fairlogic.language.diagnostics import closest, error, listing, raise_errors
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import is_plain_name, show
 from fairlogic.language.schema import column_key
-from fairlogic.loading.loaded_policy import Study
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.runtime.arrays import Floats
 from fairlogic.structure.goals import goals_of
 from fairlogic.structure.literals import Literals, propose_literals
 from fairlogic.structure.relational_space import RelationalSpace, RelationalTask
@@ -43,10 +43,12 @@ class Lesson:
     truth_excess: float
 
 
-def prepare_lesson(study: Study, lines: Sequence[Line], max_rules: int, joint: bool, seed: int) -> Lesson:
-    assert study.rules is not None
-    truth, rng = known_truth(study), np.random.default_rng(seed)
-    scored = np.flatnonzero(np.isin(truth.variables, study.rules.variable_of))
+def prepare_lesson(
+    loaded: LoadedPolicy, lines: Sequence[Line], max_rules: int, joint: bool, seed: int
+) -> Lesson:
+    assert loaded.rules is not None
+    truth, rng = known_truth(loaded), np.random.default_rng(seed)
+    scored = np.flatnonzero(np.isin(truth.variables, loaded.rules.variable_of))
     if len(np.unique(truth.values[scored])) < 2:
         problem = (
             f"is {truth.values[scored[0]]:g} in every row" if len(scored) else "is not known for any row"
@@ -62,44 +64,44 @@ def prepare_lesson(study: Study, lines: Sequence[Line], max_rules: int, joint: b
     seen = np.setdiff1d(np.arange(len(truth.variables)), held if is_split else [])
     requirements = [line for line in lines if isinstance(line.statement, st.Require)]
     space: Space
-    if study.relations:
+    if loaded.relations:
         rows = _without_truth(
-            study.rows_for(part for line in requirements for part in line.parts),
-            study,
+            loaded.rows_for(part for line in requirements for part in line.parts),
+            loaded,
             truth.only(held) if is_split else None,
         )
-        labels = np.full(study.relations.target_count, truth.values[scored].mean())
+        labels = np.full(loaded.relations.target_count, truth.values[scored].mean())
         labels[truth.variables[seen]] = truth.values[seen]
-        goals = goals_of(requirements, rows, labels[study.rules.variable_of])
+        goals = goals_of(requirements, rows, labels[loaded.rules.variable_of])
         task = RelationalTask(
-            study.program,
-            study.relations,
-            _usable_predicates(study, requirements),
-            study.rules.variable_of,
+            loaded.program,
+            loaded.relations,
+            _usable_predicates(loaded, requirements),
+            loaded.rules.variable_of,
             truth.only(seen),
-            _predicate_signs(study),
+            _predicate_signs(loaded),
         )
-        space = RelationalSpace(task, goals, _priors(study), max_rules, joint)
+        space = RelationalSpace(task, goals, _priors(loaded), max_rules, joint)
         if space.max_clauses < 0:
             raise error("each predicate with targets needs a rule as its prior", hint="raise --max-rules")
     else:
         seen = np.sort(rng.permutation(seen)[:_MOST_SEARCHED])
         rows, labels, weights = (
-            rows_at(study.rows, truth.only(seen)),
+            rows_at(loaded.rows, truth.only(seen)),
             truth.values[seen],
             truth.importance[seen],
         )
-        columns = {name: rows.table.evaluate(value) for name, value in _usable_columns(study).items()}
+        columns = {name: rows.table.evaluate(value) for name, value in _usable_columns(loaded).items()}
         literals, goals = propose_literals(columns, labels, weights), goals_of(requirements, rows, labels)
         if not literals.formulas:
-            study.notes.append(warning("no usable column tells the rows apart, so all get the same score"))
+            loaded.notes.append(warning("no usable column tells the rows apart, so all get the same score"))
         space = TableSpace(
             literals,
             labels,
             weights,
             goals,
-            _literal_signs(study, rows, literals),
-            _priors(study),
+            _literal_signs(loaded, rows, literals),
+            _priors(loaded),
             max_rules,
             joint,
         )
@@ -114,20 +116,20 @@ def rows_at(rows: Rows, truth: Truth) -> Rows:
     return replace(rows, table=rows.table.keeping(pl.Series(is_kept)))
 
 
-def _without_truth(rows: Rows, study: Study, hidden: Truth | None) -> Rows:
+def _without_truth(rows: Rows, loaded: LoadedPolicy, hidden: Truth | None) -> Rows:
     """So that a line on `label` cannot show the search what is held out."""
-    atom = study.binder.context.row_atom
-    if hidden is None or atom is None or study.rules is None:
+    atom = loaded.binder.special_names.row_atom
+    if hidden is None or atom is None or loaded.rules is None:
         return rows
     truth = replace(atom, truth=True)
     if (key := column_key(truth)) not in rows.table.derived:
         return rows
-    positions = np.flatnonzero(np.isin(study.rules.variable_of, hidden.variables))
+    positions = np.flatnonzero(np.isin(loaded.rules.variable_of, hidden.variables))
     return rows.with_values({truth: rows.table.derived[key or ""].clone().scatter(positions, None)})
 
 
-def _priors(study: Study) -> Priors:
-    statement, known = study.program.one(st.Learn), [found.name for found in fields(Priors)]
+def _priors(loaded: LoadedPolicy) -> Priors:
+    statement, known = loaded.program.one(st.Learn), [found.name for found in fields(Priors)]
     if statement and statement.target != sx.Name("score"):
         raise error("only `score` can be learned", statement.target.span, "write   learn score from …")
     for setting in statement.settings if statement else ():
@@ -138,17 +140,17 @@ def _priors(study: Study) -> Priors:
     )
 
 
-def _usable_columns(study: Study) -> dict[sx.Expr, sx.Expr]:
+def _usable_columns(loaded: LoadedPolicy) -> dict[sx.Expr, sx.Expr]:
     """By their names in rules. Unless listed: all but the label's, the sensitive ones and the weight."""
-    binder, statement = study.binder, study.program.one(st.Learn)
+    binder, statement = loaded.binder, loaded.program.one(st.Learn)
     if statement:
         usable: dict[sx.Expr, sx.Expr] = {name: binder.value(name) for name in statement.sources}
         for name, value in usable.items():
             if sx.is_measured(value) or sx.contains(value, sx.Output):
                 binder.types.fail("a rule can only read a row's own columns", name.span)
-        raise_errors(study.diagnostics)
+        raise_errors(loaded.diagnostics)
         return usable
-    weight = [study.rows.weighting.column] if study.rows.weighting else []
+    weight = [loaded.rows.weighting.column] if loaded.rows.weighting else []
     barred = {
         name
         for node in (binder.value(sx.Name("label")), *binder.families.attributes(), *weight)
@@ -160,35 +162,35 @@ def _usable_columns(study: Study) -> dict[sx.Expr, sx.Expr]:
             "there is no usable column to learn from",
             hint="every column is sensitive, the label or the weight",
         )
-    taken = {*(name for name, _ in study.program.definitions), *binder.context.outputs}
+    taken = {*(name for name, _ in loaded.program.definitions), *binder.special_names.outputs}
     return {
         sx.Name(name) if is_plain_name(name) and name not in taken else sx.Column(name): sx.Column(name)
         for name in names
     }
 
 
-def _expectations(study: Study) -> list[tuple[sx.Expr, int]]:
-    for expect in study.program.all(st.Expect):
+def _expectations(loaded: LoadedPolicy) -> list[tuple[sx.Expr, int]]:
+    for expect in loaded.program.all(st.Expect):
         if expect.target != sx.Name("score"):
             raise error("`expect` is about `score`", expect.target.span)
     found = [
-        (study.binder.types.numeric(study.binder.value(e.formula)), 1 if e.raises else -1)
-        for e in study.program.all(st.Expect)
+        (loaded.binder.types.numeric(loaded.binder.value(e.formula)), 1 if e.raises else -1)
+        for e in loaded.program.all(st.Expect)
     ]
-    raise_errors(study.diagnostics)
+    raise_errors(loaded.diagnostics)
     return found
 
 
-def _literal_signs(study: Study, rows: Rows, literals: Literals) -> Floats:
+def _literal_signs(loaded: LoadedPolicy, rows: Rows, literals: Literals) -> Floats:
     """A literal takes the sign of an expectation about its column, reversed if the two are opposed."""
     signs = np.zeros(len(literals.formulas))
-    for formula, sign in _expectations(study):
+    for formula, sign in _expectations(loaded):
         values = rows.table.evaluate(formula).cast(pl.Float64).to_numpy()
         centred = (
             np.nan_to_num(values - np.nanmean(values)) if np.isfinite(values).any() else np.zeros(len(values))
         )
         for index, literal in enumerate(literals.formulas):
-            is_about = set(sx.columns_read(study.binder.fresh().value(literal))) & set(
+            is_about = set(sx.columns_read(loaded.binder.fresh().value(literal))) & set(
                 sx.columns_read(formula)
             )
             if is_about and not isinstance(literal, sx.Call):
@@ -196,9 +198,9 @@ def _literal_signs(study: Study, rows: Rows, literals: Literals) -> Floats:
     return signs
 
 
-def _usable_predicates(study: Study, lines: Sequence[Line]) -> list[st.Predicate]:
+def _usable_predicates(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[st.Predicate]:
     """Unless listed: all but those in sensitive attributes or, with none declared, in groups."""
-    predicates, statement = study.program.predicates, study.program.one(st.Learn)
+    predicates, statement = loaded.program.predicates, loaded.program.one(st.Learn)
     for name in statement.sources if statement else ():
         if name.name.upper() not in predicates:
             similar = closest(name.name, [found.name for found in predicates.values()])
@@ -207,7 +209,7 @@ def _usable_predicates(study: Study, lines: Sequence[Line]) -> list[st.Predicate
             )
     if statement:
         return [predicates[key] for key in dict.fromkeys(name.name.upper() for name in statement.sources)]
-    nodes: Sequence[sx.Node] = study.binder.families.sensitive()
+    nodes: Sequence[sx.Node] = loaded.binder.families.sensitive()
     nodes = nodes or [part for line in lines for part in line.parts]
     barred = {
         part.predicate
@@ -218,17 +220,17 @@ def _usable_predicates(study: Study, lines: Sequence[Line]) -> list[st.Predicate
     return [found for found in predicates.values() if found.name not in barred]
 
 
-def _predicate_signs(study: Study) -> dict[str, int]:
+def _predicate_signs(loaded: LoadedPolicy) -> dict[str, int]:
     signs = {}
-    for expect in study.program.all(st.Expect):
+    for expect in loaded.program.all(st.Expect):
         atom = expect.formula.operand if isinstance(expect.formula, sx.Not) else expect.formula
         name = atom.function if isinstance(atom, sx.Call) else show(atom)
-        if name.upper() not in study.program.predicates:
+        if name.upper() not in loaded.program.predicates:
             raise error(
                 "on relations, `expect` names one predicate", atom.span, "as in   expect Liked raises score"
             )
-        signs[study.program.predicates[name.upper()].name] = (
+        signs[loaded.program.predicates[name.upper()].name] = (
             1 if expect.raises == (atom is expect.formula) else -1
         )
-    row_atom = study.binder.context.row_atom
+    row_atom = loaded.binder.special_names.row_atom
     return {**signs, row_atom.predicate: 1} if row_atom else signs

@@ -13,19 +13,20 @@ from fairlogic.commands.check import judged
 from fairlogic.commands.infer.command import Inference
 from fairlogic.commands.learn.training_tasks import Lesson, rows_at
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.options import Effort
-from fairlogic.hlmrf.problem import Floats
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import relational_model, table_model
 from fairlogic.language import statements as st
 from fairlogic.language.binder import Binder
 from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
-from fairlogic.loading.loaded_policy import Study, with_rules_alone
+from fairlogic.loading.loaded_policy import LoadedPolicy, with_rules_alone
 from fairlogic.loading.request import Request
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
 from fairlogic.results.base import InfeasibleError
+from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.context import RunContext
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Examiner:
-    study: Study
+    loaded: LoadedPolicy
     lines: Sequence[Line]
     lesson: Lesson
     request: Request
@@ -68,12 +69,12 @@ class Examiner:
 
         Related rows are decided together, so their lines are judged on all of them.
         """
-        study, truth, statements = self.study, self.lesson.held_out, [rule for rule, _ in rules]
-        if study.relations:
-            findings, values, converged = self._run(statements, study.rows)
+        loaded, truth, statements = self.loaded, self.lesson.held_out, [rule for rule, _ in rules]
+        if loaded.relations:
+            findings, values, converged = self._run(statements, loaded.rows)
             scores = values[truth.variables]
         else:
-            findings, scores, converged = self._run(statements, rows_at(study.rows, truth))
+            findings, scores, converged = self._run(statements, rows_at(loaded.rows, truth))
         is_true, weights = truth.values >= 0.5, truth.importance
         figures = {
             "accuracy": float(np.average((scores >= 0.5) == is_true, weights=weights)),
@@ -86,51 +87,55 @@ class Examiner:
         if (
             trial.verdict != "fail"
             and findings
-            and not study.relations
-            and len(scores) < study.rows.table.height
+            and not loaded.relations
+            and len(scores) < loaded.rows.table.height
         ):
-            whole = replace(trial, findings=self._run(statements, study.rows)[0])
+            whole = replace(trial, findings=self._run(statements, loaded.rows)[0])
             if whole.verdict not in ("pass", trial.verdict):
-                return replace(whole, figures={**figures, "rows_judged": study.rows.table.height})
+                return replace(whole, figures={**figures, "rows_judged": loaded.rows.table.height})
         return trial
 
-    def _with(self, rules: Sequence[st.Rule], rows: Rows) -> Study:
-        study, effort, lowered = self.study, Effort(), list[TableRule]()
-        assert study.rules is not None
+    def _with(self, rules: Sequence[st.Rule], rows: Rows) -> LoadedPolicy:
+        loaded, solver_options, lowered = self.loaded, SolverOptions(), list[TableRule]()
+        assert loaded.rules is not None
         kept = [
-            found for found in study.program.statements if not (isinstance(found, st.Rule) and found.weight)
+            found for found in loaded.program.statements if not (isinstance(found, st.Rule) and found.weight)
         ]
-        program = replace(study.program, statements=(*kept, *rules))
-        if study.relations:
+        program = replace(loaded.program, statements=(*kept, *rules))
+        if loaded.relations:
             model = relational_model(
-                lower_relational_rules(program), study.relations, study.rules.variable_of, effort
+                lower_relational_rules(program), loaded.relations, loaded.rules.variable_of, solver_options
             )
         else:
-            lowered = lower_table_rules(Binder(program, rows.table, study.binder.context))
-            model = table_model(lowered, rows, effort)
-        subject = replace(study.subject, model=lowered, inputs=columns_of(lowered)) if study.subject else None
-        finder = replace(study.finder, budget=effort)
-        return replace(study, program=program, rows=rows, rules=model, subject=subject, finder=finder)
+            lowered = lower_table_rules(Binder(program, rows.table, loaded.binder.special_names))
+            model = table_model(lowered, rows, solver_options)
+        scorer = replace(loaded.scorer, model=lowered, inputs=columns_of(lowered)) if loaded.scorer else None
+        finder = replace(loaded.finder, context=RunContext(seed=loaded.context.seed))
+        return replace(loaded, program=program, rows=rows, rules=model, scorer=scorer, finder=finder)
 
     def scored(self, rules: Sequence[tuple[st.Rule, int]]) -> Rows:
         """The rows that the search may see, with the scores of these rules alone."""
-        rows = self.study.rows
-        if self.lesson.is_split and not self.study.relations:
+        rows = self.loaded.rows
+        if self.lesson.is_split and not self.loaded.relations:
             is_seen = ~np.isin(np.arange(rows.table.height), self.lesson.held_out.variables)
             rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
-        study = self._with([rule for rule, _ in rules], rows)
-        return with_rules_alone(study, study.rows_for(part for line in self.lines for part in line.parts))[0]
+        loaded = self._with([rule for rule, _ in rules], rows)
+        return with_rules_alone(loaded, loaded.rows_for(part for line in self.lines for part in line.parts))[
+            0
+        ]
 
     def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
-        study = self._with(rules, rows)
-        model = study.rules
+        loaded = self._with(rules, rows)
+        model = loaded.rules
         assert model is not None
         if self.joint:
-            inference = Inference(study, self.request)
+            inference = Inference(loaded, self.request)
             outcome, expansions = inference.solve(model, self.lines)
             result = inference.result(model, self.lines, outcome, expansions)
             if result.conflict:
                 raise InfeasibleError(result.conflict)
             return result.findings, outcome.values, result.converged
-        _, _, converged, findings = judged(study, self.lines, replace(self.request, effort=model.effort))
-        return findings, model.alone.solution.values if study.relations else model.alone.scores, converged
+        _, _, converged, findings = judged(
+            loaded, self.lines, replace(self.request, context=model.options.context)
+        )
+        return findings, model.alone.solution.values if loaded.relations else model.alone.scores, converged

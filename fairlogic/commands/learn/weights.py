@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, raise_errors
 from fairlogic.language.printer import comment
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study, with_rules_alone
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_rules_alone
 from fairlogic.loading.program_files import portable_statements, program_text
 from fairlogic.loading.request import Request
 from fairlogic.results.learn import LearnResult
@@ -33,26 +33,28 @@ def learn_rule_weights(
     """Requirements are then judged on the training rows, for the rules alone or, if `joint`, `infer`."""
     if (method := method or METHODS[0]) not in METHODS:
         raise error(f"unknown method `{method}`", hint=f"choose {' or '.join(METHODS)}")
-    study = open_study(program, request, split="learn")
-    lines, rules = bind_lines(study), study.rules
-    if rules is None or not any(rule.weight for rule in study.program.all(st.Rule)):
+    loaded = load_policy(program, request, split="learn")
+    lines, rules = bind_lines(loaded), loaded.rules
+    if rules is None or not any(rule.weight for rule in loaded.program.all(st.Rule)):
         raise error(f"{program.source.name} has no weighted rule whose weight could be learned")
-    learned = learn_weights(rules.grounding(), rules.weights, known_truth(study), method, request.effort)
+    learned = learn_weights(
+        rules.grounding(), rules.weights, known_truth(loaded), method, request.solver_options
+    )
 
     # The time limit is for the search; its result is always solved in full.
-    effort = replace(request.effort, deadline=float("inf"))
+    solver_options = request.untimed().solver_options
     weights = [float(f"{weight:.3g}") for weight in learned.weights]
-    rules = replace(rules.reweighted(weights, effort), earlier=learned.solution)
-    study = replace(study, rules=rules)
-    with_rules_alone(study, study.rows)
+    rules = replace(rules.reweighted(weights, solver_options), earlier=learned.solution)
+    loaded = replace(loaded, rules=rules)
+    with_rules_alone(loaded, loaded.rows)
     if joint:
-        inference = Inference(study, request)
+        inference = Inference(loaded, request)
         solved = inference.result(rules, lines, *inference.solve(rules, lines))
         outcome = solved.counts, list(solved.warnings), solved.converged, list(solved.findings)
     else:
-        outcome = judged(study, lines, request)
+        outcome = judged(loaded, lines, request)
 
-    new = {id(old): rule for old, rule in zip(study.program.all(st.Rule), rules.statements, strict=True)}
+    new = {id(old): rule for old, rule in zip(loaded.program.all(st.Rule), rules.statements, strict=True)}
     whole = replace(program, statements=tuple(new.get(id(found), found) for found in program.statements))
     summary = f"mean squared error {learned.error_before:.4g} before, {learned.error_after:.4g} after"
     heading = comment(f"Weights learned by the {method} method, on the training rows: {summary}.")
@@ -72,8 +74,8 @@ def learn_rule_weights(
         rules=list(zip(rules.statements, rules.grounding().counts(), strict=True)),
         figures={"method": method, **figures},
         headline=f"{summary}, in {learned.steps} steps",
-        evaluations=evaluations(study.program, study.relations, rules.alone.solution.values)
-        if study.relations
+        evaluations=evaluations(loaded.program, loaded.relations, rules.alone.solution.values)
+        if loaded.relations
         else (),
         files=[out] if out else [],
     )
@@ -88,9 +90,9 @@ def _labelled(relation: Relation) -> pl.DataFrame:
     return known.select("target", "truth", first=first)
 
 
-def known_truth(study: Study) -> Truth:
-    if study.relations:
-        known = pl.concat(map(_labelled, study.relations.by_name.values()))
+def known_truth(loaded: LoadedPolicy) -> Truth:
+    if loaded.relations:
+        known = pl.concat(map(_labelled, loaded.relations.by_name.values()))
         entity = known.select(
             pl.when(pl.col("first").is_not_null()).then(pl.col("first").rank("dense")).otherwise(0)
         )
@@ -98,11 +100,11 @@ def known_truth(study: Study) -> Truth:
         truth = Truth(*arrays, np.ones(known.height), entity.to_series().cast(pl.Int64).to_numpy())
         hint = "give a predicate with targets a `truth` file that lists some of them"
     else:
-        label = study.binder.types.numeric(study.binder.value(sx.Name("label")))
-        raise_errors(study.diagnostics)
-        values, weights = study.rows.table.evaluate(label).cast(pl.Float64).to_numpy(), study.rows.weights()
+        label = loaded.binder.types.numeric(loaded.binder.value(sx.Name("label")))
+        raise_errors(loaded.diagnostics)
+        values, weights = loaded.rows.table.evaluate(label).cast(pl.Float64).to_numpy(), loaded.rows.weights()
         if (is_outside := (values < 0) | (values > 1)).any():
-            raise study.rows.table.error_in_row(int(is_outside.argmax()), "has a `label` outside 0 to 1")
+            raise loaded.rows.table.error_in_row(int(is_outside.argmax()), "has a `label` outside 0 to 1")
         rows = np.flatnonzero(~np.isnan(values) & (weights > 0))
         truth, hint = (
             Truth(rows, values[rows], weights[rows], np.zeros_like(rows)),

@@ -13,7 +13,7 @@ import polars as pl
 from fairlogic.commands.predict.reasons import Favour, principal_reasons, weightiest_rules
 from fairlogic.data.output import parts_writer, write_files
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.options import Effort
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
 from fairlogic.hlmrf.threshold import Threshold, score_threshold
 from fairlogic.language import syntax as sx
@@ -21,7 +21,7 @@ from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule
-from fairlogic.loading.loaded_policy import open_study, with_rules_alone
+from fairlogic.loading.loaded_policy import load_policy, with_rules_alone
 from fairlogic.loading.request import Request
 from fairlogic.measures.counting import settled
 from fairlogic.predictors.under_test import ModelUnderTest
@@ -29,21 +29,21 @@ from fairlogic.results.base import PredictResult, RowCounts
 
 
 def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
-    study = open_study(program, request, predicting=True, in_parts=True)
-    if not study.has_model:
-        raise_errors(study.diagnostics)
+    loaded = load_policy(program, request, predicting=True, in_parts=True)
+    if not loaded.has_model:
+        raise_errors(loaded.diagnostics)
         hint = "write rules about `score`, or name a `model`"
         raise error(f"{program.source.name} has nothing that predicts", hint=hint)
-    score, decision = study.binder.value(sx.Name("score")), study.special("decision")
-    raise_errors(study.diagnostics)
-    rows, converged = with_rules_alone(study, study.rows_for(filter(None, [decision])))
+    score, decision = loaded.binder.value(sx.Name("score")), loaded.special("decision")
+    raise_errors(loaded.diagnostics)
+    rows, converged = with_rules_alone(loaded, loaded.rows_for(filter(None, [decision])))
     rules = (
-        study.subject.model if study.subject and not isinstance(study.subject.model, ModelUnderTest) else ()
+        loaded.scorer.model if loaded.scorer and not isinstance(loaded.scorer.model, ModelUnderTest) else ()
     )
-    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, study.rule_binder)
-    added = None if rows.stream else scoring.columns(rows, study.rules)
+    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, loaded.rule_binder)
+    added = None if rows.stream else scoring.columns(rows, loaded.rules)
     if rows.stream and rules:
-        favours = rows.map(lambda part: Favour.of(table_model(rules, part, Effort())), in_full=True)
+        favours = rows.map(lambda part: Favour.of(table_model(rules, part, SolverOptions())), in_full=True)
         scoring = replace(scoring, batch=reduce(add, favours))
 
     def parts(as_read: bool) -> Iterable[pl.DataFrame]:
@@ -57,11 +57,11 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
         write_files({out: parts_writer(parts(False), out)}, request.input_files(program))
     return PredictResult(
         RowCounts.of(rows),
-        [*study.diagnostics, *renaming_warnings(rows)],
+        [*loaded.diagnostics, *renaming_warnings(rows)],
         converged,
         [out] if out else [],
         lambda: rows.table.source.like_native(pl.concat(parts(True), how="vertical_relaxed")),
-        inputs=study.model_inputs,
+        inputs=loaded.model_inputs,
     )
 
 
@@ -86,7 +86,7 @@ class _Scoring:
         return added
 
     def part(self, as_read: bool, rows: Rows) -> pl.DataFrame:
-        model = table_model(self.rules, rows, Effort()) if self.rules else None
+        model = table_model(self.rules, rows, SolverOptions()) if self.rules else None
         return beside_inputs(rows, self.columns(rows, model), as_read)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.table import Table
-from fairlogic.hlmrf.problem import Flags, Floats, Indices
 from fairlogic.hlmrf.rule_models import RuleModel
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.printer import show
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _MOST_RULES, _MOST_REASONS = 3, 4
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}

@@ -18,8 +18,9 @@ from fairlogic.individuals.prober import Limits
 from fairlogic.individuals.questions import Question
 from fairlogic.individuals.searching import run_search
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import Study
-from fairlogic.runtime.budget import Budget
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.sampling import perturbed
 
 _COPIES, _ROUNDS = 4, 4
@@ -32,7 +33,7 @@ class Taught:
 
     rows: pl.DataFrame
     classes: NDArray[Any]
-    weights: NDArray[np.float64]
+    weights: Floats
 
     def __add__(self, other: Taught) -> Taught:
         # Made-up rows have none of the further columns that carry a real row's own cells.
@@ -54,7 +55,7 @@ class Ailment:
     """`latest` gives the training rows under the best model so far, which treats `group` worst."""
 
     taught: Taught
-    latest: Callable[[], Study]
+    latest: Callable[[], LoadedPolicy]
     node: sx.DependsOn | None
     group: sx.Expr | None
     rng: np.random.Generator
@@ -70,7 +71,7 @@ def counterfactual_copies(ailment: Ailment) -> Iterator[Taught]:
     whole = taught + _copies(taught, real, question, ailment.rng)
     for _ in range(_ROUNDS):
         yield whole
-        cases = np.flatnonzero(dependence(ailment.question()[0], real, Budget()).holds)
+        cases = np.flatnonzero(dependence(ailment.question()[0], real, RunContext()).holds)
         if not len(cases):
             return
         whole += taught.at(cases) + _copies(taught.at(cases), real[cases], question, ailment.rng)
@@ -122,8 +123,8 @@ def _finds(ailment: Ailment, method: str) -> Taught:
 
     (question, real), taught, seed = ailment.question(), ailment.taught, int(ailment.rng.integers(2**31))
     space, width = question.space, len(question.space.names)
-    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), budget=ailment.latest().finder.budget)
-    pairs = run_search(question, method, space.nearest(real, ailment.rng), limits, seed).ledger.sample()
+    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), context=ailment.latest().context)
+    pairs = run_search(question, method, space.nearest(real, ailment.rng), limits, seed).pairs_found.sample()
     points = np.tile(pairs[:, :width], (2, 1))
     points[len(pairs) :, question.columns] = pairs[:, width:]
     others = [column for column in range(width) if column not in question.columns]
@@ -143,38 +144,38 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
 
     Their number doubles from 50 to a tenth of the training rows.
     """
-    study, taught, rng = ailment.latest(), ailment.taught, ailment.rng
-    table, subject, decision = (
-        study.rows.table,
-        study.asked_subject("`repair`"),
-        study.binder.formula(sx.Name("decision")),
+    loaded, taught, rng = ailment.latest(), ailment.taught, ailment.rng
+    table, scorer, decision = (
+        loaded.rows.table,
+        loaded.require_scorer("`repair`"),
+        loaded.binder.formula(sx.Name("decision")),
     )
     assert ailment.group is not None
     is_member, is_favoured = (
         table.evaluate(node).fill_null(False).to_numpy() for node in (ailment.group, decision)
     )
-    fixed = {name for attribute in study.binder.families.attributes() for name in sx.columns_read(attribute)}
-    movable = [name for name in subject.inputs if name not in fixed and not subject.reads_text]
-    domain = domain_of(movable, table, study.binder)
+    fixed = {name for attribute in loaded.binder.families.attributes() for name in sx.columns_read(attribute)}
+    movable = [name for name in scorer.inputs if name not in fixed and not scorer.reads_text]
+    domain = domain_of(movable, table, loaded.binder)
     lacks = (
         is_favoured[is_member].mean() < is_favoured[~is_member].mean() if 0 < is_member.mean() < 1 else True
     )
     if not len(seeds := np.flatnonzero(is_member & (is_favoured == lacks))):
         return
     real, most = (
-        subject.seed_rows(table, [*subject.inputs, *sx.columns_read(decision), *domain.columns]),
+        scorer.seed_rows(table, [*scorer.inputs, *sx.columns_read(decision), *domain.columns]),
         max(50, table.height // 10),
     )
-    asked = subject.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
+    asked = scorer.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
     kept = asked.keeping((asked.evaluate(decision) == bool(lacks)).fill_null(False))
-    samples = taught.made_up(kept.columns(real.columns), predicted_classes(kept, study))
+    samples = taught.made_up(kept.columns(real.columns), predicted_classes(kept, loaded))
     for count in sorted({min(most, 50 * 2**power) for power in range(most.bit_length())}):
         yield taught + samples.at(np.arange(min(count, kept.height)))
 
 
-def predicted_classes(table: Table, study: Study) -> NDArray[Any]:
+def predicted_classes(table: Table, loaded: LoadedPolicy) -> NDArray[Any]:
     """The class that the model gives each row."""
-    return study.under_test.reading.predicted_classes(table.evaluate(sx.Output("prediction")).to_numpy())
+    return loaded.under_test.reading.predicted_classes(table.evaluate(sx.Output("prediction")).to_numpy())
 
 
 REMEDIES: dict[str, Callable[[Ailment], Iterator[Taught]]] = {

@@ -22,7 +22,7 @@ from fairlogic.evaluation.requirements import bind_lines, judge_lines
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, listing, raise_errors, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import Study, open_study, with_model
+from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_model
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import beyond
 from fairlogic.predictors.adapters import adapt
@@ -30,7 +30,7 @@ from fairlogic.predictors.retraining import Examples, check_retrainable, retrain
 from fairlogic.predictors.saving import model_writer
 from fairlogic.results.base import RowCounts
 from fairlogic.results.repair import RepairResult, Standing
-from fairlogic.runtime.budget import Budget
+from fairlogic.runtime.arrays import Flags
 
 _HELD_OUT, _FEWEST_ROWS = 0.2, 50
 # Rounds in a row that may bring nothing. TestSGD's first are too small to show.
@@ -46,15 +46,15 @@ class Repairing:
 def repair(program: Program, request: Request, asked: Repairing, out: Path | None) -> RepairResult:
     if asked.method not in (None, *REMEDIES):
         raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(REMEDIES)}")
-    study = open_study(program, request)
-    lines, original = bind_lines(study), study.under_test.predictor
-    check_retrainable(original, study.under_test.reading)
+    loaded = load_policy(program, request)
+    lines, original = bind_lines(loaded), loaded.under_test.predictor
+    check_retrainable(original, loaded.under_test.reading)
     if out:
         model_writer(original.model, out)
         check_outputs([out], request.input_files(program))
     nodes = dependences_in(part for line in lines for part in line.parts)
     named = list(dict.fromkeys(name for node in nodes for name in sx.columns_read(node)))
-    clinic = _Clinic(study, request, Probe.of(sensitive_dependence(study, named), study))
+    clinic = _Clinic(loaded, request, Probe.of(sensitive_dependence(loaded, named), loaded))
     before, unchanged = clinic.standing(original.model), clinic.standing(clinic.trained(clinic.taught))
     # The given model may have seen the held-out rows, which flatters it.
     floor = min(before.accuracy, unchanged.accuracy) - asked.max_loss
@@ -67,24 +67,24 @@ def repair(program: Program, request: Request, asked: Repairing, out: Path | Non
         best, rounds = cured, rounds + tried
     if out:
         write_files({out: model_writer(best.model, out)})
-    notes = [*study.diagnostics, *clinic.probe.notes]
+    notes = [*loaded.diagnostics, *clinic.probe.notes]
     if before.accuracy > unchanged.accuracy + 0.01:
         message = "the model may have seen the held-out rows: one trained without them is less accurate"
         notes.append(warning(message, hint="compare the repair with `retrained`"))
     figures = before, best, unchanged, clinic.without_attributes()
     files = [out] if out else []
     result = RepairResult(
-        RowCounts.of(study.rows), notes, True, *figures, clinic.probe.node, methods, rounds, files
+        RowCounts.of(loaded.rows), notes, True, *figures, clinic.probe.node, methods, rounds, files
     )
-    return replace(result, inputs=study.model_inputs)
+    return replace(result, inputs=loaded.model_inputs)
 
 
 class _Clinic:
-    def __init__(self, study: Study, request: Request, probe: Probe) -> None:
-        self._study, self._request, self.probe = study, request, probe
-        self._model = probe.subject.for_made_up_rows
-        self._rng, table = np.random.default_rng(request.seed), study.rows.table
-        self._classes, is_known = _true_classes(study)
+    def __init__(self, loaded: LoadedPolicy, request: Request, probe: Probe) -> None:
+        self._loaded, self._request, self.probe = loaded, request, probe
+        self._model = probe.scorer.for_made_up_rows
+        self._rng, table = np.random.default_rng(request.context.seed), loaded.rows.table
+        self._classes, is_known = _true_classes(loaded)
         if (labelled := int(is_known.sum())) < _FEWEST_ROWS or len(set(self._classes[is_known].tolist())) < 2:
             raise error(
                 f"`repair` needs {_FEWEST_ROWS} labelled rows or more, of both classes; there are {labelled}"
@@ -93,26 +93,26 @@ class _Clinic:
         is_held_out[self._rng.permutation(np.flatnonzero(is_known))[: round(_HELD_OUT * labelled)]] = True
         self._training, self._held_out = is_known & ~is_held_out, is_held_out
         whole = Taught(
-            probe.subject.seed_rows(table, self._model.inputs), self._classes, study.rows.weights()
+            probe.scorer.seed_rows(table, self._model.inputs), self._classes, loaded.rows.weights()
         )
         self.taught = whole.at(np.flatnonzero(self._training))
 
     def trained(self, taught: Taught) -> Any:
-        self._request.effort.tell(f"training on {taught.rows.height:,} rows")
+        self._request.context.progress(f"training on {taught.rows.height:,} rows")
         given = self._model.caller.given(Table(MadeUpSource(taught.rows)))
-        weights = taught.weights / taught.weights.mean() if self._study.rows.weighting else None
-        examples = Examples(given, taught.classes, weights, self._request.seed)
+        weights = taught.weights / taught.weights.mean() if self._loaded.rows.weighting else None
+        examples = Examples(given, taught.classes, weights, self._request.context.seed)
         return retrained(self._model.predictor, self._model.reading, examples)
 
     def standing(
         self, model: Any, fixed: Mapping[str, Any] | None = None, taught: Taught | None = None
     ) -> Standing:
-        study = self._under(model, self._held_out, fixed)
-        findings, _ = judge_lines(bind_lines(study), study, study.rows)
-        is_right = predicted_classes(study.rows.table, study) == self._classes[self._held_out]
-        accuracy = float(np.average(is_right, weights=study.rows.weights()))
-        rate = rate_on_rows(Probe.of(self.probe.node, study))
-        return Standing(model, taught or self.taught, study.rows.table.height, accuracy, rate, findings)
+        loaded = self._under(model, self._held_out, fixed)
+        findings, _ = judge_lines(bind_lines(loaded), loaded, loaded.rows)
+        is_right = predicted_classes(loaded.rows.table, loaded) == self._classes[self._held_out]
+        accuracy = float(np.average(is_right, weights=loaded.rows.weights()))
+        rate = rate_on_rows(Probe.of(self.probe.node, loaded))
+        return Standing(model, taught or self.taught, loaded.rows.table.height, accuracy, rate, findings)
 
     def without_attributes(self) -> Standing:
         """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
@@ -147,7 +147,7 @@ class _Clinic:
             trial, rounds = self.standing(self.trained(taught), taught=taught), rounds + 1
             is_better = trial.accuracy >= floor and trial.illness < best.illness
             best, stale = (trial, 0) if is_better else (best, stale + 1)
-            if best.verdict == "pass" or stale == _PATIENCE[method] or not self._request.effort.seconds_left:
+            if best.verdict == "pass" or stale == _PATIENCE[method] or not self._request.context.seconds_left:
                 break
         return best, rounds
 
@@ -169,37 +169,37 @@ class _Clinic:
             for *_, group in sorted(failing, key=lambda found: found[:2], reverse=True)
             if group != sx.TRUE
         ]
-        study = self._under(standing.model, self._training)
+        loaded = self._under(standing.model, self._training)
         groups = groups or [
-            result.group for result in mined(study, self._request, Mining(top=1)).finding.results
+            result.group for result in mined(loaded, self._request, Mining(top=1)).finding.results
         ]
-        return study.binder.formula(groups[0]) if groups else sx.TRUE
+        return loaded.binder.formula(groups[0]) if groups else sx.TRUE
 
-    def _under(self, model: Any, kept: NDArray[np.bool_], fixed: Mapping[str, Any] | None = None) -> Study:
-        study = self._study
-        rows = replace(study.rows, table=replace(study.rows.table, derived={}).keeping(pl.Series(kept)))
+    def _under(self, model: Any, kept: Flags, fixed: Mapping[str, Any] | None = None) -> LoadedPolicy:
+        loaded = self._loaded
+        rows = replace(loaded.rows, table=replace(loaded.rows.table, derived={}).keeping(pl.Series(kept)))
         predictor = self._model.predictor
         # The given model keeps its own predictor, which knows how its file is served.
         predictor = predictor if model is predictor.model else adapt(model, predictor.name)
         under_test = replace(self._model.with_predictor(predictor), fixed=fixed or {})
         # `--seconds` ends the rounds; it must not cut the measuring short.
-        budget = Budget(tell=self._request.effort.tell)
+        context = self._request.context.untimed()
         return with_model(
-            replace(study, rows=rows, notes=[], finder=replace(study.finder, budget=budget)),
+            replace(loaded, rows=rows, notes=[], finder=replace(loaded.finder, context=context)),
             under_test,
-            budget,
+            context,
         )
 
 
-def _true_classes(study: Study) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def _true_classes(loaded: LoadedPolicy) -> tuple[NDArray[Any], Flags]:
     """What the model should have said of each row, and where that is known."""
-    label, table = study.binder.formula(sx.Name("label")), study.rows.table
-    raise_errors(study.diagnostics)
-    classes, truth = list(study.under_test.reading.classes), table.evaluate(label)
-    others = [found for found in classes if found not in study.favourable]
+    label, table = loaded.binder.formula(sx.Name("label")), loaded.rows.table
+    raise_errors(loaded.diagnostics)
+    classes, truth = list(loaded.under_test.reading.classes), table.evaluate(label)
+    others = [found for found in classes if found not in loaded.favourable]
     if len(classes) == 2 and len(others) == 1:
         return np.where(
-            truth.fill_null(False).to_numpy(), study.favourable[0], others[0]
+            truth.fill_null(False).to_numpy(), loaded.favourable[0], others[0]
         ), truth.is_not_null().to_numpy()
     names = sx.columns_read(label)
     cells = table.columns(names).to_series()

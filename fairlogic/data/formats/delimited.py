@@ -20,7 +20,7 @@ from fairlogic.data.formats.layout import (
     header_position,
     title_warnings,
 )
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import Diagnostic, Place, counted, error
 
 _SEPARATORS = ",;\t|"
@@ -83,7 +83,7 @@ class Dialect:
             switches.append(start)
         return switches[0] if len(switches) % 2 else None
 
-    def source(self, rows: bytes, lines_before: int) -> Source:
+    def source(self, rows: bytes, lines_before: int) -> TableSource:
         """The source of some whole rows, which follow that many lines of the file."""
         return _DelimitedSource(self, rows, lines_before)
 
@@ -143,7 +143,7 @@ def _records(text: bytes, separator: str, strict: bool = False) -> Iterator[tupl
             raise _UnmatchedQuotesError(before) from None
 
 
-class _DelimitedSource(Source):
+class _DelimitedSource(TableSource):
     """Some whole rows of a delimited file, or all."""
 
     holds_only_text = True

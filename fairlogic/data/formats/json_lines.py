@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import Diagnostic, Place, error
 
 
@@ -33,7 +33,7 @@ class JsonLines:
         """Where the last whole row ends. 0 if none ends."""
         return text.rfind(b"\n") + 1
 
-    def source(self, rows: bytes, lines_before: int) -> Source:
+    def source(self, rows: bytes, lines_before: int) -> TableSource:
         """The source of some whole rows, which follow that many lines of the file."""
         return _JsonLinesSource(self, rows, lines_before)
 
@@ -45,7 +45,7 @@ class _Real(str):
 _DECODER = json.JSONDecoder(parse_float=_Real, parse_int=str, parse_constant=str)
 
 
-class _JsonLinesSource(Source):
+class _JsonLinesSource(TableSource):
     holds_only_text = True
 
     def __init__(self, form: JsonLines, rows: bytes, lines_before: int) -> None:

@@ -17,7 +17,7 @@ import polars as pl
 from fairlogic.data import spellings
 from fairlogic.data.formats.parquet_folders import list_folder
 from fairlogic.data.snapshots import Snapshot
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import Diagnostic, InputError, Place, error, listing, warning
 from fairlogic.language.printer import column_name
 
@@ -79,7 +79,7 @@ class ParquetTable:
         self.height = sum(file.height for file in self._files)
         self._columns = {name: self._common_dtype(name) for name in self.names}
 
-    def whole(self) -> Source:
+    def whole(self) -> TableSource:
         """The source of all the rows."""
         source = ParquetSource(self.part(0, self.height))
         source.snapshot = self.snapshot
@@ -187,7 +187,7 @@ def _widest(dtypes: Sequence[pl.DataType]) -> pl.DataType:
     return pl.String()
 
 
-class ParquetSource(Source):
+class ParquetSource(TableSource):
     """Some rows of a Parquet table, or all."""
 
     def __init__(self, part: ParquetPart) -> None:

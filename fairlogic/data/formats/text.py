@@ -10,7 +10,7 @@ from pathlib import Path
 from fairlogic.data.formats.archives import unpacked_blocks
 from fairlogic.data.formats.delimited import Dialect
 from fairlogic.data.formats.json_lines import JsonLines, is_json_lines
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import Place, error
 from fairlogic.language.text_files import Decoder
 
@@ -24,7 +24,7 @@ _ARFF = re.compile(rb"(?:\s++|%[^\n]*+)*+@relation\s", re.IGNORECASE)
 TextForm = Dialect | JsonLines
 
 
-def read_whole_text(path: Path) -> Source:
+def read_whole_text(path: Path) -> TableSource:
     """The source of all the rows. The file is opened once, so it may be a pipe."""
     decoder = Decoder(path)
     blocks = decoder.decode(unpacked_blocks(path, HEAD_BYTES))

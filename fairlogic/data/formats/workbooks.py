@@ -22,7 +22,7 @@ from fairlogic.data.formats.layout import (
     title_warnings,
 )
 from fairlogic.data.formats.sheet_extents import cell_name, extent_of, sheet_entries
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import InputError, Place, closest, counted, error, listing, warning
 from fairlogic.language.printer import quoted
 from fairlogic.language.text_files import read_bytes
@@ -60,7 +60,7 @@ _DAMAGE = (
 )
 
 
-def read_workbook(path: Path, wanted: str | None) -> Source:
+def read_workbook(path: Path, wanted: str | None) -> TableSource:
     """The source of the `wanted` sheet, or else of the first that is not empty."""
     import fastexcel
 
@@ -176,7 +176,7 @@ def _with_plain_times(texts: pl.Series) -> pl.Series:
     return texts.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
 
 
-class _SheetSource(Source):
+class _SheetSource(TableSource):
     """The table on a sheet."""
 
     holds_only_text = True

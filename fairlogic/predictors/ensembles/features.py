@@ -14,10 +14,11 @@ from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller
-from fairlogic.predictors.ensembles.neutral import Floats, Unreadable
+from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.predictors.ensembles.pipelines import Feature, through_steps
 from fairlogic.predictors.ensembles.trees import Trees, in_single_precision
 from fairlogic.predictors.view.columns import ColumnView
+from fairlogic.runtime.arrays import Floats
 
 
 class Preparation:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from fairlogic.predictors.ensembles.genuine import check_fields, check_settings, check_unpatched, class_of
-from fairlogic.predictors.ensembles.neutral import Floats, Unreadable
+from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.predictors.ensembles.trees import Tree, Trees
+from fairlogic.runtime.arrays import Floats
 
 # LightGBM's constant is a 32-bit number.
 _ZERO = float(np.float32(1e-35))

@@ -9,13 +9,9 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.int64]
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 
 class Unreadable(Exception):

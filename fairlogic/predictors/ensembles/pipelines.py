@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from fairlogic.predictors.ensembles.genuine import check_settings, check_unpatched, class_of
-from fairlogic.predictors.ensembles.neutral import Floats, Unreadable
+from fairlogic.predictors.ensembles.neutral import Unreadable
+from fairlogic.runtime.arrays import Floats
 
 _Map = Callable[[Floats], Floats]
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")

@@ -12,10 +12,11 @@ import polars as pl
 from fairlogic.data.table import Table
 from fairlogic.predictors.ensembles.features import Preparation
 from fairlogic.predictors.ensembles.libraries import read_trees
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Flags, Floats, Indices, Unreadable
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Unreadable
 from fairlogic.predictors.ensembles.pipelines import Feature
 from fairlogic.predictors.ensembles.trees import Trees
 from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 # Given the categories that the model knows for some columns, the axes; those columns must get listed values.
 AxesFor = Callable[[Mapping[str, Sequence[Any]]], Sequence[Axis]]

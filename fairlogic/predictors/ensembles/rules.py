@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.sources import Source
+from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
@@ -92,7 +92,7 @@ class _Builder:
             return self._node(-1, value=value if _settled(guard) else 0.0)
         (position, axis), tests = self._axes[names[0]], _tests(guard, names[0])
         cells, cuts = (axis.values, []) if axis.values is not None else _stretches(tests)
-        table = Table(Source(pl.DataFrame([cells.alias(axis.name)])))
+        table = Table(TableSource(pl.DataFrame([cells.alias(axis.name)])))
         answers = list(table.select(tests).collect().iter_rows())
 
         def rest(answer: tuple[Any, ...]) -> int:
@@ -180,4 +180,4 @@ def _settled(formula: sx.Expr) -> bool | None:
             return decisive if decisive in truths else None if None in truths else not decisive
     if sx.columns_read(formula):
         return None
-    return bool(Table(Source(pl.DataFrame(height=1))).evaluate(formula).item())
+    return bool(Table(TableSource(pl.DataFrame(height=1))).evaluate(formula).item())

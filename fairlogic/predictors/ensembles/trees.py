@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.neutral import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
