@@ -21,7 +21,7 @@ from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.maft import zero_order_gradient
 from fairlogic.individuals.prober import Limits, Prober
 from fairlogic.individuals.searching import run_search
-from fairlogic.loading.loaded_policy import load_policy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 
 NETWORKS = ("adult", "bank", "german", "diabetes", "heart", "students", "meps15")
@@ -36,7 +36,7 @@ class Bench:
         loaded = load_policy(policy._program, Request(published.rows, model))
         self.question, real = Probe.of(sensitive_dependence(loaded), loaded).question()
         self.seeds = self.question.space.nearest(real.head(20_000), np.random.default_rng(0))
-        self.model_seconds, predictor = 0.0, loaded.under_test.predictor
+        self.model_seconds, predictor = 0.0, loaded.require_model().model.predictor
         answer = predictor.answer
 
         def timed_answer(*arguments):

@@ -19,7 +19,7 @@ from timing import ADULT, timed
 import fairlogic
 from fairlogic.evaluation.proof_models import proof_obligations
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import load_policy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.runtime.context import RunContext
 from fairlogic.trees.oracle import Oracle
@@ -119,7 +119,7 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
     loaded, ours, theirs, cut_off = load_policy(POLICY._program, Request(train, model)), 0.0, 0.0, 0
     for formula in formulas:
         (line,) = fairlogic.parse(f"require {formula} -> !depends_on(sex)")._program.written
-        claim = loaded.binder.formula(line.claim)
+        claim = loaded.formula(line.claim)
         for body in (claim.body, sx.all_of(sx.conjuncts(claim.body)[1:])):
             reading, (obligation,) = proof_obligations(sx.Implies(body, claim.head), loaded)
             oracle = Oracle(reading.ensemble, obligation, RunContext(), 0)

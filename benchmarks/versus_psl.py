@@ -21,7 +21,7 @@ import fairlogic
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.solving import solve
 from fairlogic.language.program import load_program
-from fairlogic.loading.loaded_policy import load_policy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 
 WORKLOADS = {"classify": psl_workloads.classify, "links": psl_workloads.links}

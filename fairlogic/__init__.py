@@ -7,17 +7,61 @@ from fairlogic.runtime.version import VERSION
 
 if TYPE_CHECKING:
     from fairlogic.estimator import FairRuleClassifier
+    from fairlogic.language.conflicts import InfeasibleError
     from fairlogic.language.diagnostics import InputError
-    from fairlogic.policy import Policy, load, parse, recheck
-    from fairlogic.results.base import InfeasibleError
+    from fairlogic.policy import GroundModel, Policy, load, parse, recheck
+    from fairlogic.results.base import CheckResult, PredictResult, ReportResult, Result
+    from fairlogic.results.certificates import CertifyResult, RecheckResult
+    from fairlogic.results.explain import ExplainResult
+    from fairlogic.results.infer import InferResult
+    from fairlogic.results.learn import LearnResult
+    from fairlogic.results.mine import MineResult
+    from fairlogic.results.repair import RepairResult
+    from fairlogic.results.search import SearchResult
+    from fairlogic.results.verify import VerifyResult
 
 __version__ = VERSION
-__all__ = ["FairRuleClassifier", "InfeasibleError", "InputError", "Policy", "load", "parse", "recheck"]
+__all__ = [
+    "CertifyResult",
+    "CheckResult",
+    "ExplainResult",
+    "FairRuleClassifier",
+    "GroundModel",
+    "InfeasibleError",
+    "InferResult",
+    "InputError",
+    "LearnResult",
+    "MineResult",
+    "Policy",
+    "PredictResult",
+    "RecheckResult",
+    "RepairResult",
+    "ReportResult",
+    "Result",
+    "SearchResult",
+    "VerifyResult",
+    "load",
+    "parse",
+    "recheck",
+]
 
 _HOMES = {
     "FairRuleClassifier": "estimator",
+    "InfeasibleError": "language.conflicts",
     "InputError": "language.diagnostics",
-    "InfeasibleError": "results.base",
+    "CheckResult": "results.base",
+    "PredictResult": "results.base",
+    "ReportResult": "results.base",
+    "Result": "results.base",
+    "CertifyResult": "results.certificates",
+    "RecheckResult": "results.certificates",
+    "ExplainResult": "results.explain",
+    "InferResult": "results.infer",
+    "LearnResult": "results.learn",
+    "MineResult": "results.mine",
+    "RepairResult": "results.repair",
+    "SearchResult": "results.search",
+    "VerifyResult": "results.verify",
 }
 
 

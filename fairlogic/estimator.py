@@ -22,7 +22,11 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show_all
 from fairlogic.policy import Policy, load, parse
+from fairlogic.released_pickles import register_old_modules
+from fairlogic.results.learn import StoredLearnResult
 from fairlogic.runtime.arrays import Floats
+
+register_old_modules()
 
 
 class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -118,6 +122,29 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         own = [s for s in own if not (isinstance(s, st.Let) and s.name == "label")]
         given = [st.Data(sx.Text("training rows"), sx.Name(weight)), st.Let("label", (), sx.Column(label))]
         return parse(show_all([*given, *own]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only text and plain values, so that a pickle names none of this package's other classes."""
+        state = dict(super().__getstate__())
+        if isinstance(self.policy, Policy):
+            state["policy"] = {"text": show_all(self.policy._program.statements)}
+        elif isinstance(self.policy, os.PathLike):
+            state["policy"] = {"path": os.fspath(self.policy)}
+        if "result_" in state:
+            state["result_"] = self.result_.as_plain_values()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1.0 pickled the objects themselves, and those are taken as they are."""
+        state = dict(state)
+        match state.get("policy"):
+            case {"text": text}:
+                state["policy"] = parse(text)
+            case {"path": path}:
+                state["policy"] = Path(path)
+        if isinstance(state.get("result_"), dict):
+            state["result_"] = StoredLearnResult.of(state["result_"])
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,23 +11,34 @@ from pathlib import Path
 
 from fairlogic.certificate import build
 from fairlogic.certificate import recheck as rechecking
-from fairlogic.certificate.build import Certifying
 from fairlogic.commands import check, explain, mine, search
 from fairlogic.commands.infer import command as infer
 from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, with_bounds
 from fairlogic.commands.learn.weights import learn_rule_weights
+from fairlogic.commands.options import (
+    CertifyOptions,
+    ExplainOptions,
+    LearnOptions,
+    MineOptions,
+    RepairOptions,
+    SearchOptions,
+    VerifyOptions,
+)
 from fairlogic.commands.predict import command as predict
 from fairlogic.commands.repair import command as repair
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.language.diagnostics import Source, error, missing_package
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
-from fairlogic.loading.loaded_policy import load_policy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request, run_context, solver_options
 from fairlogic.render.junit import reporting_errors
 from fairlogic.results.base import CheckResult, PredictResult, ReportResult
+from fairlogic.results.certificates import CertifyResult, RecheckResult
+from fairlogic.results.explain import ExplainResult
 from fairlogic.results.infer import InferResult
 from fairlogic.results.learn import LearnResult
+from fairlogic.results.mine import MineResult
 from fairlogic.results.repair import RepairResult
 from fairlogic.results.search import SearchResult
 from fairlogic.results.verify import VerifyResult
@@ -145,12 +156,12 @@ class Policy:
         model: object = None,
         *,
         atoms: str | Sequence[str] = (),
-        top: int = 10,
+        top: int = ExplainOptions.top,
         max_ground_rules: int | None = None,
         seed: int = 0,
         seconds: float | None = None,
         progress: Progress | None = None,
-    ) -> explain.ExplainResult:
+    ) -> ExplainResult:
         """Each rule's groundings and cost in `infer`, and the ground rules that push `atoms` up and down."""
         task = self._task(
             data,
@@ -158,7 +169,7 @@ class Policy:
             run_context(seed, seconds, progress),
             solver=solver_options(max_ground_rules=max_ground_rules),
         )
-        return explain.explain(*task, _names(atoms), top)
+        return explain.explain(*task, ExplainOptions(atoms=_names(atoms), top=top))
 
     def learn(
         self,
@@ -166,11 +177,11 @@ class Policy:
         *,
         out: FilePath | None = None,
         weights_only: bool = False,
-        max_rules: int = 10,
+        max_rules: int = LearnOptions.max_rules,
         joint: bool = False,
         method: str | None = None,
         evaluations: int | None = None,
-        workers: int = 1,
+        workers: int = LearnOptions.workers,
         frontier: FilePath | None = None,
         max_ground_rules: int | None = None,
         seed: int = 0,
@@ -188,41 +199,54 @@ class Policy:
                 solver=solver_options(max_ground_rules=max_ground_rules),
             ),
         ) as task:
+            options = LearnOptions(
+                weights_only=weights_only,
+                max_rules=max_rules,
+                joint=joint,
+                method=method,
+                evaluations=evaluations,
+                workers=workers,
+                frontier=_path(frontier),
+            )
             if weights_only:
-                return learn_rule_weights(*task, _path(out), method, joint)
+                return learn_rule_weights(*task, _path(out), options)
             # Imported here, since the learner needs numba at once.
-            from fairlogic.commands.learn.command import METHODS, Learning, learn_rules
+            from fairlogic.commands.learn.command import learn_rules
 
-            asked = Learning(max_rules, joint, method or METHODS[0], evaluations, workers, _path(frontier))
-            return learn_rules(*task, _path(out), asked)
+            return learn_rules(*task, _path(out), options)
 
     def mine(
         self,
         data: object = None,
         model: object = None,
         *,
-        top: int = 10,
+        top: int = MineOptions.top,
         support: float | str | None = None,
         depth: int | None = None,
-        measure: str = "parity_gap(g)",
-        over: str = "rows",
+        measure: str = MineOptions.measure,
+        over: str = MineOptions.over,
         plot: FilePath | None = None,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
         cluster: object = None,
         progress: Progress | None = None,
-    ) -> mine.MineResult:
+    ) -> MineResult:
         """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
-            return mine.mine(*task, mine.Mining(top, support, depth, measure, over, _path(plot)))
+            return mine.mine(
+                *task,
+                MineOptions(
+                    top=top, support=support, depth=depth, measure=measure, over=over, plot=_path(plot)
+                ),
+            )
 
     def search(
         self,
         data: object = None,
         model: object = None,
         *,
-        method: str = "frontier",
+        method: str = SearchOptions.method,
         queries: int | None = None,
         finds: int | None = None,
         attributes: str | Sequence[str] = (),
@@ -237,7 +261,11 @@ class Policy:
         """Inputs whose decision changes when only a sensitive attribute does. `result.frame` has them all."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return search.search(
-                *task, search.Searching(method, queries, finds, _names(attributes), by), _path(out)
+                *task,
+                SearchOptions(
+                    method=method, queries=queries, finds=finds, attributes=_names(attributes), by=by
+                ),
+                _path(out),
             )
 
     def repair(
@@ -247,7 +275,7 @@ class Policy:
         *,
         out: FilePath | None = None,
         method: str | None = None,
-        max_loss: float = 0.02,
+        max_loss: float = RepairOptions.max_loss,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
@@ -255,16 +283,16 @@ class Policy:
     ) -> RepairResult:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
         task = self._task(data, model, run_context(seed, seconds, progress), trust)
-        return repair.repair(*task, repair.Repairing(method, max_loss), _path(out))
+        return repair.repair(*task, RepairOptions(method=method, max_loss=max_loss), _path(out))
 
     def verify(
         self,
         data: object = None,
         model: object = None,
         *,
-        top: int = 20,
-        max_length: int = 12,
-        method: str = "cover",
+        top: int = VerifyOptions.top,
+        max_length: int = VerifyOptions.max_length,
+        method: str = VerifyOptions.method,
         attributes: str | Sequence[str] = (),
         hard_voting: bool = False,
         seed: int = 0,
@@ -276,9 +304,18 @@ class Policy:
         """Prove where a tree ensemble or a rule model does not depend on the sensitive attributes."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             # Imported here, since the prover needs numba at once.
-            from fairlogic.commands.verify import Verifying, verify
+            from fairlogic.commands.verify import verify
 
-            return verify(*task, Verifying(top, max_length, method, _names(attributes), hard_voting))
+            return verify(
+                *task,
+                VerifyOptions(
+                    top=top,
+                    max_length=max_length,
+                    method=method,
+                    attributes=_names(attributes),
+                    hard_voting=hard_voting,
+                ),
+            )
 
     def certify(
         self,
@@ -286,7 +323,7 @@ class Policy:
         model: object = None,
         *,
         out: FilePath,
-        title: str = Certifying.title,
+        title: str = CertifyOptions.title,
         source: str | None = None,
         with_rows: bool = False,
         seed: int = 0,
@@ -294,10 +331,12 @@ class Policy:
         trust: bool = False,
         cluster: object = None,
         progress: Progress | None = None,
-    ) -> build.CertifyResult:
+    ) -> CertifyResult:
         """Check, mine, search and verify, as far as each applies. `out` is the certificate's folder."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
-            return build.certify(*task, Certifying(title, source, with_rows), Path(out))
+            return build.certify(
+                *task, CertifyOptions(title=title, source=source, with_rows=with_rows), Path(out)
+            )
 
     def _task(
         self,
@@ -371,7 +410,7 @@ def recheck(
     *,
     trust: bool = False,
     progress: Progress | None = None,
-) -> rechecking.RecheckResult:
+) -> RecheckResult:
     """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
     model = model._program if isinstance(model, Policy) else model
     return rechecking.recheck(Path(certificate), Request(data, model, trust, run_context(progress=progress)))

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
 from fairlogic.evaluation.proof_models import proof_obligations
-from fairlogic.loading.loaded_policy import load_policy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.proofs.checker import Checker, Rejected
 
@@ -212,7 +212,7 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     )
     loaded = load_policy(policy._program, Request(grid, model))
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
-    reading, (everywhere,) = proof_obligations(loaded.binder.formula(line.claim), loaded)
+    reading, (everywhere,) = proof_obligations(loaded.formula(line.claim), loaded)
     trees, claimed, (tree,) = (
         reading.ensemble,
         replace(everywhere, premise=proved.formula),

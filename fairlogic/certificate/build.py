@@ -6,8 +6,6 @@ import json
 import lzma
 import platform
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -21,55 +19,36 @@ from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.sections.lines import lines_json
 from fairlogic.certificate.sections.listing import SECTIONS
 from fairlogic.certificate.sections.section import Audit, NotApplicable
-from fairlogic.commands.check import judged
+from fairlogic.commands import check
+from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.output import Writer, check_outputs, write_files
-from fairlogic.evaluation.requirements import bind_lines
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.program_files import portable_statements
 from fairlogic.loading.request import Request
-from fairlogic.results.base import CheckResult
+from fairlogic.results.certificates import CertifyResult
 from fairlogic.runtime.version import VERSION
 
 _LIBRARIES = ("numpy", "polars", "xgboost", "lightgbm", "keras", "torch", "onnxruntime", "sklearn")
 
 
-@dataclass(frozen=True)
-class Certifying:
-    """The options of `certify`."""
-
-    title: str = "Fairness certificate"
-    source: str | None = None
-    with_rows: bool = False
-
-
-@dataclass(frozen=True, repr=False)
-class CertifyResult(CheckResult):
-    """The result of `check`, with the certificate's files."""
-
-    files: Sequence[Path] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "files": list(map(str, self.files))}
-
-
-def certify(program: Program, request: Request, asked: Certifying, out: Path) -> CertifyResult:
+def certify(program: Program, request: Request, options: CertifyOptions, out: Path) -> CertifyResult:
     """Write a certificate into `out`. Only verification is timed, so all else can be counted again."""
     if out.is_file():
         raise error(f"cannot write into {out}: it is a file", hint="name a folder")
     check_outputs([out / name for name in (*PAGES, DOCUMENT, PROOFS)], request.input_files(program))
     seconds = request.context.seconds_left
     request = request.untimed()
-    loaded = load_policy(program, request)
-    document = _heading(loaded, request, asked, out)
-    checked = CheckResult(
-        *judged(loaded, bind_lines(loaded), request), loaded.favourable, inputs=loaded.model_inputs
-    )
+    loaded = bind_lines(load_policy(program, request))
+    document = _heading(loaded, request, options, out)
+    checked = check.checked(loaded, loaded.lines)
     required = [finding for finding in checked.findings if finding.kind != "report"]
     proofs = {"requirements": [list(finding.proofs) for finding in required], "conditions": []}
-    audit = Audit(loaded, request, Privacy(loaded.rows.table, asked.with_rows), document, proofs, seconds)
+    audit = Audit(loaded, request, Privacy(loaded.rows.table, options.with_rows), document, proofs, seconds)
     document |= lines_json(checked, audit)
     document["not_run"] = {}
     for section in SECTIONS:
@@ -82,18 +61,18 @@ def certify(program: Program, request: Request, asked: Certifying, out: Path) ->
     return CertifyResult(**vars(checked), files=_write(document, proofs, out))
 
 
-def _heading(loaded: LoadedPolicy, request: Request, asked: Certifying, folder: Path) -> Json:
+def _heading(loaded: LoadedPolicy, request: Request, options: CertifyOptions, folder: Path) -> Json:
     """What the certificate is, and what it is about."""
     sources, policy_hash, policy_input = policy_record(loaded.program, folder)
     record = fingerprints(loaded, request, folder)
     return {
         "format": CERTIFICATE_FORMAT,
-        "title": asked.title,
+        "title": options.title,
         "verdict": None,
         "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "seed": request.context.seed,
-        "with_rows": asked.with_rows,
-        "source": asked.source,
+        "with_rows": options.with_rows,
+        "source": options.source,
         "hashes": {"policy": policy_hash, **record["hashes"]},
         "inputs": {"policy": policy_input, **record["inputs"]},
         "sources": sources,

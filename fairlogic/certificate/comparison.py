@@ -63,7 +63,7 @@ class Comparison:
 
     def interval(self, path: str, stated: Json, found: Json, is_simulated: bool = False) -> None:
         """The method of an interval is part of the format. Format 1's is not known any more in every case."""
-        ends, own = _ends(stated), _ends(found)
+        ends, own = ends_of(stated), ends_of(found)
         if all(map(are_close, ends, own)):
             return
         slack = _INTERVAL_SLACK * (own[1] - own[0])
@@ -75,11 +75,11 @@ class Comparison:
 
     def other_interval(self, path: str, stated: Json, found: Json) -> None:
         """An interval that was made in another way need only hold its value."""
-        low, high = _ends(stated)
+        low, high = ends_of(stated)
         if stated["value"] is not None and not low - _TOLERANCE <= stated["value"] <= high + _TOLERANCE:
             self.refute(path, "its interval does not hold its value")
-        elif not all(map(are_close, (low, high), _ends(found))):
-            self.leave(path, "its interval; this release gives {:.4g} to {:.4g}".format(*_ends(found)))
+        elif not all(map(are_close, (low, high), ends_of(found))):
+            self.leave(path, "its interval; this release gives {:.4g} to {:.4g}".format(*ends_of(found)))
 
 
 def are_close(stated: Any, found: Any) -> bool:
@@ -90,11 +90,12 @@ def are_close(stated: Any, found: Any) -> bool:
 
 
 def holds_value(interval: Json, value: float | None) -> bool:
-    low, high = _ends(interval)
+    low, high = ends_of(interval)
     return value is None or low <= value <= high
 
 
-def _ends(result: Json) -> tuple[float, float]:
+def ends_of(result: Json) -> tuple[float, float]:
+    """The ends of an interval in JSON, where null stands for no bound."""
     low = -math.inf if result["low"] is None else float(result["low"])
     high = math.inf if result["high"] is None else float(result["high"])
     return low, high

@@ -18,7 +18,6 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
 from fairlogic.predictors.ensembles.neutral import Obligation
 from fairlogic.proofs.checker import Checker, Rejected
-from fairlogic.runtime.context import RunContext
 
 
 def stored_proof(proofs: Any, part: str, index: int) -> Any:
@@ -49,10 +48,10 @@ def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
     if not {*(scorer.inputs if scorer else ()), *sx.columns_read(plain)} <= set(frame.columns):
         return False
     table = scorer.asked(frame) if scorer else Table(TableSource(frame))
-    table = with_dependences(table, [claim], loaded, RunContext()).table
+    table = with_dependences(table, [claim], loaded).table
     if pair.other and scorer:
         # The other input may have a value that `depends_on` does not try.
-        decision = on_real_rows(loaded.binder.formula(sx.Name("decision")), loaded)
+        decision = on_real_rows(loaded.formula(sx.Name("decision")), loaded)
         changed = set(sx.columns_read(pair.other))
         shown = [
             node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))

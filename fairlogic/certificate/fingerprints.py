@@ -16,7 +16,7 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program, path_of
-from fairlogic.loading.loaded_policy import LoadedPolicy, with_rules_alone
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.program_files import relative_path
 from fairlogic.loading.request import Request
 
@@ -86,7 +86,7 @@ def fingerprints(loaded: LoadedPolicy, request: Request, folder: Path) -> dict[s
 
 def content_hash(name: str, loaded: LoadedPolicy) -> str:
     """The hash of what the data holds, or of what the model answers for the rows."""
-    table = with_rules_alone(loaded, loaded.rows)[0].table
+    table = loaded.scored_rows().sample
     if name == "model":
         return text_hash(np.round(table.evaluate(sx.SCORE).to_numpy(), 5).tobytes() if table.derived else b"")
     whole = Table(table.source)

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,12 +12,14 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
+from fairlogic.certificate.comparison import ends_of
 from fairlogic.certificate.folder import Json
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import comment, show
+from fairlogic.measures.figures import interval_ends, number_text
 from fairlogic.results.verify import steadiness_line
 
 _BASES = {
@@ -150,13 +151,7 @@ def _as_policy(document: Json) -> str:
 
 
 def _number(value: float | None, bounds: Sequence[Json] = ()) -> str:
-    """Three decimals, or as many more as it takes not to look equal to 0 or to a bound."""
-    if value is None:
-        return "undefined"
-    if value == int(value) or abs(value) >= 10_000:
-        return f"{round(value):,}"
-    marks = {0, *(bound["value"] for bound in bounds)} - {value}
-    return f"{value:.{next((n for n in range(3, 17) if round(value, n) not in marks), 17)}f}"
+    return number_text(value, places=3, marks=(bound["value"] for bound in bounds))
 
 
 def _percent(value: float | None) -> str:
@@ -166,12 +161,10 @@ def _percent(value: float | None) -> str:
 
 
 def _interval(result: Json) -> str:
-    """Rounded outward."""
     if result["value"] is None:
         return ""
-    low = "-∞" if result["low"] is None else f"{math.floor(round(result['low'] * 1000, 9)) / 1000:.3f}"
-    high = "∞" if result["high"] is None else f"{math.ceil(round(result['high'] * 1000, 9)) / 1000:.3f}"
-    return f"{low} to {high}"
+    low, high = interval_ends(*ends_of(result))
+    return f"{low} to {high}".replace("inf", "∞")
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.fingerprints import content_hash, files_hash, input_files
@@ -27,60 +26,19 @@ from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.sections.lines import recheck_lines
 from fairlogic.certificate.sections.listing import SECTIONS
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
-from fairlogic.language.diagnostics import InputError, Source, counted, error
-from fairlogic.language.printer import comment
+from fairlogic.evaluation.binding import bind_lines
+from fairlogic.language.diagnostics import InputError, Source, error
 from fairlogic.language.program import Program, parse_program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
-from fairlogic.measures.findings import Verdict
-from fairlogic.results.base import Result, RowCounts
+from fairlogic.results.base import RowCounts
+from fairlogic.results.certificates import RecheckResult
 
-_MOST_SHOWN = 100
 _CORRECTED = (
     "the certificate's hashes agree, so unless it was forged it rests on a result that this release has "
     "corrected; certify it again"
 )
-
-
-@dataclass(frozen=True, repr=False)
-class RecheckResult(Result):
-    """The verdict is on the certificate. `certified` is what the certificate says of the policy."""
-
-    certified: str | None
-    differences: Sequence[str]
-    proofs: int = 0
-    unchecked: Sequence[str] = ()
-
-    @property
-    def verdict(self) -> Verdict:
-        return "fail" if self.differences else "pass"
-
-    @property
-    def summary(self) -> str:
-        if self.differences:
-            return f"fail: the certificate does not hold; {counted(len(self.differences), 'difference')}"
-        checked = f"{self.counts} counted again, {counted(self.proofs, 'proof')} checked"
-        return f"pass: the certificate is true, and its own verdict is {self.certified}; {checked}"
-
-    @property
-    def text(self) -> str:
-        lines = [
-            *self.differences[:_MOST_SHOWN],
-            *(f"unchecked: {own}" for own in self.unchecked[:_MOST_SHOWN]),
-        ]
-        return "".join(comment(line) + "\n" for line in lines)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            **super().to_dict(),
-            "certified": self.certified,
-            "differences": list(self.differences),
-            "proofs": self.proofs,
-            "unchecked": list(self.unchecked),
-        }
-
-    def __str__(self) -> str:
-        return super().__str__() + self.text
 
 
 def recheck(place: Path, request: Request) -> RecheckResult:
@@ -103,7 +61,9 @@ def recheck(place: Path, request: Request) -> RecheckResult:
         is_intact = not altered and not comparison.differences
         counts = RowCounts.of(loaded.rows)
         privacy = Privacy(loaded.rows.table, document["with_rows"])
-        _recheck_findings(Audit(loaded, request, privacy, document, read_proofs(folder)), comparison)
+        _recheck_findings(
+            Audit(bind_lines(loaded), request, privacy, document, read_proofs(folder)), comparison
+        )
         if is_intact and comparison.differences and document["format"] < CERTIFICATE_FORMAT:
             comparison.differences.append(_CORRECTED)
     except InputError as failure:

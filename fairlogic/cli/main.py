@@ -11,12 +11,20 @@ from typer.core import TyperCommand
 import fairlogic
 from fairlogic.cli.running import run
 from fairlogic.commands import demo as tour
+from fairlogic.commands.options import (
+    CertifyOptions,
+    ExplainOptions,
+    LearnOptions,
+    MineOptions,
+    RepairOptions,
+    SearchOptions,
+    VerifyOptions,
+)
 from fairlogic.editing import bias_audit, formatter, starter
 from fairlogic.language.diagnostics import InputError
 from fairlogic.loading.request import Request, run_context
-from fairlogic.policy import load
+from fairlogic.policy import Policy, load
 from fairlogic.render.junit import reporting_errors, write_error_report
-from fairlogic.runtime.context import Progress
 
 app = typer.Typer(
     help="Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive.",
@@ -44,18 +52,10 @@ Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, o
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
-def _run(method: str, flags: dict[str, Any]) -> None:
-    """Each flag is the keyword argument of the same name, of the policy's method."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    rule_file = given.pop("rule_file")
-    as_json = given.pop("json")
-
-    def command(progress: Progress) -> Any:
-        with reporting_errors(given.get("junit"), str(rule_file)):
-            policy = load(rule_file)
-        return getattr(policy, method)(**given, progress=progress)
-
-    run(command, as_json)
+def _load_for_check(rule_file: Path, junit: Path | None) -> Policy:
+    """The policy. A file that does not parse still leaves a report for `--junit`."""
+    with reporting_errors(junit, str(rule_file)):
+        return load(rule_file)
 
 
 class _CheckCommand(TyperCommand):
@@ -104,7 +104,19 @@ def check(
     json: Json = False,
 ) -> None:
     """Judge every `require` line."""
-    _run("check", locals())
+    run(
+        lambda progress: _load_for_check(rule_file, junit).check(
+            data=data,
+            model=model,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            junit=junit,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -119,7 +131,18 @@ def report(
     json: Json = False,
 ) -> None:
     """Show the figures of the `report` lines, with no verdict."""
-    _run("report", locals())
+    run(
+        lambda progress: load(rule_file).report(
+            data=data,
+            model=model,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -135,7 +158,19 @@ def predict(
     json: Json = False,
 ) -> None:
     """Score each row by the rules or the model alone."""
-    _run("predict", locals())
+    run(
+        lambda progress: load(rule_file).predict(
+            out=out,
+            data=data,
+            model=model,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -155,7 +190,21 @@ def infer(
     json: Json = False,
 ) -> None:
     """Decide all rows jointly, under the `require` lines. Also runs a PSL config."""
-    _run("infer", locals())
+    run(
+        lambda progress: load(rule_file).infer(
+            out=out,
+            data=data,
+            model=model,
+            psl_output=psl_output,
+            solver=solver,
+            max_iterations=max_iterations,
+            max_ground_rules=max_ground_rules,
+            seed=seed,
+            seconds=seconds,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -164,14 +213,28 @@ def explain(
     atoms: Annotated[list[str] | None, typer.Argument(help="Targets, such as 'Accept(paper1)'.")] = None,
     data: Data = None,
     model: Model = None,
-    top: Annotated[int, typer.Option(min=1, help="How many ground rules to show each way.")] = 10,
+    top: Annotated[
+        int, typer.Option(min=1, help="How many ground rules to show each way.")
+    ] = ExplainOptions.top,
     max_ground_rules: MaxGroundRules = None,
     seed: Seed = 0,
     seconds: Seconds = None,
     json: Json = False,
 ) -> None:
     """Show each rule's groundings and cost, and what pushes each given atom up and down."""
-    _run("explain", locals())
+    run(
+        lambda progress: load(rule_file).explain(
+            atoms=atoms or (),
+            data=data,
+            model=model,
+            top=top,
+            max_ground_rules=max_ground_rules,
+            seed=seed,
+            seconds=seconds,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -185,9 +248,11 @@ def learn(
     method: Annotated[
         str | None, typer.Option(help="actor-critic, greedy or random; for weights, loss or perceptron.")
     ] = None,
-    max_rules: Annotated[int, typer.Option(help="The most rules, the prior included.")] = 10,
+    max_rules: Annotated[
+        int, typer.Option(help="The most rules, the prior included.")
+    ] = LearnOptions.max_rules,
     evaluations: Annotated[int | None, typer.Option(help="How many rule lists to try.")] = None,
-    workers: Annotated[int, typer.Option(help="With more than 1, runs differ.")] = 1,
+    workers: Annotated[int, typer.Option(help="With more than 1, runs differ.")] = LearnOptions.workers,
     frontier: Annotated[
         Path | None, typer.Option(help="Plot accuracy against fairness in this file.")
     ] = None,
@@ -199,7 +264,25 @@ def learn(
     json: Json = False,
 ) -> None:
     """Learn a few rules that meet the policy, and write a complete program."""
-    _run("learn", locals())
+    run(
+        lambda progress: load(rule_file).learn(
+            out=out,
+            data=data,
+            weights_only=weights_only,
+            method=method,
+            max_rules=max_rules,
+            evaluations=evaluations,
+            workers=workers,
+            frontier=frontier,
+            joint=joint,
+            max_ground_rules=max_ground_rules,
+            seed=seed,
+            seconds=seconds,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -207,11 +290,11 @@ def mine(
     rule_file: RuleFile,
     data: Data = None,
     model: Model = None,
-    top: Annotated[int, typer.Option(help="How many groups to show.")] = 10,
+    top: Annotated[int, typer.Option(help="How many groups to show.")] = MineOptions.top,
     support: Annotated[str | None, typer.Option(help="The least share of the rows, such as 5%.")] = None,
     depth: Annotated[int | None, typer.Option(help="The most attributes in a group.")] = None,
-    measure: Annotated[str, typer.Option(help="What to rank the group g by.")] = "parity_gap(g)",
-    over: Annotated[str, typer.Option(help="rows, or samples for TestSGD's procedure.")] = "rows",
+    measure: Annotated[str, typer.Option(help="What to rank the group g by.")] = MineOptions.measure,
+    over: Annotated[str, typer.Option(help="rows, or samples for TestSGD's procedure.")] = MineOptions.over,
     plot: Annotated[Path | None, typer.Option(help="Plot the groups in this file.")] = None,
     seed: Seed = 0,
     seconds: Seconds = None,
@@ -220,7 +303,24 @@ def mine(
     json: Json = False,
 ) -> None:
     """Find the subgroups that are treated most differently."""
-    _run("mine", locals())
+    run(
+        lambda progress: load(rule_file).mine(
+            data=data,
+            model=model,
+            top=top,
+            support=support,
+            depth=depth,
+            measure=measure,
+            over=over,
+            plot=plot,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -230,7 +330,7 @@ def search(
     model: Model = None,
     method: Annotated[
         str, typer.Option(help="frontier, maft, random, aequitas, aequitas-semi or aequitas-random.")
-    ] = "frontier",
+    ] = SearchOptions.method,
     queries: Annotated[int | None, typer.Option(help="Stop after sending the model this many rows.")] = None,
     finds: Annotated[int | None, typer.Option(help="Stop after finding this many.")] = None,
     attributes: Attributes = None,
@@ -243,7 +343,24 @@ def search(
     json: Json = False,
 ) -> None:
     """Find inputs whose decision depends on a sensitive attribute."""
-    _run("search", locals())
+    run(
+        lambda progress: load(rule_file).search(
+            data=data,
+            model=model,
+            method=method,
+            queries=queries,
+            finds=finds,
+            attributes=attributes or (),
+            by=by,
+            out=out,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -253,14 +370,27 @@ def repair(
     data: Data = None,
     model: Model = None,
     method: Annotated[str | None, typer.Option(help="copies, aequitas, maft or testsgd.")] = None,
-    max_loss: Annotated[float, typer.Option(help="The most accuracy to give up.")] = 0.02,
+    max_loss: Annotated[float, typer.Option(help="The most accuracy to give up.")] = RepairOptions.max_loss,
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
     """Train a copy of the model again until the policy holds or stops improving."""
-    _run("repair", locals())
+    run(
+        lambda progress: load(rule_file).repair(
+            out=out,
+            data=data,
+            model=model,
+            method=method,
+            max_loss=max_loss,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -268,9 +398,13 @@ def verify(
     rule_file: RuleFile,
     data: Data = None,
     model: Model = None,
-    top: Annotated[int, typer.Option(help="How many conditions to prove.")] = 20,
-    max_length: Annotated[int, typer.Option(help="The most items in a condition.")] = 12,
-    method: Annotated[str, typer.Option(help="cover, or complete for the paper's method.")] = "cover",
+    top: Annotated[int, typer.Option(help="How many conditions to prove.")] = VerifyOptions.top,
+    max_length: Annotated[
+        int, typer.Option(help="The most items in a condition.")
+    ] = VerifyOptions.max_length,
+    method: Annotated[
+        str, typer.Option(help="cover, or complete for the paper's method.")
+    ] = VerifyOptions.method,
     attributes: Attributes = None,
     hard_voting: Annotated[
         bool, typer.Option("--hard-voting", help="Give each tree of a forest one vote.")
@@ -282,7 +416,23 @@ def verify(
     json: Json = False,
 ) -> None:
     """Prove where a tree ensemble's decision does not depend on the sensitive attributes."""
-    _run("verify", locals())
+    run(
+        lambda progress: load(rule_file).verify(
+            data=data,
+            model=model,
+            top=top,
+            max_length=max_length,
+            method=method,
+            attributes=attributes or (),
+            hard_voting=hard_voting,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -291,7 +441,7 @@ def certify(
     out: Folder,
     data: Data = None,
     model: Model = None,
-    title: Annotated[str | None, typer.Option(help="The heading of the pages.")] = None,
+    title: Annotated[str, typer.Option(help="The heading of the pages.")] = CertifyOptions.title,
     source: Origin = None,
     with_rows: Annotated[
         bool, typer.Option("--with-rows", help="Let examples be real people's rows.")
@@ -303,7 +453,22 @@ def certify(
     json: Json = False,
 ) -> None:
     """Write a certificate: the verdict, with the subgroups, search and proofs that apply."""
-    _run("certify", locals())
+    run(
+        lambda progress: load(rule_file).certify(
+            out=out,
+            data=data,
+            model=model,
+            title=title,
+            source=source,
+            with_rows=with_rows,
+            seed=seed,
+            seconds=seconds,
+            trust=trust,
+            cluster=cluster,
+            progress=progress,
+        ),
+        json,
+    )
 
 
 @app.command()

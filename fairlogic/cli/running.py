@@ -13,11 +13,13 @@ from typing import Any, NoReturn, TextIO
 
 import typer
 
-from fairlogic.commands.demo import Tour
-from fairlogic.editing.edited import Edited
+from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import InputError
-from fairlogic.results.base import FORMAT, InfeasibleError, Result
+from fairlogic.results.base import Result
+from fairlogic.results.demo import Tour
+from fairlogic.results.edited import Edited
 from fairlogic.runtime.context import Progress
+from fairlogic.runtime.version import RESULT_FORMAT
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _QUIET_SECONDS = 2.0
@@ -33,7 +35,7 @@ def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) ->
         with _progress() as progress, redirect_stdout(sys.stderr):
             result = command(progress)
     except InputError as failure:
-        document = {"format": FORMAT, "errors": [found.to_dict() for found in failure.diagnostics]}
+        document = {"format": RESULT_FORMAT, "errors": [found.to_dict() for found in failure.diagnostics]}
         _stop(str(failure), document if as_json else None, _BAD_INPUT)
     except InfeasibleError as failure:
         _stop(f"fail: {failure}", failure.to_dict() if as_json else None, _FAILED)

@@ -1,4 +1,4 @@
-"""`check` and `report`: judge the lines on recorded decisions, a model, or the rules alone."""
+"""`check` and `report`: judge the lines on recorded decisions, on a model, or on the rules alone."""
 
 from __future__ import annotations
 
@@ -6,50 +6,69 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairlogic.data.output import text_writer, write_files
-from fairlogic.evaluation.requirements import bind_lines, judge_lines, shown_decision
+from fairlogic.evaluation.binding import bind_lines
+from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, warning
+from fairlogic.language.diagnostics import error, warning
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_rules_alone
-from fairlogic.loading.request import Request
-from fairlogic.measures.findings import Finding
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, unused
 from fairlogic.render.junit import as_junit
 from fairlogic.results.base import CheckResult, ReportResult, RowCounts
+from fairlogic.subgroups.finder import SubgroupFinder
 
 
 def check(program: Program, request: Request, junit: Path | None = None) -> CheckResult:
-    loaded = load_policy(program, request, in_parts=True)
-    result = CheckResult(
-        *judged(loaded, bind_lines(loaded), request), loaded.favourable, inputs=loaded.model_inputs
-    )
+    """Judge every line."""
+    loaded = _loaded(program, request)
+    result = checked(loaded, loaded.lines)
     if junit:
         write_files({junit: text_writer(as_junit(result, program.source.name))}, request.input_files(program))
     return result
 
 
 def report(program: Program, request: Request) -> ReportResult:
+    """Measure the `report` lines alone."""
     if not program.all(st.Report):
-        raise error(
-            f"{program.source.name} has no `report` line",
-            hint="add one, such as   report count(g) for g in sex",
-        )
-    loaded = load_policy(program, request, in_parts=True)
-    lines = [line for line in bind_lines(loaded) if isinstance(line.statement, st.Report)]
-    return ReportResult(*judged(loaded, lines, request), inputs=loaded.model_inputs)
-
-
-def judged(
-    loaded: LoadedPolicy, lines: Sequence[Line], request: Request
-) -> tuple[RowCounts, list[Diagnostic], bool, list[Finding]]:
-    parts = [part for line in lines for part in line.parts]
-    rows, converged = with_rules_alone(
-        loaded, loaded.rows_for([*parts, *filter(None, [shown_decision(loaded)])])
+        hint = "add one, such as   report count(g) for g in sex"
+        raise error(f"{program.source.name} has no `report` line", hint=hint)
+    loaded = _loaded(program, request)
+    result = checked(loaded, [line for line in loaded.lines if isinstance(line.statement, st.Report)])
+    return ReportResult(
+        result.counts, result.warnings, result.converged, result.findings, inputs=result.inputs
     )
-    request.context.progress("counting")
-    findings, warnings = judge_lines(lines, loaded, rows)
+
+
+def _loaded(program: Program, request: Request) -> LoadedPolicy:
+    loaded = bind_lines(load_policy(program, request, in_parts=True))
+    is_only_counted = all(map(_is_only_counted, loaded.lines)) and loaded.rules is None
+    if request.context.is_timed and is_only_counted:
+        return loaded.noting([unused("--seconds", "no line needs a search or a solver")])
+    return loaded
+
+
+def _is_only_counted(line: Line) -> bool:
+    asks_model = any(sx.contains(part, sx.DependsOn) for part in line.parts)
+    return line.population == "rows" and not line.is_searched and not asks_model
+
+
+def checked(loaded: LoadedPolicy, lines: Sequence[Line], finder: SubgroupFinder | None = None) -> CheckResult:
+    """The findings for these lines of a bound policy."""
+    parts = [part for line in lines for part in line.parts]
+    rows = loaded.with_atoms([*parts, *filter(None, [loaded.decision])]).scored_rows()
+    loaded.context.progress("counting")
+    findings, warnings = judge_lines(lines, loaded, rows, finder=finder)
     if loaded.has_model and lines and not any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in parts):
         hint = "`decision` and `score` are the model's only if no `let` defines them otherwise"
         warnings.append(warning("no line reads what the model gives, so the model is not checked", hint=hint))
-    return RowCounts.of(rows), list(dict.fromkeys([*loaded.diagnostics, *warnings])), converged, findings
+    return CheckResult(
+        counts=RowCounts.of(rows),
+        warnings=loaded.noting(warnings).warnings,
+        converged=loaded.has_converged,
+        findings=findings,
+        favourable=loaded.favourable,
+        inputs=loaded.model_inputs,
+    )

@@ -2,100 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fairlogic.commands.infer.command import Inference, enforced
+from fairlogic.commands.options import ExplainOptions
 from fairlogic.data.relations import Relations, atom_text
 from fairlogic.hlmrf.fair_inference import Outcome
 from fairlogic.hlmrf.joins import TARGET, VALUE, Joiner
 from fairlogic.hlmrf.relational_grounding import ground_rule
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
 from fairlogic.language.parser import parse_expression
-from fairlogic.language.printer import comment, show
+from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import Clause, LinearRule, lower_relational_rules, resolve_atoms
-from fairlogic.loading.loaded_policy import load_policy
-from fairlogic.loading.request import Request
-from fairlogic.results.base import InfeasibleError, Result, located
-from fairlogic.results.infer import RuleCost
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, unused
+from fairlogic.results.explain import AtomExplanation, ExplainResult, Push
 from fairlogic.runtime.arrays import Floats
 
 # A term this close to its kink holds the atom there.
 _TIGHT = 1e-5
 
 
-@dataclass(frozen=True)
-class Push:
-    """`force` is how fast the ground rule's cost falls as the atom gives way.
-
-    It is None for a constraint or a linear hinge that is just met: that pushes as hard as it must.
-    """
-
-    ground: st.Statement
-    is_up: bool
-    distance: float
-    force: float | None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**located(self.ground), "distance": self.distance, "force": self.force}
-
-    def __str__(self) -> str:
-        strength = (
-            "just met" if self.force is None else f"force {self.force:.4g}, distance {self.distance:.4g}"
-        )
-        return f"{show(self.ground)}  # {'up' if self.is_up else 'down'}: {strength}"
-
-
-@dataclass(frozen=True)
-class AtomExplanation:
-    """`pushes` are the strongest each way, and `omitted` counts the rest."""
-
-    atom: str
-    value: float
-    pushes: Sequence[Push]
-    omitted: int
-    # Whether a line on decisions holds the value at the threshold.
-    is_held: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        ways = {way: [p.to_dict() for p in self.pushes if p.is_up == (way == "up")] for way in ("up", "down")}
-        return {"atom": self.atom, "value": self.value, **ways, "omitted": self.omitted, "held": self.is_held}
-
-    def __str__(self) -> str:
-        held = ", held at the threshold by a requirement on decisions" if self.is_held else ""
-        rest = [comment(f"and {self.omitted:,} weaker ground rules")] if self.omitted else []
-        pushes = list(map(str, self.pushes)) or [comment("no ground rule pushes it")]
-        return "\n".join([comment(f"{self.atom} = {self.value:.6g}{held}"), *pushes, *rest]) + "\n"
-
-
-@dataclass(frozen=True, repr=False)
-class ExplainResult(Result):
-    rules: Sequence[RuleCost]
-    atoms: Sequence[AtomExplanation]
-
-    def to_dict(self) -> dict[str, Any]:
-        parts = {
-            "rules": [rule.to_dict() for rule in self.rules],
-            "atoms": [atom.to_dict() for atom in self.atoms],
-        }
-        return {**super().to_dict(), **parts}
-
-    def __str__(self) -> str:
-        return "\n".join(
-            [super().__str__(), "".join(f"{rule}\n" for rule in self.rules), *map(str, self.atoms)]
-        )
-
-
-def explain(program: Program, request: Request, atoms: Sequence[str], top: int) -> ExplainResult:
+def explain(program: Program, request: Request, options: ExplainOptions) -> ExplainResult:
+    atoms = options.atoms
     inference = Inference(load_policy(program, request), request)
     program, relations = inference.loaded.program, inference.loaded.relations
+    warnings = []
+    if not atoms and options.top != ExplainOptions.top:
+        warnings.append(unused("--top", "no atom is named"))
     if atoms and relations is None:
         raise error(
             "a table has no atoms to explain", hint="`predict` lists the rules that weighed most for each row"
@@ -117,9 +60,11 @@ def explain(program: Program, request: Request, atoms: Sequence[str], top: int) 
     for target, found in pushes.items():
         found += _line_pushes(dict(enumerate(lines, len(inference.rules.statements))), outcome, target)
     explanations = [
-        _explained(atom, target, pushes[target], outcome, top) for atom, target in targets.items()
+        _explained(atom, target, pushes[target], outcome, options.top) for atom, target in targets.items()
     ]
-    return ExplainResult(result.counts, result.warnings, result.converged, result.rules, explanations)
+    return ExplainResult(
+        result.counts, [*result.warnings, *warnings], result.converged, result.rules, explanations
+    )
 
 
 def _target(text: str, program: Program, relations: Relations) -> tuple[str, int]:

@@ -3,153 +3,84 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import count
-from pathlib import Path
-from typing import Any
 
-from fairlogic.commands.check import judged
+from fairlogic.commands.check import checked
+from fairlogic.commands.options import MineOptions
 from fairlogic.data.output import write_files
-from fairlogic.evaluation.requirements import bind_lines
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Source, counted, error, raise_errors, warning
+from fairlogic.language.diagnostics import Source, error, raise_errors, warning
 from fairlogic.language.lines import lower_line
 from fairlogic.language.parser import parse_statements
-from fairlogic.language.printer import comment, show
+from fairlogic.language.printer import show
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
-from fairlogic.measures.finding_text import figure, interval
-from fairlogic.measures.findings import Finding, GroupResult
+from fairlogic.measures.findings import GroupResult
 from fairlogic.render.plots import check_plot, draw_intervals
-from fairlogic.results.base import Result
+from fairlogic.results.mine import MineResult
+from fairlogic.subgroups.finder import SubgroupFinder
 
 _USUAL_SUPPORT, _USUAL_DEPTH = Fraction(5, 100), 3
 
 
-@dataclass(frozen=True)
-class Mining:
-    top: int = 10
-    support: float | str | None = None
-    depth: int | None = None
-    measure: str = "parity_gap(g)"
-    over: str = "rows"
-    plot: Path | None = None
-
-
-@dataclass(frozen=True, repr=False)
-class MineResult(Result):
-    finding: Finding
-    names: Sequence[str]
-    measure: sx.Expr
-    support: Fraction
-    files: Sequence[Path] = ()
-
-    @property
-    def is_optimal(self) -> bool:
-        return self.finding.is_exhaustive
-
-    @property
-    def summary(self) -> str:
-        finding, sure = self.finding, sum(result.is_significant for result in self.finding.results)
-        if not finding.results:
-            return f"{super().summary}; {finding.reason}"
-        depth = f" of up to {counted(finding.depth, 'attribute')}" if finding.depth else ""
-        proof = "the first is proved the largest" if self.is_optimal else "a larger one may exist"
-        chance = (
-            f"{sure} of the {len(finding.results)} shown differ from 0 beyond chance"
-            if sure
-            else "all could be chance"
-        )
-        searched = counted(finding.searched or 0, "subgroup") + depth
-        return f"{super().summary}; {searched} searched; {proof}; {chance}"
-
-    def to_dict(self) -> dict[str, Any]:
-        keys = ("group", "rows", "group_rows", "value", "exact", "low", "high", "margin")
-        groups = [
-            {
-                "name": name,
-                **{k: v for k, v in result.to_dict().items() if k in keys},
-                "significant": result.is_significant,
-            }
-            for name, result in zip(self.names, self.finding.results, strict=True)
-        ]
-        return {
-            **super().to_dict(),
-            "measure": show(self.measure),
-            "support": float(self.support),
-            "depth": self.finding.depth,
-            "searched": self.finding.searched or 0,
-            "optimal": self.is_optimal,
-            "missing": self.finding.missing,
-            "samples": self.finding.samples,
-            "groups": groups,
-            "files": list(map(str, self.files)),
-        }
-
-    @property
-    def definitions(self) -> str:
-        unit = "sample" if self.finding.samples else "row"
-        heading = f"{show(self.measure)}, with 95% intervals that allow for the search"
-        lines = [
-            f"{show(st.Let(name, (), result.group))}  # {counted(result.rows, unit)}, {figure(result.value)}"
-            f" {interval(result)}{'' if result.is_significant else ', could be chance'}"
-            for name, result in zip(self.names, self.finding.results, strict=True)
-        ]
-        unknown = (
-            f"{counted(self.finding.missing, 'row')} with a missing value count only where it does not matter"
-        )
-        return (
-            "\n".join([comment(heading), *lines, *[comment(unknown)] * bool(self.finding.missing)]) + "\n"
-            if lines
-            else ""
-        )
-
-    def __str__(self) -> str:
-        return super().__str__() + self.definitions
-
-
-def mine(program: Program, request: Request, asked: Mining) -> MineResult:
+def mine(program: Program, request: Request, options: MineOptions) -> MineResult:
     if (
-        asked.top < 1
-        or (asked.depth is not None and asked.depth < 1)
-        or asked.over not in ("rows", "samples")
+        options.top < 1
+        or (options.depth is not None and options.depth < 1)
+        or options.over not in ("rows", "samples")
     ):
         raise error("`top` and `depth` are at least 1, and `over` is rows or samples")
-    check_plot(asked.plot)
-    loaded = load_policy(program, request, in_parts=asked.over == "rows")
-    result = mined(loaded, request, asked)
-    if not asked.plot:
+    check_plot(options.plot)
+    loaded = bind_lines(load_policy(program, request, in_parts=options.over == "rows"))
+    result = mined(loaded, options)
+    if not options.plot:
         return result
     groups: Sequence[GroupResult] = result.finding.results
-    draw = partial(draw_intervals, groups, show(result.measure), asked.plot.suffix[1:])
-    write_files({asked.plot: draw}, request.input_files(program))
-    return replace(result, files=[asked.plot])
+    draw = partial(draw_intervals, groups, show(result.measure), options.plot.suffix[1:])
+    write_files({options.plot: draw}, request.input_files(program))
+    return replace(result, files=[options.plot])
 
 
-def mined(loaded: LoadedPolicy, request: Request, asked: Mining) -> MineResult:
+def mined(loaded: LoadedPolicy, options: MineOptions) -> MineResult:
     """Unless they are given, the support and depth are those of the policy's own `subgroups`."""
-    parts = (part for line in bind_lines(loaded) for node in line.parts for part in sx.walk(node))
+    parts = (part for line in loaded.lines for node in line.parts for part in sx.walk(node))
     own = next((part for part in parts if isinstance(part, sx.Subgroups)), sx.Subgroups((), _USUAL_SUPPORT))
-    support, depth = own.support if asked.support is None else _share(asked.support), asked.depth or own.depth
-    measure = _measure(asked.measure)
-    family = sx.Call("subgroups", (sx.Number(support), *([sx.number(depth)] if depth else [])))
-    line = lower_line(
-        st.Report((measure,), st.Scope((sx.Loop("g", (family,)),), population=asked.over)), loaded.binder
+    support, depth = (
+        own.support if options.support is None else _share(options.support),
+        options.depth or own.depth,
     )
-    raise_errors(loaded.diagnostics)
+    measure = _measure(options.measure)
+    family = sx.Call("subgroups", (sx.Number(support), *([sx.number(depth)] if depth else [])))
+    binder = loaded.binder()
+    line = lower_line(
+        st.Report((measure,), st.Scope((sx.Loop("g", (family,)),), population=options.over)), binder
+    )
+    raise_errors(binder.diagnostics)
     if line.strata:
         raise error("the measure does not name the group", measure.span, "call it g, as in parity_gap(g)")
-    loaded = replace(loaded, finder=replace(loaded.finder, top=asked.top, usual_depth=_USUAL_DEPTH))
-    counts, warnings, converged, (finding,) = judged(loaded, [line], request)
+    finder = SubgroupFinder(loaded.context, options.top, _USUAL_DEPTH)
+    judged = checked(loaded.noting(binder.diagnostics), [line], finder)
+    (finding,) = judged.findings
+    warnings = list(judged.warnings)
     if not finding.results:
         warnings.append(warning(finding.reason or "no group matches", hint="lower the support"))
     names = [name for name, _ in zip(_free_names(loaded), finding.results, strict=False)]
     return MineResult(
-        counts, warnings, converged, finding, names, measure, support, inputs=loaded.model_inputs
+        judged.counts,
+        warnings,
+        judged.converged,
+        finding,
+        names,
+        measure,
+        support,
+        inputs=loaded.model_inputs,
     )
 
 
@@ -174,4 +105,4 @@ def _measure(text: str) -> sx.Expr:
 
 
 def _free_names(loaded: LoadedPolicy) -> Iterator[str]:
-    return (name for number in count(1) if not loaded.binder.defines(name := f"subgroup{number}"))
+    return (name for number in count(1) if not loaded.defines(name := f"subgroup{number}"))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from fairlogic.commands.options import SearchOptions
 from fairlogic.data.inputs import Points, as_formula
 from fairlogic.data.output import check_outputs, parts_writer, write_files
 from fairlogic.data.rows import Rows
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
-from fairlogic.evaluation.requirements import bind_lines
 from fairlogic.individuals.dependence import Dependence, dependence
 from fairlogic.individuals.pair_store import PairStore
 from fairlogic.individuals.prober import Limits
@@ -23,11 +24,13 @@ from fairlogic.individuals.regions import LEAST_CASES, regions
 from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language.diagnostics import Diagnostic, counted, error, listing, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals import Rate
 from fairlogic.results.base import RowCounts
+from fairlogic.results.deferred import Deferred
 from fairlogic.results.search import Example, SearchResult
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
@@ -35,15 +38,6 @@ from fairlogic.runtime.context import RunContext
 _USUAL_QUERIES, _QUERIES_FOR_FINDS = 200_000, 20_000_000
 _ROW_QUERIES, _BASELINE_QUERIES = 5_000_000, 40_000
 _EXAMPLES, _COMPARED_CELLS = 5, 40_000
-
-
-@dataclass(frozen=True)
-class Searching:
-    method: str = "frontier"
-    queries: int | None = None
-    finds: int | None = None
-    attributes: Sequence[str] = ()
-    by: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +50,21 @@ class _Measured:
     queries: int
 
 
-def search(program: Program, request: Request, asked: Searching, out: Path | None) -> SearchResult:
-    loaded = load_policy(program, request)
-    bind_lines(loaded)
-    return searched(loaded, request, asked, out)
+def search(program: Program, request: Request, options: SearchOptions, out: Path | None) -> SearchResult:
+    loaded = bind_lines(load_policy(program, request))
+    return searched(loaded, request, options, out)
 
 
 def searched(
-    loaded: LoadedPolicy, request: Request, asked: Searching, out: Path | None = None
+    loaded: LoadedPolicy, request: Request, options: SearchOptions, out: Path | None = None
 ) -> SearchResult:
-    limits, rng = _limits(asked, request.context), np.random.default_rng(request.context.seed)
+    limits, rng = _limits(options, request.context), np.random.default_rng(request.context.seed)
     check_outputs([out] if out else [], request.input_files(loaded.program))
-    probe = Probe.of(sensitive_dependence(loaded, asked.attributes, asked.by), loaded)
-    warnings = [*loaded.diagnostics, *probe.notes, *map(warning, filter(None, [probe.why_vacuous]))]
+    probe = Probe.of(sensitive_dependence(loaded, options.attributes, options.by), loaded)
+    warnings = [*loaded.warnings, *probe.notes, *map(warning, filter(None, [probe.why_vacuous]))]
     never = Rate(0.0, 0.0, 0.0, loaded.rows.table.height)
     result = SearchResult(
-        RowCounts.of(loaded.rows), warnings, True, probe.node, asked.method, never, replace(never, size=0)
+        RowCounts.of(loaded.rows), warnings, True, probe.node, options.method, never, replace(never, size=0)
     )
     result = replace(result, inputs=loaded.model_inputs)
     parts: Iterator[pl.DataFrame] = iter([loaded.rows.table.columns(probe.inputs).clear()])
@@ -84,7 +77,7 @@ def searched(
         on_rows = _on_real_rows(question, real, loaded.rows, request.context, rng)
         seeds = question.space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
         outcome = spread_search(
-            question, asked.method, seeds, limits, request.context.seed, request.context.workers
+            question, options.method, seeds, limits, request.context.seed, request.context.workers
         )
         taught = on_rows if on_rows.is_case.sum() >= min(LEAST_CASES, uniform.is_case.sum()) else uniform
         parts = _pair_frames(question, outcome.pairs_found)
@@ -94,7 +87,10 @@ def searched(
             rate=on_rows.rate,
             baseline=uniform.rate,
             baseline_yield=uniform.is_case.sum() / max(1, uniform.queries),
-            outcome=outcome,
+            found=outcome.pairs_found.count,
+            queries=outcome.queries,
+            seconds=outcome.seconds,
+            is_interrupted=outcome.is_interrupted,
             other_queries=STEADINESS_QUERIES + on_rows.queries + uniform.queries + outcome.verifications,
             regions=regions(
                 taught.rows.select(map(taught.rows.get_column, _others(question))), taught.is_case, rng
@@ -104,8 +100,10 @@ def searched(
                 question, np.vstack([_pairs(question, on_rows), outcome.pairs_found.sample(2000)]), seeds
             ),
             made_up=[_example(question, pair, None) for pair in _pairs(question, uniform)],
-            _frame=lambda: loaded.rows.table.source.like_native(
-                pl.concat(_pair_frames(question, outcome.pairs_found))
+            _frame=Deferred(
+                lambda: loaded.rows.table.source.like_native(
+                    pl.concat(_pair_frames(question, outcome.pairs_found))
+                )
             ),
         )
     if out:
@@ -134,13 +132,13 @@ def _most_rows(question: Question) -> int:
     return _ROW_QUERIES // len(question.alternatives.points)
 
 
-def _limits(asked: Searching, context: RunContext) -> Limits:
-    if asked.method not in METHODS:
-        raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(METHODS)}")
-    if any(limit is not None and limit < 1 for limit in (asked.queries, asked.finds)):
+def _limits(options: SearchOptions, context: RunContext) -> Limits:
+    if options.method not in METHODS:
+        raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(METHODS)}")
+    if any(limit is not None and limit < 1 for limit in (options.queries, options.finds)):
         raise error("`queries` and `finds` are at least 1")
-    usual = math.inf if context.is_timed else _QUERIES_FOR_FINDS if asked.finds else _USUAL_QUERIES
-    return Limits(asked.queries or usual, asked.finds or math.inf, context)
+    usual = math.inf if context.is_timed else _QUERIES_FOR_FINDS if options.finds else _USUAL_QUERIES
+    return Limits(options.queries or usual, options.finds or math.inf, context)
 
 
 def _others(question: Question) -> list[str]:

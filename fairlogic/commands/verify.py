@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
+from fairlogic.commands.options import VerifyOptions
 from fairlogic.evaluation.agreement import check_covers_no_case
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proof_models import ProofModel, read_model
-from fairlogic.evaluation.requirements import bind_lines
-from fairlogic.evaluation.tree_prover import TreeProver
+from fairlogic.evaluation.provers import Proved, Refuted, Undecided
+from fairlogic.evaluation.tree_search import TreeSearch
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, warning
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_model
-from fairlogic.loading.request import Request
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, unused
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.ensembles.libraries import hard_voting
 from fairlogic.predictors.ensembles.neutral import Obligation, Unreadable
 from fairlogic.proofs.checker import Checker, Rejected
 from fairlogic.results.base import RowCounts
-from fairlogic.results.verify import Proved, VerifyResult
+from fairlogic.results.verify import ProvedCondition, VerifyResult
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
-from fairlogic.runtime.workers import Workers
 from fairlogic.trees.complete import proved, synthesise
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.covering import Cover
@@ -39,26 +40,18 @@ from fairlogic.trees.oracle import Oracle
 _USUAL_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class Verifying:
-    top: int = 20
-    max_length: int = 12
-    method: str = "cover"
-    attributes: Sequence[str] = ()
-    hard_voting: bool = False
-
-
-def verify(program: Program, request: Request, asked: Verifying) -> VerifyResult:
-    if asked.top < 0 or asked.max_length < 1 or asked.method not in ("cover", "complete"):
+def verify(program: Program, request: Request, options: VerifyOptions) -> VerifyResult:
+    if options.top < 0 or options.max_length < 1 or options.method not in ("cover", "complete"):
         raise error("`top` is 0 or more, `max_length` is 1 or more, and `method` is cover or complete")
-    loaded = load_policy(program, request)
-    bind_lines(loaded)
+    loaded = bind_lines(load_policy(program, request))
+    if options.method == "complete" and request.context.workers.executor:
+        loaded = loaded.noting([unused("--cluster", "the complete method runs on this machine")])
     try:
-        if asked.hard_voting:
-            model = loaded.under_test
+        if options.hard_voting:
+            model = loaded.require_model().model
             voting = model.with_predictor(adapt(hard_voting(model.predictor.model), model.predictor.name))
-            loaded = with_model(loaded, voting, request.context)
-        return verified(loaded, request.context, asked, request.context.workers)
+            loaded = loaded.with_model(voting)
+        return verified(loaded, options)
     except Unreadable as part:
         raise unreadable(part) from None
 
@@ -72,23 +65,26 @@ def unreadable(part: Unreadable) -> InputError:
 
 def verified(
     loaded: LoadedPolicy,
-    context: RunContext,
-    asked: Verifying,
-    workers: Workers,
+    options: VerifyOptions,
     reading: ProofModel | None = None,
 ) -> VerifyResult:
-    """Raises `Unreadable`."""
+    """The proofs for a bound policy. Raises `Unreadable`."""
+    context = loaded.context
+    workers = context.workers
     allowed = context.seconds_left if context.is_timed else _USUAL_SECONDS
-    probe, context = Probe.of(sensitive_dependence(loaded, asked.attributes), loaded), context.within(allowed)
+    probe, context = (
+        Probe.of(sensitive_dependence(loaded, options.attributes), loaded),
+        context.within(allowed),
+    )
     reading = reading or read_model(loaded, probe.attributes, probe.attributes)
     weights = loaded.rows.weights()
-    notes = [*loaded.diagnostics, *probe.notes]
+    notes = [*loaded.warnings, *probe.notes]
     result = VerifyResult(
-        RowCounts.of(loaded.rows), notes, True, probe.node, "pass", reading.formulas(), asked.method
+        RowCounts.of(loaded.rows), notes, True, probe.node, "pass", reading.formulas(), options.method
     )
     result = replace(result, inputs=loaded.model_inputs)
     if not probe.attributes:
-        return replace(result, conditions=[Proved(sx.TRUE, 1.0, 1.0, None)])
+        return replace(result, conditions=[ProvedCondition(sx.TRUE, 1.0, 1.0, None)])
     question, real = probe.question(only_attributes=True)
     on_rows = dependence(question, real, RunContext(progress=context.progress))
     is_case = on_rows.holds
@@ -100,37 +96,35 @@ def verified(
     # The ceiling is always counted in full, and must not leave the proofs without time.
     context = context.within(max(context.seconds_left, allowed / 2))
     obligation = reading.steady(probe.attributes)
-    prover = TreeProver(loaded, reading, obligation, context, sx.Not(probe.node))
-    settled = prover.settle(share=0.25)
+    prover = TreeSearch(replace(loaded, context=context), reading, obligation, sx.Not(probe.node))
+    decision = prover.decide(share=0.25)
     rows = loaded.rows.table.columns(reading.domain.columns)
     ranks = Ranks(prover.oracle, rows, weights, reading.has(rows, probe.attributes))
     share = partial(_share, weights)
-    result = replace(
-        result,
-        outcome=settled.verdict,
-        reason=settled.reason,
-        counterexamples=settled.counterexamples,
-        ceiling=ceiling,
-    )
-    if settled.verdict == "inconclusive" and (is_case & ranks.is_inside).any():
-        result = replace(result, outcome="fail", reason=None)
+    result = replace(result, ceiling=ceiling)
+    if isinstance(decision, Refuted):
+        result = replace(result, outcome="fail", counterexamples=decision.counterexamples)
+    elif isinstance(decision, Undecided) and (is_case & ranks.is_inside).any():
+        result = replace(result, outcome="fail")
+    elif isinstance(decision, Undecided):
+        result = replace(result, outcome="inconclusive", reason=decision.reason)
     found, accept = list[Condition](), _Acceptance(reading, obligation)
-    if settled.proof is not None:
-        found = [Condition(sx.TRUE, ranks.is_inside, settled.proof)]
-    elif not prover.oracle.compiled.is_too_large and asked.top:
+    if isinstance(decision, Proved):
+        found = [Condition(sx.TRUE, ranks.is_inside, decision.proofs[0])]
+    elif not prover.oracle.compiled.is_too_large and options.top:
         try:
-            if asked.method == "cover" and workers.executor:
-                work = partial(_cover, accept, rows, weights, is_case, asked, context.seconds_left)
+            if options.method == "cover" and workers.executor:
+                work = partial(_cover, accept, rows, weights, is_case, options, context.seconds_left)
                 seeds = range(loaded.context.seed, loaded.context.seed + workers.count)
-                found = _best_of(list(workers.map(work, seeds)), asked.top, weights)
-            elif asked.method == "cover":
-                Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
+                found = _best_of(list(workers.map(work, seeds)), options.top, weights)
+            elif options.method == "cover":
+                Cover(ranks, is_case, options.max_length).extend(found, options.top, accept)
             else:
-                synthesis = synthesise(ranks, asked.max_length)
+                synthesis = synthesise(ranks, options.max_length)
                 scores = {"d": share(synthesis.unstable), "d_tilde": 1 - share(synthesis.fair)}
                 counts = {"boxes": synthesis.boxes, "synthesised": len(synthesis.conditions)}
                 result = replace(result, scores={**scores, **counts, "complete": synthesis.is_complete})
-                found.extend(islice(proved(ranks, synthesis, accept), asked.top))
+                found.extend(islice(proved(ranks, synthesis, accept), options.top))
         except KeyboardInterrupt:
             result = replace(result, is_interrupted=True)
     notes += [warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected]
@@ -146,11 +140,11 @@ def _share(weights: Floats, flags: Flags) -> float:
     return float(weights @ flags / (weights.sum() or 1))
 
 
-def _ranked(found: list[Condition], weights: Floats) -> tuple[list[Proved], float]:
+def _ranked(found: list[Condition], weights: Floats) -> tuple[list[ProvedCondition], float]:
     """The widest first, each with what it adds to those before; and what all cover together."""
     share, covered, shown = partial(_share, weights), np.zeros(len(weights), bool), []
     for own in sorted(found, key=lambda own: -share(own.covers)):
-        shown.append(Proved(own.formula, share(own.covers), share(own.covers & ~covered), own.proof))
+        shown.append(ProvedCondition(own.formula, share(own.covers), share(own.covers & ~covered), own.proof))
         covered |= own.covers
     return shown, share(covered)
 
@@ -160,7 +154,7 @@ def _cover(
     rows: pl.DataFrame,
     weights: Floats,
     is_case: Flags,
-    asked: Verifying,
+    options: VerifyOptions,
     seconds: float,
     seed: int,
 ) -> list[Condition]:
@@ -170,7 +164,7 @@ def _cover(
         list[Condition](),
     )
     ranks = Ranks(oracle, rows, weights, accept.reading.has(rows, accept.obligation.changed))
-    Cover(ranks, is_case, asked.max_length).extend(found, asked.top, accept)
+    Cover(ranks, is_case, options.max_length).extend(found, options.top, accept)
     return found
 
 

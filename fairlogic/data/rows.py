@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -30,60 +31,90 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Weighting:
+    """A table's weights: for sampling or, if `counts_people`, as a count of equal people."""
+
     column: sx.Expr
     counts_people: bool
     name: str = ""
 
 
-class Stream(Protocol):
-    """All the rows of a table that is read in parts."""
+Step = Callable[["Rows"], "Rows"]
+
+
+class RowSet(ABC):
+    """The rows that a policy is about, held whole or read in parts. They are counted through `map`."""
+
+    weighting: Weighting | None
+    # The rows for which `where` is false, and those for which it is unknown.
+    excluded: int
+    unknown: int
 
     @property
-    def height(self) -> int: ...
+    @abstractmethod
+    def height(self) -> int:
+        """The number of rows."""
 
-    def then(self, step: Callable[[Rows], Rows]) -> Stream: ...
+    @property
+    @abstractmethod
+    def sample(self) -> Table:
+        """Rows that show what the columns can hold. They may be only a few, so they are never counted."""
 
-    def row_by_row(self) -> Stream: ...
+    @abstractmethod
+    def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        """The result of `work` for each part. Unless `in_full`, a part may be cut to what is counted."""
 
-    def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]: ...
+    @abstractmethod
+    def after(self, step: Step, sample: Table) -> RowSet:
+        """The rows that `step` gives. `sample` is what it gives for the sample."""
+
+    @abstractmethod
+    def filtered(self, row_filter: RowFilter) -> RowSet:
+        """The rows that `where` keeps, with their weights."""
+
+    def row_by_row(self) -> RowSet:
+        """The rows, of which equal ones never come as one."""
+        return self
+
+    def count(self, formula: sx.Expr) -> int:
+        """The number of rows for which a formula is true."""
+        return sum(self.map(partial(_count, formula)))
 
 
 @dataclass(frozen=True)
-class Rows:
-    """With a `stream`, the table is only a digest of what the columns can hold: count through `map`."""
+class Rows(RowSet):
+    """Rows that are all at hand: a whole table, or one part of a large one."""
 
     table: Table
     weighting: Weighting | None = None
-    # The rows for which `where` is false, and those for which it is unknown.
     excluded: int = 0
     unknown: int = 0
-    stream: Stream | None = None
 
     @property
     def height(self) -> int:
-        return self.stream.height if self.stream else self.table.source.people(self.table.rows)
+        return self.table.source.people(self.table.rows)
+
+    @property
+    def sample(self) -> Table:
+        return self.table
 
     def weights(self) -> Floats:
+        """Each row's weight."""
         if self.weighting is None:
             return np.ones(self.table.height)
         return self.table.evaluate(self.weighting.column).cast(pl.Float64).to_numpy()
 
     def with_values(self, values: Mapping[sx.Expr, pl.Series]) -> Rows:
+        """The rows, with a value in each for nodes such as the model's `score`."""
         return replace(self, table=self.table.with_values(values))
 
-    def likewise(self, step: Callable[[Rows], Rows]) -> Rows:
-        """Each part goes through `step`, which the table has been through already."""
-        return replace(self, stream=self.stream.then(step)) if self.stream else self
-
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
-        """For each part.
+        return iter([work(self)])
 
-        Unless `in_full`, it may have only the columns that are read, and equal rows as one.
-        """
-        return self.stream.map(work, in_full) if self.stream else iter([work(self)])
+    def after(self, step: Step, sample: Table) -> Rows:
+        return replace(self, table=sample)
 
-    def count(self, formula: sx.Expr) -> int:
-        return sum(self.map(partial(_count, formula)))
+    def filtered(self, row_filter: RowFilter) -> Rows:
+        return row_filter(self)
 
 
 def _count(formula: sx.Expr, rows: Rows) -> int:
@@ -124,17 +155,17 @@ def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells
 
 
 @dataclass(frozen=True)
-class Choice:
+class RowFilter:
     """A `data` statement's `where` and weight, bound."""
 
     where: sx.Expr | None = None
     weighting: Weighting | None = None
 
     @staticmethod
-    def of(binder: Binder, weighted: bool) -> Choice:
+    def of(binder: Binder, weighted: bool) -> RowFilter:
         """Mistakes in the statement are left with `binder`."""
         if (statement := binder.program.one(st.Data)) is None:
-            return Choice()
+            return RowFilter()
 
         def usable(written: sx.Expr, bound: sx.Expr, what: str) -> sx.Expr | None:
             if sx.is_measured(bound):
@@ -144,7 +175,9 @@ class Choice:
         where = statement.where and usable(statement.where, binder.formula(statement.where), "`where`")
         weight = statement.weight if weighted else None
         column = weight and usable(weight, binder.types.numeric(binder.value(weight)), "a weight")
-        return Choice(where, Weighting(column, statement.copies, weight.name) if weight and column else None)
+        return RowFilter(
+            where, Weighting(column, statement.copies, weight.name) if weight and column else None
+        )
 
     def __call__(self, rows: Rows) -> Rows:
         table, excluded, unknown = rows.table, 0, 0
@@ -155,10 +188,6 @@ class Choice:
         if self.weighting:
             _check_weights(table, self.weighting.column, self.weighting.name)
         return Rows(table, self.weighting, excluded, unknown)
-
-
-def choose_rows(table: Table, binder: Binder, weighted: bool = True) -> Rows:
-    return Choice.of(binder, weighted)(Rows(table))
 
 
 def _check_weights(table: Table, weight: sx.Expr, name: str) -> None:

@@ -8,19 +8,17 @@ from functools import partial
 from typing import TypeVar
 
 from fairlogic.data.partitions import Partitions, parts_of
-from fairlogic.data.rows import Choice, Rows, data_of
+from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting, data_of
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
-from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import folded, raise_errors
+from fairlogic.language.diagnostics import folded
 from fairlogic.language.program import Program
 from fairlogic.language.statements import Cells
-from fairlogic.runtime.workers import Workers
+from fairlogic.runtime.context import Progress, RunContext
 
 R = TypeVar("R")
-Step = Callable[[Rows], Rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,92 +42,98 @@ class _Recipe:
 
 
 @dataclass(frozen=True, eq=False)
-class PartedRows:
-    """The rows of a table in parts, as a `Stream`."""
+class _Stream:
+    """A table's parts, and the recipe that turns each into rows."""
 
     parts: Partitions
     sampler: SchemaSampler
     recipe: _Recipe
-    progress: Callable[[str], object]
-    height: int = 0
+    progress: Progress
     merges_equal_rows: bool = True
 
-    def then(self, step: Step) -> PartedRows:
-        """The stream whose parts also go through `step`."""
+    def then(self, step: Step) -> _Stream:
         return replace(self, recipe=replace(self.recipe, steps=(*self.recipe.steps, step)))
 
-    def row_by_row(self) -> PartedRows:
-        """The stream in which equal rows never come as one."""
-        return replace(self, merges_equal_rows=False)
-
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
-        """The result of `work` for each part. Unless `in_full`, a part may be cut to what is counted."""
         counted = self.sampler.columns if self.merges_equal_rows and not in_full else None
         results = self.parts.map(partial(self.recipe, work), counted)
         for number, result in enumerate(results, 1):
             self.progress(f"read {number:,} parts of the data")
             yield result
 
+    def sampled(self) -> SchemaSample:
+        """One pass, for what the columns hold."""
+        return self.sampler.merged(self.map(partial(_sample_of, self.sampler)), self.recipe.cells)
+
+
+def _sample_of(sampler: SchemaSampler, rows: Rows) -> SchemaSample:
+    sample = sampler.of(rows.table.source, rows.table.rows)
+    return replace(sample, excluded=rows.excluded, unknown=rows.unknown)
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedRows(RowSet):
+    """Rows that are read in parts. There is no `table` of them."""
+
+    _stream: _Stream
+    _sample: Table
+    _height: int
+    weighting: Weighting | None = None
+    excluded: int = 0
+    unknown: int = 0
+
+    @property
+    def height(self) -> int:
+        return self._height
+
+    @property
+    def sample(self) -> Table:
+        return self._sample
+
+    def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        return self._stream.map(work, in_full)
+
+    def after(self, step: Step, sample: Table) -> StreamedRows:
+        return replace(self, _stream=self._stream.then(step), _sample=sample)
+
+    def row_by_row(self) -> StreamedRows:
+        return replace(self, _stream=replace(self._stream, merges_equal_rows=False))
+
+    def filtered(self, row_filter: RowFilter) -> StreamedRows:
+        stream = self._stream.then(row_filter)
+        if row_filter.where is None:
+            return replace(self, _stream=stream, weighting=row_filter.weighting)
+        kept = stream.sampled()
+        # The kept rows follow the whole table's sample, which still says what values there are.
+        source = self._sample.source
+        assert isinstance(source, SchemaSampleSource)
+        sample = Table(source, source.add_rows(kept.frame))
+        return StreamedRows(stream, sample, kept.height, row_filter.weighting, kept.excluded, kept.unknown)
+
 
 def open_in_parts(
-    program: Program,
-    data: object,
-    read: Sequence[sx.Node] | None,
-    workers: Workers,
-    progress: Callable[[str], object],
-) -> tuple[Table, PartedRows] | None:
-    """A digest of the table, and its parts; None if it is best held whole.
+    program: Program, data: object, read: Sequence[sx.Node] | None, context: RunContext
+) -> StreamedRows | None:
+    """All the rows of a table, or None if it is best held whole.
 
-    `read` names its columns, or all are.
+    Besides the program, `read` names the columns that are needed. If it is None, all are.
     """
     data, at, cells = data_of(program, data)
     nodes = [part for node in (*program.statements, *(read or ())) for part in sx.walk(node)]
-    named = {"label", "decision", "score"} | {
-        folded(part.name) for part in nodes if isinstance(part, sx.Name | sx.Column)
-    }
-    if (parts := parts_of(data, at, workers, None if read is None else len(named))) is None:
+    named = {folded(part.name) for part in nodes if isinstance(part, sx.Name | sx.Column)}
+    named |= {"label", "decision", "score"}
+    if (parts := parts_of(data, at, context.workers, None if read is None else len(named))) is None:
         return None
     literals: set[str | float] = {node.value for node in nodes if isinstance(node, sx.Text)}
     literals |= {float(node.value) for node in nodes if isinstance(node, sx.Number)}
     sampler = SchemaSampler([name for name in parts.names if read is None or folded(name) in named], literals)
-    stream = PartedRows(parts, sampler, _Recipe(cells), progress)
-    digest = _digested(stream)
-    source = SchemaSampleSource(digest, parts)
+    stream = _Stream(parts, sampler, _Recipe(cells), context.progress)
+    sample = stream.sampled()
+    source = SchemaSampleSource(sample, parts)
     source.cells = cells
     recipe = _Recipe(
         cells=cells,
         spellings={name: source.spelling(name) for name in sampler.columns},
         decimal_mark=source.decimal_mark,
     )
-    return Table(source), replace(stream, recipe=recipe, height=digest.height)
-
-
-def _digested(stream: PartedRows) -> SchemaSample:
-    digests = stream.map(partial(_digest_of, stream.sampler))
-    return stream.sampler.merged(digests, stream.recipe.cells)
-
-
-def _digest_of(sampler: SchemaSampler, rows: Rows) -> SchemaSample:
-    digest = sampler.of(rows.table.source, rows.table.rows)
-    return replace(digest, excluded=rows.excluded, unknown=rows.unknown)
-
-
-def choose_parted_rows(table: Table, stream: PartedRows, binder: Binder, weighted: bool) -> Rows:
-    """The rows that `where` keeps, as `choose_rows` gives them. Their table is a digest of those rows."""
-    choice = Choice.of(binder, weighted)
-    raise_errors(binder.diagnostics)
-    stream = stream.then(choice)
-    if choice.where is None:
-        return Rows(table, choice.weighting, stream=stream)
-    digest = _digested(stream)
-    # The kept rows follow the whole table's digest, which still says what values there are.
-    source = table.source
-    assert isinstance(source, SchemaSampleSource)
-    kept = source.add_rows(digest.frame)
-    return Rows(
-        table=Table(source, kept),
-        weighting=choice.weighting,
-        excluded=digest.excluded,
-        unknown=digest.unknown,
-        stream=replace(stream, height=digest.height),
-    )
+    return StreamedRows(replace(stream, recipe=recipe), Table(source), sample.height)

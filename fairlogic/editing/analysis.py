@@ -11,9 +11,9 @@ from pathlib import Path
 
 import polars as pl
 
-from fairlogic.data.rows import choose_rows, open_table
+from fairlogic.data.rows import RowFilter, Rows, open_table
 from fairlogic.data.table import Table
-from fairlogic.evaluation.requirements import bind_lines
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, SpecialNames
@@ -24,8 +24,10 @@ from fairlogic.language.program import Program, library, parse_program, path_of
 from fairlogic.language.schema import Kind
 from fairlogic.language.syntax_errors import STATEMENT_WORDS
 from fairlogic.language.table_rules import lower_table_rules
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
+from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
+from fairlogic.runtime.context import RunContext
 
 _NAME = r"`(?:[^`\\\n]|\\.)*`|[^\W\d]\w*"
 _MOST_SUGGESTED_VALUES = 200
@@ -64,20 +66,20 @@ def diagnose(source: Source) -> list[Diagnostic]:
         if program.predicates:
             loaded = load_policy(program, Request())
         elif program.one(st.Data):
-            loaded = _study_without_model(program, _table_of(program))
+            loaded = _loaded_without_model(program, _table_of(program))
         else:
             return []
-        bind_lines(loaded)
+        loaded = bind_lines(loaded)
     except InputError as failure:
         return list(failure.diagnostics)
-    return loaded.diagnostics
+    return loaded.warnings
 
 
-def _study_without_model(program: Program, table: Table) -> LoadedPolicy:
+def _loaded_without_model(program: Program, table: Table) -> LoadedPolicy:
     """The policy bound to its table, with stand-ins for what a model would give."""
     plain = Binder(program, table)
     has_rules = bool(program.all(st.Rule))
-    rows = choose_rows(table, plain)
+    rows = RowFilter.of(plain, weighted=True)(Rows(table))
     outputs: dict[str, sx.Expr] = {}
     if has_rules or program.one(st.Model) or not plain.defines("decision"):
         # With no decision in sight, the model is taken to come with the command.
@@ -87,10 +89,17 @@ def _study_without_model(program: Program, table: Table) -> LoadedPolicy:
             "decision": sx.compare(sx.SCORE, ">=", sx.number(0.5)),
         }
         rows = rows.with_values({sx.Output("prediction"): pl.repeat(None, rows.table.height, eager=True)})
-    binder = Binder(program, rows.table, SpecialNames(outputs))
+    vocabulary = Vocabulary(rows.table, SpecialNames(outputs))
+    binder = vocabulary.binder(program)
     if has_rules:
         lower_table_rules(binder)
-    return LoadedPolicy(program, binder, rows, notes=plain.diagnostics)
+    return LoadedPolicy(
+        program=program,
+        vocabulary=vocabulary,
+        row_set=rows,
+        context=RunContext(),
+        diagnostics=(*plain.diagnostics, *binder.diagnostics),
+    )
 
 
 def _table_of(program: Program) -> Table:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairlogic.certificate.build import Certifying, CertifyResult, certify
+from fairlogic.certificate.build import certify
+from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
@@ -16,6 +17,7 @@ from fairlogic.language.diagnostics import Place, Source, closest, error, listin
 from fairlogic.language.printer import quoted, show_all
 from fairlogic.language.program import parse_program
 from fairlogic.loading.request import Request
+from fairlogic.results.certificates import CertifyResult
 from fairlogic.runtime.context import RunContext
 
 _TITLE = "Summary of a bias audit under NYC Local Law 144"
@@ -52,7 +54,7 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     """Write the summary of the table `data` in the folder `out`."""
     statements = _statements(Table(open_source(data)), audit, Place(str(data)))
     program = parse_program(Source("<ll144>", show_all(statements)))
-    heading = Certifying(title=_TITLE, source=audit.source or data.name)
+    heading = CertifyOptions(title=_TITLE, source=audit.source or data.name)
     result = certify(program, Request(data, context=context), heading, out)
     return Summary(
         counts=result.counts,

@@ -10,12 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from fairlogic.data.output import Writer, write_files
-from fairlogic.editing.edited import Edited
 from fairlogic.language.diagnostics import Place, Source, counted, error, listing
 from fairlogic.language.parser import parse_statements, statement_spans
 from fairlogic.language.printer import show
 from fairlogic.language.program import PSL_CONFIGS
 from fairlogic.language.text_files import read_bytes, read_source
+from fairlogic.results.edited import Edited
 
 WIDTH = 110
 _INDENT = "    "

@@ -11,7 +11,6 @@ from fairlogic.data.output import text_writer, write_files
 from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
-from fairlogic.editing.edited import Edited
 from fairlogic.editing.formatter import formatted
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -20,6 +19,7 @@ from fairlogic.language.printer import comment, quoted, show
 from fairlogic.language.program import FILL_IN
 from fairlogic.language.schema import Kind
 from fairlogic.loading.program_files import relative_path
+from fairlogic.results.edited import Edited
 
 _MOST_GROUPS = 30
 _MOST_UNBINNED_AGES = 10

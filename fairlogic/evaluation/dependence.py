@@ -1,4 +1,4 @@
-"""Puts `depends_on` to a study's model."""
+"""Puts `depends_on` to a policy's model."""
 
 from __future__ import annotations
 
@@ -16,14 +16,12 @@ from fairlogic.evaluation.proof_models import telling_values
 from fairlogic.individuals.dependence import dependence
 from fairlogic.individuals.questions import MOST_ALTERNATIVES, Question, alternatives_of
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, listing, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, error, listing, warning
 from fairlogic.language.printer import column_name
-from fairlogic.loading.loaded_policy import LoadedPolicy, with_rules_alone
-from fairlogic.loading.scorers import Scorer
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.scorers import ModelScorer, Scorer
 from fairlogic.measures.counting import settled
 from fairlogic.measures.findings import Finding
-from fairlogic.predictors.under_test import ModelUnderTest
-from fairlogic.predictors.view.cells import plain_text
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
@@ -46,25 +44,20 @@ def sensitive_dependence(
     if by is not None and not by >= 0:
         raise error(f"`by` must be 0 or more, not {by}")
     loaded.require_scorer("this command")
-    names = attributes or [
-        name for found in loaded.binder.families.sensitive() for name in sx.columns_read(found)
-    ]
+    names = attributes or [name for found in loaded.sensitive for name in sx.columns_read(found)]
     if not names:
         raise error(
             f"{loaded.program.source.name} names no sensitive column",
             hint="add a line such as   sensitive sex",
         )
-    bound = loaded.binder.value(
-        sx.DependsOn(tuple(map(sx.Column, names)), None if by is None else sx.number(by))
-    )
-    raise_errors(loaded.diagnostics)
+    bound = loaded.value(sx.DependsOn(tuple(map(sx.Column, names)), None if by is None else sx.number(by)))
     assert isinstance(bound, sx.DependsOn)
     return bound
 
 
 def on_real_rows(node: sx.Expr, loaded: LoadedPolicy) -> sx.Expr:
     """A measure inside, as in `score > median(score)`, keeps the value that the real rows give it."""
-    return settled(node, with_rules_alone(loaded, loaded.rows)[0]) if sx.is_measured(node) else node
+    return settled(node, loaded.scored_rows()) if sx.is_measured(node) else node
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +72,10 @@ class Probe:
     @staticmethod
     def of(node: sx.DependsOn, loaded: LoadedPolicy) -> Probe:
         scorer, name = loaded.require_scorer("`depends_on`", node.span), "score" if node.by else "decision"
-        outcome = (loaded.binder.value if node.by else loaded.binder.formula)(sx.Name(name, span=node.span))
-        raise_errors(loaded.diagnostics)
+        outcome = (loaded.value if node.by else loaded.formula)(sx.Name(name, span=node.span))
         if not sx.contains(outcome, sx.Output):
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
-        if isinstance(scorer.model, ModelUnderTest):
+        if isinstance(scorer, ModelScorer):
             scorer.model.refuse_randomness("`depends_on`")
         return Probe(loaded, scorer, node, on_real_rows(outcome, loaded))
 
@@ -107,7 +99,7 @@ class Probe:
         if not self.attributes:
             return None
         domain = self.loaded.domain(self.attributes, sx.columns_read(self.node))
-        space = InputSpace(domain, self.loaded.rows.table.columns(domain.columns))
+        space = InputSpace(domain, self.loaded.row_set.sample.columns(domain.columns))
         rng = np.random.default_rng(0)
         before = space.uniform(_TRIED_CHANGES, rng)
         after = before.copy()
@@ -120,14 +112,9 @@ class Probe:
                 return f"{shown} has only one possible value; state the others with `assume {shown} in {{…}}`"
             if name in self.inputs and not changes[position]:
                 return f"`assume` lets no input change its {shown} alone; name the columns tied to it too"
-            if isinstance(model := self.scorer.model, ModelUnderTest) and self._is_spelled_twice(model, name):
+            if self.scorer.has_twin_values(name):
                 return f"the model tells apart values of {shown} that the policy reads as one"
         return None
-
-    def _is_spelled_twice(self, model: ModelUnderTest, name: str) -> bool:
-        known = model.caller.view.column(name).known if name in model.inputs else None
-        texts = [value for value in known or () if isinstance(value, str)]
-        return self.loaded.rows.table.source.holds_only_text and len(set(map(plain_text, texts))) < len(texts)
 
     @property
     def notes(self) -> list[Diagnostic]:
@@ -140,7 +127,7 @@ class Probe:
     ) -> tuple[Question, pl.DataFrame]:
         """With the real rows. Its space has the model's inputs and `also`, or only what changes."""
         names = self.attributes if only_attributes else [*self.inputs, *also]
-        table = self.loaded.rows.table
+        table = self.loaded.row_set.sample
         domain = self.loaded.domain(names, sx.columns_read(self.node))
         real = self.scorer.seed_rows(table, [*domain.columns, *self.inputs])
         space = InputSpace(domain, real)
@@ -197,21 +184,18 @@ class Probed:
         return next((self.doubts[node] for node in dependences_in(nodes) if node in self.doubts), None)
 
 
-def with_dependences(
-    table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolicy, context: RunContext
-) -> Probed:
+def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolicy) -> Probed:
     """`table`, real or made up, with a column for each `depends_on` in `nodes`."""
     doubts, questions = {}, dict[sx.DependsOn, _Asking | None]()
     for node in dependences_in(nodes):
         probe = Probe.of(node, loaded)
-        loaded.notes.extend(probe.notes)
         holds, questions[node] = pl.repeat(False, table.height, eager=True), None
         if probe.attributes:
             question, real = probe.question(only_attributes=True)
             questions[node] = asking = _Asking(question, probe.scorer, tidy_names(real))
             rows = asking.rows_of(table)
             question.refuse_unsteady_model(rows)
-            found = dependence(question, rows, context)
+            found = dependence(question, rows, loaded.context)
             holds = found.series()
             if doubt := question.alternatives.doubt if found.is_finished else "time ran out":
                 hint = "; `assume x in {…}` states the values" if found.is_finished else ""

@@ -22,7 +22,8 @@ from fairlogic.evaluation.dependence import (
     on_real_rows,
     with_dependences,
 )
-from fairlogic.evaluation.proof_models import proof_obligations
+from fairlogic.evaluation.provers import Proved, Refuted, Undecided
+from fairlogic.evaluation.proving import prover_for
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -34,17 +35,19 @@ from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
 from fairlogic.predictors.ensembles.neutral import Unreadable
+from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.context import RunContext
+from fairlogic.subgroups.finder import SubgroupFinder
 
 _QUERIES, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_CELLS = 4_000_000, 10_000, 100_000, 20_000_000
 
 
-def judge_on_inputs(line: Line, loaded: LoadedPolicy) -> Finding:
+def judge_on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
     if line.reads_label:
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
     inputs = Inputs(line, loaded)
-    finding = inputs.universal() if line.is_universal else inputs.measured()
+    finding = inputs.universal() if line.is_universal else inputs.measured(finder)
     return replace(finding, domain=finding.domain or tuple(inputs.space.domain.formulas()))
 
 
@@ -85,13 +88,14 @@ class Inputs:
             min(max(_QUERIES // cost, _FEWEST_SAMPLES), _MOST_CELLS / max(1, len(domain.columns)))
         )
         # One draw for each input does not tell what a random model can answer.
-        is_random = self._reads_model and loaded.scorer is not None and loaded.scorer.is_random
+        scorer = loaded.scorer if self._reads_model else None
+        is_random = scorer is not None and scorer.steadiness is Steadiness.RANDOM
         self._is_small = self.space.size() <= self._affordable and not is_random
 
-    def measured(self) -> Finding:
+    def measured(self, finder: SubgroupFinder) -> Finding:
         line = self._line
         if self._is_small:
-            finding = self._judged(line.without_interval, self.space.every_input())
+            finding = self._judged(line.without_interval, self.space.every_input(), finder)
             exact = (
                 replace(r, low=float(r.value), high=float(r.value)) if r.value is not None else r
                 for r in finding.results
@@ -102,7 +106,7 @@ class Inputs:
             raise error("these inputs are too many to count", line.statement.span, "use `rate` or `share`")
         # An estimate passes only on its interval.
         points = self.space.uniform(min(self._affordable, _MOST_SAMPLES), self._rng)
-        return replace(self._judged(line.on_interval, points), line=line, basis="sampled")
+        return replace(self._judged(line.on_interval, points, finder), line=line, basis="sampled")
 
     def universal(self) -> Finding:
         measure = self._line.measures[0]
@@ -112,11 +116,11 @@ class Inputs:
             raise error(
                 "a claim about every input takes no `for`", self._line.statement.span, "write a line for each"
             )
-        self._loaded.notes.extend(note for probe in self._probes for note in probe.notes)
         if self.why_vacuous:
             return self.by_asking(claim, self.why_vacuous)
-        proof = about_every_input(self._line, "proved") if self.holds_anyway(claim) else self._by_proof(claim)
-        return proof if isinstance(proof, Finding) else self.by_asking(claim, proof)
+        if self.holds_anyway(claim):
+            return about_every_input(self._line, "proved")
+        return self._by_proof(claim)
 
     @property
     def why_vacuous(self) -> str | None:
@@ -144,26 +148,21 @@ class Inputs:
             return about_every_input(self._line, "searched", reason=reason)
         return about_every_input(self._line, "enumerated", **figures)
 
-    def _by_proof(self, claim: sx.Expr) -> Finding | str:
-        """Or else why there is none."""
+    def _by_proof(self, claim: sx.Expr) -> Finding:
+        """What a prover makes of the claim or, if it does not decide it, what asking the model shows."""
         try:
-            reading, obligations = proof_obligations(claim, self._loaded)
+            prover = prover_for(claim, self._loaded)
         except Unreadable as part:
-            return f"proofs cannot read {part}"
-        # Imported here, since the prover needs numba.
-        from fairlogic.evaluation.tree_prover import TreeProver
-
-        context = self._loaded.context
-        settled = [TreeProver(self._loaded, reading, found, context, claim).settle() for found in obligations]
-        if examples := [example for found in settled for example in found.counterexamples]:
-            finding = replace(about_every_input(self._line, "refuted"), counterexample=examples[0])
-        elif reasons := [found.reason for found in settled if found.reason]:
-            return reasons[0]
-        else:
-            finding = replace(
-                about_every_input(self._line, "proved"), proofs=tuple(s.proof for s in settled if s.proof)
-            )
-        return replace(finding, domain=tuple(reading.formulas()))
+            return self.by_asking(claim, f"proofs cannot read {part}")
+        decision = prover.decide()
+        match decision:
+            case Proved(proofs):
+                finding = replace(about_every_input(self._line, "proved"), proofs=proofs)
+            case Refuted(counterexamples):
+                finding = replace(about_every_input(self._line, "refuted"), counterexample=counterexamples[0])
+            case Undecided(reason):
+                return self.by_asking(claim, reason)
+        return replace(finding, domain=tuple(prover.domain))
 
     def _why_no_proof(self, obstacle: str) -> str | None:
         if not self._is_small:
@@ -199,11 +198,11 @@ class Inputs:
     def _asked(self, points: Points) -> Probed:
         frame, scorer = self.space.frame(points), self._loaded.scorer
         table = scorer.asked(frame) if scorer and self._reads_model else Table(TableSource(frame))
-        return with_dependences(table, self._line.parts, self._loaded, self._loaded.context)
+        return with_dependences(table, self._line.parts, self._loaded)
 
-    def _judged(self, line: Line, points: Points) -> Finding:
+    def _judged(self, line: Line, points: Points, finder: SubgroupFinder) -> Finding:
         probed = self._asked(points)
-        (expansion,) = expand_lines([line], Rows(probed.table), self._loaded.outcomes, self._loaded.finder)
+        (expansion,) = expand_lines([line], Rows(probed.table), self._loaded.outcomes, finder)
         finding = replace(judge(expansion, self._loaded.program), samples=len(points))
         return doubted(finding, probed.doubt_about(line.parts))
 

@@ -10,7 +10,6 @@ from itertools import combinations, product
 import numpy as np
 import polars as pl
 
-from fairlogic.data.domains import domain_of
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
@@ -29,6 +28,7 @@ from fairlogic.measures.pairs import values_by_chance
 from fairlogic.measures.terms import leaves
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.arrays import Flags
+from fairlogic.subgroups.finder import SubgroupFinder
 from fairlogic.subgroups.sampling import Swapper, perturbed
 
 LEAST_SAMPLES, MARGIN = 1000, 0.05
@@ -38,10 +38,10 @@ _MOST_SAMPLES = 2_000_000
 _Results = tuple[GroupResult, ...]
 
 
-def judge_on_samples(line: Line, loaded: LoadedPolicy) -> Finding:
+def judge_on_samples(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
     if any(sx.contains(part, sx.DependsOn) for part in line.parts):
         raise error("`depends_on` is judged over rows or over inputs", line.statement.span)
-    sampler = _Sampler(line, loaded)
+    sampler = _Sampler(line, loaded, finder)
     has_terms = any(
         isinstance(part, sx.Terms) or (isinstance(part, sx.Listed) and part.of_terms)
         for node in line.parts
@@ -70,26 +70,25 @@ class _Swap:
 
 
 class _Sampler:
-    def __init__(self, line: Line, loaded: LoadedPolicy) -> None:
+    def __init__(self, line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> None:
+        self._finder = finder
         self._line, self._loaded, self._scorer = (
             line,
             loaded,
             loaded.require_scorer("`over samples`", line.statement.span),
         )
-        self._rng, self._terms = np.random.default_rng(loaded.context.seed), loaded.binder.families.terms
+        self._rng, self._terms = np.random.default_rng(loaded.context.seed), loaded.binder().families.terms
         table, weighting = loaded.rows.table, loaded.rows.weighting
         read = [
             name
             for node in (*line.parts, *([weighting.column] if weighting else []))
             for name in sx.columns_read(node)
         ]
-        fixed = {
-            name for attribute in loaded.binder.families.attributes() for name in sx.columns_read(attribute)
-        }
+        fixed = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
         self._movable = [
             name for name in self._scorer.inputs if name not in fixed and not self._scorer.reads_text
         ]
-        self._domain = domain_of(self._movable, table, loaded.binder)
+        self._domain = loaded.domain(self._movable)
         self._real = self._scorer.seed_rows(table, [*self._scorer.inputs, *read, *self._domain.columns])
 
     def by_perturbing(self) -> Finding:
@@ -155,7 +154,7 @@ class _Sampler:
 
         if line.is_searched:
             kept = sorted(kept, key=urgency)
-            kept = (kept if line.bounds else self._without_complements(kept))[: self._loaded.finder.top]
+            kept = (kept if line.bounds else self._without_complements(kept))[: self._finder.top]
         reason = (
             f"time ran out after {len(findings):,} of {groups:,} groups" if len(findings) < groups else None
         )
@@ -176,10 +175,10 @@ class _Sampler:
         kept: list[_Results] = []
         rests: list[pl.Series] = []
         for results in ranked:
-            if len(kept) == self._loaded.finder.top:
+            if len(kept) == self._finder.top:
                 break
             if not sx.contains(results[0].group, sx.Mentions):
-                members = table.evaluate(self._loaded.binder.formula(results[0].group)).cast(pl.Boolean)
+                members = table.evaluate(self._loaded.formula(results[0].group)).cast(pl.Boolean)
                 if any(members.equals(rest) for rest in rests):
                     continue
                 rests.append(~members)
@@ -244,9 +243,7 @@ class _Sampler:
         sizes = sx.Comprehension(
             "sum", sx.Measure("count", sx.GroupVariable("g"), sx.TRUE), sx.Loop("g", (plain,))
         )
-        (expansion,) = expand_lines(
-            [Line(st.Report(()), (sizes,))], self._loaded.rows, finder=self._loaded.finder
-        )
+        (expansion,) = expand_lines([Line(st.Report(()), (sizes,))], self._loaded.rows, finder=self._finder)
         return [(group.formula, group.spelling) for search in expansion.searches for group in search.groups]
 
     def _joined(self, parts: Sequence[Table]) -> Table:
@@ -256,4 +253,4 @@ class _Sampler:
 
     def _expanded(self, line: Line, parts: Sequence[Table], repeats: int = 1) -> Expansion:
         rows = Rows(self._joined(parts), self._loaded.rows.weighting)
-        return expand_lines([line], rows, self._loaded.outcomes, self._loaded.finder, repeats)[0]
+        return expand_lines([line], rows, self._loaded.outcomes, self._finder, repeats)[0]

@@ -16,10 +16,11 @@ from fairlogic.evaluation.agreement import confirm_reading
 from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable
 from fairlogic.predictors.ensembles.reading import read_ensemble
 from fairlogic.predictors.ensembles.rules import rule_ensemble
-from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.runtime.arrays import Flags, Floats
 
 
@@ -177,9 +178,9 @@ def _described(axis: Axis) -> Iterator[sx.Expr]:
 def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
     """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
     scorer, table = loaded.require_scorer("a proof"), loaded.rows.table
-    if not scorer.is_steady:
+    if scorer.steadiness is not Steadiness.STEADY:
         raise Unreadable("a model whose answer to a row is not decided by that row alone")
-    decision = loaded.binder.fresh().formula(sx.Name("decision"))
+    decision = loaded.formula(sx.Name("decision"))
     domain = loaded.domain([*scorer.inputs, *also], changed)
     threshold = score_threshold(decision)
     side = with_acceptance(decision, threshold)
@@ -194,7 +195,7 @@ def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]
 
     favourable = int(side == ACCEPTED)
     scored_class = None
-    if isinstance(scorer.model, ModelUnderTest):
+    if isinstance(scorer, ModelScorer):
         ensemble = read_ensemble(scorer.for_made_up_rows, table, axes_for)
         classes = scorer.model.reading.classes
         if len(loaded.favourable) != 1 or len(classes) != 2:
@@ -203,9 +204,11 @@ def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]
         if threshold:
             ensemble = ensemble.at_chance(threshold.cut if scored_class else 1 - threshold.cut)
         favourable = favourable if scored_class else 1 - favourable
+    elif not isinstance(scorer, RuleScorer):
+        raise Unreadable("this kind of model")
     elif threshold:
         ensemble = rule_ensemble(
-            scorer.model, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
+            scorer.rules, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
         )
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")

@@ -1,141 +1,81 @@
-"""Binds a study's lines, and judges them on its rows."""
+"""Judges a policy's lines, each over its own population: the rows, samples near them, or all inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-import numpy as np
-import polars as pl
-
-from fairlogic.data.inputs import InputSpace
-from fairlogic.data.rows import Rows
-from fairlogic.evaluation.dependence import doubted, with_dependences
+from fairlogic.data.rows import RowSet
+from fairlogic.evaluation.dependence import Probe, dependences_in, doubted, with_dependences
 from fairlogic.evaluation.over_inputs import judge_on_inputs
 from fairlogic.evaluation.over_samples import judge_on_samples
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import Diagnostic, counted, raise_errors, warning
-from fairlogic.language.lines import Line, lower_line
+from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
 from fairlogic.measures.needs import is_formula
-
-
-def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> list[Line]:
-    """Check the whole program against the data, and raise all its errors at once.
-
-    `without_label` is for a batch whose truth is not known yet: lines that read it get no measures.
-    """
-    binder, program = loaded.binder, loaded.program
-
-    def reads_label(statement: st.Require | st.Report | st.Let) -> bool:
-        trial = binder.fresh()
-        _bind(statement, trial)
-        return trial.has_read_label
-
-    lines = []
-    for statement in program.statements:
-        if not isinstance(statement, st.Require | st.Report | st.Let):
-            continue
-        is_skipped = without_label and reads_label(statement)
-        line = None if is_skipped else _bind(statement, binder)
-        if not isinstance(statement, st.Let):
-            lines.append(line or Line(statement, (), reads_label=True))
-    binder.families.attributes()
-    for assumption in program.all(st.Assume):
-        _check_assumption(assumption, loaded)
-    if lines and program.predicates and binder.special_names.row_atom is None:
-        binder.value(sx.Name("score", span=lines[0].statement.span))
-    raise_errors(loaded.diagnostics)
-    _check_some_input_is_possible(loaded)
-    return [_noting_label(line, loaded) for line in lines]
-
-
-def _bind(statement: st.Require | st.Report | st.Let, binder: Binder) -> Line | None:
-    if not isinstance(statement, st.Let):
-        return lower_line(statement, binder)
-    if (
-        not statement.parameters
-        and not isinstance(statement.body, sx.Braces)
-        and not binder.program.predicates
-    ):
-        binder.value(sx.Name(statement.name, span=statement.span))
-    return None
-
-
-def _noting_label(line: Line, loaded: LoadedPolicy) -> Line:
-    """A line that reads the label's own columns reads the label, whatever it calls them."""
-    trial = loaded.binder.fresh()
-    truth = set(sx.columns_read(trial.value(sx.Name("label")))) if trial.defines("label") else set()
-    read = {name for part in line.parts for name in sx.columns_read(part)}
-    return (
-        replace(line, reads_label=True) if truth and truth <= read and not loaded.program.predicates else line
-    )
-
-
-def _check_assumption(assumption: st.Assume, loaded: LoadedPolicy) -> None:
-    formula = loaded.binder.formula(assumption.formula)
-    if sx.is_measured(formula) or sx.contains(formula, (sx.Output, sx.Atom, sx.Exists, sx.DependsOn)):
-        loaded.binder.types.fail(
-            "`assume` describes the inputs, by their columns alone", assumption.formula.span
-        )
-    elif not sx.contains(formula, sx.Invalid) and (outside := loaded.rows.count(sx.Not(formula))):
-        message = f"this is false for {counted(outside, 'row')}, which are counted all the same"
-        loaded.notes.append(warning(message, assumption.span, "to leave them out, use `where`"))
-
-
-def _check_some_input_is_possible(loaded: LoadedPolicy) -> None:
-    """Anything can be proved of no inputs at all. A real row shows that there is one; else one is drawn."""
-    assumed = sx.all_of(loaded.binder.formula(found.formula) for found in loaded.program.all(st.Assume))
-    table = loaded.rows.table
-    if assumed == sx.TRUE or table.evaluate(assumed).cast(pl.Boolean).any():
-        return
-    domain = loaded.domain(sx.columns_read(assumed))
-    InputSpace(domain, table.columns(domain.columns)).uniform(1, np.random.default_rng(0))
+from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.subgroups.finder import SubgroupFinder
 
 
 def judge_lines(
-    lines: Sequence[Line], loaded: LoadedPolicy, rows: Rows, slack: Fraction = Fraction()
+    lines: Sequence[Line],
+    loaded: LoadedPolicy,
+    rows: RowSet,
+    slack: Fraction = Fraction(),
+    finder: SubgroupFinder | None = None,
 ) -> tuple[list[Finding], list[Diagnostic]]:
-    """`slack` is granted only to lines that a solver enforced on scores."""
-    if loaded.scorer and loaded.scorer.is_random:
+    """A finding for each line, and the warnings of judging. `rows` have their outputs.
+
+    `slack` is granted only to lines that a solver enforced on scores.
+    """
+    finder = finder or SubgroupFinder(loaded.context)
+    if loaded.scorer and loaded.scorer.steadiness is Steadiness.RANDOM:
         lines = [_on_interval_if_random(line) for line in lines]
-    counted_lines = [line for line in lines if line.measures and line.population == "rows"]
-    probed = with_dependences(
-        rows.table, (part for line in counted_lines for part in line.parts), loaded, loaded.context
-    )
-    rows = replace(rows, table=probed.table).likewise(probed.for_part)
-    expansions = expand_lines(counted_lines, rows, loaded.outcomes, loaded.finder)
-    found = {id(line): expansion for line, expansion in zip(counted_lines, expansions, strict=True)}
-
-    def finding_of(line: Line) -> Finding:
+    on_rows = [line for line in lines if line.measures and line.population == "rows"]
+    probed = with_dependences(rows.sample, (part for line in on_rows for part in line.parts), loaded)
+    expansions = expand_lines(on_rows, rows.after(probed.for_part, probed.table), loaded.outcomes, finder)
+    next_expansion = iter(expansions)
+    findings = []
+    for line in lines:
         if not line.measures:
-            return Finding(line, reason="these rows have no label")
-        if line.population == "samples":
-            return judge_on_samples(line, loaded)
-        if line.population == "inputs":
-            return judge_on_inputs(line, loaded)
-        finding = judge(found[id(line)], loaded.program, slack if _is_on_scores(line) else Fraction())
-        return doubted(finding, probed.doubt_about(line.parts))
+            findings.append(Finding(line, reason="these rows have no label"))
+        elif line.population == "samples":
+            findings.append(judge_on_samples(line, loaded, finder))
+        elif line.population == "inputs":
+            findings.append(judge_on_inputs(line, loaded, finder))
+        else:
+            finding = judge(
+                next(next_expansion), loaded.program, slack if _is_on_scores(line) else Fraction()
+            )
+            findings.append(doubted(finding, probed.doubt_about(line.parts)))
+    nodes = dependences_in(part for line in lines for part in line.parts)
+    warnings = [note for node in nodes for note in Probe.of(node, loaded).notes]
+    return findings, [*warnings, *_counting_warnings(expansions), *_preference_warnings(findings)]
 
-    findings = list(map(finding_of, lines))
-    warnings = [note for expansion in expansions for note in expansion.warnings]
-    unplaced = [expansion.unplaced.warning for expansion in expansions if expansion.unplaced.warning]
+
+def _counting_warnings(expansions: Sequence[Expansion]) -> Iterator[Diagnostic]:
     # Lines that leave out the same rows warn of them once.
-    warnings += {note.message: note for note in reversed(unplaced)}.values()
+    unplaced: dict[str, Diagnostic] = {}
     for expansion in expansions:
+        yield from expansion.warnings
+        if note := expansion.unplaced.warning:
+            unplaced.setdefault(note.message, note)
         if expansion.open_outcomes and isinstance(expansion.line.statement, st.Report):
-            warnings.append(warning(expansion.open_outcomes))
+            yield warning(expansion.open_outcomes)
+    yield from unplaced.values()
+
+
+def _preference_warnings(findings: Sequence[Finding]) -> Iterator[Diagnostic]:
     for finding in findings:
         if finding.kind == "prefer" and finding.verdict != "pass":
             outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
-            warnings.append(warning(f"this preference {outcome}", finding.line.statement.span))
-    return findings, warnings
+            yield warning(f"this preference {outcome}", finding.line.statement.span)
 
 
 def _on_interval_if_random(line: Line) -> Line:
@@ -143,11 +83,6 @@ def _on_interval_if_random(line: Line) -> Line:
     is_about_model = any(sx.contains(part, sx.Output) for part in line.parts)
     is_counted = isinstance(line.statement, st.Require) and line.population != "inputs"
     return line.on_interval if is_about_model and is_counted else line
-
-
-def shown_decision(loaded: LoadedPolicy) -> sx.Expr | None:
-    """`decision`, where there is one, for the selection rate of a group that a line leaves out."""
-    return loaded.outcomes.decision
 
 
 def _is_on_scores(line: Line) -> bool:

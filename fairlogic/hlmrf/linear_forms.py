@@ -7,8 +7,10 @@ denominator is known not to be negative. Anything else raises `NotLinearError`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+from fairlogic.measures.operators import OPERATORS
 
 MAX_INEQUALITIES = 100_000
 
@@ -49,17 +51,10 @@ class Ratio:
 Form = Linear | Extreme | Ratio
 
 
-NUMERIC: Mapping[str, Callable[[list[float]], float]] = {
-    "+": sum,
-    "sum": sum,
-    "mean": lambda values: sum(values) / len(values),
-    "-": lambda values: values[0] - values[1],
-    "*": math.prod,
-    "/": lambda values: values[0] / values[1] if values[1] else math.nan,
-    "abs": lambda values: abs(values[0]),
-    "min": min,
-    "max": max,
-}
+def real_value(operator: str, operands: Sequence[float]) -> float:
+    """An operator's value on reals, and NaN where it is undefined."""
+    value = OPERATORS[operator].value(operands)
+    return math.nan if value is None else float(value)
 
 
 def value_at(form: Form, totals: Sequence[float]) -> float:
@@ -68,7 +63,8 @@ def value_at(form: Form, totals: Sequence[float]) -> float:
         return form.constant + sum(totals[key] * value for key, value in form.coefficients.items())
     if isinstance(form, Ratio):
         return (
-            NUMERIC["/"]([value_at(form.numerator, totals), value_at(form.denominator, totals)]) + form.shift
+            real_value("/", [value_at(form.numerator, totals), value_at(form.denominator, totals)])
+            + form.shift
         )
     return (max if form.is_max else min)(value_at(item, totals) for item in form.items)
 

@@ -20,6 +20,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import is_linear_in_score, reads_score
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
+from fairlogic.measures.aggregates import AGGREGATES
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term
 from fairlogic.runtime.arrays import Flags, Floats
@@ -60,8 +61,8 @@ def refuse_unenforceable(line: Line) -> None:
         ):
             reason = "its groups depend on the decisions"
         elif isinstance(part, sx.Measure) and reads_outputs(part):
-            if part.function == "median":
-                reason = "it takes a median of the results"
+            if not AGGREGATES[part.function].is_made_of_sums:
+                reason = f"it takes a {part.function} of the results"
             elif reads_score(part.given) or not is_linear_in_score(part.of):
                 reason = "it compares `score`, or is not linear in it"
     outputs = {part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Output)}
@@ -125,8 +126,10 @@ class Lineariser:
         if not isinstance(term, Operation):
             form = self._form(term)
             return lambda totals: math.nan if form is None else forms.value_at(form, totals)
-        parts, combine = list(map(self._reader, term.operands)), forms.NUMERIC[term.operator]
-        return lambda totals: combine([part(totals) for part in parts]) if parts else math.nan
+        parts = list(map(self._reader, term.operands))
+        return lambda totals: (
+            forms.real_value(term.operator, [part(totals) for part in parts]) if parts else math.nan
+        )
 
     def _matrix(self, rows: list[Linear]) -> Any:
         multiples = sparse.dok_array((len(rows), len(self._sums)))
@@ -175,7 +178,9 @@ class Lineariser:
                 return None if forms.fixed_value(operands[1]) == 0 else forms.divided(*operands)
             case "abs":
                 return forms.extreme(True, [operands[0], forms.scaled(operands[0], -1)])
-        return forms.extreme(term.operator == "max", operands)
+            case "min" | "max":
+                return forms.extreme(term.operator == "max", operands)
+        raise NotLinearError(f"it uses `{term.operator}`")
 
     def _measure(self, function: str, of: sx.Expr, given: sx.Expr) -> Form | None:
         """A row's part in the numerator and the denominator shows by trying its output at 0 and 1."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairlogic.hlmrf.options import SOLVERS, SolverOptions
 from fairlogic.language import statements as st
-from fairlogic.language.diagnostics import error
+from fairlogic.language.diagnostics import Diagnostic, error, warning
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.syntax import Text
 from fairlogic.runtime.context import Progress, RunContext, silent
@@ -65,6 +65,11 @@ def solver_options(
         iterations=SolverOptions.iterations if max_iterations is None else max_iterations,
         ground_rules=SolverOptions.ground_rules if max_ground_rules is None else max_ground_rules,
     )
+
+
+def unused(flag: str, why: str) -> Diagnostic:
+    """The warning for a flag that was given, and has no effect on this run."""
+    return warning(f"{flag} does not apply here: {why}")
 
 
 def _check_not_negative(**arguments: float | None) -> None:

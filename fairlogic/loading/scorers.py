@@ -1,8 +1,9 @@
-"""A model or a table's rules, as something that can be asked about inputs that are not in the data."""
+"""A trained model or a table's rules, as one thing that scores real rows and made-up inputs."""
 
 from __future__ import annotations
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,61 +14,120 @@ import polars as pl
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
+from fairlogic.hlmrf.conflicts import conflicting_lines
 from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.rule_models import table_model
+from fairlogic.hlmrf.rule_models import RuleModel, table_model
 from fairlogic.language import syntax as sx
+from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
-from fairlogic.language.table_rules import TableRule
+from fairlogic.language.table_rules import TableRule, columns_of
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest
+from fairlogic.predictors.view.cells import plain_text
+
+
+class Scorer(ABC):
+    """Whatever gives a table's rows their outputs."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+
+    @abstractmethod
+    def scored(self, rows: Rows) -> Rows:
+        """Real rows, with the outputs for them."""
+
+    @abstractmethod
+    def asked(self, frame: pl.DataFrame, with_scores: bool = True) -> Table:
+        """Made-up rows, with the outputs for them."""
+
+    @abstractmethod
+    def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
+        """These columns of `table`, to be changed and then asked about. They include the inputs."""
+
+    @abstractmethod
+    def known_values(self, name: str) -> list[Any]:
+        """The values of an input that it lists or names, as the policy reads them."""
+
+    @property
+    def steadiness(self) -> Steadiness:
+        return Steadiness.STEADY
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether its one input is running text."""
+        return False
+
+    def has_twin_values(self, name: str) -> bool:
+        """Whether it tells apart values of an input that the policy reads as one."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
-    """`table` has the real rows, from which the model learns how made-up ones are to be spelled."""
+class ModelScorer(Scorer):
+    """A trained model. `table` has real rows, which show how made-up ones are to be spelled."""
 
-    model: ModelUnderTest | Sequence[TableRule]
-    inputs: tuple[str, ...]
+    model: ModelUnderTest
     table: Table
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.model.inputs
 
     @cached_property
     def for_made_up_rows(self) -> ModelUnderTest:
-        assert isinstance(self.model, ModelUnderTest)
         return self.model.for_made_up_rows(self.table)
 
-    def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
-        """These columns of `table`, to be changed and then asked about. They include the model's inputs."""
-        if isinstance(self.model, ModelUnderTest):
-            return self.for_made_up_rows.caller.view.seed_rows(table, dict.fromkeys(names))
-        return table.columns(dict.fromkeys(names))
-
-    def known_values(self, name: str) -> list[Any]:
-        """The values of an input that the model lists or the rules name, as the policy reads them."""
-        if name not in self.inputs:
-            return []
-        if isinstance(self.model, ModelUnderTest):
-            if self.model.caller.view.column(name).known is None:
-                return []
-            column = self.for_made_up_rows.caller.view.column(name)
-            return column.as_tidy(column.known or ())
-        return [value for rule in self.model for value in _values_named(rule.guard, sx.Column(name))]
-
-    @property
-    def is_random(self) -> bool:
-        return isinstance(self.model, ModelUnderTest) and self.model.steadiness is Steadiness.RANDOM
-
-    @property
-    def is_steady(self) -> bool:
-        return not isinstance(self.model, ModelUnderTest) or self.model.steadiness is Steadiness.STEADY
+    def scored(self, rows: Rows) -> Rows:
+        return rows.with_values(self.model.outputs(rows.table))
 
     def asked(self, frame: pl.DataFrame, with_scores: bool = True) -> Table:
-        """These rows, with the outputs for them."""
         table = Table(MadeUpSource(frame))
-        if isinstance(self.model, ModelUnderTest):
-            # What a library has to say of made-up inputs, it would say thousands of times.
-            with warnings.catch_warnings(action="ignore"):
-                return table.with_values(self.for_made_up_rows.outputs(table, with_scores))
-        alone = table_model(self.model, Rows(table), SolverOptions()).alone
+        # What a library has to say of made-up inputs, it would say thousands of times.
+        with warnings.catch_warnings(action="ignore"):
+            return table.with_values(self.for_made_up_rows.outputs(table, with_scores))
+
+    def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
+        return self.for_made_up_rows.caller.view.seed_rows(table, dict.fromkeys(names))
+
+    def known_values(self, name: str) -> list[Any]:
+        if not self._categories(name):
+            return []
+        return self.for_made_up_rows.caller.view.column(name).as_tidy(self._categories(name))
+
+    @property
+    def steadiness(self) -> Steadiness:
+        return self.model.steadiness
+
+    @property
+    def reads_text(self) -> bool:
+        return self.model.predictor.takes == "texts"
+
+    def has_twin_values(self, name: str) -> bool:
+        texts = [value for value in self._categories(name) if isinstance(value, str)]
+        return self.table.source.holds_only_text and len(set(map(plain_text, texts))) < len(texts)
+
+    def _categories(self, name: str) -> list[Any]:
+        return (self.model.caller.view.column(name).known or []) if name in self.inputs else []
+
+
+@dataclass(frozen=True, eq=False)
+class RuleScorer(Scorer):
+    """A table's rules, each row by itself."""
+
+    rules: Sequence[TableRule]
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        return columns_of(self.rules)
+
+    def scored(self, rows: Rows) -> Rows:
+        return scored_alone(table_model(self.rules, rows, SolverOptions()), rows)
+
+    def asked(self, frame: pl.DataFrame, with_scores: bool = True) -> Table:
+        table = Table(MadeUpSource(frame))
+        alone = table_model(self.rules, Rows(table), SolverOptions()).alone
         if alone.solution.status != "optimal":
             hint = "rule such inputs out with `assume`"
             raise error(
@@ -75,9 +135,18 @@ class Scorer:
             )
         return table.with_values({sx.SCORE: pl.Series(alone.scores)})
 
-    @property
-    def reads_text(self) -> bool:
-        return isinstance(self.model, ModelUnderTest) and self.model.predictor.takes == "texts"
+    def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
+        return table.columns(dict.fromkeys(names))
+
+    def known_values(self, name: str) -> list[Any]:
+        return [value for rule in self.rules for value in _values_named(rule.guard, sx.Column(name))]
+
+
+def scored_alone(rules: RuleModel, rows: Rows) -> Rows:
+    """The rows with the scores that the rules alone give them. Raises `InfeasibleError`."""
+    if rules.alone.solution.status == "infeasible":
+        raise InfeasibleError([rules.statements[origin] for origin in conflicting_lines(rules.alone.problem)])
+    return rows.with_values({sx.SCORE: pl.Series(rules.alone.scores)})
 
 
 def _values_named(formula: sx.Expr, column: sx.Column) -> Iterator[str | float]:

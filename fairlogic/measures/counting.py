@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairlogic.data.rows import Rows
+from fairlogic.data.rows import RowSet
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted, listing
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import column_keys
+from fairlogic.measures.aggregates import needs_of
 from fairlogic.measures.cube import count_cube
 from fairlogic.measures.expansion import Expander, Expansion, measured
-from fairlogic.measures.needs import Needs
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.settling import Settler
 from fairlogic.measures.subgroup_queries import Finder
@@ -25,7 +25,7 @@ _CLAIM = "the claim"
 
 def expand_lines(
     lines: Sequence[Line],
-    rows: Rows,
+    rows: RowSet,
     outcomes: Outcomes | None = None,
     finder: Finder | None = None,
     repeats: int = 1,
@@ -36,31 +36,31 @@ def expand_lines(
     outcomes = outcomes or Outcomes()
     settler = _settler(rows)
     unknown = _unknown_counts(outcomes, lines, rows, settler)
-    open_outcomes = [_open_in(line, outcomes, unknown, rows.table) for line in lines]
+    open_outcomes = [_open_in(line, outcomes, unknown, rows.sample) for line in lines]
     opened = [
         own.opened(line).rewritten(settler.settle) for line, own in zip(lines, open_outcomes, strict=True)
     ]
     rates = [_shown_rate(line, outcomes.decision) for line in lines]
     rates = [rate and settler.in_measures(rate) for rate in rates]
-    decision = _decision_for_unplaced(outcomes, lines, rows.table)
+    decision = _decision_for_unplaced(outcomes, lines, rows.sample)
     decision = decision and settler.in_rows(decision)
     extras = [selection_rate_of(decision)] if decision else []
     parts = [[*line.parts, *filter(None, [rate]), *extras] for line, rate in zip(opened, rates, strict=True)]
-    cube = count_cube(rows, Needs.of(part for own in parts for part in own), repeats)
+    cube = count_cube(rows, needs_of(part for own in parts for part in own), repeats)
     expansions = []
     for line, own_parts, rate, own in zip(opened, parts, rates, open_outcomes, strict=True):
-        expansion = Expander(cube.only(Needs.of(own_parts)), line, finder).expand(rate, decision)
-        expansions.append(replace(expansion, open_outcomes=_how_to_settle(own, unknown, rows.table)))
+        expansion = Expander(cube.only(needs_of(own_parts)), line, finder).expand(rate, decision)
+        expansions.append(replace(expansion, open_outcomes=_how_to_settle(own, unknown, rows.sample)))
     return expansions
 
 
-def settled(node: sx.Expr, rows: Rows) -> sx.Expr:
+def settled(node: sx.Expr, rows: RowSet) -> sx.Expr:
     """An expression about rows, with each measure inside it replaced by its value."""
     return _settler(rows).in_rows(node)
 
 
-def _settler(rows: Rows) -> Settler:
-    return Settler(lambda measure: measured(measure, count_cube(rows, Needs.of([measure]))))
+def _settler(rows: RowSet) -> Settler:
+    return Settler(lambda measure: measured(measure, count_cube(rows, needs_of([measure]))))
 
 
 def _blank_columns(node: sx.Node, table: Table) -> list[str]:
@@ -73,13 +73,13 @@ def _may_be_unknown(node: sx.Node, table: Table) -> bool:
 
 
 def _unknown_counts(
-    outcomes: Outcomes, lines: Sequence[Line], rows: Rows, settler: Settler
+    outcomes: Outcomes, lines: Sequence[Line], rows: RowSet, settler: Settler
 ) -> dict[sx.Expr, int]:
     """For each outcome that a line reads and some rows lack, how many those are."""
     read = dict.fromkeys(
         outcome for line in lines for part in line.parts for outcome in outcomes.read_by(part)
     )
-    doubtful = (outcome for outcome in read if _may_be_unknown(outcome, rows.table))
+    doubtful = (outcome for outcome in read if _may_be_unknown(outcome, rows.sample))
     counts = {outcome: rows.count(sx.missing(settler.in_rows(outcome))) for outcome in doubtful}
     return {outcome: count for outcome, count in counts.items() if count}
 

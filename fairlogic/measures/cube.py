@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from fairlogic.data.rows import Rows
+from fairlogic.data.rows import Rows, RowSet
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
@@ -149,7 +149,7 @@ class Cube:
         return {}
 
 
-def count_cube(rows: Rows, needs: Needs, repeats: int = 1) -> Cube:
+def count_cube(rows: RowSet, needs: Needs, repeats: int = 1) -> Cube:
     """Count the rows, part by part."""
     layout = _layout(rows, needs)
     parts = rows.map(partial(_cells, layout))
@@ -165,7 +165,7 @@ def count_cube(rows: Rows, needs: Needs, repeats: int = 1) -> Cube:
     return Cube(cells, layout, repeats)
 
 
-def _layout(rows: Rows, needs: Needs) -> Layout:
+def _layout(rows: RowSet, needs: Needs) -> Layout:
     binned = [key for key in needs.keys if isinstance(key, sx.Attribute)]
     weight = rows.weighting.column if rows.weighting else None
     ranged = [*needs.numbers, *(key.value for key in binned if isinstance(key.bins, int))]
@@ -244,7 +244,7 @@ def _added_up(parts: Sequence[pl.DataFrame], layout: Layout) -> pl.DataFrame:
     return cells
 
 
-def _scales(rows: Rows, nodes: Sequence[sx.Expr]) -> dict[sx.Expr, Scale]:
+def _scales(rows: RowSet, nodes: Sequence[sx.Expr]) -> dict[sx.Expr, Scale]:
     if not nodes:
         return {}
     by_node = zip(*rows.map(lambda part: [_extent(node, part) for node in nodes]), strict=True)

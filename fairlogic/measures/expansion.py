@@ -14,11 +14,12 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
+from fairlogic.measures.aggregates import read_leaf
 from fairlogic.measures.cube import Cube
 from fairlogic.measures.groups import CubeCells, Group
-from fairlogic.measures.leaves import read_leaf
+from fairlogic.measures.operators import ANYTHING
 from fairlogic.measures.outcomes import OpenMeasure
-from fairlogic.measures.spans import ANYTHING, Spans, holds_throughout
+from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.subgroup_queries import Aim, Finder, SubgroupQuery, SubgroupsFound
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate
 from fairlogic.measures.unplaced import Unplaced, unplaced_rows

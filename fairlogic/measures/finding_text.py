@@ -9,6 +9,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import comment, show
+from fairlogic.measures.figures import interval_ends, number_text
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
 from fairlogic.measures.judging import satisfies
 
@@ -16,27 +17,18 @@ _PROOFS = {"enumerated": "every possible input was asked", "proved": "proved for
 
 
 def figure(value: Fraction | float | None, line: Line | None = None) -> str:
-    """Four decimals, or as many more as it takes not to look equal to a bound that it misses."""
-    if value is None:
-        return "undefined"
-    if math.isinf(value):
-        return str(value)
-    if value == int(value) or abs(float(value)) >= 10_000:
-        return f"{round(value):,}"
-    bounds = (
-        [bound.value for bound in line.bounds if not satisfies(Fraction(value), (bound,))] if line else []
-    )
-    places = next((n for n in range(4, 17) if round(value, n) not in {0, *bounds} - {value}), 17)
-    return f"{float(value):.{places}f}"
+    """A value, which never looks equal to a bound of `line` that it misses."""
+    if line is None or value is None or math.isinf(value):
+        return number_text(value)
+    missed = [bound.value for bound in line.bounds if not satisfies(Fraction(value), (bound,))]
+    return number_text(value, marks=missed)
 
 
 def interval(result: GroupResult) -> str:
-    """Rounded outward. A count is a fact about these rows, so it is shown without one."""
-    if result.value is None or (isinstance(result.measure, sx.Call) and result.measure.function == "count"):
+    """A result's interval. A count is a fact about these rows, so it is shown without one."""
+    if result.value is None or sx.is_call(result.measure, "count"):
         return ""
-    low = math.floor(round(result.low * 1000, 9)) / 1000 if math.isfinite(result.low) else result.low
-    high = math.ceil(round(result.high * 1000, 9)) / 1000 if math.isfinite(result.high) else result.high
-    return f"[{low:.3f}, {high:.3f}]"
+    return "[{}, {}]".format(*interval_ends(result.low, result.high))
 
 
 def exclusion(group: ExcludedGroup, why: str = "excluded") -> str:

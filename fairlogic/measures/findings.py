@@ -19,6 +19,10 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 Basis = Literal["measured", "sampled", "enumerated", "proved", "refuted", "searched"]
 
 
+# From the best verdict to the worst.
+SEVERITY: dict[Verdict | None, int] = {None: 0, "pass": 0, "inconclusive": 1, "fail": 2}
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """`fail` outranks `inconclusive`, and having checked nothing is no pass."""
     found = set(verdicts)

@@ -15,7 +15,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from fairlogic.measures.spans import ANYTHING, INTERVAL_ARITHMETIC, Spans
+from fairlogic.measures.operators import ANYTHING, OPERATORS
+from fairlogic.measures.spans import Spans
 from fairlogic.measures.terms import (
     Constant,
     Leaf,
@@ -163,7 +164,7 @@ class _Estimator:
             return self._of_contrast(plan)
         if isinstance(plan, Operation):
             operands = [self.interval(operand) for operand in (*plan.operands, *plan.unvalued)]
-            low, high = INTERVAL_ARITHMETIC[plan.operator](operands)
+            low, high = OPERATORS[plan.operator].span(operands)
             return (low, min(high, 1.0)) if _is_against_own_best(plan) else (low, high)
         if isinstance(plan, Leaf) and plan.is_open:
             return (self.interval(plan.ends[0])[0], self.interval(plan.ends[1])[1]) if plan.ends else ANYTHING

@@ -16,7 +16,8 @@ from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Verdict
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.intervals import Interval, sampling_margin, simultaneous_intervals
-from fairlogic.measures.spans import ANYTHING, Span, Spans, holds_throughout
+from fairlogic.measures.operators import ANYTHING, Span
+from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.terms import (
     compares_only_with_itself,
     has_no_peer,

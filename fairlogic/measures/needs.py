@@ -32,39 +32,25 @@ class Needs:
     keys: dict[sx.Expr, None] = field(default_factory=dict)
     numbers: dict[sx.Expr, None] = field(default_factory=dict)
 
-    @staticmethod
-    def of(nodes: Iterable[sx.Node]) -> Needs:
-        needs = Needs()
-        for part in (part for node in nodes for part in sx.walk(node)):
-            if isinstance(part, sx.Attribute):
-                needs.keys[key_of(part)] = None
-            elif isinstance(part, sx.Terms):
-                needs._add_formulas(sx.Mentions(part.value, term) for term in part.terms)
-            elif isinstance(part, sx.Listed):
-                # Many groups share few conjuncts, and their truth follows from those.
-                needs._add_formulas(conjunct for group in part.groups for conjunct in sx.conjuncts(group))
-            elif isinstance(part, sx.Measure):
-                needs._add_measure(part)
-        return needs
+    def add_family(self, part: sx.Node) -> None:
+        """Add what tells the groups apart, if this is an attribute or a list of groups."""
+        if isinstance(part, sx.Attribute):
+            self.keys[key_of(part)] = None
+        elif isinstance(part, sx.Terms):
+            self.add_formulas(sx.Mentions(part.value, term) for term in part.terms)
+        elif isinstance(part, sx.Listed):
+            # Many groups share few conjuncts, and their truth follows from those.
+            self.add_formulas(conjunct for group in part.groups for conjunct in sx.conjuncts(group))
 
-    def _add_measure(self, measure: sx.Measure) -> None:
-        self._add_formulas([measure.given])
-        if measure.function == "median":
-            self.keys[measure.of] = None
-        elif measure.function == "count" or is_formula(measure.of):
-            self._add_formulas([measure.of])
-        else:
-            self.keys[known(measure.of)] = None
-            self.numbers[measure.of] = None
-
-    def _add_formulas(self, formulas: Iterable[sx.Expr]) -> None:
+    def add_formulas(self, formulas: Iterable[sx.Expr]) -> None:
+        """Add the parts of these formulas that name no group."""
         for formula in formulas:
             if isinstance(formula, sx.GroupVariable | sx.Boolean):
                 continue
             if not sx.free_groups(formula):
                 self.keys[formula] = None
             elif isinstance(formula, sx.CONNECTIVES) or sx.is_call(formula, "missing"):
-                self._add_formulas(sx.operands(formula))
+                self.add_formulas(sx.operands(formula))
             else:
                 raise error("a group can only be combined by ! & | and ->", formula.span)
 

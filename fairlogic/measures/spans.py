@@ -3,58 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
 from fairlogic.data.expressions import COMPARISONS
+from fairlogic.measures.operators import ANYTHING, OPERATORS, Span
 from fairlogic.measures.outcomes import FAR
 from fairlogic.measures.terms import Leaf, Operation, Term, is_same_estimate
-
-# Both ends are included. They are fractions in a term's span, and reals in a confidence interval.
-Span = tuple[Any, Any]
-ANYTHING: Span = (-math.inf, math.inf)
-
-
-def _difference(operands: Sequence[Span]) -> Span:
-    (a_low, a_high), (b_low, b_high) = operands
-    return a_low - b_high, a_high - b_low
-
-
-def _product(operands: Sequence[Span]) -> Span:
-    left, right = operands
-    corners = [a * b if a and b else 0 for a in left for b in right]
-    return min(corners), max(corners)
-
-
-def _quotient(operands: Sequence[Span]) -> Span:
-    dividend, (low, high) = operands
-    if low < 0 < high:
-        return ANYTHING
-    return _product([dividend, (1 / high if high else -math.inf, 1 / low if low else math.inf)])
-
-
-def _absolute(operands: Sequence[Span]) -> Span:
-    ((low, high),) = operands
-    return max(0, low, -high), max(-low, high)
-
-
-def _by_ends(function: Callable[[Sequence[Any]], Any]) -> Callable[[Sequence[Span]], Span]:
-    """The interval form of a function that never falls as an operand rises."""
-    return lambda operands: (function([low for low, _ in operands]), function([high for _, high in operands]))
-
-
-INTERVAL_ARITHMETIC: dict[str, Callable[[Sequence[Span]], Span]] = {
-    "+": _by_ends(sum),
-    "-": _difference,
-    "*": _product,
-    "/": _quotient,
-    "abs": _absolute,
-    "sum": _by_ends(sum),
-    "mean": _by_ends(lambda values: sum(values) / len(values)),
-    "min": _by_ends(min),
-    "max": _by_ends(max),
-}
 
 
 def holds_throughout(span: Span, operator: str, bound: Fraction) -> bool | None:
@@ -97,7 +52,7 @@ class Spans:
         operands = [self.of(operand) for operand in (*term.operands, *term.unvalued)]
         if term.operator == "/" and operands[1][0] <= 0 <= operands[1][1]:
             return ANYTHING
-        return INTERVAL_ARITHMETIC[term.operator](operands)
+        return OPERATORS[term.operator].span(operands)
 
     def _against_own_best(self, own: Leaf, best: Operation) -> Span:
         """x / max(x, y) rises with x and falls with y, since x is on both sides."""

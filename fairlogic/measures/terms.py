@@ -15,6 +15,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.printer import show
 from fairlogic.measures.groups import Group, closed, spelled
+from fairlogic.measures.operators import OPERATORS
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Leaf:
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """`operator` is one of + - * / abs min max sum mean. `over` are the groups of a comprehension."""
+    """`operator` is a key of `OPERATORS`. `over` are the groups of a comprehension."""
 
     value: Fraction | None
     operator: str
@@ -136,15 +137,8 @@ def operate(
     operator: str, operands: Sequence[Term], over: Sequence[Group] = (), over_peers: bool = False
 ) -> Operation:
     values = [operand.value for operand in operands if operand.value is not None]
-    value: Fraction | None
-    if len(values) < len(operands) or not values or (operator == "/" and values[1] == 0):
-        value = None
-    elif operator in ARITHMETIC:
-        value = ARITHMETIC[operator](*values)
-    elif operator in ("sum", "mean"):
-        value = sum(values, Fraction()) / (len(values) if operator == "mean" else 1)
-    else:
-        value = abs(values[0]) if operator == "abs" else min(values) if operator == "min" else max(values)
+    is_defined = bool(values) and len(values) == len(operands)
+    value = OPERATORS[operator].value(values) if is_defined else None
     return Operation(value, operator, tuple(operands), tuple(over), over_peers)
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, counted, warning
 from fairlogic.language.lines import Line
+from fairlogic.measures.aggregates import read_leaf
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.intervals import simultaneous_intervals
-from fairlogic.measures.leaves import read_leaf
 from fairlogic.measures.needs import key_of
 from fairlogic.measures.terms import Leaf, operate
 from fairlogic.runtime.arrays import Flags

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.rows import Rows
+from fairlogic.data.rows import Rows, RowSet
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
@@ -25,6 +25,7 @@ from fairlogic.predictors.settling import GIVES_HINT, reading_notes, settle_outp
 from fairlogic.predictors.steadiness import Steadiness, steadiness_of
 from fairlogic.predictors.view.choosing import choose_view
 from fairlogic.predictors.view.reconciling import columns_with_gaps, reconcile
+from fairlogic.runtime.context import RunContext
 
 Outputs = dict[sx.Expr, pl.Series]
 _ROW_BY_ROW = "let no row's answer depend on the other rows; rank in the policy, as in score > median(score)"
@@ -117,7 +118,7 @@ class ModelUnderTest:
         caller = replace(self.caller, view=view)
         sample = table.at(caller.trial_rows(table))
         if self.steadiness is Steadiness.STEADY and (real := self.caller.trial(sample)) is not None:
-            remade = caller.answers(Table(MadeUpSource(view.seed_rows(sample, self.inputs))))
+            remade = caller.answers(Table(MadeUpSource(view.seed_rows(table, self.inputs))))
             if changed := int(np.count_nonzero(differing(real, remade))):
                 problem = f"gives other answers to {counted(changed, 'row')} made up from the same values"
                 raise caller.failure(problem, "if it reads the frame's index, make that a column")
@@ -130,26 +131,26 @@ class ModelUnderTest:
 
 
 def put_under_test(
-    predictor: Predictor, binder: Binder, rows: Rows, seed: int, progress: Callable[[str], object]
+    predictor: Predictor, binder: Binder, rows: RowSet, context: RunContext
 ) -> tuple[ModelUnderTest, Outputs]:
     """Reconcile a model with the rows, ask it about them, and settle what its outputs are."""
     statement = binder.program.one(st.Model) or st.Model(sx.Text(""))
     label = binder.value(sx.Name("label")) if binder.defines("label") else None
     inputs = model_inputs(predictor, binder, label)
     raise_errors(binder.diagnostics)
-    caller, notes = choose_view(predictor, inputs, rows.table, statement.path.span)
+    caller, notes = choose_view(predictor, inputs, rows.sample, statement.path.span)
     unknown = reconcile(caller, rows)
     try:
-        answers = caller.answers(rows.table, progress=progress)
+        answers = caller.answers(rows.sample, progress=context.progress)
     except InputError as failure:
         # A value that the model does not know is the likely cause.
         raise InputError(*failure.diagnostics, *unknown) from failure.__cause__
-    if rows.table.height:
+    if rows.sample.height:
         with caller.blaming_model():
-            predictor.examine(caller.given(rows.table.sliced(0, 2)))
-    steadiness = steadiness_of(caller, rows.table, answers)
+            predictor.examine(caller.given(rows.sample.sliced(0, 2)))
+    steadiness = steadiness_of(caller, rows.sample, answers)
     if steadiness is not Steadiness.STEADY:
-        answers, note = _asked_as_unsteady(caller, rows, steadiness, seed)
+        answers, note = _asked_as_unsteady(caller, rows, steadiness, context.seed)
         notes.append(note)
     favour = Favour(predictor.name, statement.favourable, label)
     reading = settle_outputs(caller, answers, statement.gives, favour)
@@ -162,24 +163,24 @@ def put_under_test(
 
 
 def _asked_as_unsteady(
-    caller: Caller, rows: Rows, steadiness: Steadiness, seed: int
+    caller: Caller, rows: RowSet, steadiness: Steadiness, seed: int
 ) -> tuple[Answers, Diagnostic]:
     """The answers that such a model is judged on, and the warning that goes with them."""
     name = caller.predictor.name
     if steadiness is Steadiness.RANDOM:
         message = f"the model {name} answers at random, so each line is judged on its interval"
         note = warning(message, caller.at, "the figures are those of one draw")
-    elif rows.stream:
+    elif not isinstance(rows, Rows):
         problem = "answers a row by the other rows in its batch, and this table is read in parts"
         raise caller.failure(problem, f"give it as one data frame, or {_ROW_BY_ROW}")
     else:
-        caller.predictor.batch = max(caller.predictor.batch, rows.table.height)
+        caller.predictor.batch = max(caller.predictor.batch, rows.sample.height)
         message = (
             f"the model {name} answers a row by the other rows in its batch; it was given these all at once"
         )
         note = warning(message, caller.at, "the result holds only for this very batch")
     with seeded(seed):
-        return caller.answers(rows.table), note
+        return caller.answers(rows.sample), note
 
 
 def _declare_it(reading: OutputReading) -> str:

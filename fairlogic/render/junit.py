@@ -11,10 +11,11 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from fairlogic.data.output import text_writer, write_files
+from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.measures.finding_text import as_rule_text
 from fairlogic.measures.findings import Finding
-from fairlogic.results.base import CheckResult, InfeasibleError
+from fairlogic.results.base import CheckResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _START_OF_REPORT = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<testsuites?[\s>]")

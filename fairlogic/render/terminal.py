@@ -12,19 +12,19 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fairlogic.certificate.recheck import RecheckResult
-from fairlogic.commands.demo import Tour
-from fairlogic.commands.explain import ExplainResult
-from fairlogic.commands.mine import MineResult
-from fairlogic.editing.edited import Edited
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE
 from fairlogic.measures.finding_text import figure, interval, notes
 from fairlogic.measures.findings import Finding, GroupResult
 from fairlogic.results.base import JudgedResult, Result
+from fairlogic.results.certificates import RecheckResult
+from fairlogic.results.demo import Tour
+from fairlogic.results.edited import Edited
+from fairlogic.results.explain import ExplainResult
 from fairlogic.results.infer import JOINT_NOTICE, InferResult, is_enforced
 from fairlogic.results.learn import LearnResult
+from fairlogic.results.mine import MineResult
 from fairlogic.results.repair import RepairResult
 from fairlogic.results.search import SearchResult
 from fairlogic.results.verify import VerifyResult

@@ -2,48 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fairlogic.data.rows import Rows
+from fairlogic.data.rows import RowSet
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, counted, listing
 from fairlogic.language.printer import column_name, comment, show
-from fairlogic.language.statements import Statement
 from fairlogic.measures.finding_text import as_rule_text
-from fairlogic.measures.findings import Finding, Verdict, worst
+from fairlogic.measures.findings import Finding, Verdict
+from fairlogic.results.deferred import Deferred
 from fairlogic.results.notebook import as_html
+from fairlogic.results.verdicts import EXIT_STATUS, policy_verdict
+from fairlogic.runtime.version import RESULT_FORMAT
 
-FORMAT = 1
-EXIT_STATUS: Mapping[str | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 NOT_CONVERGED = "the solver did not converge, so these are not the rules' true scores"
 
 
-def located(statement: Statement) -> dict[str, Any]:
-    span = statement.span
-    return {"file": span and span.source.name, "line": span and span.line, "source": show(statement)}
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LINE_COLUMNS = ("kind", "name", "line", "source")
+_RESULT_COLUMNS = ("group", "measure", "rows", "value", "low", "high", "verdict", "reason", "reference")
+_COLUMNS = [*_LINE_COLUMNS, *_RESULT_COLUMNS]
 
 
-def conflict_text(conflict: Sequence[Statement]) -> str:
-    heading = "these lines cannot all be met:" if len(conflict) > 1 else "this line cannot be met:"
-    return "\n".join([heading, *("  {file}:{line}: {source}".format(**located(line)) for line in conflict)])
+def lines_frame(lines: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    """The JSON of some lines as a frame. A line with no group at all still has a row, for its verdict."""
+    import pandas as pd
 
-
-class InfeasibleError(ValueError):
-    """Hard rules contradict one another, so the rules give no scores. `conflict` holds those rules."""
-
-    def __init__(self, conflict: Sequence[Statement]) -> None:
-        super().__init__(conflict)
-        self.conflict = tuple(conflict)
-
-    def __str__(self) -> str:
-        return conflict_text(self.conflict)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"format": FORMAT, "verdict": "fail", "conflict": list(map(located, self.conflict))}
+    records = [{**line, **result} for line in lines for result in line["results"] or [{}]]
+    return pd.DataFrame(records, columns=_COLUMNS).astype(dict.fromkeys(["value", "low", "high"], float))
 
 
 @dataclass(frozen=True)
@@ -55,7 +46,7 @@ class RowCounts:
     unknown: int
 
     @staticmethod
-    def of(rows: Rows) -> RowCounts:
+    def of(rows: RowSet) -> RowCounts:
         return RowCounts(rows.height, rows.excluded, rows.unknown)
 
     def to_dict(self) -> dict[str, int]:
@@ -68,6 +59,8 @@ class RowCounts:
 
 @dataclass(frozen=True, repr=False)
 class Result:
+    """What every command returns. `to_dict()` is its `--json` document, and `str()` is rule-file text."""
+
     counts: RowCounts
     warnings: Sequence[Diagnostic]
     converged: bool
@@ -101,13 +94,25 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": RESULT_FORMAT,
             "verdict": self.verdict,
             **self.counts.to_dict(),
             "converged": self.converged,
             "inputs": list(self.inputs),
             "warnings": [found.to_dict() for found in self.warnings],
         }
+
+    def assert_passed(self) -> None:
+        """Raise an `AssertionError` that shows the result, unless its verdict is `pass`."""
+        if self.verdict != "pass":
+            raise AssertionError(f"the verdict is {self.verdict or 'none, since nothing was judged'}\n{self}")
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas frame with a row for each line, group and measure."""
+        return lines_frame({"kind": finding.kind, **finding.to_dict()} for finding in self._findings())
+
+    def _findings(self) -> Sequence[Finding]:
+        return ()
 
     def __str__(self) -> str:
         notes = [
@@ -126,10 +131,12 @@ class Result:
 
 @dataclass(frozen=True, repr=False)
 class JudgedResult(Result):
+    """A result with a finding for each line."""
+
     findings: Sequence[Finding]
 
-    def _verdicts(self) -> list[Verdict]:
-        return [finding.verdict for finding in self.findings if finding.kind == "require"]
+    def _findings(self) -> Sequence[Finding]:
+        return self.findings
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -147,19 +154,22 @@ class JudgedResult(Result):
 
 @dataclass(frozen=True, repr=False)
 class CheckResult(JudgedResult):
-    """`favourable` holds the model's favourable classes."""
+    """What `check` returns. `favourable` holds the model's favourable classes."""
 
     favourable: Sequence[Any] = ()
 
     @property
     def verdict(self) -> Verdict:
-        return worst(self._verdicts()) if self.converged else "inconclusive"
+        """Having checked nothing is no pass."""
+        return policy_verdict(self.findings, self.converged) or "inconclusive"
 
     @property
     def summary(self) -> str:
         classes = ", ".join(show(sx.literal(found)) for found in self.favourable)
         notes = [f"the favourable class is {classes}"] if classes else []
-        return "; ".join([super().summary, *notes, *([] if self._verdicts() else ["no line says `require`"])])
+        if policy_verdict(self.findings) is None:
+            notes.append("no line says `require`")
+        return "; ".join([super().summary, *notes])
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "favourable": list(self.favourable)}
@@ -167,18 +177,20 @@ class CheckResult(JudgedResult):
 
 @dataclass(frozen=True, repr=False)
 class ReportResult(JudgedResult):
-    """Figures with no pass mark."""
+    """What `report` returns: figures with no pass mark."""
 
 
 @dataclass(frozen=True, repr=False)
 class PredictResult(Result):
-    files: Sequence[Path]
-    _frame: Callable[[], Any]
+    """What `predict` returns."""
 
-    @cached_property
+    files: Sequence[Path]
+    _frame: Deferred[Any]
+
+    @property
     def frame(self) -> Any:
         """The rows with their `score` and `decision`, in the kind of frame that was given."""
-        return self._frame()
+        return self._frame.value
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "files": list(map(str, self.files))}

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.conflicts import conflict_text, located
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
 from fairlogic.language.statements import Rule, Statement
-from fairlogic.measures.findings import Finding, Verdict, worst
-from fairlogic.results.base import EXIT_STATUS, JudgedResult, conflict_text, located
+from fairlogic.measures.findings import Finding, Verdict
+from fairlogic.results.base import JudgedResult
+from fairlogic.results.deferred import Deferred, ready
+from fairlogic.results.verdicts import EXIT_STATUS, policy_verdict
 
 JOINT_NOTICE = (
     "These rows were decided jointly: otherwise identical rows may be treated differently by group, "
@@ -50,6 +52,8 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class InferResult(JudgedResult):
+    """The joint decisions, and the findings for them. `conflict` holds lines that cannot all be met."""
+
     objective: float | None
     ground_rules: int
     iterations: int
@@ -58,18 +62,18 @@ class InferResult(JudgedResult):
     evaluations: Sequence[Mapping[str, Any]] = ()
     conflict: Sequence[Statement] = ()
     files: Sequence[Path] = ()
-    _frame: Callable[[], Any] = lambda: None
-    _atoms: Callable[[], Mapping[str, Any]] = field(default=dict)
+    _frame: Deferred[Any] = field(default_factory=lambda: ready(None))
+    _atoms: Deferred[Mapping[str, Any]] = field(default_factory=lambda: ready({}))
 
-    @cached_property
+    @property
     def frame(self) -> Any:
         """The rows with their `score` and `decision`, in the kind of frame that was given."""
-        return self._frame()
+        return self._frame.value
 
-    @cached_property
+    @property
     def atoms(self) -> Mapping[str, Any]:
         """For each predicate with targets, a pandas frame of their arguments and `value`."""
-        return self._atoms()
+        return self._atoms.value
 
     @property
     def is_joint(self) -> bool:
@@ -78,19 +82,14 @@ class InferResult(JudgedResult):
     @property
     def verdict(self) -> Verdict | None:
         """Over every `require`, also those that are only reported. None if there is none."""
-        if self.conflict or not self.converged:
-            return "fail" if self.conflict else "inconclusive"
-        return worst(self._verdicts()) if self._verdicts() else None
+        return "fail" if self.conflict else policy_verdict(self.findings, self.converged)
 
     @property
     def exit_status(self) -> int:
         """A line that reads `label` is only reported, so it does not fail the command."""
-        enforced = [
-            found.verdict for found in self.findings if found.kind == "require" and is_enforced(found)
-        ]
         if self.conflict or not self.converged:
             return super().exit_status
-        return EXIT_STATUS[worst(enforced)] if enforced else 0
+        return EXIT_STATUS[policy_verdict(filter(is_enforced, self.findings))]
 
     @property
     def summary(self) -> str:

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from fairlogic.language.diagnostics import Diagnostic, Place, Source
+from fairlogic.language.parser import parse_statements
 from fairlogic.language.printer import show
 from fairlogic.language.statements import Rule
-from fairlogic.measures.findings import Verdict, worst
-from fairlogic.results.base import JudgedResult
+from fairlogic.measures.findings import Verdict
+from fairlogic.results.base import JudgedResult, RowCounts, lines_frame
+from fairlogic.results.verdicts import policy_verdict
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -26,9 +33,7 @@ class LearnResult(JudgedResult):
 
     @property
     def verdict(self) -> Verdict | None:
-        if not self.converged:
-            return "inconclusive"
-        return worst(self._verdicts()) if self._verdicts() else None
+        return policy_verdict(self.findings, self.converged)
 
     @property
     def summary(self) -> str:
@@ -48,3 +53,56 @@ class LearnResult(JudgedResult):
 
     def __str__(self) -> str:
         return self.text
+
+    def as_plain_values(self) -> dict[str, Any]:
+        """What `StoredLearnResult.of` makes the result from again: only text, numbers, lists and dicts."""
+        return {"document": self.to_dict(), "text": self.text, "headline": self.headline}
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class StoredLearnResult(LearnResult):
+    """The result inside a pickled classifier. Its findings are known by their JSON alone."""
+
+    document: Mapping[str, Any]
+
+    @staticmethod
+    def of(stored: Mapping[str, Any]) -> StoredLearnResult:
+        """The result that `as_plain_values` gave these values for."""
+        document = stored["document"]
+        rules = [
+            (rule, entry["support"])
+            for entry in document["rules"]
+            for rule in parse_statements(Source("<learned>", entry["source"]))
+            if isinstance(rule, Rule)
+        ]
+        return StoredLearnResult(
+            counts=RowCounts(document["rows"], document["rows_excluded"], document["rows_unknown"]),
+            warnings=[_warning(entry) for entry in document["warnings"]],
+            converged=document["converged"],
+            findings=(),
+            text=stored["text"],
+            rules=rules,
+            figures={key: document[key] for key in _FIGURES if key in document},
+            headline=stored["headline"],
+            document=document,
+        )
+
+    @property
+    def verdict(self) -> Verdict | None:
+        verdict: Verdict | None = self.document["verdict"]
+        return verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        return deepcopy(dict(self.document))
+
+    def to_frame(self) -> pd.DataFrame:
+        reports = ({"kind": "report", **line} for line in self.document["reports"])
+        return lines_frame([*self.document["requirements"], *reports])
+
+
+_FIGURES = ("method", "evaluated", "reward", "held_out", "frontier")
+
+
+def _warning(entry: Mapping[str, Any]) -> Diagnostic:
+    place = Place(entry["file"], entry["line"]) if entry["file"] else None
+    return Diagnostic(entry["message"], place, entry["hint"], "warning")

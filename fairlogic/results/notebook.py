@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+from fairlogic.measures.figures import number_text
+
 _TABLES = (
     "groups",
     "conditions",
@@ -57,11 +59,9 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 def _cell(value: Any) -> str:
     value = value.get("value", value) if isinstance(value, dict) else value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return number_text(value)
     # In code, so that a notebook does not read dollar signs as mathematics.
-    return (
-        ""
-        if value is None
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else f"<code>{escape(str(value))}</code>"
-    )
+    return f"<code>{escape(str(value))}</code>"

@@ -7,22 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairlogic.commands.repair.augmentations import Taught
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
 from fairlogic.measures.finding_text import as_rule_text, figure
-from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
+from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
 from fairlogic.measures.intervals import Rate
 from fairlogic.results.base import Result
+from fairlogic.results.verdicts import policy_verdict
 
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A model, what it was trained on, and how it does on the held-out rows."""
+    """A model, and how it does on the held-out rows."""
 
     model: Any
-    taught: Taught
     rows: int
     accuracy: float
     rate: Rate
@@ -30,11 +29,11 @@ class Standing:
 
     @property
     def verdict(self) -> Verdict | None:
-        verdicts = [finding.verdict for finding in self.findings if finding.kind == "require"]
-        return worst(verdicts) if verdicts else None
+        return policy_verdict(self.findings)
 
     @property
-    def illness(self) -> tuple[bool, float, float]:
+    def ranking_key(self) -> tuple[bool, float, float]:
+        """Less is better."""
         return self.verdict != "pass", round(shortfall(self.findings), 9), self.rate.value or 0.0
 
     def to_dict(self) -> dict[str, Any]:
@@ -59,6 +58,9 @@ class RepairResult(Result):
     methods: Sequence[str]
     rounds: int
     files: Sequence[Path]
+
+    def _findings(self) -> Sequence[Finding]:
+        return self.after.findings
 
     @property
     def model(self) -> Any:

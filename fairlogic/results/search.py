@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairlogic.individuals.pair_store import PairStore
 from fairlogic.individuals.regions import Region
-from fairlogic.individuals.searching import SearchOutcome
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
@@ -18,6 +15,7 @@ from fairlogic.language.printer import comment, show
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals import Rate
 from fairlogic.results.base import Result
+from fairlogic.results.deferred import Deferred, ready
 
 
 @dataclass(frozen=True)
@@ -35,27 +33,33 @@ class SearchResult(Result):
     rate: Rate
     baseline: Rate
     baseline_yield: float = 0.0
-    outcome: SearchOutcome = field(default_factory=lambda: SearchOutcome(PairStore(1)))
+    found: int = 0
+    queries: int = 0
+    seconds: float = 0.0
+    is_interrupted: bool = False
     other_queries: int = 0
     regions: Sequence[Region] = ()
     regions_are_of_rows: bool = True
     examples: Sequence[Example] = ()
     made_up: Sequence[Example] = ()
     files: Sequence[Path] = ()
-    _frame: Callable[[], Any] = lambda: None
+    _frame: Deferred[Any] = field(default_factory=lambda: ready(None))
 
-    @cached_property
+    @property
     def frame(self) -> Any:
         """Every find: the input, then `<attribute>_other`."""
-        return self._frame()
+        return self._frame.value
 
     @property
     def summary(self) -> str:
-        outcome, ending = self.outcome, "; interrupted" if self.outcome.is_interrupted else ""
-        found = f"{outcome.pairs_found.count:,} found in {outcome.queries:,} queries and {outcome.seconds:.1f} s{ending}"
-        return f"{super().summary}; {found}" + (
-            "" if outcome.pairs_found.count or not outcome.queries else "; that is no proof"
+        summary = (
+            f"{super().summary}; {self.found:,} found in {self.queries:,} queries and {self.seconds:.1f} s"
         )
+        if self.is_interrupted:
+            summary += "; interrupted"
+        if self.queries and not self.found:
+            summary += "; that is no proof"
+        return summary
 
     def to_dict(self) -> dict[str, Any]:
         regions = [
@@ -73,11 +77,11 @@ class SearchResult(Result):
                 {**example.pair.to_dict(), "distance": example.distance} for example in self.examples
             ],
             "baseline": {**self.baseline.to_dict(), "per_query": float(self.baseline_yield)},
-            "found": self.outcome.pairs_found.count,
-            "queries": self.outcome.queries,
+            "found": self.found,
+            "queries": self.queries,
             "other_queries": self.other_queries,
-            "seconds": self.outcome.seconds,
-            "interrupted": self.outcome.is_interrupted,
+            "seconds": self.seconds,
+            "interrupted": self.is_interrupted,
             "files": list(map(str, self.files)),
         }
 
@@ -103,8 +107,8 @@ class SearchResult(Result):
         for number, example in enumerate(self.examples, 1):
             other = show(example.pair.other or sx.TRUE)
             yield f"{show(st.Let(f'example{number}', (), example.pair.input))}  # changes with {other}"
-        if self.outcome.queries:
-            ours = f"{self.method} found {self.outcome.pairs_found.count / self.outcome.queries:.3f}"
+        if self.queries:
+            ours = f"{self.method} found {self.found / self.queries:.3f}"
             uniform = (
                 f"Uniform random inputs: {self.baseline}, or {self.baseline_yield:.3f} finds a query; {ours}."
             )

@@ -15,7 +15,7 @@ from fairlogic.results.base import Result
 
 
 @dataclass(frozen=True, eq=False)
-class Proved:
+class ProvedCondition:
     """`added` is the share of the rows that it covers and no condition before it does."""
 
     formula: sx.Expr
@@ -37,7 +37,7 @@ class VerifyResult(Result):
     outcome: Verdict
     domain: Sequence[sx.Expr]
     method: str
-    conditions: Sequence[Proved] = ()
+    conditions: Sequence[ProvedCondition] = ()
     coverage: float = 1.0
     ceiling: float = 1.0
     counterexamples: Sequence[Counterexample] = ()

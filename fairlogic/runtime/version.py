@@ -1,3 +1,5 @@
 """The release."""
 
 VERSION = "0.2.0"
+# The version of every `--json` document.
+RESULT_FORMAT = 1

@@ -9,9 +9,11 @@ import numpy as np
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound
+from fairlogic.measures.aggregates import AGGREGATES
 from fairlogic.measures.groups import Group
 from fairlogic.measures.intervals import simultaneous_intervals
 from fairlogic.measures.needs import is_formula, known
+from fairlogic.measures.operators import OPERATORS
 from fairlogic.measures.spans import Spans
 from fairlogic.measures.subgroup_queries import SubgroupQuery
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
@@ -35,7 +37,14 @@ def is_made_of_sums(node: sx.Node, variable: str) -> bool:
         return variable in sx.free_groups(sx.substitute(part, {own_peers: sx.TRUE}))
 
     for part in sx.walk(node):
-        if isinstance(part, sx.Measure) and part.function == "median" and reads_group(part):
+        if (
+            isinstance(part, sx.Measure)
+            and not AGGREGATES[part.function].is_made_of_sums
+            and reads_group(part)
+        ):
+            return False
+        operator = OPERATORS.get(part.function) if isinstance(part, sx.Call) else None
+        if operator and not operator.is_arithmetic and reads_group(part):
             return False
         if isinstance(part, sx.Comprehension):
             is_searched = sx.contains(part.loop, (sx.Subgroups, sx.Peers))

@@ -7,6 +7,7 @@ from unittest import mock
 import xlsxwriter
 from helpers import check
 
+from fairlogic.data import partitions
 from fairlogic.data.rows import open_source
 
 

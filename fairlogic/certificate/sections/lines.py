@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairlogic.certificate.comparison import Comparison, holds_value
-from fairlogic.certificate.evidence import breaks, check_proof, parsed_example, stored_proof
+from fairlogic.certificate.evidence import breaks, parsed_example, stored_proof
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.section import Audit
-from fairlogic.commands.check import judged
+from fairlogic.commands import check
 from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
-from fairlogic.evaluation.proof_models import proof_obligations
-from fairlogic.evaluation.requirements import bind_lines
+from fairlogic.evaluation.proving import prover_for
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
@@ -22,7 +21,7 @@ from fairlogic.language.program import Program
 from fairlogic.language.sentences import heading, sentence
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.proofs.checker import Checker
+from fairlogic.proofs.checker import Rejected
 from fairlogic.results.base import CheckResult
 
 _STATEMENT_KEYS = ("kind", "name", "source", "sentence", "bounds", "confidence", "is_universal")
@@ -78,7 +77,7 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
     """Count the lines again. A claim about every input is confirmed from its own evidence instead."""
     loaded = audit.loaded
     document = audit.document
-    lines = bind_lines(loaded)
+    lines = loaded.lines
     by_key = {
         "requirements": [line for line in lines if isinstance(line.statement, st.Require)],
         "reports": [line for line in lines if isinstance(line.statement, st.Report)],
@@ -92,13 +91,10 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
         if line.is_universal and line.population == "inputs"
     }
     others = [line for line in lines if id(line) not in confirmed]
-    counts, warnings, converged, findings = judged(loaded, others, audit.request)
-    counted_again = iter(findings)
+    judged = check.checked(loaded, others)
+    counted_again = iter(judged.findings)
     findings = [confirmed.get(id(line)) or next(counted_again) for line in lines]
-    checked = CheckResult(
-        counts, warnings, converged, findings, loaded.favourable, inputs=loaded.model_inputs
-    )
-    found = lines_json(checked, audit)
+    found = lines_json(replace(judged, findings=findings), audit)
     comparison.keys("", document, found, [key for key in found if key not in (*by_key, "warnings")])
     if unstated := [message for message in found["warnings"] if message not in document["warnings"]]:
         comparison.leave("warnings", f"this release also warns: {'; '.join(unstated):.600}")
@@ -131,7 +127,7 @@ def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> 
     else:
         obstacle = "the proof was not finished; allow it more `--seconds`"
         try:
-            proof_domains = [proof_obligations(claim, loaded)[0].formulas()]
+            proof_domains = [prover_for(claim, loaded).domain]
         except Unreadable as part:
             proof_domains = []
             obstacle = f"proofs cannot read {part}"
@@ -153,17 +149,15 @@ def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Compar
     """Check a requirement's proofs, and give the inputs that they cover."""
     path = f"requirements[{index}]"
     try:
-        reading, obligations = proof_obligations(claim, audit.loaded)
+        prover = prover_for(claim, audit.loaded)
     except Unreadable as part:
         comparison.refute(path, f"a proof cannot be about {part}")
         return None
-    proofs = stored_proof(audit.proofs, "requirements", index)
-    if not isinstance(proofs, list) or len(proofs) != len(obligations):
-        comparison.refute(path, "its proofs are missing")
-        return None
-    for obligation, proof in zip(obligations, proofs, strict=True):
-        check_proof(Checker(reading.ensemble, [obligation]), obligation, proof, path, comparison)
-    return reading.formulas()
+    try:
+        comparison.proofs += prover.check(stored_proof(audit.proofs, "requirements", index))
+    except Rejected as rejection:
+        comparison.refute(path, f"the proof is rejected: {rejection}")
+    return prover.domain
 
 
 def compare_domains(path: str, stated: Sequence[str], found: Sequence[str], comparison: Comparison) -> None:

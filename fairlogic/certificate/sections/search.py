@@ -6,7 +6,8 @@ from fairlogic.certificate.comparison import Comparison, holds_value
 from fairlogic.certificate.evidence import breaks
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.section import Audit, Section
-from fairlogic.commands.search import Searching, is_rate_exact, rate_on_rows, searched
+from fairlogic.commands.options import SearchOptions
+from fairlogic.commands.search import is_rate_exact, rate_on_rows, searched
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 
@@ -23,12 +24,12 @@ class SearchSection(Section):
 
     def make(self) -> Json:
         audit = self.audit
-        result = searched(audit.fresh_policy(), audit.request, Searching(queries=_QUERIES))
-        if result.outcome.is_interrupted:
+        result = searched(audit.loaded, audit.request, SearchOptions(queries=_QUERIES))
+        if result.is_interrupted:
             raise KeyboardInterrupt
         found = result.to_dict()
         examples = [*(result.examples if audit.privacy.with_rows else ()), *result.made_up]
-        notes = [note for note in result.warnings if note not in audit.loaded.diagnostics]
+        notes = [note for note in result.warnings if note not in audit.loaded.warnings]
         return {
             **{key: found[key] for key in _KEYS},
             "examples": audit.privacy.examples([example.pair for example in examples]),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from fairlogic.certificate.comparison import Comparison
@@ -12,6 +12,7 @@ from fairlogic.certificate.privacy import Privacy
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
+from fairlogic.predictors.steadiness import Steadiness
 
 
 class NotApplicable(Exception):
@@ -30,20 +31,16 @@ class Audit:
     # How long verification may take. All else has a fixed budget.
     seconds: float = 0.0
 
-    def fresh_policy(self) -> LoadedPolicy:
-        """A study in which one section's mistakes and warnings do not become another's."""
-        return replace(self.loaded, binder=self.loaded.binder.fresh(), notes=list(self.loaded.notes))
-
     def sensitive_probe(self) -> Probe:
         """`depends_on` for all the sensitive columns. Raises `NotApplicable`."""
-        loaded = self.fresh_policy()
+        loaded = self.loaded
         if loaded.scorer is None:
             raise NotApplicable("there is no model of single rows to ask")
-        if not loaded.scorer.is_steady:
+        if loaded.scorer.steadiness is not Steadiness.STEADY:
             raise NotApplicable("the model's answer to a row does not depend on that row alone")
-        if not loaded.binder.families.sensitive():
+        if not loaded.sensitive:
             raise NotApplicable("the policy names no sensitive column")
-        if not loaded.binder.defines("decision"):
+        if not loaded.defines("decision"):
             raise NotApplicable("the model's output is no decision")
         return Probe.of(sensitive_dependence(loaded), loaded)
 

@@ -8,8 +8,9 @@ from fairlogic.certificate.comparison import Comparison, are_close
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.lines import compare_rows
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
-from fairlogic.commands.check import judged
-from fairlogic.commands.mine import Mining, mined
+from fairlogic.commands.check import checked
+from fairlogic.commands.mine import mined
+from fairlogic.commands.options import MineOptions
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, raise_errors
@@ -24,10 +25,10 @@ class SubgroupsSection(Section):
 
     def __init__(self, audit: Audit) -> None:
         super().__init__(audit)
-        if not audit.loaded.binder.families.attributes():
+        if not audit.loaded.attributes:
             raise NotApplicable("the policy names no sensitive attribute")
         try:
-            self._mined = mined(audit.fresh_policy(), audit.request, Mining(top=_LISTED)).to_dict()
+            self._mined = mined(audit.loaded, MineOptions(top=_LISTED)).to_dict()
         except InputError as failure:
             raise NotApplicable(failure.diagnostics[0].message) from None
 
@@ -71,11 +72,12 @@ class SubgroupsSection(Section):
 
     def _measured(self, group: str) -> Json:
         """The gap of one stated group."""
-        loaded = self.audit.fresh_policy()
+        loaded = self.audit.loaded
+        binder = loaded.binder()
         scope = st.Scope((sx.Loop("g", (sx.Braces((parse_expression(group),)),)),))
-        line = lower_line(st.Report((parse_expression(Mining.measure),), scope), loaded.binder)
-        raise_errors(loaded.diagnostics)
-        _, _, _, (finding,) = judged(loaded, [line], self.audit.request)
+        line = lower_line(st.Report((parse_expression(MineOptions.measure),), scope), binder)
+        raise_errors(binder.diagnostics)
+        (finding,) = checked(loaded, [line]).findings
         return finding.results[0].to_dict()
 
 

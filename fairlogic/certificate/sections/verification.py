@@ -12,6 +12,7 @@ from fairlogic.certificate.evidence import as_columns, breaks, check_proof, stor
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.lines import compare_domains
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
+from fairlogic.commands.options import VerifyOptions
 from fairlogic.evaluation.dependence import with_dependences
 from fairlogic.evaluation.proof_models import read_model
 from fairlogic.language import syntax as sx
@@ -19,7 +20,6 @@ from fairlogic.language.printer import show
 from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.proofs.checker import Checker
 from fairlogic.runtime.arrays import Flags
-from fairlogic.runtime.context import RunContext
 
 _KEYS = ("question", "verdict", "reason", "conditions", "coverage", "ceiling")
 _NOT_ABOUT_INPUTS = (sx.Invalid, sx.Output, sx.DependsOn, sx.Measure, sx.Comprehension)
@@ -38,13 +38,11 @@ class VerificationSection(Section):
 
     def make(self) -> Json:
         # Imported here, so that re-checking never loads the prover.
-        from fairlogic.commands.verify import Verifying, verified
+        from fairlogic.commands.verify import verified
 
         audit = self.audit
         context = audit.request.context.within(audit.seconds)
-        result = verified(
-            audit.fresh_policy(), context, Verifying(), audit.request.context.workers, self._reading
-        )
+        result = verified(replace(audit.loaded, context=context), VerifyOptions(), self._reading)
         if result.is_interrupted:
             raise KeyboardInterrupt
         if result.verdict == "inconclusive" and self._search_has_examples() and not self._probe.why_vacuous:
@@ -60,7 +58,7 @@ class VerificationSection(Section):
     def recheck(self, stated: Json, comparison: Comparison) -> None:
         probe = self._probe
         loaded = probe.loaded
-        formulas = [loaded.binder.formula(as_columns(found["formula"])) for found in stated["conditions"]]
+        formulas = [loaded.formula(as_columns(found["formula"])) for found in stated["conditions"]]
         if not all(map(self._is_about_inputs, formulas)):
             comparison.refute(self.key, "a condition is not about the model's inputs")
             return
@@ -69,9 +67,7 @@ class VerificationSection(Section):
         self._check_proofs(formulas, comparison)
         if not all(breaks(example, sx.Not(probe.node), loaded) for example in stated["counterexamples"]):
             comparison.refute(self.key, "the model does not repeat a counterexample")
-        depends = with_dependences(loaded.rows.table, [probe.node], loaded, RunContext()).table.evaluate(
-            probe.node
-        )
+        depends = with_dependences(loaded.rows.table, [probe.node], loaded).table.evaluate(probe.node)
         is_inside = self._reading.has(
             loaded.rows.table.columns(self._reading.domain.columns), probe.attributes
         )

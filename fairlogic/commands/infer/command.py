@@ -16,9 +16,11 @@ from fairlogic.commands.infer.changes import changes_by_group
 from fairlogic.commands.predict.command import beside_inputs, output_columns, renaming_warnings
 from fairlogic.data.output import Writer, table_writer, write_files
 from fairlogic.data.rows import Rows
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
-from fairlogic.evaluation.requirements import bind_lines, judge_lines, shown_decision
+from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.hlmrf.fair_inference import FairInference, Outcome
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import Solution
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.rule_models import RuleModel
@@ -31,14 +33,17 @@ from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_called
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
-from fairlogic.loading.request import Request
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, unused
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.judging import satisfies
 from fairlogic.results.base import RowCounts
+from fairlogic.results.deferred import Deferred
 from fairlogic.results.infer import InferResult, RuleCost
 from fairlogic.runtime.arrays import Floats
+from fairlogic.subgroups.finder import SubgroupFinder
 
 # How far a score may miss a bound that leaves the solver no room, such as `== 0`.
 _SLACK = Fraction(1, 10**6)
@@ -46,7 +51,12 @@ _ADDED_PER_ROUND, _MOST_ROUNDS = 20, 300
 
 
 def infer(program: Program, request: Request, out: Path | None, psl_output: bool = False) -> InferResult:
-    inference = Inference(load_policy(program, request), request)
+    loaded = load_policy(program, request)
+    if psl_output and loaded.relations is None:
+        loaded = loaded.noting([unused("--psl-output", "a table has no predicates")])
+    if request.solver.solver != "admm" and request.solver.iterations != SolverOptions.iterations:
+        loaded = loaded.noting([unused("--max-iterations", "it limits only the solver admm")])
+    inference = Inference(loaded, request)
     return inference.run(inference.rules, inference.lines, out, psl_output)
 
 
@@ -54,20 +64,22 @@ class Inference:
     """A bound program that can be solved many times, with other weights or bounds, on one grounding."""
 
     def __init__(self, loaded: LoadedPolicy, request: Request) -> None:
-        self.loaded, self._request = loaded, request
-        self.lines = bind_lines(loaded, without_label=_lacks_label(loaded, request))
-        self.rules, self._decision = _rules_of(loaded), shown_decision(loaded)
+        notes = _absent_label_warnings(loaded, request)
+        self.loaded = loaded = bind_lines(loaded.noting(notes), without_label=bool(notes))
+        self._request = request
+        self.lines = loaded.lines
+        self.rules, self._decision = _rules_of(loaded), loaded.decision
         self._threshold = score_threshold(self._decision)
         self._linear(enforced(self.lines))
         parts = [part for line in self.lines for part in line.parts]
-        self._rows = loaded.rows_for([*parts, *filter(None, [self._decision])])
+        self._rows = loaded.with_atoms([*parts, *filter(None, [self._decision])]).rows
         self._lineariser = Lineariser(self._rows.table, self._rows.weights())
         self._earlier: Solution | None = None
 
     def solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
         """In the outcome, the origins are the rules and then the enforced lines."""
         generator = ConstraintGenerator(
-            enforced(lines), replace(self.loaded.finder, context=rules.options.context, top=_ADDED_PER_ROUND)
+            enforced(lines), SubgroupFinder(rules.options.context, _ADDED_PER_ROUND)
         )
         if generator.is_needed:
             generator.add_violators(self._scored(rules.alone.scores))
@@ -132,14 +144,14 @@ class Inference:
         if outcome.status == "infeasible":
             origins = [*rules.statements, *(line.statement for line in enforced(lines))]
             conflict = [origins[origin] for origin in outcome.conflict]
-            return InferResult(counts, loaded.diagnostics, False, (), None, *work, conflict=conflict)
+            return InferResult(counts, loaded.warnings, False, (), None, *work, conflict=conflict)
 
         before, after = self._scored(rules.alone.scores), self._scored(outcome.values[rules.variable_of])
         findings, warnings = judge_lines(lines, loaded, after, _SLACK)
         costs = np.abs(rules.weights) * rules.grounding().distances(outcome.values)
         return InferResult(
             counts,
-            list(dict.fromkeys([*loaded.diagnostics, *warnings, *renaming_warnings(after)])),
+            list(dict.fromkeys([*loaded.warnings, *warnings, *renaming_warnings(after)])),
             outcome.status == "optimal",
             findings,
             outcome.problem.objective(outcome.values),
@@ -147,8 +159,8 @@ class Inference:
             changed=changes_by_group(expansions, decision, before, after) if decision else (),
             rules=list(map(RuleCost, rules.statements, rules.grounding().counts(), costs.tolist())),
             evaluations=evaluations(loaded.program, relations, outcome.values) if relations else (),
-            _frame=lambda: self._frame(outcome.values),
-            _atoms=lambda: self._atoms(outcome.values),
+            _frame=Deferred(lambda: self._frame(outcome.values)),
+            _atoms=Deferred(lambda: self._atoms(outcome.values)),
         )
 
     def _with_outputs(self, values: Floats, as_read: bool) -> pl.DataFrame:
@@ -190,21 +202,23 @@ def enforced(lines: Sequence[Line]) -> list[Line]:
     return [line for line in lines if isinstance(line.statement, st.Require) and not line.reads_label]
 
 
-def _lacks_label(loaded: LoadedPolicy, request: Request) -> bool:
-    """A new batch may not have its truth yet."""
+def _absent_label_warnings(loaded: LoadedPolicy, request: Request) -> list[Diagnostic]:
+    """The warning for a new batch that does not have its truth yet."""
     if request.data is None or not (let := loaded.program.definitions.get(("label", 0))):
-        return False
+        return []
     known = {
-        *loaded.binder.schema.names,
+        *loaded.vocabulary.schema.names,
         *(name for name, _ in loaded.program.definitions if name != "label"),
     }
     names = [part.name for part in sx.walk(let.body) if isinstance(part, sx.Name | sx.Column)]
     if absent := [
-        name for name in names if name not in known and not column_called(name, loaded.binder.schema.names)
+        name
+        for name in names
+        if name not in known and not column_called(name, loaded.vocabulary.schema.names)
     ]:
         message = f"the data has no `{absent[0]}`, so lines that read `label` are not judged"
-        loaded.notes.append(warning(message, let.span))
-    return bool(absent)
+        return [warning(message, let.span)]
+    return []
 
 
 def _rules_of(loaded: LoadedPolicy) -> RuleModel:
@@ -215,8 +229,7 @@ def _rules_of(loaded: LoadedPolicy) -> RuleModel:
     ):
         hint = "it needs rules about `score`, or rules and a predicate with `targets`"
         raise error(f"{loaded.program.source.name} has nothing to infer", hint=hint)
-    decision = loaded.special("decision") if loaded.has_model else None
-    raise_errors(loaded.diagnostics)
+    decision = loaded.decision if loaded.has_model else None
     if decision is not None and not reads_score(decision):
         let = loaded.program.definitions.get(("decision", 0))
         hint = "remove this definition, or write   let decision = score >= 0.5"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,16 +17,18 @@ from fairlogic.commands.learn.frontier import frontier_writers
 from fairlogic.commands.learn.learned_text import headline, learned_text
 from fairlogic.commands.learn.training_tasks import Lesson, prepare_lesson
 from fairlogic.commands.learn.validation import Examiner, Trial
+from fairlogic.commands.options import LearnOptions
 from fairlogic.data.output import text_writer, write_files
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
-from fairlogic.evaluation.requirements import bind_lines, shown_decision
 from fairlogic.hlmrf.threshold import score_threshold
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, missing_package, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy
-from fairlogic.loading.request import Request
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, unused
 from fairlogic.render.plots import check_plot
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
@@ -43,6 +45,7 @@ from fairlogic.structure.search import (
 )
 from fairlogic.structure.space import Clauses, Scored, Space
 from fairlogic.structure.table_space import MAX_RULES
+from fairlogic.subgroups.finder import SubgroupFinder
 
 METHODS = ("actor-critic", "greedy", "random")
 # In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
@@ -55,27 +58,20 @@ _FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
 _MEETINGS = 3
 
 
-@dataclass(frozen=True)
-class Learning:
-    max_rules: int = 10
-    joint: bool = False
-    method: str = METHODS[0]
-    evaluations: int | None = None
-    workers: int = 1
-    frontier: Path | None = None
-
-
-def learn_rules(program: Program, request: Request, out: Path | None, asked: Learning) -> LearnResult:
-    _check_options(asked)
-    loaded = _open(program, request)
-    lines = bind_lines(loaded)
+def learn_rules(program: Program, request: Request, out: Path | None, options: LearnOptions) -> LearnResult:
+    options = replace(options, method=options.method or METHODS[0])
+    _check_options(options)
+    loaded = bind_lines(_open(program, request))
+    lines = loaded.lines
     generator = ConstraintGenerator(
-        lines, replace(loaded.finder, context=RunContext(seed=request.context.seed), top=_WATCHED_PER_ROUND)
+        lines, SubgroupFinder(RunContext(seed=request.context.seed), _WATCHED_PER_ROUND)
     )
 
     def prepared() -> tuple[Examiner, Space]:
-        lesson = prepare_lesson(loaded, generator.lines, asked.max_rules, asked.joint, request.context.seed)
-        return Examiner(loaded, lines, lesson, request, asked.joint), lesson.space.with_margin(
+        lesson = prepare_lesson(
+            loaded, generator.lines, options.max_rules, options.joint, request.context.seed
+        )
+        return Examiner(loaded, lines, lesson, request, options.joint), lesson.space.with_margin(
             _MARGINS[0] * lesson.is_split
         )
 
@@ -88,7 +84,7 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
         if not is_caught(_polished(space, (), 0)):
             break
         examiner, space = prepared()
-    search = _searched(space, examiner.lesson, request, asked, is_relational=loaded.relations is not None)
+    search = _searched(space, examiner.lesson, request, options, is_relational=loaded.relations is not None)
     for _ in range(_WATCH_ROUNDS * generator.is_needed):
         if not is_caught(search):
             break
@@ -106,7 +102,9 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
     chosen = min(
         trials, key=lambda trial: (("pass", "inconclusive", "fail").index(trial.verdict), trial.shortfall)
     )
-    notes = list(loaded.diagnostics)
+    notes = [*loaded.warnings, *lesson.warnings]
+    if options.workers != LearnOptions.workers and options.method != METHODS[0]:
+        notes.append(unused("--workers", f"only the method {METHODS[0]} has workers"))
     if chosen.is_constant:
         reason = (
             "no other rule list was found that meets the policy"
@@ -115,12 +113,12 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
         )
         notes.append(warning(f"the learned rules are constant, giving every row the same decision: {reason}"))
 
-    text = learned_text(program, request, out, chosen, lesson, asked.joint, len(trials))
+    text = learned_text(program, request, out, chosen, lesson, options.joint, len(trials))
     writers = {out: text_writer(text)} if out else {}
-    points = [chosen, *_frontier(search, lesson, examiner)] if asked.frontier else []
-    writers |= frontier_writers(points, asked.frontier) if asked.frontier else {}
+    points = [chosen, *_frontier(search, lesson, examiner)] if options.frontier else []
+    writers |= frontier_writers(points, options.frontier) if options.frontier else {}
     write_files(writers, request.input_files(program))
-    figures = {"method": asked.method, "evaluated": search.evaluations, "reward": search.best.reward}
+    figures = {"method": options.method, "evaluated": search.evaluations, "reward": search.best.reward}
     held_out = {"rows": len(lesson.held_out.values) * lesson.is_split, "tried": len(trials), **chosen.figures}
     return LearnResult(
         RowCounts.of(loaded.rows),
@@ -135,17 +133,17 @@ def learn_rules(program: Program, request: Request, out: Path | None, asked: Lea
     )
 
 
-def _check_options(asked: Learning) -> None:
-    if asked.method not in METHODS:
-        raise error(f"unknown method `{asked.method}`", hint=f"choose {', '.join(METHODS)}")
-    if not 1 <= asked.max_rules <= MAX_RULES or asked.workers < 1 or (asked.evaluations or 0) < 0:
+def _check_options(options: LearnOptions) -> None:
+    if options.method not in METHODS:
+        raise error(f"unknown method `{options.method}`", hint=f"choose {', '.join(METHODS)}")
+    if not 1 <= options.max_rules <= MAX_RULES or options.workers < 1 or (options.evaluations or 0) < 0:
         raise error(
             f"`max_rules` is from 1 to {MAX_RULES}, `workers` at least 1, and `evaluations` at least 0"
         )
-    if asked.frontier and asked.joint:
+    if options.frontier and options.joint:
         raise error("the frontier is drawn for the rules alone, not with --joint")
-    check_plot(asked.frontier)
-    if asked.method == METHODS[0] and find_spec("torch") is None:
+    check_plot(options.frontier)
+    if options.method == METHODS[0] and find_spec("torch") is None:
         raise missing_package("torch", "learn", otherwise="; or use --method greedy")
 
 
@@ -162,18 +160,17 @@ def _open(program: Program, request: Request) -> LoadedPolicy:
         replace(program, statements=(*kept, *placeholder), written=tuple(kept)), request, split="learn"
     )
     if replaced:
-        loaded.notes.append(
-            warning(
-                "the learned rules replace this file's own", replaced[0].span, "--weights-only keeps them"
-            )
+        note = warning(
+            "the learned rules replace this file's own", replaced[0].span, "--weights-only keeps them"
         )
+        loaded = loaded.noting([note])
     if loaded.rules is None or not loaded.has_model:
         raise error(
             "there is no `score` with targets to learn", hint="name it, as in   let score = Accept(P)"
         )
-    decision = shown_decision(loaded)
+    decision = loaded.decision
     if decision and (
-        score_threshold(decision) != HALF or decision != loaded.binder.special_names.outputs["decision"]
+        score_threshold(decision) != HALF or decision != loaded.vocabulary.special_names.outputs["decision"]
     ):
         let = program.definitions.get(("decision", 0))
         raise error(
@@ -182,39 +179,41 @@ def _open(program: Program, request: Request) -> LoadedPolicy:
     return loaded
 
 
-def _searched(space: Space, lesson: Lesson, request: Request, asked: Learning, is_relational: bool) -> Search:
+def _searched(
+    space: Space, lesson: Lesson, request: Request, options: LearnOptions, is_relational: bool
+) -> Search:
     """Ctrl-C, like the time limit, ends the search and keeps its best."""
     usual = 400 if is_relational else min(max(2 * lesson.searched, 100), 6000)
     left = request.context.seconds_left
-    most = asked.evaluations if asked.evaluations is not None else usual if math.isinf(left) else math.inf
+    most = options.evaluations if options.evaluations is not None else usual if math.isinf(left) else math.inf
     # Judging the finalists takes time too.
     context = request.context.within(left if math.isinf(left) else 0.9 * left - min(2, left / 5))
     # A table's first list is quick, and is finished even if compiling has used up the time.
     seeding = context if is_relational else context.untimed()
-    search = Search(space, most, math.inf if asked.evaluations else usual / 2, seeding)
+    search = Search(space, most, math.inf if options.evaluations else usual / 2, seeding)
     # The products here are tiny, so BLAS's threads would only wait for one another.
     with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
         seed_greedily(search)
         search.context = context
         if request.context.workers.executor is None:
-            _go_on(search, asked, request.context.seed)
+            _go_on(search, options, request.context.seed)
         else:
-            _go_on_apart(search, asked, request)
+            _go_on_apart(search, options, request)
     return search
 
 
-def _go_on(search: Search, asked: Learning, seed: int) -> None:
-    if asked.method == "greedy":
+def _go_on(search: Search, options: LearnOptions, seed: int) -> None:
+    if options.method == "greedy":
         search_greedily(search)
-    elif asked.method == "random":
+    elif options.method == "random":
         search_randomly(search, np.random.default_rng(seed))
     else:
         from fairlogic.structure.actor_critic import search_by_actor_critic
 
-        search_by_actor_critic(search, seed, asked.workers)
+        search_by_actor_critic(search, seed, options.workers)
 
 
-def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
+def _go_on_apart(search: Search, options: LearnOptions, request: Request) -> None:
     """Each of a cluster's workers goes on from the best list so far.
 
     They compare their results a few times.
@@ -226,7 +225,7 @@ def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
             _island,
             search.space,
             search.best.clauses,
-            asked,
+            options,
             share,
             search.patience,
             left.seconds_left / (_MEETINGS - turn),
@@ -244,7 +243,7 @@ def _go_on_apart(search: Search, asked: Learning, request: Request) -> None:
 def _island(
     space: Space,
     start: Clauses,
-    asked: Learning,
+    options: LearnOptions,
     evaluations: float,
     patience: float,
     seconds: float,
@@ -253,7 +252,7 @@ def _island(
     search = Search(space, evaluations, patience, RunContext().within(seconds))
     with suppress(SpentError), threadpool_limits(1, "blas"):
         search.current = search.score(start)
-        _go_on(search, asked, seed)
+        _go_on(search, options, seed)
     return [found.clauses for found in search.finalists(10)], search.evaluations
 
 

@@ -13,7 +13,7 @@ from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import closest, error, listing, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, closest, error, listing, raise_errors, warning
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import is_plain_name, show
 from fairlogic.language.schema import column_key
@@ -41,6 +41,7 @@ class Lesson:
     searched: int
     # The most by which the truth itself misses an inequality.
     truth_excess: float
+    warnings: Sequence[Diagnostic]
 
 
 def prepare_lesson(
@@ -64,9 +65,10 @@ def prepare_lesson(
     seen = np.setdiff1d(np.arange(len(truth.variables)), held if is_split else [])
     requirements = [line for line in lines if isinstance(line.statement, st.Require)]
     space: Space
+    warnings = []
     if loaded.relations:
         rows = _without_truth(
-            loaded.rows_for(part for line in requirements for part in line.parts),
+            loaded.with_atoms(part for line in requirements for part in line.parts).rows,
             loaded,
             truth.only(held) if is_split else None,
         )
@@ -94,7 +96,7 @@ def prepare_lesson(
         columns = {name: rows.table.evaluate(value) for name, value in _usable_columns(loaded).items()}
         literals, goals = propose_literals(columns, labels, weights), goals_of(requirements, rows, labels)
         if not literals.formulas:
-            loaded.notes.append(warning("no usable column tells the rows apart, so all get the same score"))
+            warnings.append(warning("no usable column tells the rows apart, so all get the same score"))
         space = TableSpace(
             literals,
             labels,
@@ -106,7 +108,7 @@ def prepare_lesson(
             joint,
         )
     excess = float(goals.truth_excess.max(initial=0))
-    return Lesson(space, truth.only(held), is_split, len(seen), excess)
+    return Lesson(space, truth.only(held), is_split, len(seen), excess, warnings)
 
 
 def rows_at(rows: Rows, truth: Truth) -> Rows:
@@ -118,7 +120,7 @@ def rows_at(rows: Rows, truth: Truth) -> Rows:
 
 def _without_truth(rows: Rows, loaded: LoadedPolicy, hidden: Truth | None) -> Rows:
     """So that a line on `label` cannot show the search what is held out."""
-    atom = loaded.binder.special_names.row_atom
+    atom = loaded.vocabulary.special_names.row_atom
     if hidden is None or atom is None or loaded.rules is None:
         return rows
     truth = replace(atom, truth=True)
@@ -142,13 +144,13 @@ def _priors(loaded: LoadedPolicy) -> Priors:
 
 def _usable_columns(loaded: LoadedPolicy) -> dict[sx.Expr, sx.Expr]:
     """By their names in rules. Unless listed: all but the label's, the sensitive ones and the weight."""
-    binder, statement = loaded.binder, loaded.program.one(st.Learn)
+    binder, statement = loaded.binder(), loaded.program.one(st.Learn)
     if statement:
         usable: dict[sx.Expr, sx.Expr] = {name: binder.value(name) for name in statement.sources}
         for name, value in usable.items():
             if sx.is_measured(value) or sx.contains(value, sx.Output):
                 binder.types.fail("a rule can only read a row's own columns", name.span)
-        raise_errors(loaded.diagnostics)
+        raise_errors(binder.diagnostics)
         return usable
     weight = [loaded.rows.weighting.column] if loaded.rows.weighting else []
     barred = {
@@ -173,12 +175,7 @@ def _expectations(loaded: LoadedPolicy) -> list[tuple[sx.Expr, int]]:
     for expect in loaded.program.all(st.Expect):
         if expect.target != sx.Name("score"):
             raise error("`expect` is about `score`", expect.target.span)
-    found = [
-        (loaded.binder.types.numeric(loaded.binder.value(e.formula)), 1 if e.raises else -1)
-        for e in loaded.program.all(st.Expect)
-    ]
-    raise_errors(loaded.diagnostics)
-    return found
+    return [(loaded.number(e.formula), 1 if e.raises else -1) for e in loaded.program.all(st.Expect)]
 
 
 def _literal_signs(loaded: LoadedPolicy, rows: Rows, literals: Literals) -> Floats:
@@ -190,9 +187,7 @@ def _literal_signs(loaded: LoadedPolicy, rows: Rows, literals: Literals) -> Floa
             np.nan_to_num(values - np.nanmean(values)) if np.isfinite(values).any() else np.zeros(len(values))
         )
         for index, literal in enumerate(literals.formulas):
-            is_about = set(sx.columns_read(loaded.binder.fresh().value(literal))) & set(
-                sx.columns_read(formula)
-            )
+            is_about = set(sx.columns_read(loaded.binder().value(literal))) & set(sx.columns_read(formula))
             if is_about and not isinstance(literal, sx.Call):
                 signs[index] = sign * np.sign(centred @ literals.holds(index))
     return signs
@@ -209,7 +204,7 @@ def _usable_predicates(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[st.P
             )
     if statement:
         return [predicates[key] for key in dict.fromkeys(name.name.upper() for name in statement.sources)]
-    nodes: Sequence[sx.Node] = loaded.binder.families.sensitive()
+    nodes: Sequence[sx.Node] = loaded.sensitive
     nodes = nodes or [part for line in lines for part in line.parts]
     barred = {
         part.predicate
@@ -232,5 +227,5 @@ def _predicate_signs(loaded: LoadedPolicy) -> dict[str, int]:
         signs[loaded.program.predicates[name.upper()].name] = (
             1 if expect.raises == (atom is expect.formula) else -1
         )
-    row_atom = loaded.binder.special_names.row_atom
+    row_atom = loaded.vocabulary.special_names.row_atom
     return {**signs, row_atom.predicate: 1} if row_atom else signs

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.commands.check import judged
+from fairlogic.commands.check import checked
 from fairlogic.commands.infer.command import Inference
 from fairlogic.commands.learn.training_tasks import Lesson, rows_at
 from fairlogic.data.rows import Rows
@@ -17,14 +17,16 @@ from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import relational_model, table_model
 from fairlogic.language import statements as st
 from fairlogic.language.binder import Binder
+from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
-from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
-from fairlogic.loading.loaded_policy import LoadedPolicy, with_rules_alone
+from fairlogic.language.table_rules import TableRule, lower_table_rules
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
+from fairlogic.loading.scorers import RuleScorer, scored_alone
 from fairlogic.measures.accuracy import area_under_roc
-from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
-from fairlogic.results.base import InfeasibleError
+from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
+from fairlogic.results.verdicts import policy_verdict
 from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
 
@@ -40,8 +42,7 @@ class Trial:
 
     @property
     def verdict(self) -> Verdict:
-        verdicts = [finding.verdict for finding in self.findings if finding.kind == "require"]
-        return worst([*verdicts, "pass" if self.converged else "inconclusive"])
+        return policy_verdict(self.findings, self.converged) or "pass"
 
     @property
     def shortfall(self) -> float:
@@ -107,11 +108,11 @@ class Examiner:
                 lower_relational_rules(program), loaded.relations, loaded.rules.variable_of, solver_options
             )
         else:
-            lowered = lower_table_rules(Binder(program, rows.table, loaded.binder.special_names))
+            lowered = lower_table_rules(Binder(program, rows.table, loaded.vocabulary.special_names))
             model = table_model(lowered, rows, solver_options)
-        scorer = replace(loaded.scorer, model=lowered, inputs=columns_of(lowered)) if loaded.scorer else None
-        finder = replace(loaded.finder, context=RunContext(seed=loaded.context.seed))
-        return replace(loaded, program=program, rows=rows, rules=model, scorer=scorer, finder=finder)
+        scorer = RuleScorer(lowered) if loaded.scorer else None
+        context = RunContext(seed=loaded.context.seed)
+        return replace(loaded, program=program, row_set=rows, rules=model, scorer=scorer, context=context)
 
     def scored(self, rules: Sequence[tuple[st.Rule, int]]) -> Rows:
         """The rows that the search may see, with the scores of these rules alone."""
@@ -120,9 +121,9 @@ class Examiner:
             is_seen = ~np.isin(np.arange(rows.table.height), self.lesson.held_out.variables)
             rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
         loaded = self._with([rule for rule, _ in rules], rows)
-        return with_rules_alone(loaded, loaded.rows_for(part for line in self.lines for part in line.parts))[
-            0
-        ]
+        assert loaded.rules is not None
+        with_atoms = loaded.with_atoms(part for line in self.lines for part in line.parts)
+        return scored_alone(loaded.rules, with_atoms.rows)
 
     def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
         loaded = self._with(rules, rows)
@@ -135,7 +136,6 @@ class Examiner:
             if result.conflict:
                 raise InfeasibleError(result.conflict)
             return result.findings, outcome.values, result.converged
-        _, _, converged, findings = judged(
-            loaded, self.lines, replace(self.request, context=model.options.context)
-        )
-        return findings, model.alone.solution.values if loaded.relations else model.alone.scores, converged
+        judged = checked(loaded, self.lines)
+        values = model.alone.solution.values if loaded.relations else model.alone.scores
+        return judged.findings, values, judged.converged

@@ -8,33 +8,37 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fairlogic.commands.check import judged
+from fairlogic.commands.check import checked
 from fairlogic.commands.infer.command import Inference
+from fairlogic.commands.options import LearnOptions
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.data.relations import Relation
-from fairlogic.evaluation.requirements import bind_lines
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.hlmrf.truth_metrics import evaluations, with_truth
 from fairlogic.hlmrf.weight_learning import METHODS, learn_weights
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, raise_errors
+from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.printer import comment
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_rules_alone
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.program_files import portable_statements, program_text
-from fairlogic.loading.request import Request
+from fairlogic.loading.request import Request, unused
+from fairlogic.results.base import JudgedResult
 from fairlogic.results.learn import LearnResult
 
 
 def learn_rule_weights(
-    program: Program, request: Request, out: Path | None, method: str | None, joint: bool
+    program: Program, request: Request, out: Path | None, options: LearnOptions
 ) -> LearnResult:
     """Requirements are then judged on the training rows, for the rules alone or, if `joint`, `infer`."""
-    if (method := method or METHODS[0]) not in METHODS:
+    if (method := options.method or METHODS[0]) not in METHODS:
         raise error(f"unknown method `{method}`", hint=f"choose {' or '.join(METHODS)}")
-    loaded = load_policy(program, request, split="learn")
-    lines, rules = bind_lines(loaded), loaded.rules
+    loaded = bind_lines(load_policy(program, request, split="learn")).noting(_unused_flags(options, request))
+    lines = loaded.lines
+    rules = loaded.rules
     if rules is None or not any(rule.weight for rule in loaded.program.all(st.Rule)):
         raise error(f"{program.source.name} has no weighted rule whose weight could be learned")
     learned = learn_weights(
@@ -46,13 +50,14 @@ def learn_rule_weights(
     weights = [float(f"{weight:.3g}") for weight in learned.weights]
     rules = replace(rules.reweighted(weights, solver_options), earlier=learned.solution)
     loaded = replace(loaded, rules=rules)
-    with_rules_alone(loaded, loaded.rows)
-    if joint:
+    # This raises the conflict, if the hard rules have one.
+    loaded.scored_rows()
+    judged: JudgedResult
+    if options.joint:
         inference = Inference(loaded, request)
-        solved = inference.result(rules, lines, *inference.solve(rules, lines))
-        outcome = solved.counts, list(solved.warnings), solved.converged, list(solved.findings)
+        judged = inference.result(rules, lines, *inference.solve(rules, lines))
     else:
-        outcome = judged(loaded, lines, request)
+        judged = checked(loaded, lines)
 
     new = {id(old): rule for old, rule in zip(loaded.program.all(st.Rule), rules.statements, strict=True)}
     whole = replace(program, statements=tuple(new.get(id(found), found) for found in program.statements))
@@ -69,7 +74,10 @@ def learn_rule_weights(
         "steps": learned.steps,
     }
     return LearnResult(
-        *outcome,
+        counts=judged.counts,
+        warnings=judged.warnings,
+        converged=judged.converged,
+        findings=judged.findings,
         text=text,
         rules=list(zip(rules.statements, rules.grounding().counts(), strict=True)),
         figures={"method": method, **figures},
@@ -79,6 +87,17 @@ def learn_rule_weights(
         else (),
         files=[out] if out else [],
     )
+
+
+def _unused_flags(options: LearnOptions, request: Request) -> list[Diagnostic]:
+    is_given = {
+        "--max-rules": options.max_rules != LearnOptions.max_rules,
+        "--evaluations": options.evaluations is not None,
+        "--workers": options.workers != LearnOptions.workers,
+        "--frontier": options.frontier is not None,
+        "--cluster": request.context.workers.executor is not None,
+    }
+    return [unused(flag, "--weights-only searches for no rules") for flag in is_given if is_given[flag]]
 
 
 def _labelled(relation: Relation) -> pl.DataFrame:
@@ -100,8 +119,7 @@ def known_truth(loaded: LoadedPolicy) -> Truth:
         truth = Truth(*arrays, np.ones(known.height), entity.to_series().cast(pl.Int64).to_numpy())
         hint = "give a predicate with targets a `truth` file that lists some of them"
     else:
-        label = loaded.binder.types.numeric(loaded.binder.value(sx.Name("label")))
-        raise_errors(loaded.diagnostics)
+        label = loaded.number(sx.Name("label"))
         values, weights = loaded.rows.table.evaluate(label).cast(pl.Float64).to_numpy(), loaded.rows.weights()
         if (is_outside := (values < 0) | (values > 1)).any():
             raise loaded.rows.table.error_in_row(int(is_outside.argmax()), "has a `label` outside 0 to 1")

@@ -12,7 +12,7 @@ import polars as pl
 
 from fairlogic.commands.predict.reasons import Favour, principal_reasons, weightiest_rules
 from fairlogic.data.output import parts_writer, write_files
-from fairlogic.data.rows import Rows
+from fairlogic.data.rows import Rows, RowSet
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
 from fairlogic.hlmrf.threshold import Threshold, score_threshold
@@ -21,46 +21,47 @@ from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule
-from fairlogic.loading.loaded_policy import load_policy, with_rules_alone
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
+from fairlogic.loading.scorers import RuleScorer
 from fairlogic.measures.counting import settled
-from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.results.base import PredictResult, RowCounts
+from fairlogic.results.deferred import Deferred
 
 
 def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
     loaded = load_policy(program, request, predicting=True, in_parts=True)
     if not loaded.has_model:
-        raise_errors(loaded.diagnostics)
+        raise_errors(loaded.warnings)
         hint = "write rules about `score`, or name a `model`"
         raise error(f"{program.source.name} has nothing that predicts", hint=hint)
-    score, decision = loaded.binder.value(sx.Name("score")), loaded.special("decision")
-    raise_errors(loaded.diagnostics)
-    rows, converged = with_rules_alone(loaded, loaded.rows_for(filter(None, [decision])))
-    rules = (
-        loaded.scorer.model if loaded.scorer and not isinstance(loaded.scorer.model, ModelUnderTest) else ()
-    )
-    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, loaded.rule_binder)
-    added = None if rows.stream else scoring.columns(rows, loaded.rules)
-    if rows.stream and rules:
+    score = loaded.value(sx.Name("score"))
+    decision = loaded.formula(sx.Name("decision")) if loaded.defines("decision") else None
+    rows = loaded.with_atoms(filter(None, [decision])).scored_rows()
+    rules = loaded.scorer.rules if isinstance(loaded.scorer, RuleScorer) else ()
+    binder = None
+    if loaded.rule_file:
+        rule_file, vocabulary = loaded.rule_file
+        binder = vocabulary.binder(rule_file)
+    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, binder)
+    added = scoring.columns(rows, loaded.rules) if isinstance(rows, Rows) else []
+    if rules and not isinstance(rows, Rows):
         favours = rows.map(lambda part: Favour.of(table_model(rules, part, SolverOptions())), in_full=True)
         scoring = replace(scoring, batch=reduce(add, favours))
 
     def parts(as_read: bool) -> Iterable[pl.DataFrame]:
-        return (
-            [beside_inputs(rows, added, as_read)]
-            if added
-            else rows.map(partial(scoring.part, as_read), in_full=True)
-        )
+        if isinstance(rows, Rows):
+            return [beside_inputs(rows, added, as_read)]
+        return rows.map(partial(scoring.part, as_read), in_full=True)
 
     if out:
         write_files({out: parts_writer(parts(False), out)}, request.input_files(program))
     return PredictResult(
         RowCounts.of(rows),
-        [*loaded.diagnostics, *renaming_warnings(rows)],
-        converged,
+        [*loaded.warnings, *renaming_warnings(rows)],
+        loaded.has_converged,
         [out] if out else [],
-        lambda: rows.table.source.like_native(pl.concat(parts(True), how="vertical_relaxed")),
+        Deferred(lambda: rows.sample.source.like_native(pl.concat(parts(True), how="vertical_relaxed"))),
         inputs=loaded.model_inputs,
     )
 
@@ -97,8 +98,8 @@ def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list
     return added
 
 
-def renaming_warnings(rows: Rows) -> list[Diagnostic]:
-    taken = [name for name in ("score", "decision") if name in rows.table.names]
+def renaming_warnings(rows: RowSet) -> list[Diagnostic]:
+    taken = [name for name in ("score", "decision") if name in rows.sample.names]
     return [warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`") for name in taken]
 
 
@@ -109,7 +110,7 @@ def beside_inputs(rows: Rows, added: list[pl.Series], as_read: bool) -> pl.DataF
     return inputs.rename({name: _free_name(name, rows) for name in taken}).hstack(added)
 
 
-def _free_name(name: str, rows: Rows) -> str:
-    while name in rows.table.names:
+def _free_name(name: str, rows: RowSet) -> str:
+    while name in rows.sample.names:
         name += "_input"
     return name

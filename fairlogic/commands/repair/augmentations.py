@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data.domains import domain_of
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import Probe
 from fairlogic.individuals.dependence import dependence
@@ -148,15 +147,15 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
     table, scorer, decision = (
         loaded.rows.table,
         loaded.require_scorer("`repair`"),
-        loaded.binder.formula(sx.Name("decision")),
+        loaded.formula(sx.Name("decision")),
     )
     assert ailment.group is not None
     is_member, is_favoured = (
         table.evaluate(node).fill_null(False).to_numpy() for node in (ailment.group, decision)
     )
-    fixed = {name for attribute in loaded.binder.families.attributes() for name in sx.columns_read(attribute)}
+    fixed = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
     movable = [name for name in scorer.inputs if name not in fixed and not scorer.reads_text]
-    domain = domain_of(movable, table, loaded.binder)
+    domain = loaded.domain(movable)
     lacks = (
         is_favoured[is_member].mean() < is_favoured[~is_member].mean() if 0 < is_member.mean() < 1 else True
     )
@@ -175,7 +174,9 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
 
 def predicted_classes(table: Table, loaded: LoadedPolicy) -> NDArray[Any]:
     """The class that the model gives each row."""
-    return loaded.under_test.reading.predicted_classes(table.evaluate(sx.Output("prediction")).to_numpy())
+    return loaded.require_model().model.reading.predicted_classes(
+        table.evaluate(sx.Output("prediction")).to_numpy()
+    )
 
 
 REMEDIES: dict[str, Callable[[Ailment], Iterator[Taught]]] = {

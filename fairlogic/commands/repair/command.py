@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,21 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.commands.mine import Mining, mined
+from fairlogic.commands.mine import mined
+from fairlogic.commands.options import MineOptions, RepairOptions
 from fairlogic.commands.repair.augmentations import REMEDIES, Ailment, Taught, predicted_classes
 from fairlogic.commands.search import rate_on_rows
 from fairlogic.data.output import check_outputs, write_files
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, dependences_in, sensitive_dependence
-from fairlogic.evaluation.requirements import bind_lines, judge_lines
+from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, listing, raise_errors, warning
+from fairlogic.language.diagnostics import error, listing, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loaded_policy import LoadedPolicy, load_policy, with_model
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import beyond
 from fairlogic.predictors.adapters import adapt
@@ -37,18 +40,13 @@ _HELD_OUT, _FEWEST_ROWS = 0.2, 50
 _PATIENCE = {"copies": 1, "aequitas": 2, "maft": 2, "testsgd": 20}
 
 
-@dataclass(frozen=True)
-class Repairing:
-    method: str | None = None
-    max_loss: float = 0.02
-
-
-def repair(program: Program, request: Request, asked: Repairing, out: Path | None) -> RepairResult:
-    if asked.method not in (None, *REMEDIES):
-        raise error(f"unknown method `{asked.method}`", hint=f"choose one of {listing(REMEDIES)}")
-    loaded = load_policy(program, request)
-    lines, original = bind_lines(loaded), loaded.under_test.predictor
-    check_retrainable(original, loaded.under_test.reading)
+def repair(program: Program, request: Request, options: RepairOptions, out: Path | None) -> RepairResult:
+    if options.method not in (None, *REMEDIES):
+        raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(REMEDIES)}")
+    loaded = bind_lines(load_policy(program, request))
+    lines = loaded.lines
+    original = loaded.require_model().model.predictor
+    check_retrainable(original, loaded.require_model().model.reading)
     if out:
         model_writer(original.model, out)
         check_outputs([out], request.input_files(program))
@@ -57,17 +55,17 @@ def repair(program: Program, request: Request, asked: Repairing, out: Path | Non
     clinic = _Clinic(loaded, request, Probe.of(sensitive_dependence(loaded, named), loaded))
     before, unchanged = clinic.standing(original.model), clinic.standing(clinic.trained(clinic.taught))
     # The given model may have seen the held-out rows, which flatters it.
-    floor = min(before.accuracy, unchanged.accuracy) - asked.max_loss
+    floor = min(before.accuracy, unchanged.accuracy) - options.max_loss
     best, rounds, methods = before, 0, []
-    for method in [asked.method] if asked.method else ["copies", "testsgd"]:
-        if best.verdict == "pass" or not clinic.suits(method, best, is_asked_for=bool(asked.method)):
+    for method in [options.method] if options.method else ["copies", "testsgd"]:
+        if best.verdict == "pass" or not clinic.suits(method, best, is_asked_for=bool(options.method)):
             continue
         cured, tried = clinic.treated(method, best, floor)
         methods += [method] * (cured is not best)
         best, rounds = cured, rounds + tried
     if out:
         write_files({out: model_writer(best.model, out)})
-    notes = [*loaded.diagnostics, *clinic.probe.notes]
+    notes = [*loaded.warnings, *clinic.probe.notes]
     if before.accuracy > unchanged.accuracy + 0.01:
         message = "the model may have seen the held-out rows: one trained without them is less accurate"
         notes.append(warning(message, hint="compare the repair with `retrained`"))
@@ -82,7 +80,7 @@ def repair(program: Program, request: Request, asked: Repairing, out: Path | Non
 class _Clinic:
     def __init__(self, loaded: LoadedPolicy, request: Request, probe: Probe) -> None:
         self._loaded, self._request, self.probe = loaded, request, probe
-        self._model = probe.scorer.for_made_up_rows
+        self._model = loaded.require_model().for_made_up_rows
         self._rng, table = np.random.default_rng(request.context.seed), loaded.rows.table
         self._classes, is_known = _true_classes(loaded)
         if (labelled := int(is_known.sum())) < _FEWEST_ROWS or len(set(self._classes[is_known].tolist())) < 2:
@@ -96,6 +94,8 @@ class _Clinic:
             probe.scorer.seed_rows(table, self._model.inputs), self._classes, loaded.rows.weights()
         )
         self.taught = whole.at(np.flatnonzero(self._training))
+        # What the best model so far was trained on.
+        self._best_taught = self.taught
 
     def trained(self, taught: Taught) -> Any:
         self._request.context.progress(f"training on {taught.rows.height:,} rows")
@@ -104,15 +104,13 @@ class _Clinic:
         examples = Examples(given, taught.classes, weights, self._request.context.seed)
         return retrained(self._model.predictor, self._model.reading, examples)
 
-    def standing(
-        self, model: Any, fixed: Mapping[str, Any] | None = None, taught: Taught | None = None
-    ) -> Standing:
+    def standing(self, model: Any, fixed: Mapping[str, Any] | None = None) -> Standing:
         loaded = self._under(model, self._held_out, fixed)
-        findings, _ = judge_lines(bind_lines(loaded), loaded, loaded.rows)
+        findings, _ = judge_lines(loaded.lines, loaded, loaded.rows)
         is_right = predicted_classes(loaded.rows.table, loaded) == self._classes[self._held_out]
         accuracy = float(np.average(is_right, weights=loaded.rows.weights()))
         rate = rate_on_rows(Probe.of(self.probe.node, loaded))
-        return Standing(model, taught or self.taught, loaded.rows.table.height, accuracy, rate, findings)
+        return Standing(model, loaded.rows.table.height, accuracy, rate, findings)
 
     def without_attributes(self) -> Standing:
         """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
@@ -137,15 +135,17 @@ class _Clinic:
         """The best that the method's rounds reach, and how many it had."""
         best, rounds, stale = start, 0, 0
         group = self._worst_group(start) if method == "testsgd" else None
-        base = start.taught if method == "testsgd" else self.taught
+        base = self._best_taught if method == "testsgd" else self.taught
         ailment = Ailment(
             base, lambda: self._under(best.model, self._training), self.probe.node, group, self._rng
         )
         for taught in REMEDIES[method](ailment):
             if taught.rows.height == base.rows.height:
                 break
-            trial, rounds = self.standing(self.trained(taught), taught=taught), rounds + 1
-            is_better = trial.accuracy >= floor and trial.illness < best.illness
+            trial, rounds = self.standing(self.trained(taught)), rounds + 1
+            is_better = trial.accuracy >= floor and trial.ranking_key < best.ranking_key
+            if is_better:
+                self._best_taught = taught
             best, stale = (trial, 0) if is_better else (best, stale + 1)
             if best.verdict == "pass" or stale == _PATIENCE[method] or not self._request.context.seconds_left:
                 break
@@ -170,10 +170,8 @@ class _Clinic:
             if group != sx.TRUE
         ]
         loaded = self._under(standing.model, self._training)
-        groups = groups or [
-            result.group for result in mined(loaded, self._request, Mining(top=1)).finding.results
-        ]
-        return loaded.binder.formula(groups[0]) if groups else sx.TRUE
+        groups = groups or [result.group for result in mined(loaded, MineOptions(top=1)).finding.results]
+        return loaded.formula(groups[0]) if groups else sx.TRUE
 
     def _under(self, model: Any, kept: Flags, fixed: Mapping[str, Any] | None = None) -> LoadedPolicy:
         loaded = self._loaded
@@ -184,18 +182,13 @@ class _Clinic:
         under_test = replace(self._model.with_predictor(predictor), fixed=fixed or {})
         # `--seconds` ends the rounds; it must not cut the measuring short.
         context = self._request.context.untimed()
-        return with_model(
-            replace(loaded, rows=rows, notes=[], finder=replace(loaded.finder, context=context)),
-            under_test,
-            context,
-        )
+        return bind_lines(replace(loaded, row_set=rows, context=context).with_model(under_test))
 
 
 def _true_classes(loaded: LoadedPolicy) -> tuple[NDArray[Any], Flags]:
     """What the model should have said of each row, and where that is known."""
-    label, table = loaded.binder.formula(sx.Name("label")), loaded.rows.table
-    raise_errors(loaded.diagnostics)
-    classes, truth = list(loaded.under_test.reading.classes), table.evaluate(label)
+    label, table = loaded.formula(sx.Name("label")), loaded.rows.table
+    classes, truth = list(loaded.require_model().model.reading.classes), table.evaluate(label)
     others = [found for found in classes if found not in loaded.favourable]
     if len(classes) == 2 and len(others) == 1:
         return np.where(

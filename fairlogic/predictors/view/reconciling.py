@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.rows import Rows
+from fairlogic.data.rows import Rows, RowSet
 from fairlogic.data.schema_samples import MOST_VALUES
 from fairlogic.data.table import Table
 from fairlogic.language.diagnostics import Diagnostic, InputError, counted, listing, warning
@@ -23,9 +23,9 @@ from fairlogic.predictors.view.table_view import ModelView
 _SHOWN = 5
 
 
-def reconcile(caller: Caller, rows: Rows) -> list[Diagnostic]:
+def reconcile(caller: Caller, rows: RowSet) -> list[Diagnostic]:
     """A warning for each column with some values that the model does not know. If it knows none, an error."""
-    whole = rows.table.whole()
+    whole = rows.sample.whole()
     errors = []
     doubtful = []
     for column in caller.view.columns:
@@ -37,7 +37,7 @@ def reconcile(caller: Caller, rows: Rows) -> list[Diagnostic]:
         unknown = _unknown(column, values)
         if values and len(unknown) == len(values):
             errors.append(_none_known(column, values, caller))
-        elif unknown or (rows.stream and len(values) > MOST_VALUES):
+        elif unknown or (not isinstance(rows, Rows) and len(values) > MOST_VALUES):
             doubtful.append(column)
     if errors:
         raise InputError(*errors)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,37 +11,48 @@ import polars as pl
 
 from fairlogic.language import syntax as sx
 from fairlogic.measures.cube import STEPS, Cube
-from fairlogic.measures.groups import CubeCells, Group, as_bits
+from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.needs import is_formula, known
-from fairlogic.measures.terms import Leaf, OrderedSample, Sample, Weights
+from fairlogic.measures.terms import OrderedSample, Sample, Weights
 from fairlogic.runtime.arrays import Flags
 
-_Estimate = tuple[Fraction | None, Sample | OrderedSample | None]
+_Figures = tuple[Fraction | None, Sample | OrderedSample | None]
 
 
-def read_leaf(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells) -> Leaf:
-    """One measure's value for these groups, over the cells in which it is known."""
-    cube = cells.cube
-    given, is_placed = cells.truth(measure.given, groups)
-    if measure.function == "median":
-        is_known = cube.key(measure.of).is_not_null().to_numpy()
-        value, sample = _median(cube, measure.of, given & is_known)
-    elif measure.function == "count" or is_formula(measure.of):
-        holds, is_known = cells.truth(measure.of, groups)
-        value, sample = _share(cube, holds & given, given & is_known, as_count=measure.function == "count")
-        if isinstance(measure.of, sx.Boolean):
-            sample = None
-    else:
-        is_known = cells.truth(known(measure.of), groups)[0]
-        value, sample = _mean(cube, measure.of, given & is_known)
-    return Leaf(
-        value=value,
-        measure=measure,
-        groups=groups,
-        support=as_bits(given & is_known),
-        left_out=as_bits(~is_placed | (given & ~is_known)),
-        sample=sample,
-    )
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """An aggregate's value, what its interval needs, and the cells that entered it."""
+
+    value: Fraction | None
+    sample: Sample | OrderedSample | None
+    cells: Flags
+
+
+def count(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
+    """The total weight of the given rows for which a formula holds."""
+    return _of_formula(measure.of, groups, cells, given, as_count=True)
+
+
+def mean(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
+    """The weighted mean of a number, or the rate of a formula."""
+    if is_formula(measure.of):
+        return _of_formula(measure.of, groups, cells, given, as_count=False)
+    given = given & cells.truth(known(measure.of), groups)[0]
+    return Estimate(*_mean(cells.cube, measure.of, given), given)
+
+
+def median(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
+    """The weighted median of a number."""
+    given = given & cells.cube.key(measure.of).is_not_null().to_numpy()
+    return Estimate(*_median(cells.cube, measure.of, given), given)
+
+
+def _of_formula(
+    formula: sx.Expr, groups: Mapping[str, Group], cells: CubeCells, given: Flags, as_count: bool
+) -> Estimate:
+    holds, is_known = cells.truth(formula, groups)
+    value, sample = _share(cells.cube, holds & given, given & is_known, as_count)
+    return Estimate(value, None if isinstance(formula, sx.Boolean) else sample, given & is_known)
 
 
 def _sample_size(cube: Cube, given: Flags, weight: int) -> float:
@@ -67,7 +78,7 @@ def _sample(cube: Cube, given: Flags, weight: int, share: float, variance_of_hit
     return replace(sample, weights=weights)
 
 
-def _share(cube: Cube, holds: Flags, given: Flags, as_count: bool) -> _Estimate:
+def _share(cube: Cube, holds: Flags, given: Flags, as_count: bool) -> _Figures:
     part = cube.totals("weight").over(holds)
     whole = cube.totals("weight").over(given)
     if not whole:
@@ -77,26 +88,26 @@ def _share(cube: Cube, holds: Flags, given: Flags, as_count: bool) -> _Estimate:
     return Fraction(part, whole) * scale, replace(sample, high=float(scale))
 
 
-def _mean(cube: Cube, node: sx.Expr, given: Flags) -> _Estimate:
+def _mean(cube: Cube, node: sx.Expr, given: Flags) -> _Figures:
     number = cube.layout.numbers[node]
     if not (weight := cube.totals("weight").over(given)):
         return None, None
-    mean = Fraction(cube.totals(number.name).over(given), weight) * number.scale.unit
+    value = Fraction(cube.totals(number.name).over(given), weight) * number.scale.unit
     low, high = number.scale.possible
     if low == high:
-        return mean, None
-    share = min(1.0, max(0.0, (float(mean) - low) / (high - low)))
+        return value, None
+    share = min(1.0, max(0.0, (float(value) - low) / (high - low)))
     first = Fraction(cube.totals(f"{number.name} first").over(given), STEPS)
     sample = replace(_sample(cube, given, weight, share, first), low=low, high=high)
     if number.scale.is_whole and number.scale.is_probability:
-        return mean, sample
+        return value, sample
     second = Fraction(cube.totals(f"{number.name} second").over(given), STEPS**2)
     total = cube.totals("variance").over(given)
     variance = float(second / total) - 2 * share * float(first / total) + share**2
-    return mean, replace(sample, variance=max(0.0, variance))
+    return value, replace(sample, variance=max(0.0, variance))
 
 
-def _median(cube: Cube, node: sx.Expr, given: Flags) -> _Estimate:
+def _median(cube: Cube, node: sx.Expr, given: Flags) -> _Figures:
     """The median, which is halfway between the two middle values when the weight splits evenly."""
     weights = cube.totals("weight").values
     given = given & (weights > 0)
@@ -110,7 +121,7 @@ def _median(cube: Cube, node: sx.Expr, given: Flags) -> _Estimate:
     middle = values[[np.argmax(cumulative >= (total + 1) // 2), np.argmax(cumulative > total // 2)]]
     if not np.isfinite(middle).all():
         return None, None
-    median = (sx.number(middle[0]).value + sx.number(middle[1]).value) / 2
+    value = (sx.number(middle[0]).value + sx.number(middle[1]).value) / 2
     size = _sample_size(cube, given, total)
     shares = (cumulative / total).astype(np.float64)
-    return median, OrderedSample(size, size * cube.repeats, values.tolist(), shares.tolist())
+    return value, OrderedSample(size, size * cube.repeats, values.tolist(), shares.tolist())

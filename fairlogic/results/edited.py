@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairlogic.results.base import FORMAT
+from fairlogic.runtime.version import RESULT_FORMAT
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Edited:
 
     def to_dict(self) -> dict[str, Any]:
         """The `--json` document."""
-        document: dict[str, Any] = {"format": FORMAT, "files": list(map(str, self.files))}
+        document: dict[str, Any] = {"format": RESULT_FORMAT, "files": list(map(str, self.files))}
         if self.text:
             document["text"] = self.text
         return document

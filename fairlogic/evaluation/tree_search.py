@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import polars as pl
 
 from fairlogic.data.inputs import as_formula
 from fairlogic.evaluation.proof_models import ProofModel
+from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.measures.findings import Counterexample, Verdict
+from fairlogic.measures.findings import Counterexample
 from fairlogic.predictors.ensembles.neutral import Obligation
 from fairlogic.proofs.checker import Checker, Rejected
 from fairlogic.runtime.arrays import Indices
-from fairlogic.runtime.context import RunContext
 from fairlogic.trees.factors import HIGH, MOST_LEAF_CELLS
 from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
 
@@ -25,30 +21,23 @@ _USUAL_SECONDS = 20
 _SHOWN = 3
 
 
-@dataclass(frozen=True)
-class Settled:
-    verdict: Verdict
-    proof: dict[str, Any] | None = None
-    counterexamples: Sequence[Counterexample] = ()
-    reason: str | None = None
+class TreeSearch:
+    """The search for a proof of one obligation.
 
-
-class TreeProver:
-    """A counterexample must break `claim` itself, since an obligation may ask for more."""
+    A counterexample must break `claim` itself, since an obligation may ask for more.
+    """
 
     def __init__(
-        self,
-        loaded: LoadedPolicy,
-        reading: ProofModel,
-        obligation: Obligation,
-        context: RunContext,
-        claim: sx.Expr,
+        self, loaded: LoadedPolicy, reading: ProofModel, obligation: Obligation, claim: sx.Expr
     ) -> None:
-        self._loaded, self._reading, self._obligation, self._claim = loaded, reading, obligation, claim
-        self.oracle = Oracle(reading.ensemble, obligation, context, loaded.context.seed)
+        self._loaded = loaded
+        self._reading = reading
+        self._obligation = obligation
+        self._claim = claim
+        self.oracle = Oracle(reading.ensemble, obligation, loaded.context, loaded.context.seed)
 
-    def settle(self, share: float = 1.0) -> Settled:
-        """Within this share of the time."""
+    def decide(self, share: float = 1.0) -> Decision:
+        """Prove or refute the obligation, within this share of the time."""
         context = self.oracle.context
         answer = self.oracle.decide(
             share * WORK_PER_SECOND * (context.seconds_left if context.is_timed else _USUAL_SECONDS)
@@ -57,21 +46,15 @@ class TreeProver:
             try:
                 Checker(self._reading.ensemble, [self._obligation]).check(self._obligation, answer.proof)
             except Rejected as rejection:
-                return Settled("inconclusive", reason=f"the checker rejected the proof: {rejection}")
-            return Settled("pass", answer.proof)
+                return Undecided(f"the checker rejected the proof: {rejection}")
+            return Proved((answer.proof,))
         if examples := self.replayed(answer.points):
-            return Settled("fail", counterexamples=examples)
+            return Refuted(examples)
         if self.oracle.compiled.is_too_large:
-            return Settled(
-                "inconclusive",
-                reason=f"its leaves times its columns pass the limit of {MOST_LEAF_CELLS // 2:,}",
-            )
+            return Undecided(f"its leaves times its columns pass the limit of {MOST_LEAF_CELLS // 2:,}")
         if answer.status == "refuted" or len(answer.points) > 1:
-            return Settled(
-                "inconclusive",
-                reason="what is left is on the edge of a tie, or of a test that proofs do not follow",
-            )
-        return Settled("inconclusive", reason="the proof was not finished; allow it more `--seconds`")
+            return Undecided("what is left is on the edge of a tie, or of a test that proofs do not follow")
+        return Undecided("the proof was not finished; allow it more `--seconds`")
 
     def replayed(self, points: Indices) -> list[Counterexample]:
         if not len(points):

@@ -1,0 +1,67 @@
+"""Each command's own options, with the defaults of both its Python method and its flags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions:
+    atoms: Sequence[str] = ()
+    top: int = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnOptions:
+    weights_only: bool = False
+    max_rules: int = 10
+    joint: bool = False
+    # None for the first of the methods that there are.
+    method: str | None = None
+    evaluations: int | None = None
+    workers: int = 1
+    frontier: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MineOptions:
+    top: int = 10
+    support: float | str | None = None
+    depth: int | None = None
+    measure: str = "parity_gap(g)"
+    over: str = "rows"
+    plot: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    method: str = "frontier"
+    queries: int | None = None
+    finds: int | None = None
+    attributes: Sequence[str] = ()
+    by: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairOptions:
+    # None to choose by the lines that fail.
+    method: str | None = None
+    max_loss: float = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions:
+    top: int = 20
+    max_length: int = 12
+    method: str = "cover"
+    attributes: Sequence[str] = ()
+    hard_voting: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertifyOptions:
+    title: str = "Fairness certificate"
+    source: str | None = None
+    with_rows: bool = False

@@ -1,0 +1,93 @@
+"""Binds a whole program against its data, and raises all its errors at once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.inputs import InputSpace
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import Binder
+from fairlogic.language.diagnostics import counted, raise_errors, warning
+from fairlogic.language.lines import Line, lower_line
+from fairlogic.loading.loaded_policy import LoadedPolicy
+
+_NOT_IN_ASSUMPTIONS = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn, sx.Measure, sx.Comprehension)
+
+
+def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> LoadedPolicy:
+    """The policy with its `lines` bound, and with the warnings of that.
+
+    `without_label` is for a batch whose truth is not known yet: lines that read it get no measures.
+    """
+    program = loaded.program
+    binder = loaded.binder()
+    lines = []
+    for statement in program.statements:
+        if not isinstance(statement, st.Require | st.Report | st.Let):
+            continue
+        is_skipped = without_label and _reads_label(statement, loaded)
+        line = None if is_skipped else _bind(statement, binder)
+        if not isinstance(statement, st.Let):
+            lines.append(line or Line(statement, (), reads_label=True))
+    binder.families.attributes()
+    for assumption in program.all(st.Assume):
+        _check_assumption(assumption, binder, loaded)
+    if lines and program.predicates and binder.special_names.row_atom is None:
+        binder.value(sx.Name("score", span=lines[0].statement.span))
+    loaded = loaded.noting(binder.diagnostics)
+    raise_errors(loaded.warnings)
+    _check_some_input_is_possible(loaded)
+    label_columns = _label_columns(loaded)
+    return replace(loaded, lines=tuple(_noting_label(line, label_columns) for line in lines))
+
+
+def _bind(statement: st.Require | st.Report | st.Let, binder: Binder) -> Line | None:
+    """A definition is bound only to find its mistakes, as far as it stands by itself."""
+    if not isinstance(statement, st.Let):
+        return lower_line(statement, binder)
+    is_value = not statement.parameters and not isinstance(statement.body, sx.Braces)
+    if is_value and not binder.program.predicates:
+        binder.value(sx.Name(statement.name, span=statement.span))
+    return None
+
+
+def _reads_label(statement: st.Require | st.Report | st.Let, loaded: LoadedPolicy) -> bool:
+    binder = loaded.binder()
+    _bind(statement, binder)
+    return binder.has_read_label
+
+
+def _label_columns(loaded: LoadedPolicy) -> set[str]:
+    binder = loaded.binder()
+    if loaded.program.predicates or not binder.defines("label"):
+        return set()
+    return set(sx.columns_read(binder.value(sx.Name("label"))))
+
+
+def _noting_label(line: Line, label_columns: set[str]) -> Line:
+    """A line that reads the label's own columns reads the label, whatever it calls them."""
+    read = {name for part in line.parts for name in sx.columns_read(part)}
+    return replace(line, reads_label=True) if label_columns and label_columns <= read else line
+
+
+def _check_assumption(assumption: st.Assume, binder: Binder, loaded: LoadedPolicy) -> None:
+    formula = binder.formula(assumption.formula)
+    if sx.contains(formula, _NOT_IN_ASSUMPTIONS):
+        binder.types.fail("`assume` describes the inputs, by their columns alone", assumption.formula.span)
+    elif not sx.contains(formula, sx.Invalid) and (outside := loaded.row_set.count(sx.Not(formula))):
+        message = f"this is false for {counted(outside, 'row')}, which are counted all the same"
+        binder.types.diagnostics.append(warning(message, assumption.span, "to leave them out, use `where`"))
+
+
+def _check_some_input_is_possible(loaded: LoadedPolicy) -> None:
+    """Anything can be proved of no inputs at all. A real row shows that there is one; else one is drawn."""
+    assumed = sx.all_of(loaded.formula(found.formula) for found in loaded.program.all(st.Assume))
+    table = loaded.row_set.sample
+    if assumed == sx.TRUE or table.evaluate(assumed).cast(pl.Boolean).any():
+        return
+    domain = loaded.domain(sx.columns_read(assumed))
+    InputSpace(domain, table.columns(domain.columns)).uniform(1, np.random.default_rng(0))

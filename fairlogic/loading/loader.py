@@ -1,0 +1,189 @@
+"""Meets a program with its data, and with the model or the rules that decide its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.relational_rows import row_atom, rows_of
+from fairlogic.data.relations import load_relations
+from fairlogic.data.rows import RowFilter, Rows, RowSet, data_of, open_table
+from fairlogic.data.sources import TableSource
+from fairlogic.data.streams import open_in_parts
+from fairlogic.data.table import Table
+from fairlogic.hlmrf.rule_models import relational_model, table_model
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import SpecialNames
+from fairlogic.language.diagnostics import (
+    Diagnostic,
+    InputError,
+    counted,
+    error,
+    listing,
+    raise_errors,
+    warning,
+)
+from fairlogic.language.printer import column_name
+from fairlogic.language.program import PSL_CONFIGS, Program
+from fairlogic.language.relational_rules import lower_relational_rules
+from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
+from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
+from fairlogic.loading.models import chosen_model, names_read_by
+from fairlogic.loading.request import Request, unused
+from fairlogic.loading.scorers import RuleScorer
+from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.under_test import put_under_test
+
+RULE_OUTPUTS: dict[str, sx.Expr] = {
+    "score": sx.SCORE,
+    "prediction": sx.SCORE,
+    "decision": sx.compare(sx.SCORE, ">=", sx.number(0.5)),
+}
+
+
+def load_policy(
+    program: Program, request: Request, predicting: bool = False, split: str = "infer", in_parts: bool = False
+) -> LoadedPolicy:
+    """The program with its data and its scorer. Mistakes are left among its diagnostics.
+
+    `in_parts` is for a caller that only counts, so that a large table need not be held whole.
+    """
+    if program.predicates:
+        loaded = _on_relations(program.in_split(split if program.has_learning_data else "infer"), request)
+    else:
+        loaded = _on_table(program, request, predicting, in_parts)
+    notes = [note for options in program.all(st.PslOptions) for note in options.warnings]
+    if split == "infer" and program.has_learning_data and program.source.name.lower().endswith(PSL_CONFIGS):
+        notes.append(warning("the weights are used as written", hint="`learn --weights-only` learns them"))
+    if request.trust and not loaded.has_model:
+        notes.append(unused("--trust", "there is no model to load"))
+    if request.solver.ground_rules != Request().solver.ground_rules and not program.predicates:
+        notes.append(unused("--max-ground-rules", "a table's rule has at most one grounding for each row"))
+    if in_parts and request.context.workers.executor and isinstance(loaded.row_set, Rows):
+        notes.append(unused("--cluster", "this data is held whole, on this machine"))
+    return loaded.noting(notes)
+
+
+def _on_table(program: Program, request: Request, predicting: bool, in_parts: bool) -> LoadedPolicy:
+    # A program with no data is refused before its model is loaded.
+    data_of(program, request.data)
+    model = chosen_model(program, request)
+    # Made-up inputs are drawn from the real rows, so those must be at hand.
+    scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
+    every_row: RowSet | None = None
+    if in_parts and (predicting or all(scope.population in (None, "rows") for scope in scopes)):
+        every_row = open_in_parts(program, request.data, names_read_by(model, program), request.context)
+    if every_row is None:
+        every_row = Rows(open_table(program, request.data))
+    is_new_batch = request.data is not None and (predicting or program.one(st.Data) is not None)
+    vocabulary = Vocabulary(every_row.sample, values_may_be_absent=is_new_batch and predicting)
+    binder = vocabulary.binder(program)
+    row_filter = RowFilter.of(binder, weighted=not predicting)
+    if not isinstance(every_row, Rows):
+        raise_errors(binder.diagnostics)
+    row_set = every_row.filtered(row_filter)
+    loaded = LoadedPolicy(
+        program=program,
+        vocabulary=replace(vocabulary, schema=row_set.sample.whole()),
+        row_set=row_set,
+        context=request.context,
+        diagnostics=tuple(binder.diagnostics),
+    )
+    if isinstance(model, Program):
+        return _with_rules(loaded, model, request, is_new_batch)
+    return loaded if model is None else _with_predictor(loaded, model)
+
+
+def _with_predictor(loaded: LoadedPolicy, predictor: Predictor) -> LoadedPolicy:
+    loaded.context.progress("asking the model")
+    binder = loaded.binder()
+    binder.types.diagnostics += loaded.diagnostics
+    model, outputs = put_under_test(predictor, binder, loaded.row_set, loaded.context)
+    return loaded.noting([*binder.diagnostics, *model.notes]).with_model(model, outputs)
+
+
+def _with_rules(
+    loaded: LoadedPolicy, rule_file: Program, request: Request, is_new_batch: bool
+) -> LoadedPolicy:
+    is_own_file = rule_file is loaded.program
+    table = loaded.vocabulary.schema
+    vocabulary = Vocabulary(table, SpecialNames(RULE_OUTPUTS), is_new_batch or not is_own_file)
+    binder = vocabulary.binder(rule_file)
+    rules = lower_table_rules(binder)
+    outputs = dict(RULE_OUTPUTS)
+    if not is_own_file:
+        outputs["decision"] = binder.formula(sx.Name("decision"))
+    rows = Rows(loaded.row_set.sample, loaded.row_set.weighting)
+    loaded = replace(
+        loaded.noting(binder.diagnostics),
+        vocabulary=replace(loaded.vocabulary, special_names=SpecialNames(outputs)),
+        scorer=RuleScorer(rules),
+        rules=table_model(rules, rows, request.solver_options),
+        rule_file=(rule_file, vocabulary),
+        has_model=True,
+    )
+    if any(found.severity == "error" for found in loaded.diagnostics):
+        return loaded
+    return loaded.noting(_ungrounded_notes(rules, loaded.row_set))
+
+
+def _ungrounded_notes(rules: Sequence[TableRule], rows: RowSet) -> list[Diagnostic]:
+    """A warning for the rows on which some rule cannot ground, for want of a value."""
+    blank = [column_name(name) for name in columns_of(rules) if rows.sample.column(name).has_nulls()]
+    if not blank:
+        return []
+    lacking = []
+    for rule in rules:
+        distance = sx.substitute(rule.distance, {sx.SCORE: sx.number(0)})
+        lacking += [sx.missing(rule.guard), sx.And((rule.guard, sx.missing(distance)))]
+    if not (count := rows.count(sx.Or(tuple(lacking)))):
+        return []
+    message = (
+        f"some rules cannot ground on {counted(count, 'row')}, for want of {listing(blank)}; "
+        "the other rules alone decide those"
+    )
+    return [warning(message, hint=f"say what a blank means, as in   default({blank[0]}, …)")]
+
+
+def _on_relations(program: Program, request: Request) -> LoadedPolicy:
+    if request.data is not None or request.model is not None:
+        hint = "change the files named after `predicate`"
+        raise error(
+            f"{program.source.name} works on relations, so it takes no other data or model", hint=hint
+        )
+    mistakes: tuple[Diagnostic, ...] = ()
+    try:
+        rules = lower_relational_rules(program)
+    except InputError as failure:
+        rules = []
+        mistakes = tuple(failure.diagnostics)
+    request.context.progress("reading the relations")
+    try:
+        atom = row_atom(program)
+        relations = load_relations(program)
+    except InputError as failure:
+        raise InputError(*mistakes, *failure.diagnostics) from None
+    if atom is None:
+        hint = "name the atom that is judged, as in   let score = Accept(P)"
+        table = Table(TableSource(pl.DataFrame()))
+        special_names = SpecialNames(hints={"score": hint, "decision": hint})
+    else:
+        table, listed = rows_of(atom, relations)
+        special_names = SpecialNames(RULE_OUTPUTS, atom)
+    loaded = LoadedPolicy(
+        program=program,
+        vocabulary=Vocabulary(table, special_names),
+        row_set=Rows(table),
+        context=request.context,
+        diagnostics=mistakes,
+        relations=relations,
+    )
+    if atom is not None and not relations.by_name[atom.predicate].is_open:
+        return replace(loaded, row_set=loaded.rows.with_values({sx.SCORE: listed["value"]}))
+    variables = np.zeros(0, np.int64) if atom is None else listed["target"].cast(pl.Int64).to_numpy()
+    model = relational_model(rules, relations, variables, request.solver_options)
+    return replace(loaded, rules=model, has_model=atom is not None)

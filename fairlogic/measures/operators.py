@@ -1,0 +1,68 @@
+"""The operators on measures, each with its arithmetic and with what the engines may assume of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# Both ends are included. They are fractions in a term's span, and reals in a confidence interval.
+Span = tuple[Any, Any]
+ANYTHING: Span = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Operator:
+    """`value` works on fractions and on reals, and gives None where it is undefined."""
+
+    value: Callable[[Sequence[Any]], Any]
+    # Its range, when each operand lies anywhere in a span of its own.
+    span: Callable[[Sequence[Span]], Span]
+    # Whether it is at most a quotient of piecewise linear forms, as `infer` and the subgroup search need.
+    is_arithmetic: bool = True
+
+
+def _rising(function: Callable[[Sequence[Any]], Any]) -> Operator:
+    """An operator that never falls as an operand rises."""
+
+    def span(operands: Sequence[Span]) -> Span:
+        return function([low for low, _ in operands]), function([high for _, high in operands])
+
+    return Operator(function, span)
+
+
+def _difference(operands: Sequence[Span]) -> Span:
+    (a_low, a_high), (b_low, b_high) = operands
+    return a_low - b_high, a_high - b_low
+
+
+def _product(operands: Sequence[Span]) -> Span:
+    left, right = operands
+    corners = [a * b if a and b else 0 for a in left for b in right]
+    return min(corners), max(corners)
+
+
+def _quotient(operands: Sequence[Span]) -> Span:
+    dividend, (low, high) = operands
+    if low < 0 < high:
+        return ANYTHING
+    return _product([dividend, (1 / high if high else -math.inf, 1 / low if low else math.inf)])
+
+
+def _absolute(operands: Sequence[Span]) -> Span:
+    ((low, high),) = operands
+    return max(0, low, -high), max(-low, high)
+
+
+OPERATORS: dict[str, Operator] = {
+    "+": _rising(sum),
+    "-": Operator(lambda values: values[0] - values[1], _difference),
+    "*": Operator(math.prod, _product),
+    "/": Operator(lambda values: values[0] / values[1] if values[1] else None, _quotient),
+    "abs": Operator(lambda values: abs(values[0]), _absolute),
+    "sum": _rising(sum),
+    "mean": _rising(lambda values: sum(values) / len(values)),
+    "min": _rising(min),
+    "max": _rising(max),
+}

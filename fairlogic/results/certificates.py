@@ -1,0 +1,66 @@
+"""What `certify` and `recheck` return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairlogic.language.diagnostics import counted
+from fairlogic.language.printer import comment
+from fairlogic.measures.findings import Verdict
+from fairlogic.results.base import CheckResult, Result
+
+_MOST_SHOWN = 100
+
+
+@dataclass(frozen=True, repr=False)
+class CertifyResult(CheckResult):
+    """The result of `check`, with the certificate's files."""
+
+    files: Sequence[Path] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**super().to_dict(), "files": list(map(str, self.files))}
+
+
+@dataclass(frozen=True, repr=False)
+class RecheckResult(Result):
+    """The verdict is on the certificate. `certified` is what the certificate says of the policy."""
+
+    certified: str | None
+    differences: Sequence[str]
+    proofs: int = 0
+    unchecked: Sequence[str] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        return "fail" if self.differences else "pass"
+
+    @property
+    def summary(self) -> str:
+        if self.differences:
+            return f"fail: the certificate does not hold; {counted(len(self.differences), 'difference')}"
+        checked = f"{self.counts} counted again, {counted(self.proofs, 'proof')} checked"
+        return f"pass: the certificate is true, and its own verdict is {self.certified}; {checked}"
+
+    @property
+    def text(self) -> str:
+        lines = [
+            *self.differences[:_MOST_SHOWN],
+            *(f"unchecked: {own}" for own in self.unchecked[:_MOST_SHOWN]),
+        ]
+        return "".join(comment(line) + "\n" for line in lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **super().to_dict(),
+            "certified": self.certified,
+            "differences": list(self.differences),
+            "proofs": self.proofs,
+            "unchecked": list(self.unchecked),
+        }
+
+    def __str__(self) -> str:
+        return super().__str__() + self.text
