@@ -8,8 +8,8 @@ LOWEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.12
 TORCH ?=
 TEST_TOOLS := fairlearn hypothesis pytest skl2onnx xlsxwriter
-LIBRARY_TESTS := $(wildcard tests/models/test_*.py tests/data/test_*.py) $(patsubst %,tests/test_%.py,\
-	adapters cli estimator files models predict real_files repair scale verify)
+LIBRARY_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cli data predictors repair trees)) \
+	tests/commands/test_predict.py tests/test_estimator.py
 LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
 
 .PHONY: demo test test-lowest test-newest

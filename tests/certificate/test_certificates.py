@@ -29,7 +29,7 @@ PROOFS = "require skill < 0.05 -> !depends_on(male) over inputs\nrequire !depend
 ESTIMATE = "require rate(depends_on(male)) <= 1% over inputs\n"
 ESTIMATE += "require !depends_on(male, by 0.9) over inputs\n"
 RULES = "1: !score ^2\n2: skill > 0.6 -> score ^2\n2: male == 1 & skill > 0.4 & age > 40 -> score ^2\n"
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def forest(seed=0):
