@@ -118,7 +118,7 @@ class ModelUnderTest:
         caller = replace(self.caller, view=view)
         sample = table.at(caller.trial_rows(table))
         if self.steadiness is Steadiness.STEADY and (real := self.caller.trial(sample)) is not None:
-            remade = caller.answers(Table(MadeUpSource(view.seed_rows(table, self.inputs))))
+            remade = caller.answers(Table(MadeUpSource(view.seed_rows(sample, self.inputs))))
             if changed := int(np.count_nonzero(differing(real, remade))):
                 problem = f"gives other answers to {counted(changed, 'row')} made up from the same values"
                 raise caller.failure(problem, "if it reads the frame's index, make that a column")

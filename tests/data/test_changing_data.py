@@ -12,7 +12,7 @@ from reading import small_parts, workbook
 import fairlogic
 from fairlogic.data.rows import open_source
 from fairlogic.data.streams import open_in_parts
-from fairlogic.runtime.workers import Workers
+from fairlogic.runtime.context import RunContext
 
 ROWS = pd.DataFrame({"x": [1] * 40, "y": [2] * 40})
 CHANGED = "changed while it was in use"
@@ -27,9 +27,7 @@ def save(rows, name):
 
 def parted_source(data):
     with small_parts(16):
-        table, _ = open_in_parts(
-            fairlogic.parse("report mean(x)")._program, data, (), Workers(), lambda _: None
-        )
+        table = open_in_parts(fairlogic.parse("report mean(x)")._program, data, (), RunContext()).sample
     return table.source
 
 

@@ -184,7 +184,7 @@ def test_infer_enforces_a_subgroups_line():
 
 def test_a_subgroups_line_steers_the_learner():
     rows = people(3000).assign(
-        hired=lambda d: d.skill > 0.55, solver_options=lambda d: d.skill - 0.2 * (d.sex == "M")
+        hired=lambda d: d.skill > 0.55, effort=lambda d: d.skill - 0.2 * (d.sex == "M")
     )
     header = "sensitive sex, race\nlet label = hired\nlearn score from skill, effort\n"
     line = "require abs(parity_gap(g)) <= 0.2 for g in subgroups(10%)\n"
