@@ -12,10 +12,21 @@ LIBRARY_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cli data predictors r
 	tests/commands/test_predict.py tests/test_estimator.py
 LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
 
-.PHONY: demo test test-lowest test-newest
+# The quick tier leaves out the searches, the solvers, the prover and the large tables.
+QUICK_TESTS := tests/language tests/measures tests/evaluation tests/editing tests/render \
+	$(patsubst %,tests/commands/test_%.py,check predict ready_policies) \
+	$(patsubst %,tests/data/test_%.py,files real_files text_reading workbooks) \
+	$(patsubst %,tests/predictors/test_%.py,model_view outputs)
+
+.PHONY: demo quick test test-lowest test-newest
 
 demo: .venv/base
 	$(BIN)/fairlogic demo
+
+quick: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 test: .venv/dev
 	$(BIN)/ruff check .

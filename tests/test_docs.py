@@ -26,13 +26,15 @@ def examples(tmp_path_factory):
 
 
 def run_rules(block, cli):
+    """A snippet passes, unless a comment in it says what it exits with."""
     named = re.match(r"# (\S+\.fl)\n", block)
     path = Path(named[1] if named else "snippet.fl")
     path.write_text(block, encoding="utf-8")
     learning = ["learn", "--out", "learned.fl", "--evaluations", 20]
     run = cli(*(learning if "\nlearn " in block else ["check"]), path)
     skip_without_model_hub(run)
-    assert run.status in (0, 1, 3), run.err
+    stated = re.search(r"(?m)^# .* exits (\d)", block)
+    assert run.status == (int(stated[1]) if stated else 0), f"{block}\n{run.out}{run.err}"
 
 
 def run_recipe(block, cli):

@@ -50,7 +50,10 @@ def recheck(place: Path, request: Request) -> RecheckResult:
         return RecheckResult(counts, [], True, None, breaches)
     request = replace(request, context=replace(request.context, seed=document["seed"]))
     comparison = Comparison(document["format"])
-    comparison.leave("title, created, source and versions", "nothing but their author vouches for them")
+    comparison.leave(
+        "title, created, source, versions, with_rows and the names of files",
+        "nothing but their author vouches for them",
+    )
     altered = list(_altered_files(document, folder))
     try:
         program = parse_program(Source("<the certified policy>", document["program"], folder.absolute()))

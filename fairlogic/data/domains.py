@@ -55,17 +55,19 @@ class Domain:
             allowed &= Table(TableSource(frame)).evaluate(formula).cast(pl.Boolean).fill_null(True).to_numpy()
         return allowed
 
-    def with_missing(self, names: Iterable[str]) -> Domain:
-        """The domain in which these columns may be missing too, as far as their values can be listed."""
+    def with_missing(self, names: Iterable[str], as_seen: bool = False) -> Domain:
+        """The domain in which these columns may be missing too, as far as their values can be listed.
+
+        A range is listed if `assume` states it or, with `as_seen`, if the data shows only whole numbers.
+        """
         columns = dict(self.columns)
         for name in names:
             extent = columns[name]
-            if (
-                isinstance(extent, Range)
-                and extent.is_stated_whole
-                and extent.high - extent.low < MOST_LISTED
-            ):
-                extent = Values(pl.Series(range(int(extent.low), int(extent.high) + 1)), is_stated=True)
+            if isinstance(extent, Range) and extent.high - extent.low < MOST_LISTED:
+                is_listed = extent.is_stated_whole or (as_seen and extent.integers)
+                if is_listed:
+                    values = pl.Series(range(int(extent.low), int(extent.high) + 1))
+                    extent = Values(values, is_stated=extent.is_stated_whole)
             if isinstance(extent, Values) and not extent.values.has_nulls():
                 columns[name] = replace(extent, values=extent.values.extend_constant(None, 1))
         return replace(self, columns=columns)

@@ -79,7 +79,7 @@ class Inputs:
         self._blank = [
             name for name in domain.columns if name not in changed and self._real[name].has_nulls()
         ]
-        domain = domain.with_missing(self._blank)
+        domain = domain.with_missing(self._blank, as_seen=not line.is_universal)
         self.space = InputSpace(domain, self._real)
         cost = 1 + sum(
             len(p.question(only_attributes=True)[0].alternatives.points) for p in self._probes if p.attributes
@@ -100,7 +100,8 @@ class Inputs:
                 replace(r, low=float(r.value), high=float(r.value)) if r.value is not None else r
                 for r in finding.results
             )
-            return replace(finding, line=line, results=tuple(exact), basis="enumerated")
+            finding = replace(finding, line=line, results=tuple(exact), basis="enumerated")
+            return doubted(finding, self._untried_blanks)
         parts = (part for measure in line.measures for part in sx.walk(measure))
         if any(isinstance(part, sx.Measure) and part.function == "count" for part in parts):
             raise error("these inputs are too many to count", line.statement.span, "use `rate` or `share`")
@@ -176,10 +177,14 @@ class Inputs:
         ]
         if unstated:
             return f"`assume` does not bound {listing(unstated)}, and {obstacle}"
-        untried = [
-            column_name(name) for name in self._blank if isinstance(self.space.domain.columns[name], Range)
-        ]
-        return f"no input that lacks {listing(untried)} was tried, and {obstacle}" if untried else None
+        return self._untried_blanks and f"{self._untried_blanks}, and {obstacle}"
+
+    @property
+    def _untried_blanks(self) -> str | None:
+        """What is said of the columns that some real row lacks, and no made-up input does."""
+        columns = self.space.domain.columns
+        untried = [column_name(name) for name in self._blank if isinstance(columns[name], Range)]
+        return f"no input that lacks {listing(untried)} was tried" if untried else None
 
     def _likely(self, claim: sx.Expr) -> Points:
         """Uniform inputs and real ones; and both again with cells on and beside the claim's constants."""

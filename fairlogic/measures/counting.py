@@ -113,7 +113,11 @@ def _decision_for_unplaced(outcomes: Outcomes, lines: Sequence[Line], table: Tab
     """The decision, if some row may be left out. One with a measure in it must be read by a line too."""
     parts = [part for line in lines for part in line.parts]
     decision = outcomes.decision
-    if decision is None or not any(_blank_columns(part, table) for part in parts):
+    if decision is None or not all(
+        key in table.names or key in table.derived for key in column_keys(decision)
+    ):
+        return None
+    if not any(_blank_columns(part, table) for part in parts):
         return None
     is_read = any(decision in outcomes.read_by(part) for part in parts)
     return decision if is_read or not sx.is_measured(decision) else None

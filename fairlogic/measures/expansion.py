@@ -95,7 +95,7 @@ class Expander:
 
     def __init__(self, cube: Cube, line: Line | None = None, finder: Finder | None = None) -> None:
         self._cells, self._line, self._finder = CubeCells(cube), line, finder
-        # With their quests, since terms are remembered by the identity of their nodes.
+        # With their queries, since terms are remembered by the identity of their nodes.
         self._searches: list[tuple[SubgroupQuery, SubgroupsFound]] = []
         self._strata = line.strata if line else ()
         self._gaps: list[str] = []
@@ -300,9 +300,11 @@ class Expander:
         over_peers = isinstance(node.loop.families[0], sx.Peers)
         members: list[tuple[Group, Term]] = []
         is_searched = False
+        has_open_members = False
         for family in node.loop.families:
             origin, condition = self._ranged_over(node, family, choice)
             groups = origin
+            has_open_members |= self._has_open_peers(family, choice)
             if isinstance(groups, sx.Subgroups):
                 is_searched = True
                 aim = _AIMS.get(node.function, "all") if self._line and not self._line.confidence else "all"
@@ -312,6 +314,7 @@ class Expander:
                 is_chosen = self._is_in_strata(inner) and self._holds(condition, inner.before_any_if())
                 if is_chosen is None:
                     self._gaps.append(f"the `if` is undefined for {show(group.spelling)}")
+                    has_open_members |= sx.contains(condition or sx.TRUE, OpenMeasure)
                 elif is_chosen:
                     members.append((group, self.term(node.body, inner)))
         is_alone = len(members) == 1 and not is_searched
@@ -324,8 +327,21 @@ class Expander:
         terms = [term for _, term in members]
         operation = operate(node.function, terms, [group for group, _ in members], over_peers)
         return replace(
-            operation, unvalued=tuple(term for _, term in unvalued if term.is_open), is_alone=is_alone
+            operation,
+            unvalued=tuple(term for _, term in unvalued if term.is_open),
+            is_alone=is_alone,
+            has_open_members=has_open_members,
         )
+
+    def _has_open_peers(self, family: sx.Expr, choice: _Choice) -> bool:
+        """Whether unknown outcomes decide if the line's own `if` admits one of these peers."""
+        if not (variable := _compared_variable(family)):
+            return False
+        groups, condition = choice.origins[variable]
+        if isinstance(groups, sx.Subgroups) or not sx.contains(condition or sx.TRUE, OpenMeasure):
+            return False
+        peers = (choice.of(variable, group, groups, None).before_any_if() for group in groups)
+        return any(self._holds(condition, peer) is None for peer in peers)
 
     def _leaf(self, measure: sx.Measure, choice: _Choice) -> Leaf:
         return read_leaf(measure, choice.groups, self._cells)

@@ -42,6 +42,8 @@ class Spans:
         return -math.inf if low < -FAR / 4 else low, math.inf if high > FAR / 4 else high
 
     def _of_operation(self, term: Any) -> Span:
+        if term.has_open_members:
+            return ANYTHING
         match term:
             case Operation(Fraction() as value, "-" | "/", (Leaf() as left, Leaf() as right)) if (
                 is_same_estimate(left, right) and (term.operator == "-" or self.of(right)[0] > 0)

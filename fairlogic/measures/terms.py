@@ -105,6 +105,8 @@ class Operation:
     unvalued: tuple[Term, ...] = ()
     # Whether a comprehension found only one group to range over.
     is_alone: bool = False
+    # Whether unknown outcomes decide which groups it ranges over.
+    has_open_members: bool = False
 
     @cached_property
     def support(self) -> int:
@@ -112,7 +114,7 @@ class Operation:
 
     @cached_property
     def is_open(self) -> bool:
-        return any(operand.is_open for operand in (*self.operands, *self.unvalued))
+        return self.has_open_members or any(operand.is_open for operand in (*self.operands, *self.unvalued))
 
     def has(self, leaf: Leaf) -> bool:
         """Whether one of its operands is the same estimate."""

@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from contextlib import suppress
 
 import pytest
 from helpers import ROOT, people
@@ -119,14 +118,21 @@ report rate(decision) over samples""",
 @pytest.mark.parametrize("number", range(len(POLICIES)))
 def test_fuzzed_rule_files(number, files):
     files({"d.csv": people(60).to_csv(index=False)})
-    rng, ran = random.Random(number), 0
+    rng, ran, refused = random.Random(number), 0, 0
     for text in (mutated(POLICIES[number], POLICIES, rng) for _ in range(3 * ROUNDS)):
         print(text)
-        with suppress(fairlogic.InputError, fairlogic.InfeasibleError):
+        try:
             policy = fairlogic.parse(text)
-            assert str(fairlogic.parse(formatted(Source("a", text)))) == str(policy)
-            ran += bool(json.dumps(policy.check().to_dict(), allow_nan=False))
+            laid_out = formatted(Source("a", text))
+            result = policy.check()
+        except (fairlogic.InputError, fairlogic.InfeasibleError) as refusal:
+            assert str(refusal).strip()
+            refused += 1
+        else:
+            assert str(fairlogic.parse(laid_out)) == str(policy)
+            ran += bool(json.dumps(result.to_dict(), allow_nan=False))
     assert ran > ROUNDS / 20
+    assert refused > ROUNDS
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.psl", "knows.tsv"])
@@ -151,6 +157,7 @@ def test_fuzzed_proofs_and_certificates_never_pass(name, tmp_path):
     )
     pack, unpack = (lzma.compress, lzma.decompress) if name.endswith("xz") else (bytes, bytes)
     original = json.loads(unpack((folder / name).read_bytes()))
+    judged = 0
     for _ in range(ROUNDS // 4):
         document = place = json.loads(json.dumps(original))
         while isinstance(place, dict | list) and place and (place is document or rng.random() < 0.9):
@@ -165,8 +172,12 @@ def test_fuzzed_proofs_and_certificates_never_pass(name, tmp_path):
         )
         print(key, parent[key])
         (folder / name).write_bytes(pack(json.dumps(document).encode()))
-        with suppress(fairlogic.InputError):
+        try:
             assert fairlogic.recheck(folder).verdict == "fail"
+            judged += 1
+        except fairlogic.InputError:
+            continue
+    assert judged > ROUNDS / 8
 
 
 def test_a_certificate_runs_no_code_without_trust(files, cli):

@@ -122,3 +122,17 @@ def test_no_condition_covers_a_row_that_lacks_the_attribute():
         0.75,
         True,
     )
+
+
+@pytest.mark.parametrize("assumption", ["", "assume income in 0..3", "assume income >= 0"])
+def test_a_measure_over_inputs_counts_those_with_a_missing_value(assumption):
+    cells = [(sex, income) for sex in (0, 1) for income in (0, 1, 2, 3, None)]
+    rows = pd.DataFrame(cells * 10, columns=["sex", "income"])
+
+    def model(rows):
+        return ((rows.income > 1) | (rows.income.isna() & (rows.sex == 1))).astype(int)
+
+    for measure in ("depends_on(sex)", "missing(income)"):
+        policy = f"sensitive sex\n{assumption}\nrequire rate({measure}) <= 1% over inputs"
+        finding = requirement(policy, rows, model=model)
+        assert (finding["verdict"], finding["results"][0]["exact"]) == ("fail", "1/5")

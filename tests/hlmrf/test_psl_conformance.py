@@ -1,4 +1,4 @@
-"""tests/hlmrf/psl/cases hold PSL 2.4's own answers; tests/hlmrf/psl/quirks are programs that it gets wrong."""
+"""psl/cases hold PSL 2.4's own answers; psl/quirks are programs that it gets wrong."""
 
 import json
 from pathlib import Path

@@ -133,3 +133,15 @@ def test_a_result_that_is_no_pass_is_false():
     lines = ["require rate(decision) < 1", "require rate(decision) > 0.5", "report count(true)"]
     assert [bool(fairlogic.parse(line).check(rows)) for line in lines] == [True, False, False]
     assert fairlogic.parse(lines[2]).report(rows)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "mean(selection_rate(h) for h in s if count(decision & h) > 1) >= 0.5",
+        "impact_ratio(g) >= 0.9 for g in s if count(decision & g) > 1",
+    ],
+)
+def test_a_group_that_unknown_decisions_may_admit_gives_no_failure(claim):
+    rows = pd.DataFrame({"s": list("aaaaabb"), "d": [1, 1, 0, 0, 0, 1, None]})
+    assert requirement(f"let decision = d == 1\nrequire {claim}", rows)["verdict"] == "inconclusive"

@@ -54,6 +54,8 @@ class SubgroupsSection(Section):
             (comparison.refute if is_claimed else comparison.leave)(self.key, larger)
         elif stated["optimal"] and (not found["optimal"] or stated["depth"] != found["depth"]):
             comparison.leave(self.key, "that no gap is larger than the first")
+        elif found["optimal"] and not stated["optimal"]:
+            comparison.leave(self.key, "that its search was unfinished; this release's finds no larger gap")
 
     def _recheck_group(
         self, path: str, stated: Json, mined_again: Json | None, comparison: Comparison

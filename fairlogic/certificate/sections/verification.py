@@ -65,6 +65,7 @@ class VerificationSection(Section):
         if formulas and probe.why_vacuous:
             comparison.refute(self.key, f"its conditions show nothing: {probe.why_vacuous}")
         self._check_proofs(formulas, comparison)
+        comparison.leave(self.key, "that it shows every condition and counterexample that was found")
         if not all(breaks(example, sx.Not(probe.node), loaded) for example in stated["counterexamples"]):
             comparison.refute(self.key, "the model does not repeat a counterexample")
         depends = with_dependences(loaded.rows.table, [probe.node], loaded).table.evaluate(probe.node)
