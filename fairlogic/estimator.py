@@ -50,10 +50,16 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seconds: float | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.policy, self.favourable, self.max_rules, self.method = policy, favourable, max_rules, method
-        self.evaluations, self.seconds, self.random_state = evaluations, seconds, random_state
+        self.policy = policy
+        self.favourable = favourable
+        self.max_rules = max_rules
+        self.method = method
+        self.evaluations = evaluations
+        self.seconds = seconds
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn rules that predict `y` from `X` under the policy."""
         _warn_of_other_indexes(X, y=y, sample_weight=sample_weight)
         y = validate_data(self, y=y)
         frame = self._frame(X, reset=True)
@@ -92,11 +98,13 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
+        """The rules' score for each row, as the chances of `classes_`."""
         check_is_fitted(self)
         scores = parse(self.program_).predict(self._frame(X, reset=False)).frame["score"].to_numpy()
         return np.column_stack([1 - scores, scores] if self._favoured else [scores, 1 - scores])
 
     def predict(self, X: Any) -> NDArray[Any]:
+        """The favourable class where the score is 0.5 or more, and otherwise the other."""
         is_favoured = self.predict_proba(X)[:, self._favoured] >= 0.5
         return self.classes_[np.where(is_favoured, self._favoured, 1 - self._favoured)]
 
@@ -148,7 +156,8 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class, tags.input_tags.allow_nan = False, True
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = True
         return tags
 
 

@@ -348,7 +348,8 @@ class Policy:
     ) -> tuple[Program, Request]:
         program = self._program
         if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in PSL_CONFIGS:
-            program, data = with_psl_data(program, Path(data)), None
+            program = with_psl_data(program, Path(data))
+            data = None
         return program, Request(
             data,
             model._program if isinstance(model, Policy) else model,
@@ -368,7 +369,8 @@ class GroundModel:
     """A policy grounded on its data. Each `solve` starts from the last one's answer."""
 
     def __init__(self, inference: infer.Inference) -> None:
-        self._inference, self._latest = inference, inference.rules
+        self._inference = inference
+        self._latest = inference.rules
         inference.rules.grounding()
 
     def solve(

@@ -27,9 +27,11 @@ class Comparison:
     proofs: int = 0
 
     def refute(self, path: str, problem: str) -> None:
+        """Note something that makes the certificate false."""
         self.differences.append(f"{path}: {problem}")
 
     def leave(self, path: str, why: str) -> None:
+        """Note something that could not be compared."""
         self.unchecked.append(f"{path}: {why}")
 
     def equal(self, path: str, stated: Any, found: Any) -> None:
@@ -63,7 +65,8 @@ class Comparison:
 
     def interval(self, path: str, stated: Json, found: Json, is_simulated: bool = False) -> None:
         """The method of an interval is part of the format. Format 1's is not known any more in every case."""
-        ends, own = ends_of(stated), ends_of(found)
+        ends = ends_of(stated)
+        own = ends_of(found)
         if all(map(are_close, ends, own)):
             return
         slack = _INTERVAL_SLACK * (own[1] - own[0])
@@ -90,6 +93,7 @@ def are_close(stated: Any, found: Any) -> bool:
 
 
 def holds_value(interval: Json, value: float | None) -> bool:
+    """Whether an interval in JSON holds this value, if there is one."""
     low, high = ends_of(interval)
     return value is None or low <= value <= high
 

@@ -31,6 +31,7 @@ def stored_proof(proofs: Any, part: str, index: int) -> Any:
 def check_proof(
     checker: Checker, obligation: Obligation, proof: Any, path: str, comparison: Comparison
 ) -> None:
+    """Have the checker judge one stored proof, and note the outcome."""
     try:
         checker.check(obligation, proof)
     except Rejected as rejection:
@@ -71,6 +72,7 @@ def as_columns(text: str) -> sx.Expr:
 
 
 def parsed_example(example: Json) -> Counterexample:
+    """A counterexample, from its JSON."""
     other = as_columns(example["other"]) if example["other"] else None
     return Counterexample(as_columns(example["input"]), other)
 

@@ -22,16 +22,19 @@ _MOST_PROOF_BYTES = 200_000_000
 
 
 def text_hash(text: str | bytes) -> str:
+    """The hash of some bytes, as a certificate writes it."""
     return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()
 
 
 def digest(document: Json) -> str:
+    """The hash of all that the document says, which is kept under its key `digest`."""
     return text_hash(
         json.dumps({key: value for key, value in document.items() if key != "digest"}, sort_keys=True)
     )
 
 
 def read_document(folder: Path) -> Json:
+    """The certificate's JSON document. Raises `InputError` if it cannot be read."""
     path = folder / DOCUMENT
     try:
         document = json.loads(read_text(path), parse_constant=int, parse_int=_whole_number)
@@ -60,6 +63,7 @@ def _whole_number(text: str) -> int | float:
 
 
 def schema_breaches(document: Json) -> list[str]:
+    """Where the document departs from its format's schema."""
     from jsonschema import Draft202012Validator
 
     schema = json.loads(read_text(shipped("schemas") / f"certificate-{document['format']}.schema.json"))

@@ -30,10 +30,12 @@ _BASES = {
     "refuted": "Refuted by a counterexample",
     "searched": "Only searched, not proved",
 }
-_PLOT_WIDTH, _PLOT_MARGIN = 190, 8
+_PLOT_WIDTH = 190
+_PLOT_MARGIN = 8
 
 
 def pages(document: Json) -> dict[str, str]:
+    """The text of each page, made from the document alone."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     def rendered(name: str) -> str:
@@ -189,7 +191,8 @@ def _plot(results: Sequence[Json], bounds: Sequence[Json] = ()) -> Plot:
     # One very wide interval must not squeeze the others into a dot.
     reach = 3 * max(max(values) - min(values), 0.05)
     ends = [end for result in results for end in (result["low"], result["high"]) if end is not None]
-    low, high = max(min(values + ends), min(values) - reach), min(max(values + ends), max(values) + reach)
+    low = max(min(values + ends), min(values) - reach)
+    high = min(max(values + ends), max(values) + reach)
     return Plot(low, max(high, low + 1e-9), marks)
 
 

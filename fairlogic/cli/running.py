@@ -21,7 +21,9 @@ from fairlogic.results.edited import Edited
 from fairlogic.runtime.context import Progress
 from fairlogic.runtime.version import RESULT_FORMAT
 
-_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_FAILED = 1
+_BAD_INPUT = 2
+_INTERRUPTED = 130
 _QUIET_SECONDS = 2.0
 
 

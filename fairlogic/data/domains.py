@@ -188,7 +188,9 @@ def _listed(members: Sequence[sx.Expr], dtype: pl.DataType) -> pl.Series:
 
 
 def _range(cells: pl.Series, tests: Sequence[sx.Expr], integers: bool) -> tuple[Range, list[sx.Expr]]:
-    low, high, unmet = -math.inf, math.inf, []
+    low = -math.inf
+    high = math.inf
+    unmet = []
     for test in tests:
         match test:
             case sx.Compare((sx.Column(), sx.Number(exact)), (sign,)) if sign != "!=":

@@ -25,7 +25,9 @@ class InputSpace:
     """`real` has some real rows, whose types the made-up ones take."""
 
     def __init__(self, domain: Domain, real: pl.DataFrame) -> None:
-        self.domain, self.names, self._dtypes = domain, list(domain.columns), real.schema
+        self.domain = domain
+        self.names = list(domain.columns)
+        self._dtypes = real.schema
         extents = list(domain.columns.values())
         ranges = [e if isinstance(e, Range) else Range(0, len(e.values) - 1, True) for e in extents]
         self.low, self.high = (np.array([getattr(r, end) for r in ranges], float) for end in ("low", "high"))
@@ -37,6 +39,7 @@ class InputSpace:
         self._places = 5 - np.floor(np.log10(np.where(self.width > 0, self.width, 1))).astype(int)
 
     def positions(self, names: Sequence[str]) -> list[int]:
+        """Where these columns stand in a point."""
         return [self.names.index(name) for name in names]
 
     def size(self, columns: Sequence[int] | None = None) -> float:
@@ -46,7 +49,8 @@ class InputSpace:
 
     def frame(self, points: Points, columns: Sequence[int] | None = None) -> pl.DataFrame:
         """With `columns`, the points have only those."""
-        cells, transposed = {}, np.empty(points.shape[::-1])
+        cells = {}
+        transposed = np.empty(points.shape[::-1])
         # In blocks that stay in the processor's cache.
         for start in range(0, len(points), 2048):
             transposed[:, start : start + 2048] = points[start : start + 2048].T
@@ -88,6 +92,7 @@ class InputSpace:
         return np.asarray(np.clip(points, self.low, self.high, out=points) + 0.0)
 
     def allows(self, points: Points) -> Flags:
+        """Which points meet the domain's constraints."""
         return (
             self.domain.allows(self.frame(points)) if self.domain.constraints else np.ones(len(points), bool)
         )
@@ -101,6 +106,7 @@ class InputSpace:
         return np.asarray(points + self.low[list(columns)])
 
     def every_input(self) -> Points:
+        """All the possible points of a small domain."""
         points = self.enumerated(range(len(self.names)))
         if not len(points := points[self.allows(points)]):
             raise error("no input is possible: none meets every `assume`", self.domain.constraints[0].span)
@@ -110,13 +116,12 @@ class InputSpace:
         """Columns that constraints tie together are drawn again until they fit, each such set by itself."""
         points = self._drawn(count, rng)
         for columns, domain in self._tied if count else ():
-            kept, drawn = points[:0, columns], 0
+            kept = points[:0, columns]
+            drawn = 0
             while len(kept) < count and drawn < _MOST_DRAWS + 100 * count:
                 batch = self._drawn(max(count, drawn // 2), rng, columns)
-                kept, drawn = (
-                    np.vstack([kept, batch[domain.allows(self.frame(batch, columns))]]),
-                    drawn + len(batch),
-                )
+                kept = np.vstack([kept, batch[domain.allows(self.frame(batch, columns))]])
+                drawn = drawn + len(batch)
             if not len(kept):
                 names = listing(column_name(self.names[column]) for column in columns)
                 message = (
@@ -144,10 +149,12 @@ class InputSpace:
     def _tied(self) -> list[tuple[list[int], Domain]]:
         sets: list[tuple[set[str], list[sx.Expr]]] = []
         for formula in self.domain.constraints:
-            names, formulas = set(sx.columns_read(formula)), [formula]
+            names = set(sx.columns_read(formula))
+            formulas = [formula]
             for other in [found for found in sets if found[0] & names]:
                 sets.remove(other)
-                names, formulas = names | other[0], other[1] + formulas
+                names = names | other[0]
+                formulas = other[1] + formulas
             sets.append((names, formulas))
         return [
             (sorted(self.positions(list(names))), Domain({}, tuple(formulas))) for names, formulas in sets

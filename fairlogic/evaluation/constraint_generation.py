@@ -23,8 +23,11 @@ def _is_about_decisions(line: Line) -> bool:
 
 
 class ConstraintGenerator:
+    """The subgroups that stand in for each `subgroups` line so far."""
+
     def __init__(self, lines: Sequence[Line], finder: Finder) -> None:
-        self._lines, self._finder = lines, finder
+        self._lines = lines
+        self._finder = finder
         self._watched: dict[int, dict[sx.Expr, sx.Expr]] = {
             index: {}
             for index, line in enumerate(lines)
@@ -33,6 +36,7 @@ class ConstraintGenerator:
 
     @property
     def is_needed(self) -> bool:
+        """Whether any line has subgroups to generate constraints for."""
         return bool(self._watched)
 
     @property

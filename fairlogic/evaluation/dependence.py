@@ -33,6 +33,7 @@ _PROXIES = (
 
 
 def dependences_in(nodes: Iterable[sx.Node]) -> list[sx.DependsOn]:
+    """Each distinct `depends_on` in these expressions."""
     parts = (part for node in nodes for part in sx.walk(node))
     return list(dict.fromkeys(part for part in parts if isinstance(part, sx.DependsOn)))
 
@@ -71,7 +72,9 @@ class Probe:
 
     @staticmethod
     def of(node: sx.DependsOn, loaded: LoadedPolicy) -> Probe:
-        scorer, name = loaded.require_scorer("`depends_on`", node.span), "score" if node.by else "decision"
+        """The probe for one `depends_on`. Raises `InputError` if the model cannot answer it."""
+        scorer = loaded.require_scorer("`depends_on`", node.span)
+        name = "score" if node.by else "decision"
         outcome = (loaded.value if node.by else loaded.formula)(sx.Name(name, span=node.span))
         if not sx.contains(outcome, sx.Output):
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
@@ -81,6 +84,7 @@ class Probe:
 
     @property
     def inputs(self) -> list[str]:
+        """The columns that the outcome can depend on."""
         return list(dict.fromkeys([*self.scorer.inputs, *sx.columns_read(self.outcome)]))
 
     @cached_property
@@ -118,6 +122,7 @@ class Probe:
 
     @property
     def notes(self) -> list[Diagnostic]:
+        """The warning for attributes that the model does not take."""
         unread = [column_name(name) for name in sx.columns_read(self.node) if name not in self.inputs]
         message = f"the model does not take {listing(unread)}, so changing that alone changes nothing"
         return [warning(message, self.node.span, _PROXIES)] if unread else []
@@ -181,15 +186,18 @@ class Probed:
         return rows
 
     def doubt_about(self, nodes: Iterable[sx.Node]) -> str | None:
+        """The first doubt about a `depends_on` in these expressions."""
         return next((self.doubts[node] for node in dependences_in(nodes) if node in self.doubts), None)
 
 
 def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolicy) -> Probed:
     """`table`, real or made up, with a column for each `depends_on` in `nodes`."""
-    doubts, questions = {}, dict[sx.DependsOn, _Asking | None]()
+    doubts = {}
+    questions = dict[sx.DependsOn, _Asking | None]()
     for node in dependences_in(nodes):
         probe = Probe.of(node, loaded)
-        holds, questions[node] = pl.repeat(False, table.height, eager=True), None
+        holds = pl.repeat(False, table.height, eager=True)
+        questions[node] = None
         if probe.attributes:
             question, real = probe.question(only_attributes=True)
             questions[node] = asking = _Asking(question, probe.scorer, tidy_names(real))
@@ -207,4 +215,5 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolic
 
 
 def doubted(finding: Finding, doubt: str | None) -> Finding:
+    """The finding, which cannot pass if there is a doubt."""
     return replace(finding, reason=finding.reason or doubt)

@@ -40,10 +40,14 @@ from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.finder import SubgroupFinder
 
-_QUERIES, _FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_CELLS = 4_000_000, 10_000, 100_000, 20_000_000
+_QUERIES = 4_000_000
+_FEWEST_SAMPLES = 10_000
+_MOST_SAMPLES = 100_000
+_MOST_CELLS = 20_000_000
 
 
 def judge_on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
+    """The finding for a line `over inputs`."""
     if line.reads_label:
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
     inputs = Inputs(line, loaded)
@@ -65,8 +69,12 @@ def about_every_input(line: Line, basis: Basis, **figures: Any) -> Finding:
 
 
 class Inputs:
+    """The possible inputs of one line, and the ways to judge it on them."""
+
     def __init__(self, line: Line, loaded: LoadedPolicy) -> None:
-        self._line, self._loaded, self._rng = line, loaded, np.random.default_rng(loaded.context.seed)
+        self._line = line
+        self._loaded = loaded
+        self._rng = np.random.default_rng(loaded.context.seed)
         self._probes = [Probe.of(node, loaded) for node in dependences_in(line.parts)]
         self._reads_model = any(sx.contains(part, sx.Output) for part in line.parts)
         names = [name for part in line.parts for name in sx.columns_read(part)]
@@ -93,6 +101,7 @@ class Inputs:
         self._is_small = self.space.size() <= self._affordable and not is_random
 
     def measured(self, finder: SubgroupFinder) -> Finding:
+        """The finding for a measure: exact on a small domain, and otherwise sampled."""
         line = self._line
         if self._is_small:
             finding = self._judged(line.without_interval, self.space.every_input(), finder)
@@ -110,6 +119,7 @@ class Inputs:
         return replace(self._judged(line.on_interval, points, finder), line=line, basis="sampled")
 
     def universal(self) -> Finding:
+        """The finding for a claim about every input."""
         measure = self._line.measures[0]
         assert isinstance(measure, sx.Measure)
         claim = on_real_rows(measure.of, self._loaded)
@@ -125,6 +135,7 @@ class Inputs:
 
     @property
     def why_vacuous(self) -> str | None:
+        """Why no input could break a `depends_on` of the line, if that is so."""
         return next(filter(None, (probe.why_vacuous for probe in self._probes)), None)
 
     def holds_anyway(self, claim: sx.Expr) -> bool:
@@ -188,7 +199,9 @@ class Inputs:
 
     def _likely(self, claim: sx.Expr) -> Points:
         """Uniform inputs and real ones; and both again with cells on and beside the claim's constants."""
-        count, space, rng = min(self._affordable, _MOST_SAMPLES) // 4, self.space, self._rng
+        count = min(self._affordable, _MOST_SAMPLES) // 4
+        space = self.space
+        rng = self._rng
         real = self._real[rng.permutation(self._real.height)[:count]]
         points = np.vstack([space.uniform(count, rng), space.nearest(real, rng)])
         edged = points.copy()
@@ -201,7 +214,8 @@ class Inputs:
         return np.vstack([points, edged[space.allows(edged) & (edged != points).any(axis=1)]])
 
     def _asked(self, points: Points) -> Probed:
-        frame, scorer = self.space.frame(points), self._loaded.scorer
+        frame = self.space.frame(points)
+        scorer = self._loaded.scorer
         table = scorer.asked(frame) if scorer and self._reads_model else Table(TableSource(frame))
         return with_dependences(table, self._line.parts, self._loaded)
 
@@ -240,7 +254,8 @@ def _constants(claim: sx.Expr, space: InputSpace) -> dict[int, list[float]]:
     for test in (part for part in sx.walk(claim) if isinstance(part, sx.Compare | sx.InSet)):
         names = sx.columns_read(test)
         for literal in sx.walk(test) if len(names) == 1 else ():
-            extent, (column,) = space.domain.columns[names[0]], space.positions(names)
+            extent = space.domain.columns[names[0]]
+            (column,) = space.positions(names)
             if isinstance(literal, sx.Number) and isinstance(extent, Range):
                 found.setdefault(column, []).append(float(literal.value))
             elif isinstance(literal, sx.Number | sx.Text) and not isinstance(extent, Range):

@@ -31,7 +31,8 @@ from fairlogic.runtime.arrays import Flags
 from fairlogic.subgroups.finder import SubgroupFinder
 from fairlogic.subgroups.sampling import Swapper, perturbed
 
-LEAST_SAMPLES, MARGIN = 1000, 0.05
+LEAST_SAMPLES = 1000
+MARGIN = 0.05
 _MOST_SAMPLES = 2_000_000
 
 # One group's result for each measure.
@@ -39,6 +40,7 @@ _Results = tuple[GroupResult, ...]
 
 
 def judge_on_samples(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
+    """The finding for a line `over samples`."""
     if any(sx.contains(part, sx.DependsOn) for part in line.parts):
         raise error("`depends_on` is judged over rows or over inputs", line.statement.span)
     sampler = _Sampler(line, loaded, finder)
@@ -72,13 +74,13 @@ class _Swap:
 class _Sampler:
     def __init__(self, line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> None:
         self._finder = finder
-        self._line, self._loaded, self._scorer = (
-            line,
-            loaded,
-            loaded.require_scorer("`over samples`", line.statement.span),
-        )
-        self._rng, self._terms = np.random.default_rng(loaded.context.seed), loaded.binder().families.terms
-        table, weighting = loaded.rows.table, loaded.rows.weighting
+        self._line = line
+        self._loaded = loaded
+        self._scorer = loaded.require_scorer("`over samples`", line.statement.span)
+        self._rng = np.random.default_rng(loaded.context.seed)
+        self._terms = loaded.binder().families.terms
+        table = loaded.rows.table
+        weighting = loaded.rows.weighting
         read = [
             name
             for node in (*line.parts, *([weighting.column] if weighting else []))
@@ -93,7 +95,10 @@ class _Sampler:
 
     def by_perturbing(self) -> Finding:
         """One pool serves all groups. Each round copies every row, so groups keep their real shares."""
-        height, parts, copies, context = self._real.height, list[Table](), 1, self._loaded.context
+        height = self._real.height
+        parts = list[Table]()
+        copies = 1
+        context = self._loaded.context
         most = max(1, _MOST_SAMPLES // max(1, height)) if self._movable else 1
         while True:
             context.progress(f"asking the model about {copies * height:,} samples")
@@ -111,13 +116,17 @@ class _Sampler:
         return replace(finding, reason=finding.reason or f"sampling stopped before every margin was {MARGIN}")
 
     def by_swapping(self) -> Finding:
-        line, loaded, context = self._line, self._loaded, self._loaded.context
+        line = self._line
+        loaded = self._loaded
+        context = self._loaded.context
         if len(line.loops) != 1 or any(sx.contains(m, (sx.Peers, sx.Terms)) for m in line.measures):
             hint = "use one `for`, and a measure that compares a group with the rest, such as parity_gap(g)"
             raise error("over samples, each group of terms is measured by itself", line.statement.span, hint)
         swaps = [swap for family in line.loops[0].families for swap in self._swaps(family)]
         swapper = Swapper({kind: found.terms for kind, found in self._terms.items()})
-        real, findings, samples = self._scorer.asked(self._real), list[Finding](), 0
+        real = self._scorer.asked(self._real)
+        findings = list[Finding]()
+        samples = 0
         order = self._rng.permutation(self._real.height)
         for number, swap in enumerate(swaps):
             if findings and not context.seconds_left:
@@ -127,15 +136,14 @@ class _Sampler:
                 line,
                 loops=(replace(line.loops[0], families=(sx.Listed((swap.formula,), (swap.spelling,)),)),),
             )
-            parts, seeds = (
-                [real.keeping(~real.evaluate(swap.formula).fill_null(True))],
-                order[swap.seeds[order]],
-            )
+            parts = [real.keeping(~real.evaluate(swap.formula).fill_null(True))]
+            seeds = order[swap.seeds[order]]
             # Two rounds bring any rate's margin under half of `MARGIN`.
             for start in range(0, min(len(seeds), 2 * LEAST_SAMPLES), LEAST_SAMPLES):
                 batch = seeds[start : start + LEAST_SAMPLES]
                 parts.append(self._scorer.asked(self._swapped(self._real[batch], swap, swapper)))
-                samples, expansion = samples + len(batch), self._expanded(own, parts)
+                samples = samples + len(batch)
+                expansion = self._expanded(own, parts)
                 if _shortfall(expansion) <= 1:
                     break
             swapped = self._joined(parts[1:])
@@ -145,7 +153,8 @@ class _Sampler:
         return self._merged(findings, len(swaps), samples)
 
     def _merged(self, findings: Sequence[Finding], groups: int, samples: int) -> Finding:
-        line, width = self._line, len(self._line.measures)
+        line = self._line
+        width = len(self._line.measures)
         kept = [finding.results for finding in findings if finding.results]
 
         def urgency(results: Sequence[GroupResult]) -> tuple[int, float]:
@@ -200,7 +209,8 @@ class _Sampler:
 
     def _swaps(self, family: sx.Expr) -> Iterator[_Swap]:
         """A group of terms is frequent if the rows that mention their kinds are, as in the paper."""
-        table, weights = self._loaded.rows.table, self._loaded.rows.weights()
+        table = self._loaded.rows.table
+        weights = self._loaded.rows.weights()
 
         def holds(formula: sx.Expr) -> Flags:
             return table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
@@ -223,7 +233,8 @@ class _Sampler:
             raise error("over samples, give these groups a line of their own", family.span)
         count = 0
         for formula, spelling in [(sx.TRUE, sx.TRUE), *self._without_terms(family)]:
-            members, room = holds(formula), (family.depth or math.inf) - len(sx.conjuncts(formula))
+            members = holds(formula)
+            room = (family.depth or math.inf) - len(sx.conjuncts(formula))
             sizes = range(formula == sx.TRUE, int(min(room, len(mentions))) + 1)
             for kinds in (kinds for size in sizes for kinds in combinations(mentions, size)):
                 seeds = np.all([members, *(has_kind[kind] for kind in kinds)], axis=0)

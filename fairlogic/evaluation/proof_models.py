@@ -177,7 +177,8 @@ def _described(axis: Axis) -> Iterator[sx.Expr]:
 
 def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
     """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
-    scorer, table = loaded.require_scorer("a proof"), loaded.rows.table
+    scorer = loaded.require_scorer("a proof")
+    table = loaded.rows.table
     if scorer.steadiness is not Steadiness.STEADY:
         raise Unreadable("a model whose answer to a row is not decided by that row alone")
     decision = loaded.formula(sx.Name("decision"))
@@ -238,11 +239,14 @@ def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[A
     if isinstance(extent, Range) and known is None:
         return Axis(name, None, *extent.stated, extent.is_stated_whole, cells.has_nulls())
     if isinstance(extent, Values):
-        values, is_closed = extent.values.drop_nulls(), extent.is_stated
+        values = extent.values.drop_nulls()
+        is_closed = extent.is_stated
     elif extent.is_stated_whole and extent.high - extent.low < MOST_LISTED:
-        values, is_closed = pl.Series(range(int(extent.low), int(extent.high) + 1)).cast(cells.dtype), True
+        values = pl.Series(range(int(extent.low), int(extent.high) + 1)).cast(cells.dtype)
+        is_closed = True
     else:
-        values, is_closed = cells.drop_nulls().unique(), False
+        values = cells.drop_nulls().unique()
+        is_closed = False
     if known and not is_closed and values.dtype != pl.Null:
         values = pl.concat(
             [

@@ -84,6 +84,7 @@ class LoadedPolicy:
         return self.vocabulary.binder(self.program)
 
     def defines(self, name: str) -> bool:
+        """Whether the program, its model or its data gives this name a meaning."""
         return self.binder().defines(name)
 
     def value(self, node: sx.Expr) -> sx.Expr:
@@ -147,6 +148,7 @@ class LoadedPolicy:
     # The scorer
 
     def require_scorer(self, purpose: str, at: Span | None = None) -> Scorer:
+        """The scorer, or an error that says what needed one."""
         if self.scorer is None:
             hint = (
                 "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"

@@ -30,6 +30,7 @@ class Request:
         return replace(self.solver, context=self.context)
 
     def untimed(self) -> Request:
+        """The request with no time limit."""
         return replace(self, context=self.context.untimed())
 
     def input_files(self, program: Program) -> list[Path]:

@@ -52,6 +52,7 @@ class Scorer(ABC):
 
     @property
     def steadiness(self) -> Steadiness:
+        """Whether a row's answer follows from that row alone."""
         return Steadiness.STEADY
 
     @property
@@ -77,6 +78,7 @@ class ModelScorer(Scorer):
 
     @cached_property
     def for_made_up_rows(self) -> ModelUnderTest:
+        """The model, once it has shown that it answers made-up rows as it does real ones."""
         return self.model.for_made_up_rows(self.table)
 
     def scored(self, rows: Rows) -> Rows:

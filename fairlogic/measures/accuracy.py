@@ -13,14 +13,17 @@ def area_under_roc(scores: Floats, is_true: Flags, weights: Floats | None = None
     """The chance that a true case outscores a false one, a tie counting half."""
     weights = np.ones(len(scores)) if weights is None else weights
     levels = np.unique(scores, return_inverse=True)[1]
-    true, false = np.bincount(levels, weights * is_true), np.bincount(levels, weights * ~is_true)
+    true = np.bincount(levels, weights * is_true)
+    false = np.bincount(levels, weights * ~is_true)
     return _ratio(true @ (np.cumsum(false) - false / 2), true.sum() * false.sum())
 
 
 def against_truth(scores: Floats, truth: Floats, threshold: float) -> dict[str, float | None]:
     """For all but the two errors, a score or a truth counts as true from `threshold`."""
-    is_said, is_true = scores >= threshold, truth >= threshold
-    hits, errors = (is_said & is_true).sum(), np.abs(scores - truth)
+    is_said = scores >= threshold
+    is_true = truth >= threshold
+    hits = (is_said & is_true).sum()
+    errors = np.abs(scores - truth)
     return {
         "auc": area_under_roc(scores, is_true),
         "f1": _ratio(2 * hits, is_said.sum() + is_true.sum()),

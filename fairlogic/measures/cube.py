@@ -59,6 +59,7 @@ class Layout:
 
     @property
     def grouping(self) -> list[str]:
+        """The columns that tell cells apart."""
         summed = [*self.numbers.values(), *filter(None, [self.weight])]
         return [*self.keys.values(), *(band for number in summed for band in number.bands)]
 
@@ -102,14 +103,17 @@ class Cube:
         return replace(self, cells=layout.merged(self.cells), layout=layout)
 
     def key(self, node: sx.Expr) -> pl.Series:
+        """A key's value in each cell."""
         return self.cells[self.layout.keys[node]]
 
     @property
     def weight_unit(self) -> Fraction:
+        """What 1 stands for in the sum `weight`."""
         return self.layout.weight.scale.unit if self.layout.weight else Fraction(1)
 
     @property
     def variance_unit(self) -> Fraction:
+        """What 1 stands for in the sum `variance`."""
         return self.repeats * self.weight_unit ** (1 if self.layout.counts_people else 2)
 
     def totals(self, name: str) -> Totals:
@@ -123,9 +127,11 @@ class Cube:
         return self._totals[name]
 
     def weights(self) -> Floats:
+        """Each cell's weight."""
         return self.totals("weight").times(self.weight_unit)
 
     def sums(self, node: sx.Expr) -> Floats:
+        """Each cell's weighted sum of a number."""
         number = self.layout.numbers[node]
         return self.totals(number.name).times(number.scale.unit * self.weight_unit)
 

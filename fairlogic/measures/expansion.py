@@ -47,15 +47,19 @@ class Case:
 
     @property
     def spelling(self) -> sx.Expr:
+        """The case's rows, in the user's names."""
         return sx.all_of(group.spelling for group in self.groups.values())
 
     @property
     def formula(self) -> sx.Expr:
+        """The case's rows, as a bound formula."""
         return sx.all_of(group.formula for group in self.groups.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
+    """A line, written out into its cases."""
+
     line: Line
     cases: list[Case]
     unplaced: Unplaced
@@ -94,7 +98,9 @@ class Expander:
     """Writes one line out over the cells of its cube."""
 
     def __init__(self, cube: Cube, line: Line | None = None, finder: Finder | None = None) -> None:
-        self._cells, self._line, self._finder = CubeCells(cube), line, finder
+        self._cells = CubeCells(cube)
+        self._line = line
+        self._finder = finder
         # With their queries, since terms are remembered by the identity of their nodes.
         self._searches: list[tuple[SubgroupQuery, SubgroupsFound]] = []
         self._strata = line.strata if line else ()
@@ -180,7 +186,8 @@ class Expander:
         choice: _Choice,
     ) -> list[Group]:
         assert self._finder is not None and self._line is not None
-        line, tests = self._line, list(sx.conjuncts(condition or sx.TRUE))
+        line = self._line
+        tests = list(sx.conjuncts(condition or sx.TRUE))
         if strata := [sx.GroupVariable(name) for name in self._strata if name in choice.groups]:
             size = sx.Measure("count", sx.all_of([sx.GroupVariable(variable), *strata]), sx.TRUE)
             tests.append(sx.compare(size, ">", sx.number(0)))
@@ -276,6 +283,7 @@ class Expander:
         return tuple(key)
 
     def term(self, node: sx.Expr, choice: _Choice) -> Term:
+        """A bound measure for one choice of groups."""
         match node:
             case sx.Number(value):
                 return Constant(value)
@@ -388,7 +396,8 @@ class Expander:
                 return self._holds(sx.Or((sx.Not(body), head)), choice)
             case sx.And(operands) | sx.Or(operands):
                 # `count(g & label) > 0 & true_positive_rate(g) > 0.1` is settled by its first half.
-                decisive, answers = isinstance(node, sx.Or), [self._holds(part, choice) for part in operands]
+                decisive = isinstance(node, sx.Or)
+                answers = [self._holds(part, choice) for part in operands]
                 return decisive if decisive in answers else None if None in answers else not decisive
             case sx.Compare((left, right), (sign,)):
                 gap = self._spans.of(operate("-", [self.term(left, choice), self.term(right, choice)]))

@@ -32,11 +32,13 @@ def interval(result: GroupResult) -> str:
 
 
 def exclusion(group: ExcludedGroup, why: str = "excluded") -> str:
+    """The note on a group that is not judged."""
     rate = "" if group.rate is None else f", rate {figure(group.rate)}"
     return f"{why}: {show(group.group)} ({counted(group.rows, 'row')}{rate})"
 
 
 def notes(finding: Finding) -> list[str]:
+    """All that is said of a finding besides its results."""
     unknown = []
     if finding.missing:
         rate = "" if finding.missing_rate is None else f", selection rate {figure(finding.missing_rate)}"
@@ -52,6 +54,7 @@ def notes(finding: Finding) -> list[str]:
 
 
 def as_rule_text(finding: Finding) -> str:
+    """A finding as lines that parse."""
     lines = [finding.source if finding.kind == "report" else f"{finding.source}  # {finding.verdict}"]
     for result in finding.results:
         value = f"{figure(result.value, finding.line)} {interval(result)}".strip()

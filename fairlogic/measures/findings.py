@@ -56,13 +56,16 @@ class GroupResult:
 
     @property
     def size(self) -> int:
+        """The group's rows in all."""
         return self.rows if self.group_rows is None else self.group_rows
 
     @property
     def is_significant(self) -> bool:
+        """Whether the interval leaves out 0."""
         return self.low > 0 or self.high < 0
 
     def to_dict(self) -> dict[str, Any]:
+        """Its part of the JSON document."""
         return {
             "group": show(self.group),
             "rows": self.rows,
@@ -94,6 +97,7 @@ class ExcludedGroup:
     rate: Fraction | None
 
     def to_dict(self) -> dict[str, Any]:
+        """Its part of the JSON document."""
         return {
             "group": show(self.group),
             "rows": self.rows,
@@ -109,6 +113,7 @@ class Counterexample:
     other: sx.Expr | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """Its part of the JSON document."""
         return {"input": show(self.input), "other": self.other and show(self.other)}
 
     def __str__(self) -> str:
@@ -144,20 +149,24 @@ class Finding:
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:
+        """The keyword of the line."""
         if isinstance(self.line.statement, st.Report):
             return "report"
         return "require" if self.line.penalty is None else "prefer"
 
     @property
     def verdict(self) -> Verdict:
+        """The worst verdict of its groups, and no pass if it has a `reason`."""
         verdicts: list[Verdict] = [result.verdict for result in self.results if result.verdict]
         return worst([*verdicts, "inconclusive"] if self.reason else verdicts)
 
     @property
     def source(self) -> str:
+        """The line as text."""
         return show(self.line.statement)
 
     def to_dict(self) -> dict[str, Any]:
+        """Its part of the JSON document."""
         statement = self.line.statement
         return {
             "name": statement.name if isinstance(statement, st.Require) else None,

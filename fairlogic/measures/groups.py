@@ -38,6 +38,8 @@ class Group:
 
 
 class CubeCells:
+    """A cube's cells, with the groups that they fall into."""
+
     def __init__(self, cube: Cube) -> None:
         self.cube = cube
         self.warnings: list[Diagnostic] = []
@@ -46,6 +48,7 @@ class CubeCells:
         self._partitions: dict[sx.Partition, list[Group]] = {}
 
     def truth(self, formula: sx.Expr, groups: Mapping[str, Group]) -> Truth:
+        """Where a formula holds and where it is known, for this choice of groups."""
         if isinstance(formula, sx.GroupVariable):
             return groups[formula.name].truth()
         if isinstance(formula, sx.Boolean):
@@ -76,9 +79,11 @@ class CubeCells:
         return np.unpackbits(packed, count=count).view(bool)
 
     def rows(self, cells: Flags) -> int:
+        """The number of rows in these cells."""
         return int(self.cube.totals("rows").over(cells))
 
     def listed(self, family: sx.Listed, groups: Mapping[str, Group]) -> list[Group]:
+        """The groups of a list. One of identity terms has only those that some row mentions."""
         return [
             Group(closed(formula, groups), spelled(spelling, groups), partial(self.truth, formula, groups))
             for formula, spelling in zip(family.groups, family.spellings, strict=True)
@@ -117,6 +122,7 @@ class CubeCells:
         return groups
 
     def test(self, attribute: sx.Attribute, subject: sx.Expr, value: Any) -> sx.Expr:
+        """The formula that says that `subject` has this value, or lies in this bin."""
         if attribute.bins:
             return in_bin(subject, self.cube.layout.edges[attribute], value)
         if isinstance(value, bool):
@@ -124,11 +130,13 @@ class CubeCells:
         return sx.compare(subject, "==", self.literal(attribute, value))
 
     def literal(self, attribute: sx.Attribute, value: Any) -> sx.Expr:
+        """An attribute's value in the rule language."""
         if isinstance(value, float) and not np.isfinite(value):
             raise error(f"`{show(attribute)}` is infinite in some rows", attribute.span, "give it bins")
         return sx.literal(value)
 
     def warn_of_twins(self, attribute: sx.Attribute, values: pl.Series) -> None:
+        """Warn of values that differ only in case or punctuation."""
         first: dict[str, str] = {}
         for value in values.unique(maintain_order=True) if values.dtype == pl.String else ():
             if (twin := first.setdefault(folded(value).removesuffix("."), value)) != value:

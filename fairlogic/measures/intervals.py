@@ -46,6 +46,7 @@ class _Contrast:
 
 
 def simultaneous_intervals(terms: Sequence[Term], alpha: float) -> list[Interval]:
+    """An interval for each term. The chance that any of them misses is at most `alpha`."""
     estimator = _Estimator()
     seen: set[int] = set()
     estimates = {key for term in terms for key in estimator.estimates(term, seen)}
@@ -61,6 +62,7 @@ def sampling_margin(term: Term) -> float:
 
 @cache
 def clopper_pearson(successes: float, size: float, alpha: float) -> Interval:
+    """The exact interval of a binomial rate."""
     from scipy.special import betaincinv
 
     failures = size - successes
@@ -109,6 +111,7 @@ class Rate:
 
     @staticmethod
     def of(hits: float, size: float, alpha: float = 0.05) -> Rate:
+        """The rate among rows of equal weight."""
         return Rate(hits / size if size else None, *clopper_pearson(hits, size, alpha), round(size))
 
     @staticmethod
@@ -123,6 +126,7 @@ class Rate:
         return Rate(value, *weighted_rate_interval(value, spread, alpha), round(1 / squares.sum()))
 
     def to_dict(self) -> dict[str, float | None]:
+        """Its part of the JSON document."""
         return {"value": self.value, "low": self.low, "high": self.high, "rows": self.size}
 
     def __str__(self) -> str:
@@ -179,7 +183,8 @@ class _Estimator:
             combine = _gap if contrast.operator == "-" else _ratio
             return combine(_point(left, self.interval(left)), _point(right, self.interval(right)))
 
-        lefts, rights = _ends(contrast.left), _ends(contrast.right)
+        lefts = _ends(contrast.left)
+        rights = _ends(contrast.right)
         if not lefts or not rights or any(end.value is None for end in (*lefts, *rights)):
             return ANYTHING
         return combined(lefts[0], rights[1])[0], combined(lefts[1], rights[0])[1]
@@ -278,7 +283,8 @@ def _point(leaf: Leaf, interval: Interval) -> tuple[float, float, float]:
 
 
 def _gap(left: tuple[float, float, float], right: tuple[float, float, float]) -> Interval:
-    (a, a_low, a_high), (b, b_low, b_high) = left, right
+    (a, a_low, a_high) = left
+    (b, b_low, b_high) = right
     return a - b - math.hypot(a - a_low, b_high - b), a - b + math.hypot(a_high - a, b - b_low)
 
 
@@ -286,10 +292,12 @@ def _ratio(left: tuple[float, float, float], right: tuple[float, float, float]) 
     """The ratios r for which the MOVER interval of a - r·b holds 0 (Donner and Zou, 2012)."""
 
     def lowest(a: float, a_low: float, b: float, b_high: float) -> float:
-        constant, square = a_low * (2 * a - a_low), b_high * (2 * b - b_high)
+        constant = a_low * (2 * a - a_low)
+        square = b_high * (2 * b - b_high)
         divisor = a * b + math.sqrt(max(0.0, (a * b) ** 2 - constant * square))
         return constant / divisor if divisor > 0 else 0.0
 
-    (a, a_low, a_high), (b, b_low, b_high) = left, right
+    (a, a_low, a_high) = left
+    (b, b_low, b_high) = right
     inverse = lowest(b, b_low, a, a_high)
     return lowest(a, a_low, b, b_high), 1 / inverse if inverse > 0 else math.inf

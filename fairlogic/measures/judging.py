@@ -111,7 +111,8 @@ def _why_no_pass(
 
 def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
     """Listed groups share the error rate evenly. One that a search chose has the share that it was given."""
-    intervals, listed = {}, []
+    intervals = {}
+    listed = []
     has_shares = any(group.alpha for search in expansion.searches for group in search.groups)
     for case in expansion.cases:
         within = (leaf.groups for term in case.terms for leaf in leaves(term)) if has_shares else ()
@@ -125,10 +126,12 @@ def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
 
 
 def satisfies(value: Fraction | None, bounds: tuple[Bound, ...]) -> bool:
+    """Whether a value is defined and meets all the bounds."""
     return value is not None and all(COMPARISONS[bound.operator](value, bound.value) for bound in bounds)
 
 
 def written_measures(line: Line) -> tuple[sx.Expr, ...]:
+    """The line's measures as the user wrote them."""
     if isinstance(line.statement, st.Report):
         return line.statement.measures
     claim = line.statement.claim

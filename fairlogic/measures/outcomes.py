@@ -33,6 +33,7 @@ class OpenMeasure(sx.Measure):
 
     @property
     def as_measured(self) -> sx.Measure:
+        """The measure over the rows whose outcomes are known."""
         return sx.Measure(self.function, self.of, self.given, span=self.span)
 
 

@@ -29,6 +29,7 @@ class Spans:
         self._known: dict[Term, Span] = {}
 
     def of(self, term: Term) -> Span:
+        """The lowest and the highest value of a term."""
         if not term.is_open:
             return ANYTHING if term.value is None else (term.value, term.value)
         if term not in self._known:

@@ -38,7 +38,8 @@ class Extent:
     @staticmethod
     def of(values: pl.Series) -> Extent | None:
         """None if all the values are missing."""
-        low, high = values.min(), values.max()
+        low = values.min()
+        high = values.max()
         if not isinstance(low, float) or not isinstance(high, float):
             return None
         smallest = low if low > 0 else values.filter(values != 0).abs().min()
@@ -61,6 +62,7 @@ class Scale:
 
     @staticmethod
     def of(extents: Sequence[Extent]) -> Scale:
+        """The scale that suits all these parts."""
         low = min((extent.low for extent in extents), default=0.0)
         high = max((extent.high for extent in extents), default=0.0)
         largest = max(-low, high)
@@ -78,10 +80,12 @@ class Scale:
 
     @property
     def is_whole(self) -> bool:
+        """Whether the values are integers that need no scaling."""
         return not self.places and not self.bands
 
     @property
     def is_probability(self) -> bool:
+        """Whether all the values lie from 0 to 1."""
         return self.low >= 0 and self.high <= 1
 
     @property

@@ -57,6 +57,8 @@ class OrderedSample:
 
 @dataclass(frozen=True, eq=False)
 class Constant:
+    """A number in a term."""
+
     value: Fraction
     support = 0
     is_open = False
@@ -110,10 +112,12 @@ class Operation:
 
     @cached_property
     def support(self) -> int:
+        """A bit for each cell that some operand is taken over."""
         return reduce(or_, (operand.support for operand in self.operands), 0)
 
     @cached_property
     def is_open(self) -> bool:
+        """Whether unknown outcomes can move it."""
         return self.has_open_members or any(operand.is_open for operand in (*self.operands, *self.unvalued))
 
     def has(self, leaf: Leaf) -> bool:
@@ -138,6 +142,7 @@ Term = Constant | Leaf | Operation
 def operate(
     operator: str, operands: Sequence[Term], over: Sequence[Group] = (), over_peers: bool = False
 ) -> Operation:
+    """An operator applied to some terms. It is undefined if any of them is."""
     values = [operand.value for operand in operands if operand.value is not None]
     is_defined = bool(values) and len(values) == len(operands)
     value = OPERATORS[operator].value(values) if is_defined else None
@@ -145,6 +150,7 @@ def operate(
 
 
 def leaves(term: Term) -> Iterator[Leaf]:
+    """The aggregates in a term."""
     if isinstance(term, Leaf):
         yield term
     elif isinstance(term, Operation):
@@ -153,6 +159,7 @@ def leaves(term: Term) -> Iterator[Leaf]:
 
 
 def is_same_estimate(first: Leaf, second: Leaf) -> bool:
+    """Whether two leaves measure the same thing over the same rows."""
     return first.support == second.support and first.identity == second.identity
 
 
@@ -193,6 +200,7 @@ def _unwrapped(term: Term) -> Term:
 
 
 def why_undefined(term: Term) -> str:
+    """The first cause of a term having no value."""
     if isinstance(term, Leaf):
         given = spelled(term.measure.given, term.groups)
         return (

@@ -47,9 +47,11 @@ class RowCounts:
 
     @staticmethod
     def of(rows: RowSet) -> RowCounts:
+        """The counts of these rows."""
         return RowCounts(rows.height, rows.excluded, rows.unknown)
 
     def to_dict(self) -> dict[str, int]:
+        """Its part of the JSON document."""
         return {"rows": self.used, "rows_excluded": self.excluded, "rows_unknown": self.unknown}
 
     def __str__(self) -> str:
@@ -69,14 +71,17 @@ class Result:
 
     @property
     def rows(self) -> int:
+        """The number of rows that `where` kept."""
         return self.counts.used
 
     @property
     def verdict(self) -> Verdict | None:
+        """`pass`, `fail` or `inconclusive`, or None where nothing is judged."""
         return None if self.converged else "inconclusive"
 
     @property
     def exit_status(self) -> int:
+        """What the command exits with."""
         return EXIT_STATUS[self.verdict]
 
     def __bool__(self) -> bool:
@@ -85,14 +90,17 @@ class Result:
 
     @property
     def summary(self) -> str:
+        """The outcome in one line."""
         return f"{self.verdict or 'done'}: {self.counts}" + ("" if self.converged else f"; {NOT_CONVERGED}")
 
     @property
     def inputs_note(self) -> str | None:
+        """The sentence that names a trained model's inputs."""
         names = listing(map(column_name, self.inputs), 50)
         return f"the model's inputs, in order: {names}" if self.inputs else None
 
     def to_dict(self) -> dict[str, Any]:
+        """The `--json` document."""
         return {
             "format": RESULT_FORMAT,
             "verdict": self.verdict,

@@ -47,7 +47,8 @@ class SubgroupsSection(Section):
             own["group"] for own in stated["groups"]
         ]:
             comparison.leave(self.key, "which subgroups were searched, and which follow the first")
-        largest, own_largest = _largest_gap(stated), _largest_gap(found)
+        largest = _largest_gap(stated)
+        own_largest = _largest_gap(found)
         if own_largest > largest and not are_close(largest, own_largest):
             larger = f"{found['groups'][0]['group']:.100} has a larger gap than the first"
             is_claimed = stated["optimal"] and (stated["depth"] or 0) in (0, found["depth"])
