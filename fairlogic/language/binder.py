@@ -2,6 +2,9 @@
 
 A name is looked up as a parameter, your own `let`, what the model gives, a column, then the
 library. Definitions in the library see only one another and `label`, `decision` and `score`.
+
+`families` binds what follows `for g in`, and `built_ins` binds calls such as `mean(x)`. Each reaches
+back into the binder only through a protocol of its own.
 """
 
 from __future__ import annotations
@@ -10,13 +13,15 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, Span, closest, counted, error, listing, warning
+from fairlogic.language.built_ins import BUILT_INS, TAKING_GIVEN, refuse_call
+from fairlogic.language.diagnostics import Diagnostic, Span, closest, counted, error, listing
 from fairlogic.language.families import FamilyBinder
 from fairlogic.language.frames import Argument, Frame
+from fairlogic.language.logic_variables import existential_closure, variable_names
 from fairlogic.language.printer import column_name, quoted, show
 from fairlogic.language.program import Program, library
 from fairlogic.language.schema import Kind, Schema, column_called
@@ -31,15 +36,6 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
-_MEASURES: dict[str, Literal["mean", "count", "median"]] = {
-    "mean": "mean",
-    "rate": "mean",
-    "share": "mean",
-    "count": "count",
-    "median": "median",
-}
-_BUILT_IN = (*_MEASURES, "abs", "min", "max", "sum", "missing", "default", "truth", "depends_on")
-_USAGES = {"truth": "truth(Predicate(X))", "sum": "sum(x for g in family)", "default": "default(x, value)"}
 _UNDEFINED = {
     "label": 'say which truth is favourable, as in   let label = repaid == "yes"',
     "decision": 'name a `model`, write rules, or say which is favourable:   let decision = hired == "yes"',
@@ -72,17 +68,23 @@ def _is_scaled_score(node: sx.Expr) -> bool:
 
 
 class Binder:
+    """Binds the expressions of one program to one table. Mistakes are collected in `diagnostics`."""
+
     def __init__(self, program: Program, schema: Schema, special_names: SpecialNames | None = None) -> None:
-        self.program, self.schema, self.special_names = program, schema, special_names or SpecialNames()
+        self.program = program
+        self.schema = schema
+        self.special_names = special_names or SpecialNames()
         self.types = TypeChecker(schema)
-        self.families = FamilyBinder(self)
+        self.families = FamilyBinder(program, self.types, self)
         self.has_read_label = False
-        self._budget, self._depth = MAX_EXPANSION, 0
+        self._terms_left = MAX_EXPANSION
+        self._depth = 0
         for assumption in program.all(st.Assume):
             self._note_assumed_values(assumption.formula)
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
+        """The errors and warnings so far, each once."""
         return list(dict.fromkeys(self.types.diagnostics))
 
     def fresh(self) -> Binder:
@@ -90,6 +92,7 @@ class Binder:
         return Binder(self.program, self.schema, self.special_names)
 
     def defines(self, name: str) -> bool:
+        """Whether `name` is a definition with no parameters, an output of the model or a column."""
         return (
             (name, 0) in self.program.definitions
             or name in self.special_names.outputs
@@ -99,27 +102,40 @@ class Binder:
     def value(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
         """Bind a whole expression, in which logic variables other than the row's are existential."""
         frame = frame or Frame()
-        if self.program.predicates:
-            frame = replace(frame, variables=frame.variables | self._logic_variables(node))
-        bound = self.bind(node, frame)
-        return self._closed(bound) if self.program.predicates else bound
+        if not self.program.predicates:
+            return self.bind(node, frame)
+        frame = replace(frame, variables=frame.variables | variable_names(node, self.program))
+        return existential_closure(self.bind(node, frame), self.types)
 
     def formula(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
+        """Bind a whole expression that must be true or false."""
         return self.types.formula(self.value(node, frame))
 
     def bind(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind a part of a larger expression, leaving its logic variables free."""
         span = frame.site or node.span
-        self._budget = self._budget - 1 if self._depth else MAX_EXPANSION
-        if self._budget < 0 or self._depth > MAX_DEPTH:
-            limit = f"{MAX_EXPANSION:,} terms" if self._budget < 0 else f"{MAX_DEPTH} levels"
-            raise error(f"with its definitions written out, this passes the limit of {limit}", span)
+        self._count_term(span)
         self._depth += 1
         try:
             bound = self._bind(node, frame, span)
         finally:
             self._depth -= 1
         # A value written in a definition keeps its place, so that a wrong one is shown there.
-        return bound if isinstance(bound, sx.Text) and bound.span else replace(bound, span=span)
+        if isinstance(bound, sx.Text) and bound.span:
+            return bound
+        return replace(bound, span=span)
+
+    def _count_term(self, span: Span | None) -> None:
+        """Enforce the limits on size, since a few definitions that use one another can grow exponentially."""
+        if self._depth == 0:
+            self._terms_left = MAX_EXPANSION
+        else:
+            self._terms_left -= 1
+        message = "with its definitions written out, this passes the limit of"
+        if self._terms_left < 0:
+            raise error(f"{message} {MAX_EXPANSION:,} terms", span)
+        if self._depth > MAX_DEPTH:
+            raise error(f"{message} {MAX_DEPTH} levels", span)
 
     def _bind(self, node: sx.Expr, frame: Frame, span: Span | None) -> sx.Expr:
         def formula(operand: sx.Expr) -> sx.Expr:
@@ -130,12 +146,10 @@ class Binder:
                 return node
             case sx.Name(name):
                 return self._name(name, frame, span)
+            case sx.Column(name) if self._has_column(name):
+                return self._column(node)
             case sx.Column(name):
-                return (
-                    self._column(node)
-                    if self._has_column(name)
-                    else self._unknown(name, frame, span, only_columns=True)
-                )
+                return self._unknown_column(name, self.schema.names, span)
             case sx.Not(operand):
                 return sx.Not(formula(operand))
             case sx.And(operands) | sx.Or(operands):
@@ -170,74 +184,82 @@ class Binder:
     # Names
 
     def _name(self, name: str, frame: Frame, span: Span | None) -> sx.Expr:
-        if (argument := frame.parameters.get(name)) is not None:
-            return self.value(argument.value, argument.frame) if isinstance(argument, Argument) else argument
+        argument = frame.parameters.get(name)
+        if isinstance(argument, Argument):
+            return self.value(argument.value, argument.frame)
+        if argument is not None:
+            return argument
         if frame.site and name not in SPECIAL:
-            return self._unknown(name, frame, span)
-        self.has_read_label |= name == "label"
-        let = self.program.definitions.get((name, 0))
-        is_given = name in self.special_names.outputs or self._has_column(name)
-        # In `let label = label == "yes"`, the second `label` is the column.
-        if let and not (is_given and frame.expanding[-1:] == (let,)):
+            return self._unknown_name(name, frame, span)
+        if name == "label":
+            self.has_read_label = True
+        if let := self._definition(name, frame):
             bound = self._expand(let, (), frame, span)
-            return self.types.formula(replace(bound, span=let.body.span)) if name == "decision" else bound
+            if name == "decision":
+                return self.types.formula(replace(bound, span=let.body.span))
+            return bound
         if name in self.special_names.outputs:
-            if name in self.schema.names:
-                hint = f"write `{name}` in backticks for the column"
-                self.types.diagnostics.append(
-                    warning(f"`{name}` is the model's here, not the column", None, hint)
-                )
-            if name == "score" and self.special_names.score_is_decision:
-                self.types.diagnostics.append(warning("the model gives only decisions, so `score` is 0 or 1"))
-            return self.special_names.outputs[name]
+            return self._output(name)
         if name in self.special_names.withheld and not frame.is_expanding(name):
-            return self._unknown(name, frame, span)
+            return self._unknown_name(name, frame, span)
         if self._has_column(name):
             return self._column(sx.Column(name, backticks=False))
         if name in frame.variables:
             return sx.Variable(name)
         if name == "score" and self.defines("decision") and not frame.is_expanding("decision"):
             return self.types.formula(self._name("decision", frame, span))
-        return self._unknown(name, frame, span)
+        return self._unknown_name(name, frame, span)
+
+    def _definition(self, name: str, frame: Frame) -> st.Let | None:
+        """The `let` that `name` refers to here, if any."""
+        let = self.program.definitions.get((name, 0))
+        is_output_or_column = name in self.special_names.outputs or self._has_column(name)
+        # In `let label = label == "yes"`, the second `label` is the column.
+        if is_output_or_column and frame.expanding[-1:] == (let,):
+            return None
+        return let
+
+    def _output(self, name: str) -> sx.Expr:
+        if name in self.schema.names:
+            hint = f"write `{name}` in backticks for the column"
+            self.types.warn(f"`{name}` is the model's here, not the column", hint=hint)
+        if name == "score" and self.special_names.score_is_decision:
+            self.types.warn("the model gives only decisions, so `score` is 0 or 1")
+        return self.special_names.outputs[name]
 
     def _has_column(self, name: str) -> bool:
-        """Logic variables differ by their case."""
-        return name in self.schema.names or (
-            not self.program.predicates and bool(column_called(name, self.schema.names))
-        )
+        if name in self.schema.names:
+            return True
+        # Logic variables differ by their case, so only a table's columns may be spelled loosely.
+        return not self.program.predicates and bool(column_called(name, self.schema.names))
 
     def _column(self, written: sx.Column) -> sx.Column:
         name = column_called(written.name, self.schema.names) or written.name
         if name != written.name:
-            self.types.diagnostics.append(
-                warning(f"took `{written.name}` for the column {quoted(name, '`')}")
-            )
+            self.types.warn(f"took `{written.name}` for the column {quoted(name, '`')}")
         return replace(written, name=name)
 
-    def _unknown(self, name: str, frame: Frame, span: Span | None, only_columns: bool = False) -> sx.Expr:
-        if name in SPECIAL and not only_columns:
-            return self.types.fail(
-                f"`{name}` is not defined", span, self.special_names.hints.get(name, _UNDEFINED[name])
-            )
-        functions = {key[0] for key in (*self.program.definitions, *library()) if key[1]}
-        if name in functions and not only_columns:
-            return self.types.fail(
-                f"`{name}` needs a group", span, f"write {name}(g) … for g in an attribute"
-            )
-        own = (
-            []
-            if only_columns
-            else [*frame.parameters, *(n for n, arity in self.program.definitions if not arity)]
-        )
-        similar = closest(
-            name, [*own, *self.schema.names, *([] if only_columns else self.special_names.outputs)]
-        )
-        hint = f"the columns are {listing(map(column_name, self.schema.names), 20)}"
-        hint += f"; {self.schema.elsewhere}" if self.schema.elsewhere else ""
-        if similar:
+    def _unknown_name(self, name: str, frame: Frame, span: Span | None) -> sx.Expr:
+        if name in SPECIAL:
+            hint = self.special_names.hints.get(name, _UNDEFINED[name])
+            return self.types.fail(f"`{name}` is not defined", span, hint)
+        functions = {function for function, arity in (*self.program.definitions, *library()) if arity}
+        if name in functions:
+            hint = f"write {name}(g) … for g in an attribute"
+            return self.types.fail(f"`{name}` needs a group", span, hint)
+        defined = [let_name for let_name, arity in self.program.definitions if not arity]
+        candidates = [*frame.parameters, *defined, *self.schema.names, *self.special_names.outputs]
+        return self._unknown_column(name, candidates, span)
+
+    def _unknown_column(self, name: str, candidates: Sequence[str], span: Span | None) -> sx.Expr:
+        if similar := closest(name, candidates):
             hint = f"did you mean {column_name(similar)}?"
         elif len(name) == 1:
             hint = f"if it stands for a group, add   for {name} in an attribute"
+        else:
+            hint = f"the columns are {listing(map(column_name, self.schema.names), 20)}"
+            if self.schema.elsewhere:
+                hint += f"; {self.schema.elsewhere}"
         return self.types.fail(f"unknown column {quoted(name, '`')}", span, hint)
 
     def _expand(
@@ -251,7 +273,9 @@ class Binder:
             name: Argument(value, frame) for name, value in zip(let.parameters, arguments, strict=True)
         }
         site = (span or let.span) if is_library else None
-        return self.value(let.body, Frame(parameters, site, (*frame.expanding, let)))
+        return self.value(
+            let.body, Frame(parameters=parameters, site=site, expanding=(*frame.expanding, let))
+        )
 
     def _dependence(self, node: sx.DependsOn, frame: Frame, span: Span | None) -> sx.Expr:
         if not self.special_names.outputs or self.program.predicates:
@@ -277,27 +301,35 @@ class Binder:
 
     # Comparisons and arithmetic
 
-    def _compared(self, node: sx.Expr, other: sx.Expr, frame: Frame) -> sx.Expr:
+    def _comparison_side(self, node: sx.Expr, other: sx.Expr, frame: Frame) -> sx.Expr:
         """Bind one side of a comparison, where an unknown name is often a value without its quotes."""
-        known = len(self.types.diagnostics)
+        diagnostics = self.types.diagnostics
+        position = len(diagnostics)
         bound = self.bind(node, frame)
-        is_unknown = isinstance(bound, sx.Invalid) and len(self.types.diagnostics) == known + 1
-        if is_unknown and isinstance(node, sx.Name) and not self.defines(node.name):
-            subject = self.bind(other, frame)
-            if isinstance(subject, sx.Column) and self.types.kind(subject) is Kind.TEXT:
-                value = closest(node.name, self.schema.values(subject.name)) or node.name
-                hint = f"a value is written in quotes: {quoted(value)}"
-                self.types.diagnostics[known] = replace(self.types.diagnostics[known], hint=hint)
-            elif node.name.lower() in ("true", "false"):
-                self.types.diagnostics[known] = replace(
-                    self.types.diagnostics[known], hint="write it in lower case"
-                )
+        has_one_error = isinstance(bound, sx.Invalid) and len(diagnostics) == position + 1
+        if has_one_error and isinstance(node, sx.Name) and not self.defines(node.name):
+            hint = self._value_hint(node.name, self.bind(other, frame))
+            if hint:
+                diagnostics[position] = replace(diagnostics[position], hint=hint)
         return bound
 
+    def _value_hint(self, name: str, other_side: sx.Expr) -> str | None:
+        """How to write the unknown `name` as a value, if it seems to be meant as one."""
+        if isinstance(other_side, sx.Column) and self.types.kind(other_side) is Kind.TEXT:
+            value = closest(name, self.schema.values(other_side.name)) or name
+            return f"a value is written in quotes: {quoted(value)}"
+        if name.lower() in ("true", "false"):
+            return "write it in lower case"
+        return None
+
     def _chain(self, node: sx.Compare, frame: Frame, span: Span | None) -> sx.Expr:
+        """Bind `a < b < c` as `a < b & b < c`."""
         neighbours = (node.operands[1], *node.operands[:-1])
-        sides = tuple(self._compared(*pair, frame) for pair in zip(node.operands, neighbours, strict=True))
-        return sx.all_of([self._compare(*pair, span) for pair in replace(node, operands=sides).pairs()])
+        sides = []
+        for operand, neighbour in zip(node.operands, neighbours, strict=True):
+            sides.append(self._comparison_side(operand, neighbour, frame))
+        pairs = replace(node, operands=tuple(sides)).pairs()
+        return sx.all_of([self._compare(left, sign, right, span) for left, sign, right in pairs])
 
     def _compare(self, first: sx.Expr, sign: str, second: sx.Expr, span: Span | None) -> sx.Expr:
         if sign == "%" and not (self._is_term(first) and self._is_term(second)):
@@ -307,7 +339,9 @@ class Binder:
         if sign in ("<", "<=", ">", ">="):
             self._check_cut(first, second, span)
             self._check_cut(second, first, span)
-        return sx.Compare((first, second), ("==" if sign == "=" else sign,), span=span)
+        if sign == "=":
+            sign = "=="
+        return sx.Compare((first, second), (sign,), span=span)
 
     def _check_cut(self, side: sx.Expr, other: sx.Expr, span: Span | None) -> None:
         """Refuse a cut of `score` that is written for another kind of score than the model has."""
@@ -324,18 +358,22 @@ class Binder:
             self.types.fail("`score` is a probability, so this cut leaves all rows on one side", span, hint)
 
     def _membership(self, node: sx.InSet, frame: Frame, span: Span | None) -> sx.Expr:
-        subject, members = self.bind(node.operand, frame), []
+        operand = self.bind(node.operand, frame)
+        members = []
         for written in node.members:
-            member = self._compared(written, node.operand, frame)
+            member = self._comparison_side(written, node.operand, frame)
             if not isinstance(member, sx.Number | sx.Text | sx.Boolean | sx.Invalid):
                 member = self.types.fail("a set holds only numbers, text, true or false", member.span)
-            members.append(self.types.comparison(subject, "==", member, span)[1])
-        return sx.InSet(subject, tuple(members))
+            _, member = self.types.comparison(operand, "==", member, span)
+            members.append(member)
+        return sx.InSet(operand, tuple(members))
 
     def _arithmetic(self, sign: str, left: sx.Expr, right: sx.Expr, span: Span | None) -> sx.Expr:
         if sign == "-" and self._is_term(left) and self._is_term(right):
+            # PSL writes `A - B` for "A and B differ".
             return sx.compare(left, "!=", right)
-        left, right = self.types.numeric(left), self.types.numeric(right)
+        left = self.types.numeric(left)
+        right = self.types.numeric(right)
         if sign == "/" and right == sx.number(0):
             return self.types.fail("division by zero", span)
         if isinstance(left, sx.Number) and isinstance(right, sx.Number):
@@ -348,85 +386,33 @@ class Binder:
     # Calls
 
     def _call(self, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
-        name, key = call.function, (call.function, len(call.arguments))
-        if call.given is not None and name not in _MEASURES:
+        """Bind a call. The user's definitions come first, then predicates, the library and built-ins."""
+        name = call.function
+        signature = (name, len(call.arguments))
+        if call.given is not None and name not in TAKING_GIVEN:
             hint = f"narrow the group instead, as in {name}(g & {show(call.given)})"
-            return self.types.fail(f"`given` belongs in {', '.join(_MEASURES)}", span, hint)
-        if not frame.site and key in self.program.definitions:
-            return self._expand(self.program.definitions[key], call.arguments, frame, span)
-        if not frame.site and name.upper() in self.program.predicates:
-            return self._atom(call, frame, span, truth=False)
-        if key in library():
-            return self._expand(library()[key], call.arguments, frame, span)
-        if name in ("min", "max") and len(call.arguments) > 1:
-            return self._function(name, call.arguments, frame)
-        match key, call.arguments[0]:
-            case ("abs", 1), _:
-                return self._function(name, call.arguments, frame)
-            case ("missing", 1), argument:
-                return self._row_level(sx.Call(name, (self.value(argument, frame),)), span)
-            case ("default", 2), _:
-                value, fallback = (self.value(argument, frame) for argument in call.arguments)
-                return self._row_level(self.types.default(value, fallback, span), span)
-            case ("truth", 1), sx.Call() as atom if atom.function.upper() in self.program.predicates:
-                self.has_read_label = True
-                return self._atom(atom, frame, span, truth=True)
-            case (_, 1), _ if name in _MEASURES:
-                return self._measure(call, frame, span)
-        return self._unknown_function(call, span)
-
-    def _function(self, name: str, arguments: tuple[sx.Expr, ...], frame: Frame) -> sx.Expr:
-        operands = tuple(self.types.numeric(self.bind(argument, frame)) for argument in arguments)
-        values: list[Fraction] = [operand.value for operand in operands if isinstance(operand, sx.Number)]
-        if len(values) < len(operands):
-            return sx.Call(name, operands)
-        return sx.Number(abs(values[0]) if name == "abs" else min(values) if name == "min" else max(values))
-
-    def _measure(self, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
-        of = self.value(call.arguments[0], frame)
-        of = self.types.numeric(of) if call.function in ("mean", "median") else self.types.formula(of)
-        given = self.formula(call.given, frame) if call.given else sx.TRUE
-        if sx.free_groups(of) and (self.types.kind(of) is Kind.NUMBER or call.function == "median"):
-            return self.types.fail("a group cannot be part of a number", span, "write mean(x given g)")
-        return sx.Measure(_MEASURES[call.function], self._row_level(of, span), self._row_level(given, span))
-
-    def _row_level(self, node: sx.Expr, span: Span | None) -> sx.Expr:
-        """Inside a formula about rows, a measure such as `median(score)` must be one number for all."""
-        if any(isinstance(part, sx.Measure) and sx.free_groups(part) for part in sx.walk(node)):
-            return self.types.fail("a measure inside another cannot depend on a group", span)
-        return node
-
-    def _unknown_function(self, call: sx.Call, span: Span | None) -> sx.Expr:
-        name, lets = call.function, {**library(), **self.program.definitions}
-        if forms := [f"{name}({', '.join(let.parameters)})" for let in lets.values() if let.name == name]:
-            message = f"`{name}` does not take {counted(len(call.arguments), 'argument')}"
-            return self.types.fail(message, span, f"write {' or '.join(forms)}".replace("()", ""))
-        if name in ("peers", "subgroups"):
-            return self.types.fail(f"`{name}` is a family of groups", span, f"write   for h in {show(call)}")
-        if name in _BUILT_IN:
-            usage = _USAGES.get(name, f"{name}(x)")
-            usage = f"{name}(a, b) or {name}(x for g in family)" if name in ("min", "max") else usage
-            return self.types.fail(f"wrong arguments for `{name}`", span, f"write {usage}")
-        known = [*(let.name for let in lets.values() if let.parameters), *_BUILT_IN]
-        similar = closest(name, [*known, *(found.name for found in self.program.predicates.values())])
-        hint = (
-            f"did you mean {similar}?" if similar else f"the metrics are {listing(dict.fromkeys(known), 12)}"
-        )
-        return self.types.fail(
-            f"unknown metric{' or predicate' * bool(self.program.predicates)} `{name}`", span, hint
-        )
+            return self.types.fail(f"`given` belongs in {', '.join(TAKING_GIVEN)}", span, hint)
+        is_in_library = frame.site is not None
+        if not is_in_library and signature in self.program.definitions:
+            return self._expand(self.program.definitions[signature], call.arguments, frame, span)
+        if not is_in_library and name.upper() in self.program.predicates:
+            return self.atom(call, frame, span, truth=False)
+        if signature in library():
+            return self._expand(library()[signature], call.arguments, frame, span)
+        built_in = BUILT_INS.get(name)
+        if built_in and built_in.accepts(len(call.arguments)):
+            return built_in.bind(self, call, frame, span)
+        return refuse_call(self, call, frame, span)
 
     # Relations
-
-    def _logic_variables(self, node: sx.Expr) -> frozenset[str]:
-        calls = (part for part in sx.walk(node) if isinstance(part, sx.Call))
-        atoms = (call for call in calls if call.function.upper() in self.program.predicates)
-        return frozenset(term.name for atom in atoms for term in atom.arguments if isinstance(term, sx.Name))
 
     def _is_term(self, node: sx.Expr) -> bool:
         return bool(self.program.predicates) and isinstance(node, sx.Variable | sx.Column | sx.Text)
 
-    def _atom(self, call: sx.Call, frame: Frame, span: Span | None, truth: bool) -> sx.Expr:
+    def atom(self, call: sx.Call, frame: Frame, span: Span | None, truth: bool) -> sx.Expr:
+        """Bind a call of a predicate to its value or, with `truth`, to its known answer."""
+        if truth:
+            self.has_read_label = True
         declared = self.program.predicates[call.function.upper()]
         if len(call.arguments) != len(declared.arguments):
             hint = f"write {declared.name}({', '.join(declared.arguments)})"
@@ -452,22 +438,8 @@ class Binder:
             return self.types.fail(f"`{show(atom)}` is inferred, but groups must be observed", span, hint)
         return atom
 
-    def _closed(self, bound: sx.Expr) -> sx.Expr:
-        def has_own_variable(node: sx.Node) -> bool:
-            if isinstance(node, sx.Variable):
-                return node.name not in self.schema.names
-            return not isinstance(node, sx.Exists) and any(map(has_own_variable, sx.children(node)))
-
-        if not has_own_variable(bound):
-            return bound
-        formula = self.types.formula(bound)
-        outside = [part for part in sx.conjuncts(formula) if not has_own_variable(part)]
-        inside = sx.all_of(part for part in sx.conjuncts(formula) if has_own_variable(part))
-        if sx.contains(inside, (sx.Output, sx.GroupVariable, sx.Measure)):
-            return self.types.fail("a formula with variables of its own must be observed", bound.span)
-        return sx.all_of([sx.Exists(inside, span=bound.span), *outside])
-
     def _note_assumed_values(self, formula: sx.Expr) -> None:
+        """Let the values that an `assume` lists be named even where no row has them."""
         for part in sx.walk(formula):
             if isinstance(part, sx.InSet) and isinstance(part.operand, sx.Name | sx.Column):
                 texts = (member.value for member in part.members if isinstance(member, sx.Text))

@@ -25,10 +25,18 @@ _SPELLINGS = {"~=": "!=", "^": "%"}
 
 @dataclass(frozen=True)
 class _Tolerance(sx.Expr):
+    """`by 0.05` among a call's arguments. It lasts only until `Builder.call` takes it out."""
+
     by: sx.Number
 
 
-_READINGS = {"decimal": (".", ","), "dates": ("day first", "month first")}
+# The options of `data` that take one of a few values.
+_CHOICES = {"decimal": (".", ","), "dates": ("day first", "month first")}
+
+
+def _marker_text(marker: sx.Expr) -> str:
+    """A value after `missing`, as it stands in a cell."""
+    return marker.value if isinstance(marker, sx.Text) else show(marker)
 
 
 def _terms_of_sum(tree: Any) -> list[tuple[str, Any]]:
@@ -62,9 +70,12 @@ class Builder:
     """Builds the statement that starts at `offset` of `source`."""
 
     def __init__(self, source: Source, offset: int, is_rule: bool) -> None:
-        self._source, self._offset, self._is_rule = source, offset, is_rule
+        self._source = source
+        self._offset = offset
+        self._is_rule = is_rule
 
     def build(self, tree: Any, depth: int = 0) -> Any:
+        """The syntax tree of a parse tree, built from the leaves up by the method named for each rule."""
         if not isinstance(tree, Tree):
             return tree
         span = None if tree.meta.empty else self._span(tree.meta)
@@ -101,7 +112,9 @@ class Builder:
         in_range = len(digits) <= _LONGEST_NUMBER and abs(int(exponent or 0)) <= _LARGEST_EXPONENT
         if not in_range or abs(Fraction(digits)) > 10**_LARGEST_EXPONENT:
             raise error("this number is out of range", self._span(token))
-        value = Fraction(digits) / (100 if spelling.endswith("%") else 1)
+        value = Fraction(digits)
+        if spelling.endswith("%"):
+            value /= 100
         return sx.Number(value, spelling, span=self._span(token))
 
     def _weight(self, token: Token) -> sx.Number:
@@ -148,15 +161,19 @@ class Builder:
         return sx.Not(operand)
 
     def comparison(self, *parts: Any) -> sx.Expr:
+        """A chain, whose `parts` are operands and operators in turn."""
         for token in parts[1::2]:
             if token == "=" and not self._is_rule:
                 raise error("`=` does not compare", self._span(token), "write `==`")
-        return sx.Compare(parts[::2], tuple(_SPELLINGS.get(token, str(token)) for token in parts[1::2]))
+        operators = tuple(_SPELLINGS.get(token, str(token)) for token in parts[1::2])
+        return sx.Compare(operands=parts[::2], operators=operators)
 
     def membership(self, operand: sx.Expr, first: sx.Expr, last: sx.Expr | None) -> sx.Expr:
+        """`x in first..last` or, with no `last`, `x in {…}`."""
         if last is not None:
             ends = [end for end in (first, last) if isinstance(end, sx.Number)]
-            return sx.InRange(operand, first, last, all(end.spelling.lstrip("-").isdigit() for end in ends))
+            integers = all(end.spelling.lstrip("-").isdigit() for end in ends)
+            return sx.InRange(operand=operand, low=first, high=last, integers=integers)
         if not isinstance(first, sx.Braces):
             raise error("`in` needs a set or a range", first.span, 'write x in {"a", "b"} or x in 1..9')
         return sx.InSet(operand, first.items)
@@ -168,11 +185,13 @@ class Builder:
         return sx.Arithmetic(str(operator), left, right)
 
     def coefficient(self, factor: sx.Expr, atom: sx.Expr) -> sx.Expr:
+        """PSL's product with no `*`, as in `0.5 Likes(X, Y)`."""
         if not self._is_rule or isinstance(factor, sx.Name | sx.Text | sx.Column):
             raise error("an operator or a comma is missing before this", atom.span)
         return sx.Arithmetic("*", factor, atom)
 
     def negate(self, _minus: Token, operand: sx.Expr) -> sx.Expr:
+        """`-x`. The minus of a number becomes part of that number."""
         if not isinstance(operand, sx.Number):
             return sx.Negate(operand)
         return sx.Number(-operand.value, f"-{operand.spelling}".removeprefix("--"))
@@ -181,6 +200,7 @@ class Builder:
         return sx.Cardinality(token[1:-1].strip())
 
     def extreme(self, token: Token, operands: tuple[sx.Expr, ...]) -> sx.Expr:
+        """PSL's `@Min[…]` or `@Max[…]`."""
         return sx.Call(str(token), operands)
 
     def braces(self, items: tuple[sx.Expr, ...]) -> sx.Expr:
@@ -193,13 +213,18 @@ class Builder:
         return _Tolerance(by)
 
     def call(self, function: Token, arguments: tuple[sx.Expr, ...], given: sx.Expr | None) -> sx.Expr:
-        is_dependence, by = function == "depends_on" and given is None, None
+        """A call, or the node of its own that `depends_on` has."""
+        is_dependence = function == "depends_on" and given is None
+        by = None
         if is_dependence and len(arguments) > 1 and isinstance(last := arguments[-1], _Tolerance):
-            arguments, by = arguments[:-1], last.by
+            by = last.by
+            arguments = arguments[:-1]
         for argument in arguments:
             if isinstance(argument, _Tolerance):
                 raise error("`by` belongs at the end of `depends_on(attribute, by 0.05)`", argument.span)
-        return sx.DependsOn(arguments, by) if is_dependence else sx.Call(str(function), arguments, given)
+        if is_dependence:
+            return sx.DependsOn(attributes=arguments, by=by)
+        return sx.Call(function=str(function), arguments=arguments, given=given)
 
     def comprehension(self, function: Token, body: sx.Expr, loop: sx.Loop, test: sx.Expr | None) -> sx.Expr:
         return sx.Comprehension(str(function), body, loop, test)
@@ -219,21 +244,24 @@ class Builder:
         return keyword, values
 
     def data(self, path: sx.Text, *options: tuple[Token, tuple[Any, ...]]) -> st.Statement:
-        given: dict[str, Any] = {}
+        """A `data` statement, whose options come in any order, each at most once."""
+        by_key: dict[str, Any] = {}
         for keyword, values in options:
-            if (key := "weight" if keyword == "copies" else str(keyword)) in given:
+            key = "weight" if keyword == "copies" else str(keyword)
+            if key in by_key:
                 raise error(f"`data` takes one `{key}`", self._span(keyword))
-            given[key] = values if key == "missing" else values[0]
-            if key in _READINGS and values[0].value not in _READINGS[key]:
-                raise error(f"`{key}` is {' or '.join(map(quoted, _READINGS[key]))}", values[0].span)
-        markers = tuple(
-            own.value if isinstance(own, sx.Text) else show(own) for own in given.get("missing", ())
+            by_key[key] = values if key == "missing" else values[0]
+            if key in _CHOICES and values[0].value not in _CHOICES[key]:
+                raise error(f"`{key}` is {' or '.join(map(quoted, _CHOICES[key]))}", values[0].span)
+        markers = tuple(map(_marker_text, by_key.get("missing", ())))
+        formats = {key: by_key[key].value for key in ("sheet", "decimal", "dates") if key in by_key}
+        return st.Data(
+            path=path,
+            weight=by_key.get("weight"),
+            copies=any(keyword == "copies" for keyword, _ in options),
+            where=by_key.get("where"),
+            cells=st.Cells(missing=markers, **formats),
         )
-        cells = st.Cells(
-            markers, *(given[key].value if key in given else None for key in ("sheet", "decimal", "dates"))
-        )
-        copies = any(keyword == "copies" for keyword, _ in options)
-        return st.Data(path, given.get("weight"), copies, given.get("where"), cells)
 
     def row(self, *cells: sx.Expr) -> tuple[sx.Expr, ...]:
         for cell in cells:
@@ -242,21 +270,24 @@ class Builder:
         return cells
 
     def source(self, role: Token, content: Any, split: Token | None) -> st.PredicateSource:
-        return st.PredicateSource(str(role), content, str(split) if split else None)
+        return st.PredicateSource(role=str(role), content=content, split=str(split) if split else None)
 
     def predicate(
         self, name: Token, parameters: tuple[tuple[Token, Token | None], ...], *sources: st.PredicateSource
     ) -> st.Statement:
         integers = frozenset(position for position, (_, kind) in enumerate(parameters) if kind)
-        return st.Predicate(str(name), tuple(str(argument) for argument, _ in parameters), sources, integers)
+        arguments = tuple(str(argument) for argument, _ in parameters)
+        return st.Predicate(name=str(name), arguments=arguments, sources=sources, integers=integers)
 
     def model_option(self, keyword: Token, value: Any) -> tuple[Token, Any]:
         return keyword, value
 
     def model(self, path: sx.Text, *options: tuple[Token, Any]) -> st.Statement:
+        """A `model` statement, whose options come in any order, each at most once."""
         given: dict[str, Any] = {}
         for keyword, value in options:
-            if (key := keyword.type.lower()) in given:
+            key = keyword.type.lower()
+            if key in given:
                 raise error(f"`model` takes one `{key}`", self._span(keyword))
             if key == "gives" and value not in get_args(st.Gives):
                 hint = f"write one of {', '.join(get_args(st.Gives))}"
@@ -284,12 +315,13 @@ class Builder:
         return st.Assume(formula)
 
     def let(self, name: Token, parameters: tuple[st.Identifier, ...] | None, body: sx.Expr) -> st.Statement:
-        return st.Let(str(name), self._plain_names(parameters or ()), body)
+        return st.Let(name=str(name), parameters=self._plain_names(parameters or ()), body=body)
 
     def scope(
         self, loops: tuple[sx.Loop, ...], test: sx.Expr | None, over: Token | None, level: sx.Number | None
     ) -> st.Scope:
-        return st.Scope(loops, test, str(over) if over else None, level)
+        population = str(over) if over else None
+        return st.Scope(loops=loops, condition=test, population=population, confidence=level)
 
     def claim(self, claim: sx.Expr, scope: st.Scope) -> st.Require:
         return st.Require(claim, scope)
@@ -312,7 +344,7 @@ class Builder:
         return st.Learn(target, sources, settings or ())
 
     def expect(self, formula: sx.Expr, direction: Token, target: sx.Expr) -> st.Statement:
-        return st.Expect(formula, direction == "raises", target)
+        return st.Expect(formula=formula, raises=direction == "raises", target=target)
 
     def filter(self, variable: Token, condition: sx.Expr) -> st.Filter:
         return st.Filter(str(variable), condition)
@@ -320,7 +352,9 @@ class Builder:
     def weighted_rule(
         self, weight: Token, formula: sx.Expr, exponent: Token | None, filters: tuple[st.Filter, ...]
     ) -> st.Statement:
-        return st.Rule(formula, self._weight(weight), exponent == "^2", filters)
+        return st.Rule(
+            formula=formula, weight=self._weight(weight), squared=exponent == "^2", filters=filters
+        )
 
     def hard_rule(self, formula: sx.Expr, filters: tuple[st.Filter, ...]) -> st.Statement:
         return st.Rule(formula, filters=filters)

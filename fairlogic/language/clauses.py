@@ -20,7 +20,7 @@ def clause_literals(
             case sx.Implies(body, head) if not negated:
                 return literals(body, True) + literals(head, False)
             case sx.And(operands) | sx.Or(operands) if negated == isinstance(node, sx.And):
-                return [found for operand in operands for found in literals(operand, negated)]
+                return [literal for operand in operands for literal in literals(operand, negated)]
             case sx.And() | sx.Or() | sx.Implies() if not is_whole(node):
                 hint = "write `a & b -> c | d`, and split anything else into several rules"
                 raise error("a rule is one clause: `&` before the arrow, `|` after it", node.span, hint)
@@ -33,15 +33,19 @@ def excess(left: sx.Expr, operator: str, right: sx.Expr, span: Span | None) -> t
     """An arithmetic rule as (e, is an equation), meaning `e <= 0` or `e = 0`."""
     if operator not in ("<=", ">=", "=", "=="):
         raise error(f"an arithmetic rule cannot use `{operator}`", span, "write `<=`, `>=` or `=`")
-    smaller, larger = (right, left) if operator == ">=" else (left, right)
-    return sx.Arithmetic("-", smaller, larger, span=span), operator in ("=", "==")
+    if operator == ">=":
+        return sx.Arithmetic("-", right, left, span=span), False
+    is_equation = operator in ("=", "==")
+    return sx.Arithmetic("-", left, right, span=span), is_equation
 
 
 def reads_score(node: sx.Node) -> bool:
+    """Whether a bound expression holds the `score` that rules infer."""
     return any(part == sx.SCORE for part in sx.walk(node))
 
 
 def is_linear_in_score(node: sx.Expr) -> bool:
+    """Whether `node` is `a * score + b`, for some `a` and `b` that do not read `score`."""
     match node:
         case sx.Arithmetic("+" | "-", left, right):
             return is_linear_in_score(left) and is_linear_in_score(right)

@@ -23,27 +23,36 @@ class Source:
 
 @dataclass(frozen=True)
 class Span:
+    """The characters of `source` from `start` up to, but not including, `end`."""
+
     source: Source
     start: int
     end: int
 
     @property
     def line(self) -> int:
+        """The line of the first character, counted from 1."""
         return self.source.text.count("\n", 0, self.start) + 1
 
     @property
     def column(self) -> int:
+        """The column of the first character, counted from 1."""
         return self.start - self.source.text.rfind("\n", 0, self.start)
 
     @property
     def text(self) -> str:
+        """The characters themselves."""
         return self.source.text[self.start : self.end]
 
     def excerpt(self) -> str:
         """The source line, with carets under the span."""
-        line = self.source.text[self.start - self.column + 1 :].partition("\n")[0].replace("\t", " ")
-        skipped = max(0, self.column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
-        line, indent = line[skipped : skipped + _WIDEST_EXCERPT], self.column - 1 - skipped
+        indent = self.column - 1
+        line = self.source.text[self.start - indent :].partition("\n")[0].replace("\t", " ")
+        if len(line) > _WIDEST_EXCERPT:
+            # Show a window of the line, with the span's start in its middle.
+            skipped = max(0, self.column - _WIDEST_EXCERPT // 2)
+            line = line[skipped : skipped + _WIDEST_EXCERPT]
+            indent -= skipped
         carets = "^" * max(1, min(self.end - self.start, len(line) - indent))
         number = str(self.line)
         return f"  {number} | {line}\n  {' ' * len(number)} | {' ' * indent}{carets}"
@@ -59,23 +68,29 @@ class Place:
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error or a warning, with its place and a hint at the fix."""
+
     message: str
     at: Span | Place | None = None
     hint: str = ""
     severity: Literal["error", "warning"] = "error"
 
     def to_dict(self) -> dict[str, Any]:
+        """The diagnostic as `--json` gives it."""
         file, line, column = self._position()
         return {"message": self.message, "file": file, "line": line, "column": column, "hint": self.hint}
 
     def _position(self) -> tuple[str | None, int | None, int | None]:
         if isinstance(self.at, Span):
             return self.at.source.name, self.at.line, self.at.column
-        return (self.at.file, self.at.line, None) if self.at else (None, None, None)
+        if self.at:
+            return self.at.file, self.at.line, None
+        return None, None, None
 
     def __str__(self) -> str:
         position = ":".join(str(part) for part in self._position() if part is not None)
-        lines = [f"{position + ': ' if position else ''}{self.severity}: {self.message}"]
+        prefix = f"{position}: " if position else ""
+        lines = [f"{prefix}{self.severity}: {self.message}"]
         if isinstance(self.at, Span):
             lines.append(self.at.excerpt())
         if self.hint:
@@ -95,24 +110,32 @@ class InputError(ValueError):
 
 
 def error(message: str, at: Span | Place | None = None, hint: str = "") -> InputError:
+    """The exception for one mistake, for the caller to raise."""
     return InputError(Diagnostic(message, at, hint))
 
 
 def warning(message: str, at: Span | Place | None = None, hint: str = "") -> Diagnostic:
+    """A diagnostic that does not stop the run."""
     return Diagnostic(message, at, hint, "warning")
 
 
 def missing_package(package: str, extra: str, at: Span | None = None, otherwise: str = "") -> InputError:
+    """The error for an optional package that is not installed, naming the extra that has it."""
     hint = f'install the extra fairlogic[{extra}]: in its source folder, pip install ".[{extra}]"{otherwise}'
     return error(f"this needs {package}, which is not installed", at, hint)
 
 
 def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
     """Raise every error among `diagnostics` at once, in reading order."""
-    errors = [found for found in diagnostics if found.severity == "error"]
+    errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
     if errors:
-        errors.sort(key=lambda e: (e.at.source.name, e.at.start) if isinstance(e.at, Span) else ("", 0))
-        raise InputError(*errors)
+        raise InputError(*sorted(errors, key=_reading_order))
+
+
+def _reading_order(diagnostic: Diagnostic) -> tuple[str, int]:
+    if isinstance(diagnostic.at, Span):
+        return diagnostic.at.source.name, diagnostic.at.start
+    return "", 0
 
 
 def first_line(failure: BaseException) -> str:
@@ -134,10 +157,13 @@ def closest(word: str, candidates: Iterable[str]) -> str | None:
 
 
 def listing(items: Iterable[str], most: int = 8) -> str:
+    """The first `most` items with commas between them, and how many more there are."""
     names = list(items)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """A number with its noun: `1 row`, `2,000 rows`."""
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}"

@@ -6,70 +6,95 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Span, error, warning
+from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.frames import Argument, Frame
 from fairlogic.language.identity_terms import read_terms
 from fairlogic.language.printer import show
+from fairlogic.language.program import Program
 from fairlogic.language.schema import Kind
-
-if TYPE_CHECKING:
-    from fairlogic.language.binder import Binder
+from fairlogic.language.typecheck import TypeChecker
 
 _AGGREGATES = ("min", "max", "mean", "sum")
 # A numeric column with up to this many values is taken for the codes of categories.
-MOST_CODES, _USUAL_BINS = 16, 10
+MOST_CODES = 16
+_USUAL_BINS = 10
 _FAMILY_HINT = (
     "a family is an attribute, a product such as race * sex, or a list such as {age < 40, age >= 40}"
 )
 
 
+class ExpressionBinder(Protocol):
+    """What families need in order to bind the expressions inside them."""
+
+    def defines(self, name: str) -> bool:
+        """Whether `name` already means something."""
+
+    def value(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
+        """Bind a whole expression."""
+
+    def formula(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
+        """Bind a whole expression that must be true or false."""
+
+
 class FamilyBinder:
-    def __init__(self, binder: Binder) -> None:
-        self._binder, self._types = binder, binder.types
+    """Binds families of groups, and remembers which of them each loop variable of a line ranges over."""
+
+    def __init__(self, program: Program, types: TypeChecker, binder: ExpressionBinder) -> None:
+        self._program = program
+        self._types = types
+        self._binder = binder
         self._families_of: dict[str, tuple[sx.Expr, ...]] = {}
+        # Every sensitive attribute is a key, even if it has no bins.
         self._bins: dict[str, int | tuple[Fraction, ...] | None] = {}
-        for statement in binder.program.all(st.Sensitive):
-            for name in (attribute.name for attribute in statement.attributes):
-                self._bins[name] = _bins(statement.bins) or self._bins.get(name)
+        for statement in program.all(st.Sensitive):
+            for attribute in statement.attributes:
+                self._bins[attribute.name] = _bins(statement.bins) or self._bins.get(attribute.name)
 
     def sensitive(self) -> list[sx.Attribute]:
-        statements = self._binder.program.all(st.Sensitive)
+        """The sensitive attributes that are columns or definitions, each once."""
+        statements = self._program.all(st.Sensitive)
         names = {name.name: name for statement in statements for name in statement.attributes}
         return [self._attribute(name, Frame()) for name in names.values()]
 
     @cached_property
     def terms(self) -> dict[str, sx.Terms]:
         """The sensitive attributes that are words in a text."""
-        found = {}
-        for statement in self._binder.program.all(st.SensitiveTerms):
-            text = self._binder.value(statement.column)
-            if not isinstance(text, sx.Invalid) and not (
-                isinstance(text, sx.Column) and self._types.kind(text) in (Kind.TEXT, Kind.ANY)
-            ):
-                text = self._types.fail("identity terms are looked for in a text column", text.span)
+        attributes = {}
+        for statement in self._program.all(st.SensitiveTerms):
+            text = self._text_column(statement.column)
             for name, terms in read_terms(statement).items():
-                found[name] = sx.Terms(text, statement.column, terms, span=statement.span)
-        return found
+                attributes[name] = sx.Terms(
+                    value=text, spelling=statement.column, terms=terms, span=statement.span
+                )
+        return attributes
+
+    def _text_column(self, name: st.Identifier) -> sx.Expr:
+        text = self._binder.value(name)
+        if isinstance(text, sx.Invalid):
+            return text
+        if isinstance(text, sx.Column) and self._types.kind(text) in (Kind.TEXT, Kind.ANY):
+            return text
+        return self._types.fail("identity terms are looked for in a text column", text.span)
 
     def attributes(self) -> list[sx.Attribute | sx.Terms]:
+        """All sensitive attributes: the columns and definitions, then the words in a text."""
         return [*self.sensitive(), *self.terms.values()]
 
     def spelled_out(self, node: sx.Expr) -> list[sx.Expr]:
-        """`sensitive` stands for each sensitive attribute, unless a column or a definition has that name."""
+        """The names that `node` stands for: itself or, for the word `sensitive`, each such attribute."""
         if node != sx.Name("sensitive") or self._binder.defines("sensitive"):
             return [node]
-        program = self._binder.program
-        statements = (s for s in program.statements if isinstance(s, st.Sensitive | st.SensitiveTerms))
-        names = [name for found in statements for name in found.attributes]
+        names = self._program.sensitive_names()
         if not names:
             raise error("no attribute is sensitive", node.span, "add a line such as   sensitive sex, race")
         return list(dict.fromkeys(names))
 
     def start_line(self) -> None:
+        """Forget the loop variables of the line before."""
         self._families_of.clear()
 
     def loop(self, loop: sx.Loop, frame: Frame) -> tuple[sx.Loop, Frame]:
@@ -83,14 +108,17 @@ class FamilyBinder:
         match loop.families:
             case (sx.Call("peers", (group,)),):
                 family, held = self._peers(group, frame)
-                families, meaning = (family,), sx.all_of([variable, *held])
+                families = (family,)
+                meaning = sx.all_of([variable, *held])
             case _:
                 written = [each for family in loop.families for each in self.spelled_out(family)]
-                families, meaning = tuple(self._family(family, frame) for family in written), variable
+                families = tuple(self._family(family, frame) for family in written)
+                meaning = variable
         self._families_of[variable.name] = families
         return sx.Loop(variable.name, families), frame.with_name(loop.variable, meaning)
 
     def comprehension(self, node: sx.Comprehension, frame: Frame, span: Span | None) -> sx.Expr:
+        """Bind an aggregate over groups, such as `max(selection_rate(h) for h in race)`."""
         if node.function not in _AGGREGATES:
             return self._types.fail(f"only {', '.join(_AGGREGATES)} range over groups", span)
         loop, inner = self.loop(node.loop, frame)
@@ -99,7 +127,8 @@ class FamilyBinder:
             return self._types.fail(
                 "this needs a measure of each group", body.span, "such as selection_rate(g)"
             )
-        return sx.Comprehension(node.function, body, loop, self.condition(node.condition, inner, [loop]))
+        condition = self.condition(node.condition, inner, [loop])
+        return sx.Comprehension(function=node.function, body=body, loop=loop, condition=condition)
 
     def condition(self, node: sx.Expr | None, frame: Frame, loops: list[sx.Loop]) -> sx.Expr | None:
         """The test after `if`. One such as `race != "Other"` keeps the groups that have such rows."""
@@ -109,8 +138,10 @@ class FamilyBinder:
         attributes = {name for loop in loops for name in sx.columns_read(loop)}
 
         def about_groups(part: sx.Node) -> sx.Expr | None:
-            if not isinstance(part, sx.Expr) or not sx.varies_by_row(part):
-                return part if isinstance(part, sx.Expr) else None
+            if not isinstance(part, sx.Expr):
+                return None
+            if not sx.varies_by_row(part):
+                return part
             if sx.is_measured(part) and isinstance(part, sx.And | sx.Or | sx.Not | sx.Implies):
                 return None
             columns = set(sx.columns_read(part))
@@ -130,73 +161,73 @@ class FamilyBinder:
             case sx.Name(name) if (let := self._family_definition(name, frame)) is not None:
                 return self._family(let.body, Frame(expanding=(*frame.expanding, let)))
             case sx.Name(name) if name in self.terms:
-                found = self.terms[name]
-                groups, spellings = (
-                    tuple[sx.Expr, ...](sx.Mentions(text, term) for term in found.terms)
-                    for text in (found.value, found.spelling)
-                )
-                return sx.Listed(groups, spellings, of_terms=True, span=node.span)
+                return _term_groups(self.terms[name], node.span)
             case sx.Name() | sx.Column():
                 return sx.Partition((self._attribute(node, frame),), span=node.span)
             case sx.Arithmetic("*", left, right):
-                first, second = self._family(left, frame), self._family(right, frame)
-                if isinstance(first, sx.Partition) and isinstance(second, sx.Partition):
-                    return sx.Partition(
-                        tuple(dict.fromkeys(first.attributes + second.attributes)), span=node.span
-                    )
-                if isinstance(first, sx.Listed) and isinstance(second, sx.Listed) and first.of_terms:
-                    pairs = (zip(first.groups, first.spellings, strict=True) for first in (first, second))
-                    both = [tuple(map(sx.all_of, zip(*pair, strict=True))) for pair in product(*pairs)]
-                    return replace(
-                        first, groups=tuple(g for g, _ in both), spellings=tuple(s for _, s in both)
-                    )
+                if crossed := _crossed(self._family(left, frame), self._family(right, frame), node.span):
+                    return crossed
             case sx.Braces(items):
                 groups = tuple(self._binder.formula(item, frame) for item in items)
                 # Inside a definition the items name parameters, which would mean nothing when printed.
-                return sx.Listed(groups, groups if frame.parameters else items, span=node.span)
+                spellings = groups if frame.parameters else items
+                return sx.Listed(groups=groups, spellings=spellings, span=node.span)
             case sx.Call("subgroups", arguments):
-                return self._subgroups([self._binder.value(given, frame) for given in arguments], node.span)
+                return self._subgroups(
+                    [self._binder.value(argument, frame) for argument in arguments], node.span
+                )
             case sx.Call("peers"):
                 return self._types.fail("`peers(g)` stands alone after `in`", node.span)
-        return self._types.fail(
-            f"`{show(node)}` is not a family of groups", frame.site or node.span, _FAMILY_HINT
-        )
+        message = f"`{show(node)}` is not a family of groups"
+        return self._types.fail(message, frame.site or node.span, _FAMILY_HINT)
 
     def _subgroups(self, arguments: list[sx.Expr], span: Span | None) -> sx.Expr:
-        support, *rest = (x.value if isinstance(x, sx.Number) else Fraction(-1) for x in arguments)
-        if not 0 <= support < 1 or rest[1:] or any(depth < 1 or depth % 1 for depth in rest):
-            hint = "write subgroups(5%), or subgroups(5%, 3) for those of up to three attributes"
-            return self._types.fail("`subgroups` takes a share of the rows, and perhaps a depth", span, hint)
-        attributes = tuple(
-            self._searchable(a) if isinstance(a, sx.Attribute) else a for a in self.attributes()
-        )
+        match arguments:
+            case [sx.Number(support)] if 0 <= support < 1:
+                depth = None
+            case [sx.Number(support), sx.Number(most)] if (
+                0 <= support < 1 and most >= 1 and most.denominator == 1
+            ):
+                depth = int(most)
+            case _:
+                hint = "write subgroups(5%), or subgroups(5%, 3) for those of up to three attributes"
+                return self._types.fail(
+                    "`subgroups` takes a share of the rows, and perhaps a depth", span, hint
+                )
+        attributes = tuple(map(self._searchable, self.attributes()))
         if not attributes:
-            return self._types.fail(
-                "subgroups are made of sensitive attributes", span, "add   sensitive sex, race"
-            )
-        return sx.Subgroups(attributes, support, int(rest[0]) if rest else None, span=span)
+            hint = "add   sensitive sex, race"
+            return self._types.fail("subgroups are made of sensitive attributes", span, hint)
+        return sx.Subgroups(attributes=attributes, support=support, depth=depth, span=span)
 
-    def _searchable(self, attribute: sx.Attribute) -> sx.Attribute:
-        """Any subset of 70 ages would be no group that anyone means."""
+    def _searchable(self, attribute: sx.Attribute | sx.Terms) -> sx.Attribute | sx.Terms:
+        """`attribute` in bins if it has many numbers: any subset of 70 ages is no group that anyone means."""
+        if isinstance(attribute, sx.Terms):
+            return attribute
         value = attribute.value
         if attribute.bins or not isinstance(value, sx.Column) or self._types.kind(value) is not Kind.NUMBER:
             return attribute
-        if len(self._binder.schema.values(value.name)) <= MOST_CODES:
+        if len(self._types.schema.values(value.name)) <= MOST_CODES:
             return attribute
         message = f"`{show(attribute)}` has many values, so subgroups use ranges of {_USUAL_BINS} equal bins"
         hint = f"choose its bins, as in   sensitive {show(attribute)} bins {_USUAL_BINS}"
-        self._types.diagnostics.append(warning(message, attribute.span, hint))
+        self._types.warn(message, attribute.span, hint)
         return replace(attribute, bins=_USUAL_BINS)
 
     def _family_definition(self, name: str, frame: Frame) -> st.Let | None:
-        let = self._binder.program.definitions.get((name, 0))
-        return let if let and isinstance(let.body, sx.Braces) and not frame.is_expanding(name) else None
+        let = self._program.definitions.get((name, 0))
+        if let and isinstance(let.body, sx.Braces) and not frame.is_expanding(name):
+            return let
+        return None
 
     def _attribute(self, name: st.Identifier, frame: Frame) -> sx.Attribute:
-        value, bins = self._binder.value(name, frame), self._bins.get(name.name)
+        value = self._binder.value(name, frame)
         if not isinstance(value, sx.Invalid) and (sx.free_groups(value) or not sx.varies_by_row(value)):
             value = self._types.fail(f"`{name.name}` does not split the rows", name.span, _FAMILY_HINT)
-        return sx.Attribute(self._types.numeric(value) if bins else value, name, bins, span=name.span)
+        bins = self._bins.get(name.name)
+        if bins:
+            value = self._types.numeric(value)
+        return sx.Attribute(value=value, spelling=name, bins=bins, span=name.span)
 
     def _peers(self, node: sx.Expr, frame: Frame) -> tuple[sx.Expr, list[sx.Expr]]:
         """The family in which a group is compared, and the parts of the group that stay as they are.
@@ -207,16 +238,23 @@ class FamilyBinder:
         group = self._binder.formula(node, frame)
         parts = sx.conjuncts(group)
         variables = [part for part in parts if isinstance(part, sx.GroupVariable)]
-        varied = [
-            found for found in variables if self._is_sensitive(self._families_of[found.name])
-        ] or variables
+        sensitive = [
+            variable for variable in variables if self._is_sensitive(self._families_of[variable.name])
+        ]
+        varied = sensitive or variables
         if len(varied) > 1:
             hint = "leave the stratum out, as in   impact_ratio(g) >= 0.8 for s in region for g in race"
             return self._types.fail("it is unclear which of these groups has peers", group.span, hint), []
         if varied:
             return sx.Peers(varied[0]), [part for part in parts if part != varied[0]]
-        columns = {part: column for part in parts if (column := _equated_column(part))}
-        columns = {part: column for part, column in columns.items() if column.name in self._bins} or columns
+        return self._peers_of_formula(group)
+
+    def _peers_of_formula(self, group: sx.Expr) -> tuple[sx.Expr, list[sx.Expr]]:
+        """`_peers` for a group that has no loop variable."""
+        parts = sx.conjuncts(group)
+        equated = {part: column for part in parts if (column := _equated_column(part))}
+        sensitive = {part: column for part, column in equated.items() if column.name in self._bins}
+        columns = sensitive or equated
         if columns and not any(self._bins.get(column.name) for column in columns.values()):
             attributes = tuple(sx.Attribute(column, column) for column in dict.fromkeys(columns.values()))
             return sx.Peers(sx.Partition(attributes)), [part for part in parts if part not in columns]
@@ -229,6 +267,28 @@ class FamilyBinder:
             return True
         names = [part.spelling if isinstance(part, sx.Attribute) else part for part in parts]
         return any(isinstance(name, sx.Name | sx.Column) and name.name in self._bins for name in names)
+
+
+def _term_groups(attribute: sx.Terms, span: Span | None) -> sx.Listed:
+    """The family with a group for each term: the rows whose text mentions it."""
+    return sx.Listed(
+        groups=tuple(sx.Mentions(attribute.value, term) for term in attribute.terms),
+        spellings=tuple(sx.Mentions(attribute.spelling, term) for term in attribute.terms),
+        of_terms=True,
+        span=span,
+    )
+
+
+def _crossed(first: sx.Expr, second: sx.Expr, span: Span | None) -> sx.Expr | None:
+    """The family `first * second`, or None if these two kinds of family have no product."""
+    if isinstance(first, sx.Partition) and isinstance(second, sx.Partition):
+        attributes = dict.fromkeys(first.attributes + second.attributes)
+        return sx.Partition(tuple(attributes), span=span)
+    if isinstance(first, sx.Listed) and isinstance(second, sx.Listed) and first.of_terms:
+        groups = map(sx.all_of, product(first.groups, second.groups))
+        spellings = map(sx.all_of, product(first.spellings, second.spellings))
+        return replace(first, groups=tuple(groups), spellings=tuple(spellings))
+    return None
 
 
 def _bins(written: sx.Number | tuple[sx.Number, ...] | None) -> int | tuple[Fraction, ...] | None:

@@ -18,23 +18,42 @@ _FORMS = 'write {"religion": ["sikh", "taoist"]} in a .json file, or one   relig
 
 def read_terms(statement: st.SensitiveTerms) -> dict[str, tuple[str, ...]]:
     """The terms of each attribute that the statement names."""
-    path = path_of(statement.terms) if statement.terms else shipped("models") / "identity-terms.json"
-    text = read_text(path, statement.terms.span if statement.terms else None)
-    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "["))
-    listed = _from_json(text, path) if is_json else _from_lines(text, path)
-    found = {}
-    for name in statement.attributes:
-        # A plain list belongs to the statement's one attribute.
-        terms = listed.get(folded(name.name), listed.get("") if len(statement.attributes) == 1 else None)
-        distinct = {folded(term): " ".join(term.split()) for term in terms or () if term.strip()}
+    lists = _read_lists(statement)
+    # A plain list belongs to the statement's one attribute.
+    plain_list = lists.get("", []) if len(statement.attributes) == 1 else []
+    terms_by_attribute = {}
+    for attribute in statement.attributes:
+        terms = lists.get(folded(attribute.name), plain_list)
+        distinct = {folded(term): " ".join(term.split()) for term in terms if term.strip()}
         if not distinct:
-            named = [key for key in listed if key]
-            similar = closest(name.name, named)
-            hint = f"did you mean {similar}?" if similar else f"there are terms for {listing(named)}"
-            own = "" if statement.terms else '; name your own with   terms "file"'
-            raise error(f"there are no terms for `{name.name}`", name.span, hint + own if named else _FORMS)
-        found[name.name] = tuple(distinct.values())
-    return found
+            hint = _no_terms_hint(attribute.name, lists, is_shipped=statement.terms is None)
+            raise error(f"there are no terms for `{attribute.name}`", attribute.span, hint)
+        terms_by_attribute[attribute.name] = tuple(distinct.values())
+    return terms_by_attribute
+
+
+def _read_lists(statement: st.SensitiveTerms) -> dict[str, list[str]]:
+    """The file's terms by attribute. Those that name no attribute are under the empty name."""
+    if statement.terms:
+        path = path_of(statement.terms)
+        text = read_text(path, statement.terms.span)
+    else:
+        path = shipped("models") / "identity-terms.json"
+        text = read_text(path)
+    if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):
+        return _from_json(text, path)
+    return _from_lines(text, path)
+
+
+def _no_terms_hint(name: str, lists: dict[str, list[str]], is_shipped: bool) -> str:
+    attributes = [attribute for attribute in lists if attribute]
+    if not attributes:
+        return _FORMS
+    similar = closest(name, attributes)
+    hint = f"did you mean {similar}?" if similar else f"there are terms for {listing(attributes)}"
+    if is_shipped:
+        hint += '; name your own with   terms "file"'
+    return hint
 
 
 def _from_json(text: str, path: Path) -> dict[str, list[str]]:
@@ -45,10 +64,9 @@ def _from_json(text: str, path: Path) -> dict[str, list[str]]:
     except RecursionError:
         document = None
     lists = document if isinstance(document, dict) else {"": document}
-    if not all(
-        isinstance(terms, list) and all(isinstance(t, str) for t in terms) for terms in lists.values()
-    ):
-        raise error("terms are lists of text", Place(str(path)), _FORMS)
+    for terms in lists.values():
+        if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
+            raise error("terms are lists of text", Place(str(path)), _FORMS)
     return {folded(name): terms for name, terms in lists.items()}
 
 
@@ -63,5 +81,6 @@ def _from_lines(text: str, path: Path) -> dict[str, list[str]]:
         if len(cells) > 2:
             raise error("a line holds a term, or an attribute and a term", Place(str(path), number), _FORMS)
         if cells and not line.lstrip().startswith("#"):
-            listed.setdefault(folded(cells[0]) if cells[1:] else "", []).append(cells[-1])
+            attribute = folded(cells[0]) if len(cells) == 2 else ""
+            listed.setdefault(attribute, []).append(cells[-1])
     return listed

@@ -18,13 +18,16 @@ _CLAIM_HINT = "write for example   abs(parity_gap(g)) <= 0.1   or   0.8 <= risk_
 
 @dataclass(frozen=True)
 class Bound:
+    """A comparison with a constant, such as `>= 0.8`."""
+
     operator: str
     value: Fraction
 
     def excess(self, value: Fraction) -> float:
         """How far `value` is beyond this bound; below 0 if it has room."""
         above = float(value - self.value)
-        return {"<": above, ">": -above, "=": abs(above), "!": -abs(above)}[self.operator[0]]
+        excess_by_operator = {"<": above, ">": -above, "=": abs(above), "!": -abs(above)}
+        return excess_by_operator[self.operator[0]]
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,13 @@ class Line:
 
     @property
     def parts(self) -> tuple[sx.Node, ...]:
-        return (*self.measures, *self.loops, *([self.condition] if self.condition else []))
+        """The line's bound trees: its measures, its loops and its condition."""
+        if self.condition is None:
+            return (*self.measures, *self.loops)
+        return (*self.measures, *self.loops, self.condition)
 
     def rewritten(self, replacement: Callable[[sx.Node], sx.Node | None]) -> Line:
+        """The line with `syntax.rewrite` applied to each of its parts."""
         return replace(
             self,
             measures=tuple(sx.rewrite(measure, replacement) for measure in self.measures),
@@ -56,6 +63,7 @@ class Line:
 
     @property
     def without_interval(self) -> Line:
+        """The line judged on its value alone, whatever its `at` says."""
         scope = replace(self.statement.scope, confidence=None)
         return replace(self, statement=replace(self.statement, scope=scope))
 
@@ -68,15 +76,18 @@ class Line:
 
     @property
     def confidence(self) -> Fraction | None:
+        """The confidence level after `at`, if there is one."""
         level = self.statement.scope.confidence
         return level.value if level else None
 
     @property
     def population(self) -> str:
+        """What follows `over`: "rows" unless the line says otherwise."""
         return self.statement.scope.population or "rows"
 
     @property
     def is_searched(self) -> bool:
+        """Whether the line ranges over subgroups, which are searched and not listed."""
         return any(sx.contains(part, sx.Subgroups) for part in self.parts)
 
     @property
@@ -87,23 +98,16 @@ class Line:
 
 
 def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
+    """Bind one `require`, `prefer` or `report`. Mistakes are left with `binder`."""
     binder.families.start_line()
     binder.has_read_label = False
-    scope, frame, loops = statement.scope, Frame(), []
-    for written in scope.loops:
-        if written.variable in frame.parameters:
-            binder.types.fail(f"two `for`s use the name `{written.variable}`", written.span)
-        loop, frame = binder.families.loop(written, frame)
-        loops.append(loop)
-    if sum(sx.contains(loop, sx.Subgroups) for loop in loops) > 1:
-        binder.types.fail("only one `for` of a line can range over subgroups", statement.span)
-    # Subgroups are searched anew for each choice of the other groups.
-    loops.sort(key=lambda loop: sx.contains(loop, sx.Subgroups))
+    loops, frame = _bind_loops(statement, binder)
     if isinstance(statement, st.Require):
         line = _claim(statement, binder, frame)
     else:
-        line = Line(statement, tuple(_reported(measure, binder, frame) for measure in statement.measures))
-    condition = binder.families.condition(scope.condition, frame, loops)
+        measures = tuple(_reported(measure, binder, frame) for measure in statement.measures)
+        line = Line(statement=statement, measures=measures)
+    condition = binder.families.condition(statement.scope.condition, frame, loops)
 
     named = {name for part in (*line.measures, *loops) for name in sx.free_groups(part)}
     strata = tuple(loop.variable for loop in loops if loop.variable not in named)
@@ -117,6 +121,22 @@ def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
     )
 
 
+def _bind_loops(statement: st.Require | st.Report, binder: Binder) -> tuple[list[sx.Loop], Frame]:
+    """The line's bound `for`s, and the frame that holds their variables."""
+    frame = Frame()
+    loops = []
+    for written in statement.scope.loops:
+        if written.variable in frame.parameters:
+            binder.types.fail(f"two `for`s use the name `{written.variable}`", written.span)
+        loop, frame = binder.families.loop(written, frame)
+        loops.append(loop)
+    if sum(sx.contains(loop, sx.Subgroups) for loop in loops) > 1:
+        binder.types.fail("only one `for` of a line can range over subgroups", statement.span)
+    # Subgroups go last, since they are searched anew for each choice of the other groups.
+    loops.sort(key=lambda loop: sx.contains(loop, sx.Subgroups))
+    return loops, frame
+
+
 def _reported(node: sx.Expr, binder: Binder, frame: Frame) -> sx.Expr:
     measure = binder.types.numeric(binder.value(node, frame))
     if sx.varies_by_row(measure):
@@ -125,24 +145,30 @@ def _reported(node: sx.Expr, binder: Binder, frame: Frame) -> sx.Expr:
 
 
 def _claim(statement: st.Require, binder: Binder, frame: Frame) -> Line:
-    claim, span = binder.value(statement.claim, frame), statement.claim.span
-
-    def refuse(message: str, hint: str = _CLAIM_HINT) -> Line:
-        return Line(statement, (binder.types.fail(message, span, hint),))
-
+    claim = binder.value(statement.claim, frame)
     if sx.contains(claim, sx.Invalid):
-        return Line(statement, (claim,))
+        return Line(statement=statement, measures=(claim,))
     if sx.varies_by_row(claim):
-        if any(isinstance(part, sx.Measure) and sx.free_groups(part) for part in sx.walk(claim)):
-            return refuse("this mixes a group's measure with values of single rows")
-        holds = sx.Measure("mean", binder.types.formula(claim), sx.TRUE)
-        return Line(statement, (holds,), bounds=(Bound(">=", Fraction(1)),), is_universal=True)
+        return _universal_claim(statement, claim, binder)
     if not sx.is_measured(claim):
-        return refuse("this claim says nothing about the data")
+        return _refuse(statement, binder, "this claim says nothing about the data")
     if binder.types.kind(claim) is not Kind.FORMULA:
-        return refuse("this measure needs a bound")
+        return _refuse(statement, binder, "this measure needs a bound")
+    return _bounded_claim(statement, claim, binder)
 
-    measures, bounds = set(), []
+
+def _universal_claim(statement: st.Require, claim: sx.Expr, binder: Binder) -> Line:
+    """Lower a formula about rows to `rate(formula) >= 1`."""
+    if sx.has_group_measure(claim):
+        return _refuse(statement, binder, "this mixes a group's measure with values of single rows")
+    rate = sx.Measure(function="mean", of=binder.types.formula(claim), given=sx.TRUE)
+    return Line(statement=statement, measures=(rate,), bounds=(Bound(">=", Fraction(1)),), is_universal=True)
+
+
+def _bounded_claim(statement: st.Require, claim: sx.Expr, binder: Binder) -> Line:
+    """Lower comparisons of one measure with constants."""
+    measures = set()
+    bounds = []
     for part in sx.conjuncts(claim):
         match part:
             case sx.Compare((measure, sx.Number(value)), (sign,)):
@@ -150,20 +176,26 @@ def _claim(statement: st.Require, binder: Binder, frame: Frame) -> Line:
             case sx.Compare((sx.Number(value), measure), (sign,)):
                 bounds.append(Bound(MIRRORED[sign], value))
             case sx.Compare():
-                return refuse(
-                    "a measure is compared with a constant", "bound their difference or their ratio"
-                )
+                hint = "bound their difference or their ratio"
+                return _refuse(statement, binder, "a measure is compared with a constant", hint)
             case _:
-                return refuse(
-                    "a claim is one comparison", "choose groups with `if`, and give each claim a line"
-                )
+                hint = "choose groups with `if`, and give each claim a line"
+                return _refuse(statement, binder, "a claim is one comparison", hint)
         measures.add(binder.types.numeric(measure))
     if len(measures) > 1:
-        return refuse("a claim bounds one measure", "give each measure a `require` line of its own")
-    return Line(statement, tuple(measures), bounds=tuple(bounds))
+        hint = "give each measure a `require` line of its own"
+        return _refuse(statement, binder, "a claim bounds one measure", hint)
+    return Line(statement=statement, measures=tuple(measures), bounds=tuple(bounds))
+
+
+def _refuse(statement: st.Require, binder: Binder, message: str, hint: str = _CLAIM_HINT) -> Line:
+    invalid = binder.types.fail(message, statement.claim.span, hint)
+    return Line(statement=statement, measures=(invalid,))
 
 
 def _within(node: sx.Expr, strata: tuple[str, ...]) -> sx.Expr:
+    """`node` with each of its measures narrowed to the groups of `strata`."""
+
     def narrowed(part: sx.Node) -> sx.Expr | None:
         if not isinstance(part, sx.Measure):
             return None

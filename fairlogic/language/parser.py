@@ -23,6 +23,8 @@ from fairlogic.language.syntax_errors import STATEMENT_WORDS, explain
 _DECLARATION = re.compile(
     rf"(require|report|assume|expect)\b|({'|'.join(STATEMENT_WORDS)})\b(?!\s*\()",
 )
+# A line that is neither blank nor only a comment.
+_CODE_LINE = re.compile(r"^(?P<indent>[^\S\n]*)(?P<code>[^\s#].*)", re.MULTILINE)
 
 
 class _LessThanMinus(PostLex):
@@ -32,10 +34,15 @@ class _LessThanMinus(PostLex):
         self.always_accept = ()
 
     def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        depth, is_rule = 0, False
+        depth = 0
+        is_rule = False
         for token in stream:
-            is_rule = is_rule or (token.start_pos == 0 and not _DECLARATION.match(token))
-            depth += (token == "(") - (token == ")")
+            if token.start_pos == 0 and not _DECLARATION.match(token):
+                is_rule = True
+            if token == "(":
+                depth += 1
+            elif token == ")":
+                depth -= 1
             if token == "<-" and (depth or not is_rule):
                 yield Token.new_borrow_pos("COMPARATOR", "<", token)
                 yield Token.new_borrow_pos("MINUS", "-", token)
@@ -53,16 +60,18 @@ def _grammar() -> Lark:
 
 
 def _cache() -> str | bool:
-    """Lark's tables are a pickle, so they are kept beside our own bytecode, never in a shared folder."""
+    """The file for Lark's tables. They are a pickle, so they lie by our bytecode, in no shared folder."""
     folder = Path(__file__).with_name("__pycache__")
     return str(folder / "fairlogic.lark.cache") if os.access(folder, os.W_OK) else False
 
 
 def parse_statements(source: Source) -> tuple[Statement, ...]:
+    """The statements of one rule file, with its `use`s not yet followed."""
     return parse_each(statement_spans(source))
 
 
 def parse_each(spans: Iterable[Span]) -> tuple[Statement, ...]:
+    """Parse one statement from each span, and raise all their syntax errors together."""
     statements: list[Statement] = []
     mistakes: list[Diagnostic] = []
     for span in spans:
@@ -75,6 +84,7 @@ def parse_each(spans: Iterable[Span]) -> tuple[Statement, ...]:
 
 
 def parse_statement(span: Span) -> Statement:
+    """Parse one statement. What starts with no keyword is a rule."""
     is_rule = not _DECLARATION.match(span.text)
     try:
         tree = _grammar().parse(span.text, start="rule" if is_rule else "declaration")
@@ -85,6 +95,7 @@ def parse_statement(span: Span) -> Statement:
 
 
 def parse_expression(text: str) -> Expr:
+    """Parse a formula that stands in no file."""
     source = Source("<formula>", f"assume {text}")
     statement: Any = parse_statement(Span(source, 0, len(source.text)))
     formula: Expr = statement.formula
@@ -92,14 +103,17 @@ def parse_expression(text: str) -> Expr:
 
 
 def statement_spans(source: Source) -> Iterator[Span]:
-    """A statement goes on over the lines indented more than its first, and over a closing bracket."""
-    start = end = margin = -1
-    for line in re.finditer(r"^([^\S\n]*)([^\s#].*)", source.text, re.MULTILINE):
-        indent = len(line[1].expandtabs())
-        if start < 0 or (indent <= margin and line[2][0] not in ")]}"):
-            if start >= 0:
-                yield Span(source, start, end)
-            start, margin = line.start(2), indent
-        end = line.end()
-    if start >= 0:
-        yield Span(source, start, end)
+    """The span of each statement. It goes on over lines indented more, and over a closing bracket."""
+    statement: Span | None = None
+    margin = 0
+    for line in _CODE_LINE.finditer(source.text):
+        indent = len(line["indent"].expandtabs())
+        if statement and (indent > margin or line["code"][0] in ")]}"):
+            statement = Span(source, statement.start, line.end())
+            continue
+        if statement:
+            yield statement
+        statement = Span(source, line.start("code"), line.end())
+        margin = indent
+    if statement:
+        yield statement

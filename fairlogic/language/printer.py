@@ -11,6 +11,7 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.syntax_errors import STATEMENT_WORDS
 
+# Levels of precedence, loosest first.
 _IMPLIES, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _PRIMARY = range(9)
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _RESERVED = frozenset(["true", "false", *STATEMENT_WORDS])
@@ -27,6 +28,8 @@ def sign_within(outer: str, inner: str) -> str:
 
 
 def quoted(text: str, mark: str = '"') -> str:
+    """`text` between two `mark`s, with the escapes that the parser reads."""
+
     def escape(character: str) -> str:
         if character == mark:
             return "\\" + mark
@@ -38,18 +41,22 @@ def quoted(text: str, mark: str = '"') -> str:
 
 
 def is_plain_name(name: str) -> bool:
+    """Whether `name` can be written without backticks."""
     return name not in _RESERVED and re.fullmatch(r"[^\W\d]\w*", name) is not None
 
 
 def column_name(name: str) -> str:
+    """A column's name as a rule file writes it: in backticks if it needs them."""
     return name if is_plain_name(name) else quoted(name, "`")
 
 
 def comment(text: str) -> str:
+    """`text` as lines of comment."""
     return "\n".join(f"# {line}".rstrip() for line in text.splitlines())
 
 
 def show(node: sx.Node) -> str:
+    """The source text of an expression or a statement."""
     return _expression(node, _IMPLIES) if isinstance(node, sx.Expr) else _statement(node)
 
 
@@ -68,15 +75,22 @@ def _decimal(value: Fraction) -> str:
     if places is None:
         return f"({value.numerator} / {value.denominator})"
     digits = str(abs(value.numerator) * 10**places // value.denominator).rjust(places + 1, "0")
-    return ("-" if value < 0 else "") + (f"{digits[:-places]}.{digits[-places:]}" if places else digits)
+    if places:
+        digits = f"{digits[:-places]}.{digits[-places:]}"
+    sign = "-" if value < 0 else ""
+    return sign + digits
 
 
 def _range_end(end: sx.Expr, integers: bool) -> str:
     text = _expression(end, _SUM)
-    return text + ".0" if isinstance(end, sx.Number) and not integers and text.lstrip("-").isdigit() else text
+    # `1..9` would parse as a range of whole numbers.
+    if isinstance(end, sx.Number) and not integers and text.lstrip("-").isdigit():
+        return text + ".0"
+    return text
 
 
 def _expression(node: sx.Expr, needed: int) -> str:
+    """The text of `node`, in brackets if it binds more loosely than the level `needed`."""
     text, level = _operation(node) or (_primary(node), _PRIMARY)
     return text if level >= needed else f"({text})"
 
@@ -91,6 +105,7 @@ def _signed_terms(total: sx.Arithmetic, sign: str) -> Iterator[tuple[str, sx.Exp
 
 
 def _operation(node: sx.Expr) -> tuple[str, int] | None:
+    """The text and precedence of an operator's node, or None for any other node."""
     match node:
         case sx.Implies(body, head):
             return f"{_expression(body, _OR)} -> {_expression(head, _IMPLIES)}", _IMPLIES
@@ -149,22 +164,29 @@ def _primary(node: sx.Expr) -> str:
         case sx.Comprehension(function, body, loop, condition):
             return f"{function}({show(body)} {_loop(loop)}{_optional('if', condition)})"
         case sx.DependsOn(attributes, by):
-            return f"depends_on({_list(attributes)}{f', by {show(by)}' if by else ''})"
+            tolerance = f", by {show(by)}" if by else ""
+            return f"depends_on({_list(attributes)}{tolerance})"
         case sx.Atom(predicate, arguments, truth):
-            return f"truth({predicate}({_list(arguments)}))" if truth else f"{predicate}({_list(arguments)})"
+            atom = f"{predicate}({_list(arguments)})"
+            return f"truth({atom})" if truth else atom
+        case sx.Measure(measure, of, sx.TRUE):
+            return f"{measure}({show(of)})"
         case sx.Measure(measure, of, given):
-            return f"{measure}({show(of)}{_optional('given', None if given == sx.TRUE else given)})"
+            return f"{measure}({show(of)} given {show(given)})"
         case sx.Exists(inner) | sx.Attribute(_, inner):
             return _expression(inner, _PRIMARY)
         case sx.Subgroups(_, support, depth):
-            return f"subgroups({_decimal(100 * support)}%{f', {depth}' if depth else ''})"
+            limit = f", {depth}" if depth else ""
+            return f"subgroups({_decimal(100 * support)}%{limit})"
         case sx.Peers(of):
             return f"peers({show(of)})"
     return "?"
 
 
 def _loop(loop: sx.Loop) -> str:
-    return f"for {loop.variable.rstrip(chr(39))} in {_list(loop.families, _PRODUCT)}"
+    # Binding adds primes to keep variables of one name apart.
+    variable = loop.variable.rstrip("'")
+    return f"for {variable} in {_list(loop.families, _PRODUCT)}"
 
 
 def _scope(scope: st.Scope) -> str:
@@ -175,11 +197,14 @@ def _scope(scope: st.Scope) -> str:
 
 def _source(source: st.PredicateSource) -> str:
     content = show(source.content) if isinstance(source.content, sx.Text) else f"[{_list(source.content)}]"
-    return f" {source.role} {content}{f' for {source.split}' if source.split else ''}"
+    split = f" for {source.split}" if source.split else ""
+    return f" {source.role} {content}{split}"
 
 
 def show_all(statements: Iterable[st.Statement]) -> str:
-    return "".join(f"{show(found)}\n" for found in statements if not isinstance(found, st.PslOptions))
+    """The text of a rule file with these statements, one a line."""
+    printable = (statement for statement in statements if not isinstance(statement, st.PslOptions))
+    return "".join(f"{show(statement)}\n" for statement in printable)
 
 
 def _statement(node: sx.Node) -> str:
@@ -188,24 +213,12 @@ def _statement(node: sx.Node) -> str:
             return f"fairlogic {show(number)}"
         case st.Use(path):
             return f"use {show(path)}"
-        case st.Data(path, weight, copies, where, cells):
-            reading = "".join(
-                f" {key} {quoted(own)}"
-                for key in ("sheet", "decimal", "dates")
-                if (own := getattr(cells, key)) is not None
-            )
-            reading += f" missing {', '.join(map(quoted, cells.missing))}" if cells.missing else ""
-            weighting = _optional("copies" if copies else "weight", weight)
-            return f"data {show(path)}{reading}{weighting}{_optional('where', where)}"
-        case st.Predicate(name, arguments, sources, integers):
-            typed = (
-                argument + " integer" * (position in integers) for position, argument in enumerate(arguments)
-            )
-            return f"predicate {name}({', '.join(typed)}){''.join(map(_source, sources))}"
-        case st.Model(path, inputs, favourable, gives):
-            declared = f" inputs {_list(inputs)}" if inputs else ""
-            classes = f" favourable {_expression(favourable, _UNARY)}" if favourable else ""
-            return f"model {show(path)}{declared}{classes}" + (f" gives {gives}" if gives else "")
+        case st.Data():
+            return _data(node)
+        case st.Predicate():
+            return _predicate(node)
+        case st.Model():
+            return _model(node)
         case st.Sensitive(attributes, bins):
             binning = f" bins [{_list(bins)}]" if isinstance(bins, tuple) else _optional("bins", bins)
             return f"sensitive {_list(attributes)}{binning}"
@@ -213,23 +226,71 @@ def _statement(node: sx.Node) -> str:
             return f"sensitive {_list(attributes)} in {show(column)}{_optional('terms', terms)}"
         case st.Assume(formula):
             return f"assume {show(formula)}"
+        case st.Let(name, (), body):
+            return f"let {name} = {show(body)}"
         case st.Let(name, parameters, body):
-            return f"let {name}({', '.join(parameters)}) = {show(body)}".replace("() =", " =", not parameters)
-        case st.Rule(formula, rule_weight, squared, filters):
-            tail = "".join(f" {{{found.variable}: {show(found.condition)}}}" for found in filters)
-            if rule_weight is None:
-                return f"{show(formula)} .{tail}"
-            return f"{show(rule_weight)}: {show(formula)}{' ^2' if squared else ''}{tail}"
-        case st.Require(claim, scope, title, penalty):
-            keyword = "require" if penalty is None else f"prefer {show(penalty)}:"
-            return f"{keyword} {'' if title is None else quoted(title) + ': '}{show(claim)}{_scope(scope)}"
+            return f"let {name}({', '.join(parameters)}) = {show(body)}"
+        case st.Rule():
+            return _rule(node)
+        case st.Require():
+            return _require(node)
         case st.Report(measures, scope):
             return f"report {_list(measures)}{_scope(scope)}"
-        case st.Learn(target, usable, settings):
-            priors = ", ".join(f"{setting.name} = {show(setting.value)}" for setting in settings)
-            return f"learn {_expression(target, _PRIMARY)} from {_list(usable)}{priors and ' with ' + priors}"
+        case st.Learn():
+            return _learn(node)
         case st.Expect(formula, raises, target):
-            return (
-                f"expect {show(formula)} {'raises' if raises else 'lowers'} {_expression(target, _PRIMARY)}"
-            )
+            direction = "raises" if raises else "lowers"
+            return f"expect {show(formula)} {direction} {_expression(target, _PRIMARY)}"
     raise TypeError(f"cannot print {node!r}")
+
+
+def _data(data: st.Data) -> str:
+    text = f"data {show(data.path)}"
+    cells = data.cells
+    for keyword, value in (("sheet", cells.sheet), ("decimal", cells.decimal), ("dates", cells.dates)):
+        if value is not None:
+            text += f" {keyword} {quoted(value)}"
+    if cells.missing:
+        text += f" missing {', '.join(map(quoted, cells.missing))}"
+    weight_keyword = "copies" if data.copies else "weight"
+    return text + _optional(weight_keyword, data.weight) + _optional("where", data.where)
+
+
+def _predicate(predicate: st.Predicate) -> str:
+    arguments = list(predicate.arguments)
+    for position in predicate.integers:
+        arguments[position] += " integer"
+    sources = "".join(map(_source, predicate.sources))
+    return f"predicate {predicate.name}({', '.join(arguments)}){sources}"
+
+
+def _model(model: st.Model) -> str:
+    text = f"model {show(model.path)}"
+    if model.inputs:
+        text += f" inputs {_list(model.inputs)}"
+    if model.favourable:
+        text += f" favourable {_expression(model.favourable, _UNARY)}"
+    if model.gives:
+        text += f" gives {model.gives}"
+    return text
+
+
+def _rule(rule: st.Rule) -> str:
+    filters = "".join(f" {{{each.variable}: {show(each.condition)}}}" for each in rule.filters)
+    if rule.weight is None:
+        return f"{show(rule.formula)} .{filters}"
+    exponent = " ^2" if rule.squared else ""
+    return f"{show(rule.weight)}: {show(rule.formula)}{exponent}{filters}"
+
+
+def _require(require: st.Require) -> str:
+    keyword = "require" if require.weight is None else f"prefer {show(require.weight)}:"
+    title = "" if require.name is None else f"{quoted(require.name)}: "
+    return f"{keyword} {title}{show(require.claim)}{_scope(require.scope)}"
+
+
+def _learn(learn: st.Learn) -> str:
+    text = f"learn {_expression(learn.target, _PRIMARY)} from {_list(learn.sources)}"
+    if learn.settings:
+        text += " with " + ", ".join(f"{setting.name} = {show(setting.value)}" for setting in learn.settings)
+    return text

@@ -27,7 +27,9 @@ from fairlogic.language.syntax import Name, Number, Text
 from fairlogic.language.text_files import read_source
 
 LANGUAGE_VERSION = 1
-MAX_BINS, MAX_CHARACTERS, MAX_USE_DEPTH = 1000, 1_000_000, 50
+MAX_BINS = 1000
+MAX_CHARACTERS = 1_000_000
+MAX_USE_DEPTH = 50
 PSL_CONFIGS = (".json", ".yaml", ".yml", ".data")
 # What `init` writes where it has no evidence for a guess.
 FILL_IN = "FILL_IN"
@@ -39,58 +41,84 @@ Definitions = dict[tuple[str, int], st.Let]
 
 @dataclass(frozen=True)
 class Program:
-    """`statements` has each `use` replaced by what it takes in; `written` is the file itself."""
+    """A parsed rule file. `statements` has each `use` written out; `written` is the file itself."""
 
     statements: tuple[st.Statement, ...]
     written: tuple[st.Statement, ...]
     source: Source
 
     def all(self, kind: type[S]) -> list[S]:
+        """The statements of this kind, in order."""
         return [statement for statement in self.statements if isinstance(statement, kind)]
+
+    def sensitive_names(self) -> list[st.Identifier]:
+        """The attributes that `sensitive` statements name, in order and with any repeats."""
+        names: list[st.Identifier] = []
+        for statement in self.statements:
+            if isinstance(statement, st.Sensitive | st.SensitiveTerms):
+                names += statement.attributes
+        return names
 
     def one(self, kind: type[S]) -> S | None:
         """The file's own statement of this kind, or else the first that it takes in."""
-        return next((found for found in (*self.written, *self.statements) if isinstance(found, kind)), None)
+        for statement in (*self.written, *self.statements):
+            if isinstance(statement, kind):
+                return statement
+        return None
 
     def in_split(self, split: str) -> Program:
-        """Without the data and rules that are kept for another stage than `learn` or `infer`."""
-        kept = [s for s in self.statements if not isinstance(s, st.Rule) or s.split in (None, split)]
-        narrowed = (_in_split(s, split) if isinstance(s, st.Predicate) else s for s in kept)
-        return replace(self, statements=tuple(narrowed))
+        """The program for one stage, `learn` or `infer`, without the data and rules kept for another."""
+        statements = []
+        for statement in self.statements:
+            if isinstance(statement, st.Rule) and statement.split not in (None, split):
+                continue
+            if isinstance(statement, st.Predicate):
+                statement = _in_split(statement, split)
+            statements.append(statement)
+        return replace(self, statements=tuple(statements))
 
     @property
     def has_learning_data(self) -> bool:
-        return any(source.split == "learn" for found in self.all(st.Predicate) for source in found.sources)
+        """Whether some predicate has data that only learning reads."""
+        sources = (source for predicate in self.all(st.Predicate) for source in predicate.sources)
+        return any(source.split == "learn" for source in sources)
 
     @cached_property
     def definitions(self) -> Definitions:
-        """By name and number of parameters."""
+        """The `let`s, by name and number of parameters."""
         return {(let.name, len(let.parameters)): let for let in self.all(st.Let)}
 
     @cached_property
     def predicates(self) -> dict[str, st.Predicate]:
-        """By name in capitals: as in PSL, predicates ignore letter case."""
+        """The predicates, by name in capitals: as in PSL, they ignore letter case."""
         return {predicate.name.upper(): predicate for predicate in self.all(st.Predicate)}
 
 
 def _in_split(predicate: st.Predicate, split: str) -> st.Predicate:
     sources = [source for source in predicate.sources if source.split in (None, split)]
     # A predicate with targets in any split is open in all.
-    return replace(predicate, sources=(*sources, *[st.PredicateSource("targets", ())] * predicate.is_open))
+    if predicate.is_open:
+        sources.append(st.PredicateSource(role="targets", content=()))
+    return replace(predicate, sources=tuple(sources))
 
 
 @cache
 def library() -> Definitions:
+    """The shipped metrics, which every program can call."""
     return load_program(shipped("models") / _LIBRARY).definitions
 
 
 def path_of(literal: Text) -> Path:
-    """A path in a rule file is relative to that file."""
-    path = (literal.span.source.folder if literal.span else Path()) / literal.value
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    """The path that a rule file names, which is relative to that file."""
+    folder = literal.span.source.folder if literal.span else Path()
+    path = folder / literal.value
+    if path.is_relative_to(Path.cwd()):
+        return path.relative_to(Path.cwd())
+    return path
 
 
 def load_program(path: Path, at: Span | None = None) -> Program:
+    """Read and check a rule file, a PSL file or a shipped policy. `at` is where it was named."""
     if not path.exists() and not at and (ready := shipped("models") / f"{path}.fl").is_file():
         path = ready
     program = parse_program(read_source(path, at), path)
@@ -106,49 +134,66 @@ def load_program(path: Path, at: Span | None = None) -> Program:
 
 def with_psl_data(program: Program, path: Path) -> Program:
     """`program` with the predicates of a PSL config or `.data` file in place of its own."""
-    given = [s for s in _parse(read_source(path, None)) if isinstance(s, st.Predicate | st.PslOptions)]
-    own = [s for s in program.statements if not isinstance(s, st.Predicate | st.PslOptions)]
-    return _checked(replace(program, statements=(*given, *own)))
+    data_kinds = (st.Predicate, st.PslOptions)
+    config = _parse(read_source(path, None))
+    data = [statement for statement in config if isinstance(statement, data_kinds)]
+    rest = [statement for statement in program.statements if not isinstance(statement, data_kinds)]
+    return _checked(replace(program, statements=(*data, *rest)))
 
 
 def parse_program(source: Source, path: Path | None = None) -> Program:
+    """Parse and check a rule file's text, with all that it uses. `path` is its file, if it has one."""
     written = _parse(source)
-    own = [path.resolve()] if path else []
-    return _checked(Program(_with_own_definitions(list(_take_in(written, own, set(own)))), written, source))
+    chain = [path.resolve()] if path else []
+    statements = _without_overridden_defaults(list(_take_in(written, chain, seen=set(chain))))
+    return _checked(Program(statements=statements, written=written, source=source))
 
 
 def joined_program(sources: Sequence[Source]) -> Program:
     """The program of a rule file and of the files that it uses, all given. Only shipped ones are read."""
-    ready = {name for file in shipped("models").glob("*.fl") for name in (file.stem, file.name)}
-    written = [_parse(source) for source in sources]
-    names = {Path(source.name).name for source in sources[1:]}
+    shipped_names = {name for file in shipped("models").glob("*.fl") for name in (file.stem, file.name)}
+    given_names = {Path(source.name).name for source in sources[1:]}
+    names_to_read = shipped_names - given_names
+    files = [_parse(source) for source in sources]
     kept = tuple(
         statement
-        for own in written
-        for statement in own
-        if not isinstance(statement, st.Use) or statement.path.value in ready - names
+        for file in files
+        for statement in file
+        if not isinstance(statement, st.Use) or statement.path.value in names_to_read
     )
-    return Program(_with_own_definitions(list(_take_in(kept, [], set()))), written[0], sources[0])
+    statements = _without_overridden_defaults(list(_take_in(kept, chain=[], seen=set())))
+    return Program(statements=statements, written=files[0], source=sources[0])
 
 
-def _with_own_definitions(statements: list[st.Statement]) -> tuple[st.Statement, ...]:
-    """A definition in a shipped policy is a default, which gives way to the user's."""
-    lets = [found for found in statements if isinstance(found, st.Let)]
-    defaults = [let for let in lets if let.span and let.span.source.folder == shipped("models")]
-    own = {let.name for let in lets if not any(let is default for default in defaults)}
-    # Two policies may also have one default.
-    first = {let.name: let for let in reversed(defaults)}
-    replaced = {
-        id(let)
-        for let in defaults
-        if let.name in own or (let == first[let.name] and let is not first[let.name])
-    }
-    return tuple(found for found in statements if id(found) not in replaced)
+def _without_overridden_defaults(statements: list[st.Statement]) -> tuple[st.Statement, ...]:
+    """Drop each definition of a shipped policy that the user's replaces, or that repeats the first."""
+    user_names = {let.name for let in statements if isinstance(let, st.Let) and not _is_shipped(let)}
+    first_defaults: dict[str, st.Let] = {}
+    kept = []
+    for statement in statements:
+        if isinstance(statement, st.Let) and _is_shipped(statement):
+            first = first_defaults.setdefault(statement.name, statement)
+            is_repeat = statement == first and statement is not first
+            if statement.name in user_names or is_repeat:
+                continue
+        kept.append(statement)
+    return tuple(kept)
+
+
+def _is_shipped(let: st.Let) -> bool:
+    return let.span is not None and let.span.source.folder == shipped("models")
 
 
 def _checked(program: Program) -> Program:
     raise_errors(_unfilled_lines(program))
-    raise_errors([*_repeated_names(program), *_bad_numbers(program), *_mixed_kinds_of_data(program)])
+    raise_errors(
+        [
+            *_repeated_names(program),
+            *_conflicting_bins(program),
+            *_bad_numbers(program),
+            *_mixed_kinds_of_data(program),
+        ]
+    )
     return program
 
 
@@ -162,6 +207,12 @@ def _parse(source: Source) -> tuple[st.Statement, ...]:
             f"this passes the limit of {MAX_CHARACTERS:,} characters for a rule file", Place(source.name)
         )
     statements = parse_psl(source) if source.name.lower().endswith(".psl") else parse_statements(source)
+    _check_single_statements(statements)
+    return statements
+
+
+def _check_single_statements(statements: tuple[st.Statement, ...]) -> None:
+    """Check the statements that a file has at most one of: its version, `data` and `model`."""
     for position, statement in enumerate(statements):
         if isinstance(statement, st.Version) and statement.number.value != LANGUAGE_VERSION:
             message = f"this release reads version {LANGUAGE_VERSION} of the language"
@@ -169,14 +220,15 @@ def _parse(source: Source) -> tuple[st.Statement, ...]:
         if isinstance(statement, st.Version) and position:
             raise error("the version must be the first statement", statement.span)
     for kind in (st.Data, st.Model):
-        for repeat in [statement for statement in statements if isinstance(statement, kind)][1:]:
-            raise error(f"a rule file has one `{kind.__name__.lower()}` statement", repeat.span)
-    return statements
+        of_kind = [statement for statement in statements if isinstance(statement, kind)]
+        if len(of_kind) > 1:
+            raise error(f"a rule file has one `{kind.__name__.lower()}` statement", of_kind[1].span)
 
 
 def _take_in(
     statements: tuple[st.Statement, ...], chain: list[Path], seen: set[Path]
 ) -> Iterator[st.Statement]:
+    """`statements` with each `use` written out. `chain` is the files being read; `seen`, all so far."""
     for statement in statements:
         if not isinstance(statement, st.Use):
             yield statement
@@ -194,7 +246,8 @@ def _take_in(
 
 
 def _used_path(literal: Text) -> Path:
-    local, ready = path_of(literal), {file.stem: file for file in sorted(shipped("models").glob("*.fl"))}
+    local = path_of(literal)
+    ready = {file.stem: file for file in sorted(shipped("models").glob("*.fl"))}
     if literal.value in ready:
         return ready[literal.value]
     for candidate in (local, Path(f"{local}.fl"), ready.get(literal.value.removesuffix(".fl"))):
@@ -221,7 +274,10 @@ def _unfilled_lines(program: Program) -> Iterator[Diagnostic]:
 def _repeated_names(program: Program) -> Iterator[Diagnostic]:
     named: list[tuple[object, str, Span | None]] = [
         *(((let.name, len(let.parameters)), let.name, let.span) for let in program.all(st.Let)),
-        *((found.name.upper(), found.name, found.span) for found in program.all(st.Predicate)),
+        *(
+            (predicate.name.upper(), predicate.name, predicate.span)
+            for predicate in program.all(st.Predicate)
+        ),
     ]
     first: dict[object, Span | None] = {}
     for key, name, span in named:
@@ -233,9 +289,14 @@ def _repeated_names(program: Program) -> Iterator[Diagnostic]:
     for let in program.all(st.Let):
         if len(set(let.parameters)) < len(let.parameters):
             yield Diagnostic(f"two parameters of `{let.name}` have one name", let.span)
+
+
+def _conflicting_bins(program: Program) -> Iterator[Diagnostic]:
     bins: dict[str, object] = {}
     for statement in program.all(st.Sensitive):
-        for attribute in statement.attributes if statement.bins else ():
+        if not statement.bins:
+            continue
+        for attribute in statement.attributes:
             if bins.setdefault(attribute.name, statement.bins) != statement.bins:
                 yield Diagnostic(f"`{attribute.name}` already has other bins", statement.span)
 
@@ -258,7 +319,9 @@ def _bad_numbers(program: Program) -> Iterator[Diagnostic]:
 
 
 def _mixed_kinds_of_data(program: Program) -> Iterator[Diagnostic]:
-    for statement in program.statements if program.predicates else ():
+    if not program.predicates:
+        return
+    for statement in program.statements:
         if isinstance(statement, st.Data | st.Model):
             message = (
                 "a program works on a table (`data`, `model`) or on relations (`predicate`), not on both"

@@ -22,7 +22,9 @@ def _layout() -> Lark:
 
 
 def parse_psl(source: Source) -> tuple[Statement, ...]:
+    """The rules of a `.psl` file."""
     tokens = list(_layout().lex(source.text))
+    # Comments become spaces, so that no position moves.
     characters = list(source.text)
     for comment in (token for token in tokens if token.type == "COMMENT"):
         characters[comment.start_pos : comment.end_pos] = re.sub(r"[^\n]", " ", comment)
@@ -34,21 +36,26 @@ def parse_psl(source: Source) -> tuple[Statement, ...]:
 def _runs(tokens: list[Any]) -> Iterator[list[Any]]:
     """Cut before each weight, and after each `.` or exponent with the filters that follow it."""
     run: list[Any] = []
-    ended = in_filter = False
+    has_ended = False
+    in_filter = False
     for token in tokens:
-        in_filter = in_filter or token.type == "OPEN_FILTER"
-        if run and not in_filter and (ended or token.type == "WEIGHT"):
+        if token.type == "OPEN_FILTER":
+            in_filter = True
+        if run and not in_filter and (has_ended or token.type == "WEIGHT"):
             yield run
-            run, ended = [], False
+            run = []
+            has_ended = False
         run.append(token)
-        ended = ended or token.type in ("ENDING", "CLOSE_FILTER")
-        in_filter = in_filter and token.type != "CLOSE_FILTER"
+        if token.type in ("ENDING", "CLOSE_FILTER"):
+            has_ended = True
+        if token.type == "CLOSE_FILTER":
+            in_filter = False
     if run:
         yield run
 
 
 def _rules_in(run: list[Any], source: Source) -> list[Span]:
-    """A run with both a weight and a `.` is a weighted rule with no exponent, then a hard rule."""
+    """The rules of a run. One with a weight and a `.` is a weighted rule and then a hard rule."""
 
     def span(tokens: list[Any]) -> Span:
         return Span(source, tokens[0].start_pos, tokens[-1].end_pos)

@@ -35,12 +35,13 @@ class Clause:
 
     @property
     def atoms(self) -> tuple[sx.Atom, ...]:
+        """The negated atoms, then the plain ones."""
         return (*self.negated, *self.plain)
 
 
 @dataclass(frozen=True)
 class Summand:
-    """`coefficient` is arithmetic on numbers and cardinalities. With no atom it is a constant."""
+    """An atom times a coefficient, which is arithmetic on numbers and cardinalities; or a constant."""
 
     coefficient: sx.Expr
     atom: sx.Atom | None
@@ -48,7 +49,7 @@ class Summand:
 
 @dataclass(frozen=True)
 class LinearRule:
-    """The summands add up to at most 0 or, for an equation, to 0."""
+    """An arithmetic rule, whose summands add up to at most 0 or, for an equation, to 0."""
 
     statement: st.Rule
     summands: tuple[Summand, ...]
@@ -58,19 +59,21 @@ class LinearRule:
 
     @property
     def atoms(self) -> tuple[sx.Atom, ...]:
+        """The atoms of the summands, in order."""
         return tuple(summand.atom for summand in self.summands if summand.atom)
 
 
 def lower_relational_rules(program: Program) -> list[Clause | LinearRule]:
+    """Lower the rules of `program`, and raise all their mistakes together."""
     rules: list[Clause | LinearRule] = []
     mistakes: list[Diagnostic] = []
     for statement in program.all(st.Rule):
         try:
             formula = resolve_atoms(statement.formula, program)
-            is_arithmetic = isinstance(formula, sx.Compare) and not _is_test(formula)
-            rules.append(
-                _linear(statement, formula, program) if is_arithmetic else _clause(statement, formula)
-            )
+            if isinstance(formula, sx.Compare) and not _is_test(formula):
+                rules.append(_linear(statement, formula, program))
+            else:
+                rules.append(_clause(statement, formula))
         except InputError as failure:
             mistakes += failure.diagnostics
     raise_errors(mistakes)
@@ -78,9 +81,9 @@ def lower_relational_rules(program: Program) -> list[Clause | LinearRule]:
 
 
 def variables(nodes: Iterable[sx.Node], kind: type[sx.Variable | sx.Summed] = sx.Variable) -> list[str]:
-    return list(
-        dict.fromkeys(part.name for node in nodes for part in sx.walk(node) if isinstance(part, kind))
-    )
+    """The names of the variables of this kind in `nodes`, each once, in reading order."""
+    parts = (part for node in nodes for part in sx.walk(node))
+    return list(dict.fromkeys(part.name for part in parts if isinstance(part, kind)))
 
 
 def resolve_atoms(formula: sx.Expr, program: Program, expanding: tuple[str, ...] = ()) -> sx.Expr:
@@ -102,7 +105,9 @@ def resolve_atoms(formula: sx.Expr, program: Program, expanding: tuple[str, ...]
                 return _atom(node, program)
             case sx.Arithmetic("-", sx.Name() | sx.Text() as left, sx.Name() | sx.Text() as right):
                 sides = (sx.rewrite(left, resolved), sx.rewrite(right, resolved))
-                return sx.Compare(sides, ("!=",), span=node.span) if all(map(_is_term, sides)) else None
+                # PSL writes `A - B` for "A and B differ".
+                if all(map(_is_term, sides)):
+                    return sx.Compare(sides, ("!=",), span=node.span)
         return None
 
     return sx.rewrite(formula, resolved)
@@ -117,12 +122,16 @@ def _atom(call: sx.Call, program: Program) -> sx.Atom:
         raise error(f"unknown predicate `{call.function}`", call.span, hint)
     if len(call.arguments) != len(declared.arguments):
         raise error(f"`{declared.name}` takes {counted(len(declared.arguments), 'argument')}", call.span)
-    for term in call.arguments:
-        if not isinstance(term, sx.Name | sx.Text | sx.Summed):
-            hint = f'write "{show(term)}"' if isinstance(term, sx.Number) else ""
-            raise error("an argument is a variable or a constant in quotes", term.span, hint)
-    terms = (sx.Variable(t.name, span=t.span) if isinstance(t, sx.Name) else t for t in call.arguments)
-    return sx.Atom(declared.name, tuple(terms), span=call.span)
+    return sx.Atom(declared.name, tuple(map(_term, call.arguments)), span=call.span)
+
+
+def _term(argument: sx.Expr) -> sx.Expr:
+    if isinstance(argument, sx.Name):
+        return sx.Variable(argument.name, span=argument.span)
+    if isinstance(argument, sx.Text | sx.Summed):
+        return argument
+    hint = f'write "{show(argument)}"' if isinstance(argument, sx.Number) else ""
+    raise error("an argument is a variable or a constant in quotes", argument.span, hint)
 
 
 def _is_term(node: sx.Expr) -> bool:
@@ -130,6 +139,7 @@ def _is_term(node: sx.Expr) -> bool:
 
 
 def _is_test(node: sx.Expr) -> bool:
+    """Whether `node` compares variables or constants, and so only filters the groundings."""
     match node:
         case sx.Compare((left, right), ("==" | "!=" | "%",)):
             return _is_term(left) and _is_term(right)
@@ -148,8 +158,12 @@ def _clause(statement: st.Rule, formula: sx.Expr) -> Clause:
     tests: list[sx.Expr] = []
     for literal, is_negated in clause_literals(formula):
         if isinstance(literal, sx.Atom) and not sx.contains(literal, sx.Summed):
-            (negated if is_negated else plain).append(literal)
+            if is_negated:
+                negated.append(literal)
+            else:
+                plain.append(literal)
         elif _is_test(literal):
+            # A true literal satisfies the clause, so only the groundings where it is false matter.
             tests.append(literal if is_negated else sx.Not(literal))
         else:
             hint = "it may hold atoms, and variables compared by ==, != or %; sums need an arithmetic rule"
@@ -162,32 +176,46 @@ def _clause(statement: st.Rule, formula: sx.Expr) -> Clause:
     if not negated and len(plain) == 1:
         hint = f"a positive prior is written   {show(plain[0])} = 1"
     _require_bound([*plain, *tests], variables(negated), "is not bound to any values", hint)
-    return Clause(statement, tuple(negated), tuple(plain), tuple(tests))
+    return Clause(statement=statement, negated=tuple(negated), plain=tuple(plain), tests=tuple(tests))
 
 
-def _linear(statement: st.Rule, formula: sx.Expr, program: Program) -> LinearRule:
-    if not isinstance(formula, sx.Compare) or len(formula.operators) > 1:
+def _linear(statement: st.Rule, formula: sx.Compare, program: Program) -> LinearRule:
+    if len(formula.operators) > 1:
         raise error("an arithmetic rule makes one comparison", formula.span, "write a rule for each bound")
-    difference, is_equation = excess(*next(formula.pairs()), formula.span)
+    left, operator, right = next(formula.pairs())
+    difference, is_equation = excess(left, operator, right, formula.span)
     tests: list[sx.Expr] = []
     summands = _summands(difference, tests)
     atoms = [summand.atom for summand in summands if summand.atom]
     if not atoms:
         raise error("this rule has no atom", statement.span)
-    ordinary, summed = variables(atoms), variables(atoms, sx.Summed)
+    ordinary = variables(atoms)
+    summed = variables(atoms, sx.Summed)
+    _check_sums(formula, summed)
+    _require_bound(tests, ordinary, "is in no atom of this rule")
+    # As in PSL, a later filter on a variable replaces an earlier one.
+    filters = {written.variable: _filter(written, ordinary, summed, program) for written in statement.filters}
+    return LinearRule(
+        statement=statement,
+        summands=tuple(summands),
+        is_equation=is_equation,
+        tests=tuple(tests),
+        filters=tuple(filters.values()),
+    )
+
+
+def _check_sums(formula: sx.Expr, summed: list[str]) -> None:
     uses = Counter(part.name for part in sx.walk(formula) if isinstance(part, sx.Summed | sx.Variable))
     for part in sx.walk(formula):
         if isinstance(part, sx.Summed) and uses[part.name] > 1:
             raise error(f"`{part.name}` is summed over, so it can occur only once", part.span)
         if isinstance(part, sx.Cardinality) and part.name not in summed:
             raise error(f"no atom sums over `+{part.name}`", part.span)
-    _require_bound(tests, ordinary, "is in no atom of this rule")
-    # As in PSL, a later filter on a variable replaces an earlier one.
-    filters = {found.variable: _filter(found, ordinary, summed, program) for found in statement.filters}
-    return LinearRule(statement, tuple(summands), is_equation, tuple(tests), tuple(filters.values()))
 
 
 def _summands(node: sx.Expr, tests: list[sx.Expr]) -> list[Summand]:
+    """`node` multiplied out to a sum. Comparisons of variables in it are appended to `tests`."""
+
     def scaled(inner: sx.Expr, operator: str, factor: sx.Expr) -> list[Summand]:
         parts = _summands(inner, tests)
         return [Summand(sx.Arithmetic(operator, part.coefficient, factor), part.atom) for part in parts]
@@ -214,9 +242,8 @@ def _summands(node: sx.Expr, tests: list[sx.Expr]) -> list[Summand]:
 
 
 def _is_coefficient(node: sx.Expr) -> bool:
-    return all(
-        isinstance(p, sx.Number | sx.Cardinality | sx.Arithmetic | sx.Negate | sx.Call) for p in sx.walk(node)
-    )
+    kinds = (sx.Number, sx.Cardinality, sx.Arithmetic, sx.Negate, sx.Call)
+    return all(isinstance(part, kinds) for part in sx.walk(node))
 
 
 def _filter(written: st.Filter, ordinary: list[str], summed: list[str], program: Program) -> st.Filter:

@@ -15,6 +15,8 @@ DERIVED = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn)
 
 
 class Kind(Enum):
+    """The type of an expression, as messages name it. `ANY` is an empty column's, and fits everywhere."""
+
     FORMULA = "true or false"
     NUMBER = "a number"
     TEXT = "text"
@@ -22,16 +24,21 @@ class Kind(Enum):
 
 
 class Schema(Protocol):
+    """A table's column names, types and values."""
+
     @property
-    def names(self) -> Sequence[str]: ...
+    def names(self) -> Sequence[str]:
+        """The names of the columns."""
 
     @property
     def elsewhere(self) -> str | None:
         """Where else in the file a column might be."""
 
-    def kind(self, column: str) -> Kind: ...
+    def kind(self, column: str) -> Kind:
+        """The type of a column's cells."""
 
-    def has_value(self, column: str, value: str | float) -> bool: ...
+    def has_value(self, column: str, value: str | float) -> bool:
+        """Whether some row has this value."""
 
     def values(self, column: str) -> Sequence[str]:
         """The commonest values, as text."""
@@ -48,7 +55,9 @@ class Schema(Protocol):
 
 def column_called(name: str, names: Sequence[str]) -> str | None:
     """The column of this name, or else the only one that differs by letter case or spacing."""
-    alike = [name] if name in names else [other for other in names if folded(other) == folded(name)]
+    if name in names:
+        return name
+    alike = [other for other in names if folded(other) == folded(name)]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -69,50 +69,73 @@ _POPULATIONS = {"inputs": "over all possible inputs", "samples": "over samples n
 
 
 def sentence(statement: st.Require | st.Report, program: Program) -> str:
-    constants = {
+    """One English sentence that says what a `require`, `prefer` or `report` asks for."""
+    statement = sx.substitute(statement, _constants(program))
+    wording = _Wording(program)
+    clauses = wording.scope(statement.scope)
+    if isinstance(statement, st.Report):
+        text = f"figures {', '.join(clauses)}" if clauses else "figures"
+    else:
+        modal = "must" if statement.weight is None else "should"
+        clauses.append(wording.claim(statement.claim, modal))
+        if statement.scope.confidence:
+            clauses.append(f"with {show(statement.scope.confidence)} confidence")
+        text = ", ".join(clauses)
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _constants(program: Program) -> dict[sx.Name, sx.Number]:
+    """The definitions that are plain numbers, which a sentence gives by value."""
+    return {
         sx.Name(name): let.body
         for (name, arity), let in program.definitions.items()
         if not arity and isinstance(let.body, sx.Number)
     }
-    statement = sx.substitute(statement, constants)
-    scope, words = statement.scope, _Words(program)
-    loops = [
-        f"for each {' and each '.join(words.family(family) for family in loop.families)}"
-        for loop in scope.loops
-    ]
-    opening = (
-        [", ".join(loops) + (words.condition(scope.condition) if scope.condition else "")] if loops else []
-    )
-    opening += [_POPULATIONS[scope.population]] if scope.population in _POPULATIONS else []
-    if isinstance(statement, st.Report):
-        text = ", ".join(["figures", *opening]).replace("figures, ", "figures ", 1)
-    else:
-        claim = words.claim(statement.claim, "must" if statement.weight is None else "should")
-        text = ", ".join(
-            [*opening, claim, *([f"with {show(scope.confidence)} confidence"] if scope.confidence else [])]
-        )
-    return f"{text[0].upper()}{text[1:]}."
 
 
 def heading(measure: sx.Expr, program: Program) -> str:
+    """The heading of a table's column for `measure`: its plain name, or else its source text."""
     match measure:
         case sx.Call("count", (sx.And((sx.Name(), sx.Name("decision"))),), None):
             return "Selected"
-        case sx.Call(name, (sx.Name(group),), None) if _Words(program).is_metric(name) and len(group) == 1:
-            return _METRICS[name][0]
+        case sx.Call(name, (sx.Name(group),), None) if _Wording(program).is_metric(name) and len(group) == 1:
+            title, _ = _METRICS[name]
+            return title
     return show(measure)
 
 
-def _listed(words: list[str], last: str = "and") -> str:
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+def _listed(words: list[str], conjunction: str = "and") -> str:
+    """The words as a list in prose: `a, b and c`."""
+    *others, last = words
+    if not others:
+        return last
+    return f"{', '.join(others)} {conjunction} {last}"
 
 
-class _Words:
+def _has_call(node: sx.Expr) -> bool:
+    return sx.contains(node, sx.Call)
+
+
+class _Wording:
+    """English for the parts of a line."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
 
     def is_metric(self, name: str) -> bool:
+        """Whether `name` has a plain name, and the program has not given it another meaning."""
         return name in _METRICS and (name, 1) not in self._program.definitions
+
+    def scope(self, scope: st.Scope) -> list[str]:
+        """The clauses that open a sentence: its groups, then its population."""
+        clauses = []
+        for loop in scope.loops:
+            clauses.append("for each " + " and each ".join(map(self.family, loop.families)))
+        if clauses and scope.condition:
+            clauses[-1] += self.condition(scope.condition)
+        if scope.population in _POPULATIONS:
+            clauses.append(_POPULATIONS[scope.population])
+        return clauses
 
     def family(self, node: sx.Expr) -> str:
         match node:
@@ -128,31 +151,31 @@ class _Words:
     def condition(self, node: sx.Expr) -> str:
         match node:
             case sx.Compare((sx.Call("share", (sx.Name(),), None), share), (sign,)) if sign in _BOUNDS:
-                return (
-                    ""
-                    if (sign, share) == (">=", sx.number(0))
-                    else f" with {_BOUNDS[sign]} {show(share)} of the people"
-                )
+                if sign == ">=" and share == sx.number(0):
+                    return ""
+                return f" with {_BOUNDS[sign]} {show(share)} of the people"
         return f" for which {show(node)}"
 
     def claim(self, node: sx.Expr, modal: str) -> str:
         match node:
-            case sx.Compare((low, measure, high), ("<=", "<=")) | sx.InRange(measure, low, high) if (
-                sx.contains(measure, sx.Call)
+            case sx.Compare((low, measure, high), ("<=", "<=")) | sx.InRange(measure, low, high) if _has_call(
+                measure
             ):
                 return f"{self._measure(measure)} {modal} be from {show(low)} to {show(high)}"
-            case sx.Compare((sx.Number() as bound, measure), (sign,)) if sign in MIRRORED and sx.contains(
-                measure, sx.Call
+            case sx.Compare((sx.Number() as bound, measure), (sign,)) if sign in MIRRORED and _has_call(
+                measure
             ):
                 return self.claim(sx.compare(measure, MIRRORED[sign], bound), modal)
-            case sx.Compare((measure, bound), (sign,)) if sign in _BOUNDS and sx.contains(measure, sx.Call):
+            case sx.Compare((measure, bound), (sign,)) if sign in _BOUNDS and _has_call(measure):
                 return f"{self._measure(measure)} {modal} be {_BOUNDS[sign]} {show(bound)}"
             case sx.Implies(body, head):
                 return f"wherever {show(body)}, {self.claim(head, modal)}"
             case sx.Not(sx.DependsOn() as dependence):
                 return f"the {self._change(dependence, modal + ' not change')}"
-            case sx.Not(sx.Name("decision")) | sx.Name("decision"):
-                return f"the decision {modal} be {'un' * isinstance(node, sx.Not)}favourable"
+            case sx.Name("decision"):
+                return f"the decision {modal} be favourable"
+            case sx.Not(sx.Name("decision")):
+                return f"the decision {modal} be unfavourable"
         return f"{show(node)} {modal} hold for everyone"
 
     def _measure(self, node: sx.Expr) -> str:
@@ -164,9 +187,10 @@ class _Words:
                 return f"the share of people{among} whose {self._change(dependence, 'changes')}"
             case sx.Call(name, (group,), None) if self.is_metric(name):
                 is_variable = isinstance(group, sx.Name) and (group.name, 0) not in self._program.definitions
-                return (
-                    _METRICS[name][1] if is_variable else f"for the group {show(group)}, {_METRICS[name][1]}"
-                )
+                _, description = _METRICS[name]
+                if is_variable:
+                    return description
+                return f"for the group {show(group)}, {description}"
         return f"the measure {show(node)}"
 
     def _change(self, node: sx.DependsOn, verb: str) -> str:
@@ -174,7 +198,8 @@ class _Words:
         outcome = f"score {verb} by more than {show(node.by)}" if node.by else f"decision {verb}"
         return f"{outcome} with {names} alone"
 
-    def _attributes(self, node: sx.Expr, last: str) -> str:
-        statements = [s for s in self._program.statements if isinstance(s, st.Sensitive | st.SensitiveTerms)]
-        names = list(dict.fromkeys(show(name) for found in statements for name in found.attributes))
-        return _listed(names, last) if node == sx.Name("sensitive") and names else show(node)
+    def _attributes(self, node: sx.Expr, conjunction: str) -> str:
+        names = list(dict.fromkeys(map(show, self._program.sensitive_names())))
+        if node == sx.Name("sensitive") and names:
+            return _listed(names, conjunction)
+        return show(node)

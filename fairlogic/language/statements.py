@@ -14,16 +14,20 @@ Gives = Literal["logits", "probabilities", "classes", "values"]
 
 @dataclass(frozen=True)
 class Statement(Node):
-    pass
+    """One statement of a rule file."""
 
 
 @dataclass(frozen=True)
 class Version(Statement):
+    """`fairlogic 1`: the version of the language that the file is written in."""
+
     number: Number
 
 
 @dataclass(frozen=True)
 class Use(Statement):
+    """`use "other.fl"`: takes in the statements of another file or of a shipped policy."""
+
     path: Text
 
 
@@ -39,7 +43,7 @@ class Cells:
 
 @dataclass(frozen=True)
 class Data(Statement):
-    """With `copies`, a weight counts people, so it narrows intervals as that many rows would."""
+    """`data "people.csv"`: the table. With `copies`, a weight narrows intervals as that many rows would."""
 
     path: Text
     weight: Identifier | None = None
@@ -50,7 +54,7 @@ class Data(Statement):
 
 @dataclass(frozen=True)
 class PredicateSource(Node):
-    """A file or one row, which may be empty. With a `split`, only that stage of the work reads it."""
+    """A predicate's data: a file, or one row that may be empty. A `split` keeps it for one stage."""
 
     role: str
     content: Text | tuple[Text | Number, ...]
@@ -68,6 +72,8 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Predicate(Statement):
+    """`predicate Likes(Person, Film) observed "likes.tsv"`: a relation and its data."""
+
     name: str
     arguments: tuple[str, ...]
     sources: tuple[PredicateSource, ...]
@@ -77,6 +83,7 @@ class Predicate(Statement):
 
     @property
     def is_open(self) -> bool:
+        """Whether the predicate has targets, whose values are inferred."""
         return any(source.role == "targets" for source in self.sources)
 
 
@@ -90,6 +97,8 @@ class PslOptions(Statement):
 
 @dataclass(frozen=True)
 class Model(Statement):
+    """`model "forest.skops"`: the model under test, and how to read its outputs."""
+
     path: Text
     inputs: tuple[Identifier, ...] | None = None
     favourable: Expr | None = None
@@ -98,12 +107,16 @@ class Model(Statement):
 
 @dataclass(frozen=True)
 class Sensitive(Statement):
+    """`sensitive race, sex`: protected attributes. `bins` is a number of bins, or their edges."""
+
     attributes: tuple[Identifier, ...]
     bins: Number | tuple[Number, ...] | None = None
 
 
 @dataclass(frozen=True)
 class SensitiveTerms(Statement):
+    """`sensitive gender in comment`: protected attributes that show as words in a text column."""
+
     attributes: tuple[Identifier, ...]
     column: Identifier
     terms: Text | None = None
@@ -111,11 +124,15 @@ class SensitiveTerms(Statement):
 
 @dataclass(frozen=True)
 class Assume(Statement):
+    """`assume age in 17..90`: a limit on which inputs are possible."""
+
     formula: Expr
 
 
 @dataclass(frozen=True)
 class Let(Statement):
+    """`let name(parameters) = body`: a definition."""
+
     name: str
     parameters: tuple[str, ...]
     body: Expr
@@ -123,13 +140,15 @@ class Let(Statement):
 
 @dataclass(frozen=True)
 class Filter(Node):
+    """`{Y: condition}` after an arithmetic rule: which values the sum over `+Y` takes."""
+
     variable: str
     condition: Expr
 
 
 @dataclass(frozen=True)
 class Rule(Statement):
-    """A hard rule has no weight."""
+    """A weighted rule, `2: a -> b ^2`, or with no weight a hard one, `a -> b .`"""
 
     formula: Expr
     weight: Number | None = None
@@ -141,6 +160,8 @@ class Rule(Statement):
 
 @dataclass(frozen=True)
 class Scope(Node):
+    """What follows a claim or a report's measures: `for … if … over … at …`."""
+
     loops: tuple[Loop, ...] = ()
     condition: Expr | None = None
     population: str | None = None
@@ -149,7 +170,7 @@ class Scope(Node):
 
 @dataclass(frozen=True)
 class Require(Statement):
-    """With a weight, a `prefer`."""
+    """`require claim` or, with a weight, `prefer 2: claim`."""
 
     claim: Expr
     scope: Scope = Scope()
@@ -159,18 +180,24 @@ class Require(Statement):
 
 @dataclass(frozen=True)
 class Report(Statement):
+    """`report measures`: figures with no pass mark."""
+
     measures: tuple[Expr, ...]
     scope: Scope = Scope()
 
 
 @dataclass(frozen=True)
 class Setting(Node):
+    """One `name = value` after the `with` of `learn`."""
+
     name: str
     value: Number
 
 
 @dataclass(frozen=True)
 class Learn(Statement):
+    """`learn score from age, hours`: what the rule learner predicts, and what it may read."""
+
     target: Expr
     sources: tuple[Identifier, ...]
     settings: tuple[Setting, ...] = ()
@@ -178,6 +205,8 @@ class Learn(Statement):
 
 @dataclass(frozen=True)
 class Expect(Statement):
+    """`expect hours > 40 raises score`: the direction that learned rules should have."""
+
     formula: Expr
     raises: bool
     target: Expr

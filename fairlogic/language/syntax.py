@@ -17,58 +17,78 @@ from fairlogic.language.diagnostics import Span
 
 @dataclass(frozen=True)
 class Node:
+    """A node of a syntax tree. `span` is where it was written, if it was."""
+
     span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Expr(Node):
-    pass
+    """An expression: a value, a formula, a measure or a family of groups."""
 
 
 @dataclass(frozen=True)
 class Number(Expr):
+    """An exact number. `spelling` is how it was written, such as `80%`."""
+
     value: Fraction
     spelling: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Text(Expr):
+    """Text in quotes."""
+
     value: str
 
 
 @dataclass(frozen=True)
 class Boolean(Expr):
+    """`true` or `false`."""
+
     value: bool
 
 
 @dataclass(frozen=True)
 class Name(Expr):
+    """A bare name, which binding resolves to a parameter, definition, output or column."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Column(Expr):
+    """A column of the table: a name in backticks, or a bare name after binding."""
+
     name: str
     backticks: bool = field(default=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Not(Expr):
+    """`!operand`."""
+
     operand: Expr
 
 
 @dataclass(frozen=True)
 class And(Expr):
+    """`a & b & c`."""
+
     operands: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class Or(Expr):
+    """`a | b | c`."""
+
     operands: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class Implies(Expr):
+    """`body -> head`."""
+
     body: Expr
     head: Expr
 
@@ -81,17 +101,22 @@ class Compare(Expr):
     operators: tuple[str, ...]
 
     def pairs(self) -> Iterator[tuple[Expr, str, Expr]]:
+        """Each link of the chain as (left, operator, right)."""
         return zip(self.operands, self.operators, self.operands[1:], strict=False)
 
 
 @dataclass(frozen=True)
 class InSet(Expr):
+    """`operand in {a, b}`."""
+
     operand: Expr
     members: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class InRange(Expr):
+    """`operand in low..high`, ends included. `integers` means that no end has a decimal point."""
+
     operand: Expr
     low: Expr
     high: Expr
@@ -100,12 +125,16 @@ class InRange(Expr):
 
 @dataclass(frozen=True)
 class Mentions(Expr):
+    """`operand mentions "phrase"`: whether a text holds these words."""
+
     operand: Expr
     phrase: str
 
 
 @dataclass(frozen=True)
 class Arithmetic(Expr):
+    """`left + right`, or the same with `-`, `*` or `/`."""
+
     operator: str
     left: Expr
     right: Expr
@@ -113,12 +142,14 @@ class Arithmetic(Expr):
 
 @dataclass(frozen=True)
 class Negate(Expr):
+    """`-operand`."""
+
     operand: Expr
 
 
 @dataclass(frozen=True)
 class Call(Expr):
-    """After binding, only `abs`, `min`, `max`, `missing` and `default` are left as calls."""
+    """`function(arguments given formula)`. Binding leaves only abs, min, max, missing and default."""
 
     function: str
     arguments: tuple[Expr, ...]
@@ -127,17 +158,23 @@ class Call(Expr):
 
 @dataclass(frozen=True)
 class Braces(Expr):
+    """`{a, b}` as written: a set of values or a list of groups."""
+
     items: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class Loop(Node):
+    """`for variable in family, family`."""
+
     variable: str
     families: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class Comprehension(Expr):
+    """An aggregate over groups: `function(body for g in family if condition)`."""
+
     function: str
     body: Expr
     loop: Loop
@@ -146,6 +183,8 @@ class Comprehension(Expr):
 
 @dataclass(frozen=True)
 class DependsOn(Expr):
+    """`depends_on(attributes)`: whether they alone can change the decision, or the score `by` more."""
+
     attributes: tuple[Expr, ...]
     by: Number | None = None
 
@@ -205,6 +244,8 @@ class Exists(Expr):
 
 @dataclass(frozen=True)
 class GroupVariable(Expr):
+    """A loop's variable. As a formula, it holds for the rows of the current group."""
+
     name: str
 
 
@@ -281,50 +322,67 @@ N = TypeVar("N", bound=Node)
 
 
 def number(value: int | float | Fraction) -> Number:
-    """A float stands for its shortest decimal, which is what the user's file held."""
-    return Number(Fraction(repr(float(value))) if isinstance(value, float) else Fraction(value))
+    """The node for a number. A float stands for its shortest decimal, which is what the user's file held."""
+    if isinstance(value, float):
+        return Number(Fraction(repr(float(value))))
+    return Number(Fraction(value))
 
 
 def literal(value: str | bool | int | float | Fraction) -> Expr:
+    """The node for a Python value."""
     if isinstance(value, str):
         return Text(value)
-    return Boolean(value) if isinstance(value, bool) else number(value)
+    if isinstance(value, bool):
+        return Boolean(value)
+    return number(value)
 
 
 def compare(left: Expr, operator: str, right: Expr) -> Compare:
+    """The node for one comparison."""
     return Compare((left, right), (operator,))
 
 
 def missing(operand: Expr) -> Call:
+    """The node for `missing(operand)`."""
     return Call("missing", (operand,))
 
 
 def is_call(node: Node, *functions: str) -> bool:
+    """Whether `node` is a call of one of these functions."""
     return isinstance(node, Call) and node.function in functions
 
 
 def conjuncts(formula: Expr) -> tuple[Expr, ...]:
+    """The parts that `&` joins, however they are nested. `true` has none."""
     if isinstance(formula, And):
         return tuple(part for operand in formula.operands for part in conjuncts(operand))
     return () if formula == TRUE else (formula,)
 
 
 def all_of(formulas: Iterable[Expr]) -> Expr:
+    """The conjunction of `formulas`, flat and without repeats."""
     parts = tuple(dict.fromkeys(part for formula in formulas for part in conjuncts(formula)))
-    return And(parts) if len(parts) > 1 else parts[0] if parts else TRUE
+    if not parts:
+        return TRUE
+    if len(parts) == 1:
+        return parts[0]
+    return And(parts)
 
 
 @cache
 def _meaningful_fields(kind: Any) -> tuple[str, ...]:
-    return tuple(found.name for found in fields(kind) if found.compare)
+    """The fields that take part in equality. Walks skip the others, such as spans and spellings."""
+    return tuple(declared.name for declared in fields(kind) if declared.compare)
 
 
 def children(node: Node) -> Iterator[Node]:
+    """The nodes directly below `node`."""
     for name in _meaningful_fields(cast(type, type(node))):
         value = getattr(node, name)
-        yield from (
-            item for item in (value if isinstance(value, tuple) else (value,)) if isinstance(item, Node)
-        )
+        if isinstance(value, tuple):
+            yield from (item for item in value if isinstance(item, Node))
+        elif isinstance(value, Node):
+            yield value
 
 
 def operands(node: Expr) -> list[Expr]:
@@ -342,7 +400,8 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def contains(node: Node, kinds: type | tuple[type, ...]) -> bool:
-    return any(isinstance(found, kinds) for found in walk(node))
+    """Whether `node`, or any node below it, is of one of these classes."""
+    return any(isinstance(part, kinds) for part in walk(node))
 
 
 def rewrite(node: N, replacement: Callable[[Node], Node | None]) -> N:
@@ -355,29 +414,31 @@ def rewrite(node: N, replacement: Callable[[Node], Node | None]) -> N:
             return value
         if (new := replacement(value)) is not None:
             return new
-        return replace(
-            value,
-            **{name: visit(getattr(value, name)) for name in _meaningful_fields(cast(type, type(value)))},
-        )
+        names = _meaningful_fields(cast(type, type(value)))
+        return replace(value, **{name: visit(getattr(value, name)) for name in names})
 
     result: N = visit(node)
     return result
 
 
 def substitute(node: N, replacements: Mapping[Any, Expr]) -> N:
+    """`node` with each part that is a key of `replacements` replaced by its value."""
     return rewrite(node, replacements.get)
 
 
 def columns_read(node: Node) -> list[str]:
-    return list(dict.fromkeys(found.name for found in walk(node) if isinstance(found, Column)))
+    """The names of the columns in `node`, each once, in reading order."""
+    return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Column)))
 
 
 def free_groups(node: Node) -> frozenset[str]:
     """The group variables in `node` that no comprehension inside it binds."""
     if isinstance(node, GroupVariable):
         return frozenset([node.name])
-    found = frozenset[str]().union(*map(free_groups, children(node)))
-    return found - {node.loop.variable} if isinstance(node, Comprehension) else found
+    names = frozenset[str]().union(*map(free_groups, children(node)))
+    if isinstance(node, Comprehension):
+        return names - {node.loop.variable}
+    return names
 
 
 def varies_by_row(node: Node) -> bool:
@@ -390,4 +451,10 @@ def varies_by_row(node: Node) -> bool:
 
 
 def is_measured(node: Node) -> bool:
+    """Whether a bound expression holds a figure taken over many rows."""
     return contains(node, (Measure, Comprehension))
+
+
+def has_group_measure(node: Node) -> bool:
+    """Whether a bound expression holds a measure whose value differs from group to group."""
+    return any(isinstance(part, Measure) and free_groups(part) for part in walk(node))

@@ -16,7 +16,7 @@ from fairlogic.language.schema import Kind
 
 @dataclass(frozen=True)
 class TableRule:
-    """Where `guard` holds, the rule asks that `distance` be at most 0 or, for an equation, be 0."""
+    """A lowered rule. Where `guard` holds, `distance` should be at most 0 or, for an equation, 0."""
 
     statement: st.Rule
     distance: sx.Expr
@@ -27,10 +27,10 @@ class TableRule:
 
 
 def lower_table_rules(binder: Binder) -> list[TableRule]:
-    if own := binder.program.definitions.get(("score", 0)):
-        binder.types.fail(
-            "the rules of this file decide `score`", own.span, "give this definition another name"
-        )
+    """Lower the rules of the binder's program. Mistakes are left with `binder`."""
+    if let := binder.program.definitions.get(("score", 0)):
+        hint = "give this definition another name"
+        binder.types.fail("the rules of this file decide `score`", let.span, hint)
         return []
     rules = []
     for statement in binder.program.all(st.Rule):
@@ -41,19 +41,22 @@ def lower_table_rules(binder: Binder) -> list[TableRule]:
     return rules
 
 
-def _lower(statement: st.Rule, binder: Binder) -> TableRule:
+def _bound_literals(statement: st.Rule, binder: Binder) -> list[tuple[sx.Expr, bool]]:
+    """The rule as a disjunction of (bound literal, is negated)."""
+
     def is_observed(node: sx.Expr) -> bool:
         return not any(part == sx.Name("score") for part in sx.walk(node))
 
-    if statement.filters:
-        raise error("a filter belongs to a sum over a predicate", statement.filters[0].span)
-    literals = [
-        (binder.bind(node, Frame()), negated)
-        for node, negated in clause_literals(statement.formula, is_observed)
-    ]
-    if any(sx.contains(literal, sx.Invalid) for literal, _ in literals):
+    literals = clause_literals(statement.formula, is_observed)
+    return [(binder.bind(node, Frame()), negated) for node, negated in literals]
+
+
+def _check_literals(statement: st.Rule, literals: list[sx.Expr]) -> None:
+    """Refuse what a rule cannot read: other rows, the model, or the decision that it helps to make."""
+    if any(sx.contains(literal, sx.Invalid) for literal in literals):
+        # The binder has reported the mistake already.
         raise InputError()
-    for literal, _ in literals:
+    for literal in literals:
         if sx.contains(literal, sx.DependsOn):
             raise error("a rule cannot use `depends_on`", literal.span, "write it after `require`")
         if sx.is_measured(literal):
@@ -61,9 +64,15 @@ def _lower(statement: st.Rule, binder: Binder) -> TableRule:
             raise error("a rule cannot use a measure", literal.span, hint)
     for part in sx.walk(statement.formula):
         if part == sx.Name("decision"):
-            raise error(
-                "rules are about `score`; `decision` follows from it", part.span, "write `score` here"
-            )
+            hint = "write `score` here"
+            raise error("rules are about `score`; `decision` follows from it", part.span, hint)
+
+
+def _lower(statement: st.Rule, binder: Binder) -> TableRule:
+    if statement.filters:
+        raise error("a filter belongs to a sum over a predicate", statement.filters[0].span)
+    literals = _bound_literals(statement, binder)
+    _check_literals(statement, [literal for literal, _ in literals])
     inferred = [(literal, negated) for literal, negated in literals if reads_score(literal)]
     observed = [(literal, negated) for literal, negated in literals if not reads_score(literal)]
     if not inferred:
@@ -75,22 +84,25 @@ def _lower(statement: st.Rule, binder: Binder) -> TableRule:
         case [(sx.Compare((left, right), (operator,)) as comparison, False)]:
             distance, is_equation = excess(left, operator, right, comparison.span)
             if is_linear_in_score(distance):
-                return TableRule(statement, distance, _none_holds(observed, binder), is_equation)
+                guard = _none_holds(observed, binder)
+                return TableRule(statement=statement, distance=distance, guard=guard, is_equation=is_equation)
     hint = "write `… -> score`, `… -> !score`, or one linear comparison such as `… -> score <= 0.2`"
-    raise error("this rule is not linear in `score`", inferred[0][0].span, hint)
+    first_literal, _ = inferred[0]
+    raise error("this rule is not linear in `score`", first_literal.span, hint)
 
 
 def _logical(
     statement: st.Rule, negations: list[bool], observed: list[tuple[sx.Expr, bool]], binder: Binder
 ) -> TableRule:
-    """The distance is 1 minus the sum of the literals, where `!x` is `1 - x`."""
+    """Lower a clause. Its distance is 1 minus the sum of the literals, where `!x` is `1 - x`."""
     soft = [(atom, negated) for atom, negated in observed if binder.types.kind(atom) is Kind.NUMBER]
     terms = [*((sx.SCORE, negated) for negated in negations), *soft]
     distance: sx.Expr = sx.number(1 - sum(negated for _, negated in terms))
     for atom, negated in terms:
         distance = sx.Arithmetic("+" if negated else "-", distance, atom)
     guard = _none_holds([literal for literal in observed if literal not in soft], binder)
-    return TableRule(statement, distance, guard, soft_atoms=tuple(atom for atom, _ in soft))
+    soft_atoms = tuple(atom for atom, _ in soft)
+    return TableRule(statement=statement, distance=distance, guard=guard, soft_atoms=soft_atoms)
 
 
 def _none_holds(literals: list[tuple[sx.Expr, bool]], binder: Binder) -> sx.Expr:
@@ -99,5 +111,6 @@ def _none_holds(literals: list[tuple[sx.Expr, bool]], binder: Binder) -> sx.Expr
 
 
 def columns_of(rules: Sequence[TableRule]) -> tuple[str, ...]:
+    """The columns that these rules read, each once."""
     parts = (part for rule in rules for part in (rule.guard, rule.distance))
     return tuple(dict.fromkeys(name for part in parts for name in sx.columns_read(part)))

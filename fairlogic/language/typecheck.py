@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, Span, closest, folded, listing, warning
@@ -15,7 +14,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class TypeChecker:
-    """Collects diagnostics; a part that is wrong comes back as `Invalid`."""
+    """Checks bound expressions against the data. A wrong part is reported and comes back as `Invalid`."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -25,10 +24,16 @@ class TypeChecker:
         self.values_may_be_absent = False
 
     def fail(self, message: str, span: Span | None, hint: str = "") -> sx.Invalid:
+        """Report an error, and give the node that stands in for the wrong part."""
         self.diagnostics.append(Diagnostic(message, span, hint))
         return sx.Invalid(span=span)
 
+    def warn(self, message: str, span: Span | None = None, hint: str = "") -> None:
+        """Report a warning."""
+        self.diagnostics.append(warning(message, span, hint))
+
     def kind(self, node: sx.Expr) -> Kind:
+        """The type of a bound expression."""
         if isinstance(node, sx.Invalid):
             return Kind.ANY
         if isinstance(node, sx.Text | sx.Variable):
@@ -46,25 +51,22 @@ class TypeChecker:
 
     def formula(self, node: sx.Expr) -> sx.Expr:
         """`node` where true or false is needed. A 0/1 column will do, and an atom is true from 0.5."""
-        kind, column = self.kind(node), column_key(node)
+        kind = self.kind(node)
         if kind is Kind.FORMULA or isinstance(node, sx.Invalid):
             return node
         if isinstance(node, sx.Atom):
             return sx.compare(node, ">=", sx.number(0.5))
         if isinstance(node, sx.Call) and node.function == "default" and kind is Kind.NUMBER:
             return self.default(self.formula(node.arguments[0]), node.arguments[1], node.span)
-        is_data = column is not None and node != sx.SCORE and not isinstance(node, sx.Variable)
-        if (
-            column
-            and is_data
-            and (kind is Kind.ANY or (kind is Kind.NUMBER and self.schema.is_binary(column)))
-        ):
+        column = _data_column(node)
+        if column and (kind is Kind.ANY or (kind is Kind.NUMBER and self.schema.is_binary(column))):
             return sx.compare(node, "==", sx.number(1))
-        if kind is Kind.TEXT and column and is_data:
+        hint = ""
+        if column and kind is Kind.TEXT:
             choices = listing(map(quoted, self.schema.values(column)))
             hint = f"compare it with `==` to one of its values: {choices}"
-        else:
-            hint = f"compare it, as in {show(node)} >= 0.5" if kind is Kind.NUMBER else ""
+        elif kind is Kind.NUMBER:
+            hint = f"compare it, as in {show(node)} >= 0.5"
         return self.fail(f"{_named(node)} is {kind.value}, but true or false is needed here", node.span, hint)
 
     def numeric(self, node: sx.Expr) -> sx.Expr:
@@ -92,9 +94,10 @@ class TypeChecker:
             fallback = self.formula(self._as_truth_value(fallback, value))
         elif self.kind(fallback) is Kind.FORMULA:
             value = self.formula(value)
-        kinds = self.kind(value), self.kind(fallback)
-        if Kind.ANY not in kinds and kinds[0] is not kinds[1]:
-            message = f"{_named(value)} is {kinds[0].value}, but its default is {kinds[1].value}"
+        value_kind = self.kind(value)
+        fallback_kind = self.kind(fallback)
+        if Kind.ANY not in (value_kind, fallback_kind) and value_kind is not fallback_kind:
+            message = f"{_named(value)} is {value_kind.value}, but its default is {fallback_kind.value}"
             return self.fail(message, span, self._mismatch_hint(value, fallback))
         return sx.Call("default", (value, fallback), span=span)
 
@@ -102,15 +105,15 @@ class TypeChecker:
         self, left: sx.Expr, operator: str, right: sx.Expr, span: Span | None
     ) -> tuple[sx.Expr, sx.Expr]:
         """Check one comparison, and give back its two sides."""
-        left, right = self._as_truth_value(left, right), self._as_truth_value(right, left)
+        left = self._as_truth_value(left, right)
+        right = self._as_truth_value(right, left)
         kinds = {self.kind(left), self.kind(right)}
         if Kind.ANY in kinds:
             return left, right
         if Kind.TEXT in kinds and len(kinds) == 2:
-            text, other = (left, right) if self.kind(left) is Kind.TEXT else (right, left)
-            message = f"cannot compare {_named(text)}, which is text, with {_named(other)}, which is "
-            hint = self._mismatch_hint(text, other)
-            return self.fail(message + self.kind(other).value, span, hint), sx.Invalid()
+            if self.kind(left) is Kind.TEXT:
+                return self._fail_mismatch(left, right, span), sx.Invalid()
+            return self._fail_mismatch(right, left, span), sx.Invalid()
         if operator in ("==", "!=", "="):
             self._check_value(left, right)
             self._check_value(right, left)
@@ -119,6 +122,10 @@ class TypeChecker:
             hint = self._why_text(left) or self._why_text(right) or hint
             self.fail(f"text has no order for `{operator}`", span, hint)
         return left, right
+
+    def _fail_mismatch(self, text: sx.Expr, other: sx.Expr, span: Span | None) -> sx.Invalid:
+        message = f"cannot compare {_named(text)}, which is text, with {_named(other)}, which is "
+        return self.fail(message + self.kind(other).value, span, self._mismatch_hint(text, other))
 
     def _as_truth_value(self, node: sx.Expr, other: sx.Expr) -> sx.Expr:
         """A file's column of `True` and `False` is read as truth values, so `"True"` must match them."""
@@ -152,48 +159,67 @@ class TypeChecker:
             return self._why_text(text) or f"its values are written in quotes: {values}"
         if isinstance(text, sx.Text) and re.fullmatch(r"-?\d+(\.\d+)?", text.value):
             return f"write {text.value} without quotes"
-        return (
-            "compare it with true or false"
-            if self.kind(other) is Kind.FORMULA
-            else "compare it with a number"
-        )
+        if self.kind(other) is Kind.FORMULA:
+            return "compare it with true or false"
+        return "compare it with a number"
 
-    def _check_value(self, subject: sx.Expr, value: sx.Expr) -> None:
-        if isinstance(subject, sx.Call) and subject.function == "default":
-            if value != subject.arguments[1]:
-                self._check_value(subject.arguments[0], value)
+    def _check_value(self, operand: sx.Expr, value: sx.Expr) -> None:
+        """Report a column that is compared with a value which it never holds."""
+        if isinstance(operand, sx.Call) and operand.function == "default":
+            if value != operand.arguments[1]:
+                self._check_value(operand.arguments[0], value)
             return
-        column = column_key(subject) if isinstance(subject, sx.Column | sx.Output) else None
-        if column is None or subject == sx.SCORE:
+        column = column_key(operand) if isinstance(operand, sx.Column | sx.Output) else None
+        if column is None or operand == sx.SCORE:
             return
-        if isinstance(value, sx.Text) and self._is_date(value) and self._has_times(column):
+        if isinstance(value, sx.Number):
+            self._check_number(operand, column, value)
+        elif isinstance(value, sx.Text):
+            self._check_text(operand, column, value)
+
+    def _check_number(self, operand: sx.Expr, column: str, number: sx.Number) -> None:
+        if number.value in (0, 1) or self.values_may_be_absent:
             return
-        absent = f"no row has {show(value)} in {_named(subject)}"
-        if isinstance(value, sx.Number) and value.value not in (0, 1) and not self.values_may_be_absent:
-            if self.kind(subject) is Kind.FORMULA or not self.schema.has_value(column, float(value.value)):
-                self.diagnostics.append(warning(absent, value.span))
-        elif isinstance(value, sx.Text) and not (
-            (column, value.value) in self.assumed or self.schema.has_value(column, value.value)
-        ):
-            present = self.schema.values(column)
-            similar = closest(value.value, present)
-            hint = (
-                f"did you mean {quoted(similar)}?" if similar else f"it holds {listing(map(quoted, present))}"
-            )
-            found = Diagnostic(absent, value.span, hint)
-            # With one value in all (nobody was hired), the other one cannot be looked up.
-            excusable = self.values_may_be_absent or isinstance(subject, sx.Output)
-            misspelt = similar is not None and folded(similar) == folded(value.value)
-            if not misspelt and (excusable or (len(present) == 1 and similar is None)):
-                found = replace(found, severity="warning")
-            self.diagnostics.append(found)
-        elif isinstance(value, sx.Text) and (twin := self.schema.twin(column, value.value)):
-            message = f"{_named(subject)} also holds {quoted(twin)}, which does not count as {show(value)}"
-            self.diagnostics.append(
-                warning(message, value.span, "if they are one, spell them alike in the data")
-            )
+        if self.kind(operand) is Kind.FORMULA or not self.schema.has_value(column, float(number.value)):
+            self.warn(_absence(operand, number), number.span)
+
+    def _check_text(self, operand: sx.Expr, column: str, text: sx.Text) -> None:
+        if self._is_date(text) and self._has_times(column):
+            return
+        if (column, text.value) not in self.assumed and not self.schema.has_value(column, text.value):
+            self._report_absent_text(operand, column, text)
+        elif twin := self.schema.twin(column, text.value):
+            message = f"{_named(operand)} also holds {quoted(twin)}, which does not count as {show(text)}"
+            self.warn(message, text.span, "if they are one, spell them alike in the data")
+
+    def _report_absent_text(self, operand: sx.Expr, column: str, text: sx.Text) -> None:
+        present = self.schema.values(column)
+        similar = closest(text.value, present)
+        hint = f"did you mean {quoted(similar)}?" if similar else f"it holds {listing(map(quoted, present))}"
+        is_misspelt = similar is not None and folded(similar) == folded(text.value)
+        may_be_absent = self.values_may_be_absent or isinstance(operand, sx.Output)
+        # With one value in all (nobody was hired), the other one cannot be looked up.
+        may_be_other_value = len(present) == 1 and similar is None
+        if not is_misspelt and (may_be_absent or may_be_other_value):
+            self.warn(_absence(operand, text), text.span, hint)
+        else:
+            self.fail(_absence(operand, text), text.span, hint)
+
+
+def _data_column(node: sx.Expr) -> str | None:
+    """The column that holds `node`, unless it is the score or a logic variable."""
+    if node == sx.SCORE or isinstance(node, sx.Variable):
+        return None
+    return column_key(node)
+
+
+def _absence(operand: sx.Expr, value: sx.Expr) -> str:
+    return f"no row has {show(value)} in {_named(operand)}"
 
 
 def _named(node: sx.Expr) -> str:
+    """`node` as a message shows it: in backticks, unless it is a value or has them already."""
     text = show(node)
-    return text if isinstance(node, sx.Text | sx.Number) or text.startswith("`") else f"`{text}`"
+    if isinstance(node, sx.Text | sx.Number) or text.startswith("`"):
+        return text
+    return f"`{text}`"

@@ -21,7 +21,8 @@ def test_exactly_four_fifths_passes():
 @pytest.mark.parametrize("kind", ["csv", "pandas", "polars"])
 def test_a_group_named_na_is_a_group_and_no_group_is_unknown(kind, files):
     files({"d.csv": "group,decision\nA,1\nA,0\nNA,1\nNA,0\n,1\n,1\n"})
-    groups, decisions = ["A", "A", "NA", "NA"], [1, 0, 1, 0, 1, 1]
+    groups = ["A", "A", "NA", "NA"]
+    decisions = [1, 0, 1, 0, 1, 1]
     data = {
         "csv": "d.csv",
         "pandas": pd.DataFrame({"group": [*groups, np.nan, ""], "decision": decisions}),

@@ -60,7 +60,8 @@ def test_a_session_with_the_language_server(files):
     document = lsp.TextDocumentIdentifier(uri)
 
     async def session():
-        client, published = LanguageClient("test", "1"), asyncio.Queue()
+        client = LanguageClient("test", "1")
+        published = asyncio.Queue()
         client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(
             lambda given: published.put_nowait(given.diagnostics)
         )
@@ -138,7 +139,7 @@ def test_the_language_server_ends_lines_only_where_the_protocol_does(files):
         ]
         item = lsp.TextDocumentItem(uri, "fairlogic", 1, line_end.join(lines))
         client.text_document_did_open(lsp.DidOpenTextDocumentParams(item))
-        assert [found.range for found in await published.get()] == [span(2, 29, 2, 32)]
+        assert [diagnostic.range for diagnostic in await published.get()] == [span(2, 29, 2, 32)]
         document = lsp.TextDocumentIdentifier(uri)
         hover = await client.text_document_hover_async(lsp.HoverParams(document, lsp.Position(2, 23)))
         assert hover.contents.value.startswith("sex: a column")
@@ -160,7 +161,8 @@ def test_the_language_server_ends_lines_only_where_the_protocol_does(files):
         assert (layout.range, layout.new_text) == (span(0, 0, 4, 5), line_end.join(lines))
 
     async def session():
-        client, published = LanguageClient("test", "1"), asyncio.Queue()
+        client = LanguageClient("test", "1")
+        published = asyncio.Queue()
         client.feature(lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(
             lambda given: published.put_nowait(given.diagnostics)
         )
