@@ -6,12 +6,16 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from fairlogic.data import dates
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
+from fairlogic.language.diagnostics import error
+from fairlogic.language.printer import show
 from fairlogic.language.schema import column_key
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -23,17 +27,26 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
     "%": operator.lt,
 }
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
-def compile_expression(node: sx.Expr, dtypes: Mapping[str, pl.DataType]) -> pl.Expr:
-    """`node` over a frame with these columns. As in SQL, `false & unknown` is false."""
-    return _Compiler(dtypes).value(node)
+def _no_dates(column: str) -> dates.DateForm:
+    return dates.DateForm(has_strays=True)
+
+
+def compile_expression(
+    node: sx.Expr, dtypes: Mapping[str, pl.DataType], date_forms: dates.ColumnForms = _no_dates
+) -> pl.Expr:
+    """The polars expression for `node` over a frame with these columns.
+
+    As in SQL, `false & unknown` is false. `date_forms` tells which columns hold dates or timestamps.
+    """
+    return _Compiler(dtypes, date_forms).value(node)
 
 
 @dataclass(frozen=True)
 class _Compiler:
     dtypes: Mapping[str, pl.DataType]
+    date_forms: dates.ColumnForms
 
     def value(self, node: sx.Expr) -> pl.Expr:
         if (key := column_key(node)) is not None:
@@ -89,30 +102,47 @@ class _Compiler:
         raise TypeError(f"not a function of rows: {call.function}")
 
     def _comparison(self, left: sx.Expr, sign: str, right: sx.Expr) -> pl.Expr:
-        if self._is_text(left) or self._is_text(right):
-            sides = self._compared_text(left, right), self._compared_text(right, left)
-        else:
-            sides = self._compared_number(left), self._compared_number(right)
-        result: pl.Expr = COMPARISONS[sign](*sides)
-        return result
+        compare: Callable[[pl.Expr, pl.Expr], pl.Expr] = COMPARISONS[sign]
+        if not self._is_text(left) and not self._is_text(right):
+            return compare(self._compared_number(left), self._compared_number(right))
+        key = self._text_key(left, right)
+        as_text = compare(self._text(left), self._text(right))
+        if key is None:
+            return as_text
+        # A cell that is no date has no key. It can be here only for `==` or `!=`.
+        return compare(key(self._text(left)), key(self._text(right))).fill_null(as_text)
 
     def _membership(self, operand: sx.Expr, members: Sequence[sx.Expr]) -> pl.Expr:
         texts = [member.value for member in members if isinstance(member, sx.Text)]
-        if texts and not any(map(_MOMENT.fullmatch, texts)):
+        if texts and not any(dates.literal_form(text).has_dates for text in texts):
             return self._text(operand).is_in(texts)
         return _balanced(operator.or_, [self._comparison(operand, "==", member) for member in members])
 
-    def _compared_text(self, side: sx.Expr, other: sx.Expr) -> pl.Expr:
-        """A written date means its whole day, and a written time its whole minute or second."""
-        if isinstance(side, sx.Text) and _MOMENT.fullmatch(side.value):
-            return pl.lit(side.value.replace("T", " "))
-        if not isinstance(other, sx.Text) or not _MOMENT.fullmatch(other.value):
-            return self._text(side)
-        text = self._text(side)
-        # Midnight is held as the date alone.
-        timed = pl.when(text.str.len_bytes() == 10).then(text + " 00:00:00").otherwise(text)
-        moment = timed.str.slice(0, len(other.value)).str.replace("T", " ", literal=True)
-        return pl.when(timed.str.contains(r"^\d{4}-\d\d-\d\d[ T]\d\d:")).then(moment).otherwise(text)
+    def _text_key(self, left: sx.Expr, right: sx.Expr) -> Callable[[pl.Expr], pl.Expr] | None:
+        """What two dates are compared by: the day, the minute, the second or the instant. None for text."""
+        literals = [side.value for side in (left, right) if isinstance(side, sx.Text)]
+        if len(literals) == 1:
+            form = dates.literal_form(literals[0])
+            if not form.has_dates:
+                return None
+            if not form.has_times:
+                return dates.day
+            return partial(dates.at_precision_of, literals[0])
+        forms = [dates.form_of(side, self.date_forms) for side in (left, right)]
+        if not all(form.is_all_dates for form in forms):
+            return None
+        if all(form.has_times for form in forms):
+            return dates.instant
+        has_times = any(form.has_times for form in forms)
+        if has_times and any(form.is_partial and not form.has_times for form in forms):
+            # Midnight is held as the date alone, so a few rows do not tell whether the whole day is meant.
+            message = (
+                f"cannot compare {show(left)} with {show(right)} for a made-up input with no time of day"
+            )
+            raise error(
+                message, left.span, "compare each with a written date, or check only the rows of the data"
+            )
+        return dates.day
 
     def _compared_number(self, side: sx.Expr) -> pl.Expr:
         """Whole numbers stay whole, since a real cannot hold every one."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from fairlogic.data.dates import kinds_of_cells
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.partitions import Partitions
 from fairlogic.data.sources import LIKELY_MARKERS, TableSource
@@ -60,9 +61,12 @@ class SchemaSampler:
 
     def of(self, source: TableSource, rows: pl.Series | None = None) -> SchemaSample:
         """The digest of one part, or of these rows of it."""
-        frame = pl.DataFrame({name: source.original(name) for name in self.columns}, height=source.height)
-        if rows is not None:
-            frame = frame[rows]
+        if self.columns:
+            frame = pl.DataFrame({name: source.original(name) for name in self.columns})
+            if rows is not None:
+                frame = frame[rows]
+        else:
+            frame = pl.DataFrame(height=source.height if rows is None else rows.len())
         return SchemaSample(
             frame=self._reduced(frame, source),
             file=source.file,
@@ -120,6 +124,9 @@ class SchemaSampler:
                 places += _first_of_each(read, [*texts, *LIKELY_MARKERS])
                 # One date in another form means that the column must be respelled.
                 places += _first(read != values)
+                # One cell with a time, with a zone or without a date changes how the column compares.
+                for is_of_kind in kinds_of_cells(read):
+                    places += _first(is_of_kind)
             elif read.dtype.is_numeric():
                 numbers = [value for value in self.literals if not isinstance(value, str)]
                 places += _first_of_each(read.cast(pl.Float64), numbers)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from fairlogic.data import spellings
+from fairlogic.data.dates import DateForm
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.snapshots import Snapshot
 from fairlogic.language.diagnostics import Diagnostic, Place, error, listing, warning
@@ -46,6 +47,7 @@ class TableSource:
     holds_only_text = False
     frame_kind: FrameKind = "pandas"
     is_pandas_frame = False
+    is_made_up = False
     # With semicolons between the cells, 1.234 may well be a thousand and more.
     may_group_by_points = False
     # The columns with fractions that the file stores as numbers, so that a point in them is a decimal point.
@@ -65,6 +67,7 @@ class TableSource:
         self.height: int = frame.height
         self.warnings: list[Diagnostic] = []
         self.spellings: dict[str, str | None] = {}
+        self.date_forms: dict[str, DateForm] = {}
         # For a column that stays text because it could be read in two ways: how to say which.
         self.ambiguities: dict[str, str] = {}
 
@@ -112,6 +115,14 @@ class TableSource:
         spelling = self._spelling(original, self.cleaned(original, name), name)
         del self.warnings[warnings_before:]
         return spelling
+
+    def date_form(self, name: str) -> DateForm:
+        """The kinds of date that a column has, with no word about it if the column is never used."""
+        original = self.original(name).alias("value")
+        if original.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime):
+            return DateForm(has_strays=True)
+        cells = self.cleaned(original, name)
+        return DateForm.of(spellings.spelled_out(self.spelling(name), cells))
 
     def cleaned(self, cells: pl.Series, name: str = "") -> pl.Series:
         """The cells with what is declared missing made null. A file's text loses its outer spaces."""
@@ -227,6 +238,8 @@ class TableSource:
 
 class MadeUpSource(TableSource):
     """Inputs that a search or a sampler made, in values as the policy reads them."""
+
+    is_made_up = True
 
     def read(self, name: str) -> pl.Series:
         return self.original(name)

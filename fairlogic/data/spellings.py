@@ -57,6 +57,7 @@ def _truths(cells: pl.Series) -> pl.Series:
 
 _NAMED_MONTHS = ("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%d-%B-%Y", "%d. %B %Y", "%Y-%B-%d", "%d/%B/%Y")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_NAMED_MONTHS)
+DATE_ORDERS = ("day first", "month first")
 _POINT, _COMMA = "numbers with thousands separators", "numbers with a decimal comma"
 SPELLINGS = {
     "whole": Spelling(partial(_plain, pl.Int64)),

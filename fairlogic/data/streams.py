@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
+from fairlogic.data.dates import DateForm
 from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting, data_of
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
@@ -28,12 +29,14 @@ class _Recipe:
     cells: Cells
     # These are the whole table's, since one part may not show them.
     spellings: Mapping[str, str | None] = field(default_factory=dict)
+    date_forms: Mapping[str, DateForm] = field(default_factory=dict)
     decimal_mark: str | None = None
     steps: tuple[Step, ...] = ()
 
     def __call__(self, work: Callable[[Rows], R], source: TableSource) -> R:
         source.cells = self.cells
         source.spellings = dict(self.spellings)
+        source.date_forms = dict(self.date_forms)
         source.decimal_mark = self.decimal_mark
         rows = Rows(Table(source))
         for step in self.steps:
@@ -134,6 +137,7 @@ def open_in_parts(
     recipe = _Recipe(
         cells=cells,
         spellings={name: source.spelling(name) for name in sampler.columns},
+        date_forms={name: source.date_form(name) for name in sampler.columns},
         decimal_mark=source.decimal_mark,
     )
     return StreamedRows(replace(stream, recipe=recipe), Table(source), sample.height)

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
+from fairlogic.data import dates, spellings
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import TableSource
 from fairlogic.language import syntax as sx
@@ -85,7 +86,10 @@ class Table:
         columns = {f"input{position}": self.column(key) for position, key in enumerate(keys)}
         inputs = pl.DataFrame(columns) if keys else pl.DataFrame(height=self.height)
         dtypes = dict(zip(keys, inputs.dtypes, strict=True))
-        values = {str(position): compile_expression(node, dtypes) for position, node in enumerate(nodes)}
+        values = {
+            str(position): compile_expression(node, dtypes, self.date_form)
+            for position, node in enumerate(nodes)
+        }
         return inputs.lazy().with_columns(**values).select(*values)
 
     def evaluate(self, node: sx.Expr) -> pl.Series:
@@ -151,6 +155,13 @@ class Table:
         whole = self._whole(name)
         return whole if self.rows is None or name in self.derived else whole.gather(self.rows)
 
+    def date_form(self, name: str) -> dates.DateForm:
+        """The kinds of date that a column has in the whole table, even if this is one part of it."""
+        forms = self.source.date_forms
+        if name not in forms:
+            forms[name] = replace(dates.DateForm.of(self._whole(name)), is_partial=self.source.is_made_up)
+        return forms[name]
+
     # The Schema protocol
 
     def kind(self, column: str) -> Kind:
@@ -176,6 +187,10 @@ class Table:
         if fix := self.source.ambiguities.get(column):
             row = int(whole.str.contains("[,/-]").arg_true()[0])
             return f"{self._where(row)} holds {quoted(whole[row])}: {fix}"
+        if self.date_form(column).is_all_dates:
+            return None
+        if reason := self._stray_among_dates(whole):
+            return reason
         is_stray = whole.is_not_null() & (
             whole.cast(pl.Float64, strict=False).is_null() | whole.str.contains(r"^0\d")
         )
@@ -186,6 +201,28 @@ class Table:
         row = int(is_stray.arg_true()[0])
         fix = f"write numbers as 1234.5, or declare a marker with   missing {quoted(whole[row])}"
         return f"{self._where(row)} holds {quoted(whole[row])}; {fix}"
+
+    def _stray_among_dates(self, cells: pl.Series) -> str | None:
+        """Which cell keeps a column with dates from being read as dates. None if it has no dates."""
+        is_iso = dates.is_date(cells)
+        is_date = is_iso.clone()
+        for order in spellings.DATE_ORDERS:
+            is_date |= spellings.SPELLINGS[order].read(cells).is_not_null()
+        if not is_date.any():
+            return None
+        fix = "write dates as 2024-01-31 and timestamps as 2024-01-31 09:30:00"
+        strays = (cells.is_not_null() & ~is_date).arg_true()
+        if strays.is_empty():
+            # Each cell is a date in some spelling, but the column was not read in any.
+            row = int((cells.is_not_null() & ~is_iso).arg_true()[0])
+        else:
+            row = int(strays[0])
+            fix += f", or declare a marker with   missing {quoted(cells[row])}"
+        return f"{self._where(row)} holds {quoted(cells[row])}; {fix}"
+
+    def date_mistake(self, left: sx.Expr, operator: str, right: sx.Expr) -> tuple[str, str] | None:
+        """The message and the hint for a comparison of dates that has no sure meaning."""
+        return dates.comparison_mistake(left, operator, right, self.date_form, self.stray_text)
 
     def twin(self, column: str, value: str) -> str | None:
         whole = self._whole(column)

@@ -42,6 +42,9 @@ class Schema(Protocol):
     def stray_text(self, column: str) -> str | None:
         """For a text column that is mostly numbers: which cell is not one."""
 
+    def date_mistake(self, left: sx.Expr, operator: str, right: sx.Expr) -> tuple[str, str] | None:
+        """The message and the hint for a comparison of dates that has no sure meaning."""
+
     def twin(self, column: str, value: str) -> str | None:
         """Another of the column's values that differs only by letter case, spacing or Unicode form."""
 

@@ -111,7 +111,9 @@ class TypeChecker:
             message = f"cannot compare {_named(text)}, which is text, with {_named(other)}, which is "
             hint = self._mismatch_hint(text, other)
             return self.fail(message + self.kind(other).value, span, hint), sx.Invalid()
-        if operator in ("==", "!=", "="):
+        if kinds == {Kind.TEXT} and (mistake := self.schema.date_mistake(left, operator, right)):
+            self.fail(mistake[0], span, mistake[1])
+        elif operator in ("==", "!=", "="):
             self._check_value(left, right)
             self._check_value(right, left)
         elif kinds == {Kind.TEXT} and operator != "%" and not (self._is_date(left) and self._is_date(right)):

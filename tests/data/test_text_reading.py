@@ -124,3 +124,25 @@ def test_arff_is_refused_by_name(start, files):
     assert "d: error: this is an ARFF file" in refusal(lambda: value("count(true)", "d"))
     with small_parts(16):
         assert "ARFF" in refusal(lambda: value("count(true)", "d"))
+
+
+@pytest.mark.parametrize(
+    "rows", ['B,1,"tall\nB,2,ok\nB,3,5ft 10"\n', '"B,1,ok\n\nB",3,ok\n', 'B,1,"\nB,2,ok\nB,3,"\n']
+)
+def test_a_stray_quote_that_swallows_rows_is_pointed_out(rows, files):
+    text = "group,pay,note\n" + "A,1,ok\n" * 9 + rows + "A,1,ok\n" * 9
+    files({"d": text})
+    figures, warnings = alike("report count(true)", "d")
+    assert figures == [("true", len(pd.read_csv(io.StringIO(text))))]
+    assert warnings == ["quotes join lines 11 to 13 into one row, though they look like separate rows"]
+
+
+@pytest.mark.parametrize("start", ["", 'data "" where true\n'])
+def test_a_policy_that_names_no_column_is_counted_in_parts(start, files):
+    files({"d": "group,pay\n" + "A,1\n" * 50})
+    assert alike(start + "report count(true)", "d") == ([("true", 50)], [])
+
+
+def test_a_stray_quote_in_the_header_is_pointed_out(files):
+    files({"d": 'group,pay,"note\nB,1,5ft 10"\n' + "A,1,ok\n" * 20})
+    assert "quotes join lines 1 to 2" in alike(MEANS, "d")[1][0]

@@ -6,6 +6,7 @@ import zipfile
 from datetime import date, datetime, time
 
 import pytest
+import xlsxwriter
 from helpers import refusal, value
 from reading import columns, outcome, workbook
 
@@ -78,3 +79,23 @@ def test_a_far_cell_on_another_sheet_does_not_matter(files):
 def test_an_empty_workbook_is_refused(files):
     files({"d.xlsx": workbook({"Empty": {}})})
     assert "this file is empty" in refusal(lambda: columns("d.xlsx"))
+
+
+def write_merged(path, merged):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet("People")
+        sheet.write_row("A2", ["sex", "age", "pay"])
+        for row in range(2, 6):
+            sheet.write_row(row, 0, ["F", 30, row])
+        sheet.merge_range(merged, "F")
+
+
+@pytest.mark.parametrize("merged", ["A3:A6", "A4:B4", "A6:A7"])
+def test_merged_cells_in_the_table_are_refused(merged, files):
+    write_merged(files({}) / "d.xlsx", merged)
+    assert f'the cells {merged} of the sheet "People" are merged' in refusal(lambda: columns("d.xlsx"))
+
+
+def test_a_merged_title_does_no_harm(files):
+    write_merged(files({}) / "d.xlsx", "A1:C1")
+    assert columns("d.xlsx") == {"sex": ["F"] * 4, "age": [30] * 4, "pay": [2, 3, 4, 5]}

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import polars as pl
 from fairlogic.data.formats.layout import (
     SNIFFED_ROWS,
     FilledRows,
+    RowTally,
     column_names,
     header_position,
     title_warnings,
@@ -53,12 +54,13 @@ class Dialect:
         header = trial.records[trial.header]
         line = skipped + trial.lines_before[trial.header] + 1
         place = Place(str(path), line)
+        header_tally = RowTally(swallowed_lines=_swallowed_lines(header, trial.separator, line))
         return Dialect(
             path=path,
             separator=trial.separator,
             names=column_names(header, place),
             header_lines=line + sum(cell.count("\n") for cell in header),
-            warnings=title_warnings(trial.records[: trial.header], place),
+            warnings=title_warnings(trial.records[: trial.header], place) + header_tally.warnings(place),
         )
 
     def end_of_rows(self, text: bytes) -> int:
@@ -86,6 +88,24 @@ class Dialect:
     def source(self, rows: bytes, lines_before: int) -> TableSource:
         """The source of some whole rows, which follow that many lines of the file."""
         return _DelimitedSource(self, rows, lines_before)
+
+
+def _swallowed_lines(cells: Sequence[str], separator: str, line: int) -> tuple[int, int] | None:
+    """The first and last line of a quoted cell that looks like rows, in a record that begins on `line`.
+
+    After a stray quote, the cell's first line has the rest of one row, and its last the start of another.
+    """
+    for position, cell in enumerate(cells):
+        if "\n" not in cell:
+            continue
+        lines = cell.split("\n")
+        last_line = line + len(lines) - 1
+        ends_a_row = lines[0].count(separator) == len(cells) - 1 - position
+        starts_a_row = lines[-1].count(separator) == position
+        if ends_a_row and starts_a_row:
+            return line, last_line
+        line = last_line
+    return None
 
 
 def _odd_quotes_backwards(text: bytes, end: int) -> Iterator[int]:
@@ -152,6 +172,7 @@ class _DelimitedSource(TableSource):
         self._dialect = dialect
         self._rows = rows
         self._lines_before = lines_before
+        self._swallowed_lines: tuple[int, int] | None = None
         # polars takes some names for patterns, so the columns are numbered until they are read.
         schema = {str(position): pl.String for position in range(len(dialect.names))}
         cells = self._quick_cells(list(schema))
@@ -160,7 +181,7 @@ class _DelimitedSource(TableSource):
         filled = FilledRows.of(cells)
         filled.cells.columns = list(dialect.names)
         super().__init__(filled.cells)
-        self.tally = filled.tally
+        self.tally = replace(filled.tally, swallowed_lines=self._swallowed_lines)
         self.file = Place(str(dialect.path))
         self.may_group_by_points = dialect.separator == ";"
 
@@ -206,6 +227,10 @@ class _DelimitedSource(TableSource):
         try:
             for before, cells in _records(self._rows, separator, strict=True):
                 if len(cells) == width:
+                    if self._swallowed_lines is None:
+                        self._swallowed_lines = _swallowed_lines(
+                            cells, separator, self._lines_before + before + 1
+                        )
                     yield [cell or None for cell in cells]
                 elif any(cell.strip() for cell in cells):
                     message = f"this row has {counted(len(cells), 'cell')}, but the header has {width}"

@@ -63,16 +63,27 @@ class RowTally:
     empty_rows: int = 0
     # The first filled cell of the last row, if there is a row.
     last_label: str | None = None
+    # The first and last line of the first row whose quotes seem to have swallowed other rows.
+    swallowed_lines: tuple[int, int] | None = None
 
     def followed_by(self, later: RowTally) -> RowTally:
         """The tally of these rows and the next."""
-        return RowTally(self.empty_rows + later.empty_rows, later.last_label or self.last_label)
+        return RowTally(
+            empty_rows=self.empty_rows + later.empty_rows,
+            last_label=later.last_label or self.last_label,
+            swallowed_lines=self.swallowed_lines or later.swallowed_lines,
+        )
 
     def warnings(self, place: Place | None) -> list[Diagnostic]:
         """The warnings for a whole table. A row of totals stays, since it may be somebody's."""
         notes = []
         if self.empty_rows:
             notes.append(warning(f"skipped {counted(self.empty_rows, 'empty row')}", place))
+        if self.swallowed_lines:
+            first, last = self.swallowed_lines
+            message = f"quotes join lines {first} to {last} into one row, though they look like separate rows"
+            hint = f'if the opening quote in line {first} is part of the text, write the cell like """tall"'
+            notes.append(warning(message, place, hint))
         if self.last_label and folded(self.last_label).rstrip(":") in _TOTALS:
             message = f"the last row begins with {quoted(self.last_label)}, and counts like any other"
             hint = "if it holds totals, delete it or leave it out with `where`"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import posixpath
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from string import ascii_uppercase, digits
 from xml.etree import ElementTree
@@ -19,7 +19,7 @@ _RELATIONS = "xl/_rels/workbook.xml.rels"
 
 @dataclass
 class Extent:
-    """The rectangle from A1 that holds a sheet's filled cells."""
+    """The rectangle from A1 that holds a sheet's filled cells, and the sheet's merged ranges."""
 
     rows: int = 0
     columns: int = 0
@@ -27,11 +27,23 @@ class Extent:
     # The cell that enlarged the rectangle most, and by how much.
     farthest: str = ""
     _most_growth: int = 0
+    # Such as A2:A21.
+    merged_ranges: list[str] = field(default_factory=list)
 
     @property
     def area(self) -> int:
         """How many cells the rectangle has."""
         return self.rows * self.columns
+
+    def merged_below(self, row: int) -> str | None:
+        """The first merged range that covers a cell of the rectangle below `row`, if one does."""
+        for merged in self.merged_ranges:
+            corners = merged.split(":")
+            top, left = _cell_position(corners[0])
+            bottom, _ = _cell_position(corners[-1])
+            if bottom > row and top <= self.rows and left <= self.columns:
+                return merged
+        return None
 
     def add(self, row: int, column: int) -> None:
         """Count a filled cell. Rows and columns are numbered from 1."""
@@ -53,6 +65,12 @@ def cell_name(row: int, column: int) -> str:
         column, letter = divmod(column - 1, 26)
         letters = ascii_uppercase[letter] + letters
     return f"{letters}{row}"
+
+
+def _cell_position(name: str) -> tuple[int, int]:
+    """The row and the column of a cell such as AB12."""
+    letters = name.rstrip(digits)
+    return int(name[len(letters) :]), _column_number(letters)
 
 
 @cache
@@ -92,9 +110,7 @@ def extent_of(archive: zipfile.ZipFile, entry: str, first_cell_only: bool = Fals
         # A row or a cell that does not say where it is follows the one before.
         if tag == "c":
             if name := attributes.get("r"):
-                letters = name.rstrip(digits)
-                column = _column_number(letters)
-                row = int(name[len(letters) :])
+                row, column = _cell_position(name)
             else:
                 column += 1
         elif tag in ("v", "is"):
@@ -102,6 +118,8 @@ def extent_of(archive: zipfile.ZipFile, entry: str, first_cell_only: bool = Fals
         elif tag == "row":
             row = int(attributes.get("r", row + 1))
             column = 0
+        elif tag == "mergeCell":
+            extent.merged_ranges.append(attributes["ref"])
 
     parser = expat.ParserCreate()
     parser.StartElementHandler = start_element

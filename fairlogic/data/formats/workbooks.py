@@ -21,7 +21,7 @@ from fairlogic.data.formats.layout import (
     header_position,
     title_warnings,
 )
-from fairlogic.data.formats.sheet_extents import cell_name, extent_of, sheet_entries
+from fairlogic.data.formats.sheet_extents import Extent, cell_name, extent_of, sheet_entries
 from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import InputError, Place, closest, counted, error, listing, warning
 from fairlogic.language.printer import quoted
@@ -71,15 +71,21 @@ def read_workbook(path: Path, wanted: str | None) -> TableSource:
     try:
         book = _Workbook(read_bytes(path), place)
         sheet, *others = book.candidates(wanted)
-        book.check_extent(sheet)
+        extent = book.checked_extent(sheet)
         cells, is_real = book.cells(sheet)
+        source = _SheetSource(cells, is_real, path)
+        merged = extent.merged_below(source.header_lines)
     except InputError:
         raise
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError, *_DAMAGE) as failure:
         cause = str(failure).partition("\n")[0]
         hint = "save the table as xlsx or CSV"
         raise error(f"this is no workbook that can be read: {cause}", place, hint) from None
-    source = _SheetSource(cells, is_real, path)
+    if merged:
+        message = (
+            f"the cells {merged} of the sheet {quoted(sheet)} are merged, so all but the first are blank"
+        )
+        raise error(message, place, "unmerge the cells below the header, and fill in each one")
     if others:
         choice = f"read the sheet {quoted(sheet)}, and not {listing(map(quoted, others))}"
         how = 'choose one with   sheet "name"   after the path'
@@ -119,10 +125,10 @@ class _Workbook:
             return extent_of(self._archive, self._entries[sheet], first_cell_only=True).filled > 0
         return self._load(sheet, "string").height > 0
 
-    def check_extent(self, sheet: str) -> None:
-        """Refuse a sheet that would take far more memory than its filled cells need."""
+    def checked_extent(self, sheet: str) -> Extent:
+        """The extent of an xlsx sheet. One that needs far more memory than its filled cells is refused."""
         if sheet not in self._entries:
-            return
+            return Extent()
         extent = extent_of(self._archive, self._entries[sheet])
         if extent.area > max(_MOST_SPARSE_AREA, _MOST_CELLS_PER_FILLED * extent.filled):
             corner = cell_name(extent.rows, extent.columns)
@@ -131,6 +137,7 @@ class _Workbook:
                 f"reaches {corner} with only {counted(extent.filled, 'cell')} filled"
             )
             raise error(message, self._place, "delete that cell, or copy the table to a new sheet")
+        return extent
 
     def cells(self, sheet: str) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A sheet's cells as text, from its first row; and which of them are numbers with a fraction.
@@ -187,15 +194,15 @@ class _SheetSource(TableSource):
         header_place = Place(str(path), header + 1)
         names = column_names(records[header], header_place)
         self._path = path
-        self._header_lines = header + 1
-        self._filled = FilledRows.of(cells.slice(self._header_lines))
+        self.header_lines = header + 1
+        self._filled = FilledRows.of(cells.slice(self.header_lines))
         self._filled.cells.columns = names
         super().__init__(self._filled.cells)
         self.file = Place(str(path))
         self.warnings = title_warnings(records[:header], header_place)
         self.warnings += self._filled.tally.warnings(self.file)
-        reals = is_real.slice(self._header_lines).get_columns()
+        reals = is_real.slice(self.header_lines).get_columns()
         self.stored_reals = frozenset(name for name, column in zip(names, reals, strict=True) if column.any())
 
     def place(self, row: int) -> Place | None:
-        return Place(str(self._path), self._header_lines + self._filled.position(row) + 1)
+        return Place(str(self._path), self.header_lines + self._filled.position(row) + 1)
