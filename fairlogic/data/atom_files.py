@@ -58,10 +58,14 @@ def read_atoms(path: Path, predicate: str, arity: int, at: Span | None = None) -
 def _width(lines: AtomList, predicate: str, arity: int) -> int:
     """The number of columns, which every line must have."""
     widths = lines.atoms["text"].str.count_matches("\t", literal=True) + 1
-    width = arity + 1 if widths.len() and widths[0] == arity + 1 else arity
+    width = arity
+    if widths.len() and widths[0] == arity + 1:
+        width = arity + 1
     if (widths != width).any():
         row = int((widths != width).arg_true()[0])
-        wanted = f"the first row has {width}" if row else _takes(predicate, arity)
+        wanted = _takes(predicate, arity)
+        if row > 0:
+            wanted = f"the first row has {width}"
         message = f"this row has {counted(widths[row], 'column')}, but {wanted}"
         raise lines.error_at(row, message, "columns are separated by tabs, and there is no header")
     return width
@@ -78,7 +82,8 @@ def _tidy(cells: pl.Series) -> pl.Series:
 
 def _check_filled(listed: AtomList, predicate: str, arity: int) -> None:
     for position, name in enumerate(argument_columns(arity), 1):
-        if (is_empty := listed.atoms[name] == "").any():
+        is_empty = listed.atoms[name] == ""
+        if is_empty.any():
             message = f"argument {position} of {predicate} is empty in this row"
             raise listed.error_at(int(is_empty.arg_true()[0]), message, "fill it in, or remove the extra tab")
 
@@ -109,8 +114,13 @@ def inline_atoms(sources: Sequence[PredicateSource], predicate: str, arity: int)
                 raise error(
                     f"this row has {counted(len(cells), 'cell')}, but {_takes(predicate, arity)}", source.span
                 )
-            rows.append([*[*cells, "1"][: arity + 1], source.span.line if source.span else None])
-            file = source.span.source.name if source.span else file
+            if len(cells) == arity:
+                cells.append("1")
+            line = None
+            if source.span:
+                line = source.span.line
+                file = source.span.source.name
+            rows.append([*cells, line])
     schema = pl.Schema({**dict.fromkeys([*argument_columns(arity), "value"], pl.String), "line": pl.UInt32})
     return _with_values(AtomList(pl.DataFrame(rows, schema, orient="row"), file), predicate, arity)
 
@@ -124,7 +134,8 @@ def _with_values(listed: AtomList, predicate: str, arity: int) -> AtomList:
     values = pl.repeat(1.0, cells.height, eager=True)
     if "value" in cells.columns:
         values = cells["value"].str.strip_chars().cast(pl.Float64, strict=False)
-        if (is_bad := ~values.is_between(0, 1).fill_null(False)).any():
+        is_bad = ~values.is_between(0, 1).fill_null(False)
+        if is_bad.any():
             row = int(is_bad.arg_true()[0])
             hint = f"{predicate} takes {counted(arity, 'argument')}; the column after them is its value"
             raise listed.error_at(

@@ -163,6 +163,7 @@ class _Side:
 
     @property
     def is_literal(self) -> bool:
+        """Whether the side is text that the policy writes out."""
         return isinstance(self.node, sx.Text)
 
 

@@ -45,16 +45,22 @@ def compile_expression(
 
 @dataclass(frozen=True)
 class _Compiler:
+    """Turns nodes into polars expressions over a frame with these columns."""
+
     dtypes: Mapping[str, pl.DataType]
     date_forms: dates.ColumnForms
 
     def value(self, node: sx.Expr) -> pl.Expr:
-        if (key := column_key(node)) is not None:
+        """The value of `node` in each row."""
+        key = column_key(node)
+        if key is not None:
             # By position, since `pl.col` takes names such as `*` for patterns.
             return pl.nth(list(self.dtypes).index(key))
         match node:
             case sx.Number(exact):
-                return pl.lit(int(exact) if exact.denominator == 1 and abs(exact) < 2**63 else float(exact))
+                if exact.denominator == 1 and abs(exact) < 2**63:
+                    return pl.lit(int(exact))
+                return pl.lit(float(exact))
             case sx.Text() | sx.Boolean():
                 return pl.lit(node.value)
             case sx.Not(operand):
@@ -92,7 +98,9 @@ class _Compiler:
             case "missing", (operand,):
                 return self.value(operand).is_null()
             case "default", operands:
-                return pl.coalesce(map(self._text if self._is_text(call) else self.value, operands))
+                if self._is_text(call):
+                    return pl.coalesce(map(self._text, operands))
+                return pl.coalesce(map(self.value, operands))
             case "abs", (operand,):
                 return self._real(operand).abs()
             case "min" | "max", operands:
@@ -145,10 +153,12 @@ class _Compiler:
         return dates.day
 
     def _compared_number(self, side: sx.Expr) -> pl.Expr:
-        """Whole numbers stay whole, since a real cannot hold every one."""
+        """One side of a comparison. Whole numbers stay whole, since a real cannot hold every one."""
         dtype = self.dtypes.get(column_key(side) or "")
         is_number = isinstance(side, sx.Number) or (dtype is not None and dtype.is_numeric())
-        return self.value(side) if is_number else self._real(side)
+        if is_number:
+            return self.value(side)
+        return self._real(side)
 
     def _is_text(self, node: sx.Expr) -> bool:
         if sx.is_call(node, "default"):

@@ -19,6 +19,7 @@ Writer = Callable[[Path], object]
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse an output that is a folder or one of the inputs."""
     protected = {path.resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in protected:
@@ -48,34 +49,36 @@ def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> 
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C and a request to stop wait, so that old and new files are never left mixed."""
+    """Make Ctrl-C and a request to stop wait, so that old and new files are never left mixed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     waiting: list[int] = []
     handlers = {
-        own: signal.signal(own, lambda number, _: waiting.append(number))
-        for own in (signal.SIGINT, signal.SIGTERM)
+        signal_number: signal.signal(signal_number, lambda number, _: waiting.append(number))
+        for signal_number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
         yield
     finally:
-        for own, handler in handlers.items():
-            signal.signal(own, handler)
+        for signal_number, handler in handlers.items():
+            signal.signal(signal_number, handler)
         for number in waiting:
             signal.raise_signal(number)
 
 
 def text_writer(text: str) -> Writer:
+    """A writer of this text, in UTF-8."""
     return lambda path: path.write_text(text, encoding="utf-8")
 
 
 def table_writer(frame: pl.DataFrame, path: Path) -> Writer:
+    """A writer of one table: Parquet if `path` says so, else CSV."""
     return parts_writer([frame], path)
 
 
 def parts_writer(parts: Iterable[pl.DataFrame], path: Path) -> Writer:
-    """One table from its parts, of which only one is held at a time. Parquet if `path` says so, else CSV."""
+    """A writer of one table from its parts, held one at a time: Parquet if `path` says so, else CSV."""
 
     def as_parquet(draft: Path) -> None:
         from pyarrow.parquet import ParquetWriter
@@ -94,7 +97,9 @@ def parts_writer(parts: Iterable[pl.DataFrame], path: Path) -> Writer:
                     file, include_header=not number, compression=compression, check_extension=False
                 )
 
-    return as_parquet if path.suffix == ".parquet" else as_csv
+    if path.suffix == ".parquet":
+        return as_parquet
+    return as_csv
 
 
 def _as_cells(frame: pl.DataFrame) -> pl.DataFrame:
@@ -109,12 +114,13 @@ def _as_cells(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _inert(series: pl.Series) -> pl.Series:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands before it."""
+    """The cells, with an apostrophe before each that a spreadsheet would run as a formula."""
     if series.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return series
     text = series.cast(pl.String)
-    is_formula = (
-        text.str.contains(r"^[\t\r\n ]*[=+\-@](?s:.)")
-        & text.str.strip_chars().cast(pl.Float64, strict=False).is_null()
-    )
-    return ("'" + text).zip_with(is_formula, text).alias(series.name) if is_formula.any() else text
+    starts_like_formula = text.str.contains(r"^[\t\r\n ]*[=+\-@](?s:.)")
+    is_no_number = text.str.strip_chars().cast(pl.Float64, strict=False).is_null()
+    is_formula = starts_like_formula & is_no_number
+    if not is_formula.any():
+        return text
+    return ("'" + text).zip_with(is_formula, text).alias(series.name)

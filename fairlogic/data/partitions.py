@@ -96,7 +96,9 @@ def parts_of(data: object, at: Span | None, workers: Workers, width: int | None)
 
     `width` is how many columns will be read, if not all.
     """
-    pieces = 4 * workers.count if workers.executor else 1
+    pieces = 1
+    if workers.executor:
+        pieces = 4 * workers.count
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         kind = kind_of(path, at)
@@ -163,6 +165,7 @@ class _FileParts(Partitions):
                 yield result
 
     def check_unchanged(self) -> None:
+        """Raise an `InputError` if the data has changed since it was opened."""
         self._snapshot.check()
 
 
@@ -199,6 +202,7 @@ class _TextParts(_FileParts):
         self.warnings = [*decoder.warnings, *self._form.warnings]
 
     def first_rows(self) -> pl.DataFrame:
+        """The first rows of a file of text, with all its columns."""
         frames = []
         height = 0
         with self._snapshot.reading():
@@ -235,6 +239,7 @@ class _FrameParts(Partitions):
         return _on_workers(work, openers, self._workers)
 
     def check_unchanged(self) -> None:
+        """Raise an `InputError` if the data has changed since it was opened."""
         self._check_height(len(self._frame))
 
 
@@ -285,6 +290,7 @@ class _DuckParts(Partitions):
         return _on_workers(work, openers, self._workers)
 
     def check_unchanged(self) -> None:
+        """Raise an `InputError` if the data has changed since it was opened."""
         [(height,)] = self._relation.aggregate("count(*)").fetchall()
         self._check_height(height)
 

@@ -26,9 +26,11 @@ def row_atom(program: Program) -> sx.Atom | None:
     """The atom that `score` or else `decision` names, or that of the only predicate with targets."""
     for name in ("score", "decision"):
         let = program.definitions.get((name, 0))
-        calls = [part for part in sx.walk(let.body) if isinstance(part, sx.Call)] if let else []
+        if let is None:
+            continue
+        calls = [part for part in sx.walk(let.body) if isinstance(part, sx.Call)]
         atoms = [call for call in calls if call.function.upper() in program.predicates]
-        if let and name == "score" and atoms[:1] != [let.body]:
+        if name == "score" and atoms[:1] != [let.body]:
             raise error("on relations, `score` is one atom", let.body.span, "as in   let score = Accept(P)")
         if atoms and isinstance(atom := resolve_atoms(atoms[0], program), sx.Atom):
             if not variables([atom]) or sx.contains(atom, sx.Summed):
@@ -56,12 +58,13 @@ def with_atom_values(table: Table, nodes: Iterable[sx.Node], relations: Relation
 def _values(
     nodes: Iterable[sx.Node], rows: pl.DataFrame, row_variables: list[str], relations: Relations
 ) -> dict[sx.Expr, pl.Series]:
-    return {
-        part: _value(part, rows, relations)
-        if isinstance(part, sx.Atom)
-        else _exists(part, rows.select(row_variables), relations)
-        for part in dict.fromkeys(part for node in nodes for part in _outermost(node))
-    }
+    values: dict[sx.Expr, pl.Series] = {}
+    for part in dict.fromkeys(part for node in nodes for part in _outermost(node)):
+        if isinstance(part, sx.Atom):
+            values[part] = _value(part, rows, relations)
+        else:
+            values[part] = _exists(part, rows.select(row_variables), relations)
+    return values
 
 
 def _outermost(node: sx.Node) -> list[sx.Atom | sx.Exists]:
@@ -81,36 +84,49 @@ def _matches(atom: sx.Atom, atoms: pl.DataFrame, relations: Relations) -> pl.Dat
         elif isinstance(term, sx.Variable):
             atoms = atoms.filter(pl.col(name) == pl.col(first.setdefault(term.name, name)))
     return atoms.select(
-        pl.exclude(names).name.prefix("fairlogic:"), *(pl.col(c).alias(v) for v, c in first.items())
+        pl.exclude(names).name.prefix("fairlogic:"),
+        *(pl.col(column).alias(variable) for variable, column in first.items()),
     )
 
 
-def _value(atom: sx.Atom, rows: pl.DataFrame, relations: Relations) -> pl.Series:
-    """An unlisted atom is 0; an unlisted truth is unknown."""
+def _listed(atom: sx.Atom, relations: Relations) -> pl.DataFrame:
+    """The matches of `atom` among its predicate's atoms, or among their truths if it names a truth."""
     relation = relations.by_name[atom.predicate]
-    listed = _matches(atom, relation.truth if atom.truth else relation.atoms, relations)
+    if atom.truth:
+        return _matches(atom, relation.truth, relations)
+    return _matches(atom, relation.atoms, relations)
+
+
+def _value(atom: sx.Atom, rows: pl.DataFrame, relations: Relations) -> pl.Series:
+    """The atom's value in each row. An unlisted atom is 0, and an unlisted truth is unknown."""
+    listed = _listed(atom, relations)
     if keys := variables([atom]):
         values = rows.select(keys).join(listed, on=keys, how="left", maintain_order="left")["fairlogic:value"]
     else:
         values = pl.repeat(listed["fairlogic:value"].first(), rows.height, dtype=pl.Float64, eager=True)
-    return values if atom.truth else values.fill_null(0.0)
+    if atom.truth:
+        return values
+    return values.fill_null(0.0)
 
 
 def _exists(node: sx.Exists, rows: pl.DataFrame, relations: Relations) -> pl.Series:
+    """Whether, in each row, some choice of the other variables makes the formula true."""
     holds = pl.repeat(False, rows.height, eager=True)
     for literals in _alternatives(node.body, node):
         choices = rows.with_row_index(_ROW)
         pending = [atom for literal in literals if (atom := _needs_listed(literal))]
         while pending:
-            atom = max(pending, key=lambda found: len(set(variables([found])) & set(choices.columns)))
+            atom = max(pending, key=lambda other: len(set(variables([other])) & set(choices.columns)))
             pending.remove(atom)
-            relation = relations.by_name[atom.predicate]
-            listed = _matches(atom, relation.truth if atom.truth else relation.atoms, relations)
-            if set(names := variables([atom])) - set(choices.columns):
-                shared = [name for name in names if name in choices.columns]
-                choices = choices.join(
-                    listed.select(names), on=shared or None, how="inner" if shared else "cross"
-                )
+            names = variables([atom])
+            shared = [name for name in names if name in choices.columns]
+            if len(shared) == len(names):
+                continue
+            listed = _listed(atom, relations).select(names)
+            if shared:
+                choices = choices.join(listed, on=shared, how="inner")
+            else:
+                choices = choices.join(listed, how="cross")
         formula = sx.all_of(literals)
         for name in variables([formula]):
             if name not in choices.columns:
@@ -120,9 +136,8 @@ def _exists(node: sx.Exists, rows: pl.DataFrame, relations: Relations) -> pl.Ser
                 raise error(f"`{name}` is not bound to any values", node.span, hint)
         inner = _values([formula], choices, rows.columns, relations)
         choices = choices.with_columns(series.alias(column_key(part) or "") for part, series in inner.items())
-        holds = holds.scatter(
-            choices.filter(compile_expression(formula, choices.schema))[_ROW].unique(), True
-        )
+        witnesses = choices.filter(compile_expression(formula, choices.schema))
+        holds = holds.scatter(witnesses[_ROW].unique(), True)
     return holds
 
 
@@ -130,14 +145,15 @@ def _needs_listed(literal: sx.Expr) -> sx.Atom | None:
     """The atom that must be above 0, and so be listed, for `literal` to hold."""
     match literal:
         case sx.Compare((sx.Atom() as atom, sx.Number(bound)), (sign,)) if sign in (">", ">=", "=="):
-            return atom if bound > 0 or (bound == 0 and sign == ">") else None
+            if bound > 0 or (bound == 0 and sign == ">"):
+                return atom
     return None
 
 
 def _alternatives(formula: sx.Expr, whole: sx.Exists) -> list[list[sx.Expr]]:
     """`formula` as a disjunction of conjunctions."""
     if isinstance(formula, sx.Or):
-        return [found for operand in formula.operands for found in _alternatives(operand, whole)]
+        return [literals for operand in formula.operands for literals in _alternatives(operand, whole)]
     if not isinstance(formula, sx.And):
         return [[formula]]
     alternatives: list[list[sx.Expr]] = [[]]

@@ -30,7 +30,10 @@ class PredicateData:
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """`atoms` has a code for each argument, then `value` if observed or `target`, its index, if not."""
+    """One predicate's atoms.
+
+    `atoms` has a code for each argument, then `value` if the atom is observed or `target`, its index, if not.
+    """
 
     name: str
     arity: int
@@ -41,34 +44,42 @@ class Relation:
 
     @property
     def arguments(self) -> list[str]:
+        """The names of the columns that hold the arguments."""
         return argument_columns(self.arity)
 
     @property
     def targets(self) -> pl.DataFrame:
+        """The atoms whose values are to be inferred."""
         return self.atoms.filter(pl.col("target").is_not_null())
 
 
 @dataclass(frozen=True, eq=False)
 class Relations:
-    """`constants` is sorted, so codes compare as their text does."""
+    """All of a program's relations. `constants` is sorted, so codes compare as their text does."""
 
     by_name: Mapping[str, Relation]
     constants: pl.Series
     target_count: int
 
     def code(self, constant: str) -> int | None:
+        """A constant's code, or None if no atom has the constant."""
         position = self.constants.search_sorted(constant)
-        return position if position < self.constants.len() and self.constants[position] == constant else None
+        if position < self.constants.len() and self.constants[position] == constant:
+            return position
+        return None
 
     def decoded(self, frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """The frame with the codes in these columns turned back into text."""
         return frame.with_columns(self.constants.gather(frame[name]).alias(name) for name in columns)
 
 
 def atom_text(predicate: str, constants: Sequence[str]) -> str:
+    """A ground atom as a rule file writes it."""
     return show(sx.Atom(predicate, tuple(map(sx.Text, constants))))
 
 
 def load_relations(program: Program) -> Relations:
+    """The relations that a program declares. The mistakes in all their files are raised together."""
     mistakes: list[Diagnostic] = []
     predicates = []
     for declared in program.all(st.Predicate):
@@ -81,13 +92,15 @@ def load_relations(program: Program) -> Relations:
 
 
 def _read(declared: st.Predicate) -> PredicateData:
-    name, arity, lists = declared.name, len(declared.arguments), {}
+    name = declared.name
+    arity = len(declared.arguments)
+    lists = {}
     for role in dict.fromkeys(source.role for source in declared.sources):
         sources = [source for source in declared.sources if source.role == role]
         files = [source.content for source in sources if isinstance(source.content, sx.Text)]
         lists[role] = [read_atoms(path_of(file), name, arity, file.span) for file in files]
         lists[role].append(inline_atoms(sources, name, arity))
-    return PredicateData(name, arity, lists, declared.integers)
+    return PredicateData(name=name, arity=arity, lists=lists, integer_arguments=declared.integers)
 
 
 def _encode(predicates: Sequence[PredicateData]) -> Relations:
@@ -100,11 +113,13 @@ def _encode(predicates: Sequence[PredicateData]) -> Relations:
         for name in argument_columns(predicate.arity)
     ]
     constants = pl.concat([pl.Series(dtype=pl.String), *columns]).unique().sort()
-    codes, relations, target_count = pl.Enum(constants), {}, 0
+    codes = pl.Enum(constants)
+    relations = {}
+    target_count = 0
     for predicate in predicates:
-        observed, targets, truth = (
-            predicate.lists.get(role, ()) for role in ("observed", "targets", "truth")
-        )
+        observed = predicate.lists.get("observed", ())
+        targets = predicate.lists.get("targets", ())
+        truth = predicate.lists.get("truth", ())
         atoms = _encoded(predicate, [*observed, *targets], codes)
         index = pl.int_range(pl.len(), dtype=pl.Int32) - sum(listed.atoms.height for listed in observed)
         atoms = atoms.with_columns(
@@ -112,30 +127,33 @@ def _encode(predicates: Sequence[PredicateData]) -> Relations:
         )
         target_count += sum(listed.atoms.height for listed in targets)
         relations[predicate.name] = Relation(
-            predicate.name,
-            predicate.arity,
-            "targets" in predicate.lists,
-            atoms,
-            _encoded(predicate, truth, codes),
-            predicate.integer_arguments,
+            name=predicate.name,
+            arity=predicate.arity,
+            is_open="targets" in predicate.lists,
+            atoms=atoms,
+            truth=_encoded(predicate, truth, codes),
+            integer_arguments=predicate.integer_arguments,
         )
-    return Relations(relations, constants, target_count)
+    return Relations(by_name=relations, constants=constants, target_count=target_count)
 
 
 def _with_plain_integers(predicate: PredicateData) -> PredicateData:
-    """As an integer id, 007 is 7."""
+    """The data with each integer id in one spelling, so that 007 is 7."""
 
     def plain(listed: AtomList) -> AtomList:
         names = [argument_columns(predicate.arity)[position] for position in predicate.integer_arguments]
+        if not names:
+            return listed
         for name in names:
-            if (is_bad := ~listed.atoms[name].str.contains(_INTEGER)).any():
+            is_bad = ~listed.atoms[name].str.contains(_INTEGER)
+            if is_bad.any():
                 row = int(is_bad.arg_true()[0])
                 message = f"{show(sx.Text(listed.atoms[name][row]))} is not a whole number"
                 raise listed.error_at(
                     row, message, f"this argument of {predicate.name} is declared an integer"
                 )
         integers = pl.col(names).str.strip_chars().cast(pl.Int64).cast(pl.String)
-        return replace(listed, atoms=listed.atoms.with_columns(integers)) if names else listed
+        return replace(listed, atoms=listed.atoms.with_columns(integers))
 
     return replace(
         predicate, lists={role: list(map(plain, lists)) for role, lists in predicate.lists.items()}
@@ -161,9 +179,13 @@ def _repeat_error(predicate: PredicateData, lists: Sequence[AtomList], keys: pl.
 
     packed = keys.to_struct()
     again = int((~packed.is_first_distinct()).arg_true()[0])
-    (listed, row), (earlier, earlier_row) = located(again), located(packed.to_list().index(packed[again]))
+    listed, row = located(again)
+    earlier, earlier_row = located(packed.to_list().index(packed[again]))
     is_both = earlier in predicate.lists.get("observed", ()) and listed in predicate.lists.get("targets", ())
     problem = "is both observed and a target" if is_both else "is listed twice"
     line = earlier.atoms["line"][earlier_row]
-    hint = f"it is also in {earlier.file}{f':{line}' if line else ''}; remove one of the two"
+    earlier_place = earlier.file
+    if line:
+        earlier_place += f":{line}"
+    hint = f"it is also in {earlier_place}; remove one of the two"
     return listed.error_at(row, f"{atom_text(predicate.name, keys.row(again))} {problem}", hint)

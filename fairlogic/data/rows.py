@@ -91,10 +91,12 @@ class Rows(RowSet):
 
     @property
     def height(self) -> int:
+        """The number of rows."""
         return self.table.source.people(self.table.rows)
 
     @property
     def sample(self) -> Table:
+        """Rows that show what the columns can hold."""
         return self.table
 
     def weights(self) -> Floats:
@@ -108,12 +110,15 @@ class Rows(RowSet):
         return replace(self, table=self.table.with_values(values))
 
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        """The result of `work` for each part."""
         return iter([work(self)])
 
     def after(self, step: Step, sample: Table) -> Rows:
+        """The rows that `step` gives."""
         return replace(self, table=sample)
 
     def filtered(self, row_filter: RowFilter) -> Rows:
+        """The rows that `where` keeps, with their weights."""
         return row_filter(self)
 
 
@@ -126,7 +131,8 @@ def data_of(program: Program, data: object) -> tuple[object, Span | None, st.Cel
     """The caller's `data`, or else the program's own; and how the program says that its cells are read."""
     statement = program.one(st.Data)
     if data is not None:
-        return data, None, statement.cells if statement else st.Cells()
+        cells = statement.cells if statement else st.Cells()
+        return data, None, cells
     if statement is None:
         hint = 'add a line   data "people.csv"   or pass --data'
         if program.source.name.lower().endswith(".psl"):
@@ -136,20 +142,26 @@ def data_of(program: Program, data: object) -> tuple[object, Span | None, st.Cel
 
 
 def open_table(program: Program, data: object) -> Table:
+    """The whole table of the caller's `data`, or else of the program's own."""
     return Table(open_source(*data_of(program, data)))
 
 
 def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> TableSource:  # noqa: B008
+    """The source for a path or a data frame, whose cells are read as `cells` says."""
     if isinstance(data, str | os.PathLike):
         source = open_file(Path(data), at, cells)
     else:
         try:
-            frame: Any = nw.from_native(data.compute() if is_dask_dataframe(data) else data)
+            if is_dask_dataframe(data):
+                data = data.compute()
+            frame: Any = nw.from_native(data)
         except TypeError:
             raise error(f"`data` must be a path or a data frame, not {type(data).__name__}") from None
         except nw.exceptions.DuplicateError:
             raise error("two columns of the data frame have the same name", hint="rename one") from None
-        source = FrameSource(frame.collect() if isinstance(frame, nw.LazyFrame) else frame)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        source = FrameSource(frame)
     source.cells = cells
     return source
 
@@ -163,31 +175,42 @@ class RowFilter:
 
     @staticmethod
     def of(binder: Binder, weighted: bool) -> RowFilter:
-        """Mistakes in the statement are left with `binder`."""
-        if (statement := binder.program.one(st.Data)) is None:
+        """The filter of the program's `data` statement. Mistakes in the statement are left with `binder`."""
+        statement = binder.program.one(st.Data)
+        if statement is None:
             return RowFilter()
 
         def usable(written: sx.Expr, bound: sx.Expr, what: str) -> sx.Expr | None:
             if sx.is_measured(bound):
                 bound = binder.types.fail(f"{what} cannot use a measure", written.span)
-            return None if sx.contains(bound, sx.Invalid) else bound
+            if sx.contains(bound, sx.Invalid):
+                return None
+            return bound
 
-        where = statement.where and usable(statement.where, binder.formula(statement.where), "`where`")
-        weight = statement.weight if weighted else None
-        column = weight and usable(weight, binder.types.numeric(binder.value(weight)), "a weight")
-        return RowFilter(
-            where, Weighting(column, statement.copies, weight.name) if weight and column else None
-        )
+        where = None
+        if statement.where:
+            where = usable(statement.where, binder.formula(statement.where), "`where`")
+        weighting = None
+        if weighted and statement.weight:
+            weight = statement.weight
+            column = usable(weight, binder.types.numeric(binder.value(weight)), "a weight")
+            if column:
+                weighting = Weighting(column=column, counts_people=statement.copies, name=weight.name)
+        return RowFilter(where=where, weighting=weighting)
 
     def __call__(self, rows: Rows) -> Rows:
-        table, excluded, unknown = rows.table, 0, 0
+        """The rows that `where` keeps, once their weights are checked."""
+        table = rows.table
+        excluded = 0
+        unknown = 0
         if self.where is not None:
             kept = table.evaluate(self.where).cast(pl.Boolean)
-            unknown, excluded = (table.source.people(own.arg_true()) for own in (kept.is_null(), ~kept))
+            unknown = table.source.people(kept.is_null().arg_true())
+            excluded = table.source.people((~kept).arg_true())
             table = table.keeping(kept.fill_null(False))
         if self.weighting:
             _check_weights(table, self.weighting.column, self.weighting.name)
-        return Rows(table, self.weighting, excluded, unknown)
+        return Rows(table, weighting=self.weighting, excluded=excluded, unknown=unknown)
 
 
 def _check_weights(table: Table, weight: sx.Expr, name: str) -> None:
@@ -196,8 +219,11 @@ def _check_weights(table: Table, weight: sx.Expr, name: str) -> None:
     if is_bad.any():
         row = int(is_bad.arg_true()[0])
         value = weights[row]
-        problem = (
-            "a missing weight" if value is None else f"a {'negative' if value < 0 else 'boundless'} weight"
-        )
+        if value is None:
+            problem = "a missing weight"
+        elif value < 0:
+            problem = "a negative weight"
+        else:
+            problem = "a boundless weight"
         hint = "every weight must be a number of 0 or more; correct it, or leave the row out with `where`"
         raise table.error_in_row(row, f"has {problem} in `{name}`", hint)

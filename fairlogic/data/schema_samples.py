@@ -40,7 +40,7 @@ class SchemaSample:
     unknown: int = 0
 
     def followed_by(self, later: SchemaSample) -> SchemaSample:
-        """The digest of these parts and the next."""
+        """The sample of these parts and the next."""
         return replace(
             self,
             frame=pl.concat([self.frame, later.frame], how="vertical_relaxed"),
@@ -54,13 +54,13 @@ class SchemaSample:
 
 @dataclass(frozen=True)
 class SchemaSampler:
-    """Makes digests of these `columns`, for a policy that names these `literals`."""
+    """Makes schema samples of these `columns`, for a policy that names these `literals`."""
 
     columns: Sequence[str]
     literals: Collection[str | float]
 
     def of(self, source: TableSource, rows: pl.Series | None = None) -> SchemaSample:
-        """The digest of one part, or of these rows of it."""
+        """The sample of one part, or of these rows of it."""
         if self.columns:
             frame = pl.DataFrame({name: source.original(name) for name in self.columns})
             if rows is not None:
@@ -77,9 +77,9 @@ class SchemaSampler:
             height=source.people(rows),
         )
 
-    def merged(self, digests: Iterable[SchemaSample], cells: Cells) -> SchemaSample:
-        """One digest for all the parts, which come in order."""
-        remaining = iter(digests)
+    def merged(self, samples: Iterable[SchemaSample], cells: Cells) -> SchemaSample:
+        """One sample for all the parts, which come in order."""
+        remaining = iter(samples)
         whole = next(remaining)
         cleaner = TableSource(pl.DataFrame())
         cleaner.cells = cells
@@ -95,7 +95,9 @@ class SchemaSampler:
         for cells in frame.get_columns():
             if not (cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)):
                 kept.update(self._telling_rows(cells.alias("value"), source))
-        return frame[sorted(kept)] if frame.width else frame.head(_FIRST_ROWS)
+        if not frame.width:
+            return frame.head(_FIRST_ROWS)
+        return frame[sorted(kept)]
 
     def _telling_rows(self, cells: pl.Series, source: TableSource) -> list[int]:
         """The rows that show what a column can hold."""
@@ -108,31 +110,33 @@ class SchemaSampler:
 
     def _telling_values(self, values: pl.Series) -> list[int]:
         """The positions to keep, among values that are too many to keep all."""
-        places = list(range(min(len(values), MOST_VALUES + 1)))
-        places += values.is_not_null().arg_true().head(5).to_list()
-        places += _first(values.is_null())
+        positions = list(range(min(len(values), MOST_VALUES + 1)))
+        positions += values.is_not_null().arg_true().head(5).to_list()
+        positions += _first(values.is_null())
         readings = [values]
         if values.dtype == pl.String:
             start = values.drop_nulls().head(5)
-            readings += [own.read(values) for own in SPELLINGS.values() if not own.read(start).has_nulls()]
+            for spelling in SPELLINGS.values():
+                if not spelling.read(start).has_nulls():
+                    readings.append(spelling.read(values))
             # One comma or point among numbers such as 1 234 leaves the decimal mark in doubt.
-            places += _first(values.str.contains_any([",", "."]))
+            positions += _first(values.str.contains_any([",", "."]))
         for read in readings:
-            places += _first(read.is_null() & values.is_not_null())
+            positions += _first(read.is_null() & values.is_not_null())
             if read.dtype == pl.String:
                 texts = [value for value in self.literals if isinstance(value, str)]
-                places += _first_of_each(read, [*texts, *LIKELY_MARKERS])
+                positions += _first_of_each(read, [*texts, *LIKELY_MARKERS])
                 # One date in another form means that the column must be respelled.
-                places += _first(read != values)
+                positions += _first(read != values)
                 # One cell with a time, with a zone or without a date changes how the column compares.
                 for is_of_kind in kinds_of_cells(read):
-                    places += _first(is_of_kind)
+                    positions += _first(is_of_kind)
             elif read.dtype.is_numeric():
                 numbers = [value for value in self.literals if not isinstance(value, str)]
-                places += _first_of_each(read.cast(pl.Float64), numbers)
-                places += [place for place in (read.arg_min(), read.arg_max()) if place is not None]
-                places += _first(read != read.floor())
-        return places
+                positions += _first_of_each(read.cast(pl.Float64), numbers)
+                positions += [extreme for extreme in (read.arg_min(), read.arg_max()) if extreme is not None]
+                positions += _first(read != read.floor())
+        return positions
 
 
 def _first(holds: pl.Series) -> list[int]:
@@ -145,28 +149,31 @@ def _first_of_each(values: pl.Series, wanted: Sequence[str | float]) -> list[int
 
 
 class SchemaSampleSource(TableSource):
-    """A source that stands for a table in parts. It has every column's name, and the digested cells."""
+    """A source that stands for a table in parts. It has every column's name, and the sampled cells."""
 
-    def __init__(self, digest: SchemaSample, parts: Partitions) -> None:
-        super().__init__(digest.frame)
+    def __init__(self, sample: SchemaSample, parts: Partitions) -> None:
+        super().__init__(sample.frame)
         self._parts = parts
         self._like = parts.like
         self.names = parts.names
-        self.file = digest.file
-        self.warnings = [*parts.warnings, *digest.tally.warnings(digest.file)]
-        self.holds_only_text = digest.holds_only_text
-        self.may_group_by_points = digest.may_group_by_points
-        self.stored_reals = digest.stored_reals
+        self.file = sample.file
+        self.warnings = [*parts.warnings, *sample.tally.warnings(sample.file)]
+        self.holds_only_text = sample.holds_only_text
+        self.may_group_by_points = sample.may_group_by_points
+        self.stored_reals = sample.stored_reals
         self.frame_kind = parts.like.frame_kind
         self.is_pandas_frame = parts.like.is_pandas_frame
 
     def check_unchanged(self) -> None:
+        """Raise an `InputError` if the data has changed since it was opened."""
         self._parts.check_unchanged()
 
     def first_rows(self) -> pl.DataFrame:
+        """The first rows of a file of text, with all its columns."""
         return self._parts.first_rows()
 
     def original(self, name: str) -> pl.Series:
+        """The column as the user has it."""
         if name in self._frame.columns:
             return super().original(name)
         return pl.repeat(None, self.height, dtype=pl.String, eager=True)
@@ -179,19 +186,25 @@ class SchemaSampleSource(TableSource):
         return pl.Series(range(before, self.height), dtype=pl.UInt32)
 
     def name_row(self, row: int) -> str:
+        """What a message calls a row."""
         return "a row"
 
     def like_native(self, frame: pl.DataFrame) -> object:
+        """A result in the user's own kind of frame."""
         return self._like.like_native(frame)
 
     def empty_frame(self) -> Any:
+        """The user's own frame without its rows."""
         return self._like.empty_frame()
 
     def label(self, name: str) -> Hashable:
+        """A column's name in the user's own frame."""
         return self._like.label(name)
 
     def pandas_dtype(self, name: str) -> Any:
+        """A column's type in pandas, where its cells alone do not tell it."""
         return self._like.pandas_dtype(name)
 
     def objects(self, name: str) -> Mapping[str, Any]:
+        """The Python objects that `original` gives as their text."""
         return self._like.objects(name)

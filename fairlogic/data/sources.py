@@ -79,7 +79,9 @@ class TableSource:
     def people(self, rows: pl.Series | None = None) -> int:
         """How many rows of the data these stand for."""
         if rows is None:
-            return self.height if self.repeats is None else int(self.repeats.sum())
+            if self.repeats is None:
+                return self.height
+            return int(self.repeats.sum())
         if self.repeats is None:
             return rows.len()
         return int(self.repeats.gather(rows).sum())
@@ -148,7 +150,9 @@ class TableSource:
             return None
 
         def decimal_mark() -> str | None:
-            return "." if name in self.stored_reals else self.decimal_mark
+            if name in self.stored_reals:
+                return "."
+            return self.decimal_mark
 
         distinct = cells.drop_nulls().unique(maintain_order=True)
         spelling, self.ambiguities[name] = spellings.choose(distinct, decimal_mark, self.cells.dates)
@@ -172,7 +176,9 @@ class TableSource:
             cells = self.cleaned(column.alias("value"))
             if cells.dtype == pl.String and (mark := spellings.decimal_mark(cells.drop_nulls())):
                 marks.add(mark)
-        return marks.pop() if len(marks) == 1 else None
+        if len(marks) != 1:
+            return None
+        return marks.pop()
 
     def first_rows(self) -> pl.DataFrame:
         """The first rows of a file of text, with all its columns."""
@@ -242,9 +248,11 @@ class MadeUpSource(TableSource):
     is_made_up = True
 
     def read(self, name: str) -> pl.Series:
+        """The column as the policy reads it."""
         return self.original(name)
 
     def name_row(self, row: int) -> str:
+        """What a message calls a row."""
         cells = self._frame.select(pl.exclude(pl.Struct)).row(row, named=True)
         return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells.items()), 20)}"
 
@@ -253,7 +261,17 @@ def tidy_text(cells: pl.Series) -> pl.Series:
     """Text without its outer spaces, and with each accented letter in one Unicode form."""
     cells = cells.str.strip_chars()
     is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
-    return cells if is_ascii else cells.str.normalize("NFC")
+    if is_ascii:
+        return cells
+    return cells.str.normalize("NFC")
+
+
+def _narrowed(integers: pl.Series) -> pl.Series:
+    """As Int64, or as text if an id is too long for that."""
+    narrowed = integers.cast(pl.Int64, strict=False)
+    if narrowed.null_count() == integers.null_count():
+        return narrowed
+    return integers.cast(pl.String)
 
 
 def _normalised(series: pl.Series, name: str) -> pl.Series:
@@ -264,11 +282,12 @@ def _normalised(series: pl.Series, name: str) -> pl.Series:
             f"the column {quoted(name)} holds {dtype}", hint="use numbers, text, truth values or dates"
         )
     if dtype.is_integer():
-        narrowed = series.cast(pl.Int64, strict=False)
-        series = narrowed if narrowed.null_count() == series.null_count() else series.cast(pl.String)
+        series = _narrowed(series)
     elif dtype.is_numeric():
         # By way of its digits, a 32-bit 0.1 equals the 0.1 of a rule file, as it would from a CSV.
-        series = (series if dtype == pl.Float64 else series.cast(pl.String)).cast(pl.Float64).fill_nan(None)
+        if dtype != pl.Float64:
+            series = series.cast(pl.String)
+        series = series.cast(pl.Float64).fill_nan(None)
     elif dtype != pl.Boolean:
         series = series.cast(pl.String)
         if dtype == pl.Datetime:

@@ -14,9 +14,9 @@ _TIME = r"(?:[ T,]+(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?))?$"
 
 @dataclass(frozen=True)
 class Spelling:
-    """`read` gives null for a cell that does not fit.
+    """One way to write values as text.
 
-    `note` says what was done, unless that goes without saying.
+    `read` gives null for a cell that does not fit. `note` says what was done, unless that is obvious.
     """
 
     read: Callable[[pl.Series], pl.Series]
@@ -40,11 +40,13 @@ def _grouped(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Ser
 
 def _dates(formats: Iterable[str], cells: pl.Series) -> pl.Series:
     """As ISO text, with the time of day if any cell has one besides midnight."""
-    day, time = cells.str.replace(_TIME, ""), cells.str.extract(_TIME)
-    day = day.scatter((~day.str.contains(r"(^|\D)[12][0-9]{3}(\D|$)")).arg_true(), None)
-    dates = pl.select(pl.coalesce(day.str.to_date(own, strict=False) for own in formats)).to_series()
+    day = cells.str.replace(_TIME, "")
+    time = cells.str.extract(_TIME)
+    has_full_year = day.str.contains(r"(^|\D)[12][0-9]{3}(\D|$)")
+    day = day.scatter((~has_full_year).arg_true(), None)
+    dates = pl.select(pl.coalesce(day.str.to_date(layout, strict=False) for layout in formats)).to_series()
     clocks = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I:%M%p")
-    times = pl.select(pl.coalesce(time.str.to_time(own, strict=False) for own in clocks)).to_series()
+    times = pl.select(pl.coalesce(time.str.to_time(clock, strict=False) for clock in clocks)).to_series()
     suffix = (" " + times.dt.to_string("%H:%M:%S%.f")).replace(" 00:00:00", "")
     return dates.cast(pl.String) + suffix.zip_with(time.is_not_null(), pl.repeat("", len(cells), eager=True))
 
@@ -58,15 +60,16 @@ def _truths(cells: pl.Series) -> pl.Series:
 _NAMED_MONTHS = ("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%d-%B-%Y", "%d. %B %Y", "%Y-%B-%d", "%d/%B/%Y")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_NAMED_MONTHS)
 DATE_ORDERS = ("day first", "month first")
-_POINT, _COMMA = "numbers with thousands separators", "numbers with a decimal comma"
+_GROUPED_NOTE = "numbers with thousands separators"
+_COMMA_NOTE = "numbers with a decimal comma"
 SPELLINGS = {
     "whole": Spelling(partial(_plain, pl.Int64)),
     "real": Spelling(partial(_plain, pl.Float64)),
     "truth": Spelling(_truths),
-    ". whole": Spelling(partial(_grouped, ".", pl.Int64), _POINT),
-    ". real": Spelling(partial(_grouped, ".", pl.Float64), _POINT),
-    ", whole": Spelling(partial(_grouped, ",", pl.Int64), _POINT),
-    ", real": Spelling(partial(_grouped, ",", pl.Float64), _COMMA),
+    ". whole": Spelling(partial(_grouped, ".", pl.Int64), _GROUPED_NOTE),
+    ". real": Spelling(partial(_grouped, ".", pl.Float64), _GROUPED_NOTE),
+    ", whole": Spelling(partial(_grouped, ",", pl.Int64), _GROUPED_NOTE),
+    ", real": Spelling(partial(_grouped, ",", pl.Float64), _COMMA_NOTE),
     "dates": Spelling(partial(_dates, _PLAIN_DATES), "dates"),
     "day first": Spelling(partial(_dates, (*_PLAIN_DATES, "%d/%m/%Y", "%d-%m-%Y")), "dates, day first"),
     "month first": Spelling(partial(_dates, (*_PLAIN_DATES, "%m/%d/%Y", "%m-%d-%Y")), "dates, month first"),
@@ -74,52 +77,76 @@ SPELLINGS = {
 
 
 def fits(name: str, distinct: pl.Series) -> bool:
-    """The first few cells rule most spellings out."""
+    """Whether all the cells have the spelling `name`. The first few, tried alone, rule most out."""
     return not any(SPELLINGS[name].read(part).has_nulls() for part in (distinct.head(5), distinct))
 
 
 def decimal_mark(distinct: pl.Series) -> str | None:
-    """The one that these cells show, if they are numbers and can be read in only one way."""
-    point, comma = (fits(f"{mark} real", distinct) for mark in ".,")
-    return None if point == comma else "." if point else ","
+    """The decimal mark that these cells show, if they are numbers and can be read in only one way."""
+    marks = _fitting_marks(distinct)
+    if len(marks) != 1:
+        return None
+    return marks[0]
+
+
+def _fitting_marks(distinct: pl.Series) -> list[str]:
+    """The decimal marks with which all the cells are numbers."""
+    return [mark for mark in ".," if fits(f"{mark} real", distinct)]
 
 
 def choose(
     distinct: pl.Series, decimal: Callable[[], str | None], dates: str | None
 ) -> tuple[str | None, str]:
-    """The spelling, or None for text; and the fix, if that is for want of knowing which of two it is."""
+    """The spelling of a column, or None for text; and the fix, if it is text because two spellings fit."""
     if fits("whole", distinct) or not len(distinct):
         return "whole", ""
     if fits("real", distinct):
-        is_grouped = fits(", whole", distinct) and decimal() == ","
-        return ", whole" if is_grouped else "real", ""
+        if fits(", whole", distinct) and decimal() == ",":
+            return ", whole", ""
+        return "real", ""
     if fits("truth", distinct):
         return "truth", ""
-    if marks := [mark for mark in ".," if fits(f"{mark} real", distinct)]:
-        is_alike = SPELLINGS[". real"].read(distinct).equals(SPELLINGS[", real"].read(distinct))
-        if not (mark := marks[0] if len(marks) == 1 or is_alike else decimal()):
-            return (
-                None,
-                'its comma may mark decimals or thousands; after the path, write decimal "," or "."',
-            )
-        return f"{mark} whole" if fits(f"{mark} whole", distinct) else f"{mark} real", ""
+    if marks := _fitting_marks(distinct):
+        return _choose_for_numbers(distinct, marks, decimal)
+    return _choose_for_dates(distinct, dates)
+
+
+def _choose_for_numbers(
+    distinct: pl.Series, marks: list[str], decimal: Callable[[], str | None]
+) -> tuple[str | None, str]:
+    """As `choose`, for cells that are numbers with each of these decimal `marks`."""
+    mark: str | None = marks[0]
+    is_alike = SPELLINGS[". real"].read(distinct).equals(SPELLINGS[", real"].read(distinct))
+    if len(marks) > 1 and not is_alike:
+        mark = decimal()
+    if not mark:
+        return None, 'its comma may mark decimals or thousands; after the path, write decimal "," or "."'
+    if fits(f"{mark} whole", distinct):
+        return f"{mark} whole", ""
+    return f"{mark} real", ""
+
+
+def _choose_for_dates(distinct: pl.Series, declared_order: str | None) -> tuple[str | None, str]:
+    """As `choose`, for cells that are not numbers. ISO dates need no spelling."""
     if fits("dates", distinct):
-        return None if SPELLINGS["dates"].read(distinct).equals(distinct) else "dates", ""
-    orders = [
-        order for order in ("day first", "month first") if dates in (None, order) and fits(order, distinct)
-    ]
-    if len(orders) == 2:
-        return (
-            None,
-            'its day may come first or second; after the path, write dates "day first" or "month first"',
-        )
-    return next(iter(orders), None), ""
+        if SPELLINGS["dates"].read(distinct).equals(distinct):
+            return None, ""
+        return "dates", ""
+    orders = [order for order in DATE_ORDERS if declared_order in (None, order) and fits(order, distinct)]
+    if not orders:
+        return None, ""
+    if len(orders) > 1:
+        fix = 'its day may come first or second; after the path, write dates "day first" or "month first"'
+        return None, fix
+    return orders[0], ""
 
 
 def spelled_out(name: str | None, cells: pl.Series) -> pl.Series:
-    """The cells are known to fit."""
-    if name in ("whole", "real"):
-        return cells.cast(pl.Int64 if name == "whole" else pl.Float64)
+    """The values of cells that are known to fit the spelling `name`."""
+    if name == "whole":
+        return cells.cast(pl.Int64)
+    if name == "real":
+        return cells.cast(pl.Float64)
     if name is None:
         return cells
     distinct = cells.drop_nulls().unique()

@@ -55,9 +55,11 @@ class _Stream:
     merges_equal_rows: bool = True
 
     def then(self, step: Step) -> _Stream:
+        """The stream with one more step for each part."""
         return replace(self, recipe=replace(self.recipe, steps=(*self.recipe.steps, step)))
 
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        """The result of `work` for each part."""
         counted = self.sampler.columns if self.merges_equal_rows and not in_full else None
         results = self.parts.map(partial(self.recipe, work), counted)
         for number, result in enumerate(results, 1):
@@ -65,7 +67,7 @@ class _Stream:
             yield result
 
     def sampled(self) -> SchemaSample:
-        """One pass, for what the columns hold."""
+        """The schema sample of the rows, which takes one pass."""
         return self.sampler.merged(self.map(partial(_sample_of, self.sampler)), self.recipe.cells)
 
 
@@ -87,22 +89,28 @@ class StreamedRows(RowSet):
 
     @property
     def height(self) -> int:
+        """The number of rows."""
         return self._height
 
     @property
     def sample(self) -> Table:
+        """Rows that show what the columns can hold."""
         return self._sample
 
     def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        """The result of `work` for each part."""
         return self._stream.map(work, in_full)
 
     def after(self, step: Step, sample: Table) -> StreamedRows:
+        """The rows that `step` gives."""
         return replace(self, _stream=self._stream.then(step), _sample=sample)
 
     def row_by_row(self) -> StreamedRows:
+        """The rows, of which equal ones never come as one."""
         return replace(self, _stream=replace(self._stream, merges_equal_rows=False))
 
     def filtered(self, row_filter: RowFilter) -> StreamedRows:
+        """The rows that `where` keeps, with their weights."""
         stream = self._stream.then(row_filter)
         if row_filter.where is None:
             return replace(self, _stream=stream, weighting=row_filter.weighting)
@@ -111,7 +119,14 @@ class StreamedRows(RowSet):
         source = self._sample.source
         assert isinstance(source, SchemaSampleSource)
         sample = Table(source, source.add_rows(kept.frame))
-        return StreamedRows(stream, sample, kept.height, row_filter.weighting, kept.excluded, kept.unknown)
+        return StreamedRows(
+            _stream=stream,
+            _sample=sample,
+            _height=kept.height,
+            weighting=row_filter.weighting,
+            excluded=kept.excluded,
+            unknown=kept.unknown,
+        )
 
 
 def open_in_parts(
@@ -125,7 +140,9 @@ def open_in_parts(
     nodes = [part for node in (*program.statements, *(read or ())) for part in sx.walk(node)]
     named = {folded(part.name) for part in nodes if isinstance(part, sx.Name | sx.Column)}
     named |= {"label", "decision", "score"}
-    if (parts := parts_of(data, at, context.workers, None if read is None else len(named))) is None:
+    width = None if read is None else len(named)
+    parts = parts_of(data, at, context.workers, width)
+    if parts is None:
         return None
     literals: set[str | float] = {node.value for node in nodes if isinstance(node, sx.Text)}
     literals |= {float(node.value) for node in nodes if isinstance(node, sx.Number)}

@@ -23,56 +23,67 @@ _MOST_VALUES = 1000
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """As a `Schema` it speaks of the whole source, so that `where` never makes a value unknown."""
+    """Some rows of a source, with the columns that were worked out for them.
+
+    As a `Schema` it speaks of the whole source, so that `where` never makes a value unknown.
+    """
 
     source: TableSource
     rows: pl.Series | None = None
     derived: Mapping[str, pl.Series] = field(default_factory=dict)
-    _read: dict[str, pl.Series] = field(default_factory=dict, repr=False)
-    _own: dict[str, pl.Series] = field(default_factory=dict, repr=False)
-    _twins: dict[str, list[tuple[str, str]]] = field(default_factory=dict, repr=False)
+    _typed_columns: dict[str, pl.Series] = field(default_factory=dict, repr=False)
+    _originals: dict[str, pl.Series] = field(default_factory=dict, repr=False)
+    _folded_values: dict[str, list[tuple[str, str]]] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> Sequence[str]:
+        """The names of the source's columns."""
         return self.source.names
 
     @property
     def elsewhere(self) -> str | None:
+        """Where else in the file a column might be."""
         return self.source.elsewhere
 
     @property
     def height(self) -> int:
-        return self.source.height if self.rows is None else self.rows.len()
+        """The number of rows."""
+        if self.rows is None:
+            return self.source.height
+        return self.rows.len()
 
     def keeping(self, mask: pl.Series) -> Table:
-        rows = mask.arg_true() if self.rows is None else self.rows.filter(mask)
-        return replace(
-            self, rows=rows, derived={key: values.filter(mask) for key, values in self.derived.items()}
-        )
+        """The rows for which `mask` is true."""
+        rows = self._source_rows(mask.arg_true())
+        derived = {key: values.filter(mask) for key, values in self.derived.items()}
+        return replace(self, rows=rows, derived=derived)
 
     def at(self, positions: NDArray[Any]) -> Table:
         """The rows at these positions, in this order."""
-        rows = pl.Series(positions, dtype=pl.UInt32) if self.rows is None else self.rows.gather(positions)
+        rows = self._source_rows(positions)
         derived = {key: values.gather(positions) for key, values in self.derived.items()}
         return replace(self, rows=rows, derived=derived)
+
+    def _source_rows(self, positions: pl.Series | NDArray[Any]) -> pl.Series:
+        """Where in the source the rows at these positions stand."""
+        if self.rows is None:
+            return pl.Series(positions, dtype=pl.UInt32)
+        return self.rows.gather(positions)
 
     def whole(self) -> Table:
         """All the rows of the source, without what was worked out for these."""
         return replace(self, rows=None, derived={})
 
     def sliced(self, start: int, length: int) -> Table:
+        """At most `length` rows, from the position `start`."""
         if not start and length >= self.height:
             return self
-        rows = (
-            pl.int_range(start, min(start + length, self.height), eager=True)
-            if self.rows is None
-            else self.rows.slice(start, length)
-        )
-        return replace(
-            self,
-            rows=rows,
-            derived={key: values.slice(start, length) for key, values in self.derived.items()},
-        )
+        if self.rows is None:
+            rows = pl.int_range(start, min(start + length, self.height), eager=True)
+        else:
+            rows = self.rows.slice(start, length)
+        derived = {key: values.slice(start, length) for key, values in self.derived.items()}
+        return replace(self, rows=rows, derived=derived)
 
     def with_values(self, values: Mapping[sx.Expr, pl.Series]) -> Table:
         """Give nodes such as the model's `score` a value for each row."""
@@ -84,7 +95,7 @@ class Table:
         nodes = list(nodes)
         keys = dict.fromkeys(key for node in nodes for key in column_keys(node))
         columns = {f"input{position}": self.column(key) for position, key in enumerate(keys)}
-        inputs = pl.DataFrame(columns) if keys else pl.DataFrame(height=self.height)
+        inputs = self._frame_of(columns)
         dtypes = dict(zip(keys, inputs.dtypes, strict=True))
         values = {
             str(position): compile_expression(node, dtypes, self.date_form)
@@ -93,19 +104,27 @@ class Table:
         return inputs.lazy().with_columns(**values).select(*values)
 
     def evaluate(self, node: sx.Expr) -> pl.Series:
-        if (key := column_key(node) or "") in self.derived:
+        """The value of `node` in each row."""
+        key = column_key(node) or ""
+        if key in self.derived:
             return self.derived[key]
         return self.select([node]).collect().to_series()
 
     def columns(self, names: Iterable[str]) -> pl.DataFrame:
-        columns = {name: _plain(self.column(name)) for name in names}
-        return pl.DataFrame(columns) if columns else pl.DataFrame(height=self.height)
+        """A frame of these columns, as the policy reads them."""
+        return self._frame_of({name: _plain(self.column(name)) for name in names})
+
+    def _frame_of(self, columns: Mapping[str, pl.Series]) -> pl.DataFrame:
+        """A frame that has the table's height even if it has no columns."""
+        if not columns:
+            return pl.DataFrame(height=self.height)
+        return pl.DataFrame(columns)
 
     def own(self, name: str) -> pl.Series:
         """A column as the user has it, and not as the policy reads it."""
-        if name not in self._own:
-            self._own[name] = self.source.original(name).alias("value")
-        return self._of_rows(self._own[name])
+        if name not in self._originals:
+            self._originals[name] = self.source.original(name).alias("value")
+        return self._of_rows(self._originals[name])
 
     def own_frame(self, names: Sequence[str]) -> Any:
         """These columns of the user's own frame. None if the table is no frame."""
@@ -114,21 +133,31 @@ class Table:
     def nones(self, name: str) -> pl.Series | None:
         """Which of a pandas column's missing objects are None. None for any other column."""
         nones = self.source.nones(name)
-        return None if nones is None else self._of_rows(nones)
+        if nones is None:
+            return None
+        return self._of_rows(nones)
 
     def marked_missing(self, name: str) -> pl.Series:
         """The positions of the cells that hold a declared marker of a missing value."""
-        if not self.source.cells.missing or (own := self.own(name)).dtype.is_nested():
+        if not self.source.cells.missing or self.own(name).dtype.is_nested():
             return pl.Series(dtype=pl.UInt32)
-        own = own.fill_nan(None) if own.dtype.is_float() else own
-        return (self.column(name).is_null() & own.is_not_null()).arg_true()
+        original = self.own(name)
+        if original.dtype.is_float():
+            original = original.fill_nan(None)
+        return (self.column(name).is_null() & original.is_not_null()).arg_true()
 
     def _of_rows(self, cells: pl.Series) -> pl.Series:
-        return cells if self.rows is None else cells.gather(self.rows)
+        """The cells of this table's rows, out of a column of the whole source."""
+        if self.rows is None:
+            return cells
+        return cells.gather(self.rows)
 
     def original(self) -> pl.DataFrame:
+        """All the columns as the user has them."""
         frame = pl.DataFrame([self.source.original(name) for name in self.names])
-        return frame if self.rows is None else frame[self.rows]
+        if self.rows is None:
+            return frame
+        return frame[self.rows]
 
     def typed(self) -> pl.DataFrame:
         """As `original`, but with a text file's numbers as numbers."""
@@ -137,23 +166,28 @@ class Table:
         return pl.DataFrame({name: self.column(name) for name in self.names})
 
     def error_in_row(self, row: int, problem: str, hint: str = "") -> InputError:
+        """An error that points at one of these rows in its file."""
         position = row if self.rows is None else int(self.rows[row])
         return error(f"{self.source.name_row(position)} {problem}", self.source.place(position), hint)
 
     def repeats(self) -> pl.Series | None:
-        repeats = self.source.repeats
-        return repeats if repeats is None or self.rows is None else repeats.gather(self.rows)
+        """How many equal rows each row stands for. None if each stands for itself."""
+        if self.source.repeats is None:
+            return None
+        return self._of_rows(self.source.repeats)
 
     def _whole(self, name: str) -> pl.Series:
         if name in self.derived:
             return self.derived[name]
-        if name not in self._read:
-            self._read[name] = self.source.read(name).alias("value")
-        return self._read[name]
+        if name not in self._typed_columns:
+            self._typed_columns[name] = self.source.read(name).alias("value")
+        return self._typed_columns[name]
 
     def column(self, name: str) -> pl.Series:
-        whole = self._whole(name)
-        return whole if self.rows is None or name in self.derived else whole.gather(self.rows)
+        """A column as the policy reads it."""
+        if name in self.derived:
+            return self.derived[name]
+        return self._of_rows(self._whole(name))
 
     def date_form(self, name: str) -> dates.DateForm:
         """The kinds of date that a column has in the whole table, even if this is one part of it."""
@@ -165,24 +199,33 @@ class Table:
     # The Schema protocol
 
     def kind(self, column: str) -> Kind:
+        """The kind of value that a column holds."""
         dtype = self._whole(column).dtype
         if dtype == pl.Null:
             return Kind.ANY
-        return Kind.NUMBER if dtype.is_numeric() else Kind.FORMULA if dtype == pl.Boolean else Kind.TEXT
+        if dtype.is_numeric():
+            return Kind.NUMBER
+        if dtype == pl.Boolean:
+            return Kind.FORMULA
+        return Kind.TEXT
 
     def has_value(self, column: str, value: str | float) -> bool:
+        """Whether some row has this value in the column."""
         whole = self._whole(column)
         return any((_plain(part) == value).any() for part in (whole.head(_FIRST_LOOK), whole))
 
     def values(self, column: str) -> Sequence[str]:
+        """A column's commonest values, as text."""
         counts = self._whole(column).drop_nulls().cast(pl.String).alias("value").value_counts()
         return counts.sort("count", "value", descending=[True, False])["value"].head(_MOST_VALUES).to_list()
 
     def is_binary(self, column: str) -> bool:
+        """Whether a numeric column holds only 0 and 1."""
         whole = self._whole(column)
         return bool(((whole == 0) | (whole == 1)).all())
 
     def stray_text(self, column: str) -> str | None:
+        """Why a column that seems to hold numbers or dates is text. None if it does not seem to."""
         whole = _plain(self._whole(column))
         if fix := self.source.ambiguities.get(column):
             row = int(whole.str.contains("[,/-]").arg_true()[0])
@@ -191,11 +234,12 @@ class Table:
             return None
         if reason := self._stray_among_dates(whole):
             return reason
-        is_stray = whole.is_not_null() & (
-            whole.cast(pl.Float64, strict=False).is_null() | whole.str.contains(r"^0\d")
-        )
-        if whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$").sum() * 2 < whole.count():
+        is_number_like = whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$")
+        if is_number_like.sum() * 2 < whole.count():
             return None
+        is_no_number = whole.cast(pl.Float64, strict=False).is_null()
+        is_code = whole.str.contains(r"^0\d")
+        is_stray = whole.is_not_null() & (is_no_number | is_code)
         if not is_stray.any():
             return "the data holds these numbers as text; convert the column"
         row = int(is_stray.arg_true()[0])
@@ -225,19 +269,30 @@ class Table:
         return dates.comparison_mistake(left, operator, right, self.date_form, self.stray_text)
 
     def twin(self, column: str, value: str) -> str | None:
+        """Another value of the column that differs only by letter case, spacing or Unicode form."""
         whole = self._whole(column)
-        if column not in self._twins:
+        if column not in self._folded_values:
             distinct = whole.drop_nulls().unique()
-            texts = _plain(distinct).sort().to_list() if len(distinct) <= _FIRST_LOOK else []
-            self._twins[column] = [(folded(text), text) for text in texts]
-        return next(
-            (text for plain, text in self._twins[column] if plain == folded(value) and text != value), None
-        )
+            texts = []
+            if len(distinct) <= _FIRST_LOOK:
+                texts = _plain(distinct).sort().to_list()
+            self._folded_values[column] = [(folded(text), text) for text in texts]
+        folded_value = folded(value)
+        for folded_text, text in self._folded_values[column]:
+            if folded_text == folded_value and text != value:
+                return text
+        return None
 
     def _where(self, row: int) -> str:
+        """What a message calls a row of the source."""
         place = self.source.place(row)
-        return f"line {place.line} of {place.file}" if place and place.line else self.source.name_row(row)
+        if place and place.line:
+            return f"line {place.line} of {place.file}"
+        return self.source.name_row(row)
 
 
 def _plain(series: pl.Series) -> pl.Series:
-    return series.cast(pl.String) if series.dtype == pl.Enum else series
+    """The series, with categories as plain text."""
+    if series.dtype == pl.Enum:
+        return series.cast(pl.String)
+    return series

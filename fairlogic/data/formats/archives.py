@@ -18,7 +18,8 @@ def unpacked_blocks(path: Path, size: int) -> Iterator[bytes]:
     """A file's bytes, `size` at a time, and unpacked if it is gzipped."""
     try:
         with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+            is_gzipped = file.peek(2).startswith(_GZIP_MAGIC)
+            stream = gzip.GzipFile(fileobj=file) if is_gzipped else file
             while block := stream.read(size):
                 yield block
     except (gzip.BadGzipFile, EOFError, zlib.error):

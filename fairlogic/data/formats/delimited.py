@@ -83,7 +83,9 @@ class Dialect:
             if start > 0 and text[start - 1] not in cell_starts:
                 break
             switches.append(start)
-        return switches[0] if len(switches) % 2 else None
+        if len(switches) % 2 == 0:
+            return None
+        return switches[0]
 
     def source(self, rows: bytes, lines_before: int) -> TableSource:
         """The source of some whole rows, which follow that many lines of the file."""
@@ -128,9 +130,13 @@ class _Trial:
 
     @staticmethod
     def of(head: bytes, separator: str) -> _Trial:
+        """The trial of one separator on the start of a file."""
         numbered = list(islice(_records(head, separator), SNIFFED_ROWS)) or [(0, [])]
         records = [cells for _, cells in numbered]
-        return _Trial(separator, records, [before for before, _ in numbered], header_position(records))
+        lines_before = [before for before, _ in numbered]
+        return _Trial(
+            separator=separator, records=records, lines_before=lines_before, header=header_position(records)
+        )
 
     def evenness(self) -> tuple[bool, bool, int, int]:
         """A key that is greatest for the separator that makes the most regular table."""
@@ -186,6 +192,7 @@ class _DelimitedSource(TableSource):
         self.may_group_by_points = dialect.separator == ";"
 
     def place(self, row: int) -> Place | None:
+        """Where a row stands in its file."""
         lines = (
             self._lines_before + before + 1
             for before, cells in _records(self._rows, self._dialect.separator)
@@ -194,8 +201,11 @@ class _DelimitedSource(TableSource):
         return Place(str(self._dialect.path), next(islice(lines, row, None), None))
 
     def name_row(self, row: int) -> str:
+        """What a message calls a row."""
         is_later_part = self._lines_before > self._dialect.header_lines
-        return "this row" if is_later_part else super().name_row(row)
+        if is_later_part:
+            return "this row"
+        return super().name_row(row)
 
     def _quick_cells(self, names: Sequence[str]) -> pl.DataFrame | None:
         """The cells as polars reads them, or None if that reading cannot be vouched for."""

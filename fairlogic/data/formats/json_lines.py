@@ -67,6 +67,7 @@ class _JsonLinesSource(TableSource):
         self.file = Place(str(form.path))
 
     def place(self, row: int) -> Place | None:
+        """Where a row stands in its file."""
         return Place(str(self._path), self._lines[row])
 
     def _record(self, line: bytes, number: int) -> dict[str, Any]:

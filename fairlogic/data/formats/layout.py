@@ -33,7 +33,9 @@ def header_position(records: Sequence[Sequence[str]]) -> int:
         lacks_only_first = count > 0 and not cells[0].strip() and count == most - 1
         if count > most / 2 or lacks_only_first:
             is_header = count >= most - 1 or not any(filled[:position])
-            return position if is_header else 0
+            if is_header:
+                return position
+            return 0
     return 0
 
 
@@ -116,7 +118,9 @@ class FilledRows:
 
     def position(self, row: int) -> int:
         """Where a row stood before the empty ones were left out."""
-        return row if self.kept is None else int(self.kept[row])
+        if self.kept is None:
+            return row
+        return int(self.kept[row])
 
 
 def _is_filled(cells: pl.Expr) -> pl.Expr:

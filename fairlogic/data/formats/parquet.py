@@ -34,9 +34,12 @@ class _File:
     partition: Mapping[str, pl.Series]
 
     def dtype(self, name: str) -> pl.DataType | None:
+        """A column's type in this file, or None if the file lacks the column."""
         if name in self.schema:
             return self.schema[name]
-        return self.partition[name].dtype if name in self.partition else None
+        if name in self.partition:
+            return self.partition[name].dtype
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +100,14 @@ class ParquetTable:
             elif file.height and position < start + height:
                 files.append(file)
             position += file.height
-        return ParquetPart(self._place, self._columns, files, offset, height, first_row=start)
+        return ParquetPart(
+            place=self._place,
+            columns=self._columns,
+            files=files,
+            offset=offset,
+            height=height,
+            first_row=start,
+        )
 
     def _common_dtype(self, name: str) -> pl.DataType | Diagnostic:
         """The type that holds a column's cells from every file, or the reason why there is none."""
@@ -132,9 +142,8 @@ def _data_files(folder: Path) -> list[Path]:
 def _described(path: Path, partition: Mapping[str, pl.Series]) -> _File:
     with _reading(Place(str(path))):
         scan = _scan([path])
-        return _File(
-            path.absolute(), scan.select(pl.len()).collect().item(), scan.collect_schema(), partition
-        )
+        height = scan.select(pl.len()).collect().item()
+        return _File(path=path.absolute(), height=height, schema=scan.collect_schema(), partition=partition)
 
 
 def _partitions(paths: Sequence[Path]) -> list[dict[str, pl.Series]]:
@@ -144,11 +153,11 @@ def _partitions(paths: Sequence[Path]) -> list[dict[str, pl.Series]]:
         pairs = (name.partition("=") for name in path.parent.parts)
         texts.append({unquote(key): unquote(value) for key, equals, value in pairs if key and equals})
     partitions: list[dict[str, pl.Series]] = [{} for _ in paths]
-    for key in dict.fromkeys(key for own in texts for key in own):
-        cells = pl.Series([own.get(key) for own in texts], dtype=pl.String)
+    for key in dict.fromkeys(key for path_texts in texts for key in path_texts):
+        cells = pl.Series([path_texts.get(key) for path_texts in texts], dtype=pl.String)
         values = _typed_partition(cells.replace([_NULL_PARTITION, ""], None))
-        for position, own in enumerate(texts):
-            if key in own:
+        for position, path_texts in enumerate(texts):
+            if key in path_texts:
                 partitions[position][key] = values.slice(position, 1)
     return partitions
 
@@ -179,7 +188,9 @@ def _widest(dtypes: Sequence[pl.DataType]) -> pl.DataType:
     if len(dtypes) == 1:
         return first
     if all(dtype.is_integer() for dtype in dtypes):
-        return pl.Int128() if pl.UInt64 in dtypes or pl.Int128 in dtypes else pl.Int64()
+        if pl.UInt64 in dtypes or pl.Int128 in dtypes:
+            return pl.Int128()
+        return pl.Int64()
     if first.is_numeric():
         return pl.Float64()
     if isinstance(first, pl.Datetime):
@@ -199,12 +210,15 @@ class ParquetSource(TableSource):
         self.first_row = part.first_row
 
     def original(self, name: str) -> pl.Series:
+        """The column as the user has it."""
         dtype = self._part.columns[name]
         if isinstance(dtype, Diagnostic):
             raise InputError(dtype)
         with self._unchanged(), _reading(self._part.place):
             pieces = [_widened(cells, dtype).alias(name) for cells in self._pieces(name)]
-        return pl.concat(pieces) if pieces else pl.Series(name, dtype=dtype)
+        if not pieces:
+            return pl.Series(name, dtype=dtype)
+        return pl.concat(pieces)
 
     def _pieces(self, name: str) -> Iterator[pl.Series]:
         """A column's cells, from each run of files that have the same columns."""
@@ -234,14 +248,18 @@ class ParquetSource(TableSource):
             return None
         with self._unchanged(), pyarrow.parquet.ParquetFile(files[0].path) as file:
             head = next(file.iter_batches(1, columns=[name]), None)
-        column = None if head is None else head.to_pandas().get(name)
+        if head is None:
+            return None
+        column = head.to_pandas().get(name)
         if column is None or column.dtype.name == "str" or isinstance(column.dtype, np.dtype):
             return None
         return column.dtype
 
     def _unchanged(self) -> AbstractContextManager[None]:
         # A part may be read on another machine, so it is checked where the table was opened.
-        return nullcontext() if self.snapshot is None else self.snapshot.reading()
+        if self.snapshot is None:
+            return nullcontext()
+        return self.snapshot.reading()
 
 
 def _widened(cells: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -205,4 +205,5 @@ class _SheetSource(TableSource):
         self.stored_reals = frozenset(name for name, column in zip(names, reals, strict=True) if column.any())
 
     def place(self, row: int) -> Place | None:
+        """Where a row stands in its file."""
         return Place(str(self._path), self.header_lines + self._filled.position(row) + 1)
