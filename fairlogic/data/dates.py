@@ -112,14 +112,25 @@ def form_of(node: sx.Expr, column_forms: ColumnForms) -> DateForm:
         return literal_form(node.value)
     if isinstance(node, sx.Column):
         return column_forms(node.name)
-    if sx.is_call(node, "default"):
-        return reduce(DateForm.joined, (form_of(operand, column_forms) for operand in sx.operands(node)))
+    if sx.choices(node):
+        return reduce(DateForm.joined, (form_of(choice, column_forms) for choice in sx.choices(node)))
     return DateForm(has_strays=True)
 
 
 def day(text: pl.Expr) -> pl.Expr:
     """A timestamp's day in its own time zone. As ISO text, days sort as the calendar does."""
     return pl.when(text.str.contains(_ISO)).then(text.str.slice(0, _DAY_LENGTH)).otherwise(text)
+
+
+def period(unit: str, text: pl.Expr) -> pl.Expr:
+    """A date's `year` as 2024, its `quarter` as "2024-Q1", or its `month` as "2024-01"."""
+    date = text.str.slice(0, _DAY_LENGTH).str.to_date("%Y-%m-%d", strict=False)
+    periods = {
+        "year": date.dt.year(),
+        "quarter": pl.format("{}-Q{}", date.dt.to_string("%Y"), date.dt.quarter()),
+        "month": date.dt.to_string("%Y-%m"),
+    }
+    return periods[unit]
 
 
 def instant(text: pl.Expr, in_utc: bool = True) -> pl.Expr:

@@ -118,7 +118,7 @@ def domain_of(
     for name in wanted:
         cells = (table.whole() if name in changed else table).columns([name]).to_series()
         most_codes = MOST_CODES if sx.Column(name) in codes else 0
-        if name in binder.special_names.codes:
+        if name in binder.special_names.codes or binder.schema.is_category(name):
             most_codes = len(cells)
         own = [(part, bound) for part, bound in assumptions if sx.columns_read(bound) == [name]]
         columns[name], unmet = _extent(name, cells, own, most_codes, (known or {}).get(name, ()))

@@ -81,6 +81,9 @@ class _Compiler:
                 return self._computed(node).fill_nan(None)
             case sx.Call():
                 return self._call(node)
+            case sx.Probable(name):
+                hint = "it can only name the groups of a measure, as in   selection_rate(race == \"Black\")"
+                raise error(f"`{name}` is known only by probability, so no row has a value of it", node.span, hint)
         raise TypeError(f"not an expression about rows: {node!r}")
 
     def _computed(self, node: sx.Expr) -> pl.Expr:
@@ -101,6 +104,18 @@ class _Compiler:
                 if self._is_text(call):
                     return pl.coalesce(map(self._text, operands))
                 return pl.coalesce(map(self.value, operands))
+            case "case", operands:
+                return self._case(operands, self._text if self._is_text(call) else self.value)
+            case "sqrt", (operand,):
+                return self._real(operand).sqrt().fill_nan(None)
+            case "log", (operand,):
+                return self._real(operand).replace(0.0, None).log().fill_nan(None)
+            case "exp", (operand,):
+                return self._real(operand).exp()
+            case "year" | "quarter" | "month", (operand,):
+                return dates.period(call.function, self._text(operand))
+            case "as_factor", (operand,):
+                return self._real(operand).cast(pl.String)
             case "abs", (operand,):
                 return self._real(operand).abs()
             case "min" | "max", operands:
@@ -108,6 +123,14 @@ class _Compiler:
                 are_known = pl.all_horizontal(self.value(part).is_not_null() for part in operands)
                 return pl.when(are_known).then(extreme(map(self._real, operands)))
         raise TypeError(f"not a function of rows: {call.function}")
+
+    def _case(self, operands: Sequence[sx.Expr], value: Callable[[sx.Expr], pl.Expr]) -> pl.Expr:
+        """As in SQL, a condition that is unknown is passed over like one that is false."""
+        chain: Any = pl
+        for condition, result in zip(operands[::2], operands[1::2], strict=False):
+            chain = chain.when(self._truth(condition)).then(value(result))
+        chosen: pl.Expr = chain.otherwise(value(operands[-1]) if len(operands) % 2 else None)
+        return chosen
 
     def _comparison(self, left: sx.Expr, sign: str, right: sx.Expr) -> pl.Expr:
         compare: Callable[[pl.Expr, pl.Expr], pl.Expr] = COMPARISONS[sign]
@@ -161,8 +184,10 @@ class _Compiler:
         return self._real(side)
 
     def _is_text(self, node: sx.Expr) -> bool:
-        if sx.is_call(node, "default"):
-            return any(map(self._is_text, sx.operands(node)))
+        if sx.choices(node):
+            return any(map(self._is_text, sx.choices(node)))
+        if sx.is_call(node, "quarter", "month"):
+            return True
         return isinstance(node, sx.Text) or self.dtypes.get(column_key(node) or "") in (pl.String, pl.Enum)
 
     def _truth(self, node: sx.Expr) -> pl.Expr:

@@ -41,6 +41,6 @@ def open_file(path: Path, at: Span | None, cells: Cells) -> TableSource:
         return ParquetTable(path).whole()
     snapshot = Snapshot.of_file(path)
     with snapshot.reading():
-        source = read_workbook(path, cells.sheet) if kind == "workbook" else read_whole_text(path)
+        source = read_workbook(path, cells.sheets) if kind == "workbook" else read_whole_text(path)
     source.snapshot = snapshot
     return source

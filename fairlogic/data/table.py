@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
+from fairlogic.language.schema import column_called
 from fairlogic.data import dates, spellings
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import TableSource
@@ -218,6 +219,14 @@ class Table:
         """A column's commonest values, as text."""
         counts = self._whole(column).drop_nulls().cast(pl.String).alias("value").value_counts()
         return counts.sort("count", "value", descending=[True, False])["value"].head(_MOST_VALUES).to_list()
+
+    def is_category(self, column: str) -> bool:
+        """Whether `categories` says that a column's numbers have no order."""
+        return any(column_called(name, self.names) == column for name in self.source.cells.categories)
+
+    def is_dates(self, node: sx.Expr) -> bool:
+        """Whether every value of an expression is a date or a timestamp."""
+        return dates.form_of(node, self.date_form).is_all_dates
 
     def is_binary(self, column: str) -> bool:
         """Whether a numeric column holds only 0 and 1."""

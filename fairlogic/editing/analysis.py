@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from fairlogic.language.built_ins import BUILT_INS
 from fairlogic.data.rows import RowFilter, Rows, open_table
 from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
@@ -35,6 +36,7 @@ _MOST_EXAMPLES = 8
 # A column, then `==`, `!=` or an open set, and then perhaps the start of a value in quotes.
 _BEFORE_VALUE = re.compile(rf"""({_NAME})\s*(?:[=!]=|in\s*\{{(?:[^}}]*,)?)\s*("[^"]*)?$""")
 _BUILT_IN = {
+    **{name: f"{call.usage}: {call.meaning}" for name, call in BUILT_INS.items() if call.meaning},
     "rate": "rate(formula given formula): the share of the rows for which it holds",
     "mean": "mean(x given formula)",
     "median": "median(x given formula)",
@@ -159,7 +161,7 @@ class Names:
         """What the name at `position` of `line` stands for, if it is known."""
         word = _name_at(line, position)
         if lets := [show(let) for let in self._lets if let.name == word]:
-            return "\n".join(lets)
+            return "\n".join([*lets, *([_BUILT_IN[word]] if word in BUILT_INS and word in _BUILT_IN else [])])
         if self._table and (name := self._column(word)):
             with suppress(InputError):
                 kind = self._table.kind(name)

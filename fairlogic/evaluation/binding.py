@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from fairlogic.language.families import is_listed_family
 from fairlogic.data.inputs import InputSpace
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -15,7 +16,7 @@ from fairlogic.language.diagnostics import counted, raise_errors, warning
 from fairlogic.language.lines import Line, lower_line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 
-_NOT_IN_ASSUMPTIONS = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn, sx.Measure, sx.Comprehension)
+_NOT_IN_ASSUMPTIONS = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn, sx.Measure, sx.Comprehension, sx.Probable)
 
 
 def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> LoadedPolicy:
@@ -34,6 +35,9 @@ def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> LoadedPolic
         if not isinstance(statement, st.Let):
             lines.append(line or Line(statement, (), reads_label=True))
     binder.families.attributes()
+    for data in filter(None, [program.one(st.Data)]):
+        for name in data.cells.categories:
+            binder.value(sx.Column(name, span=data.span))
     for assumption in program.all(st.Assume):
         _check_assumption(assumption, binder, loaded)
     if lines and program.predicates and binder.special_names.row_atom is None:
@@ -49,7 +53,7 @@ def _bind(statement: st.Require | st.Report | st.Let, binder: Binder) -> Line | 
     """A definition is bound only to find its mistakes, as far as it stands by itself."""
     if not isinstance(statement, st.Let):
         return lower_line(statement, binder)
-    is_value = not statement.parameters and not isinstance(statement.body, sx.Braces)
+    is_value = not statement.parameters and not is_listed_family(statement.body, binder.program)
     if is_value and not binder.program.predicates:
         binder.value(sx.Name(statement.name, span=statement.span))
     return None

@@ -95,6 +95,7 @@ class Binder:
         """Whether `name` is a definition with no parameters, an output of the model or a column."""
         return (
             (name, 0) in self.program.definitions
+            or name in self.program.probable
             or name in self.special_names.outputs
             or self._has_column(name)
         )
@@ -110,6 +111,10 @@ class Binder:
     def formula(self, node: sx.Expr, frame: Frame | None = None) -> sx.Expr:
         """Bind a whole expression that must be true or false."""
         return self.types.formula(self.value(node, frame))
+
+    def family(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind a family of groups."""
+        return self.families.family(node, frame)
 
     def bind(self, node: sx.Expr, frame: Frame) -> sx.Expr:
         """Bind a part of a larger expression, leaving its logic variables free."""
@@ -198,6 +203,8 @@ class Binder:
             if name == "decision":
                 return self.types.formula(replace(bound, span=let.body.span))
             return bound
+        if name in self.program.probable:
+            return self._probable(self.program.probable[name], span)
         if name in self.special_names.outputs:
             return self._output(name)
         if name in self.special_names.withheld and not frame.is_expanding(name):
@@ -209,6 +216,15 @@ class Binder:
         if name == "score" and self.defines("decision") and not frame.is_expanding("decision"):
             return self.types.formula(self._name("decision", frame, span))
         return self._unknown_name(name, frame, span)
+
+    def _probable(self, statement: st.SensitiveProbabilities, span: Span | None) -> sx.Expr:
+        probabilities = tuple(self.types.numeric(self.value(name)) for name in statement.probabilities)
+        if any(sx.contains(probability, sx.Invalid) for probability in probabilities):
+            return sx.Invalid(span=span)
+        if any(sx.contains(probability, (sx.Output, sx.Measure, sx.Probable)) for probability in probabilities):
+            return self.types.fail("a group's probability comes from a row's own columns", statement.span)
+        values = tuple(value.value for value in statement.values)
+        return sx.Probable(statement.attribute.name, values, probabilities)
 
     def _definition(self, name: str, frame: Frame) -> st.Let | None:
         """The `let` that `name` refers to here, if any."""
@@ -389,9 +405,10 @@ class Binder:
         """Bind a call. The user's definitions come first, then predicates, the library and built-ins."""
         name = call.function
         signature = (name, len(call.arguments))
-        if call.given is not None and name not in TAKING_GIVEN:
+        is_defined = signature in library() or (frame.site is None and signature in self.program.definitions)
+        if call.given is not None and (name not in TAKING_GIVEN or is_defined):
             hint = f"narrow the group instead, as in {name}(g & {show(call.given)})"
-            return self.types.fail(f"`given` belongs in {', '.join(TAKING_GIVEN)}", span, hint)
+            return self.types.fail("`given` belongs in a measure of rows, such as mean or rate", span, hint)
         is_in_library = frame.site is not None
         if not is_in_library and signature in self.program.definitions:
             return self._expand(self.program.definitions[signature], call.arguments, frame, span)

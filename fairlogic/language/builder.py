@@ -250,17 +250,27 @@ class Builder:
             key = "weight" if keyword == "copies" else str(keyword)
             if key in by_key:
                 raise error(f"`data` takes one `{key}`", self._span(keyword))
-            by_key[key] = values if key == "missing" else values[0]
+            by_key[key] = values if key in ("missing", "sheet") else values[0]
             if key in _CHOICES and values[0].value not in _CHOICES[key]:
                 raise error(f"`{key}` is {' or '.join(map(quoted, _CHOICES[key]))}", values[0].span)
         markers = tuple(map(_marker_text, by_key.get("missing", ())))
-        formats = {key: by_key[key].value for key in ("sheet", "decimal", "dates") if key in by_key}
+        formats = {key: by_key[key].value for key in ("decimal", "dates") if key in by_key}
+        sheets = [text.value for text in by_key.get("sheet", ())]
+        if len(set(sheets)) < len(sheets):
+            raise error("a sheet is named twice, so its rows would count twice", by_key["sheet"][-1].span)
+        cells = st.Cells(
+            missing=markers,
+            sheet=sheets[0] if sheets else None,
+            more_sheets=tuple(sheets[1:]),
+            categories=tuple(name.name for name in by_key.get("categories", ())),
+            **formats,
+        )
         return st.Data(
             path=path,
             weight=by_key.get("weight"),
             copies=any(keyword == "copies" for keyword, _ in options),
             where=by_key.get("where"),
-            cells=st.Cells(missing=markers, **formats),
+            cells=cells,
         )
 
     def row(self, *cells: sx.Expr) -> tuple[sx.Expr, ...]:
@@ -311,6 +321,20 @@ class Builder:
     ) -> st.Statement:
         return st.SensitiveTerms(attributes, column, terms)
 
+    def chance(self, value: sx.Text, probability: st.Identifier) -> tuple[sx.Text, st.Identifier]:
+        return value, probability
+
+    def sensitive_probabilities(
+        self, attributes: tuple[st.Identifier, ...], *chances: tuple[sx.Text, st.Identifier]
+    ) -> st.Statement:
+        if len(attributes) > 1:
+            raise error("`probabilities` are those of one attribute", attributes[1].span, "give each a line")
+        values = tuple(value for value, _ in chances)
+        for position, value in enumerate(values):
+            if not value.value or value in values[:position]:
+                raise error("each group needs a name of its own", value.span)
+        return st.SensitiveProbabilities(attributes[0], values, tuple(name for _, name in chances))
+
     def assume(self, formula: sx.Expr) -> st.Statement:
         return st.Assume(formula)
 
@@ -323,8 +347,8 @@ class Builder:
         population = str(over) if over else None
         return st.Scope(loops=loops, condition=test, population=population, confidence=level)
 
-    def claim(self, claim: sx.Expr, scope: st.Scope) -> st.Require:
-        return st.Require(claim, scope)
+    def claim(self, claim: sx.Expr, unless: sx.Expr | None, scope: st.Scope) -> st.Require:
+        return st.Require(claim, scope, unless=unless)
 
     def require(self, name: sx.Text | None, claim: st.Require) -> st.Require:
         return replace(claim, name=name.value if name else None)
@@ -332,8 +356,8 @@ class Builder:
     def prefer(self, weight: Token, name: sx.Text | None, claim: st.Require) -> st.Statement:
         return replace(self.require(name, claim), weight=self._weight(weight))
 
-    def report(self, measures: tuple[sx.Expr, ...], scope: st.Scope) -> st.Statement:
-        return st.Report(measures, scope)
+    def report(self, name: sx.Text | None, measures: tuple[sx.Expr, ...], scope: st.Scope) -> st.Statement:
+        return st.Report(measures, scope, name.value if name else None)
 
     def setting(self, name: Token, value: sx.Number) -> st.Setting:
         return st.Setting(str(name), value)

@@ -11,6 +11,9 @@ from fractions import Fraction
 from functools import partial
 from typing import Literal, Protocol
 
+from fairlogic.language.arguments import ArgumentBinder, row_level
+from fairlogic.language.measure_calls import bind_adjusted, bind_comparison, bind_measure, bind_quantile, bind_ranking
+from fairlogic.language.real_functions import REAL_FUNCTIONS
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Span, closest, counted, listing
 from fairlogic.language.frames import Frame
@@ -20,30 +23,13 @@ from fairlogic.language.schema import Kind
 from fairlogic.language.typecheck import TypeChecker
 
 
-class ArgumentBinder(Protocol):
-    """What a built-in function needs in order to bind its arguments."""
-
-    program: Program
-    types: TypeChecker
-
-    def bind(self, node: sx.Expr, frame: Frame) -> sx.Expr:
-        """Bind a part of a larger expression."""
-
-    def value(self, node: sx.Expr, frame: Frame) -> sx.Expr:
-        """Bind a whole expression."""
-
-    def formula(self, node: sx.Expr, frame: Frame) -> sx.Expr:
-        """Bind a whole expression that must be true or false."""
-
-    def atom(self, call: sx.Call, frame: Frame, span: Span | None, truth: bool) -> sx.Expr:
-        """Bind a call of a predicate to its value or, with `truth`, to its known answer."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class BuiltIn:
     """A built-in function: how it is written, and the function that binds a call of it."""
 
     usage: str
+    # What an editor shows beside the usage.
+    meaning: str = ""
     bind: Callable[[ArgumentBinder, sx.Call, Frame, Span | None], sx.Expr]
     arity: int = 1
     is_variadic: bool = False
@@ -54,25 +40,6 @@ class BuiltIn:
         if self.is_variadic:
             return argument_count >= self.arity
         return argument_count == self.arity
-
-
-def _bind_measure(
-    function: Literal["mean", "count", "median"],
-    check_operand: Callable[[TypeChecker, sx.Expr], sx.Expr],
-    binder: ArgumentBinder,
-    call: sx.Call,
-    frame: Frame,
-    span: Span | None,
-) -> sx.Expr:
-    """Bind a figure over rows. A rate is a mean whose operand must be true or false."""
-    types = binder.types
-    operand = check_operand(types, binder.value(call.arguments[0], frame))
-    given = binder.formula(call.given, frame) if call.given else sx.TRUE
-    if sx.free_groups(operand) and (types.kind(operand) is Kind.NUMBER or function == "median"):
-        return types.fail("a group cannot be part of a number", span, "write mean(x given g)")
-    return sx.Measure(
-        function=function, of=_row_level(operand, types, span), given=_row_level(given, types, span)
-    )
 
 
 def _bind_numeric(
@@ -92,13 +59,51 @@ def _bind_numeric(
 
 def _bind_missing(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
     operand = binder.value(call.arguments[0], frame)
-    return _row_level(sx.missing(operand), binder.types, span)
+    return row_level(sx.missing(operand), binder.types, span)
 
 
 def _bind_default(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
     value = binder.value(call.arguments[0], frame)
     fallback = binder.value(call.arguments[1], frame)
-    return _row_level(binder.types.default(value, fallback, span), binder.types, span)
+    return row_level(binder.types.default(value, fallback, span), binder.types, span)
+
+
+def _bind_real(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    operand = binder.types.numeric(binder.bind(call.arguments[0], frame))
+    if not isinstance(operand, sx.Number):
+        return sx.Call(call.function, (operand,))
+    value = REAL_FUNCTIONS[call.function](operand.value)
+    if value is None:
+        return binder.types.fail(f"{call.function}({show(operand)}) is undefined, or too large", span)
+    return sx.Number(value)
+
+
+def _bind_case(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    types = binder.types
+    arguments = [binder.value(argument, frame) for argument in call.arguments]
+    for position in range(0, len(arguments) - 1, 2):
+        arguments[position] = types.formula(arguments[position])
+    bound = sx.Call("case", tuple(arguments))
+    if sx.contains(bound, sx.Invalid):
+        return sx.Invalid(span=span)
+    if not sx.varies_by_row(bound) or sx.free_groups(bound):
+        return types.fail("`case` gives a value for each row, not for a measure or a group", span)
+    kinds = dict.fromkeys(kind.value for kind in map(types.kind, sx.choices(bound)) if kind is not Kind.ANY)
+    if len(kinds) > 1:
+        return types.fail(f"the values of this `case` are of different kinds: {', '.join(kinds)}", span)
+    return bound
+
+
+def _bind_period(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    types = binder.types
+    date = binder.value(call.arguments[0], frame)
+    if types.kind(date) is not Kind.ANY and not types.schema.is_dates(date):
+        stray = None
+        if isinstance(date, sx.Column) and types.kind(date) is Kind.TEXT:
+            stray = types.schema.stray_text(date.name)
+        message = f"`{call.function}` needs dates, and `{show(date)}` holds something else"
+        return types.fail(message, span, stray or "dates are written 2024-01-31")
+    return sx.Call(call.function, (date,))
 
 
 def _bind_truth(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
@@ -108,13 +113,6 @@ def _bind_truth(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span 
     return refuse_call(binder, call, frame, span)
 
 
-def _row_level(node: sx.Expr, types: TypeChecker, span: Span | None) -> sx.Expr:
-    """Check a formula about rows, in which a measure such as `median(score)` must be one number for all."""
-    if sx.has_group_measure(node):
-        return types.fail("a measure inside another cannot depend on a group", span)
-    return node
-
-
 def refuse_call(binder: ArgumentBinder, call: sx.Call, _frame: Frame, span: Span | None) -> sx.Expr:
     """Report a call that fits no function, with what was probably meant."""
     name = call.function
@@ -122,6 +120,7 @@ def refuse_call(binder: ArgumentBinder, call: sx.Call, _frame: Frame, span: Span
     lets = {**library(), **binder.program.definitions}.values()
     forms = [f"{name}({', '.join(let.parameters)})" for let in lets if let.name == name]
     if forms:
+        forms += [BUILT_INS[name].usage] if name in BUILT_INS else []
         message = f"`{name}` does not take {counted(len(call.arguments), 'argument')}"
         return types.fail(message, span, f"write {' or '.join(forms)}".replace("()", ""))
     if name in ("peers", "subgroups"):
@@ -143,19 +142,101 @@ def refuse_call(binder: ArgumentBinder, call: sx.Call, _frame: Frame, span: Span
 # are written rightly, so a plain call of either is a mistake.
 BUILT_INS: dict[str, BuiltIn] = {
     "mean": BuiltIn(
-        usage="mean(x)", bind=partial(_bind_measure, "mean", TypeChecker.numeric), takes_given=True
+        usage="mean(x)", bind=partial(bind_measure, "mean", TypeChecker.numeric), takes_given=True
     ),
     "rate": BuiltIn(
-        usage="rate(x)", bind=partial(_bind_measure, "mean", TypeChecker.formula), takes_given=True
+        usage="rate(x)", bind=partial(bind_measure, "mean", TypeChecker.formula), takes_given=True
     ),
     "share": BuiltIn(
-        usage="share(x)", bind=partial(_bind_measure, "mean", TypeChecker.formula), takes_given=True
+        usage="share(x)", bind=partial(bind_measure, "mean", TypeChecker.formula), takes_given=True
     ),
     "count": BuiltIn(
-        usage="count(x)", bind=partial(_bind_measure, "count", TypeChecker.formula), takes_given=True
+        usage="count(x)", bind=partial(bind_measure, "count", TypeChecker.formula), takes_given=True
     ),
     "median": BuiltIn(
-        usage="median(x)", bind=partial(_bind_measure, "median", TypeChecker.numeric), takes_given=True
+        usage="median(x)", bind=partial(bind_measure, "median", TypeChecker.numeric), takes_given=True
+    ),
+    "quantile": BuiltIn(
+        usage="quantile(x, p)",
+        meaning="the value below which the share p of the rows lie",
+        bind=bind_quantile,
+        arity=2,
+        takes_given=True,
+    ),
+    "sd": BuiltIn(
+        usage="sd(x)",
+        meaning="the standard deviation",
+        bind=partial(bind_measure, "sd", TypeChecker.numeric),
+        takes_given=True,
+    ),
+    "auc": BuiltIn(
+        usage="auc(x, truth)",
+        meaning="the chance that a true case has a higher x than a false one",
+        bind=bind_ranking,
+        arity=2,
+        takes_given=True,
+    ),
+    "average_precision": BuiltIn(
+        usage="average_precision(x, truth)",
+        meaning="the area under the curve of precision against recall",
+        bind=bind_ranking,
+        arity=2,
+        takes_given=True,
+    ),
+    "odds_ratio": BuiltIn(
+        usage="odds_ratio(g, ref)",
+        meaning="the odds of a favourable decision, divided by the reference's",
+        bind=bind_comparison,
+        arity=2,
+    ),
+    "z_score": BuiltIn(
+        usage="z_score(g, ref)",
+        meaning="the gap in selection rates, in standard errors",
+        bind=bind_comparison,
+        arity=2,
+    ),
+    "p_value": BuiltIn(
+        usage="p_value(g, ref)",
+        meaning="the two-sided p-value of Fisher's test for equal selection rates",
+        bind=bind_comparison,
+        arity=2,
+    ),
+    "pooled_odds_ratio": BuiltIn(
+        usage="pooled_odds_ratio(g, ref, strata)",
+        meaning="Mantel and Haenszel's odds ratio over a family",
+        bind=bind_comparison,
+        arity=3,
+    ),
+    "pooled_p_value": BuiltIn(
+        usage="pooled_p_value(g, ref, strata)",
+        meaning="the p-value of Mantel and Haenszel's test over a family",
+        bind=bind_comparison,
+        arity=3,
+    ),
+    "adjusted_gap": BuiltIn(
+        usage="adjusted_gap(x, g, ref, {a, b})",
+        meaning="the gap in x with these controls, by least squares",
+        bind=partial(bind_adjusted, TypeChecker.numeric),
+        arity=4,
+    ),
+    "adjusted_odds_ratio": BuiltIn(
+        usage="adjusted_odds_ratio(formula, g, ref, {a, b})",
+        meaning="the odds ratio with these controls, by logistic regression",
+        bind=partial(bind_adjusted, TypeChecker.formula),
+        arity=4,
+    ),
+    "sqrt": BuiltIn(usage="sqrt(x)", meaning="the square root", bind=_bind_real),
+    "log": BuiltIn(usage="log(x)", meaning="the natural logarithm", bind=_bind_real),
+    "exp": BuiltIn(usage="exp(x)", meaning="e to the power x", bind=_bind_real),
+    "year": BuiltIn(usage="year(date)", meaning="a date's year, such as 2024", bind=_bind_period),
+    "quarter": BuiltIn(usage="quarter(date)", meaning='its quarter, such as "2024-Q1"', bind=_bind_period),
+    "month": BuiltIn(usage="month(date)", meaning='its month, such as "2024-01"', bind=_bind_period),
+    "case": BuiltIn(
+        usage="case(condition, value, condition, value, otherwise)",
+        meaning="the value after the first true condition",
+        bind=_bind_case,
+        arity=2,
+        is_variadic=True,
     ),
     "abs": BuiltIn(usage="abs(x)", bind=partial(_bind_numeric, lambda values: abs(values[0]))),
     "min": BuiltIn(
@@ -172,7 +253,7 @@ BUILT_INS: dict[str, BuiltIn] = {
     ),
     "sum": BuiltIn(usage="sum(x for g in family)", bind=refuse_call),
     "missing": BuiltIn(usage="missing(x)", bind=_bind_missing),
-    "default": BuiltIn(usage="default(x, value)", bind=_bind_default, arity=2),
+    "default": BuiltIn(usage="default(x, value)", meaning="x, or the value where x is missing", bind=_bind_default, arity=2),
     "truth": BuiltIn(usage="truth(Predicate(X))", bind=_bind_truth),
     "depends_on": BuiltIn(usage="depends_on(x)", bind=refuse_call),
 }

@@ -58,7 +58,7 @@ class FamilyBinder:
         """The sensitive attributes that are columns or definitions, each once."""
         statements = self._program.all(st.Sensitive)
         names = {name.name: name for statement in statements for name in statement.attributes}
-        return [self._attribute(name, Frame()) for name in names.values()]
+        return [self._attribute(name, Frame()) for key, name in names.items() if key not in self._program.probable]
 
     @cached_property
     def terms(self) -> dict[str, sx.Terms]:
@@ -81,8 +81,9 @@ class FamilyBinder:
         return self._types.fail("identity terms are looked for in a text column", text.span)
 
     def attributes(self) -> list[sx.Attribute | sx.Terms]:
-        """All sensitive attributes: the columns and definitions, then the words in a text."""
-        return [*self.sensitive(), *self.terms.values()]
+        """All sensitive attributes: the columns and definitions, those known by probability, and terms."""
+        probable = [self._attribute(sx.Name(name), Frame()) for name in self._program.probable]
+        return [*self.sensitive(), *probable, *self.terms.values()]
 
     def spelled_out(self, node: sx.Expr) -> list[sx.Expr]:
         """The names that `node` stands for: itself or, for the word `sensitive`, each such attribute."""
@@ -112,7 +113,7 @@ class FamilyBinder:
                 meaning = sx.all_of([variable, *held])
             case _:
                 written = [each for family in loop.families for each in self.spelled_out(family)]
-                families = tuple(self._family(family, frame) for family in written)
+                families = tuple(self.family(family, frame) for family in written)
                 meaning = variable
         self._families_of[variable.name] = families
         return sx.Loop(variable.name, families), frame.with_name(loop.variable, meaning)
@@ -130,7 +131,7 @@ class FamilyBinder:
         condition = self.condition(node.condition, inner, [loop])
         return sx.Comprehension(function=node.function, body=body, loop=loop, condition=condition)
 
-    def condition(self, node: sx.Expr | None, frame: Frame, loops: list[sx.Loop]) -> sx.Expr | None:
+    def condition(self, node: sx.Expr | None, frame: Frame, loops: list[sx.Loop], keyword: str = "if") -> sx.Expr | None:
         """The test after `if`. One such as `race != "Other"` keeps the groups that have such rows."""
         if node is None:
             return None
@@ -149,23 +150,27 @@ class FamilyBinder:
                 return sx.compare(sx.Measure("count", part, groups), ">", sx.number(0))
             hint = "to choose rows, write `where` after `data`, or `given` inside a measure"
             return self._types.fail(
-                "`if` chooses groups, by measures such as share(g) >= 2%", node.span, hint
+                f"`{keyword}` chooses groups, by measures such as share(g) >= 2%", node.span, hint
             )
 
         return sx.rewrite(self._binder.formula(node, frame), about_groups)
 
-    def _family(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+    def family(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind one family of groups."""
         match node:
             case sx.Name(name) if isinstance(argument := frame.parameters.get(name), Argument):
-                return self._family(argument.value, argument.frame)
+                return self.family(argument.value, argument.frame)
             case sx.Name(name) if (let := self._family_definition(name, frame)) is not None:
-                return self._family(let.body, Frame(expanding=(*frame.expanding, let)))
+                return self.family(let.body, Frame(expanding=(*frame.expanding, let)))
             case sx.Name(name) if name in self.terms:
                 return _term_groups(self.terms[name], node.span)
             case sx.Name() | sx.Column():
                 return sx.Partition((self._attribute(node, frame),), span=node.span)
+            case sx.Call(function) if function in sx.PERIODS:
+                period = self._binder.value(node, frame)
+                return sx.Partition((sx.Attribute(period, period if frame.parameters else node),), span=node.span)
             case sx.Arithmetic("*", left, right):
-                if crossed := _crossed(self._family(left, frame), self._family(right, frame), node.span):
+                if crossed := _crossed(self.family(left, frame), self.family(right, frame), node.span):
                     return crossed
             case sx.Braces(items):
                 groups = tuple(self._binder.formula(item, frame) for item in items)
@@ -195,6 +200,8 @@ class FamilyBinder:
                     "`subgroups` takes a share of the rows, and perhaps a depth", span, hint
                 )
         attributes = tuple(map(self._searchable, self.attributes()))
+        if self._program.probable:
+            return self._types.fail("subgroups cannot be made of groups that are known only by probability", span)
         if not attributes:
             hint = "add   sensitive sex, race"
             return self._types.fail("subgroups are made of sensitive attributes", span, hint)
@@ -207,7 +214,8 @@ class FamilyBinder:
         value = attribute.value
         if attribute.bins or not isinstance(value, sx.Column) or self._types.kind(value) is not Kind.NUMBER:
             return attribute
-        if len(self._types.schema.values(value.name)) <= MOST_CODES:
+        schema = self._types.schema
+        if schema.is_category(value.name) or len(schema.values(value.name)) <= MOST_CODES:
             return attribute
         message = f"`{show(attribute)}` has many values, so subgroups use ranges of {_USUAL_BINS} equal bins"
         hint = f"choose its bins, as in   sensitive {show(attribute)} bins {_USUAL_BINS}"
@@ -216,7 +224,7 @@ class FamilyBinder:
 
     def _family_definition(self, name: str, frame: Frame) -> st.Let | None:
         let = self._program.definitions.get((name, 0))
-        if let and isinstance(let.body, sx.Braces) and not frame.is_expanding(name):
+        if let and is_listed_family(let.body, self._program) and not frame.is_expanding(name):
             return let
         return None
 
@@ -252,18 +260,20 @@ class FamilyBinder:
     def _peers_of_formula(self, group: sx.Expr) -> tuple[sx.Expr, list[sx.Expr]]:
         """`_peers` for a group that has no loop variable."""
         parts = sx.conjuncts(group)
-        equated = {part: column for part in parts if (column := _equated_column(part))}
-        sensitive = {part: column for part, column in equated.items() if column.name in self._bins}
-        columns = sensitive or equated
-        if columns and not any(self._bins.get(column.name) for column in columns.values()):
-            attributes = tuple(sx.Attribute(column, column) for column in dict.fromkeys(columns.values()))
-            return sx.Peers(sx.Partition(attributes)), [part for part in parts if part not in columns]
+        equated = {part: subject for part in parts if (subject := _equated_subject(part))}
+        declared = [attribute for attribute in self.attributes() if isinstance(attribute, sx.Attribute)]
+        bins = {attribute.value: attribute.bins for attribute in declared}
+        spellings = {attribute.value: attribute.spelling for attribute in declared}
+        subjects = {part: subject for part, subject in equated.items() if subject in bins} or equated
+        if subjects and not any(map(bins.get, subjects.values())):
+            attributes = (sx.Attribute(own, spellings.get(own, own)) for own in dict.fromkeys(subjects.values()))
+            return sx.Peers(sx.Partition(tuple(attributes))), [part for part in parts if part not in subjects]
         sides = (group, sx.Not(group))
         return sx.Peers(sx.Listed(sides, sides)), []
 
     def _is_sensitive(self, families: tuple[sx.Expr, ...]) -> bool:
         parts = [part for family in families for part in sx.walk(family)]
-        if any(isinstance(part, sx.Terms | sx.Mentions) for part in parts):
+        if any(isinstance(part, sx.Terms | sx.Mentions | sx.Probable) for part in parts):
             return True
         names = [part.spelling if isinstance(part, sx.Attribute) else part for part in parts]
         return any(isinstance(name, sx.Name | sx.Column) and name.name in self._bins for name in names)
@@ -288,7 +298,28 @@ def _crossed(first: sx.Expr, second: sx.Expr, span: Span | None) -> sx.Expr | No
         groups = map(sx.all_of, product(first.groups, second.groups))
         spellings = map(sx.all_of, product(first.spellings, second.spellings))
         return replace(first, groups=tuple(groups), spellings=tuple(spellings))
+    factors = [*_factors(first), *_factors(second)]
+    if all(isinstance(factor, sx.Partition | sx.Listed | sx.Invalid) for factor in factors):
+        has_terms = any(isinstance(factor, sx.Listed) and factor.of_terms for factor in factors)
+        return None if has_terms else sx.Product(tuple(factors), span=span)
     return None
+
+
+def _factors(family: sx.Expr) -> tuple[sx.Expr, ...]:
+    return family.factors if isinstance(family, sx.Product) else (family,)
+
+
+def is_listed_family(body: sx.Expr, program: Program) -> bool:
+    """Whether a definition stands for a list of groups, or for a product with one, and so for no value."""
+    if isinstance(body, sx.Arithmetic) and body.operator == "*":
+        return any(is_listed_family(_defined(side, program), program) for side in (body.left, body.right))
+    return isinstance(body, sx.Braces)
+
+
+def _defined(node: sx.Expr, program: Program) -> sx.Expr:
+    """The list that `node` names, if it names one."""
+    let = program.definitions.get((node.name, 0)) if isinstance(node, sx.Name) else None
+    return let.body if let and isinstance(let.body, sx.Braces) else node
 
 
 def _bins(written: sx.Number | tuple[sx.Number, ...] | None) -> int | tuple[Fraction, ...] | None:
@@ -297,8 +328,11 @@ def _bins(written: sx.Number | tuple[sx.Number, ...] | None) -> int | tuple[Frac
     return int(written.value) if written else None
 
 
-def _equated_column(formula: sx.Expr) -> sx.Column | None:
+def _equated_subject(formula: sx.Expr) -> sx.Expr | None:
+    """The `race` of `race == "A"`: a column, a recoding of one, or an attribute known by probability."""
     match formula:
-        case sx.Compare((sx.Column() as column, sx.Text() | sx.Number() | sx.Boolean()), ("==",)):
-            return column
+        case sx.Compare((subject, sx.Text() | sx.Number() | sx.Boolean()), ("==",)) if isinstance(
+            subject, sx.Column | sx.Probable
+        ) or sx.is_call(subject, "case", "default", *sx.PERIODS):
+            return subject
     return None

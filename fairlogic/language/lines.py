@@ -44,13 +44,15 @@ class Line:
     # A formula that must hold in every row. Its measure is the rate at which it does.
     is_universal: bool = False
     reads_label: bool = False
+    # The condition after `unless`.
+    excuse: sx.Expr | None = None
+    # For re-checking a certificate of format 1, whose verdicts rest on the intervals of its time.
+    has_format_1_intervals: bool = False
 
     @property
     def parts(self) -> tuple[sx.Node, ...]:
         """The line's bound trees: its measures, its loops and its condition."""
-        if self.condition is None:
-            return (*self.measures, *self.loops)
-        return (*self.measures, *self.loops, self.condition)
+        return (*self.measures, *self.loops, *filter(None, [self.condition, self.excuse]))
 
     def rewritten(self, replacement: Callable[[sx.Node], sx.Node | None]) -> Line:
         """The line with `syntax.rewrite` applied to each of its parts."""
@@ -59,6 +61,7 @@ class Line:
             measures=tuple(sx.rewrite(measure, replacement) for measure in self.measures),
             loops=tuple(sx.rewrite(loop, replacement) for loop in self.loops),
             condition=self.condition and sx.rewrite(self.condition, replacement),
+            excuse=self.excuse and sx.rewrite(self.excuse, replacement),
         )
 
     @property
@@ -108,6 +111,8 @@ def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
         measures = tuple(_reported(measure, binder, frame) for measure in statement.measures)
         line = Line(statement=statement, measures=measures)
     condition = binder.families.condition(statement.scope.condition, frame, loops)
+    excuse = _excuse(line, binder, frame, loops)
+    _check_probable([*line.measures, *loops, *filter(None, [condition, excuse])], line, binder)
 
     named = {name for part in (*line.measures, *loops) for name in sx.free_groups(part)}
     strata = tuple(loop.variable for loop in loops if loop.variable not in named)
@@ -116,9 +121,32 @@ def lower_line(statement: st.Require | st.Report, binder: Binder) -> Line:
         measures=tuple(_within(measure, strata) for measure in line.measures),
         loops=tuple(loops),
         condition=condition and _within(condition, strata),
+        excuse=excuse and _within(excuse, strata),
         strata=strata,
         reads_label=binder.has_read_label,
     )
+
+
+def _excuse(line: Line, binder: Binder, frame: Frame, loops: list[sx.Loop]) -> sx.Expr | None:
+    """The bound condition after `unless`, which like that after `if` is about groups."""
+    written = line.statement.unless if isinstance(line.statement, st.Require) else None
+    if written is None:
+        return None
+    if line.is_universal:
+        hint = "for a claim about every row, write   claim | exception"
+        return binder.types.fail("`unless` excuses a group's measure", written.span, hint)
+    return binder.families.condition(written, frame, loops, keyword="unless")
+
+
+def _check_probable(parts: list[sx.Node], line: Line, binder: Binder) -> None:
+    """Report what cannot be asked of an attribute that is known only by probability."""
+    names = {node.name for part in parts for node in sx.walk(part) if isinstance(node, sx.Probable)}
+    span = line.statement.span
+    if len(names) > 1:
+        binder.types.fail("a line can use only one attribute that is known by probability", span)
+    elif names and (line.is_universal or line.population != "rows"):
+        message = f"`{min(names)}` is known only by probability, so it can only be measured over the real rows"
+        binder.types.fail(message, span, "compare its groups, as in   impact_ratio(g) >= 0.8 for g in race")
 
 
 def _bind_loops(statement: st.Require | st.Report, binder: Binder) -> tuple[list[sx.Loop], Frame]:

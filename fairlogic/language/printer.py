@@ -134,7 +134,7 @@ def _operation(node: sx.Expr) -> tuple[str, int] | None:
             return f"{_expression(left, level)} {operator} {_expression(right, level + 1)}", level
         case sx.Negate(operand):
             return "-" + _expression(operand, _UNARY), _UNARY
-        case sx.Partition(attributes):
+        case sx.Partition(attributes) | sx.Product(attributes):
             return " * ".join(map(show, attributes)), _PRODUCT
     return None
 
@@ -147,6 +147,10 @@ def _primary(node: sx.Expr) -> str:
             return quoted(text)
         case sx.Boolean(truth):
             return "true" if truth else "false"
+        case sx.Probable(name):
+            return column_name(name)
+        case sx.Call("as_factor", (column,)):
+            return show(column)
         case sx.Name(name) | sx.Variable(name) | sx.Output(name):
             return name
         case sx.GroupVariable(name):
@@ -169,10 +173,8 @@ def _primary(node: sx.Expr) -> str:
         case sx.Atom(predicate, arguments, truth):
             atom = f"{predicate}({_list(arguments)})"
             return f"truth({atom})" if truth else atom
-        case sx.Measure(measure, of, sx.TRUE):
-            return f"{measure}({show(of)})"
-        case sx.Measure(measure, of, given):
-            return f"{measure}({show(of)} given {show(given)})"
+        case sx.Measure():
+            return _measure(node)
         case sx.Exists(inner) | sx.Attribute(_, inner):
             return _expression(inner, _PRIMARY)
         case sx.Subgroups(_, support, depth):
@@ -181,6 +183,17 @@ def _primary(node: sx.Expr) -> str:
         case sx.Peers(of):
             return f"peers({show(of)})"
     return "?"
+
+
+def _measure(measure: sx.Measure) -> str:
+    if not measure.sides:
+        given = None if measure.given == sx.TRUE else measure.given
+        return f"{measure.function}({_list([measure.of, *measure.arguments])}{_optional('given', given)})"
+    sides = [sx.all_of([side, measure.given]) for side in measure.sides]
+    # Only a measure with controls names its outcome. The others are about `decision`.
+    has_controls = any(isinstance(argument, sx.Braces) for argument in measure.arguments)
+    outcome = [measure.of] if has_controls else []
+    return f"{measure.function}({_list([*outcome, *sides, *measure.arguments])})"
 
 
 def _loop(loop: sx.Loop) -> str:
@@ -224,6 +237,9 @@ def _statement(node: sx.Node) -> str:
             return f"sensitive {_list(attributes)}{binning}"
         case st.SensitiveTerms(attributes, column, terms):
             return f"sensitive {_list(attributes)} in {show(column)}{_optional('terms', terms)}"
+        case st.SensitiveProbabilities(attribute, values, probabilities):
+            pairs = (f"{show(value)}: {show(name)}" for value, name in zip(values, probabilities, strict=True))
+            return f"sensitive {show(attribute)} probabilities {', '.join(pairs)}"
         case st.Assume(formula):
             return f"assume {show(formula)}"
         case st.Let(name, (), body):
@@ -234,8 +250,8 @@ def _statement(node: sx.Node) -> str:
             return _rule(node)
         case st.Require():
             return _require(node)
-        case st.Report(measures, scope):
-            return f"report {_list(measures)}{_scope(scope)}"
+        case st.Report(measures, scope, name):
+            return f"report {_title(name)}{_list(measures)}{_scope(scope)}"
         case st.Learn():
             return _learn(node)
         case st.Expect(formula, raises, target):
@@ -247,7 +263,11 @@ def _statement(node: sx.Node) -> str:
 def _data(data: st.Data) -> str:
     text = f"data {show(data.path)}"
     cells = data.cells
-    for keyword, value in (("sheet", cells.sheet), ("decimal", cells.decimal), ("dates", cells.dates)):
+    if cells.sheets:
+        text += f" sheet {', '.join(map(quoted, cells.sheets))}"
+    if cells.categories:
+        text += f" categories {', '.join(map(column_name, cells.categories))}"
+    for keyword, value in (("decimal", cells.decimal), ("dates", cells.dates)):
         if value is not None:
             text += f" {keyword} {quoted(value)}"
     if cells.missing:
@@ -285,8 +305,12 @@ def _rule(rule: st.Rule) -> str:
 
 def _require(require: st.Require) -> str:
     keyword = "require" if require.weight is None else f"prefer {show(require.weight)}:"
-    title = "" if require.name is None else f"{quoted(require.name)}: "
-    return f"{keyword} {title}{show(require.claim)}{_scope(require.scope)}"
+    claim = show(require.claim) + _optional("unless", require.unless)
+    return f"{keyword} {_title(require.name)}{claim}{_scope(require.scope)}"
+
+
+def _title(name: str | None) -> str:
+    return "" if name is None else f"{quoted(name)}: "
 
 
 def _learn(learn: st.Learn) -> str:

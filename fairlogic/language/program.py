@@ -57,6 +57,8 @@ class Program:
         for statement in self.statements:
             if isinstance(statement, st.Sensitive | st.SensitiveTerms):
                 names += statement.attributes
+            elif isinstance(statement, st.SensitiveProbabilities):
+                names.append(statement.attribute)
         return names
 
     def one(self, kind: type[S]) -> S | None:
@@ -87,6 +89,11 @@ class Program:
     def definitions(self) -> Definitions:
         """The `let`s, by name and number of parameters."""
         return {(let.name, len(let.parameters)): let for let in self.all(st.Let)}
+
+    @cached_property
+    def probable(self) -> dict[str, st.SensitiveProbabilities]:
+        """The attributes that are known by probability, by name."""
+        return {statement.attribute.name: statement for statement in self.all(st.SensitiveProbabilities)}
 
     @cached_property
     def predicates(self) -> dict[str, st.Predicate]:
@@ -190,11 +197,19 @@ def _checked(program: Program) -> Program:
         [
             *_repeated_names(program),
             *_conflicting_bins(program),
+            *_redefined_probabilities(program),
             *_bad_numbers(program),
             *_mixed_kinds_of_data(program),
         ]
     )
     return program
+
+
+def _redefined_probabilities(program: Program) -> Iterator[Diagnostic]:
+    for statement in program.all(st.SensitiveProbabilities):
+        name = statement.attribute.name
+        if program.probable[name] != statement or (name, 0) in program.definitions:
+            yield Diagnostic(f"`{name}` is defined twice", statement.span, "remove one, or rename it")
 
 
 def _parse(source: Source) -> tuple[st.Statement, ...]:

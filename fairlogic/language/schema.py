@@ -43,6 +43,12 @@ class Schema(Protocol):
     def values(self, column: str) -> Sequence[str]:
         """The commonest values, as text."""
 
+    def is_category(self, column: str) -> bool:
+        """Whether `categories` says that a column's numbers have no order."""
+
+    def is_dates(self, node: sx.Expr) -> bool:
+        """Whether every value of an expression is a date or a timestamp."""
+
     def is_binary(self, column: str) -> bool:
         """Whether a numeric column holds only 0 and 1."""
 

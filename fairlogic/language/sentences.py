@@ -54,7 +54,24 @@ _METRICS = {
         "Relative chance",
         "the group's chance of a favourable result, divided by everyone else's,",
     ),
+    "auc": ("AUC", "the chance that a favourable outcome scores above an unfavourable one"),
+    "auc_pr": ("Average precision", "the average precision of the scores"),
+    "accuracy": ("Accuracy", "the share of decisions that match the outcome"),
+    "brier": ("Brier score", "the mean squared error of the scores"),
+    "rmse": ("RMSE", "the root mean squared error of the scores"),
+    "mae": ("MAE", "the mean absolute error of the scores"),
+    "calibration_error": ("Calibration error", "the mean distance between scores and outcomes, over ten bins,"),
     "non_parity": ("Non-parity", f"the gap in mean scores {_REST}"),
+}
+# For a measure of a group against a reference: what it is, up to the reference's name.
+_COMPARISONS = {
+    "odds_ratio": ("Odds ratio", "the odds of a favourable decision, divided by those of"),
+    "shortfall": ("Shortfall", "the number of favourable decisions missing at the rate of"),
+    "z_score": ("z-score", "the gap in favourable decisions, in standard errors, to"),
+    "p_value": ("p-value", "the probability of so large a gap by chance alone (Fisher's test) to"),
+    "smd": ("Standardised mean difference", "the gap in mean scores, in standard deviations, to"),
+    "pooled_odds_ratio": ("Pooled odds ratio", "the odds of a favourable decision, divided by those of"),
+    "pooled_p_value": ("Pooled p-value", "the probability of so large a gap by chance alone to"),
 }
 _BOUNDS = {
     "<": "below",
@@ -80,6 +97,8 @@ def sentence(statement: st.Require | st.Report, program: Program) -> str:
         clauses.append(wording.claim(statement.claim, modal))
         if statement.scope.confidence:
             clauses.append(f"with {show(statement.scope.confidence)} confidence")
+        if statement.unless:
+            clauses.append(f"unless {wording.excuse(statement.unless)}")
         text = ", ".join(clauses)
     return f"{text[0].upper()}{text[1:]}."
 
@@ -101,6 +120,8 @@ def heading(measure: sx.Expr, program: Program) -> str:
         case sx.Call(name, (sx.Name(group),), None) if _Wording(program).is_metric(name) and len(group) == 1:
             title, _ = _METRICS[name]
             return title
+        case sx.Call(name, (sx.Name(group), reference), None) if _Wording(program).is_comparison(name, 2):
+            return f"{_COMPARISONS[name][0]} against {show(reference)}" if len(group) == 1 else show(measure)
     return show(measure)
 
 
@@ -126,6 +147,19 @@ class _Wording:
         """Whether `name` has a plain name, and the program has not given it another meaning."""
         return name in _METRICS and (name, 1) not in self._program.definitions
 
+    def is_comparison(self, name: str, arity: int) -> bool:
+        """Whether `name` is our own measure of a group against a reference."""
+        return name in _COMPARISONS and self._is_ours(name, arity)
+
+    def _is_ours(self, name: str, arity: int) -> bool:
+        return (name, arity) not in self._program.definitions and name.upper() not in self._program.predicates
+
+    def excuse(self, node: sx.Expr) -> str:
+        match node:
+            case sx.Compare((measure, sx.Number() as bound), (sign,)) if sign in _BOUNDS and _has_call(measure):
+                return f"{self._measure(measure)} is {_BOUNDS[sign]} {show(bound)}"
+        return show(node)
+
     def scope(self, scope: st.Scope) -> list[str]:
         """The clauses that open a sentence: its groups, then its population."""
         clauses = []
@@ -141,9 +175,11 @@ class _Wording:
         match node:
             case sx.Call("subgroups", (support, *_)):
                 return f"subgroup with at least {show(support)} of the people on either side"
+            case sx.Call("year" | "quarter" | "month" as period, (date,)):
+                return f"{period} of {show(date)}"
             case sx.Braces():
                 return f"group of {show(node)}"
-            case sx.Arithmetic("*"):
+            case sx.Arithmetic("*") if not sx.contains(node, (sx.Braces, sx.Call)):
                 names = [show(part) for part in sx.walk(node) if isinstance(part, sx.Name | sx.Column)]
                 return f"combination of {_listed(names)}"
         return f"group by {self._attributes(node, 'and')}"
@@ -191,7 +227,36 @@ class _Wording:
                 if is_variable:
                     return description
                 return f"for the group {show(group)}, {description}"
+            case sx.Call(name, arguments, given) if self._is_ours(name, len(arguments)):
+                if description := self._statistic(name, arguments):
+                    return f"{description} among those with {show(given)}" if given else description
         return f"the measure {show(node)}"
+
+    def _statistic(self, name: str, arguments: tuple[sx.Expr, ...]) -> str | None:
+        """The words for a measure with several arguments, if it has any."""
+        match name, list(map(show, arguments)):
+            case "sd", [value]:
+                return f"the standard deviation of {value}"
+            case "quantile", [value, level]:
+                return f"the {level} quantile of {value}"
+            case "auc", [value, truth]:
+                return f"the chance that {value} is higher where {truth} than elsewhere"
+            case "average_precision", [value, truth]:
+                return f"the average precision of {value} for {truth}"
+            case "exposure", [_, position]:
+                description = f"the mean exposure of the places in {position}"
+            case "adjusted_gap", [value, _, reference, controls]:
+                description = f"the gap in {value} to {reference}, controlling for {controls},"
+            case "adjusted_odds_ratio", [outcome, _, reference, controls]:
+                description = f"the odds of {outcome}, divided by those of {reference}, controlling for {controls},"
+            case _, [_, reference, *strata] if name in _COMPARISONS:
+                within = "".join(f", within each {family}," for family in strata)
+                description = f"{_COMPARISONS[name][1]} {reference}{within}"
+            case _:
+                return None
+        group = arguments[1] if name.startswith("adjusted") else arguments[0]
+        is_variable = isinstance(group, sx.Name) and (group.name, 0) not in self._program.definitions
+        return description if is_variable else f"for the group {show(group)}, {description}"
 
     def _change(self, node: sx.DependsOn, verb: str) -> str:
         names = _listed([self._attributes(attribute, "or") for attribute in node.attributes], "or")

@@ -39,6 +39,15 @@ class Cells:
     sheet: str | None = None
     decimal: str | None = None
     dates: str | None = None
+    # The sheets whose rows follow those of `sheet`.
+    more_sheets: tuple[str, ...] = ()
+    # The columns whose numbers are codes with no order.
+    categories: tuple[str, ...] = ()
+
+    @property
+    def sheets(self) -> tuple[str, ...]:
+        """All the sheets that are named."""
+        return () if self.sheet is None else (self.sheet, *self.more_sheets)
 
 
 @dataclass(frozen=True)
@@ -123,6 +132,15 @@ class SensitiveTerms(Statement):
 
 
 @dataclass(frozen=True)
+class SensitiveProbabilities(Statement):
+    """`sensitive race probabilities "White": p_white`: an attribute that is known only by probability."""
+
+    attribute: Identifier
+    values: tuple[Text, ...]
+    probabilities: tuple[Identifier, ...]
+
+
+@dataclass(frozen=True)
 class Assume(Statement):
     """`assume age in 17..90`: a limit on which inputs are possible."""
 
@@ -176,6 +194,7 @@ class Require(Statement):
     scope: Scope = Scope()
     name: str | None = None
     weight: Number | None = None
+    unless: Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -184,6 +203,7 @@ class Report(Statement):
 
     measures: tuple[Expr, ...]
     scope: Scope = Scope()
+    name: str | None = None
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class Negate(Expr):
 
 @dataclass(frozen=True)
 class Call(Expr):
-    """`function(arguments given formula)`. Binding leaves only abs, min, max, missing and default."""
+    """`function(arguments given formula)`. Binding leaves only built-in functions of values."""
 
     function: str
     arguments: tuple[Expr, ...]
@@ -251,11 +251,29 @@ class GroupVariable(Expr):
 
 @dataclass(frozen=True)
 class Measure(Expr):
-    """A figure over the rows where `given` holds. `count` counts those where `of` holds too."""
+    """An aggregate of `of`, over the rows where `given` holds. `count` counts those where `of` holds too."""
 
-    function: Literal["mean", "count", "median"]
+    function: str
     of: Expr
     given: Expr
+    # For one that compares two groups: the group and its reference.
+    sides: tuple[Expr, ...] = field(default=(), kw_only=True)
+    # What else it takes: a quantile's level, the truth, a family of strata, or controls in `Braces`.
+    arguments: tuple[Expr, ...] = field(default=(), kw_only=True)
+
+    @property
+    def rows(self) -> Expr:
+        """The formula for the rows that it is taken over."""
+        return all_of([self.given, Or(self.sides)]) if self.sides else self.given
+
+
+@dataclass(frozen=True)
+class Probable(Expr):
+    """A text that no row shows: each has only a probability of each of `values`, and the rest of none."""
+
+    name: str
+    values: tuple[str, ...]
+    probabilities: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -282,6 +300,13 @@ class Listed(Expr):
     spellings: tuple[Expr, ...] = field(compare=False)
     # As for an attribute's values, a term that no row mentions is no group.
     of_terms: bool = False
+
+
+@dataclass(frozen=True)
+class Product(Expr):
+    """The family with a group for each combination of its factors' groups that some row is in."""
+
+    factors: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
@@ -317,6 +342,8 @@ class Invalid(Expr):
 TRUE = Boolean(True)
 SCORE = Output("score")
 CONNECTIVES = (Not, And, Or, Implies)
+# The functions of a date, each of which is a family too.
+PERIODS = ("year", "quarter", "month")
 
 N = TypeVar("N", bound=Node)
 
@@ -350,6 +377,17 @@ def missing(operand: Expr) -> Call:
 def is_call(node: Node, *functions: str) -> bool:
     """Whether `node` is a call of one of these functions."""
     return isinstance(node, Call) and node.function in functions
+
+
+def choices(node: Node) -> tuple[Expr, ...]:
+    """The values of which a `default` or a `case` gives one. Any other node has none."""
+    match node:
+        case Call("default", arguments):
+            return arguments
+        case Call("case", arguments):
+            otherwise = arguments[-1:] if len(arguments) % 2 else ()
+            return (*arguments[1::2], *otherwise)
+    return ()
 
 
 def conjuncts(formula: Expr) -> tuple[Expr, ...]:

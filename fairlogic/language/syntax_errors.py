@@ -38,6 +38,9 @@ _INNER_WORDS = (
     "favourable",
     "inputs",
     "gives",
+    "unless",
+    "categories",
+    "probabilities",
 )
 _FOREIGN_WORDS = {"and": "&", "or": "|", "is": "==", "not": "!"}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019"

@@ -11,6 +11,8 @@ from fairlogic.language.schema import Kind, Schema, column_key
 
 _NUMERIC = (sx.Number, sx.Arithmetic, sx.Negate, sx.Measure, sx.Comprehension, sx.Atom)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_TEXT_FUNCTIONS = ("quarter", "month", "as_factor")
+_PERIOD_FORMS = {"quarter": (r"\d{4}-Q[1-4]", "2024-Q1"), "month": (r"\d{4}-(0[1-9]|1[0-2])", "2024-01")}
 
 
 class TypeChecker:
@@ -36,11 +38,11 @@ class TypeChecker:
         """The type of a bound expression."""
         if isinstance(node, sx.Invalid):
             return Kind.ANY
-        if isinstance(node, sx.Text | sx.Variable):
+        if isinstance(node, sx.Text | sx.Variable | sx.Probable) or sx.is_call(node, *_TEXT_FUNCTIONS):
             return Kind.TEXT
-        if isinstance(node, sx.Call) and node.function == "default":
-            value, fallback = map(self.kind, node.arguments)
-            return fallback if value is Kind.ANY else value
+        if sx.choices(node):
+            kinds = map(self.kind, sx.choices(node))
+            return next((kind for kind in kinds if kind is not Kind.ANY), Kind.ANY)
         if isinstance(node, sx.Call):
             return Kind.FORMULA if node.function == "missing" else Kind.NUMBER
         if isinstance(node, _NUMERIC) or node == sx.SCORE:
@@ -58,6 +60,8 @@ class TypeChecker:
             return sx.compare(node, ">=", sx.number(0.5))
         if isinstance(node, sx.Call) and node.function == "default" and kind is Kind.NUMBER:
             return self.default(self.formula(node.arguments[0]), node.arguments[1], node.span)
+        if sx.is_call(node, "case") and set(sx.choices(node)) <= {sx.number(0), sx.number(1)}:
+            return sx.compare(node, "==", sx.number(1))
         column = _data_column(node)
         if column and (kind is Kind.ANY or (kind is Kind.NUMBER and self.schema.is_binary(column))):
             return sx.compare(node, "==", sx.number(1))
@@ -76,6 +80,9 @@ class TypeChecker:
             return self.fail(
                 f"{_named(node)} is text, but a number is needed here", node.span, self._why_text(node)
             )
+        if isinstance(node, sx.Column) and self.schema.is_category(node.name):
+            hint = "name its values, as in x in {1, 2}, or take it out of `categories`"
+            return self.fail(f"{_named(node)} holds codes with no order, but a number is needed here", node.span, hint)
         if kind is Kind.FORMULA and sx.is_measured(node) and not sx.varies_by_row(node):
             return self.fail(
                 "a comparison of measures is not a number", node.span, "compare measures after `if`"
@@ -119,11 +126,27 @@ class TypeChecker:
         elif operator in ("==", "!=", "="):
             self._check_value(left, right)
             self._check_value(right, left)
-        elif kinds == {Kind.TEXT} and operator != "%" and not (self._is_date(left) and self._is_date(right)):
+        elif Kind.TEXT not in kinds:
+            return self._ordered(left), self._ordered(right)
+        elif period := next((side for side in (left, right) if sx.is_call(side, *_PERIOD_FORMS)), None):
+            self._check_period(period, right if period is left else left)
+        elif operator != "%" and not (self._is_date(left) and self._is_date(right)):
             hint = 'name the values, as in x in {"a", "b"}; dates are written 2024-01-31'
             hint = self._why_text(left) or self._why_text(right) or hint
             self.fail(f"text has no order for `{operator}`", span, hint)
         return left, right
+
+    def _ordered(self, side: sx.Expr) -> sx.Expr:
+        """One side of `<` or its kin, which cannot be a column of codes."""
+        return self.numeric(side) if isinstance(side, sx.Column) else side
+
+    def _check_period(self, period: sx.Expr, other: sx.Expr) -> None:
+        """Report a quarter or a month that is compared with anything but another."""
+        assert isinstance(period, sx.Call)
+        pattern, example = _PERIOD_FORMS[period.function]
+        is_written_so = isinstance(other, sx.Text) and re.fullmatch(pattern, other.value)
+        if not is_written_so and not sx.is_call(other, period.function):
+            self.fail(f"{_named(other)} is no {period.function}", other.span, f"one is written {quoted(example)}")
 
     def _fail_mismatch(self, text: sx.Expr, other: sx.Expr, span: Span | None) -> sx.Invalid:
         message = f"cannot compare {_named(text)}, which is text, with {_named(other)}, which is "
@@ -167,6 +190,11 @@ class TypeChecker:
 
     def _check_value(self, operand: sx.Expr, value: sx.Expr) -> None:
         """Report a column that is compared with a value which it never holds."""
+        if sx.is_call(operand, *_PERIOD_FORMS):
+            self._check_period(operand, value)
+        if isinstance(value, sx.Text) and (texts := _listed_texts(operand)) and value.value not in texts:
+            hint = f"its values are {listing(map(quoted, texts))}"
+            self.fail(f"{_named(operand)} is never {show(value)}", value.span, hint)
         if isinstance(operand, sx.Call) and operand.function == "default":
             if value != operand.arguments[1]:
                 self._check_value(operand.arguments[0], value)
@@ -206,6 +234,14 @@ class TypeChecker:
             self.warn(_absence(operand, text), text.span, hint)
         else:
             self.fail(_absence(operand, text), text.span, hint)
+
+
+def _listed_texts(node: sx.Expr) -> list[str]:
+    """The texts that `node` can be, if the policy itself lists them all."""
+    if isinstance(node, sx.Probable):
+        return list(node.values)
+    texts = [choice.value for choice in sx.choices(node) if isinstance(choice, sx.Text)]
+    return texts if len(texts) == len(sx.choices(node)) else []
 
 
 def _data_column(node: sx.Expr) -> str | None:

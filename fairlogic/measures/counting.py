@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fairlogic.measures.groups import CubeCells
+from fairlogic.measures.probable_cells import probable_cells
 from fairlogic.data.rows import RowSet
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
@@ -46,12 +48,27 @@ def expand_lines(
     decision = decision and settler.in_rows(decision)
     extras = [selection_rate_of(decision)] if decision else []
     parts = [[*line.parts, *filter(None, [rate]), *extras] for line, rate in zip(opened, rates, strict=True)]
-    cube = count_cube(rows, needs_of(part for own in parts for part in own), repeats)
+    certain = [own for own in parts if not _probable_in(own)]
+    cube = count_cube(rows, needs_of(part for own in certain for part in own), repeats) if certain else None
     expansions = []
     for line, own_parts, rate, own in zip(opened, parts, rates, open_outcomes, strict=True):
-        expansion = Expander(cube.only(needs_of(own_parts)), line, finder).expand(rate, decision)
-        expansions.append(replace(expansion, open_outcomes=_how_to_settle(own, unknown, rows.sample)))
+        all_cells: Sequence[CubeCells]
+        if attribute := _probable_in(own_parts):
+            all_cells = probable_cells(rows, needs_of(own_parts), attribute)
+        else:
+            assert cube is not None
+            all_cells = [CubeCells(cube.only(needs_of(own_parts)))]
+        how_to_settle = _how_to_settle(own, unknown, rows.sample)
+        first, *others = (
+            replace(Expander(cells, line, finder).expand(rate, decision), open_outcomes=how_to_settle)
+            for cells in all_cells
+        )
+        expansions.append(replace(first, by_least_squares=others[0] if others else None))
     return expansions
+
+
+def _probable_in(nodes: Sequence[sx.Node]) -> sx.Probable | None:
+    return next((part for node in nodes for part in sx.walk(node) if isinstance(part, sx.Probable)), None)
 
 
 def settled(node: sx.Expr, rows: RowSet) -> sx.Expr:
@@ -68,8 +85,8 @@ def _blank_columns(node: sx.Node, table: Table) -> list[str]:
 
 
 def _may_be_unknown(node: sx.Node, table: Table) -> bool:
-    """A quick test, which spares a clean table another pass. Arithmetic may divide by zero."""
-    return bool(_blank_columns(node, table)) or sx.contains(node, sx.Arithmetic)
+    """A quick test, which spares a clean table another pass. Arithmetic and calls may have no value."""
+    return bool(_blank_columns(node, table)) or sx.contains(node, (sx.Arithmetic, sx.Call))
 
 
 def _unknown_counts(

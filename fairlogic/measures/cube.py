@@ -10,6 +10,10 @@ from functools import cached_property, partial
 
 import polars as pl
 
+import numpy as np
+from fairlogic.measures.row_values import RowValues
+from fairlogic.measures.statistics.base import RowWeights
+from fairlogic.runtime.arrays import Indices
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
@@ -19,7 +23,7 @@ from fairlogic.measures.sums import HALF, Extent, Scale, Totals
 from fairlogic.runtime.arrays import Flags, Floats
 
 MAX_CELLS = 10_000_000
-# Second moments only size an interval, so they take a value's place in its range to six digits.
+# Higher moments only size an interval, so they take a value's place in its range to six digits.
 STEPS = 10**6
 
 
@@ -47,6 +51,7 @@ class Layout:
     x             Σ w·x, for each number x
     x first       Σ v·s, where s is the place of x in its range, in `STEPS`
     x second      Σ v·s²
+    x third       Σ v·s³ / `STEPS`
 
     `heaviest` is the largest w.
     """
@@ -73,6 +78,7 @@ class Layout:
             bands[number.name] = [*weight, *number.bands]
             bands[f"{number.name} first"] = variance
             bands[f"{number.name} second"] = variance
+            bands[f"{number.name} third"] = variance
         return bands
 
     def merged(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -92,6 +98,7 @@ class Cube:
     cells: pl.DataFrame
     layout: Layout
     repeats: int = 1
+    row_values: RowValues | None = None
 
     def only(self, needs: Needs) -> Cube:
         """The smaller cube that one line needs."""
@@ -105,6 +112,26 @@ class Cube:
     def key(self, node: sx.Expr) -> pl.Series:
         """A key's value in each cell."""
         return self.cells[self.layout.keys[node]]
+
+    @property
+    def values(self) -> RowValues:
+        """The values that were kept row by row."""
+        assert self.row_values is not None
+        return self.row_values
+
+    @cached_property
+    def cell_of_row(self) -> Indices:
+        """For each row of `values`, its cell."""
+        return self.values.cells_in(self.cells, list(self.layout.keys.values()))
+
+    def rows_in(self, cells: Flags) -> tuple[Indices, RowWeights]:
+        """The rows of `values` that lie in these cells and weigh anything, with their weights."""
+        rows = np.flatnonzero(cells[self.cell_of_row])
+        weights = self.values.weights(rows, self.layout.counts_people)
+        if not weights.weight.all():
+            rows = rows[weights.weight > 0]
+            weights = weights[weights.weight > 0]
+        return rows, replace(weights, variance=weights.variance * self.repeats)
 
     @property
     def weight_unit(self) -> Fraction:
@@ -168,7 +195,10 @@ def count_cube(rows: RowSet, needs: Needs, repeats: int = 1) -> Cube:
             waiting = []
     if waiting:
         cells = _added_up([cells, *waiting], layout)
-    return Cube(cells, layout, repeats)
+    row_values = None
+    if needs.values:
+        row_values = RowValues.joined(rows.map(partial(_row_values, layout, list(needs.values))))
+    return Cube(cells, layout, repeats, row_values)
 
 
 def _layout(rows: RowSet, needs: Needs) -> Layout:
@@ -191,13 +221,9 @@ def _layout(rows: RowSet, needs: Needs) -> Layout:
 def _cells(layout: Layout, rows: Rows) -> pl.DataFrame:
     """The cube of one part."""
     summed = [*layout.numbers.values(), *filter(None, [layout.weight])]
-    keys = [key.value if isinstance(key, sx.Attribute) else key for key in layout.keys]
-    nodes = list(dict.fromkeys([*keys, *(number.node for number in summed), sx.TRUE]))
+    nodes = list(dict.fromkeys([*_key_nodes(layout), *(number.node for number in summed), sx.TRUE]))
     value = {node: pl.col(str(position)) for position, node in enumerate(nodes)}
-    grouping = []
-    for key, name in layout.keys.items():
-        column = _bin_of(value[key.value], layout.edges[key]) if isinstance(key, sx.Attribute) else value[key]
-        grouping.append(column.alias(name))
+    grouping = _key_columns(layout, value)
     grouping += [
         number.scale.band(value[number.node]).alias(name) for number in summed for name in number.bands
     ]
@@ -215,6 +241,26 @@ def _cells(layout: Layout, rows: Rows) -> pl.DataFrame:
         totals.append(value[layout.weight.node].cast(pl.Float64).max().alias("heaviest"))
     query = query.group_by(layout.grouping).agg(totals) if grouping else query.select(totals)
     return query.collect().with_columns(pl.selectors.enum().cast(pl.String))
+
+
+def _key_nodes(layout: Layout) -> list[sx.Expr]:
+    return list(dict.fromkeys(key.value if isinstance(key, sx.Attribute) else key for key in layout.keys))
+
+
+def _key_columns(layout: Layout, value: Mapping[sx.Expr, pl.Expr]) -> list[pl.Expr]:
+    columns = []
+    for key, name in layout.keys.items():
+        column = _bin_of(value[key.value], layout.edges[key]) if isinstance(key, sx.Attribute) else value[key]
+        columns.append(column.alias(name))
+    return columns
+
+
+def _row_values(layout: Layout, nodes: Sequence[sx.Expr], rows: Rows) -> RowValues:
+    """The values of one part."""
+    key_nodes = _key_nodes(layout)
+    value = {node: pl.col(str(position)) for position, node in enumerate(key_nodes)}
+    keys = rows.table.select(key_nodes).select(_key_columns(layout, value)).collect()
+    return RowValues.of(rows, keys, nodes)
 
 
 def _terms(layout: Layout, value: Mapping[sx.Expr, pl.Expr]) -> Iterator[tuple[str, pl.Expr]]:
@@ -236,10 +282,13 @@ def _terms(layout: Layout, value: Mapping[sx.Expr, pl.Expr]) -> Iterator[tuple[s
         yield from ((f"{number.name}{half}", term) for half, term in products.items())
         low, high = number.scale.possible
         place = (value[number.node].cast(pl.Float64) - low) / ((high - low) or 1)
-        steps = (place * STEPS).round().cast(pl.Int128)
+        short_steps = (place * STEPS).round().cast(pl.Int64)
+        steps = short_steps.cast(pl.Int128)
+        cubes = (short_steps * short_steps * short_steps // STEPS).cast(pl.Int128)
         for half, term in variance.items():
             yield f"{number.name} first{half}", steps * term
             yield f"{number.name} second{half}", steps * steps * term
+            yield f"{number.name} third{half}", cubes * term
 
 
 def _added_up(parts: Sequence[pl.DataFrame], layout: Layout) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Means, counts and medians, read exactly from the cells of a cube."""
+"""Means, counts and quantiles, read exactly from the cells of a cube."""
 
 from __future__ import annotations
 
@@ -9,6 +9,10 @@ from fractions import Fraction
 import numpy as np
 import polars as pl
 
+import math
+from collections.abc import Callable
+from fairlogic.measures.terms import AnySample, FittedSample
+from fairlogic.measures.statistics.base import Statistic, UndefinedError
 from fairlogic.language import syntax as sx
 from fairlogic.measures.cube import STEPS, Cube
 from fairlogic.measures.groups import CubeCells, Group
@@ -24,8 +28,26 @@ class Estimate:
     """An aggregate's value, what its interval needs, and the cells that entered it."""
 
     value: Fraction | None
-    sample: Sample | OrderedSample | None
+    sample: AnySample | None
     cells: Flags
+    # Why it is undefined, if it does have rows.
+    reason: str | None = None
+    # Whether it compares a group with itself.
+    is_trivial: bool = False
+
+    @staticmethod
+    def of(statistic: Callable[[], Statistic], cells: CubeCells, entered: Flags) -> Estimate:
+        """The estimate that a statistic gives for the cells that `entered`, which may be undefined."""
+        if not cells.cube.totals("weight").over(entered):
+            return Estimate(None, None, entered)
+        try:
+            result = statistic()
+        except UndefinedError as reason:
+            return Estimate(None, None, entered, str(reason))
+        if not math.isfinite(result.value):
+            return Estimate(None, None, entered, "is too large to work out")
+        sample = FittedSample(cells.rows(entered), result.interval) if result.interval else None
+        return Estimate(sx.number(result.value).value, sample, entered)
 
 
 def count(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
@@ -41,10 +63,22 @@ def mean(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, giv
     return Estimate(*_mean(cells.cube, measure.of, given), given)
 
 
-def median(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
-    """The weighted median of a number."""
+def quantile(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
+    """A weighted quantile of a number. With no level, it is the median."""
+    levels = [level.value for level in measure.arguments if isinstance(level, sx.Number)]
     given = given & cells.cube.key(measure.of).is_not_null().to_numpy()
-    return Estimate(*_median(cells.cube, measure.of, given), given)
+    return Estimate(*_quantile(cells.cube, measure.of, levels[0] if levels else Fraction(1, 2), given), given)
+
+
+def effective_size(cube: Cube, hits: Flags, given: Flags) -> float:
+    """The number of independent rows that would give a rate as much variance as these do."""
+    weight = cube.totals("weight").over(given)
+    share = cube.totals("weight").over(hits) / weight
+    sample = _sample(cube, given, weight, share, cube.totals("variance").over(hits))
+    if sample.weights is None or not 0 < share < 1:
+        return sample.size
+    variance = sample.weights.hit_squares * (1 - share) ** 2 + sample.weights.miss_squares * share**2
+    return min(sample.size, share * (1 - share) / variance)
 
 
 def _of_formula(
@@ -103,12 +137,19 @@ def _mean(cube: Cube, node: sx.Expr, given: Flags) -> _Figures:
         return value, sample
     second = Fraction(cube.totals(f"{number.name} second").over(given), STEPS**2)
     total = cube.totals("variance").over(given)
-    variance = float(second / total) - 2 * share * float(first / total) + share**2
-    return value, replace(sample, variance=max(0.0, variance))
+    third = Fraction(cube.totals(f"{number.name} third").over(given), STEPS**2)
+    centre = Fraction(share)
+    variance = (second - 2 * centre * first) / total + centre**2
+    skew = (third - 3 * centre * second + 3 * centre**2 * first) / total - centre**3
+    return value, replace(sample, variance=max(0.0, float(variance)), third=float(skew))
 
 
-def _median(cube: Cube, node: sx.Expr, given: Flags) -> _Figures:
-    """The median, which is halfway between the two middle values when the weight splits evenly."""
+def _quantile(cube: Cube, node: sx.Expr, level: Fraction, given: Flags) -> _Figures:
+    """Linear between the two nearest rows, if weights are whole and so count rows.
+
+    Any other weights are shares: the quantile is the value at that share of the weight, or halfway
+    between two values where the weight splits just there. For the median, the two ways agree.
+    """
     weights = cube.totals("weight").values
     given = given & (weights > 0)
     if not given.any():
@@ -118,10 +159,18 @@ def _median(cube: Cube, node: sx.Expr, given: Flags) -> _Figures:
     values = values[order]
     cumulative = np.cumsum(weights[given][order])
     total = int(cumulative[-1])
-    middle = values[[np.argmax(cumulative >= (total + 1) // 2), np.argmax(cumulative > total // 2)]]
-    if not np.isfinite(middle).all():
+    if cube.layout.weight is None or cube.layout.weight.scale.is_whole:
+        position = (total - 1) * level
+        ranks = [math.floor(position), math.ceil(position)]
+        between = position - ranks[0]
+    else:
+        ranks = [max(0, math.ceil(total * level) - 1), min(total - 1, math.floor(total * level))]
+        between = Fraction(1, 2)
+    nearest = values[[np.argmax(cumulative > rank) for rank in ranks]]
+    if not np.isfinite(nearest).all():
         return None, None
-    value = (sx.number(middle[0]).value + sx.number(middle[1]).value) / 2
+    below, above = (sx.number(value).value for value in nearest)
     size = _sample_size(cube, given, total)
     shares = (cumulative / total).astype(np.float64)
-    return value, OrderedSample(size, size * cube.repeats, values.tolist(), shares.tolist())
+    sample = OrderedSample(size, size * cube.repeats, values.tolist(), shares.tolist(), float(level))
+    return below + between * (above - below), sample

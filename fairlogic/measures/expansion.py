@@ -10,6 +10,8 @@ from itertools import islice
 
 import numpy as np
 
+from fairlogic.measures.operators import OPERATORS
+from fairlogic.measures.probable_cells import ProbableCells
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
@@ -27,6 +29,7 @@ from fairlogic.runtime.arrays import Flags
 
 MAX_CASES = 200_000
 DEFAULT_CONFIDENCE = 0.95
+_SHOWN_SUBGROUPS = 10
 
 _AIMS: dict[str, Aim] = {"min": "min", "max": "max"}
 _Family = list[Group] | sx.Subgroups
@@ -44,6 +47,8 @@ class Case:
     entered: tuple[int, ...]
     # The share of these rows with the favourable decision, shown for a group that is left out.
     rate: Term | None = None
+    # What the line's `unless` says of these groups, or None if that is undefined.
+    is_excused: bool | None = False
 
     @property
     def spelling(self) -> sx.Expr:
@@ -69,11 +74,13 @@ class Expansion:
     searches: Sequence[SubgroupsFound] = ()
     # Which outcomes are unknown and how to settle that, if the line reads any.
     open_outcomes: str | None = None
+    # For groups known by probability, this is the weighted estimator's, and that is the other's.
+    by_least_squares: Expansion | None = None
 
 
 def measured(measure: sx.Expr, cube: Cube) -> Term:
     """A measure that names no group, as a term."""
-    return Expander(cube).term(measure, _Choice())
+    return Expander(CubeCells(cube)).term(measure, _Choice())
 
 
 def _compared_variable(node: sx.Node) -> str | None:
@@ -97,8 +104,8 @@ class _Choice:
 class Expander:
     """Writes one line out over the cells of its cube."""
 
-    def __init__(self, cube: Cube, line: Line | None = None, finder: Finder | None = None) -> None:
-        self._cells = CubeCells(cube)
+    def __init__(self, cells: CubeCells, line: Line | None = None, finder: Finder | None = None) -> None:
+        self._cells = cells
         self._line = line
         self._finder = finder
         # With their queries, since terms are remembered by the identity of their nodes.
@@ -145,6 +152,7 @@ class Expander:
             terms=terms,
             entered=tuple(self._cells.rows(inside & self._cells.as_mask(term.support)) for term in terms),
             rate=rate,
+            is_excused=self._holds(line.excuse, choice) if line.excuse and is_chosen else False,
         )
 
     def _note_empty_families(self, line: Line) -> None:
@@ -152,6 +160,9 @@ class Expander:
         for family in (family for loop in line.loops for family in loop.families):
             if isinstance(family, sx.Partition) and not self._cells.partition(family):
                 self._gaps.append(f"`{show(family)}` has no known value in any row")
+            elif isinstance(family, sx.Product) and not sx.free_groups(family):
+                if not self._cells.groups_of(family, {}):
+                    self._gaps.append(f"no row is in any group of `{show(family)}`")
             elif isinstance(family, sx.Listed) and family.of_terms and not self._cells.listed(family, {}):
                 self._gaps.append(f"no row has {show(family.spellings[0])}, or another of its terms")
 
@@ -172,9 +183,12 @@ class Expander:
         if not isinstance(family, sx.Subgroups) or self._line is None:
             return self._groups(family, choice)
         line = self._line
-        return self._search(
-            family, variable, line.measures[0], line.condition, "claim" if line.bounds else "largest", choice
-        )
+        aim: Aim = "claim" if line.bounds else "largest"
+        if line.excuse:
+            # The worst groups may all be excused, so every one is judged, and few that pass are shown.
+            groups = self._search(family, variable, line.measures[0], line.condition, "all", choice)
+            return [replace(group, is_shown=place < _SHOWN_SUBGROUPS) for place, group in enumerate(groups)]
+        return self._search(family, variable, line.measures[0], line.condition, aim, choice)
 
     def _search(
         self,
@@ -247,14 +261,11 @@ class Expander:
         return all((within & group.truth()[0]).any() for group in choice.groups.values())
 
     def _groups(self, family: sx.Expr, choice: _Choice) -> list[Group]:
-        if isinstance(family, sx.Partition):
-            return self._cells.partition(family)
-        if isinstance(family, sx.Listed):
+        if not isinstance(family, sx.Peers):
             key = self._key(family, choice)
             if key not in self._lists:
-                self._lists[key] = self._cells.listed(family, choice.groups)
+                self._lists[key] = self._cells.groups_of(family, choice.groups)
             return self._lists[key]
-        assert isinstance(family, sx.Peers)
         if not isinstance(family.of, sx.GroupVariable):
             return self._groups(family.of, choice)
         variable = family.of.name
@@ -289,7 +300,7 @@ class Expander:
                 return Constant(value)
             case sx.Arithmetic(operator, left, right):
                 return operate(operator, [self.term(left, choice), self.term(right, choice)])
-            case sx.Call(function, operands) if function not in ("missing", "default"):
+            case sx.Call(function, operands) if function in OPERATORS:
                 return operate(function, [self.term(operand, choice) for operand in operands])
             case sx.Measure() | sx.Comprehension():
                 key = self._key(node, choice)
@@ -361,6 +372,9 @@ class Expander:
 
     def _ends(self, measure: OpenMeasure) -> tuple[sx.Measure, ...]:
         """An unknown score is taken to lie from 0 to 1 only if all the known ones do."""
+        if isinstance(self._cells, ProbableCells):
+            # A row's share by least squares may be below 0, so no one outcome is the worst for all rows.
+            return ()
         number = self._cells.cube.layout.numbers.get(measure.of) if measure.function == "mean" else None
         return measure.ends if number is None or number.scale.is_probability else ()
 
@@ -402,4 +416,4 @@ class Expander:
             case sx.Compare((left, right), (sign,)):
                 gap = self._spans.of(operate("-", [self.term(left, choice), self.term(right, choice)]))
                 return None if gap == ANYTHING else holds_throughout(gap, sign, Fraction())
-        raise error("`if` compares measures, as in share(g) >= 2%", node.span)
+        raise error("`if` and `unless` compare measures, as in share(g) >= 2%", node.span)

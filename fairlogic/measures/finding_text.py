@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
+from collections.abc import Iterator
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.lines import Line
@@ -50,7 +51,17 @@ def notes(finding: Finding) -> list[str]:
     if finding.basis in _PROOFS:
         sampled = [_PROOFS[finding.basis]]
     sampled += [f"counterexample: {finding.counterexample}"] if finding.counterexample else []
-    return [*filter(None, [finding.reason]), *searched, *sampled, *unknown, *unjudged]
+    return [*filter(None, [finding.reason]), *searched, *sampled, *_group_notes(finding), *unknown, *unjudged]
+
+
+def _group_notes(finding: Finding) -> Iterator[str]:
+    for result in finding.results:
+        subject = show(result.group) + (f", {show(result.measure)}" if finding.kind == "report" else "")
+        if result.is_excused:
+            yield f"{subject}: {result.reason}"
+        if result.estimates and result.estimates[0] != result.estimates[1]:
+            weighted, least_squares = map(figure, result.estimates)
+            yield f"{subject}: {weighted} weighted by probability, {least_squares} by least squares"
 
 
 def as_rule_text(finding: Finding) -> str:

@@ -53,6 +53,10 @@ class GroupResult:
     group_rows: int | None = None
     # The lowest and the highest value that unknown outcomes could give it, if they can move it.
     possible: tuple[Fraction | float, Fraction | float] | None = None
+    # Whether it passes only by the line's `unless`.
+    is_excused: bool = False
+    # For groups known by probability: the weighted value, and that by least squares.
+    estimates: tuple[Fraction | None, Fraction | None] | None = None
 
     @property
     def size(self) -> int:
@@ -80,11 +84,19 @@ class GroupResult:
             "reference": None if self.reference is None else show(self.reference),
             "possible": self.possible and [_finite(float(end)) for end in self.possible],
             **({} if self.margin is None else {"margin": self.margin}),
+            **({"excused": True} if self.is_excused else {}),
+            **({"estimates": self._estimates_by_name()} if self.estimates else {}),
         }
+
+    def _estimates_by_name(self) -> dict[str, float | None]:
+        values = (None if value is None else float(value) for value in self.estimates or ())
+        return dict(zip(("weighted", "least_squares"), values, strict=True))
 
 
 def beyond(result: GroupResult, line: Line) -> float:
-    """How far a result is beyond its line's bounds. An undefined one counts as 1."""
+    """How far a result is beyond its line's bounds. An undefined one counts as 1, and an excused one as 0."""
+    if result.is_excused:
+        return 0.0
     return 1.0 if result.value is None else max(bound.excess(result.value) for bound in line.bounds)
 
 
@@ -169,7 +181,7 @@ class Finding:
         """Its part of the JSON document."""
         statement = self.line.statement
         return {
-            "name": statement.name if isinstance(statement, st.Require) else None,
+            "name": statement.name,
             "file": statement.span.source.name if statement.span else None,
             "line": statement.span.line if statement.span else None,
             "source": self.source,

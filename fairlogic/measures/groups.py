@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+import math
+from itertools import product
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, folded, warning
 from fairlogic.language.printer import quoted, show
@@ -81,6 +83,30 @@ class CubeCells:
     def rows(self, cells: Flags) -> int:
         """The number of rows in these cells."""
         return int(self.cube.totals("rows").over(cells))
+
+    def groups_of(self, family: sx.Expr, groups: Mapping[str, Group]) -> list[Group]:
+        """The groups of an attribute, a list or a product, for this choice of other groups."""
+        match family:
+            case sx.Partition():
+                return self.partition(family)
+            case sx.Listed():
+                return self.listed(family, groups)
+            case sx.Product(factors):
+                return self._crossed([self.groups_of(factor, groups) for factor in factors], family)
+        raise TypeError(f"the groups of {family!r} cannot be listed")
+
+    def _crossed(self, factors: Sequence[Sequence[Group]], family: sx.Product) -> list[Group]:
+        if math.prod(map(len, factors)) > MAX_GROUPS:
+            raise error(f"`{show(family)}` passes the limit of {MAX_GROUPS:,} groups", family.span)
+        combinations = (
+            Group(
+                formula=sx.all_of(part.formula for part in parts),
+                spelling=sx.all_of(part.spelling for part in parts),
+                truth=partial(_in_all, parts),
+            )
+            for parts in product(*factors)
+        )
+        return [group for group in combinations if group.truth()[0].any()]
 
     def listed(self, family: sx.Listed, groups: Mapping[str, Group]) -> list[Group]:
         """The groups of a list. One of identity terms has only those that some row mentions."""
@@ -161,6 +187,10 @@ def _all_true(parts: Sequence[Truth]) -> Truth:
     holds = reduce(np.logical_and, (own for own, _ in parts))
     fails = reduce(np.logical_or, (is_known & ~own for own, is_known in parts))
     return holds, holds | fails
+
+
+def _in_all(groups: Sequence[Group]) -> Truth:
+    return _all_true([group.truth() for group in groups])
 
 
 def _has_codes(codes: Sequence[NDArray[np.uint32]], own: Sequence[int]) -> Truth:

@@ -3,7 +3,7 @@
 A term is cut into estimates: single means, and gaps or ratios between two means over different
 rows. Each of the K distinct estimates gets error rate alpha / K (Bonferroni), and the rest of the
 term is interval arithmetic. A rate has the exact Clopper-Pearson interval, which never collapses
-on a tiny group. Two means are combined by MOVER, as in Newcombe's interval for a gap. Where outcomes
+on a tiny group. Means of many rows have Student's and Welch's. Any other two means are combined by MOVER, as in Newcombe's interval for a gap. Where outcomes
 are unknown, each end of an interval is that of the way in which they could turn out worst for it.
 """
 
@@ -15,6 +15,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+from fairlogic.language.lines import Bound
+from fairlogic.measures.statistics.base import LARGE_SAMPLE, Interval
+from fairlogic.measures.statistics.memberships import Linearised
+from fairlogic.measures.statistics.student import Moments
+from fairlogic.measures.terms import FittedSample
 from fairlogic.measures.operators import ANYTHING, OPERATORS
 from fairlogic.measures.spans import Spans
 from fairlogic.measures.terms import (
@@ -31,9 +37,14 @@ from fairlogic.measures.terms import (
 )
 from fairlogic.runtime.arrays import Flags, Floats
 
-Interval = tuple[float, float]
 # Against the best of more peers than this, single rates give narrower intervals than all pairs.
 _MOST_PAIRED_PEERS = 30
+# For a bound's sign: whether it is the upper end of an interval that must meet it.
+_ENDS_TESTED = {"<": (True,), ">": (False,), "=": (True, False)}
+# Below this, on the scale of its column's range, a variance is lost in the rounding of the cube's moments.
+_LEAST_VARIANCE = 1e-11
+# The most that one row may weigh in a mean that is taken to be normal.
+_HEAVIEST_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +56,34 @@ class _Contrast:
     right: Leaf
 
 
-def simultaneous_intervals(terms: Sequence[Term], alpha: float) -> list[Interval]:
-    """An interval for each term. The chance that any of them misses is at most `alpha`."""
-    estimator = _Estimator()
+def simultaneous_intervals(terms: Sequence[Term], alpha: float, is_safe: bool = False) -> list[Interval]:
+    """An interval for each term. The chance that any of them misses is at most `alpha`.
+
+    With `is_safe`, a mean keeps its bound for any sample, and is never taken to be normal.
+    """
+    estimator = _Estimator(is_safe)
     seen: set[int] = set()
     estimates = {key for term in terms for key in estimator.estimates(term, seen)}
     estimator.alpha = alpha / max(1, len(estimates))
     return [estimator.interval(term) for term in terms]
+
+
+def passing_intervals(terms: Sequence[Term], alpha: float, bounds: Sequence[Bound]) -> list[Interval]:
+    """The intervals on which each term may pass, which need no correction for the number of terms.
+
+    A line passes wrongly only if the one group that truly breaks a bound seems to meet it, which is a single
+    test (Berger's intersection-union principle). The same goes for the parts of a minimum that must be high.
+    """
+    planner = _Estimator(is_safe=False)
+    ends = {end for bound in bounds for end in _ENDS_TESTED[bound.operator[0]]}
+    estimators: dict[int, _Estimator] = {}
+    intervals = []
+    for term in terms:
+        tests = max(1, *(planner.tests(term, is_high) for is_high in ends))
+        estimator = estimators.setdefault(tests, _Estimator(is_safe=False))
+        estimator.alpha = alpha / tests
+        intervals.append(estimator.interval(term))
+    return intervals
 
 
 def sampling_margin(term: Term) -> float:
@@ -136,8 +168,10 @@ class Rate:
 
 
 class _Estimator:
-    def __init__(self) -> None:
+    def __init__(self, is_safe: bool) -> None:
         self.alpha = 0.0
+        self._is_safe = is_safe
+        self._tests: dict[tuple[Term, bool], int] = {}
         self._plans: dict[Operation, Operation | _Contrast | Constant] = {}
         self._intervals: dict[Term, Interval] = {}
         self._spans = Spans()
@@ -154,6 +188,25 @@ class _Estimator:
         elif isinstance(plan, Operation):
             for operand in plan.operands:
                 yield from self.estimates(operand, seen)
+
+    def tests(self, term: Term, is_high: bool) -> int:
+        """How many estimates must hold together for one end of the term's interval to hold."""
+        if (term, is_high) not in self._tests:
+            self._tests[term, is_high] = self._count_tests(term, is_high)
+        return self._tests[term, is_high]
+
+    def _count_tests(self, term: Term, is_high: bool) -> int:
+        plan = self._plan(term) if isinstance(term, Operation) else term
+        if not isinstance(plan, Operation):
+            return int(isinstance(plan, _Contrast) or (isinstance(plan, Leaf) and plan.sample is not None))
+        operands = (*plan.operands, *plan.unvalued)
+        if plan.operator == ("max" if is_high else "min"):
+            return max((self.tests(operand, is_high) for operand in operands), default=0)
+        if plan.operator in ("+", "sum", "mean", "min", "max"):
+            return sum(self.tests(operand, is_high) for operand in operands)
+        if plan.operator == "-" or (plan.operator == "/" and _are_positive(*leaves(plan)) and _is_simple(plan)):
+            return self.tests(operands[0], is_high) + self.tests(operands[1], not is_high)
+        return sum(max(self.tests(operand, True), self.tests(operand, False)) for operand in operands)
 
     def interval(self, term: Term) -> Interval:
         if term not in self._intervals:
@@ -175,11 +228,41 @@ class _Estimator:
         if isinstance(plan, Constant) or plan.sample is None:
             return float(plan.value or 0), float(plan.value or 0)
         if isinstance(plan.sample, OrderedSample):
-            return _median_interval(plan.sample, self.alpha)
+            return _quantile_interval(plan.sample, self.alpha)
+        if not isinstance(plan.sample, Sample):
+            return plan.sample.interval(self.alpha)
+        if moments := self._moments(plan):
+            low, high = moments.interval(self.alpha, most_added=0.5)
+            if (plan.sample.low, plan.sample.high) == (0, 1):
+                return max(low, 0.0), min(high, 1.0)
+            return (max(low, 0.0) if plan.sample.low >= 0 else low), high
         return _mean_interval(plan.sample, self.alpha)
+
+    def _moments(self, leaf: Leaf) -> Moments | None:
+        """The moments of a mean that is close to normal: one of enough rows, which are not all equal."""
+        sample = leaf.sample
+        if self._is_safe or not isinstance(sample, Sample) or sample.variance is None:
+            return None
+        is_lopsided = sample.weights is not None and sample.weights.heaviest > _HEAVIEST_SHARE
+        if sample.size < LARGE_SAMPLE or sample.variance < _LEAST_VARIANCE or is_lopsided:
+            return None
+        width = sample.high - sample.low
+        if not 1e-90 < width < 1e90:
+            return None
+        return Moments(
+            value=float(leaf.value or 0),
+            variance=width**2 * sample.variance / (sample.size - 1),
+            freedom=sample.size - 1,
+            thirds=(width**3 * sample.third / sample.size**2,),
+        )
 
     def _of_contrast(self, contrast: _Contrast) -> Interval:
         def combined(left: Leaf, right: Leaf) -> Interval:
+            if isinstance(left.sample, Linearised) and isinstance(right.sample, Linearised):
+                correlated = left.sample.gap_interval if contrast.operator == "-" else left.sample.ratio_interval
+                return correlated(right.sample, self.alpha)
+            if contrast.operator == "-" and (one := self._moments(left)) and (other := self._moments(right)):
+                return (one - other).interval(self.alpha)
             combine = _gap if contrast.operator == "-" else _ratio
             return combine(_point(left, self.interval(left)), _point(right, self.interval(right)))
 
@@ -206,12 +289,11 @@ def _plan(term: Operation) -> Operation | _Contrast | Constant:
     if isinstance(left, Leaf) and isinstance(right, Leaf) and term.value is not None:
         if is_same_estimate(left, right):
             return Constant(term.value)
-        are_means = isinstance(left.sample, Sample) and isinstance(right.sample, Sample)
-        if (
-            are_means
-            and not left.support & right.support
-            and (term.operator == "-" or _are_positive(left, right))
-        ):
+        if isinstance(left.sample, Linearised) and isinstance(right.sample, Linearised):
+            return _Contrast(term.operator, left, right)
+        are_smooth = all(isinstance(side.sample, Sample | FittedSample) for side in (left, right))
+        are_independent = are_smooth and not left.support & right.support
+        if are_independent and (term.operator == "-" or _are_positive(left, right)):
             return _Contrast(term.operator, left, right)
     if (
         isinstance(left, Leaf)
@@ -229,7 +311,16 @@ def _plan(term: Operation) -> Operation | _Contrast | Constant:
 
 
 def _are_positive(*terms: Term) -> bool:
-    return all(isinstance(t, Leaf) and isinstance(t.sample, Sample) and t.sample.low >= 0 for t in terms)
+    return all(isinstance(t, Leaf) and isinstance(t.sample, Sample | Linearised) and t.sample.low >= 0 for t in terms)
+
+
+def _is_simple(quotient: Operation) -> bool:
+    """Whether each side is one estimate or the best of several, so that none can turn its sign."""
+    return all(
+        isinstance(side, Leaf)
+        or (isinstance(side, Operation) and side.operator in ("min", "max") and _are_positive(*side.operands))
+        for side in quotient.operands
+    )
 
 
 def _is_against_own_best(term: Operation) -> bool:
@@ -265,17 +356,26 @@ def _rate_interval(sample: Sample, alpha: float) -> Interval:
     return clopper_pearson(sample.share * sample.size, sample.size, alpha)
 
 
-def _median_interval(sample: OrderedSample, alpha: float) -> Interval:
-    """The order statistics between which the median lies, by the sign test."""
+def _quantile_interval(sample: OrderedSample, alpha: float) -> Interval:
+    """The order statistics between which a quantile lies, by the sign test."""
     from scipy.special import bdtrik
 
     size = max(1, math.floor(sample.size))
-    if 0.5**size > alpha / 2:
-        return ANYTHING
-    outside = math.floor(bdtrik(alpha / 2, size, 0.5)) / size
     last = len(sample.values) - 1
-    low = min(last, bisect_right(sample.cumulative, outside + 1e-12))
-    return sample.values[low], sample.values[min(last, bisect_left(sample.cumulative, 1 - outside - 1e-12))]
+
+    def outside(level: float) -> float | None:
+        """The share of the rows beyond one end, or None if the sample is too small to have that end."""
+        if (1 - level) ** size > alpha / 2:
+            return None
+        return min(size - 1, math.floor(np.nan_to_num(bdtrik(alpha / 2, size, level), nan=size))) / size
+
+    low = -math.inf
+    high = math.inf
+    if (below := outside(sample.level)) is not None:
+        low = sample.values[min(last, bisect_right(sample.cumulative, below + 1e-12))]
+    if (above := outside(1 - sample.level)) is not None:
+        high = sample.values[min(last, bisect_left(sample.cumulative, 1 - above - 1e-12))]
+    return low, high
 
 
 def _point(leaf: Leaf, interval: Interval) -> tuple[float, float, float]:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
+from fairlogic.measures.statistics.base import Interval
+from fairlogic.measures.both_estimators import by_both_estimators
 from fairlogic.data.expressions import COMPARISONS
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -15,7 +17,7 @@ from fairlogic.language.program import Program
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Verdict
 from fairlogic.measures.groups import spelled
-from fairlogic.measures.intervals import Interval, sampling_margin, simultaneous_intervals
+from fairlogic.measures.intervals import passing_intervals, sampling_margin, simultaneous_intervals
 from fairlogic.measures.operators import ANYTHING, Span
 from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.terms import (
@@ -44,8 +46,13 @@ def judge(
     The intervals hold together with those of `among` expansions in all. `null_values` has, for each
     measure, a value that other evidence leaves open; the intervals reach it.
     """
+    if expansion.by_least_squares:
+        weighted = judge(replace(expansion, by_least_squares=None), program)
+        return by_both_estimators(weighted, judge(expansion.by_least_squares, program))
     line = expansion.line
     intervals = _intervals(expansion, among)
+    if among == 1 and not null_values:
+        intervals |= _passing_intervals(expansion)
     if null_values:
         intervals = {case: list(map(_reaching, own, null_values)) for case, own in intervals.items()}
     spans = Spans()
@@ -65,7 +72,7 @@ def judge(
                 if line.population == "samples":
                     result = replace(result, margin=sampling_margin(case.terms[position]))
             if isinstance(line.statement, st.Require):
-                result = _judged(result, line, slack)
+                result = _excused(_judged(result, line, slack), case, line.statement)
                 if result.verdict != "pass":
                     result = replace(result, claim=_claim_of(line.statement, line, case, result, program))
             (results if is_shown else unshown).append(result)
@@ -117,12 +124,40 @@ def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
     for case in expansion.cases:
         within = (leaf.groups for term in case.terms for leaf in leaves(term)) if has_shares else ()
         if shares := [group.alpha() for groups in within for group in groups.values() if group.alpha]:
-            intervals[case] = simultaneous_intervals(case.terms, min(shares))
+            intervals[case] = simultaneous_intervals(case.terms, min(shares), is_safe=True)
         else:
             listed.append(case)
     alpha = (1 - float(expansion.line.confidence or DEFAULT_CONFIDENCE)) / (2 if intervals else among)
-    found = iter(simultaneous_intervals([term for case in listed for term in case.terms], alpha))
-    return intervals | {case: [next(found) for _ in case.terms] for case in listed}
+    is_safe = expansion.line.is_searched or expansion.line.has_format_1_intervals
+    in_turn = iter(simultaneous_intervals([term for case in listed for term in case.terms], alpha, is_safe))
+    return intervals | {case: [next(in_turn) for _ in case.terms] for case in listed}
+
+
+def _passing_intervals(expansion: Expansion) -> dict[Case, list[Interval]]:
+    """Each group's own interval, unless that would fail it: a failure must allow for the other groups."""
+    line = expansion.line
+    is_corrected = line.is_searched or line.has_format_1_intervals or not line.confidence
+    if is_corrected or not line.bounds or any(bound.operator == "!=" for bound in line.bounds):
+        return {}
+    cases = [case for case in expansion.cases if case.terms]
+    alpha = 1 - float(line.confidence or DEFAULT_CONFIDENCE)
+    intervals = passing_intervals([case.terms[0] for case in cases], alpha, line.bounds)
+    return {
+        case: [interval]
+        for case, interval in zip(cases, intervals, strict=True)
+        if all(holds_throughout(interval, bound.operator, bound.value) is not False for bound in line.bounds)
+    }
+
+
+def _excused(result: GroupResult, case: Case, statement: st.Require) -> GroupResult:
+    """The result once the line's `unless` has had its say."""
+    if result.verdict == "pass" or statement.unless is None or case.is_excused is False:
+        return result
+    condition = show(spelled(statement.unless, case.groups))
+    if case.is_excused:
+        reason = f"{result.reason}, but excused, since {condition}"
+        return replace(result, verdict="pass", reason=reason, is_excused=True)
+    return replace(result, verdict="inconclusive", reason=f"{result.reason}, and {condition} is undecided")
 
 
 def satisfies(value: Fraction | None, bounds: tuple[Bound, ...]) -> bool:
@@ -207,6 +242,8 @@ def _claim_of(
     scope = st.Scope(population=statement.scope.population, confidence=statement.scope.confidence)
     strata = tuple(sx.Loop(name, (sx.Braces((case.groups[name].spelling,)),)) for name in line.strata)
     claim = statement.claim
+    if statement.unless:
+        statement = replace(statement, unless=spelled(statement.unless, case.groups))
     if case.terms and sx.contains(line.measures[0], sx.Peers):
         is_shipped = not {("impact_ratio", 1), ("ratio", 2)} & set(program.definitions)
         match result.measure:

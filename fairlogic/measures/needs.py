@@ -13,8 +13,8 @@ _FORMULAS = (*sx.CONNECTIVES, sx.Compare, sx.InSet, sx.Mentions, sx.Boolean, sx.
 
 def is_formula(node: sx.Expr) -> bool:
     """Whether this has the shape of a formula. A column of truth values is averaged as 0 and 1."""
-    if isinstance(node, sx.Call) and node.function == "default":
-        return any(map(is_formula, node.arguments))
+    if sx.choices(node):
+        return any(map(is_formula, sx.choices(node)))
     if isinstance(node, sx.Call):
         return node.function == "missing"
     return isinstance(node, (*_FORMULAS, sx.GroupVariable)) or node == sx.Output("decision")
@@ -31,6 +31,13 @@ class Needs:
 
     keys: dict[sx.Expr, None] = field(default_factory=dict)
     numbers: dict[sx.Expr, None] = field(default_factory=dict)
+    # What no sums can stand for, and is kept row by row.
+    values: dict[sx.Expr, None] = field(default_factory=dict)
+
+    def add_value(self, node: sx.Expr) -> None:
+        """Keep this expression's value in each row, and count where it has one."""
+        self.keys[known(node)] = None
+        self.values[node] = None
 
     def add_family(self, part: sx.Node) -> None:
         """Add what tells the groups apart, if this is an attribute or a list of groups."""

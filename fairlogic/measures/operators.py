@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fairlogic.language.real_functions import REAL_FUNCTIONS
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ class Operator:
     span: Callable[[Sequence[Span]], Span]
     # Whether it is at most a quotient of piecewise linear forms, as `infer` and the subgroup search need.
     is_arithmetic: bool = True
+    # What is said of its last operand where it has no value.
+    why_undefined: str = "is 0"
 
 
 def _rising(function: Callable[[Sequence[Any]], Any]) -> Operator:
@@ -55,6 +58,24 @@ def _absolute(operands: Sequence[Span]) -> Span:
     return max(0, low, -high), max(-low, high)
 
 
+def _real_function(name: str, least: float, why_undefined: str) -> Operator:
+    """A rising function of one real. `least` is its limit where its domain begins."""
+    function = REAL_FUNCTIONS[name]
+
+    def at(end: Any) -> Any:
+        value = function(end) if math.isfinite(end) else None
+        if value is not None:
+            return value
+        return math.inf if end > 0 else least
+
+    return Operator(
+        value=lambda values: function(values[0]),
+        span=lambda operands: (at(operands[0][0]), at(operands[0][1])),
+        is_arithmetic=False,
+        why_undefined=why_undefined,
+    )
+
+
 OPERATORS: dict[str, Operator] = {
     "+": _rising(sum),
     "-": Operator(lambda values: values[0] - values[1], _difference),
@@ -65,4 +86,7 @@ OPERATORS: dict[str, Operator] = {
     "mean": _rising(lambda values: sum(values) / len(values)),
     "min": _rising(min),
     "max": _rising(max),
+    "sqrt": _real_function("sqrt", 0, "is below 0, so it has no square root"),
+    "log": _real_function("log", -math.inf, "is 0 or less, so it has no logarithm"),
+    "exp": _real_function("exp", 0, "is too large to be an exponent"),
 }

@@ -17,6 +17,7 @@ from fairlogic.measures.needs import is_formula
 # Stands for an unknown score in a median: beyond every real one, and yet a number.
 FAR = 10**300
 _EVERY_ROW = sx.Measure("count", sx.TRUE, sx.TRUE)
+_QUANTILES = ("median", "quantile")
 _ORDERS = {">": True, ">=": True, "<": False, "<=": False}
 
 
@@ -34,7 +35,12 @@ class OpenMeasure(sx.Measure):
     @property
     def as_measured(self) -> sx.Measure:
         """The measure over the rows whose outcomes are known."""
-        return sx.Measure(self.function, self.of, self.given, span=self.span)
+        return sx.Measure(self.function, self.of, self.given, sides=self.sides, arguments=self.arguments, span=self.span)
+
+    @staticmethod
+    def around(measure: sx.Measure, ends: tuple[sx.Measure, ...], doubt: sx.Measure) -> OpenMeasure:
+        """The measure, with these ends and this count of doubtful rows."""
+        return OpenMeasure(**vars(measure), ends=ends, doubt=doubt)
 
 
 @dataclass(frozen=True)
@@ -66,20 +72,20 @@ class Outcomes:
             if not isinstance(part, sx.Measure):
                 return part if isinstance(part, sx.Attribute | sx.Listed) else None
             if has_open_groups:
-                return OpenMeasure(part.function, part.of, part.given, (), _EVERY_ROW, span=part.span)
+                return OpenMeasure.around(part, (), _EVERY_ROW)
             return self._opened(part) if self.read_by(part) else part
 
         return line.rewritten(replacement)
 
     def _opened(self, measure: sx.Measure) -> OpenMeasure:
-        doubt = sx.Measure("count", _any_missing(self.read_by(measure)), self._formula(measure.given, True))
+        doubt = sx.Measure("count", _any_missing(self.read_by(measure)), self._formula(measure.rows, True))
         nested = [part for part in sx.walk(measure) if isinstance(part, sx.Measure) and part is not measure]
         if any(map(self.read_by, nested)):
             doubt = _EVERY_ROW
         low = self._measure(measure, is_high=False)
         high = self._measure(measure, is_high=True)
         ends = (low, high) if low and high else ()
-        return OpenMeasure(measure.function, measure.of, measure.given, ends, doubt, span=measure.span)
+        return OpenMeasure.around(measure, ends, doubt)
 
     def _measure(self, measure: sx.Measure, is_high: bool) -> sx.Measure | None:
         if measure.function == "count":
@@ -88,6 +94,8 @@ class Outcomes:
             )
         if measure.function == "mean" and is_formula(measure.of):
             return self._rate(measure, is_high)
+        if measure.function not in ("mean", *_QUANTILES):
+            return None
         if measure.of not in self.names or self.read_by(measure.given) or sx.is_measured(measure.of):
             return None
         # The mean is bounded only if the known scores lie from 0 to 1, which its reader checks.
@@ -133,7 +141,7 @@ class Outcomes:
         match test, measures:
             case _, []:
                 return test
-            case sx.Compare((left, right), (sign,)), [sx.Measure("median") as median] if sign in _ORDERS:
+            case sx.Compare((left, right), (sign,)), [sx.Measure("median" | "quantile") as median] if sign in _ORDERS:
                 raises_truth = _ORDERS[sign] == (median == left)
                 extreme = self._measure(median, is_high == raises_truth)
                 if extreme and median in (left, right):

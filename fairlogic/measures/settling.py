@@ -38,7 +38,13 @@ class Settler:
                 part, ends=tuple(map(self.in_measures, part.ends)), doubt=self.in_measures(part.doubt)
             )
         if isinstance(part, sx.Measure):
-            return replace(part, of=self.in_rows(part.of), given=self.in_rows(part.given))
+            return replace(
+                part,
+                of=self.in_rows(part.of),
+                given=self.in_rows(part.given),
+                sides=tuple(map(self.in_rows, part.sides)),
+                arguments=tuple(map(self.in_rows, part.arguments)),
+            )
         return self.in_rows(part) if isinstance(part, sx.Attribute | sx.Listed) else None
 
     def _value(self, measure: sx.Expr) -> sx.Expr:

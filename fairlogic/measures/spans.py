@@ -11,6 +11,9 @@ from fairlogic.measures.operators import ANYTHING, OPERATORS, Span
 from fairlogic.measures.outcomes import FAR
 from fairlogic.measures.terms import Leaf, Operation, Term, is_same_estimate
 
+# A quantile may take any part of the stand-in for an unknown score.
+_HUGE = FAR // 10**50
+
 
 def holds_throughout(span: Span, operator: str, bound: Fraction) -> bool | None:
     """True if the comparison holds on the whole span, False if nowhere on it, and otherwise None."""
@@ -40,7 +43,7 @@ class Spans:
         low, high = [end.value for end in leaf.ends] or (None, None)
         if low is None or high is None:
             return ANYTHING
-        return -math.inf if low < -FAR / 4 else low, math.inf if high > FAR / 4 else high
+        return -math.inf if low < -_HUGE else low, math.inf if high > _HUGE else high
 
     def _of_operation(self, term: Any) -> Span:
         if term.has_open_members:
@@ -55,7 +58,10 @@ class Spans:
         operands = [self.of(operand) for operand in (*term.operands, *term.unvalued)]
         if term.operator == "/" and operands[1][0] <= 0 <= operands[1][1]:
             return ANYTHING
-        return OPERATORS[term.operator].span(operands)
+        operator = OPERATORS[term.operator]
+        if not operator.is_arithmetic and operator.value([operands[0][0]]) is None:
+            return ANYTHING
+        return operator.span(operands)
 
     def _against_own_best(self, own: Leaf, best: Operation) -> Span:
         """x / max(x, y) rises with x and falls with y, since x is on both sides."""

@@ -5,12 +5,13 @@ Judging reads the values, intervals are worked out over the tree, and inference 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, reduce
 from operator import or_
 
+from fairlogic.measures.statistics.memberships import Linearised
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.printer import show
@@ -43,16 +44,30 @@ class Sample:
     high: float = 1.0
     # None unless the rows have sampling weights.
     weights: Weights | None = None
+    # The third central moment, on the scale of `share`.
+    third: float = 0.0
 
 
 @dataclass(frozen=True)
 class OrderedSample:
-    """What a median's interval needs: the values in order, and the share of the weight up to each."""
+    """What a quantile's interval needs: the values in order, and the share of the weight up to each."""
 
     size: float
     draws: float
     values: Sequence[float]
     cumulative: Sequence[float]
+    level: float = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSample:
+    """A statistic that works out its own interval, for a given error rate."""
+
+    draws: float
+    interval: Callable[[float], tuple[float, float]]
+
+
+AnySample = Sample | OrderedSample | FittedSample | Linearised
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +81,7 @@ class Constant:
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
-    """One mean, count or median.
+    """One aggregate, such as a mean.
 
     `support` has a bit for each cell that it is taken over, and `left_out` for each that it cannot place.
     It `is_open` if unknown outcomes can move it. `ends` then has its lowest and highest form, if it has any.
@@ -77,9 +92,13 @@ class Leaf:
     groups: Mapping[str, Group]
     support: int
     left_out: int
-    sample: Sample | OrderedSample | None
+    sample: AnySample | None
     is_open: bool = False
     ends: tuple[Leaf, ...] = ()
+    # Why it is undefined, if it does have rows.
+    reason: str | None = None
+    # Whether it compares a group with itself.
+    is_trivial: bool = False
 
     @cached_property
     def identity(self) -> Hashable:
@@ -87,7 +106,8 @@ class Leaf:
         if self.is_open and not self.ends:
             return id(self)
         ends = tuple(end.identity for end in self.ends) if self.is_open else ()
-        return self.measure.function, self.closed()[0], self.support, ends
+        others = tuple(closed(node, self.groups) for node in (*self.measure.sides, *self.measure.arguments))
+        return self.measure.function, self.closed()[0], self.support, ends, others
 
     def closed(self) -> tuple[sx.Expr, sx.Expr]:
         """What is measured and over which rows, with no group variable left."""
@@ -174,6 +194,8 @@ def has_no_peer(term: Term) -> bool:
 
 def compares_only_with_itself(term: Term) -> bool:
     """Whether each measure in the term is set against itself, so that no data could move its value."""
+    if isinstance(term, Leaf):
+        return term.is_trivial
     if not isinstance(term, Operation):
         return False
     if term.operator in ("-", "/") and _are_alike(*term.operands):
@@ -202,7 +224,9 @@ def _unwrapped(term: Term) -> Term:
 def why_undefined(term: Term) -> str:
     """The first cause of a term having no value."""
     if isinstance(term, Leaf):
-        given = spelled(term.measure.given, term.groups)
+        if term.reason:
+            return f"{show(written_out(term))} {term.reason}"
+        given = spelled(term.measure.rows, term.groups)
         return (
             f"{show(written_out(term))} has no rows to count"
             if given != sx.TRUE
@@ -211,11 +235,9 @@ def why_undefined(term: Term) -> str:
     assert isinstance(term, Operation)
     if undefined := [operand for operand in term.operands if operand.value is None]:
         return why_undefined(undefined[0])
-    return (
-        f"{show(written_out(term.operands[1]))} is 0"
-        if term.operands
-        else "a `for` inside it matches no group"
-    )
+    if not term.operands:
+        return "a `for` inside it matches no group"
+    return f"{show(written_out(term.operands[-1]))} {OPERATORS[term.operator].why_undefined}"
 
 
 def reference_group(term: Term) -> Group | None:
@@ -241,4 +263,6 @@ def written_out(term: Term) -> sx.Expr:
     if term.operator in ("sum", "mean") or not operands:
         total = reduce(lambda left, right: sx.Arithmetic("+", left, right), operands or [sx.number(0)])
         return total if term.operator == "sum" else sx.Arithmetic("/", total, sx.number(len(operands)))
-    return sx.Call(term.operator, tuple(operands)) if term.operator == "abs" or operands[1:] else operands[0]
+    if term.operator in ("min", "max") and len(operands) == 1:
+        return operands[0]
+    return sx.Call(term.operator, tuple(operands))

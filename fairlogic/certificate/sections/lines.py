@@ -51,7 +51,7 @@ def _definitions(program: Program) -> list[str]:
         lines.append(f"rows where {show(data.where)}")
     if data and data.weight:
         lines.append(f"rows weighted by {show(data.weight)}")
-    kinds = st.Sensitive, st.SensitiveTerms, st.Let, st.Assume
+    kinds = st.Sensitive, st.SensitiveTerms, st.SensitiveProbabilities, st.Let, st.Assume
     return [*lines, *(show(found) for found in program.statements if isinstance(found, kinds))]
 
 
@@ -77,7 +77,7 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
     """Count the lines again. A claim about every input is confirmed from its own evidence instead."""
     loaded = audit.loaded
     document = audit.document
-    lines = loaded.lines
+    lines = [replace(line, has_format_1_intervals=comparison.format == 1) for line in loaded.lines]
     by_key = {
         "requirements": [line for line in lines if isinstance(line.statement, st.Require)],
         "reports": [line for line in lines if isinstance(line.statement, st.Report)],
@@ -210,7 +210,7 @@ class _Entry:
         path = f"{self._path}.results[{index}] ({found['group']:.100})"
         comparison = self._comparison
         comparison.keys(
-            path, stated, found, ["group", "measure", "heading", "verdict", "reference", "possible"]
+            path, stated, found, ["group", "measure", "heading", "verdict", "reference", "possible", "excused", "estimates"]
         )
         compare_rows(path, stated, found, comparison)
         comparison.value(path, stated, found)

@@ -13,6 +13,8 @@ from xml.parsers.expat import ExpatError
 
 import polars as pl
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fairlogic.data.formats.archives import unpacked_size
 from fairlogic.data.formats.layout import (
     SNIFFED_ROWS,
@@ -60,8 +62,8 @@ _DAMAGE = (
 )
 
 
-def read_workbook(path: Path, wanted: str | None) -> TableSource:
-    """The source of the `wanted` sheet, or else of the first that is not empty."""
+def read_workbook(path: Path, wanted: Sequence[str]) -> TableSource:
+    """The source of the `wanted` sheets, one below another, or else of the first that is not empty."""
     import fastexcel
 
     place = Place(str(path))
@@ -70,25 +72,24 @@ def read_workbook(path: Path, wanted: str | None) -> TableSource:
         raise error(message, place, "save the table as CSV")
     try:
         book = _Workbook(read_bytes(path), place)
-        sheet, *others = book.candidates(wanted)
-        extent = book.checked_extent(sheet)
-        cells, is_real = book.cells(sheet)
-        source = _SheetSource(cells, is_real, path)
-        merged = extent.merged_below(source.header_lines)
+        sheets = [book.candidates(name)[0] for name in wanted]
+        others: Sequence[str] = ()
+        if not sheets:
+            first, *others = book.candidates(None)
+            sheets = [first]
+        if len(set(sheets)) < len(sheets):
+            raise error("a sheet is named twice, so its rows would count twice", place)
+        sources = {sheet: _read_sheet(book, sheet, path) for sheet in sheets}
     except InputError:
         raise
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError, *_DAMAGE) as failure:
         cause = str(failure).partition("\n")[0]
         hint = "save the table as xlsx or CSV"
         raise error(f"this is no workbook that can be read: {cause}", place, hint) from None
-    if merged:
-        message = (
-            f"the cells {merged} of the sheet {quoted(sheet)} are merged, so all but the first are blank"
-        )
-        raise error(message, place, "unmerge the cells below the header, and fill in each one")
+    source = _StackedSheets(sources, place) if len(sources) > 1 else sources[sheets[0]]
     if others:
-        choice = f"read the sheet {quoted(sheet)}, and not {listing(map(quoted, others))}"
-        how = 'choose one with   sheet "name"   after the path'
+        choice = f"read the sheet {quoted(sheets[0])}, and not {listing(map(quoted, others))}"
+        how = 'choose one with   sheet "name"   after the path, or several with   sheet "a", "b"'
         source.warnings.insert(0, warning(choice, place, how))
         source.elsewhere = f"{choice}: {how}"
     return source
@@ -177,6 +178,15 @@ class _Workbook:
         return self._reader.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
+def _read_sheet(book: _Workbook, sheet: str, path: Path) -> TableSource:
+    extent = book.checked_extent(sheet)
+    source = _SheetSource(*book.cells(sheet), path)
+    if merged := extent.merged_below(source.header_lines):
+        message = f"the cells {merged} of the sheet {quoted(sheet)} are merged, so all but the first are blank"
+        raise error(message, source.file, "unmerge the cells below the header, and fill in each one")
+    return source
+
+
 def _with_plain_times(texts: pl.Series) -> pl.Series:
     """Without the day that the reader gives a time of day, or the midnight that it gives a date."""
     texts = texts.str.replace(r"^1899-12-31 (\d\d:\d\d:[\d.]+)$", "$1")
@@ -207,3 +217,37 @@ class _SheetSource(TableSource):
     def place(self, row: int) -> Place | None:
         """Where a row stands in its file."""
         return Place(str(self._path), self.header_lines + self._filled.position(row) + 1)
+
+
+class _StackedSheets(TableSource):
+    """The tables on several sheets, one below another. They have the same columns, in any order."""
+
+    holds_only_text = True
+
+    def __init__(self, sheets: Mapping[str, TableSource], place: Place) -> None:
+        first, *_ = sheets
+        names = sheets[first].names
+        for sheet, source in sheets.items():
+            if differing := sorted(set(names) ^ set(source.names)):
+                message = (
+                    f"the sheets {quoted(first)} and {quoted(sheet)} have different columns: "
+                    f"only one has {listing(map(quoted, differing))}"
+                )
+                raise error(message, place, "give the sheets the same header")
+        super().__init__(pl.concat([pl.DataFrame(list(map(own.original, names))) for own in sheets.values()]))
+        self._sheets = sheets
+        self.file = place
+        self.warnings = [
+            replace(note, message=f"on the sheet {quoted(sheet)}, {note.message}")
+            for sheet, source in sheets.items()
+            for note in source.warnings
+        ]
+        self.stored_reals = frozenset().union(*(source.stored_reals for source in sheets.values()))
+
+    def place(self, row: int) -> Place | None:
+        """Where a row stands, with its sheet after the file's name."""
+        for sheet, source in self._sheets.items():
+            if row < source.height and (place := source.place(row)):
+                return replace(place, file=f"{place.file} (sheet {quoted(sheet)})")
+            row -= source.height
+        return self.file

@@ -1,0 +1,42 @@
+"""What the built-in functions need in order to bind their arguments."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Span
+from fairlogic.language.frames import Frame
+from fairlogic.language.program import Program
+from fairlogic.language.typecheck import TypeChecker
+
+
+class ArgumentBinder(Protocol):
+    """What a built-in function needs in order to bind its arguments."""
+
+    program: Program
+    types: TypeChecker
+
+    def bind(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind a part of a larger expression."""
+
+    def value(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind a whole expression."""
+
+    def formula(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind a whole expression that must be true or false."""
+
+    def family(self, node: sx.Expr, frame: Frame) -> sx.Expr:
+        """Bind a family of groups."""
+
+    def atom(self, call: sx.Call, frame: Frame, span: Span | None, truth: bool) -> sx.Expr:
+        """Bind a call of a predicate to its value or, with `truth`, to its known answer."""
+
+
+def row_level(node: sx.Expr, types: TypeChecker, span: Span | None) -> sx.Expr:
+    """Check a formula about rows, in which a measure such as `median(score)` must be one number for all."""
+    if sx.has_group_measure(node):
+        return types.fail("a measure inside another cannot depend on a group", span)
+    return node
+
+
