@@ -9,6 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from fairlogic.data import spellings
+from fairlogic.data.dates import DateForm
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.snapshots import Snapshot
 from fairlogic.language.diagnostics import Diagnostic, Place, error, listing, warning
@@ -46,6 +47,7 @@ class TableSource:
     holds_only_text = False
     frame_kind: FrameKind = "pandas"
     is_pandas_frame = False
+    is_made_up = False
     # With semicolons between the cells, 1.234 may well be a thousand and more.
     may_group_by_points = False
     # The columns with fractions that the file stores as numbers, so that a point in them is a decimal point.
@@ -65,6 +67,7 @@ class TableSource:
         self.height: int = frame.height
         self.warnings: list[Diagnostic] = []
         self.spellings: dict[str, str | None] = {}
+        self.date_forms: dict[str, DateForm] = {}
         # For a column that stays text because it could be read in two ways: how to say which.
         self.ambiguities: dict[str, str] = {}
 
@@ -76,7 +79,9 @@ class TableSource:
     def people(self, rows: pl.Series | None = None) -> int:
         """How many rows of the data these stand for."""
         if rows is None:
-            return self.height if self.repeats is None else int(self.repeats.sum())
+            if self.repeats is None:
+                return self.height
+            return int(self.repeats.sum())
         if self.repeats is None:
             return rows.len()
         return int(self.repeats.gather(rows).sum())
@@ -113,6 +118,14 @@ class TableSource:
         del self.warnings[warnings_before:]
         return spelling
 
+    def date_form(self, name: str) -> DateForm:
+        """The kinds of date that a column has, with no word about it if the column is never used."""
+        original = self.original(name).alias("value")
+        if original.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime):
+            return DateForm(has_strays=True)
+        cells = self.cleaned(original, name)
+        return DateForm.of(spellings.spelled_out(self.spelling(name), cells))
+
     def cleaned(self, cells: pl.Series, name: str = "") -> pl.Series:
         """The cells with what is declared missing made null. A file's text loses its outer spaces."""
         if self.holds_only_text:
@@ -137,7 +150,9 @@ class TableSource:
             return None
 
         def decimal_mark() -> str | None:
-            return "." if name in self.stored_reals else self.decimal_mark
+            if name in self.stored_reals:
+                return "."
+            return self.decimal_mark
 
         distinct = cells.drop_nulls().unique(maintain_order=True)
         spelling, self.ambiguities[name] = spellings.choose(distinct, decimal_mark, self.cells.dates)
@@ -161,7 +176,9 @@ class TableSource:
             cells = self.cleaned(column.alias("value"))
             if cells.dtype == pl.String and (mark := spellings.decimal_mark(cells.drop_nulls())):
                 marks.add(mark)
-        return marks.pop() if len(marks) == 1 else None
+        if len(marks) != 1:
+            return None
+        return marks.pop()
 
     def first_rows(self) -> pl.DataFrame:
         """The first rows of a file of text, with all its columns."""
@@ -228,10 +245,14 @@ class TableSource:
 class MadeUpSource(TableSource):
     """Inputs that a search or a sampler made, in values as the policy reads them."""
 
+    is_made_up = True
+
     def read(self, name: str) -> pl.Series:
+        """The column as the policy reads it."""
         return self.original(name)
 
     def name_row(self, row: int) -> str:
+        """What a message calls a row."""
         cells = self._frame.select(pl.exclude(pl.Struct)).row(row, named=True)
         return f"the input {listing((f'{name} = {cell!r:.40}' for name, cell in cells.items()), 20)}"
 
@@ -240,7 +261,17 @@ def tidy_text(cells: pl.Series) -> pl.Series:
     """Text without its outer spaces, and with each accented letter in one Unicode form."""
     cells = cells.str.strip_chars()
     is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
-    return cells if is_ascii else cells.str.normalize("NFC")
+    if is_ascii:
+        return cells
+    return cells.str.normalize("NFC")
+
+
+def _narrowed(integers: pl.Series) -> pl.Series:
+    """As Int64, or as text if an id is too long for that."""
+    narrowed = integers.cast(pl.Int64, strict=False)
+    if narrowed.null_count() == integers.null_count():
+        return narrowed
+    return integers.cast(pl.String)
 
 
 def _normalised(series: pl.Series, name: str) -> pl.Series:
@@ -251,11 +282,12 @@ def _normalised(series: pl.Series, name: str) -> pl.Series:
             f"the column {quoted(name)} holds {dtype}", hint="use numbers, text, truth values or dates"
         )
     if dtype.is_integer():
-        narrowed = series.cast(pl.Int64, strict=False)
-        series = narrowed if narrowed.null_count() == series.null_count() else series.cast(pl.String)
+        series = _narrowed(series)
     elif dtype.is_numeric():
         # By way of its digits, a 32-bit 0.1 equals the 0.1 of a rule file, as it would from a CSV.
-        series = (series if dtype == pl.Float64 else series.cast(pl.String)).cast(pl.Float64).fill_nan(None)
+        if dtype != pl.Float64:
+            series = series.cast(pl.String)
+        series = series.cast(pl.Float64).fill_nan(None)
     elif dtype != pl.Boolean:
         series = series.cast(pl.String)
         if dtype == pl.Datetime:

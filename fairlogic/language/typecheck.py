@@ -114,7 +114,9 @@ class TypeChecker:
             if self.kind(left) is Kind.TEXT:
                 return self._fail_mismatch(left, right, span), sx.Invalid()
             return self._fail_mismatch(right, left, span), sx.Invalid()
-        if operator in ("==", "!=", "="):
+        if kinds == {Kind.TEXT} and (mistake := self.schema.date_mistake(left, operator, right)):
+            self.fail(mistake[0], span, mistake[1])
+        elif operator in ("==", "!=", "="):
             self._check_value(left, right)
             self._check_value(right, left)
         elif kinds == {Kind.TEXT} and operator != "%" and not (self._is_date(left) and self._is_date(right)):
