@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -14,11 +14,11 @@ from fairlogic.evaluation.agreement import check_covers_no_case
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proof_models import ProofModel, read_model
-from fairlogic.evaluation.provers import Proved, Refuted, Undecided
+from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.tree_search import TreeSearch
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError, error, warning
+from fairlogic.language.diagnostics import Diagnostic, InputError, error, warning
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -32,7 +32,7 @@ from fairlogic.results.base import RowCounts
 from fairlogic.results.verify import ProvedCondition, VerifyResult
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
-from fairlogic.trees.complete import proved, synthesise
+from fairlogic.trees.complete import Synthesis, prove_each, synthesise
 from fairlogic.trees.conditions import Condition, Ranks
 from fairlogic.trees.covering import Cover
 from fairlogic.trees.oracle import Oracle
@@ -41,6 +41,7 @@ _USUAL_SECONDS = 30
 
 
 def verify(program: Program, request: Request, options: VerifyOptions) -> VerifyResult:
+    """Load the policy, and prove where its model's decision does not depend on the attributes."""
     if options.top < 0 or options.max_length < 1 or options.method not in ("cover", "complete"):
         raise error("`top` is 0 or more, `max_length` is 1 or more, and `method` is cover or complete")
     loaded = bind_lines(load_policy(program, request))
@@ -48,155 +49,225 @@ def verify(program: Program, request: Request, options: VerifyOptions) -> Verify
         loaded = loaded.noting([unused("--cluster", "the complete method runs on this machine")])
     try:
         if options.hard_voting:
-            model = loaded.require_model().model
-            voting = model.with_predictor(adapt(hard_voting(model.predictor.model), model.predictor.name))
-            loaded = loaded.with_model(voting)
+            loaded = _with_hard_voting(loaded)
         return verified(loaded, options)
     except Unreadable as part:
         raise unreadable(part) from None
 
 
 def unreadable(part: Unreadable) -> InputError:
+    """The error for a model whose inside cannot be read."""
     return error(
         f"`verify` cannot read {part}",
         hint="it reads tree ensembles and rules; `fairlogic search` tests any model",
     )
 
 
-def verified(
-    loaded: LoadedPolicy,
-    options: VerifyOptions,
-    reading: ProofModel | None = None,
-) -> VerifyResult:
-    """The proofs for a bound policy. Raises `Unreadable`."""
-    context = loaded.context
-    workers = context.workers
-    allowed = context.seconds_left if context.is_timed else _USUAL_SECONDS
-    probe, context = (
-        Probe.of(sensitive_dependence(loaded, options.attributes), loaded),
-        context.within(allowed),
-    )
-    reading = reading or read_model(loaded, probe.attributes, probe.attributes)
-    weights = loaded.rows.weights()
-    notes = [*loaded.warnings, *probe.notes]
-    result = VerifyResult(
-        RowCounts.of(loaded.rows), notes, True, probe.node, "pass", reading.formulas(), options.method
-    )
-    result = replace(result, inputs=loaded.model_inputs)
+def _with_hard_voting(loaded: LoadedPolicy) -> LoadedPolicy:
+    model = loaded.require_model().model
+    predictor = adapt(hard_voting(model.predictor.model), model.predictor.name)
+    return loaded.with_model(model.with_predictor(predictor))
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """What a search for conditions works from. It can be sent to another process."""
+
+    model: ProofModel
+    obligation: Obligation
+    options: VerifyOptions
+    rows: pl.DataFrame
+    weights: Floats
+    # The rows whose decision is known to depend on the attributes.
+    is_case: Flags
+
+    def ranks(self, oracle: Oracle) -> Ranks:
+        is_inside = self.model.has(self.rows, self.obligation.changed)
+        return Ranks(oracle, self.rows, self.weights, is_inside)
+
+
+def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel | None = None) -> VerifyResult:
+    """Decide the question for all inputs and, unless it is proved, find conditions under which it is.
+
+    The policy must be bound. `reading` is its model, if that has been read already. Raises `Unreadable`.
+    """
+    seconds = loaded.context.seconds_left if loaded.context.is_timed else _USUAL_SECONDS
+    probe = Probe.of(sensitive_dependence(loaded, options.attributes), loaded)
+    context = loaded.context.within(seconds)
+    model = reading or read_model(loaded, probe.attributes, probe.attributes)
+    result = _passing_result(loaded, probe, model, options)
     if not probe.attributes:
-        return replace(result, conditions=[ProvedCondition(sx.TRUE, 1.0, 1.0, None)])
-    question, real = probe.question(only_attributes=True)
-    on_rows = dependence(question, real, RunContext(progress=context.progress))
-    is_case = on_rows.holds
-    ceiling = 1 - _share(weights, is_case | ~on_rows.is_known)
+        everywhere = ProvedCondition(formula=sx.TRUE, coverage=1.0, added=1.0, proof=None)
+        return replace(result, conditions=[everywhere])
+
+    weights = loaded.rows.weights()
+    question, real_rows = probe.question(only_attributes=True)
+    on_rows = dependence(question, real_rows, RunContext(progress=context.progress))
+    result = replace(result, ceiling=1 - _share(weights, on_rows.holds | ~on_rows.is_known))
     if probe.why_vacuous:
-        return replace(
-            result, outcome="inconclusive", reason=probe.why_vacuous, coverage=0.0, ceiling=ceiling
-        )
+        return replace(result, outcome="inconclusive", reason=probe.why_vacuous, coverage=0.0)
+
     # The ceiling is always counted in full, and must not leave the proofs without time.
-    context = context.within(max(context.seconds_left, allowed / 2))
-    obligation = reading.steady(probe.attributes)
-    prover = TreeSearch(replace(loaded, context=context), reading, obligation, sx.Not(probe.node))
-    decision = prover.decide(share=0.25)
-    rows = loaded.rows.table.columns(reading.domain.columns)
-    ranks = Ranks(prover.oracle, rows, weights, reading.has(rows, probe.attributes))
-    share = partial(_share, weights)
-    result = replace(result, ceiling=ceiling)
+    context = context.within(max(context.seconds_left, seconds / 2))
+    problem = _Problem(
+        model=model,
+        obligation=model.steady(probe.attributes),
+        options=options,
+        rows=loaded.rows.table.columns(model.domain.columns),
+        weights=weights,
+        is_case=on_rows.holds,
+    )
+    search = TreeSearch(replace(loaded, context=context), model, problem.obligation, sx.Not(probe.node))
+    decision = search.decide(share=0.25)
+    ranks = problem.ranks(search.oracle)
+    result = _with_outcome(result, decision, has_case=bool((problem.is_case & ranks.is_inside).any()))
+    result, conditions = _find_conditions(result, decision, problem, ranks, loaded.context)
+    check_covers_no_case([condition.covers for condition in conditions], problem.is_case, loaded.rows.table)
+
+    warnings = [*result.warnings, *_rows_outside(ranks.is_inside, on_rows.is_known)]
+    ranked, coverage = _ranked(conditions, weights)
+    return replace(result, warnings=warnings, conditions=ranked, coverage=coverage)
+
+
+def _passing_result(
+    loaded: LoadedPolicy, probe: Probe, model: ProofModel, options: VerifyOptions
+) -> VerifyResult:
+    return VerifyResult(
+        counts=RowCounts.of(loaded.rows),
+        warnings=[*loaded.warnings, *probe.notes],
+        converged=True,
+        inputs=loaded.model_inputs,
+        question=probe.node,
+        outcome="pass",
+        domain=model.formulas(),
+        method=options.method,
+    )
+
+
+def _with_outcome(result: VerifyResult, decision: Decision, has_case: bool) -> VerifyResult:
     if isinstance(decision, Refuted):
-        result = replace(result, outcome="fail", counterexamples=decision.counterexamples)
-    elif isinstance(decision, Undecided) and (is_case & ranks.is_inside).any():
-        result = replace(result, outcome="fail")
-    elif isinstance(decision, Undecided):
-        result = replace(result, outcome="inconclusive", reason=decision.reason)
-    found, accept = list[Condition](), _Acceptance(reading, obligation)
+        return replace(result, outcome="fail", counterexamples=decision.counterexamples)
+    if isinstance(decision, Undecided):
+        if has_case:
+            # A real row settles what the search could not.
+            return replace(result, outcome="fail")
+        return replace(result, outcome="inconclusive", reason=decision.reason)
+    return result
+
+
+def _find_conditions(
+    result: VerifyResult, decision: Decision, problem: _Problem, ranks: Ranks, context: RunContext
+) -> tuple[VerifyResult, list[Condition]]:
+    """The result with what the search has to report, and the conditions. Ctrl-C keeps those proved so far."""
+    options = problem.options
     if isinstance(decision, Proved):
-        found = [Condition(sx.TRUE, ranks.is_inside, decision.proofs[0])]
-    elif not prover.oracle.compiled.is_too_large and options.top:
-        try:
-            if options.method == "cover" and workers.executor:
-                work = partial(_cover, accept, rows, weights, is_case, options, context.seconds_left)
-                seeds = range(loaded.context.seed, loaded.context.seed + workers.count)
-                found = _best_of(list(workers.map(work, seeds)), options.top, weights)
-            elif options.method == "cover":
-                Cover(ranks, is_case, options.max_length).extend(found, options.top, accept)
-            else:
-                synthesis = synthesise(ranks, options.max_length)
-                scores = {"d": share(synthesis.unstable), "d_tilde": 1 - share(synthesis.fair)}
-                counts = {"boxes": synthesis.boxes, "synthesised": len(synthesis.conditions)}
-                result = replace(result, scores={**scores, **counts, "complete": synthesis.is_complete})
-                found.extend(islice(proved(ranks, synthesis, accept), options.top))
-        except KeyboardInterrupt:
-            result = replace(result, is_interrupted=True)
-    notes += [warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected]
-    if outside := int((~ranks.is_inside).sum()):
-        ruled_out = "`assume` rules out" if on_rows.is_known.all() else "lack an attribute or break `assume`"
-        notes.append(warning(f"no condition covers the {outside:,} rows that {ruled_out}"))
-    check_covers_no_case([condition.covers for condition in found], is_case, loaded.rows.table)
-    shown, coverage = _ranked(found, weights)
-    return replace(result, conditions=shown, coverage=coverage)
+        return result, [Condition(formula=sx.TRUE, covers=ranks.is_inside, proof=decision.proofs[0])]
+    if ranks.oracle.compiled.is_too_large or not options.top:
+        return result, []
+    conditions: list[Condition] = []
+    accept = _Acceptance(problem)
+    try:
+        if options.method == "complete":
+            synthesis = synthesise(ranks, options.max_length)
+            result = replace(result, scores=_scores(synthesis, problem.weights))
+            conditions.extend(islice(prove_each(ranks, synthesis, accept), options.top))
+        elif context.workers.executor:
+            work = partial(_cover_on_worker, problem, accept, ranks.oracle.context.seconds_left)
+            seeds = range(context.seed, context.seed + context.workers.count)
+            conditions = _best_of(list(context.workers.map(work, seeds)), options.top, problem.weights)
+        else:
+            Cover(ranks, problem.is_case, options.max_length).extend(conditions, options.top, accept)
+    except KeyboardInterrupt:
+        result = replace(result, is_interrupted=True)
+    rejections = [
+        warning(f"left out {formula}: the checker rejected its proof") for formula in accept.rejected
+    ]
+    return replace(result, warnings=[*result.warnings, *rejections]), conditions
+
+
+def _scores(synthesis: Synthesis, weights: Floats) -> dict[str, float]:
+    return {
+        "d": _share(weights, synthesis.unstable),
+        "d_tilde": 1 - _share(weights, synthesis.fair),
+        "boxes": synthesis.boxes,
+        "synthesised": len(synthesis.conditions),
+        "complete": synthesis.is_complete,
+    }
+
+
+def _rows_outside(is_inside: Flags, is_known: Flags) -> list[Diagnostic]:
+    """A warning about the rows that lie outside the domain of the proofs, if any do."""
+    count = int((~is_inside).sum())
+    if not count:
+        return []
+    reason = "`assume` rules out" if is_known.all() else "lack an attribute or break `assume`"
+    return [warning(f"no condition covers the {count:,} rows that {reason}")]
 
 
 def _share(weights: Floats, flags: Flags) -> float:
     return float(weights @ flags / (weights.sum() or 1))
 
 
-def _ranked(found: list[Condition], weights: Floats) -> tuple[list[ProvedCondition], float]:
+def _ranked(conditions: list[Condition], weights: Floats) -> tuple[list[ProvedCondition], float]:
     """The widest first, each with what it adds to those before; and what all cover together."""
-    share, covered, shown = partial(_share, weights), np.zeros(len(weights), bool), []
-    for own in sorted(found, key=lambda own: -share(own.covers)):
-        shown.append(ProvedCondition(own.formula, share(own.covers), share(own.covers & ~covered), own.proof))
-        covered |= own.covers
-    return shown, share(covered)
+    covered = np.zeros(len(weights), bool)
+    ranked = []
+    for condition in sorted(conditions, key=lambda condition: -_share(weights, condition.covers)):
+        ranked.append(
+            ProvedCondition(
+                formula=condition.formula,
+                coverage=_share(weights, condition.covers),
+                added=_share(weights, condition.covers & ~covered),
+                proof=condition.proof,
+            )
+        )
+        covered |= condition.covers
+    return ranked, _share(weights, covered)
 
 
-def _cover(
-    accept: _Acceptance,
-    rows: pl.DataFrame,
-    weights: Floats,
-    is_case: Flags,
-    options: VerifyOptions,
-    seconds: float,
-    seed: int,
-) -> list[Condition]:
-    """One worker's."""
-    oracle, found = (
-        Oracle(accept.reading.ensemble, accept.obligation, RunContext().within(seconds), seed),
-        list[Condition](),
-    )
-    ranks = Ranks(oracle, rows, weights, accept.reading.has(rows, accept.obligation.changed))
-    Cover(ranks, is_case, options.max_length).extend(found, options.top, accept)
-    return found
+def _cover_on_worker(problem: _Problem, accept: _Acceptance, seconds: float, seed: int) -> list[Condition]:
+    """A whole cover, from an oracle with this worker's seed."""
+    oracle = Oracle(problem.model.ensemble, problem.obligation, RunContext().within(seconds), seed)
+    cover = Cover(problem.ranks(oracle), problem.is_case, problem.options.max_length)
+    conditions: list[Condition] = []
+    cover.extend(conditions, problem.options.top, accept)
+    return conditions
 
 
 def _best_of(covers: list[list[Condition]], top: int, weights: Floats) -> list[Condition]:
     """The best of the workers' own covers, and of the greedy choice among all their conditions."""
 
     def weight(conditions: list[Condition]) -> float:
-        return float(
-            weights @ np.any([np.zeros(len(weights), bool), *(own.covers for own in conditions)], axis=0)
-        )
+        covered = np.zeros(len(weights), bool)
+        for condition in conditions:
+            covered |= condition.covers
+        return float(weights @ covered)
 
-    pool, mixed = [condition for cover in covers for condition in cover], list[Condition]()
-    while (
-        pool
-        and len(mixed) < top
-        and weight([*mixed, best := max(pool, key=lambda own: weight([*mixed, own]))]) > weight(mixed)
-    ):
-        mixed.append(best)
-    return max([mixed, *covers], key=weight)
+    pool = [condition for cover in covers for condition in cover]
+    greedy: list[Condition] = []
+    while pool and len(greedy) < top:
+        best = max(pool, key=lambda condition: weight([*greedy, condition]))
+        if weight([*greedy, best]) <= weight(greedy):
+            break
+        greedy.append(best)
+    return max([greedy, *covers], key=weight)
 
 
 class _Acceptance:
-    """Has the checker confirm a condition as it is printed."""
+    """Has the checker confirm a condition as it is printed, and lists those that it rejects."""
 
-    def __init__(self, reading: ProofModel, obligation: Obligation) -> None:
-        self.reading, self.obligation, self.rejected = reading, obligation, list[str]()
+    def __init__(self, problem: _Problem) -> None:
+        self._ensemble = problem.model.ensemble
+        self._obligation = problem.obligation
         self._checker: Checker | None = None
+        self.rejected: list[str] = []
 
     def __call__(self, condition: Condition) -> bool:
-        self._checker = self._checker or Checker(self.reading.ensemble, [self.obligation])
+        # Made on first use, since it cannot be sent to a worker.
+        if self._checker is None:
+            self._checker = Checker(self._ensemble, [self._obligation])
         try:
-            self._checker.check(replace(self.obligation, premise=condition.formula), condition.proof)
+            self._checker.check(replace(self._obligation, premise=condition.formula), condition.proof)
         except Rejected:
             self.rejected.append(show(condition.formula))
             return False

@@ -1,8 +1,11 @@
 """Looks for counterexamples by coordinate ascent, which settles most queries long before a proof would.
 
-A point has a cell on each dimension of both inputs. Its height is the lesser of HIGH's sum and LOW's,
-negated, so it is a counterexample when that is positive. One walk down each tree gives the heights along
-a whole dimension.
+A point has a cell on each dimension of both inputs, and
+
+    height(point) = min(Σ HIGH's leaves, -Σ LOW's leaves).
+
+It is a counterexample when that is above `band`, the margin for rounding. One walk down each tree gives the
+heights along a whole dimension.
 """
 
 from __future__ import annotations
@@ -14,33 +17,37 @@ from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.trees.factors import HIGH, LOW
 from fairlogic.trees.grid import Boxes
 
+# The columns of `Forest.nodes`. A child is picked as `RIGHT - goes_left`, which needs no branch.
+AXIS, CUT, LEFT, RIGHT = range(4)
 _SWEEPS = 4
 
 
 class Forest(NamedTuple):
-    """`nodes` has each node's axis, cut, left and right child.
-
-    `offsets` places the dimensions' cells in a row.
-    """
+    """A tree ensemble whose splits are in terms of a grid's cells."""
 
     roots: Indices
+    # By node. A leaf has a negative axis. A split sends left the ordered cells up to its cut, and `bits`.
     nodes: NDArray[np.int32]
     bits: Words
     value: Floats
+    # By dimension: how many of its cells are ordered, and where they start in a row of all cells.
     ordered: Indices
     offsets: Indices
+    # `views[side, axis]` is the dimension on which that input has the axis.
     views: Indices
+    # The inputs that the obligation is about: HIGH, LOW or both.
     sides: Indices
 
 
-class Trail(NamedTuple):
-    """Scratch: the walk's stack, and a row of cells for each input."""
+class Scratch(NamedTuple):
+    """Working arrays: the stack of a walk down one tree, and each input's sums along one dimension."""
 
     stack: Indices
     stack_bits: Words
-    lines: Floats
+    sums: Floats
 
 
 @compiled_inline
@@ -49,17 +56,33 @@ def _has(words: Words, bit: int) -> bool:
 
 
 @compiled_inline
+def _put(stack: Indices, top: int, node: int, second: int, third: int) -> None:
+    stack[top, 0] = node
+    stack[top, 1] = second
+    stack[top, 2] = third
+
+
+@compiled_inline
+def _get(stack: Indices, top: int) -> tuple[int, int, int]:
+    return stack[top, 0], stack[top, 1], stack[top, 2]
+
+
+@compiled_inline
 def _first_undecided(forest: Forest, box: Boxes, node: int) -> int:
-    while forest.nodes[node, 0] >= 0:
-        axis, cut = forest.nodes[node, 0], forest.nodes[node, 1]
-        low, high = box.low[0, axis], box.high[0, axis]
-        left, right = low <= min(cut, high), max(cut + 1, low) <= high
+    """The first node from here down that is a leaf, or that sends some of the box each way."""
+    while forest.nodes[node, AXIS] >= 0:
+        axis = forest.nodes[node, AXIS]
+        cut = forest.nodes[node, CUT]
+        low = box.low[0, axis]
+        high = box.high[0, axis]
+        goes_left = low <= min(cut, high)
+        goes_right = max(cut + 1, low) <= high
         for word in range(box.bits.shape[2]):
-            left |= bool(box.bits[0, axis, word] & forest.bits[node, word])
-            right |= bool(box.bits[0, axis, word] & ~forest.bits[node, word])
-        if left and right:
+            goes_left |= bool(box.bits[0, axis, word] & forest.bits[node, word])
+            goes_right |= bool(box.bits[0, axis, word] & ~forest.bits[node, word])
+        if goes_left and goes_right:
             break
-        node = forest.nodes[node, 3 - left]
+        node = forest.nodes[node, RIGHT - goes_left]
     return node
 
 
@@ -67,98 +90,134 @@ def _first_undecided(forest: Forest, box: Boxes, node: int) -> int:
 def skip_decided(
     forest: Forest, box: Boxes, nodes: NDArray[np.int32], roots: Indices, stack: Indices
 ) -> None:
-    """Links `nodes` and `roots` past the splits that send all of the box one way."""
+    """Link `nodes` and `roots`, copies of the forest's, past the splits that send all of the box one way."""
     for tree in range(len(roots)):
         top = 0
-        stack[0, 0], stack[0, 1], stack[0, 2] = forest.roots[tree], -1, 0
+        _put(stack, top, forest.roots[tree], -1, 0)
         while top >= 0:
-            node, parent, side = _first_undecided(forest, box, stack[top, 0]), stack[top, 1], stack[top, 2]
+            child, parent, link = _get(stack, top)
+            top -= 1
+            node = _first_undecided(forest, box, child)
             if parent < 0:
                 roots[tree] = node
             else:
-                nodes[parent, side] = node
-            top -= 1
-            for child in range(2, 4 if forest.nodes[node, 0] >= 0 else 2):
-                top += 1
-                stack[top, 0], stack[top, 1], stack[top, 2] = forest.nodes[node, child], node, child
+                nodes[parent, link] = node
+            if forest.nodes[node, AXIS] >= 0:
+                _put(stack, top + 1, forest.nodes[node, LEFT], node, LEFT)
+                _put(stack, top + 2, forest.nodes[node, RIGHT], node, RIGHT)
+                top += 2
+
+
+@compiled_inline
+def _goes_left(forest: Forest, node: int, dimension: int, cell: int) -> bool:
+    bit = cell - forest.ordered[dimension]
+    if bit < 0:
+        return bool(cell <= forest.nodes[node, CUT])
+    return _has(forest.bits[node], bit)
+
+
+@compiled_inline
+def _divide_bits(forest: Forest, node: int, stack_bits: Words, top: int, is_whole: bool) -> None:
+    """Leave at `top` the unordered cells that the node sends right, and above it those sent left."""
+    for word in range(stack_bits.shape[1]):
+        cells = ~np.uint64(0) if is_whole else stack_bits[top, word]
+        stack_bits[top, word] = cells & ~forest.bits[node, word]
+        stack_bits[top + 1, word] = cells & forest.bits[node, word]
 
 
 @compiled_exactly
-def _sums_along(forest: Forest, trail: Trail, point: Indices, side: int, dimension: int) -> None:
-    """One input's sum, negated for LOW, for each cell of the dimension; the others stay as they are."""
-    nodes, line, stack, masks = forest.nodes, trail.lines[side], trail.stack, trail.stack_bits
-    ordered, size = forest.ordered[dimension], forest.offsets[dimension + 1] - forest.offsets[dimension]
-    view, sign, everywhere = forest.views[side], 1.0 - 2 * side, 0.0
+def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dimension: int) -> None:
+    """Set sums[side, c] = ±Σ leaves of that input, with the point moved to cell c of the dimension.
+
+    The sign is minus for LOW. The walk follows the point, but goes both ways at a split on this dimension.
+    """
+    nodes = forest.nodes
+    sums = scratch.sums[side]
+    stack = scratch.stack
+    stack_bits = scratch.stack_bits
+    view = forest.views[side]
+    ordered = forest.ordered[dimension]
+    size = forest.offsets[dimension + 1] - forest.offsets[dimension]
+    sign = 1.0 - 2 * side
+    # What the trees add whose walk never splits on this dimension.
+    constant = 0.0
     for cell in range(size + 1):
-        line[cell] = 0.0
+        sums[cell] = 0.0
     for root in forest.roots:
-        top, is_whole, node, low, high = 0, True, root, 0, ordered - 1
+        # The cells that reach `node` are `low..high` and `stack_bits[top]`; or all, while `is_whole`.
+        node = root
+        low = 0
+        high = ordered - 1
+        top = 0
+        is_whole = True
         while True:
-            while nodes[node, 0] >= 0:
-                own = view[nodes[node, 0]]
-                if own != dimension:
-                    other = point[own] - forest.ordered[own]
-                    is_left = point[own] <= nodes[node, 1] if other < 0 else _has(forest.bits[node], other)
-                    node = nodes[node, 3 - is_left]
+            while nodes[node, AXIS] >= 0:
+                tested = view[nodes[node, AXIS]]
+                if tested != dimension:
+                    node = nodes[node, RIGHT - _goes_left(forest, node, tested, point[tested])]
                     continue
-                stack[top, 0], stack[top, 1], stack[top, 2] = (
-                    nodes[node, 3],
-                    max(low, nodes[node, 1] + 1),
-                    high,
-                )
-                for word in range(masks.shape[1]):
-                    mask = ~np.uint64(0) if is_whole else masks[top, word]
-                    masks[top, word], masks[top + 1, word] = (
-                        mask & ~forest.bits[node, word],
-                        mask & forest.bits[node, word],
-                    )
-                top, high, node, is_whole = top + 1, min(high, nodes[node, 1]), nodes[node, 2], False
+                _put(stack, top, nodes[node, RIGHT], max(low, nodes[node, CUT] + 1), high)
+                _divide_bits(forest, node, stack_bits, top, is_whole)
+                top += 1
+                high = min(high, nodes[node, CUT])
+                node = nodes[node, LEFT]
+                is_whole = False
             value = sign * forest.value[node]
             if is_whole:
-                everywhere += value
+                constant += value
                 break
             # Ordered cells hold differences, which are added up at the end.
             if low <= high:
-                line[low] += value
-                line[high + 1] -= value * (high + 1 < ordered)
-            for other in range(size - ordered):
-                line[ordered + other] += value * _has(masks[top], other)
-            if not top:
+                sums[low] += value
+                sums[high + 1] -= value * (high + 1 < ordered)
+            for bit in range(size - ordered):
+                sums[ordered + bit] += value * _has(stack_bits[top], bit)
+            if top == 0:
                 break
             top -= 1
-            node, low, high = stack[top, 0], stack[top, 1], stack[top, 2]
+            node, low, high = _get(stack, top)
     for cell in range(size):
-        line[cell] += line[cell - 1] if 0 < cell < ordered else everywhere
+        if 0 < cell < ordered:
+            sums[cell] += sums[cell - 1]
+        else:
+            sums[cell] += constant
 
 
 @compiled_exactly
 def _step(
-    forest: Forest, trail: Trail, allowed: Flags, point: Indices, dimension: int, first: int, band: float
+    forest: Forest, scratch: Scratch, allowed: Flags, point: Indices, dimension: int, first: int, band: float
 ) -> tuple[float, int]:
-    """Moves to the highest cell. Returns its height, and which input holds it down.
+    """Move the point to the highest allowed cell. Returns its height, and the input with the lesser sum.
 
     If the input `first` alone keeps every cell below the band, the other is not worked out.
     """
-    offset, best, height, side = forest.offsets[dimension], point[dimension], -np.inf, first
+    offset = forest.offsets[dimension]
+    best_cell = point[dimension]
+    height = -np.inf
+    limiting_side = first
     for turn in range(len(forest.sides)):
-        _sums_along(forest, trail, point, first ^ turn, dimension)
-        own, other = trail.lines[first], trail.lines[first ^ turn]
-        best = point[dimension]
-        height = min(own[best], other[best])
+        side = first ^ turn
+        _sums_along(forest, scratch, point, side, dimension)
+        # On the first turn these are one array.
+        first_sums = scratch.sums[first]
+        side_sums = scratch.sums[side]
+        best_cell = point[dimension]
+        height = min(first_sums[best_cell], side_sums[best_cell])
         for cell in range(forest.offsets[dimension + 1] - offset):
-            if allowed[offset + cell] and min(own[cell], other[cell]) > height + 1e-12:
-                best, height = cell, min(own[cell], other[cell])
-        side = first if own[best] <= other[best] else first ^ turn
+            if allowed[offset + cell] and min(first_sums[cell], side_sums[cell]) > height + 1e-12:
+                best_cell = cell
+                height = min(first_sums[cell], side_sums[cell])
+        limiting_side = first if first_sums[best_cell] <= side_sums[best_cell] else side
         if height <= band:
             break
-    point[dimension] = best
-    return height, side
+    point[dimension] = best_cell
+    return height, limiting_side
 
 
 @compiled_exactly
 def climb(
     forest: Forest,
-    trail: Trail,
+    scratch: Scratch,
     allowed: Flags,
     movable: Indices,
     points: Indices,
@@ -166,39 +225,50 @@ def climb(
     band: float,
     enough: int,
 ) -> None:
-    """Moves the points uphill through the allowed cells, until enough are above the band."""
+    """Move the points uphill through the allowed cells, in place, until `enough` are above the band."""
     for index in range(len(points)):
-        point, height, idle, side = points[index], -np.inf, 0, forest.sides[0]
+        point = points[index]
+        height = -np.inf
+        idle_steps = 0
+        side = forest.sides[0]
         for turn in range(_SWEEPS * len(movable)):
+            # Each point starts on another dimension, so that they reach different peaks.
             dimension = movable[(turn + index) % len(movable)]
-            before = point[dimension]
-            height, side = _step(forest, trail, allowed, point, dimension, side, band)
-            idle = (idle + 1) * (before == point[dimension])
-            if height > band or idle >= len(movable):
+            cell_before = point[dimension]
+            height, side = _step(forest, scratch, allowed, point, dimension, side, band)
+            if point[dimension] == cell_before:
+                idle_steps += 1
+            else:
+                idle_steps = 0
+            if height > band or idle_steps >= len(movable):
                 break
-        heights[index], enough = height, enough - (height > band)
-        if not enough:
+        heights[index] = height
+        if height > band:
+            enough -= 1
+        if enough == 0:
             return
 
 
 @compiled_exactly
 def pull(
-    forest: Forest, trail: Trail, points: Indices, targets: Indices, order: Indices, band: float
+    forest: Forest, scratch: Scratch, points: Indices, targets: Indices, order: Indices, band: float
 ) -> None:
-    """Moves each counterexample as near to its target as it stays one, dimension by dimension."""
-    high, low = trail.lines[0], trail.lines[1]
+    """Move each counterexample as near to its target as keeps height > band, a dimension at a time."""
+    high_sums = scratch.sums[HIGH]
+    low_sums = scratch.sums[LOW]
     for index in range(len(points)):
         point = points[index]
         for dimension in order[index]:
-            target, ordered = targets[index, dimension], forest.ordered[dimension]
+            target = targets[index, dimension]
             if point[dimension] == target:
                 continue
             for side in range(2):
-                _sums_along(forest, trail, point, side, dimension)
-            if min(high[target], low[target]) > band:
+                _sums_along(forest, scratch, point, side, dimension)
+            if min(high_sums[target], low_sums[target]) > band:
                 point[dimension] = target
-            elif max(point[dimension], target) < ordered:
-                for cell in range(target, point[dimension], 1 if target < point[dimension] else -1):
-                    if min(high[cell], low[cell]) > band:
+            elif max(point[dimension], target) < forest.ordered[dimension]:
+                towards_point = 1 if target < point[dimension] else -1
+                for cell in range(target, point[dimension], towards_point):
+                    if min(high_sums[cell], low_sums[cell]) > band:
                         point[dimension] = cell
                         break

@@ -18,7 +18,7 @@ from fairlogic.trees.oracle import Oracle
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """`covers` are the rows that it holds for."""
+    """A formula under which the obligation holds, the rows that it covers, and its proof."""
 
     formula: sx.Expr
     covers: Flags
@@ -26,103 +26,132 @@ class Condition:
 
 
 class Ranks:
-    """Over the dimensions that a condition may name. A condition is one row of flags for all their ranks."""
+    """The cells of the dimensions that a condition may name, in order of value, and where the rows lie.
+
+    A condition is one row of flags, with a flag for each rank of each of these `free` dimensions.
+    """
 
     def __init__(self, oracle: Oracle, rows: pl.DataFrame, weights: Floats, is_inside: Flags) -> None:
-        """A proof says nothing of a row that is not inside the domain."""
+        grid = oracle.grid
+        self.oracle = oracle
+        self._rows = rows
+        self.weights = weights
+        # A proof says nothing of a row that is not inside the domain.
         self.is_inside = is_inside
-        self.oracle, self._rows, self.weights, grid = oracle, rows, weights, oracle.grid
+        self.cells = np.column_stack(
+            [dimension.cells_of(rows.get_column(dimension.axis.name)) for dimension in grid.dimensions]
+        )
         self.free = np.setdiff1d(np.flatnonzero(grid.sizes > 1), oracle.compiled.changed)
         self.dimensions = [grid.dimensions[index] for index in self.free]
         self.offsets = np.cumsum([0, *grid.sizes[self.free]])
-        self.is_ordered = np.array([found.axis.values is None for found in self.dimensions], bool)
-        self._cell_at = [
-            np.arange(d.size) if d.axis.values is not None else np.argsort(d.tops) for d in self.dimensions
-        ]
+        self.is_ordered = np.array([dimension.axis.values is None for dimension in self.dimensions], bool)
+        self.has_missing = np.array([_has_missing(dimension) for dimension in self.dimensions], bool)
+        self._cell_at = [_cells_by_value(dimension) for dimension in self.dimensions]
         self._rank_of = np.concatenate([np.zeros(0, np.int64), *map(np.argsort, self._cell_at)])
-        self.has_missing = np.array(
-            [d.values_in(np.array([d.size - 1])).has_nulls() for d in self.dimensions], bool
-        )
-        self.cells = np.column_stack(
-            [found.cells_of(rows.get_column(found.axis.name)) for found in grid.dimensions]
-        )
         self.everything = np.ones(self.offsets[-1], bool)
 
     def of(self, points: Indices) -> Indices:
-        """For each dimension, where in a condition each point's flag is."""
-        return np.ascontiguousarray(
-            (self._rank_of[self.offsets[:-1] + points[:, self.free]] + self.offsets[:-1]).T
-        )
+        """By dimension and point, where in a condition the point's flag is."""
+        starts = self.offsets[:-1]
+        ranks = self._rank_of[starts + points[:, self.free]]
+        return np.ascontiguousarray((starts + ranks).T)
 
     @cached_property
     def of_rows(self) -> Indices:
+        """By dimension and row, where in a condition the row's flag is."""
         return self.of(self.cells.clip(0))
 
     def covers(self, condition: Flags) -> Flags:
+        """For each row, whether it is in the domain and meets the condition."""
         return np.asarray(condition[self.of_rows].all(axis=0) & self.is_inside)
 
-    def parts(self, condition: Flags) -> list[Flags]:
-        return np.split(condition, self.offsets[1:-1]) if len(self.free) else []
+    def _by_dimension(self, condition: Flags) -> list[Flags]:
+        if not len(self.free):
+            return []
+        return np.split(condition, self.offsets[1:-1])
 
     def box(self, condition: Flags) -> Boxes:
-        """Within the oracle's own."""
-        grid, compiled = self.oracle.grid, self.oracle.compiled
-        cells = [np.ones(size, bool) for size in grid.sizes]
-        for index, own, cell_at in zip(self.free, self.parts(condition), self._cell_at, strict=True):
-            cells[index][cell_at] = own
-        return grid.box(cells).columns(compiled.sources).meet(self.oracle.cases[0][0])
+        """The box of the pairs of inputs that meet the condition, within the oracle's root."""
+        oracle = self.oracle
+        cells = [np.ones(size, bool) for size in oracle.grid.sizes]
+        for index, flags, cell_at in zip(
+            self.free, self._by_dimension(condition), self._cell_at, strict=True
+        ):
+            cells[index][cell_at] = flags
+        return oracle.grid.box(cells).columns(oracle.compiled.sources).meet(oracle.cases[0].root)
 
     def by_rank(self, boxes: Boxes) -> list[Flags]:
         """For each dimension, the ranks that each box has."""
-        allowed, starts = self.oracle.allowed(boxes), self.oracle.offsets[self.free]
-        return [allowed[:, start + own] for start, own in zip(starts, self._cell_at, strict=True)]
+        allowed = self.oracle.allowed(boxes)
+        starts = self.oracle.offsets[self.free]
+        return [allowed[:, start + cell_at] for start, cell_at in zip(starts, self._cell_at, strict=True)]
+
+    def with_proof(self, condition: Flags, proof: dict[str, Any]) -> Condition:
+        """The condition as it is reported."""
+        return Condition(formula=self.formula(condition), covers=self.covers(condition), proof=proof)
 
     def formula(self, condition: Flags) -> sx.Expr:
-        tests, is_covered = list[sx.Expr](), self.covers(condition)
-        for dimension, own, cell_at, has_missing in zip(
-            self.dimensions, self.parts(condition), self._cell_at, self.has_missing, strict=True
-        ):
-            column, present = sx.Column(dimension.axis.name, backticks=False), own[: len(own) - has_missing]
-            if own.all():
-                continue
-            if present.all() or not present.any():
-                tests.append(
-                    sx.Not(sx.Call("missing", (column,))) if present.any() else sx.Call("missing", (column,))
-                )
-            elif dimension.axis.values is not None:
-                tests.append(_among(column, dimension.axis.values.drop_nulls().to_list(), present))
-            else:
-                seen = self._rows.get_column(column.name).cast(pl.Float64).to_numpy()[is_covered]
-                tests += _within(column, dimension, cell_at[: len(present)], present, seen)
+        """The condition as a conjunction of tests of single columns."""
+        is_covered = self.covers(condition)
+        tests: list[sx.Expr] = []
+        for index, flags in enumerate(self._by_dimension(condition)):
+            if not flags.all():
+                tests += self._tests(index, flags, is_covered)
         return sx.all_of(tests)
+
+    def _tests(self, index: int, flags: Flags, is_covered: Flags) -> list[sx.Expr]:
+        dimension = self.dimensions[index]
+        column = sx.Column(dimension.axis.name, backticks=False)
+        present = flags[:-1] if self.has_missing[index] else flags
+        if not present.any():
+            return [sx.Call("missing", (column,))]
+        if present.all():
+            return [sx.Not(sx.Call("missing", (column,)))]
+        if dimension.axis.values is not None:
+            return [_among(column, dimension.axis.values.drop_nulls().to_list(), present)]
+        covered_values = self._rows.get_column(column.name).cast(pl.Float64).to_numpy()[is_covered]
+        return _within(column, dimension, self._cell_at[index], present, covered_values)
+
+
+def _has_missing(dimension: Dimension) -> bool:
+    last_cell = np.array([dimension.size - 1])
+    return dimension.values_in(last_cell).has_nulls()
+
+
+def _cells_by_value(dimension: Dimension) -> Indices:
+    if dimension.axis.values is not None:
+        return np.arange(dimension.size)
+    return np.argsort(dimension.tops)
 
 
 def _among(column: sx.Column, values: list[Any], is_in: Flags) -> sx.Expr:
-    """By the values that it has, or by the others if those are far fewer."""
-    inside, outside = (
-        [sx.literal(v) for v, own in zip(values, is_in, strict=True) if own == side] for side in (True, False)
-    )
-    if len(inside) == 1 or len(outside) == 1:
-        return (
-            sx.compare(column, "==", inside[0]) if len(inside) == 1 else sx.compare(column, "!=", outside[0])
-        )
-    return (
-        sx.InSet(column, tuple(inside))
-        if len(inside) <= len(outside) + 1
-        else sx.Not(sx.InSet(column, tuple(outside)))
-    )
+    """A test for a set of values. It names the others instead if those are far fewer."""
+    inside = [sx.literal(value) for value, flag in zip(values, is_in, strict=True) if flag]
+    outside = [sx.literal(value) for value, flag in zip(values, is_in, strict=True) if not flag]
+    if len(inside) == 1:
+        return sx.compare(column, "==", inside[0])
+    if len(outside) == 1:
+        return sx.compare(column, "!=", outside[0])
+    if len(inside) <= len(outside) + 1:
+        return sx.InSet(column, tuple(inside))
+    return sx.Not(sx.InSet(column, tuple(outside)))
 
 
 def _within(
-    column: sx.Column, dimension: Dimension, cell_at: Indices, is_in: Flags, seen: Floats
+    column: sx.Column, dimension: Dimension, cell_at: Indices, is_in: Flags, covered_values: Floats
 ) -> list[sx.Expr]:
-    """Each end moves inward to the shortest number that keeps the rows that it had."""
-    first, last = cell_at[np.flatnonzero(is_in)[[0, -1]]]
-    bottom, top, tests = dimension.bottoms[first], dimension.tops[last], list[sx.Expr]()
-    least, most = seen.min(initial=top), seen.max(initial=math.nextafter(bottom, math.inf))
+    """The tests for a range. Each end moves inward to the shortest number that keeps the rows it had."""
+    ranks = np.flatnonzero(is_in)
+    lowest_allowed = math.nextafter(dimension.bottoms[cell_at[ranks[0]]], math.inf)
+    highest_allowed = dimension.tops[cell_at[ranks[-1]]]
+    tests: list[sx.Expr] = []
     if not is_in[0]:
-        start = -shortest(math.nextafter(-least, -math.inf), -math.nextafter(bottom, math.inf))
-        tests.append(sx.compare(column, ">=", sx.number(start + 0.0)))
+        least = covered_values.min(initial=highest_allowed)
+        # `shortest` leans upward, so the lower end is sought among the negated numbers.
+        lower_end = -shortest(math.nextafter(-least, -math.inf), -lowest_allowed)
+        tests.append(sx.compare(column, ">=", sx.number(lower_end + 0.0)))
     if not is_in[-1]:
-        tests.append(sx.compare(column, "<=", sx.number(shortest(math.nextafter(most, -math.inf), top))))
+        most = covered_values.max(initial=lowest_allowed)
+        upper_end = shortest(math.nextafter(most, -math.inf), highest_allowed)
+        tests.append(sx.compare(column, "<=", sx.number(upper_end)))
     return tests

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,36 +26,67 @@ MOST_BOXES = 1000
 
 
 class Boxes(NamedTuple):
-    """Arrays by box and dimension; `bits` has a further axis of words."""
+    """Some boxes, each with a set of cells on every dimension: `low..high`, and those set in `bits`.
+
+    Arrays are by box and dimension; `bits` has a further axis of 64-bit words.
+    """
 
     low: NDArray[np.int32]
     high: NDArray[np.int32]
     bits: Words
 
     def at(self, chosen: Any) -> Boxes:
+        """The boxes that a numpy index selects."""
         return Boxes(self.low[chosen], self.high[chosen], self.bits[chosen])
 
     def columns(self, dimensions: Any) -> Boxes:
+        """The same boxes on these dimensions only."""
         return self.at((slice(None), dimensions))
 
+    def repeated(self, count: int) -> Boxes:
+        """So many copies of the first box."""
+        return self.at(np.zeros(count, np.int64))
+
     def meet(self, other: Boxes) -> Boxes:
+        """The intersections, box by box."""
         return Boxes(
-            np.maximum(self.low, other.low), np.minimum(self.high, other.high), self.bits & other.bits
+            low=np.maximum(self.low, other.low),
+            high=np.minimum(self.high, other.high),
+            bits=self.bits & other.bits,
         )
+
+    def differs_from(self, other: Boxes) -> Flags:
+        """By box and dimension, whether the two have different cells."""
+        has_other_bits = (self.bits != other.bits).any(axis=-1)
+        return np.asarray((self.low != other.low) | (self.high != other.high) | has_other_bits)
 
     @property
     def is_filled(self) -> Flags:
-        return np.asarray(((self.low <= self.high) | self.bits.any(axis=-1)).all(axis=-1))
+        """For each box, whether it has a cell on every dimension."""
+        has_cells = (self.low <= self.high) | self.bits.any(axis=-1)
+        return np.asarray(has_cells.all(axis=-1))
 
     @staticmethod
-    def joined(parts: Iterable[Boxes]) -> Boxes:
-        low, high, bits = map(np.concatenate, zip(*parts, strict=True))
-        return Boxes(low, high, bits)
+    def joined(groups: Iterable[Boxes]) -> Boxes:
+        """All the boxes of these groups, in order."""
+        low, high, bits = map(np.concatenate, zip(*groups, strict=True))
+        return Boxes(low=low, high=high, bits=bits)
+
+
+class Leaves(NamedTuple):
+    """Leaves of an ensemble: the tree, the node and the box of each."""
+
+    trees: Indices
+    nodes: Indices
+    boxes: Boxes
 
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
-    """On a range, cell c is above `bottoms[c]` and up to `tops[c]`, which is NaN for missing."""
+    """The cells of one axis, of which the first `ordered` are plain numbers in order.
+
+    On a range, cell c is above `bottoms[c]` and up to `tops[c]`, which is NaN for missing.
+    """
 
     axis: Axis
     bottoms: Floats
@@ -65,197 +95,246 @@ class Dimension:
 
     @property
     def size(self) -> int:
-        return len(self.tops if self.axis.values is None else self.axis.values)
+        """The number of cells."""
+        if self.axis.values is not None:
+            return len(self.axis.values)
+        return len(self.tops)
 
     def cells_of(self, column: pl.Series) -> Indices:
-        """-1 for a value outside the axis."""
+        """The cell of each value, or -1 for a value outside the axis."""
         axis = self.axis
         if axis.values is not None:
-            place = {value: index for index, value in enumerate(axis.values.to_list())}
-            return np.array([place.get(cell, -1) for cell in column.to_list()], np.int64)
-        values, order = column.cast(pl.Float64).to_numpy(), np.argsort(self.tops)
+            cell_of = {value: cell for cell, value in enumerate(axis.values.to_list())}
+            return np.array([cell_of.get(value, -1) for value in column.to_list()], np.int64)
+        values = column.cast(pl.Float64).to_numpy()
+        order = np.argsort(self.tops)
         cells = order[np.searchsorted(self.tops[order], values).clip(max=self.size - 1)]
-        is_inside = (axis.low <= values) & (values <= axis.high) & ((values % 1 == 0) | (not axis.is_whole))
-        return np.where(is_inside | (np.isnan(values) & axis.may_be_missing), cells, -1)
+        is_inside = (axis.low <= values) & (values <= axis.high)
+        if axis.is_whole:
+            is_inside &= values % 1 == 0
+        if axis.may_be_missing:
+            is_inside |= np.isnan(values)
+        return np.where(is_inside, cells, -1)
 
     def values_in(self, cells: Indices) -> pl.Series:
-        """A short number from each cell."""
+        """A value from each cell: on a range, a short number."""
         if self.axis.values is not None:
             return self.axis.values.gather(cells)
         numbers = [shortest(self.bottoms[cell], self.tops[cell]) for cell in cells.tolist()]
         return pl.Series(numbers, dtype=pl.Float64).fill_nan(None)
 
     def meeting(self, test: sx.Expr) -> Flags:
-        cells = self.axis.values if self.axis.values is not None else pl.Series(self.tops).fill_nan(None)
-        table = Table(TableSource(pl.DataFrame([cells.alias(self.axis.name)])))
+        """For each cell, whether a plain test of this column holds on it."""
+        values = self.axis.values
+        if values is None:
+            values = pl.Series(self.tops).fill_nan(None)
+        table = Table(TableSource(pl.DataFrame([values.alias(self.axis.name)])))
         return table.evaluate(test).cast(pl.Boolean).fill_null(False).to_numpy()
 
 
 def shortest(above: float, most: float) -> float:
     """Of the numbers above the first and up to the second, the highest with the fewest decimals."""
-    if not math.isfinite(most):
-        return (
-            most
-            if math.isnan(most)
-            else math.floor(above) + 1.0 + abs(above) // 2**50
-            if math.isfinite(above)
-            else 0.0
-        )
+    if math.isnan(most):
+        return most
+    if math.isinf(most):
+        if not math.isfinite(above):
+            return 0.0
+        # The last term is for floats so large that adding 1 leaves them as they are.
+        return math.floor(above) + 1.0 + abs(above) // 2**50
     for places in range(20):
-        for near in (round(float(most), places), round(float(most) - 10.0**-places / 2, places)):
-            if above < near <= most:
-                return near + 0.0
+        nearest = round(float(most), places)
+        rounded_down = round(float(most) - 10.0**-places / 2, places)
+        for number in (nearest, rounded_down):
+            if above < number <= most:
+                return number + 0.0  # turns -0.0 into 0.0
     return float(most)
 
 
 def is_plain_test(test: sx.Expr, axis: Axis) -> bool:
-    """Whether it agrees on whole cells, once its constants are cuts."""
-    computes = (
-        isinstance(p, sx.Arithmetic | sx.Call) and not sx.is_call(p, "missing", "default")
-        for p in sx.walk(test)
+    """Whether the test has one answer on each cell, once its constants are cuts."""
+    if axis.values is not None:
+        return True
+    return not any(
+        isinstance(node, sx.Arithmetic | sx.Call) and not sx.is_call(node, "missing", "default")
+        for node in sx.walk(test)
     )
-    return axis.values is not None or not any(computes)
+
+
+def _cuts_for(tests: Sequence[sx.Expr], column: str) -> Floats:
+    """Cuts at and just below each constant that the column is tested against, so that < and <= both fit."""
+    constants = []
+    for test in tests:
+        if sx.columns_read(test) == [column]:
+            constants += [float(node.value) for node in sx.walk(test) if isinstance(node, sx.Number)]
+    return np.concatenate([constants, np.nextafter(constants, -np.inf)])
 
 
 def _dimension(axis: Axis, cuts: Floats) -> Dimension:
     if axis.values is not None:
-        return Dimension(axis, np.zeros(0), np.zeros(0), 0)
+        return Dimension(axis=axis, bottoms=np.zeros(0), tops=np.zeros(0), ordered=0)
     cuts = np.concatenate([cuts, axis.zero or ()])
-    cuts = np.floor(cuts) if axis.is_whole else cuts
-    tops = np.append(np.unique(cuts[np.isfinite(cuts) & (cuts >= axis.low) & (cuts < axis.high)]), axis.high)
+    if axis.is_whole:
+        cuts = np.floor(cuts)
+    is_inside = np.isfinite(cuts) & (cuts >= axis.low) & (cuts < axis.high)
+    tops = np.append(np.unique(cuts[is_inside]), axis.high)
     bottoms = np.append(math.nextafter(axis.low, -math.inf), tops[:-1])
-    is_zero = (axis.zero[0] < tops) & (tops <= axis.zero[1]) if axis.zero else np.zeros(len(tops), bool)
-    order, missing = np.argsort(is_zero, kind="stable"), [math.nan] * axis.may_be_missing
+    # A split may treat zeros as missing, so their cells leave the order.
+    is_zero = np.zeros(len(tops), bool)
+    if axis.zero:
+        is_zero = (axis.zero[0] < tops) & (tops <= axis.zero[1])
+    order = np.argsort(is_zero, kind="stable")
+    missing = [math.nan] if axis.may_be_missing else []
     return Dimension(
-        axis, np.append(bottoms[order], missing), np.append(tops[order], missing), int((~is_zero).sum())
+        axis=axis,
+        bottoms=np.append(bottoms[order], missing),
+        tops=np.append(tops[order], missing),
+        ordered=int((~is_zero).sum()),
     )
 
 
 class Grid:
-    """`cut` and `bits` are the cells that each node of the ensemble sends left."""
+    """The cells of every axis of an ensemble, fine enough for its splits and for these formulas.
+
+    By node, `cut` is the last ordered cell that goes left, and `bits` are the other cells that do.
+    """
 
     def __init__(self, ensemble: Ensemble, formulas: Sequence[sx.Expr]) -> None:
-        self.ensemble, self.dimensions = ensemble, list[Dimension]()
+        self.ensemble = ensemble
         self.place = {axis.name: index for index, axis in enumerate(ensemble.axes)}
         tests = [
-            part
+            node
             for formula in formulas
-            for part in sx.walk(formula)
-            if isinstance(part, sx.Compare | sx.InSet)
+            for node in sx.walk(formula)
+            if isinstance(node, sx.Compare | sx.InSet)
         ]
+        self.dimensions: list[Dimension] = []
         for index, axis in enumerate(ensemble.axes):
-            own = (part for test in tests if sx.columns_read(test) == [axis.name] for part in sx.walk(test))
-            constants = np.array([float(part.value) for part in own if isinstance(part, sx.Number)])
-            cuts = [ensemble.cut[ensemble.axis == index], constants, np.nextafter(constants, -np.inf)]
-            self.dimensions.append(_dimension(axis, np.concatenate(cuts)))
-        self.ordered = np.array([found.ordered for found in self.dimensions], np.int64)
-        self.sizes = np.array([found.size for found in self.dimensions], np.int64)
-        self.words = max(1, -(-int((self.sizes - self.ordered).max(initial=0)) // 64))
+            cuts = np.concatenate([ensemble.cut[ensemble.axis == index], _cuts_for(tests, axis.name)])
+            self.dimensions.append(_dimension(axis, cuts))
+        self.ordered = np.array([dimension.ordered for dimension in self.dimensions], np.int64)
+        self.sizes = np.array([dimension.size for dimension in self.dimensions], np.int64)
+        most_unordered = int((self.sizes - self.ordered).max(initial=0))
+        self.words = max(1, math.ceil(most_unordered / 64))
         self.whole = self.box([np.ones(size, bool) for size in self.sizes])
-        self.cut, self.bits = (
-            np.full(len(ensemble.axis), -1, np.int32),
-            np.zeros((len(ensemble.axis), self.words), np.uint64),
-        )
-        for index, found in enumerate(self.dimensions):
-            if len(nodes := np.flatnonzero(ensemble.axis == index)):
-                self.cut[nodes] = (
-                    np.searchsorted(found.tops[: found.ordered], ensemble.cut[nodes], side="right") - 1
-                )
-                self.bits[nodes] = self.packed(self._others_left(found, nodes))
+        self.cut, self.bits = self._splits_as_cells()
 
-    def _others_left(self, dimension: Dimension, nodes: Indices) -> Flags:
-        ensemble, tops = self.ensemble, dimension.tops[dimension.ordered :]
+    def _splits_as_cells(self) -> tuple[NDArray[np.int32], Words]:
+        ensemble = self.ensemble
+        cut = np.full(len(ensemble.axis), -1, np.int32)
+        bits = np.zeros((len(ensemble.axis), self.words), np.uint64)
+        for index, dimension in enumerate(self.dimensions):
+            nodes = np.flatnonzero(ensemble.axis == index)
+            if len(nodes):
+                ordered_tops = dimension.tops[: dimension.ordered]
+                cut[nodes] = np.searchsorted(ordered_tops, ensemble.cut[nodes], side="right") - 1
+                bits[nodes] = self.packed(self._unordered_sent_left(dimension, nodes))
+        return cut, bits
+
+    def _unordered_sent_left(self, dimension: Dimension, nodes: Indices) -> Flags:
+        ensemble = self.ensemble
         if dimension.axis.values is not None:
             return np.array([ensemble.members[node] for node in nodes.tolist()])
+        tops = dimension.tops[dimension.ordered :]
         is_missing = np.isnan(tops) | ensemble.zero_is_missing[nodes, None]
         return np.where(is_missing, ensemble.missing_left[nodes, None], tops <= ensemble.cut[nodes, None])
 
     def packed(self, flags: Flags) -> Words:
+        """The last axis of the flags as the bits of this grid's words."""
         padded = np.zeros((*flags.shape[:-1], 64 * self.words), bool)
         padded[..., : flags.shape[-1]] = flags
         return np.packbits(padded, axis=-1, bitorder="little").view(np.uint64)
 
     def box(self, cells: Sequence[Flags]) -> Boxes:
-        """One box. On each dimension, the ordered cells that are set must lie together."""
-        spans = [np.flatnonzero(own[:ordered]) for own, ordered in zip(cells, self.ordered, strict=True)]
-        ends = np.array(
-            [[(span[0], span[-1]) if len(span) else (0, -1) for span in spans]], np.int32
-        ).reshape(1, -1, 2)
-        bits = [self.packed(own[ordered:]) for own, ordered in zip(cells, self.ordered, strict=True)]
-        return Boxes(
-            ends[..., 0].copy(), ends[..., 1].copy(), np.array(bits, np.uint64).reshape(1, -1, self.words)
-        )
+        """The one box with these cells. On each dimension, the ordered ones must lie together."""
+        low = np.zeros((1, len(cells)), np.int32)
+        high = np.full((1, len(cells)), -1, np.int32)
+        bits = np.zeros((1, len(cells), self.words), np.uint64)
+        for index, (flags, ordered) in enumerate(zip(cells, self.ordered, strict=True)):
+            span = np.flatnonzero(flags[:ordered])
+            if len(span):
+                low[0, index] = span[0]
+                high[0, index] = span[-1]
+            bits[0, index] = self.packed(flags[ordered:])
+        return Boxes(low=low, high=high, bits=bits)
 
     def boxes(self, formula: sx.Expr, holds: bool = True) -> Boxes:
         """Boxes that cover where the formula is true or, without `holds`, false.
 
-        What is not plain is everywhere.
+        They may cover more: a test that is not plain is taken to go either way everywhere.
         """
-        names = sx.columns_read(formula)
         if isinstance(formula, sx.Boolean):
-            return self.whole.at(slice(int(formula.value == holds)))
-        is_about_columns = not sx.contains(formula, (sx.Output, sx.DependsOn))
-        if (
-            len(names) == 1
-            and is_about_columns
-            and is_plain_test(formula, self.ensemble.axes[self.place[names[0]]])
-        ):
-            return self._runs(self.place[names[0]], formula if holds else sx.Not(formula))
-        if isinstance(formula, sx.Not | sx.Implies):
-            return (
-                self.boxes(formula.operand, not holds)
-                if isinstance(formula, sx.Not)
-                else self.boxes(sx.Or((sx.Not(formula.body), formula.head)), holds)
-            )
+            count = 1 if formula.value == holds else 0
+            return self.whole.at(slice(count))
+        columns = sx.columns_read(formula)
+        if len(columns) == 1 and not sx.contains(formula, (sx.Output, sx.DependsOn)):
+            index = self.place[columns[0]]
+            if is_plain_test(formula, self.ensemble.axes[index]):
+                return self._runs(index, formula if holds else sx.Not(formula))
+        if isinstance(formula, sx.Not):
+            return self.boxes(formula.operand, not holds)
+        if isinstance(formula, sx.Implies):
+            return self.boxes(sx.Or((sx.Not(formula.body), formula.head)), holds)
         if not isinstance(formula, sx.And | sx.Or):
             return self.whole
-        parts = [self.boxes(operand, holds) for operand in formula.operands]
+        operands = [self.boxes(operand, holds) for operand in formula.operands]
+        # A true `or` is a union, and so is a false `and`.
         if isinstance(formula, sx.Or) == holds:
-            return Boxes.joined(parts)
-        found = self.whole
-        for part in parts:
-            if len(found.low) * len(part.low) <= MOST_BOXES:
-                pairs = np.array(
-                    list(product(range(len(found.low)), range(len(part.low)))), np.int64
-                ).reshape(-1, 2)
-                found = found.at(pairs[:, 0]).meet(part.at(pairs[:, 1]))
-                found = found.at(found.is_filled)
-        return found
+            return Boxes.joined(operands)
+        return self._intersection(operands)
+
+    def _intersection(self, unions: Sequence[Boxes]) -> Boxes:
+        """Boxes that cover what the unions share. One that would make too many boxes is passed over."""
+        common = self.whole
+        for union in unions:
+            if len(common.low) * len(union.low) <= MOST_BOXES:
+                first, second = np.indices((len(common.low), len(union.low)))
+                common = common.at(first.ravel()).meet(union.at(second.ravel()))
+                common = common.at(common.is_filled)
+        return common
 
     def _runs(self, index: int, test: sx.Expr) -> Boxes:
-        """A box for each run of ordered cells; the first has the other cells too."""
-        meets, ordered = self.dimensions[index].meeting(test), self.ordered[index]
-        edges = np.flatnonzero(np.diff(meets[:ordered], prepend=False, append=False)).reshape(-1, 2)
-        edges = edges if len(edges) else np.zeros((1, 2), np.int64)
-        found = self.whole.at(np.zeros(len(edges), np.int64))
-        found.low[:, index], found.high[:, index], found.bits[:, index] = edges[:, 0], edges[:, 1] - 1, 0
-        found.bits[0, index] = self.packed(meets[ordered:])
-        return found.at(found.is_filled)
+        """A box for each run of ordered cells that pass the test; the first has the other cells too."""
+        passes = self.dimensions[index].meeting(test)
+        ordered = self.ordered[index]
+        edges = np.flatnonzero(np.diff(passes[:ordered], prepend=False, append=False)).reshape(-1, 2)
+        if not len(edges):
+            edges = np.zeros((1, 2), np.int64)
+        runs = self.whole.repeated(len(edges))
+        runs.low[:, index] = edges[:, 0]
+        runs.high[:, index] = edges[:, 1] - 1
+        runs.bits[:, index] = 0
+        runs.bits[0, index] = self.packed(passes[ordered:])
+        return runs.at(runs.is_filled)
 
-    def leaves(self) -> tuple[Indices, Indices, Boxes]:
-        """Each leaf that some input reaches: its tree, its node and its box, in the order of the trees."""
-        ensemble, found = self.ensemble, []
-        trees, nodes = np.arange(len(ensemble.roots)), ensemble.roots
-        boxes = self.whole.at(np.zeros(len(nodes), np.int64))
+    def leaves(self) -> Leaves:
+        """Each leaf that some input reaches, in the order of the trees."""
+        nodes = self.ensemble.roots
+        trees = np.arange(len(nodes))
+        boxes = self.whole.repeated(len(nodes))
+        levels = []
+        # All the trees are walked together, a level at a time.
         while len(nodes):
-            is_leaf = ensemble.axis[nodes] < 0
-            found.append((trees[is_leaf], nodes[is_leaf], boxes.at(is_leaf)))
-            trees, nodes, left, right = (
-                trees[~is_leaf],
-                nodes[~is_leaf],
-                boxes.at(~is_leaf),
-                boxes.at(~is_leaf),
-            )
-            own = np.arange(len(nodes)), ensemble.axis[nodes]
-            left.high[own], right.low[own] = (
-                np.minimum(left.high[own], self.cut[nodes]),
-                np.maximum(right.low[own], self.cut[nodes] + 1),
-            )
-            left.bits[own] &= self.bits[nodes]
-            right.bits[own] &= ~self.bits[nodes]
-            is_filled = (boxes := Boxes.joined([left, right])).is_filled
-            nodes = np.concatenate([ensemble.left[nodes], ensemble.right[nodes]])[is_filled]
-            trees, boxes = np.tile(trees, 2)[is_filled], boxes.at(is_filled)
-        trees, nodes = (np.concatenate([level[part] for level in found]) for part in (0, 1))
+            is_leaf = self.ensemble.axis[nodes] < 0
+            levels.append(Leaves(trees=trees[is_leaf], nodes=nodes[is_leaf], boxes=boxes.at(is_leaf)))
+            children, halves = self._children(nodes[~is_leaf], boxes.at(~is_leaf))
+            is_reached = halves.is_filled
+            trees = np.tile(trees[~is_leaf], 2)[is_reached]
+            nodes = children[is_reached]
+            boxes = halves.at(is_reached)
+        trees = np.concatenate([level.trees for level in levels])
+        nodes = np.concatenate([level.nodes for level in levels])
+        boxes = Boxes.joined(level.boxes for level in levels)
         order = np.argsort(trees, kind="stable")
-        return trees[order], nodes[order], Boxes.joined(level[2] for level in found).at(order)
+        return Leaves(trees=trees[order], nodes=nodes[order], boxes=boxes.at(order))
+
+    def _children(self, nodes: Indices, boxes: Boxes) -> tuple[Indices, Boxes]:
+        """The nodes' left children and then their right ones, each with its half of the parent's box."""
+        ensemble = self.ensemble
+        halves = Boxes.joined([boxes, boxes])
+        left = (np.arange(len(nodes)), ensemble.axis[nodes])
+        right = (len(nodes) + np.arange(len(nodes)), ensemble.axis[nodes])
+        halves.high[left] = np.minimum(halves.high[left], self.cut[nodes])
+        halves.low[right] = np.maximum(halves.low[right], self.cut[nodes] + 1)
+        halves.bits[left] &= self.bits[nodes]
+        halves.bits[right] &= ~self.bits[nodes]
+        return np.concatenate([ensemble.left[nodes], ensemble.right[nodes]]), halves

@@ -1,8 +1,12 @@
-"""The region oracle: branch and bound over boxes.
+"""The prover's kernels: depth-first branch and bound over boxes.
 
-In a box, a sum is at most its base plus the value of each factor's best box that meets it. A box is closed
-when that is not positive. Otherwise it is split where one of those best boxes ends. With a and b the
-largest share of a sum's slack that each half loses, capped at 1.5, the split maximises a·b + 0.3·(a + b)².
+A counterexample makes all four sums of `factors.py` positive. In a box B, a sum is at most
+
+    bound(B) = base + Σ over its factors of max {value(row) : the row's box meets B}.
+
+B is closed when some bound is not positive. Otherwise it is split where one of those best rows ends.
+
+On one dimension, a box has the ordered cells `low..high` and the other cells that are set in `bits`.
 """
 
 from __future__ import annotations
@@ -14,56 +18,82 @@ from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
-from fairlogic.trees.factors import DIFFERENCE, HIGH, LOW, PREMISE, Factors
+from fairlogic.trees.factors import DIFFERENCE, HIGH, LOW, PREMISE, SUM_COUNT, Factors
 from fairlogic.trees.grid import Boxes
 
-Small = NDArray[np.int32]
-# What a step of the search was, if not one of the four sums that closed its box.
-SPLIT_LEFT_FIRST, SPLIT_RIGHT_FIRST, SURE, DOUBTFUL = 4, 5, 6, 7
-HEIGHT, STEPS, FOUND, WORK = range(4)
-_CAP, _CANDIDATES, _FEW_CUTS, _HOPE = 1.5, 6, 4, 2.0
+# What became of a box. 0 to 3 name the sum that closed it; the proof format relies on 0 to 5.
+OPEN = -1
+SPLIT_LEFT_FIRST = 4
+SPLIT_RIGHT_FIRST = 5
+SURE = 6
+DOUBTFUL = 7
+
+# The columns of `Search.steps`, the columns of `Search.origins`, and the entries of `Search.counters`.
+OUTCOME, DIMENSION, CUT = range(3)
+SPLIT_DIMENSION, PARENT_LEVEL = range(2)
+OPEN_COUNT, STEP_COUNT, UNSAFE_COUNT, WORK = range(4)
+
+_MOST_PROGRESS = 1.5
+_CUTS_SCORED = 6
+_FEW_CUTS = 4
+# A sum guides the split if its gap is within this factor of the smallest gap.
+_GUIDING_FACTOR = 2.0
 
 
 class Search(NamedTuple):
-    """Stack entry i has box i, the dimension last split, and its parent's level in `alive` and `ends`.
+    """The state of a search, which `explore` can leave and resume."""
 
-    `alive` holds, level after level, the factors' boxes that meet the search's; `ends[level]` delimits them.
-    `steps` has for each box in preorder what became of it, then the dimension and cut of its split.
-    """
-
+    # The open boxes; and for each, the dimension last split and its parent's level.
     stack: Boxes
     origins: Indices
-    alive: Small
+    # Level after level, the factors' rows that meet the box at that depth, the best first.
+    # Factor f has `alive[ends[level, f] : ends[level, f + 1]]`.
+    alive: NDArray[np.int32]
     ends: Indices
-    steps: Small
+    # For each box in preorder: its outcome and, if it was split, the cells of the left half.
+    steps: NDArray[np.int32]
     step_bits: Words
-    found: Boxes
-    tally: Indices
+    # The boxes that ended as SURE or DOUBTFUL.
+    unsafe: Boxes
+    counters: Indices
+    # By dimension: whether the two inputs may differ on it.
     is_changed: Flags
     goes_on_when_sure: bool
     # A box that is still open after this many splits is given up as doubtful.
     deepest: int
 
 
-class Room(NamedTuple):
-    """Scratch. A stair is a factor's box that reaches cells of a dimension which no better one does."""
+class Scratch(NamedTuple):
+    """Working arrays for choosing a split.
 
-    slacks: Floats
-    # The sums that guide the next split, and the lowest that each can be.
-    is_hopeful: Flags
-    floors: Floats
+    A stair is a factor's row that reaches cells of a dimension which no better row does. Only stairs
+    can be the best row of a half.
+    """
+
+    # By sum.
+    bounds: Floats
+    is_guiding: Flags
+    gaps: Floats
+    drops: Floats
+    # Staircase i belongs to `stair_factors[i]`, and is `stairs[stair_ends[i] : stair_ends[i + 1]]`.
     stairs: Indices
     stair_ends: Indices
     stair_factors: Indices
+    # By candidate split: its left half's last ordered cell and other cells, and how promising it is.
     cuts: Indices
     cut_bits: Words
     cut_weights: Floats
-    masks: Words
-    drops: Floats
+    # One set of unordered cells each.
+    unseen_bits: Words
+    right_bits: Words
+
+
+# Sets of cells.
 
 
 @compiled_inline
 def _meets(factors: Factors, row: int, dimension: int, low: int, high: int, bits: Words) -> bool:
+    """Whether the row has any of these cells."""
     if max(low, factors.low[dimension, row]) <= min(high, factors.high[dimension, row]):
         return True
     common = np.uint64(0)
@@ -74,136 +104,13 @@ def _meets(factors: Factors, row: int, dimension: int, low: int, high: int, bits
 
 @compiled_inline
 def _covers(factors: Factors, row: int, dimension: int, low: int, high: int, bits: Words) -> bool:
+    """Whether the row has all of these cells."""
     if low <= high and (factors.low[dimension, row] > low or factors.high[dimension, row] < high):
         return False
-    rest = np.uint64(0)
+    uncovered = np.uint64(0)
     for word in range(len(bits)):
-        rest |= bits[word] & ~factors.bits[dimension, row, word]
-    return not rest
-
-
-@compiled_exactly
-def _closing_sum(factors: Factors, search: Search, top: int, slacks: Floats) -> int:
-    """The sum that closes the box, or -1. Differences also close it when none is positive."""
-    (dimension, level), stack = (search.origins[top, 0], search.origins[top, 1]), search.stack
-    low, high, bits = stack.low[top, dimension], stack.high[top, dimension], stack.bits[top, dimension]
-    factor = 0
-    for kind in range(4):
-        total, largest, first = factors.bases[kind], 0, factor
-        while factor < len(factors.sum_of) and factors.sum_of[factor] == kind:
-            at, end = search.ends[level, factor], search.ends[level, factor + 1]
-            while at < end and not _meets(factors, search.alive[at], dimension, low, high, bits):
-                at += 1
-            if at == end:
-                return kind
-            value = factors.value[search.alive[at]]
-            total, largest, factor = total + value, max(largest, value), factor + 1
-        if factor > first and (total <= 0 or (kind == DIFFERENCE and largest <= 0)):
-            return kind
-        slacks[kind] = total
-    return -1
-
-
-@compiled_exactly
-def _keep_alive(factors: Factors, search: Search, top: int) -> None:
-    (dimension, level), stack = (search.origins[top, 0], search.origins[top, 1]), search.stack
-    low, high, bits = stack.low[top, dimension], stack.high[top, dimension], stack.bits[top, dimension]
-    alive, ends, kept = search.alive, search.ends, search.ends[level, -1]
-    for factor in range(len(factors.sum_of)):
-        ends[level + 1, factor] = kept
-        for at in range(ends[level, factor], ends[level, factor + 1]):
-            alive[kept] = alive[at]
-            kept += _meets(factors, alive[at], dimension, low, high, bits)
-    ends[level + 1, -1] = kept
-    search.tally[WORK] += ends[level, -1] - ends[level, 0]
-
-
-@compiled_exactly
-def _is_sure(factors: Factors, search: Search, top: int, level: int) -> bool:
-    """Whether every pair in the box is a counterexample."""
-    high_sum, low_sum, stack = factors.bases[HIGH], factors.bases[LOW], search.stack
-    has_high = has_low = False
-    for factor in range(len(factors.sum_of)):
-        kind, worst = factors.sum_of[factor], search.alive[search.ends[level, factor + 1] - 1]
-        high_sum, has_high = high_sum + factors.value[worst] * (kind == HIGH), has_high or kind == HIGH
-        low_sum, has_low = low_sum + factors.value[worst] * (kind == LOW), has_low or kind == LOW
-        for dimension in range(stack.low.shape[1] if kind == PREMISE else 0):
-            best = search.alive[search.ends[level, factor]]
-            if not _covers(
-                factors,
-                best,
-                dimension,
-                stack.low[top, dimension],
-                stack.high[top, dimension],
-                stack.bits[top, dimension],
-            ):
-                return False
-    return (not has_high or high_sum > factors.band) and (not has_low or low_sum > factors.band)
-
-
-@compiled_exactly
-def _build_stairs(factors: Factors, search: Search, room: Room, top: int, level: int, dimension: int) -> int:
-    """For each factor whose best box ends inside this dimension. Returns how many there are."""
-    low, high, bits = (
-        search.stack.low[top, dimension],
-        search.stack.high[top, dimension],
-        search.stack.bits[top, dimension],
-    )
-    count, used, unseen = 0, 0, room.masks[0]
-    for factor in range(len(factors.sum_of)):
-        at, end = search.ends[level, factor], search.ends[level, factor + 1]
-        if not room.is_hopeful[factors.sum_of[factor]] or _covers(
-            factors, search.alive[at], dimension, low, high, bits
-        ):
-            continue
-        lowest, highest, rest = 1 << 30, -1, np.uint64(1)
-        for word in range(len(bits)):
-            unseen[word] = bits[word]
-        while at < end and (rest or (low <= high and (lowest > low or highest < high))):
-            row, at, rest = search.alive[at], at + 1, np.uint64(0)
-            own_low, own_high = max(low, factors.low[dimension, row]), min(high, factors.high[dimension, row])
-            is_stair = own_low <= own_high and (own_low < lowest or own_high > highest)
-            lowest, highest = (
-                (min(lowest, own_low), max(highest, own_high)) if is_stair else (lowest, highest)
-            )
-            for word in range(len(bits)):
-                is_stair |= bool(unseen[word] & factors.bits[dimension, row, word])
-                unseen[word] &= ~factors.bits[dimension, row, word]
-                rest |= unseen[word]
-            room.stairs[used], used = row, used + is_stair
-        search.tally[WORK] += at - search.ends[level, factor]
-        room.stair_factors[count], room.stair_ends[count + 1], count = factor, used, count + 1
-    return count
-
-
-@compiled_exactly
-def _list_cuts(factors: Factors, search: Search, room: Room, top: int, dimension: int, count: int) -> int:
-    """The distinct splits at the ends of the best boxes, each weighed by what lies one stair down."""
-    low, high, bits = (
-        search.stack.low[top, dimension],
-        search.stack.high[top, dimension],
-        search.stack.bits[top, dimension],
-    )
-    cuts = 0
-    for index in range(count):
-        first = room.stair_ends[index]
-        row, below = room.stairs[first], room.stairs[min(first + 1, room.stair_ends[index + 1] - 1)]
-        own_low, own_high = max(low, factors.low[dimension, row]), min(high, factors.high[dimension, row])
-        is_right = low < own_low <= own_high or (low <= high and own_low > own_high)
-        cut = high if own_low > own_high else own_low - 1 if is_right else own_high
-        for word in range(len(bits)):
-            own = factors.bits[dimension, row, word]
-            room.cut_bits[cuts, word] = bits[word] & (~own if is_right else own)
-        same, room.cuts[cuts], room.cut_weights[cuts] = 0, cut, 0.0
-        while room.cuts[same] != cut or not _are_equal(room.cut_bits[same], room.cut_bits[cuts]):
-            same += 1
-        room.cut_weights[same] += (
-            1e-9
-            + (factors.value[row] - factors.value[below])
-            / room.slacks[factors.sum_of[room.stair_factors[index]]]
-        )
-        cuts += same == cuts
-    return cuts
+        uncovered |= bits[word] & ~factors.bits[dimension, row, word]
+    return not uncovered
 
 
 @compiled_inline
@@ -214,131 +121,384 @@ def _are_equal(first: Words, second: Words) -> bool:
     return not differences
 
 
-@compiled_exactly
-def _progress(
-    factors: Factors, room: Room, dimension: int, count: int, low: int, high: int, bits: Words
-) -> float:
-    """The largest share of its slack that a sum loses in this part of the dimension."""
-    for kind in range(4):
-        room.drops[kind] = 0.0
-    for index in range(count):
-        at, end = room.stair_ends[index], room.stair_ends[index + 1]
-        best = room.stairs[at]
-        while at < end and not _meets(factors, room.stairs[at], dimension, low, high, bits):
-            at += 1
-        if at == end:
-            return _CAP
-        room.drops[factors.sum_of[room.stair_factors[index]]] += (
-            factors.value[best] - factors.value[room.stairs[at]]
-        )
-    progress = 0.0
-    for kind in range(PREMISE):
-        progress = max(progress, room.drops[kind] / room.slacks[kind] if room.drops[kind] else 0.0)
-    return min(_CAP, progress)
-
-
-@compiled_exactly
-def _choose_split(factors: Factors, search: Search, room: Room, top: int, level: int) -> bool:
-    """Writes the split as the next step. False if the best boxes all hold the whole box."""
-    stack, step, best, right_bits = search.stack, search.tally[STEPS], -1.0, room.masks[1]
-    for dimension in range(stack.low.shape[1]):
-        low, high, bits = stack.low[top, dimension], stack.high[top, dimension], stack.bits[top, dimension]
-        count = _build_stairs(factors, search, room, top, level, dimension)
-        cuts = _list_cuts(factors, search, room, top, dimension, count)
-        search.tally[WORK] += len(factors.sum_of) + count * (4 * min(cuts, _CANDIDATES) + cuts // 2)
-        for _ in range(min(cuts, _CANDIDATES)):
-            chosen = 0
-            for index in range(cuts):
-                chosen = index if room.cut_weights[index] > room.cut_weights[chosen] else chosen
-            cut, room.cut_weights[chosen] = room.cuts[chosen], -1.0
-            for word in range(len(bits)):
-                right_bits[word] = bits[word] & ~room.cut_bits[chosen, word]
-            a = _progress(factors, room, dimension, count, low, cut, room.cut_bits[chosen])
-            b = _progress(factors, room, dimension, count, cut + 1, high, right_bits)
-            # Until both inputs' values are known, their differences bound nothing.
-            score = a * b + 0.3 * (a + b) ** 2 + 10.0 * (search.is_changed[dimension] and cuts <= _FEW_CUTS)
-            if score > best:
-                best, search.steps[step, 1], search.steps[step, 2] = score, dimension, cut
-                search.steps[step, 0] = SPLIT_LEFT_FIRST if a <= b else SPLIT_RIGHT_FIRST
-                for word in range(len(bits)):
-                    search.step_bits[step, word] = room.cut_bits[chosen, word]
-    return best >= 0
-
-
-@compiled_exactly
-def _split(factors: Factors, search: Search, room: Room, top: int, level: int) -> bool:
-    """By the sums that are nearest to closing the box, for the range that they span; or else by all."""
-    for kind in range(4):
-        room.floors[kind], room.is_hopeful[kind] = factors.bases[kind], False
-    for factor in range(len(factors.sum_of)):
-        room.floors[factors.sum_of[factor]] += factors.value[search.alive[search.ends[level, factor + 1] - 1]]
-    nearest = np.inf
-    for kind in range(PREMISE):
-        room.floors[kind] = room.slacks[kind] / max(1.0, room.slacks[kind] - room.floors[kind])
-        nearest = min(nearest, room.floors[kind])
-    for kind in range(4):
-        room.is_hopeful[kind] = kind == PREMISE or room.floors[kind] <= _HOPE * nearest
-    for _ in range(2):
-        if _choose_split(factors, search, room, top, level):
-            return True
-        for kind in range(4):
-            room.is_hopeful[kind] = True
-    return False
+@compiled_inline
+def _cells_on(boxes: Boxes, index: int, dimension: int) -> tuple[int, int, Words]:
+    return boxes.low[index, dimension], boxes.high[index, dimension], boxes.bits[index, dimension]
 
 
 @compiled_exactly
 def _copy_box(source: Boxes, index: int, target: Boxes, place: int) -> None:
     for dimension in range(source.low.shape[1]):
-        target.low[place, dimension], target.high[place, dimension] = (
-            source.low[index, dimension],
-            source.high[index, dimension],
-        )
+        target.low[place, dimension] = source.low[index, dimension]
+        target.high[place, dimension] = source.high[index, dimension]
         for word in range(source.bits.shape[2]):
             target.bits[place, dimension, word] = source.bits[index, dimension, word]
 
 
+# Bounding the box at `top` of the stack. It differs from its parent on one dimension, so only that is tested.
+
+
+@compiled_exactly
+def _closing_sum(factors: Factors, search: Search, top: int, bounds: Floats) -> int:
+    """The first sum with bound(B) <= 0; or else OPEN, with `bounds` filled in.
+
+    A factor with no row left closes the box too, and so do differences of which none is positive.
+    """
+    dimension = search.origins[top, SPLIT_DIMENSION]
+    level = search.origins[top, PARENT_LEVEL]
+    low, high, bits = _cells_on(search.stack, top, dimension)
+    factor = 0
+    for kind in range(SUM_COUNT):
+        bound = factors.bases[kind]
+        largest = 0
+        first_factor = factor
+        while factor < len(factors.sum_of) and factors.sum_of[factor] == kind:
+            at = search.ends[level, factor]
+            end = search.ends[level, factor + 1]
+            while at < end and not _meets(factors, search.alive[at], dimension, low, high, bits):
+                at += 1
+            if at == end:
+                return kind
+            value = factors.value[search.alive[at]]
+            bound += value
+            largest = max(largest, value)
+            factor += 1
+        has_factors = factor > first_factor
+        if has_factors and (bound <= 0 or (kind == DIFFERENCE and largest <= 0)):
+            return kind
+        bounds[kind] = bound
+    return OPEN
+
+
+@compiled_exactly
+def _keep_alive(factors: Factors, search: Search, top: int) -> None:
+    """Write the parent's rows that still meet the box as the next level."""
+    dimension = search.origins[top, SPLIT_DIMENSION]
+    level = search.origins[top, PARENT_LEVEL]
+    low, high, bits = _cells_on(search.stack, top, dimension)
+    alive = search.alive
+    ends = search.ends
+    kept = ends[level, -1]
+    for factor in range(len(factors.sum_of)):
+        ends[level + 1, factor] = kept
+        for at in range(ends[level, factor], ends[level, factor + 1]):
+            # Always write, and advance only on a match: a branch here could not be predicted.
+            alive[kept] = alive[at]
+            kept += _meets(factors, alive[at], dimension, low, high, bits)
+    ends[level + 1, -1] = kept
+    search.counters[WORK] += ends[level, -1] - ends[level, 0]
+
+
+@compiled_exactly
+def _is_sure(factors: Factors, search: Search, top: int, level: int) -> bool:
+    """Whether every pair in the box is a counterexample.
+
+    It is when the premises hold all over it, and base + Σ min value(row) > band for both inputs.
+    """
+    high_sum = factors.bases[HIGH]
+    low_sum = factors.bases[LOW]
+    has_high = False
+    has_low = False
+    for factor in range(len(factors.sum_of)):
+        kind = factors.sum_of[factor]
+        worst_row = search.alive[search.ends[level, factor + 1] - 1]
+        if kind == HIGH:
+            high_sum += factors.value[worst_row]
+            has_high = True
+        elif kind == LOW:
+            low_sum += factors.value[worst_row]
+            has_low = True
+        elif kind == PREMISE:
+            best_row = search.alive[search.ends[level, factor]]
+            for dimension in range(search.stack.low.shape[1]):
+                low, high, bits = _cells_on(search.stack, top, dimension)
+                if not _covers(factors, best_row, dimension, low, high, bits):
+                    return False
+    return (not has_high or high_sum > factors.band) and (not has_low or low_sum > factors.band)
+
+
+# Choosing a split.
+
+
+@compiled_exactly
+def _build_stairs(
+    factors: Factors, search: Search, scratch: Scratch, top: int, level: int, dimension: int
+) -> int:
+    """List the stairs of each guiding factor whose best row ends inside the box. Returns how many do."""
+    low, high, bits = _cells_on(search.stack, top, dimension)
+    unseen = scratch.unseen_bits
+    staircases = 0
+    stair_count = 0
+    for factor in range(len(factors.sum_of)):
+        at = search.ends[level, factor]
+        end = search.ends[level, factor + 1]
+        if not scratch.is_guiding[factors.sum_of[factor]]:
+            continue
+        if _covers(factors, search.alive[at], dimension, low, high, bits):
+            continue
+        # The stairs so far reach from `lowest` to `highest`, and all other cells but `unseen`.
+        lowest = 1 << 30
+        highest = -1
+        any_unseen = np.uint64(1)
+        for word in range(len(bits)):
+            unseen[word] = bits[word]
+        while at < end and (any_unseen or (low <= high and (lowest > low or highest < high))):
+            row = search.alive[at]
+            at += 1
+            row_low = max(low, factors.low[dimension, row])
+            row_high = min(high, factors.high[dimension, row])
+            is_stair = row_low <= row_high and (row_low < lowest or row_high > highest)
+            if is_stair:
+                lowest = min(lowest, row_low)
+                highest = max(highest, row_high)
+            any_unseen = np.uint64(0)
+            for word in range(len(bits)):
+                is_stair |= bool(unseen[word] & factors.bits[dimension, row, word])
+                unseen[word] &= ~factors.bits[dimension, row, word]
+                any_unseen |= unseen[word]
+            scratch.stairs[stair_count] = row
+            stair_count += is_stair
+        search.counters[WORK] += at - search.ends[level, factor]
+        scratch.stair_factors[staircases] = factor
+        staircases += 1
+        scratch.stair_ends[staircases] = stair_count
+    return staircases
+
+
+@compiled_inline
+def _cut_beside(factors: Factors, row: int, dimension: int, low: int, high: int) -> tuple[int, bool]:
+    """The cut of `low..high` at an end of the row, and whether the row lies in the right half."""
+    row_low = max(low, factors.low[dimension, row])
+    row_high = min(high, factors.high[dimension, row])
+    if row_low > row_high:
+        # The row has only unordered cells, so any ordered ones go to the other half.
+        return high, low <= high
+    if row_low > low:
+        return row_low - 1, True
+    return row_high, False
+
+
+@compiled_exactly
+def _list_cuts(
+    factors: Factors, search: Search, scratch: Scratch, top: int, dimension: int, staircases: int
+) -> int:
+    """List the distinct splits at the ends of the best rows. Returns how many there are.
+
+    weight = Σ (top stair's value - next stair's value) / bound, over the factors that propose the split.
+    """
+    low, high, bits = _cells_on(search.stack, top, dimension)
+    cut_bits = scratch.cut_bits
+    cut_count = 0
+    for index in range(staircases):
+        first = scratch.stair_ends[index]
+        best_row = scratch.stairs[first]
+        next_row = scratch.stairs[min(first + 1, scratch.stair_ends[index + 1] - 1)]
+        cut, is_right = _cut_beside(factors, best_row, dimension, low, high)
+        for word in range(len(bits)):
+            left_bits = factors.bits[dimension, best_row, word]
+            if is_right:
+                left_bits = ~left_bits
+            cut_bits[cut_count, word] = bits[word] & left_bits
+        scratch.cuts[cut_count] = cut
+        scratch.cut_weights[cut_count] = 0.0
+        # The new entry is a sentinel: the scan stops there unless an equal split is listed already.
+        place = 0
+        while scratch.cuts[place] != cut or not _are_equal(cut_bits[place], cut_bits[cut_count]):
+            place += 1
+        drop = factors.value[best_row] - factors.value[next_row]
+        bound = scratch.bounds[factors.sum_of[scratch.stair_factors[index]]]
+        scratch.cut_weights[place] += 1e-9 + drop / bound
+        if place == cut_count:
+            cut_count += 1
+    return cut_count
+
+
+@compiled_exactly
+def _progress(
+    factors: Factors, scratch: Scratch, dimension: int, staircases: int, low: int, high: int, bits: Words
+) -> float:
+    """How near a half with these cells comes to closing: max over sums of 1 - bound(half) / bound(B).
+
+    At 1 it closes. The result is capped at 1.5.
+    """
+    for kind in range(SUM_COUNT):
+        scratch.drops[kind] = 0.0
+    for index in range(staircases):
+        at = scratch.stair_ends[index]
+        end = scratch.stair_ends[index + 1]
+        best_row = scratch.stairs[at]
+        while at < end and not _meets(factors, scratch.stairs[at], dimension, low, high, bits):
+            at += 1
+        if at == end:
+            return _MOST_PROGRESS
+        kind = factors.sum_of[scratch.stair_factors[index]]
+        scratch.drops[kind] += factors.value[best_row] - factors.value[scratch.stairs[at]]
+    progress = 0.0
+    for kind in range(PREMISE):
+        if scratch.drops[kind]:
+            progress = max(progress, scratch.drops[kind] / scratch.bounds[kind])
+    return min(_MOST_PROGRESS, progress)
+
+
+@compiled_inline
+def _take_heaviest(weights: Floats, count: int) -> int:
+    """The place of the largest of the first `count` weights, which is then struck out."""
+    heaviest = 0
+    for index in range(count):
+        if weights[index] > weights[heaviest]:
+            heaviest = index
+    weights[heaviest] = -1.0
+    return heaviest
+
+
+@compiled_inline
+def _write_split(search: Search, dimension: int, cut: int, left_bits: Words, is_left_first: bool) -> None:
+    step = search.counters[STEP_COUNT]
+    search.steps[step, OUTCOME] = SPLIT_LEFT_FIRST if is_left_first else SPLIT_RIGHT_FIRST
+    search.steps[step, DIMENSION] = dimension
+    search.steps[step, CUT] = cut
+    for word in range(len(left_bits)):
+        search.step_bits[step, word] = left_bits[word]
+
+
+@compiled_exactly
+def _write_best_split(factors: Factors, search: Search, scratch: Scratch, top: int, level: int) -> bool:
+    """Write as the next step the split that maximises a·b + 0.3·(a + b)², for the halves' progress a and b.
+
+    False if the best row of every guiding factor holds the whole box.
+    """
+    right_bits = scratch.right_bits
+    best_score = -1.0
+    for dimension in range(search.stack.low.shape[1]):
+        low, high, bits = _cells_on(search.stack, top, dimension)
+        staircases = _build_stairs(factors, search, scratch, top, level, dimension)
+        cut_count = _list_cuts(factors, search, scratch, top, dimension, staircases)
+        scored = min(cut_count, _CUTS_SCORED)
+        search.counters[WORK] += len(factors.sum_of) + staircases * (4 * scored + cut_count // 2)
+        for _ in range(scored):
+            chosen = _take_heaviest(scratch.cut_weights, cut_count)
+            cut = scratch.cuts[chosen]
+            left_bits = scratch.cut_bits[chosen]
+            for word in range(len(bits)):
+                right_bits[word] = bits[word] & ~left_bits[word]
+            left = _progress(factors, scratch, dimension, staircases, low, cut, left_bits)
+            right = _progress(factors, scratch, dimension, staircases, cut + 1, high, right_bits)
+            score = left * right + 0.3 * (left + right) ** 2
+            if search.is_changed[dimension] and cut_count <= _FEW_CUTS:
+                # Until both inputs' values are known, their differences bound nothing.
+                score += 10.0
+            if score > best_score:
+                best_score = score
+                # The harder half goes first, since it is the likelier to hold a counterexample.
+                _write_split(search, dimension, cut, left_bits, left <= right)
+    return best_score >= 0
+
+
+@compiled_inline
+def _mark_guiding_sums(factors: Factors, search: Search, scratch: Scratch, level: int) -> None:
+    """Mark the premises, and the sums nearest to closing the box: gap = bound / (bound - lowest sum)."""
+    # One array holds the lowest sums, and then the gaps.
+    lowest = scratch.gaps
+    for kind in range(SUM_COUNT):
+        lowest[kind] = factors.bases[kind]
+    for factor in range(len(factors.sum_of)):
+        worst_row = search.alive[search.ends[level, factor + 1] - 1]
+        lowest[factors.sum_of[factor]] += factors.value[worst_row]
+    smallest_gap = np.inf
+    for kind in range(PREMISE):
+        scratch.gaps[kind] = scratch.bounds[kind] / max(1.0, scratch.bounds[kind] - lowest[kind])
+        smallest_gap = min(smallest_gap, scratch.gaps[kind])
+    for kind in range(SUM_COUNT):
+        scratch.is_guiding[kind] = kind == PREMISE or scratch.gaps[kind] <= _GUIDING_FACTOR * smallest_gap
+
+
+@compiled_exactly
+def _choose_split(factors: Factors, search: Search, scratch: Scratch, top: int, level: int) -> bool:
+    """Write a split for the guiding sums or, failing that, for all. False if there is none."""
+    _mark_guiding_sums(factors, search, scratch, level)
+    if _write_best_split(factors, search, scratch, top, level):
+        return True
+    for kind in range(SUM_COUNT):
+        scratch.is_guiding[kind] = True
+    return _write_best_split(factors, search, scratch, top, level)
+
+
+# The search.
+
+
 @compiled_exactly
 def _push_halves(search: Search, top: int, level: int) -> None:
-    stack, step = search.stack, search.tally[STEPS]
-    dimension, cut = search.steps[step, 1], search.steps[step, 2]
+    """Replace the box by the halves of the split just written, with the one that goes first on top."""
+    stack = search.stack
+    step = search.counters[STEP_COUNT]
+    dimension = search.steps[step, DIMENSION]
+    cut = search.steps[step, CUT]
     _copy_box(stack, top, stack, top + 1)
-    left, right = (top + 1, top) if search.steps[step, 0] == SPLIT_LEFT_FIRST else (top, top + 1)
-    stack.high[left, dimension], stack.low[right, dimension] = (
-        min(cut, stack.high[left, dimension]),
-        max(cut + 1, stack.low[right, dimension]),
-    )
+    if search.steps[step, OUTCOME] == SPLIT_LEFT_FIRST:
+        left = top + 1
+        right = top
+    else:
+        left = top
+        right = top + 1
+    stack.high[left, dimension] = min(cut, stack.high[left, dimension])
+    stack.low[right, dimension] = max(cut + 1, stack.low[right, dimension])
     for word in range(stack.bits.shape[2]):
         stack.bits[left, dimension, word] &= search.step_bits[step, word]
         stack.bits[right, dimension, word] &= ~search.step_bits[step, word]
-    for entry in (top, top + 1):
-        search.origins[entry, 0], search.origins[entry, 1] = dimension, level
-    search.tally[HEIGHT] = top + 2
+    for half in (top, top + 1):
+        search.origins[half, SPLIT_DIMENSION] = dimension
+        search.origins[half, PARENT_LEVEL] = level
+    search.counters[OPEN_COUNT] = top + 2
+
+
+@compiled_inline
+def _is_full(search: Search, level: int) -> bool:
+    """Whether a box at this level might overflow one of the search's arrays."""
+    parent_end = search.ends[level - 1, -1]
+    parent_rows = parent_end - search.ends[level - 1, 0]
+    return bool(
+        level + 1 >= len(search.ends)
+        or parent_end + parent_rows >= len(search.alive)
+        or search.counters[STEP_COUNT] == len(search.steps)
+        or search.counters[UNSAFE_COUNT] == len(search.unsafe.low)
+    )
+
+
+@compiled_inline
+def _settle(factors: Factors, search: Search, scratch: Scratch, top: int, level: int) -> int:
+    """Close the box, split it or give it up. Returns its outcome."""
+    closing_sum = _closing_sum(factors, search, top, scratch.bounds)
+    if closing_sum != OPEN:
+        return closing_sum
+    _keep_alive(factors, search, top)
+    if _is_sure(factors, search, top, level):
+        return SURE
+    if level > search.deepest or not _choose_split(factors, search, scratch, top, level):
+        return DOUBTFUL
+    _push_halves(search, top, level)
+    return int(search.steps[search.counters[STEP_COUNT], OUTCOME])
 
 
 @compiled_exactly
-def explore(factors: Factors, search: Search, room: Room, work: int) -> bool:
-    """True once no box is open or `work` is done; False if something is found or full."""
-    tally = search.tally
-    while tally[HEIGHT] and tally[WORK] < work:
-        top, step = tally[HEIGHT] - 1, tally[STEPS]
-        level = search.origins[top, 1] + 1
-        is_deep = level + 1 >= len(search.ends) or 2 * search.ends[level - 1, -1] - search.ends[
-            level - 1, 0
-        ] >= len(search.alive)
-        if is_deep or step == len(search.steps) or tally[FOUND] == len(search.found.low):
+def explore(factors: Factors, search: Search, scratch: Scratch, work: int) -> bool:
+    """Settle open boxes until none is left, or the work done reaches `work`.
+
+    False if the search cannot go on: it has stopped at a counterexample, or an array is full.
+    """
+    counters = search.counters
+    while counters[OPEN_COUNT] and counters[WORK] < work:
+        top = counters[OPEN_COUNT] - 1
+        level = search.origins[top, PARENT_LEVEL] + 1
+        if _is_full(search, level):
             return False
-        tally[HEIGHT], tally[WORK] = top, tally[WORK] + 4 * len(factors.sum_of) + 100
-        outcome = _closing_sum(factors, search, top, room.slacks)
-        if outcome < 0:
-            _keep_alive(factors, search, top)
-            outcome = SURE if _is_sure(factors, search, top, level) else DOUBTFUL
-        if outcome == DOUBTFUL and level <= search.deepest and _split(factors, search, room, top, level):
-            _push_halves(search, top, level)
-            outcome = search.steps[step, 0]
-        search.steps[step, 0], tally[STEPS] = outcome, step + 1
+        counters[OPEN_COUNT] = top
+        counters[WORK] += 4 * len(factors.sum_of) + 100
+        outcome = _settle(factors, search, scratch, top, level)
+        search.steps[counters[STEP_COUNT], OUTCOME] = outcome
+        counters[STEP_COUNT] += 1
         if outcome >= SURE:
-            _copy_box(search.stack, top, search.found, tally[FOUND])
-            tally[FOUND] += 1
+            _copy_box(search.stack, top, search.unsafe, counters[UNSAFE_COUNT])
+            counters[UNSAFE_COUNT] += 1
         if outcome == SURE and not search.goes_on_when_sure:
             return False
     return True

@@ -14,259 +14,242 @@ from fairlogic.predictors.ensembles.neutral import Ensemble, Obligation
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
 from fairlogic.trees import climbing, kernels
-from fairlogic.trees.factors import HIGH, LOW, Compiled, Factors
+from fairlogic.trees.factors import CompiledObligation, Factors
 from fairlogic.trees.grid import Boxes, Grid
+from fairlogic.trees.searches import MOST_DOUBTFUL, MOST_LEVELS, new_scratch, new_search, written_tree
 
-# In tests of one box against another, of which a second holds about this many.
+# Work is counted in tests of one box against another, of which a second holds about this many.
 WORK_PER_SECOND = 400_000_000
+# The clock is read after each slice of work.
 _SLICE = WORK_PER_SECOND // 5
-_LEVELS, _MOST_STEPS, _MOST_ALIVE = 500, 2_000_000, 100_000_000
-STARTS, _DOUBTFUL = 24, 64
+_STARTS = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """`points` are counterexamples or, if undecided, the nearest to one.
-
-    `boxes` hold all that there may be.
-    """
+    """What the oracle learned about a box."""
 
     status: Literal["proved", "refuted", "undecided"]
+    # Counterexamples or, if undecided, the points nearest to being one.
     points: Indices
     proof: dict[str, Any] | None = None
+    # These hold every counterexample that there may be. The search did not reach the last `open_boxes`.
     boxes: Boxes | None = None
     open_boxes: int = 0
 
 
 class Oracle:
+    """Looks for counterexamples to one obligation by climbing, and rules them out by branch and bound.
+
+    A point is a row with a cell for each dimension of both inputs.
+    """
+
     def __init__(self, ensemble: Ensemble, obligation: Obligation, context: RunContext, seed: int) -> None:
-        self.grid = grid = Grid(ensemble, [obligation.premise, *obligation.assumptions])
-        self.compiled = compiled = Compiled(grid, obligation)
-        self.context, self.rng, self.cases = context, np.random.default_rng(seed), list(compiled.cases())
-        self.offsets = np.cumsum([0, *grid.sizes[compiled.sources]])
-        nodes = np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int32)
-        layout = grid.ordered[compiled.sources], self.offsets, compiled.views, np.array(compiled.sides)
-        self._shared = np.setdiff1d(np.arange(len(grid.sizes)), compiled.changed)
-        # Where each dimension's ordered cells begin and end in a row of cells, and where its others end.
-        starts = self.offsets[:-1]
-        self._stretches = np.column_stack([starts, starts + layout[0], self.offsets[1:]]).tolist()
-        # A point above this is surely a counterexample.
+        grid = Grid(ensemble, [obligation.premise, *obligation.assumptions])
+        compiled = CompiledObligation(grid, obligation)
+        self.grid = grid
+        self.compiled = compiled
+        self.context = context
+        self.rng = np.random.default_rng(seed)
+        self.cases = list(compiled.cases())
+        # A point whose height is above this is surely a counterexample.
         self.band = max(2 * ensemble.error, 1e-9)
+        # Where each dimension starts in a row of all cells.
+        self.offsets = np.cumsum([0, *grid.sizes[compiled.sources]])
+        starts = self.offsets[:-1]
+        ordered = grid.ordered[compiled.sources]
+        self._stretches = np.column_stack([starts, starts + ordered, self.offsets[1:]]).tolist()
+        self._shared = np.setdiff1d(np.arange(len(grid.sizes)), compiled.changed)
         self._forest = climbing.Forest(
-            ensemble.roots.astype(np.int64), nodes, grid.bits, ensemble.value, *layout
+            roots=ensemble.roots.astype(np.int64),
+            nodes=np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int32),
+            bits=grid.bits,
+            value=ensemble.value,
+            ordered=ordered,
+            offsets=self.offsets,
+            views=compiled.views,
+            sides=np.array(compiled.sides),
         )
         self._make_scratch()
 
     def _make_scratch(self) -> None:
-        forest, grid = self._forest, self.grid
+        forest = self._forest
         self._narrowed = forest._replace(roots=forest.roots.copy(), nodes=forest.nodes.copy())
-        depth = int(np.diff([*np.sort(forest.roots), len(forest.nodes)]).max()) + int(forest.roots.min()) + 2
-        stack = np.zeros((depth, 3), np.int64), np.zeros((depth, grid.words), np.uint64)
-        self._trail = climbing.Trail(*stack, np.zeros((2, grid.sizes.max() + 1)))
+        # No tree is deeper than it has nodes.
+        tree_sizes = np.diff([*np.sort(forest.roots), len(forest.nodes)])
+        depth = int(tree_sizes.max()) + int(forest.roots.min()) + 2
+        self._scratch = climbing.Scratch(
+            stack=np.zeros((depth, 3), np.int64),
+            stack_bits=np.zeros((depth, self.grid.words), np.uint64),
+            sums=np.zeros((2, self.grid.sizes.max() + 1)),
+        )
 
     def twin(self) -> Oracle:
-        """For another thread."""
+        """A copy for another thread, with its own scratch and random stream."""
         other = copy.copy(self)
         other.rng = self.rng.spawn(1)[0]
         other._make_scratch()
         return other
 
     def decide(self, work: float) -> Answer:
-        """The whole obligation."""
+        """Prove or refute the whole obligation, with so much work for each case."""
         answers = []
         for case, (root, _) in enumerate(self.cases):
-            points, heights = self.falsify(root, self.points_in(root, STARTS), STARTS, self.band, case)
-            is_found = heights > self.band
-            answers.append(
-                Answer("refuted", points[is_found]) if is_found.any() else self.prove(root, work, case)
-            )
-            if answers[-1].status == "refuted":
-                return answers[-1]
+            points, heights = self.falsify(root, self.points_in(root, _STARTS), _STARTS, self.band, case)
+            is_counterexample = heights > self.band
+            if is_counterexample.any():
+                return Answer(status="refuted", points=points[is_counterexample])
+            answer = self.prove(root, work, case)
+            if answer.status == "refuted":
+                return answer
+            answers.append(answer)
         if all(answer.status == "proved" for answer in answers):
-            proofs = [tree for answer in answers if answer.proof for tree in answer.proof["trees"]]
-            return Answer("proved", answers[0].points, {"trees": proofs})
-        return Answer("undecided", np.vstack([answer.points for answer in answers]))
+            trees = [tree for answer in answers if answer.proof for tree in answer.proof["trees"]]
+            return Answer(status="proved", points=answers[0].points, proof={"trees": trees})
+        return Answer(status="undecided", points=np.vstack([answer.points for answer in answers]))
 
-    def allowed(self, box: Boxes) -> Flags:
-        """For each box, a row with the cells of all its dimensions."""
-        low, high = box.low[..., None], box.high[..., None]
-        flags = np.empty((len(box.low), self.offsets[-1]), bool)
-        others = np.unpackbits(np.ascontiguousarray(box.bits).view(np.uint8), axis=-1, bitorder="little")
-        for dimension, (start, middle, end) in enumerate(self._stretches):
-            if middle > start:
-                numbers = np.arange(middle - start, dtype=np.int32)
-                flags[:, start:middle] = (low[:, dimension] <= numbers) & (numbers <= high[:, dimension])
-            flags[:, middle:end] = others[:, dimension, : end - middle]
+    def allowed(self, boxes: Boxes) -> Flags:
+        """For each box, a row with a flag for every cell of every dimension."""
+        low = boxes.low[..., None]
+        high = boxes.high[..., None]
+        unordered = np.unpackbits(np.ascontiguousarray(boxes.bits).view(np.uint8), axis=-1, bitorder="little")
+        flags = np.empty((len(boxes.low), self.offsets[-1]), bool)
+        for dimension, (start, ordered_end, end) in enumerate(self._stretches):
+            if ordered_end > start:
+                cells = np.arange(ordered_end - start, dtype=np.int32)
+                flags[:, start:ordered_end] = (low[:, dimension] <= cells) & (cells <= high[:, dimension])
+            flags[:, ordered_end:end] = unordered[:, dimension, : end - ordered_end]
         return flags
 
-    def points_in(self, box: Boxes, count: int) -> Indices:
-        return self._points_in(self.allowed(box)[box.is_filled], count)
+    def points_in(self, boxes: Boxes, count: int) -> Indices:
+        """So many random points of each box that is not empty."""
+        return self._random_points(self.allowed(boxes)[boxes.is_filled], count)
 
     def falsify(
         self, box: Boxes, starts: Indices, enough: int, band: float, case: int = 0
     ) -> tuple[Indices, Floats]:
-        """Moves the starts into the box and climbs. The points with their heights, the highest first."""
+        """Move the starts into the box and climb. Returns the points and their heights, the highest first."""
         if not len(starts):
             return starts, np.zeros(0)
-        allowed, heights = self.allowed(box)[0], np.full(len(starts), -np.inf)
-        cells = np.flatnonzero(allowed)
-        ends = np.searchsorted(cells, self.offsets)
-        nearest = np.searchsorted(cells, starts + self.offsets[:-1]).clip(max=ends[1:] - 1)
-        stays_near = (self._forest.ordered > 0) | allowed[starts + self.offsets[:-1]]
-        chosen = np.where(stays_near, nearest, self.rng.integers(ends[:-1], ends[1:], starts.shape))
-        points, movable = cells[chosen] - self.offsets[:-1], np.flatnonzero(np.diff(ends) > 1).tolist()
-        either = self.compiled.whole.at([0])
-        shared = self._shared
-        either.low[0, shared], either.high[0, shared], either.bits[0, shared] = box.at((0, shared))
-        climbing.skip_decided(
-            self._forest, either, self._narrowed.nodes, self._narrowed.roots, self._trail.stack
-        )
-        climbing.climb(
-            self._narrowed, self._trail, allowed, np.array(movable or [0]), points, heights, band, enough
-        )
+        allowed = self.allowed(box)[0]
+        points, cell_counts = self._moved_inside(starts, allowed)
+        movable = np.array(np.flatnonzero(cell_counts > 1).tolist() or [0])
+        heights = np.full(len(starts), -np.inf)
+        self._narrow_to(box)
+        climbing.climb(self._narrowed, self._scratch, allowed, movable, points, heights, band, enough)
         heights[~self.meets_premises(points, case)] = -np.inf
         order = np.argsort(-heights, kind="stable")
         return points[order], heights[order]
 
+    def _moved_inside(self, points: Indices, allowed: Flags) -> tuple[Indices, Indices]:
+        """The points on allowed cells, and how many cells each dimension allows.
+
+        A number moves to a cell nearby, and a category to a random one.
+        """
+        cells = np.flatnonzero(allowed)
+        ends = np.searchsorted(cells, self.offsets)
+        places = points + self.offsets[:-1]
+        nearest = np.searchsorted(cells, places).clip(max=ends[1:] - 1)
+        stays_near = (self._forest.ordered > 0) | allowed[places]
+        chosen = np.where(stays_near, nearest, self.rng.integers(ends[:-1], ends[1:], points.shape))
+        return cells[chosen] - self.offsets[:-1], np.diff(ends)
+
+    def _narrow_to(self, box: Boxes) -> None:
+        """Shorten the trees for climbs in this box. Both inputs use them, so only shared dimensions count."""
+        shared = self._shared
+        either = self.compiled.whole.repeated(1)
+        either.low[0, shared] = box.low[0, shared]
+        either.high[0, shared] = box.high[0, shared]
+        either.bits[0, shared] = box.bits[0, shared]
+        narrowed = self._narrowed
+        climbing.skip_decided(self._forest, either, narrowed.nodes, narrowed.roots, self._scratch.stack)
+
     def pulled(self, points: Indices, rows: Indices, band: float) -> Indices:
         """Counterexamples like `points`, each as near as it can be to its row.
 
-        All lie in the box last falsified.
+        All must lie in the box last falsified.
         """
-        points, shared = points.copy(), self._shared
-        order = self.rng.permuted(np.tile(shared, (len(points), 1)), axis=1)
-        climbing.pull(
-            self._narrowed, self._trail, points, np.ascontiguousarray(rows), np.tile(order, 2), band
-        )
+        points = points.copy()
+        order = self.rng.permuted(np.tile(self._shared, (len(points), 1)), axis=1)
+        two_passes = np.tile(order, 2)
+        climbing.pull(self._narrowed, self._scratch, points, np.ascontiguousarray(rows), two_passes, band)
         return points[self.meets_premises(points)]
 
     def meets_premises(self, points: Indices, case: int = 0) -> Flags:
+        """For each point, whether it lies in the case's root and in some box of every premise."""
         is_met = np.ones(len(points), bool)
         for allowed in self._premise_cells[case]:
-            is_met &= allowed[:, self.offsets[:-1] + points].all(axis=2).any(axis=0)
+            is_in_box = allowed[:, self.offsets[:-1] + points].all(axis=2)
+            is_met &= is_in_box.any(axis=0)
         return is_met
 
     def prove(
-        self, box: Boxes, work: float, case: int = 0, most_boxes: int = 0, deepest: int = _LEVELS
+        self, box: Boxes, work: float, case: int = 0, most_boxes: int = 0, deepest: int = MOST_LEVELS
     ) -> Answer:
-        """With `most_boxes` it goes on past counterexamples, to list the boxes that hold them."""
-        nothing = np.zeros((0, len(self.offsets) - 1), np.int64)
+        """Search the box by branch and bound, until it is settled or the work or the time runs out.
+
+        With `most_boxes` it goes on past counterexamples, to list the boxes that hold them.
+        """
         if not box.is_filled[0]:
-            return Answer("proved", nothing, {"trees": [{"splits": [], "steps": []}]}, box.at(slice(0)))
+            proof: dict[str, Any] = {"trees": [{"splits": [], "steps": []}]}
+            return Answer(status="proved", points=self.no_points(), proof=proof, boxes=box.at(slice(0)))
         if self.compiled.is_too_large:
-            return Answer("undecided", nothing, boxes=box, open_boxes=1)
+            return Answer(status="undecided", points=self.no_points(), boxes=box, open_boxes=1)
         factors = self._factors[case]
-        search, room = _workspace(factors, box, self.compiled, most_boxes, deepest)
-        while kernels.explore(factors, search, room, int(min(work, search.tally[kernels.WORK] + _SLICE))):
-            if (
-                not search.tally[kernels.HEIGHT]
-                or search.tally[kernels.WORK] >= work
-                or not self.context.seconds_left
-            ):
+        search = new_search(factors, box, self.compiled, most_boxes, deepest)
+        scratch = new_scratch(search)
+        counters = search.counters
+        while kernels.explore(factors, search, scratch, int(min(work, counters[kernels.WORK] + _SLICE))):
+            if not counters[kernels.OPEN_COUNT] or counters[kernels.WORK] >= work:
                 break
-        height, steps, found, _ = search.tally
-        boxes = Boxes.joined([search.found.at(slice(found)), search.stack.at(slice(height))])
-        if not height and not found:
-            return Answer("proved", nothing, {"trees": [self._written(search)]}, boxes)
-        is_sure = steps and search.steps[steps - 1, 0] == kernels.SURE
-        shown = [found - 1] if is_sure else [*range(min(found, _DOUBTFUL)), len(boxes.low) - 1]
-        points = self._points_in(self.allowed(boxes.at(shown)))
-        return Answer("refuted" if is_sure else "undecided", points, None, boxes, int(height))
+            if not self.context.seconds_left:
+                break
+        return self._answer_of(search)
+
+    def _answer_of(self, search: kernels.Search) -> Answer:
+        open_count, step_count, unsafe_count, _ = search.counters
+        boxes = Boxes.joined([search.unsafe.at(slice(unsafe_count)), search.stack.at(slice(open_count))])
+        if not open_count and not unsafe_count:
+            proof = {"trees": [written_tree(search, self.compiled)]}
+            return Answer(status="proved", points=self.no_points(), proof=proof, boxes=boxes)
+        is_refuted = step_count and search.steps[step_count - 1, kernels.OUTCOME] == kernels.SURE
+        if is_refuted:
+            sampled = [unsafe_count - 1]
+        else:
+            sampled = [*range(min(unsafe_count, MOST_DOUBTFUL)), len(boxes.low) - 1]
+        return Answer(
+            status="refuted" if is_refuted else "undecided",
+            points=self._random_points(self.allowed(boxes.at(sampled)), 1),
+            boxes=boxes,
+            open_boxes=int(open_count),
+        )
+
+    def no_points(self) -> Indices:
+        """An empty array of points."""
+        return np.zeros((0, len(self.offsets) - 1), np.int64)
 
     def inputs(self, points: Indices, side: int) -> pl.DataFrame:
-        cells = points[:, self.compiled.views[side]].T
-        return pl.DataFrame(
-            {d.axis.name: d.values_in(own) for d, own in zip(self.grid.dimensions, cells, strict=True)}
-        )
+        """One input of each point, as a row that the model can be given."""
+        cells_by_axis = points[:, self.compiled.views[side]].T
+        columns = {}
+        for dimension, cells in zip(self.grid.dimensions, cells_by_axis, strict=True):
+            columns[dimension.axis.name] = dimension.values_in(cells)
+        return pl.DataFrame(columns)
 
-    def _points_in(self, allowed: Flags, count: int = 1) -> Indices:
-        """So many random points of each row of cells."""
-        cells, offsets = (
-            np.flatnonzero(allowed),
-            self.offsets + self.offsets[-1] * np.arange(len(allowed))[:, None],
-        )
-        ends, offsets = np.searchsorted(cells, offsets).repeat(count, axis=0), offsets.repeat(count, axis=0)
-        return np.asarray(cells[self.rng.integers(ends[:, :-1], ends[:, 1:])] - offsets[:, :-1])
+    def _random_points(self, allowed: Flags, count: int) -> Indices:
+        """So many random points for each row of allowed cells."""
+        # The rows are laid end to end, so that one draw serves all of them.
+        cells = np.flatnonzero(allowed)
+        offsets = self.offsets + self.offsets[-1] * np.arange(len(allowed))[:, None]
+        ends = np.searchsorted(cells, offsets).repeat(count, axis=0)
+        chosen = cells[self.rng.integers(ends[:, :-1], ends[:, 1:])]
+        return np.asarray(chosen - offsets.repeat(count, axis=0)[:, :-1])
 
     @cached_property
     def _factors(self) -> list[Factors]:
         self.context.progress("laying out the leaves")
-        return [self.compiled.factors(premises) for _, premises in self.cases]
+        return [self.compiled.factors(case.premises) for case in self.cases]
 
     @cached_property
     def _premise_cells(self) -> list[list[Flags]]:
-        return [[self.allowed(boxes) for boxes in (root, *premises)] for root, premises in self.cases]
-
-    def _written(self, search: kernels.Search) -> dict[str, Any]:
-        """As docs/verification.md describes: by columns and values, not by this grid's cells."""
-        count = search.tally[kernels.STEPS]
-        steps, is_split = (
-            search.steps[:count, 0].astype(np.int64),
-            search.steps[:count, 0] >= kernels.SPLIT_LEFT_FIRST,
-        )
-        keys = np.hstack([search.steps[:count, 1:].astype(np.int64), search.step_bits[:count].view(np.int64)])
-        distinct, number = np.unique(keys[is_split], axis=0, return_inverse=True)
-        steps[is_split] += 2 * number.ravel()
-        splits = []
-        for key in distinct:
-            dimension = self.grid.dimensions[self.compiled.sources[key[0]]]
-            top = float(dimension.tops[key[1]]) if 0 <= key[1] < dimension.ordered else -np.inf
-            side = LOW if key[0] >= len(self.grid.sizes) else HIGH
-            splits.append(
-                [dimension.axis.name, side, repr(top), f"{int.from_bytes(key[2:].tobytes(), 'little'):x}"]
-            )
-        return {"splits": splits, "steps": steps.tolist()}
-
-
-def _workspace(
-    factors: Factors, box: Boxes, compiled: Compiled, most_boxes: int, deepest: int
-) -> tuple[kernels.Search, kernels.Room]:
-    """Large arrays are left empty, so that only what is used takes memory."""
-
-    def boxes(count: int) -> Boxes:
-        shape = count, *box.bits.shape[1:]
-        return Boxes(np.empty(shape[:2], np.int32), np.empty(shape[:2], np.int32), np.empty(shape, np.uint64))
-
-    rows, count, words = np.arange(len(factors.value), dtype=np.int32), len(factors.sum_of), box.bits.shape[2]
-    is_narrowed = (
-        (box.low != compiled.whole.low)
-        | (box.high != compiled.whole.high)
-        | (box.bits != compiled.whole.bits).any(axis=2)
-    )
-    for index in np.flatnonzero(is_narrowed[0]):
-        own = Boxes(
-            factors.low[index, rows, None], factors.high[index, rows, None], factors.bits[index, rows, None]
-        )
-        rows = rows[own.meet(box.columns(slice(index, index + 1))).is_filled]
-    alive, ends = (
-        np.empty(min(_MOST_ALIVE, _LEVELS * len(rows)) + 2 * len(rows) + 2, np.int32),
-        np.empty((_LEVELS, count + 1), np.int64),
-    )
-    alive[: len(rows)], ends[0], stack = rows, np.searchsorted(rows, factors.starts), boxes(_LEVELS + 2)
-    stack.low[0], stack.high[0], stack.bits[0] = box.low[0], box.high[0], box.bits[0]
-    steps = np.empty((_MOST_STEPS, 3), np.int32), np.empty((_MOST_STEPS, words), np.uint64)
-    is_changed = np.isin(compiled.sources, compiled.changed)
-    origins, tally = np.zeros((_LEVELS + 2, 2), np.int64), np.array([1, 0, 0, 0])
-    search = kernels.Search(
-        stack,
-        origins,
-        alive,
-        ends,
-        *steps,
-        boxes(most_boxes or _DOUBTFUL),
-        tally,
-        is_changed,
-        bool(most_boxes),
-        deepest,
-    )
-    stairs = np.zeros(len(rows) + 1, np.int64), np.zeros(count + 1, np.int64), np.zeros(count, np.int64)
-    cuts = np.zeros(count + 1, np.int64), np.zeros((count + 1, words), np.uint64), np.zeros(count + 1)
-    return search, kernels.Room(
-        np.ones(4),
-        np.ones(4, bool),
-        np.zeros(4),
-        *stairs,
-        *cuts,
-        np.zeros((2, words), np.uint64),
-        np.zeros(4),
-    )
+        return [[self.allowed(boxes) for boxes in (case.root, *case.premises)] for case in self.cases]
