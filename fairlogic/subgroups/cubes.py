@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
-from fairlogic.subgroups.likeness import Likeness
+from fairlogic.subgroups.redundancy import Likeness
 from fairlogic.subgroups.space import Axis, RuleSet, Space
 from fairlogic.subgroups.tapes import Objective
 

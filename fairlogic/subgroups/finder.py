@@ -16,9 +16,9 @@ from fairlogic.measures.subgroup_queries import SubgroupQuery, SubgroupsFound
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.axes import Described, describe
-from fairlogic.subgroups.chance import Chance, Population
-from fairlogic.subgroups.likeness import Likeness
 from fairlogic.subgroups.lowering import Lowering, is_made_of_sums
+from fairlogic.subgroups.multiple_testing import Chance, Population
+from fairlogic.subgroups.redundancy import Likeness
 from fairlogic.subgroups.searching import COUNTABLE, Searcher
 from fairlogic.subgroups.space import RuleSet
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly
 from fairlogic.subgroups import tapes as tp
-from fairlogic.subgroups.likeness import OVERLAP
+from fairlogic.subgroups.redundancy import OVERLAP
 from fairlogic.subgroups.space import RANGE, SUBSET, TERM
 
 States = NDArray[np.int16]

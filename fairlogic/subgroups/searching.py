@@ -9,7 +9,7 @@ import numpy as np
 
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.cubes import rank
-from fairlogic.subgroups.likeness import Likeness
+from fairlogic.subgroups.redundancy import Likeness
 from fairlogic.subgroups.space import RuleSet, Space
 from fairlogic.subgroups.tapes import Objective
 
@@ -36,7 +36,7 @@ class Searcher:
                 Likeness(ranking.space.mass, objective.is_two_sided), top
             ), ranking.is_finished
         # Imported here, so that a small search needs no numba.
-        from fairlogic.subgroups.bounding import Explorer
+        from fairlogic.subgroups.branch_and_bound import Explorer
 
         explorer = Explorer(self.space, objective, self.context)
         likeness, found, is_proved = (
@@ -62,7 +62,7 @@ class Searcher:
             self.searched = max(self.searched, ranking.counted)
             found = list(map(ranking.rule_set, range(min(most, len(ranking.scores)))))
             return found, ranking.is_finished and len(ranking.scores) <= most
-        from fairlogic.subgroups.bounding import Explorer
+        from fairlogic.subgroups.branch_and_bound import Explorer
 
         explored = Explorer(self.space, objective, self.context).explore(bar, self._work, most=most)
         self.searched += explored.nodes

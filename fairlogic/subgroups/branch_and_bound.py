@@ -11,7 +11,7 @@ from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups import kernels
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.kernels import Layout, States
-from fairlogic.subgroups.likeness import Likeness
+from fairlogic.subgroups.redundancy import Likeness
 from fairlogic.subgroups.space import RANGE, SUBSET, Axis, RuleSet, Space
 
 # In operations on words, of which a second holds about two thousand million.
