@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,42 +20,62 @@ from fairlogic.measures.subgroup_queries import SubgroupQuery
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
 from fairlogic.runtime.arrays import Floats
 from fairlogic.subgroups import tapes as tp
-from fairlogic.subgroups.space import Space
+from fairlogic.subgroups.space import SubgroupSpace
 
 _FOLDS = {
-    **dict.fromkeys(["+", "sum", "mean"], tp.ADD),
-    **{"-": tp.SUBTRACT, "*": tp.MULTIPLY, "/": tp.DIVIDE, "min": tp.MIN, "max": tp.MAX},
+    "+": tp.ADD,
+    "sum": tp.ADD,
+    "mean": tp.ADD,
+    "-": tp.SUBTRACT,
+    "*": tp.MULTIPLY,
+    "/": tp.DIVIDE,
+    "min": tp.MIN,
+    "max": tp.MAX,
 }
 
-Band = tuple[int, int]
+
+class Band(NamedTuple):
+    """The two steps of a tape between which a value lies."""
+
+    low: int
+    high: int
+
+    @classmethod
+    def at(cls, step: int) -> Band:
+        """The band that is just one value."""
+        return cls(low=step, high=step)
 
 
 def is_made_of_sums(node: sx.Node, variable: str) -> bool:
-    """False where the group enters by a median, or decides what another `for` ranges over."""
+    """Whether a tape can compute `node` from the sums of the group `variable`.
+
+    It cannot where the group enters by a median, or decides what another `for` ranges over.
+    """
 
     def reads_group(part: sx.Node) -> bool:
         own_peers = sx.Peers(sx.GroupVariable(variable))
         return variable in sx.free_groups(sx.substitute(part, {own_peers: sx.TRUE}))
 
     for part in sx.walk(node):
-        if (
-            isinstance(part, sx.Measure)
-            and not AGGREGATES[part.function].is_made_of_sums
-            and reads_group(part)
-        ):
+        is_aggregate_without_sums = (
+            isinstance(part, sx.Measure) and not AGGREGATES[part.function].is_made_of_sums
+        )
+        if is_aggregate_without_sums and reads_group(part):
             return False
         operator = OPERATORS.get(part.function) if isinstance(part, sx.Call) else None
         if operator and not operator.is_arithmetic and reads_group(part):
             return False
         if isinstance(part, sx.Comprehension):
-            is_searched = sx.contains(part.loop, (sx.Subgroups, sx.Peers))
-            if any(map(reads_group, [part.loop, part.condition or sx.TRUE, *[part.body] * is_searched])):
+            controls: list[sx.Node] = [part.loop, part.condition or sx.TRUE]
+            if sx.contains(part.loop, (sx.Subgroups, sx.Peers)):
+                controls.append(part.body)
+            if any(map(reads_group, controls)):
                 return False
     return True
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
+class _LeafSums:
     """A leaf is low + width·hits / (hits + misses) or, for a count, the hits."""
 
     hits: int
@@ -65,15 +86,23 @@ class _Reading:
 
 
 class Lowering:
-    def __init__(self, query: SubgroupQuery, space: Space) -> None:
-        self._query, self._space, self.tape = query, space, tp.Tape(space.mass)
+    """A query's measure, as the step `value` of a `tape`; and the scores that are built on it.
+
+    The measure is written out for a stand-in group. With everyone in that group, a leaf shows what each
+    cell adds when it is inside; with no one in it, what each adds when outside.
+    """
+
+    def __init__(self, query: SubgroupQuery, space: SubgroupSpace) -> None:
+        self._query = query
+        self._space = space
+        self.tape = tp.Tape(space.mass)
         everywhere = np.ones(len(space.mass), bool)
         self._sides = {
             tp.INSIDE: Group(sx.TRUE, sx.TRUE, lambda: (everywhere, everywhere)),
             tp.OUTSIDE: Group(sx.TRUE, sx.TRUE, lambda: (~everywhere, everywhere)),
         }
         self._undecided = Group(sx.TRUE, sx.TRUE, lambda: (~everywhere, ~everywhere))
-        self._readings: dict[Leaf, _Reading] = {}
+        self._sums_by_leaf: dict[Leaf, _LeafSums] = {}
         # The steps at whose 0 the measure is undefined.
         self.divisors: dict[int, None] = {}
         # For the cells that a mean is taken over: the sides of the group on which it is taken.
@@ -83,29 +112,36 @@ class Lowering:
         self.value = self._value(self._term)
 
     def objective(self, score: int) -> tp.Objective:
+        """The finished tape for a score, over the groups that the query's condition admits."""
         return self.tape.objective(score, self.admits)
 
     def excess(self, band: Band, bounds: tuple[Bound, ...]) -> int:
         """By how much the worst value from `band` breaks the bounds; below 0 if it meets them."""
-        tape, excesses = self.tape, []
+        tape = self.tape
+        excesses = []
         for bound in bounds:
-            over, under = (
-                tape.scaled(band[1], 1, -float(bound.value)),
-                tape.scaled(band[0], -1, float(bound.value)),
-            )
-            either = tape.apply(tp.MIN if bound.operator == "!=" else tp.MAX, over, under)
-            excesses.append({"<": over, ">": under}.get(bound.operator[0], either))
+            over = tape.scaled(band.high, 1, -float(bound.value))
+            under = tape.scaled(band.low, -1, float(bound.value))
+            if bound.operator in ("<", "<="):
+                excesses.append(over)
+            elif bound.operator in (">", ">="):
+                excesses.append(under)
+            elif bound.operator == "!=":
+                excesses.append(tape.apply(tp.MIN, over, under))
+            else:
+                excesses.append(tape.apply(tp.MAX, over, under))
         return tape.fold(tp.MAX, *excesses)
 
     def evidence(self) -> int:
         """In proportion to the measure over its standard error, if it is a gap."""
-        tape, mass = self.tape, self._space.mass
+        tape = self.tape
+        mass = self._space.mass
         sizes = tape.apply(tp.MULTIPLY, tape.total(tp.INSIDE, mass), tape.total(tp.OUTSIDE, mass))
         return tape.apply(tp.MULTIPLY, tape.apply(tp.ABS, self.value), tape.apply(tp.ROOT, sizes))
 
     def band(self, alpha: float) -> Band:
         """Ends that enclose the group's interval at this error rate."""
-        return self._band(self._term, math.log(8 * max(1, len(self._readings)) / alpha))
+        return self._band(self._term, math.log(8 * max(1, len(self._sums_by_leaf)) / alpha))
 
     @property
     def is_open(self) -> bool:
@@ -114,7 +150,7 @@ class Lowering:
 
     def possible(self) -> Band:
         """The lowest and the highest value that unknown outcomes could give the measure."""
-        return self._band(self._term, None) if self.is_open else (self.value, self.value)
+        return self._band(self._term, None) if self.is_open else Band.at(self.value)
 
     def _written_out(self, node: sx.Expr) -> Term:
         return self._query.term(node, self._sides[tp.INSIDE])
@@ -123,12 +159,13 @@ class Lowering:
         return self._query.variable in sx.free_groups(leaf.measure)
 
     def _value(self, term: Term) -> int:
+        """The step that computes a term."""
         tape = self.tape
         if isinstance(term, Leaf) and self._varies(term):
-            read = self._reading(term)
+            sums = self._leaf_sums(term)
             if term.measure.function == "count":
-                return read.hits
-            return tape.scaled(tape.apply(tp.MEAN, read.hits, read.misses, read.floor), read.width, read.low)
+                return sums.hits
+            return tape.scaled(tape.apply(tp.MEAN, sums.hits, sums.misses, sums.floor), sums.width, sums.low)
         if not isinstance(term, Operation) or not term.operands:
             return tape.constant(math.nan if term.value is None else float(term.value))
         operands = list(map(self._value, term.operands))
@@ -139,30 +176,42 @@ class Lowering:
         total = tape.fold(_FOLDS[term.operator], *operands)
         return tape.scaled(total, 1 / len(operands) if term.operator == "mean" else 1)
 
-    def _reading(self, leaf: Leaf) -> _Reading:
-        if leaf not in self._readings:
-            tape, mass, measure = self.tape, self._space.mass, leaf.measure
-            low, width = 0.0, 1.0
-            if measure.function == "mean" and not is_formula(measure.of):
-                low, high = self._query.cells.cube.layout.numbers[measure.of].scale.possible
-                width = (high - low) or 1.0
-            sides = {side: self._channels(leaf, group, low, width) for side, group in self._sides.items()}
-            hits = tape.fold(tp.ADD, *(tape.total(side, hit) for side, (hit, _) in sides.items()))
-            misses = tape.fold(tp.ADD, *(tape.total(side, size - hit) for side, (hit, size) in sides.items()))
-            if any((axis.level < 0).any() for axis in self._space.axes):
-                hit, size = self._channels(leaf, self._undecided, low, width)
-                hits = tape.fold(tp.ADD, hits, self._on_neither_side(hit))
-                misses = tape.fold(tp.ADD, misses, self._on_neither_side(size - hit))
-            floors, is_sure = [tape.constant(0)], False
-            for side, (_, size) in sides.items():
-                if size.any():
-                    floors.append(tape.scaled(tape.total(side, mass - size), -1, self._space.least))
-                    self.populations.setdefault((size > 0).tobytes(), set()).add(side)
-                    is_sure |= np.array_equal(size, mass)
-            if measure.function == "mean" and not is_sure:
-                self.divisors[tape.fold(tp.ADD, hits, misses)] = None
-            self._readings[leaf] = _Reading(hits, misses, tape.fold(tp.ADD, *floors), low, width)
-        return self._readings[leaf]
+    def _leaf_sums(self, leaf: Leaf) -> _LeafSums:
+        if leaf not in self._sums_by_leaf:
+            self._sums_by_leaf[leaf] = self._record_sums(leaf)
+        return self._sums_by_leaf[leaf]
+
+    def _record_sums(self, leaf: Leaf) -> _LeafSums:
+        """Put a leaf's sums on the tape, and note its populations and whether its divisor can be 0."""
+        tape = self.tape
+        mass = self._space.mass
+        low, width = self._scale(leaf)
+        sides = {side: self._channels(leaf, group, low, width) for side, group in self._sides.items()}
+        hits = tape.fold(tp.ADD, *(tape.total(side, hit) for side, (hit, _) in sides.items()))
+        misses = tape.fold(tp.ADD, *(tape.total(side, size - hit) for side, (hit, size) in sides.items()))
+        if any(axis.has_missing for axis in self._space.axes):
+            hit, size = self._channels(leaf, self._undecided, low, width)
+            hits = tape.fold(tp.ADD, hits, self._on_neither_side(hit))
+            misses = tape.fold(tp.ADD, misses, self._on_neither_side(size - hit))
+        floors = [tape.constant(0)]
+        is_never_empty = False
+        for side, (_, size) in sides.items():
+            if size.any():
+                # A frequent side weighs `min_weight` or more, of which the leaf leaves out `mass - size`.
+                floors.append(tape.scaled(tape.total(side, mass - size), -1, self._space.min_weight))
+                self.populations.setdefault((size > 0).tobytes(), set()).add(side)
+                is_never_empty |= np.array_equal(size, mass)
+        if leaf.measure.function == "mean" and not is_never_empty:
+            self.divisors[tape.fold(tp.ADD, hits, misses)] = None
+        return _LeafSums(hits=hits, misses=misses, floor=tape.fold(tp.ADD, *floors), low=low, width=width)
+
+    def _scale(self, leaf: Leaf) -> tuple[float, float]:
+        """The least value and the width of the range of what the leaf averages."""
+        measure = leaf.measure
+        if measure.function != "mean" or is_formula(measure.of):
+            return 0.0, 1.0
+        low, high = self._query.cells.cube.layout.numbers[measure.of].scale.possible
+        return low, (high - low) or 1.0
 
     def _on_neither_side(self, channel: Floats) -> int:
         """A sum over the cells of unknown membership. `share(g & x)` counts those where `x` is false."""
@@ -174,7 +223,9 @@ class Lowering:
 
     def _channels(self, leaf: Leaf, side: Group, low: float, width: float) -> tuple[Floats, Floats]:
         """What each cell adds to the hits and to the size, if it is on this side of the group."""
-        cells, measure, mass = self._query.cells, leaf.measure, self._space.mass
+        cells = self._query.cells
+        measure = leaf.measure
+        mass = self._space.mass
         groups = {**leaf.groups, self._query.variable: side}
         given = cells.truth(measure.given, groups)[0]
         if measure.function == "count" or is_formula(measure.of):
@@ -184,6 +235,7 @@ class Lowering:
         return np.clip((cells.cube.sums(measure.of) - low * mass) / width, 0, size), size
 
     def _truth(self, node: sx.Expr) -> int:
+        """The step that computes a condition: 1, 0, or a half if it is undefined."""
         tape = self.tape
         match node:
             case sx.Not(operand):
@@ -193,56 +245,88 @@ class Lowering:
             case sx.And(operands) | sx.Or(operands):
                 return tape.fold(tp.MIN if isinstance(node, sx.And) else tp.MAX, *map(self._truth, operands))
             case sx.Compare((left, right), (sign,)):
-                gap = tape.apply(tp.SUBTRACT, *(self._value(self._written_out(x)) for x in (left, right)))
-                gap = tape.apply(tp.ABS, gap) if sign in ("==", "!=") else gap
-                slack = tp.TIE if sign in ("<=", ">=", "==") else -tp.TIE
-                return tape.apply(tp.SIGN, tape.scaled(gap, -1 if sign[0] in "<=" else 1, slack))
+                return self._comparison(left, sign, right)
         return tape.constant(node != sx.Boolean(False))
 
-    def _band(self, term: Term, log_odds: float | None) -> Band:
-        """Without `log_odds`, the band allows for unknown outcomes alone, and not for chance."""
+    def _comparison(self, left: sx.Expr, sign: str, right: sx.Expr) -> int:
+        """Every comparison is a test of ±gap + slack >= 0, where the slack settles ties."""
         tape = self.tape
+        gap = tape.apply(
+            tp.SUBTRACT, self._value(self._written_out(left)), self._value(self._written_out(right))
+        )
+        if sign in ("==", "!="):
+            gap = tape.apply(tp.ABS, gap)
+        direction = -1 if sign in ("<", "<=", "==") else 1
+        slack = tp.TIE if sign in ("<=", ">=", "==") else -tp.TIE
+        return tape.apply(tp.SIGN, tape.scaled(gap, direction, slack))
+
+    def _band(self, term: Term, log_odds: float | None) -> Band:
+        """A term's band. Without `log_odds`, it allows for unknown outcomes alone, and not for chance."""
         if isinstance(term, Constant) or (isinstance(term, Operation) and not term.operands):
-            return self._value(term), self._value(term)
-        if isinstance(term, Leaf) and term.ends and self._varies(term):
-            return self._band(term.ends[0], log_odds)[0], self._band(term.ends[1], log_odds)[1]
-        if isinstance(term, Leaf) and log_odds is not None:
+            return Band.at(self._value(term))
+        if not isinstance(term, Leaf):
+            return _operation_band(
+                self.tape, term.operator, [self._band(operand, log_odds) for operand in term.operands]
+            )
+        if term.ends and self._varies(term):
+            return Band(
+                low=self._band(term.ends[0], log_odds).low, high=self._band(term.ends[1], log_odds).high
+            )
+        if log_odds is not None:
             return self._leaf_band(term, log_odds)
-        if isinstance(term, Leaf) and self._varies(term):
-            return self._value(term), self._value(term)
-        if isinstance(term, Leaf):
-            least, most = Spans().of(term)
-            return tape.constant(least), tape.constant(most)
-        lows, highs = zip(*(self._band(operand, log_odds) for operand in term.operands), strict=True)
-        if term.operator == "-":
-            return tape.apply(tp.SUBTRACT, lows[0], highs[1]), tape.apply(tp.SUBTRACT, highs[0], lows[1])
-        if term.operator == "abs":
-            low = tape.fold(tp.MAX, tape.constant(0), lows[0], tape.scaled(highs[0], -1))
-            return low, tape.apply(tp.MAX, highs[0], tape.scaled(lows[0], -1))
-        operator = _FOLDS[term.operator]
-        if term.operator in ("*", "/"):
-            corners = [tape.apply(operator, a, b) for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
-            wall = tape.apply(tp.MULTIPLY, lows[1], highs[1]) if term.operator == "/" else tape.constant(1)
-            low = tape.apply(tp.WALL, wall, tape.scaled(tape.fold(tp.MIN, *corners), -1))
-            return tape.scaled(low, -1), tape.apply(tp.WALL, wall, tape.fold(tp.MAX, *corners))
-        share = 1 / len(lows) if term.operator == "mean" else 1
-        return tape.scaled(tape.fold(operator, *lows), share), tape.scaled(tape.fold(operator, *highs), share)
+        if self._varies(term):
+            return Band.at(self._value(term))
+        least, most = Spans().of(term)
+        return Band(low=self.tape.constant(least), high=self.tape.constant(most))
 
     def _leaf_band(self, leaf: Leaf, log_odds: float) -> Band:
         """Bernstein's bound, which is wider than Clopper and Pearson's. With r = log_odds / size,
 
         |p - share| <= 4r/3 + sqrt((4r/3)² + 2r·share·(1 - share))
         """
-        tape, value = self.tape, self._value(leaf)
+        tape = self.tape
+        value = self._value(leaf)
         if not self._varies(leaf):
             ((low, high),) = simultaneous_intervals([leaf], 8 * math.exp(-log_odds))
-            return tape.constant(low), tape.constant(high)
-        read = self._reading(leaf)
-        size = tape.apply(tp.MAX, tape.fold(tp.ADD, read.hits, read.misses), read.floor)
+            return Band(low=tape.constant(low), high=tape.constant(high))
+        sums = self._leaf_sums(leaf)
+        size = tape.apply(tp.MAX, tape.fold(tp.ADD, sums.hits, sums.misses), sums.floor)
         rate = tape.apply(tp.DIVIDE, tape.constant(log_odds * self._query.cells.cube.heaviest()), size)
-        share, lead = tape.apply(tp.MEAN, read.hits, read.misses, read.floor), tape.scaled(rate, 4 / 3)
+        share = tape.apply(tp.MEAN, sums.hits, sums.misses, sums.floor)
+        lead = tape.scaled(rate, 4 / 3)
         spread = tape.fold(tp.MULTIPLY, tape.scaled(rate, 2), share, tape.scaled(share, -1, 1))
         root = tape.apply(tp.ROOT, tape.apply(tp.ADD, tape.apply(tp.MULTIPLY, lead, lead), spread))
-        unit = size if leaf.measure.function == "count" else tape.constant(read.width)
+        unit = size if leaf.measure.function == "count" else tape.constant(sums.width)
         margin = tape.apply(tp.MULTIPLY, tape.apply(tp.ADD, lead, root), unit)
-        return tape.apply(tp.SUBTRACT, value, margin), tape.apply(tp.ADD, value, margin)
+        return Band(low=tape.apply(tp.SUBTRACT, value, margin), high=tape.apply(tp.ADD, value, margin))
+
+
+def _operation_band(tape: tp.Tape, operator: str, operands: list[Band]) -> Band:
+    """Interval arithmetic, written as steps of the tape."""
+    if operator == "-":
+        left, right = operands
+        return Band(
+            low=tape.apply(tp.SUBTRACT, left.low, right.high),
+            high=tape.apply(tp.SUBTRACT, left.high, right.low),
+        )
+    if operator == "abs":
+        (band,) = operands
+        return Band(
+            low=tape.fold(tp.MAX, tape.constant(0), band.low, tape.scaled(band.high, -1)),
+            high=tape.apply(tp.MAX, band.high, tape.scaled(band.low, -1)),
+        )
+    if operator in ("*", "/"):
+        left, right = operands[:2]
+        corners = [tape.apply(_FOLDS[operator], a, b) for a in left for b in right]
+        # A quotient has no limits if its divisor can be 0, which is when the product of its ends is <= 0.
+        wall = tape.apply(tp.MULTIPLY, right.low, right.high) if operator == "/" else tape.constant(1)
+        negated_low = tape.apply(tp.WALL, wall, tape.scaled(tape.fold(tp.MIN, *corners), -1))
+        return Band(
+            low=tape.scaled(negated_low, -1), high=tape.apply(tp.WALL, wall, tape.fold(tp.MAX, *corners))
+        )
+    # The other operators rise with each of their operands.
+    factor = 1 / len(operands) if operator == "mean" else 1
+    return Band(
+        low=tape.scaled(tape.fold(_FOLDS[operator], *(band.low for band in operands)), factor),
+        high=tape.scaled(tape.fold(_FOLDS[operator], *(band.high for band in operands)), factor),
+    )

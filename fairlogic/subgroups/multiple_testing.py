@@ -15,12 +15,22 @@ from functools import cached_property
 import numpy as np
 
 from fairlogic.runtime.arrays import Flags, Floats
-from fairlogic.subgroups.cubes import blocks
-from fairlogic.subgroups.space import RuleSet, Space
+from fairlogic.subgroups.cubes import Block, blocks
+from fairlogic.subgroups.space import RuleSet, SubgroupSpace
 
-_SIMULATED_COST, _SIMULATED_OPTIONS = 600_000, 1100
-_FEWEST_DRAWS, _MOST_DRAWS, _NUMBERS = 199, 999, 2_000_000
+# Limits on the simulated part of a space: its `cost`, and the rules on one axis.
+_SIMULATED_COST = 600_000
+_SIMULATED_OPTIONS = 1100
+_FEWEST_DRAWS = 199
+_MOST_DRAWS = 999
+# Between those two, the draws times the rule sets come to about this.
+_SIMULATED_NUMBERS = 2_000_000
+# The share of the error rate for the rule sets that are not simulated.
 _DEEP_SHARE = 0.4
+# The simulation's channels, after the weight: a population's size, its variance, and noise for each draw.
+_SIZE = 1
+_VARIANCE = 2
+_NOISE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,80 +42,106 @@ class Population:
 
 
 @dataclass(frozen=True, eq=False)
-class Chance:
-    """`variance` is that of each cell's sum of unit noise."""
+class MultipleTesting:
+    """Shares the error rate `alpha` among all rule sets. `variance` is that of each cell's unit noise."""
 
-    space: Space
+    space: SubgroupSpace
     variance: Floats
     populations: Sequence[Population]
     alpha: float
     seed: int
 
     @cached_property
-    def shallow(self) -> tuple[Space, list[int]]:
-        """The part of the space that is simulated, and the numbers of its axes."""
-        kept = [
-            index for index, axis in enumerate(self.space.axes) if axis.option_count <= _SIMULATED_OPTIONS
-        ]
-        space = replace(self.space, axes=tuple(self.space.axes[index] for index in kept), depth=0)
-        while space.depth < min(self.space.depth, len(kept)):
-            if (deeper := replace(space, depth=space.depth + 1)).cost > _SIMULATED_COST:
+    def shallow_axes(self) -> list[int]:
+        """The axes with few enough rules to simulate."""
+        axes = enumerate(self.space.axes)
+        return [index for index, axis in axes if axis.option_count <= _SIMULATED_OPTIONS]
+
+    @cached_property
+    def shallow_space(self) -> SubgroupSpace:
+        """The part of the space that is simulated: the shallow axes, to the depth that is affordable."""
+        axes = tuple(self.space.axes[index] for index in self.shallow_axes)
+        space = replace(self.space, axes=axes, depth=0)
+        while space.depth < min(self.space.depth, len(axes)):
+            deeper = replace(space, depth=space.depth + 1)
+            if deeper.cost > _SIMULATED_COST:
                 break
             space = deeper
-        return space, kept
+        return space
 
     def alpha_of(self, rules: RuleSet) -> float:
-        (shallow, kept), combination = self.shallow, tuple(axis for axis, _ in rules)
-        if len(rules) <= shallow.depth and set(combination) <= set(kept):
-            return self._simulated
-        share = self.alpha * _DEEP_SHARE / self._deep_combinations
-        return max(share / min(self.space.size_of(combination), 10**280), 1e-300)
+        """The error rate for the interval of one rule set."""
+        combination = tuple(axis for axis, _ in rules)
+        if len(rules) <= self.shallow_space.depth and set(combination) <= set(self.shallow_axes):
+            return self._simulated_alpha
+        combination_alpha = self.alpha * _DEEP_SHARE / self._deep_combinations
+        # Both limits keep the result within the range of a float.
+        return max(combination_alpha / min(self.space.size_of(combination), 10**280), 1e-300)
 
     @property
     def least_alpha(self) -> float:
+        """The error rate of the deepest rule sets, on the axes with the most rules."""
         widest = sorted(range(len(self.space.axes)), key=lambda axis: -self.space.axes[axis].option_count)
         return self.alpha_of(tuple((axis, ()) for axis in widest[: self.space.depth]))
 
     @property
     def _deep_combinations(self) -> int:
-        return self.space.combination_count - self.shallow[0].combination_count
+        return self.space.combination_count - self.shallow_space.combination_count
 
     @cached_property
-    def _simulated(self) -> float:
-        space = self.shallow[0]
-        alpha = self.alpha * (1 - _DEEP_SHARE if self._deep_combinations else 1)
-        size = sum(map(space.size_of, space.combinations()))
-        draws = min(max(_NUMBERS // max(size, len(space.profiles[0].mass)), _FEWEST_DRAWS), _MOST_DRAWS)
+    def _simulated_alpha(self) -> float:
+        """The normal tail beyond the critical value, but never less than the union bound gives."""
+        space = self.shallow_space
+        alpha = self.alpha
+        if self._deep_combinations:
+            alpha *= 1 - _DEEP_SHARE
+        rule_set_count = sum(map(space.size_of, space.combinations()))
+        union_bound = alpha / rule_set_count
+        affordable = _SIMULATED_NUMBERS // max(rule_set_count, len(space.merged.mass))
+        draws = min(max(affordable, _FEWEST_DRAWS), _MOST_DRAWS)
         # This many of the draws and the data together may lie beyond the critical value.
         beyond = math.floor(alpha * (draws + 1) + 1e-9)
         if not beyond or not self.populations:
-            return alpha / size
-        critical = max(np.sort(self._maxima(found, draws))[-beyond] for found in self.populations)
-        return min(alpha, max(alpha / size, math.erfc(critical / math.sqrt(2))))
+            return union_bound
+        critical = max(np.sort(self._maxima(population, draws))[-beyond] for population in self.populations)
+        return min(alpha, max(union_bound, math.erfc(critical / math.sqrt(2))))
 
     def _maxima(self, population: Population, draws: int) -> Floats:
-        space = self.shallow[0]
-        merged = space.profiles[0]
-        sizes = space.by_profile(np.column_stack([space.mass, self.variance]) * population.cells[:, None])
-        noise = np.random.default_rng(self.seed).standard_normal((len(sizes), draws), np.float32)
-        channels = np.column_stack([merged.mass, sizes, noise * np.sqrt(sizes[:, 1:])]).astype(np.float32)
-        maxima = np.zeros(draws)
+        """For each draw of noise, the largest standardised error of any group."""
+        space = self.shallow_space
+        merged = space.merged
+        moments = np.column_stack([space.mass, self.variance]) * population.cells[:, None]
+        size, variance = space.by_profile(moments).T
+        noise = np.random.default_rng(self.seed).standard_normal((len(size), draws), np.float32)
+        channels = np.column_stack([merged.mass, size, variance, noise * np.sqrt(variance)[:, None]])
         # Single precision is quicker, and must not lose a group that is exactly at its support.
-        lenient = replace(merged, least=merged.least * (1 - 1e-5))
+        channels = channels.astype(np.float32)
+        lenient = replace(merged, min_weight=merged.min_weight * (1 - 1e-5))
+        maxima = np.zeros(draws)
         for block in blocks(lenient, channels, merged.combinations()):
-            inside, outside = block.inside[:, 1:3], block.known[..., 1:3] - block.inside[:, 1:3]
-            own, other = (
-                np.divide(
-                    1,
-                    side[:, 0],
-                    out=np.zeros_like(side[:, 0]),
-                    where=side[:, 0] > 1e-6 * block.known[..., 1],
-                )
-                for side in (inside, outside)
-            )
-            other *= population.is_contrast
-            error = np.sqrt(np.abs(inside[:, 1] * own**2 + outside[:, 1] * other**2)) + np.float32(1e-30)
-            errors = block.inside[:, 3:] * ((own + other) / error)[:, None]
-            errors -= (other / error)[:, None] * block.known[..., 3:]
+            errors = _standardised_errors(block, population.is_contrast)
             maxima = np.maximum(maxima, np.abs(errors, out=errors).max(axis=0, initial=0))
         return maxima
+
+
+def _standardised_errors(block: Block, is_contrast: bool) -> Floats:
+    """For each rule set and draw, with a = 1 / size inside, and b = 1 / size outside (0 if no contrast):
+
+    (a · noise inside - b · noise outside) / sqrt(a² · variance inside + b² · variance outside)
+    """
+    inside = block.inside[:, :_NOISE]
+    outside = block.known[..., :_NOISE] - inside
+    negligible = 1e-6 * block.known[..., _SIZE]
+    a = _reciprocal(inside[:, _SIZE], negligible)
+    b = _reciprocal(outside[:, _SIZE], negligible) * is_contrast
+    variance = inside[:, _VARIANCE] * a**2 + outside[:, _VARIANCE] * b**2
+    deviation = np.sqrt(np.abs(variance)) + np.float32(1e-30)
+    # The noise outside is the whole less that inside, which spares an array of every draw.
+    errors: Floats = block.inside[:, _NOISE:] * ((a + b) / deviation)[:, None]
+    errors -= (b / deviation)[:, None] * block.known[..., _NOISE:]
+    return errors
+
+
+def _reciprocal(sizes: Floats, negligible: Floats) -> Floats:
+    """1 / size, or 0 for a size that is only a rounding error."""
+    return np.asarray(np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > negligible))

@@ -16,30 +16,33 @@ REAL_STEP = 0.01
 def perturbed(
     seeds: pl.DataFrame, movable: Sequence[str], domain: Domain, rng: np.random.Generator
 ) -> pl.DataFrame:
-    """In each row, one of the `movable` columns moves up or down, unless that leaves the domain."""
-    chosen, columns = rng.integers(max(1, len(movable)), size=seeds.height), seeds.to_dict()
+    """The rows, each with one `movable` column moved up or down, unless that leaves the domain."""
+    chosen = rng.integers(max(1, len(movable)), size=seeds.height)
+    columns = seeds.to_dict()
     for position, name in enumerate(movable):
         moved = _moved(columns[name], domain.columns[name], rng)
-        columns[name] = moved.zip_with(
-            pl.Series(chosen == position) & moved.is_not_null(), columns[name].cast(moved.dtype)
-        )
+        is_moved = pl.Series(chosen == position) & moved.is_not_null()
+        columns[name] = moved.zip_with(is_moved, columns[name].cast(moved.dtype))
     is_allowed = pl.Series(domain.allows(pl.DataFrame(columns)))
     return pl.DataFrame(
         {
-            name: cells.zip_with(is_allowed, seeds.get_column(name).cast(cells.dtype))
-            for name, cells in columns.items()
+            name: column.zip_with(is_allowed, seeds.get_column(name).cast(column.dtype))
+            for name, column in columns.items()
         }
     )
 
 
-def _moved(cells: pl.Series, extent: Range | Values, rng: np.random.Generator) -> pl.Series:
-    """Null where the cell cannot move. A category moves to any other."""
+def _moved(column: pl.Series, extent: Range | Values, rng: np.random.Generator) -> pl.Series:
+    """Each value moved a step, or null where it cannot move. A category moves to any other."""
     if isinstance(extent, Values):
         count = len(extent.values)
-        places = cells.replace_strict(extent.values, range(count), default=None, return_dtype=pl.Int64)
-        return extent.values.gather((places + pl.Series(rng.integers(1, max(2, count), len(cells)))) % count)
-    steps = rng.choice([-1, 1], len(cells))
-    moved = cells + pl.Series(steps) if extent.integers else (cells + pl.Series(steps * REAL_STEP)).round(12)
+        places = column.replace_strict(extent.values, range(count), default=None, return_dtype=pl.Int64)
+        shifts = pl.Series(rng.integers(1, max(2, count), len(column)))
+        return extent.values.gather((places + shifts) % count)
+    steps = rng.choice([-1, 1], len(column))
+    moved = (
+        column + pl.Series(steps) if extent.integers else (column + pl.Series(steps * REAL_STEP)).round(12)
+    )
     return moved.scatter((~moved.is_between(extent.low, extent.high)).arg_true(), None)
 
 
@@ -56,12 +59,22 @@ class Swapper:
         self._pieces: dict[str, list[str]] = {}
 
     def swapped(self, text: str, terms: Mapping[str, str]) -> str:
-        """`terms` has the new term for some kinds."""
+        """The text with its terms replaced. `terms` has the new term for some kinds."""
         if text not in self._pieces:
             self._pieces[text] = self._pattern.split(text)
         pieces = list(self._pieces[text])
+        # The split leaves the terms at the odd positions.
         for position in range(1, len(pieces), 2):
             old = pieces[position]
-            if new := terms.get(self._kind_of.get(" ".join(old.casefold().split()), "")):
-                pieces[position] = new.upper() if old.isupper() else new.title() if old[0].isupper() else new
+            kind = self._kind_of.get(" ".join(old.casefold().split()), "")
+            if new := terms.get(kind):
+                pieces[position] = _capitalised_like(old, new)
         return "".join(pieces)
+
+
+def _capitalised_like(old: str, new: str) -> str:
+    if old.isupper():
+        return new.upper()
+    if old[0].isupper():
+        return new.title()
+    return new

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -17,12 +17,16 @@ RANGE, SUBSET, TERM = range(3)
 RuleSet = tuple[tuple[int, tuple[int, ...]], ...]
 # Counting a combination of attributes costs as much as this many rule sets, however few it has.
 _OVERHEAD = 3000
-_LARGEST_MENU = 2_000_000
+_MAX_OPTION_TABLE = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """`level` is each cell's bin, value or pattern of terms, and -1 where it is missing."""
+    """One sensitive attribute, on which a rule allows a range of bins, a subset of values, or one term.
+
+    A cell is a set of rows that the count cube does not tell apart. `level` is each cell's bin, value or
+    pattern of terms, and -1 where that is missing. `levels` is how many there are.
+    """
 
     kind: int
     level: Indices
@@ -31,10 +35,18 @@ class Axis:
     terms: Flags | None = None
 
     @property
+    def has_missing(self) -> bool:
+        """Whether some cell has no value."""
+        return bool((self.level < 0).any())
+
+    @property
     def option_count(self) -> int:
+        """The number of rules on this axis. One that allows every level, or none, is not a rule."""
         if self.terms is not None:
             return len(self.terms)
-        return self.levels * (self.levels + 1) // 2 - 1 if self.kind == RANGE else int(2**self.levels) - 2
+        if self.kind == RANGE:
+            return self.levels * (self.levels + 1) // 2 - 1
+        return int(2**self.levels) - 2
 
     @cached_property
     def options(self) -> Flags:
@@ -43,27 +55,39 @@ class Axis:
             return self.terms
         levels = np.arange(self.levels)
         if self.kind == SUBSET:
-            return np.asarray((np.arange(1, 2**self.levels - 1)[:, None] >> levels) & 1 == 1)
+            bit_masks = np.arange(1, 2**self.levels - 1)
+            return np.asarray((bit_masks[:, None] >> levels) & 1 == 1)
         low, high = np.triu_indices(self.levels)
         ranges: Flags = (low[:, None] <= levels) & (levels <= high[:, None])
         return ranges[~ranges.all(axis=1)]
 
     def choice(self, option: int) -> tuple[int, ...]:
-        return (option,) if self.kind == TERM else tuple(np.flatnonzero(self.options[option]).tolist())
+        """A row of `options`, in the form that a `RuleSet` has."""
+        if self.kind == TERM:
+            return (option,)
+        return tuple(np.flatnonzero(self.options[option]).tolist())
 
     def holds(self, choice: tuple[int, ...]) -> Flags:
+        """The cells that meet a rule. A missing value meets none."""
+        # The extra place is the one that level -1 reads.
         allowed = np.zeros(self.levels + 1, bool)
-        allowed[list(choice) if self.terms is None else np.flatnonzero(self.terms[choice[0]])] = True
+        if self.terms is None:
+            allowed[list(choice)] = True
+        else:
+            allowed[:-1] = self.terms[choice[0]]
         return allowed[self.level]
 
 
 @dataclass(frozen=True, eq=False)
-class Space:
-    """A rule set is frequent if it and the rest each weigh `least`. It has at most `depth` rules."""
+class SubgroupSpace:
+    """All rule sets of at most `depth` rules over some axes. `mass` is the weight of each cell.
+
+    A rule set is frequent if its group and the rest each weigh at least `min_weight`.
+    """
 
     axes: tuple[Axis, ...]
     mass: Floats
-    least: float
+    min_weight: float
     depth: int
 
     def truth(self, rules: RuleSet) -> tuple[Flags, Flags]:
@@ -77,28 +101,32 @@ class Space:
         return holds, holds | fails
 
     def simplified(self, rules: RuleSet) -> RuleSet:
-        """Without the rules that change nothing."""
+        """The same group, without the rules that change nothing."""
         truth = self.truth(rules)
         for rule in rules:
             shorter = tuple(other for other in rules if other != rule)
-            rules = shorter if np.array_equal(self.truth(shorter), truth) else rules
+            if np.array_equal(self.truth(shorter), truth):
+                rules = shorter
         return rules
 
     def combinations(self) -> Iterator[tuple[int, ...]]:
+        """Each set of axes that a rule set can constrain, the smallest first."""
         for depth in range(1, self.depth + 1):
             yield from combinations(range(len(self.axes)), depth)
 
     def size_of(self, combination: tuple[int, ...]) -> int:
+        """The number of rule sets that constrain just these axes."""
         return math.prod(self.axes[axis].option_count for axis in combination)
 
     @cached_property
     def combination_count(self) -> int:
+        """The number of `combinations`."""
         return sum(math.comb(len(self.axes), depth) for depth in range(1, self.depth + 1))
 
     @cached_property
     def cost(self) -> float:
         """The work of counting every rule set, in rule sets."""
-        if any(axis.option_count * axis.levels > _LARGEST_MENU for axis in self.axes):
+        if any(axis.option_count * axis.levels > _MAX_OPTION_TABLE for axis in self.axes):
             return math.inf
         by_depth = np.array([1.0] + [0.0] * self.depth)
         for axis in self.axes:
@@ -106,17 +134,24 @@ class Space:
         return float(by_depth[1:].sum()) + _OVERHEAD * self.combination_count
 
     @cached_property
-    def profiles(self) -> tuple[Space, Indices]:
-        """The space with one cell for each combination of levels, in their order; and each cell's place."""
-        place = np.zeros(len(self.mass), np.int64)
-        first = place[:1]
+    def merged(self) -> SubgroupSpace:
+        """The same space with one cell for each profile: each combination of levels that occurs."""
+        first_cell, profile_of_cell = self._profiles
+        axes = tuple(replace(axis, level=axis.level[first_cell]) for axis in self.axes)
+        return replace(self, axes=axes, mass=np.bincount(profile_of_cell, self.mass).astype(np.float64))
+
+    @cached_property
+    def _profiles(self) -> tuple[Indices, Indices]:
+        """The first cell of each profile, in the order of their levels; and each cell's profile."""
+        profile_of_cell = np.zeros(len(self.mass), np.int64)
+        first_cell = profile_of_cell[:1]
         for axis in self.axes:
-            codes = place * (axis.levels + 1) + axis.level + 1
-            _, first, place = np.unique(codes, return_index=True, return_inverse=True)
-        axes = tuple(Axis(axis.kind, axis.level[first], axis.levels, axis.terms) for axis in self.axes)
-        return Space(axes, np.bincount(place, self.mass).astype(np.float64), self.least, self.depth), place
+            codes = profile_of_cell * (axis.levels + 1) + axis.level + 1
+            _, first_cell, profile_of_cell = np.unique(codes, return_index=True, return_inverse=True)
+        return first_cell, profile_of_cell
 
     def by_profile(self, channels: Floats) -> Floats:
-        """`channels` has a row for each cell."""
-        merged, place = self.profiles
-        return np.column_stack([np.bincount(place, values, len(merged.mass)) for values in channels.T])
+        """The channels, which have a row for each cell, summed into a row for each cell of `merged`."""
+        _, profile_of_cell = self._profiles
+        count = len(self.merged.mass)
+        return np.column_stack([np.bincount(profile_of_cell, values, count) for values in channels.T])
