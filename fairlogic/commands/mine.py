@@ -27,10 +27,12 @@ from fairlogic.render.plots import check_plot, draw_intervals
 from fairlogic.results.mine import MineResult
 from fairlogic.subgroups.finder import SubgroupFinder
 
-_USUAL_SUPPORT, _USUAL_DEPTH = Fraction(5, 100), 3
+_USUAL_SUPPORT = Fraction(5, 100)
+_USUAL_DEPTH = 3
 
 
 def mine(program: Program, request: Request, options: MineOptions) -> MineResult:
+    """Load the policy, find its worst subgroups, and draw them if a plot is asked for."""
     if (
         options.top < 1
         or (options.depth is not None and options.depth < 1)
@@ -49,15 +51,18 @@ def mine(program: Program, request: Request, options: MineOptions) -> MineResult
 
 
 def mined(loaded: LoadedPolicy, options: MineOptions) -> MineResult:
-    """Unless they are given, the support and depth are those of the policy's own `subgroups`."""
+    """Mine a loaded policy. Unless given, the support and depth are those of its own `subgroups`."""
     parts = (part for line in loaded.lines for node in line.parts for part in sx.walk(node))
-    own = next((part for part in parts if isinstance(part, sx.Subgroups)), sx.Subgroups((), _USUAL_SUPPORT))
-    support, depth = (
-        own.support if options.support is None else _share(options.support),
-        options.depth or own.depth,
+    declared = next(
+        (part for part in parts if isinstance(part, sx.Subgroups)), sx.Subgroups((), _USUAL_SUPPORT)
     )
+    support = declared.support if options.support is None else _share(options.support)
+    depth = options.depth or declared.depth
     measure = _measure(options.measure)
-    family = sx.Call("subgroups", (sx.Number(support), *([sx.number(depth)] if depth else [])))
+    arguments = [sx.Number(support)]
+    if depth:
+        arguments.append(sx.number(depth))
+    family = sx.Call("subgroups", tuple(arguments))
     binder = loaded.binder()
     line = lower_line(
         st.Report((measure,), st.Scope((sx.Loop("g", (family,)),), population=options.over)), binder
@@ -73,13 +78,13 @@ def mined(loaded: LoadedPolicy, options: MineOptions) -> MineResult:
         warnings.append(warning(finding.reason or "no group matches", hint="lower the support"))
     names = [name for name, _ in zip(_free_names(loaded), finding.results, strict=False)]
     return MineResult(
-        judged.counts,
-        warnings,
-        judged.converged,
-        finding,
-        names,
-        measure,
-        support,
+        counts=judged.counts,
+        warnings=warnings,
+        converged=judged.converged,
+        finding=finding,
+        names=names,
+        measure=measure,
+        support=support,
         inputs=loaded.model_inputs,
     )
 

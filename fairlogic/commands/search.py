@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,18 @@ from fairlogic.results.search import Example, SearchResult
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
 
-_USUAL_QUERIES, _QUERIES_FOR_FINDS = 200_000, 20_000_000
-_ROW_QUERIES, _BASELINE_QUERIES = 5_000_000, 40_000
-_EXAMPLES, _COMPARED_CELLS = 5, 40_000
+_USUAL_QUERIES = 200_000
+_QUERIES_FOR_FINDS = 20_000_000
+_ROW_QUERIES = 5_000_000
+_BASELINE_QUERIES = 40_000
+_EXAMPLES = 5
+_COMPARED_CELLS = 40_000
 
 
 @dataclass(frozen=True, eq=False)
 class _Measured:
+    """The rate of dependence on some rows. `rows` are those where it is known."""
+
     rate: Rate
     rows: pl.DataFrame
     is_case: Flags
@@ -51,6 +57,7 @@ class _Measured:
 
 
 def search(program: Program, request: Request, options: SearchOptions, out: Path | None) -> SearchResult:
+    """Load the policy and search its model. With `out`, write every find to that file."""
     loaded = bind_lines(load_policy(program, request))
     return searched(loaded, request, options, out)
 
@@ -58,60 +65,74 @@ def search(program: Program, request: Request, options: SearchOptions, out: Path
 def searched(
     loaded: LoadedPolicy, request: Request, options: SearchOptions, out: Path | None = None
 ) -> SearchResult:
-    limits, rng = _limits(options, request.context), np.random.default_rng(request.context.seed)
+    """Search the model of a loaded policy."""
+    limits = _limits(options, request.context)
+    rng = np.random.default_rng(request.context.seed)
     check_outputs([out] if out else [], request.input_files(loaded.program))
     probe = Probe.of(sensitive_dependence(loaded, options.attributes, options.by), loaded)
-    warnings = [*loaded.warnings, *probe.notes, *map(warning, filter(None, [probe.why_vacuous]))]
-    never = Rate(0.0, 0.0, 0.0, loaded.rows.table.height)
+    warnings = [*loaded.warnings, *probe.notes]
+    if probe.why_vacuous:
+        warnings.append(warning(probe.why_vacuous))
+    never = Rate(value=0.0, low=0.0, high=0.0, size=loaded.rows.table.height)
     result = SearchResult(
-        RowCounts.of(loaded.rows), warnings, True, probe.node, options.method, never, replace(never, size=0)
+        counts=RowCounts.of(loaded.rows),
+        warnings=warnings,
+        converged=True,
+        question=probe.node,
+        method=options.method,
+        rate=never,
+        baseline=replace(never, size=0),
+        inputs=loaded.model_inputs,
     )
-    result = replace(result, inputs=loaded.model_inputs)
     parts: Iterator[pl.DataFrame] = iter([loaded.rows.table.columns(probe.inputs).clear()])
     if probe.attributes:
-        question, real = probe.question()
-        question.refuse_unsteady_model(
-            real if real.height else question.space.frame(question.space.uniform(100, rng))
-        )
-        uniform = _on_uniform_inputs(question, limits, rng)
-        on_rows = _on_real_rows(question, real, loaded.rows, request.context, rng)
-        seeds = question.space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
-        outcome = spread_search(
-            question, options.method, seeds, limits, request.context.seed, request.context.workers
-        )
-        taught = on_rows if on_rows.is_case.sum() >= min(LEAST_CASES, uniform.is_case.sum()) else uniform
-        parts = _pair_frames(question, outcome.pairs_found)
-        result = replace(
-            result,
-            warnings=[*warnings, *_caveats(question, outcome.unconfirmed)],
-            rate=on_rows.rate,
-            baseline=uniform.rate,
-            baseline_yield=uniform.is_case.sum() / max(1, uniform.queries),
-            found=outcome.pairs_found.count,
-            queries=outcome.queries,
-            seconds=outcome.seconds,
-            is_interrupted=outcome.is_interrupted,
-            other_queries=STEADINESS_QUERIES + on_rows.queries + uniform.queries + outcome.verifications,
-            regions=regions(
-                taught.rows.select(map(taught.rows.get_column, _others(question))), taught.is_case, rng
-            ),
-            regions_are_of_rows=taught is on_rows,
-            examples=_nearest(
-                question, np.vstack([_pairs(question, on_rows), outcome.pairs_found.sample(2000)]), seeds
-            ),
-            made_up=[_example(question, pair, None) for pair in _pairs(question, uniform)],
-            _frame=Deferred(
-                lambda: loaded.rows.table.source.like_native(
-                    pl.concat(_pair_frames(question, outcome.pairs_found))
-                )
-            ),
-        )
+        result, parts = _with_finds(result, probe, limits, rng)
     if out:
         write_files({out: parts_writer(parts, out)})
     return replace(result, files=[out] if out else [])
 
 
+def _with_finds(
+    empty: SearchResult, probe: Probe, limits: Limits, rng: np.random.Generator
+) -> tuple[SearchResult, Iterator[pl.DataFrame]]:
+    """Measure the rates and run the search. Return the filled result, and the finds in parts."""
+    context = limits.context
+    rows = probe.loaded.rows
+    question, real = probe.question()
+    space = question.space
+    question.refuse_unsteady_model(real if real.height else space.frame(space.uniform(100, rng)))
+    uniform = _on_uniform_inputs(question, limits, rng)
+    on_rows = _on_real_rows(question, real, rows, context, rng)
+    seeds = space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
+    outcome = spread_search(question, empty.method, seeds, limits, context.seed, context.workers)
+
+    has_enough_real_cases = on_rows.is_case.sum() >= min(LEAST_CASES, uniform.is_case.sum())
+    training = on_rows if has_enough_real_cases else uniform
+    features = training.rows.select(map(training.rows.get_column, _others(question)))
+    candidates = np.vstack([_pairs(question, on_rows), outcome.pairs_found.sample(2000)])
+    pair_frames = partial(_pair_frames, question, outcome.pairs_found)
+    result = replace(
+        empty,
+        warnings=[*empty.warnings, *_caveats(question, outcome.unconfirmed)],
+        rate=on_rows.rate,
+        baseline=uniform.rate,
+        baseline_yield=uniform.is_case.sum() / max(1, uniform.queries),
+        found=outcome.pairs_found.count,
+        queries=outcome.queries,
+        seconds=outcome.seconds,
+        is_interrupted=outcome.is_interrupted,
+        other_queries=STEADINESS_QUERIES + on_rows.queries + uniform.queries + outcome.verifications,
+        regions=regions(features, training.is_case, rng),
+        regions_are_of_rows=training is on_rows,
+        examples=_nearest(question, candidates, seeds),
+        made_up=[_example(question, pair, None) for pair in _pairs(question, uniform)],
+        _frame=Deferred(lambda: rows.table.source.like_native(pl.concat(pair_frames()))),
+    )
+    return result, pair_frames()
+
+
 def rate_on_rows(probe: Probe) -> Rate:
+    """The share of real rows whose decision depends on the probe's attributes."""
     rows = probe.loaded.rows
     if not probe.attributes:
         return Rate(0.0, 0.0, 0.0, rows.table.height)
@@ -137,8 +158,13 @@ def _limits(options: SearchOptions, context: RunContext) -> Limits:
         raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(METHODS)}")
     if any(limit is not None and limit < 1 for limit in (options.queries, options.finds)):
         raise error("`queries` and `finds` are at least 1")
-    usual = math.inf if context.is_timed else _QUERIES_FOR_FINDS if options.finds else _USUAL_QUERIES
-    return Limits(options.queries or usual, options.finds or math.inf, context)
+    if context.is_timed:
+        usual_queries = math.inf
+    elif options.finds:
+        usual_queries = _QUERIES_FOR_FINDS
+    else:
+        usual_queries = _USUAL_QUERIES
+    return Limits(queries=options.queries or usual_queries, finds=options.finds or math.inf, context=context)
 
 
 def _others(question: Question) -> list[str]:
@@ -152,15 +178,16 @@ def _measured(
     context: RunContext,
     counts_people: bool = True,
 ) -> _Measured:
-    """In growing parts, so that a slow model leaves most of the time for the search."""
-    parts, done, left = list[Dependence](), 0, context.seconds_left
-    while not parts or (done < rows.height and context.seconds_left >= 0.8 * left):
+    """Measure the rate in growing parts, so that a slow model leaves most of the time for the search."""
+    parts = list[Dependence]()
+    done = 0
+    seconds_at_start = context.seconds_left
+    while not parts or (done < rows.height and context.seconds_left >= 0.8 * seconds_at_start):
         part = rows.slice(done, max(500, done) if context.is_timed else rows.height)
         parts.append(dependence(question, part, context.untimed()))
         done += part.height
-    witness, is_known = (
-        np.concatenate([getattr(part, key) for part in parts]) for key in ("witness", "is_known")
-    )
+    witness = np.concatenate([part.witness for part in parts])
+    is_known = np.concatenate([part.is_known for part in parts])
     mass = (np.ones(done) if weights is None else weights[:done]) * is_known
     if counts_people:
         rate = Rate.of(float(mass @ (witness >= 0)), float(mass.sum()))
@@ -168,7 +195,13 @@ def _measured(
         rate = Rate.weighted(witness >= 0, mass)
     others = question.alternatives.points[witness[witness >= 0]]
     known = rows.head(done).filter(pl.Series(is_known))
-    return _Measured(rate, known, (witness >= 0)[is_known], others, sum(part.queries for part in parts))
+    return _Measured(
+        rate=rate,
+        rows=known,
+        is_case=(witness >= 0)[is_known],
+        others=others,
+        queries=sum(part.queries for part in parts),
+    )
 
 
 def _on_real_rows(
@@ -180,25 +213,31 @@ def _on_real_rows(
 
 
 def _on_uniform_inputs(question: Question, limits: Limits, rng: np.random.Generator) -> _Measured:
-    space, alternatives = question.space, len(question.alternatives.points)
+    space = question.space
+    alternatives = len(question.alternatives.points)
     count = max(200, int(min(_BASELINE_QUERIES, limits.queries / 5)) // alternatives)
     if space.size() * alternatives > 5 * _BASELINE_QUERIES:
         return _measured(question, space.frame(space.uniform(count, rng)), None, limits.context)
     points = rng.permutation(space.every_input())
-    found = _measured(question, space.frame(points), None, RunContext())
-    return replace(found, rate=replace(found.rate, low=found.rate.value or 0, high=found.rate.value or 0))
+    measured = _measured(question, space.frame(points), None, RunContext())
+    # Every input was counted, so the interval has no width.
+    exact = measured.rate.value or 0
+    return replace(measured, rate=replace(measured.rate, low=exact, high=exact))
 
 
 def _caveats(question: Question, unconfirmed: int) -> Iterator[Diagnostic]:
     if question.alternatives.doubt:
         yield warning(f"{question.alternatives.doubt}, so the rates may be higher")
     if unconfirmed:
-        yield warning(f"left out {counted(unconfirmed, 'pair')} that did not recur when asked again")
+        yield warning(
+            f"seconds_at_start out {counted(unconfirmed, 'pair')} that did not recur when asked again"
+        )
 
 
 def _pairs(question: Question, measured: _Measured) -> Points:
     """The first few cases that lie in the domain."""
-    space, cases = question.space, measured.rows.filter(pl.Series(measured.is_case)).head(20 * _EXAMPLES)
+    space = question.space
+    cases = measured.rows.filter(pl.Series(measured.is_case)).head(20 * _EXAMPLES)
     points = space.coded(cases)
     is_inside = ((points >= space.low) & (points <= space.high)).all(axis=1)
     pairs = np.hstack([points, measured.others[: len(points)]])[is_inside]
@@ -206,9 +245,11 @@ def _pairs(question: Question, measured: _Measured) -> Points:
 
 
 def _nearest(question: Question, pairs: Points, real: Points) -> list[Example]:
-    """By the mean distance over the other columns, each from 0 to 1. The sample of real rows is bounded."""
-    space, columns = question.space, question.space.positions(_others(question))
-    distances, real = np.zeros((len(pairs), min(len(real), 1000)), np.float32), real[:1000]
+    """The pairs nearest to real rows, by the mean distance (0 to 1) over the other columns."""
+    space = question.space
+    columns = question.space.positions(_others(question))
+    distances = np.zeros((len(pairs), min(len(real), 1000)), np.float32)
+    real = real[:1000]
     for column in columns:
         gaps = np.abs(pairs[:, column, None].astype(np.float32) - real[:, column].astype(np.float32))
         distances += gaps > 0 if space.is_category[column] else gaps / (space.width[column] or 1)
@@ -221,13 +262,18 @@ def _nearest(question: Question, pairs: Points, real: Points) -> list[Example]:
 
 
 def _example(question: Question, pair: Points, distance: float | None) -> Example:
-    width, frame = len(question.space.names), question.space.frame
-    own, other = frame(pair[None, :width]), frame(pair[None, width:], question.columns)
-    return Example(Counterexample(*(as_formula(row.row(0, named=True)) for row in (own, other))), distance)
+    width = len(question.space.names)
+    frame = question.space.frame
+    original = frame(pair[None, :width])
+    other = frame(pair[None, width:], question.columns)
+    return Example(
+        Counterexample(*(as_formula(row.row(0, named=True)) for row in (original, other))), distance
+    )
 
 
 def _pair_frames(question: Question, pairs_found: PairStore) -> Iterator[pl.DataFrame]:
-    space, width = question.space, len(question.space.names)
+    space = question.space
+    width = len(question.space.names)
     names = {name: f"{name}_other" for name in question.attributes}
     while set(names.values()) & set(space.names):
         names = {name: f"{other}_" for name, other in names.items()}

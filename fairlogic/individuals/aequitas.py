@@ -13,6 +13,7 @@ import numpy as np
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.prober import MOST_TRIED, Prober
 
+# How far one step moves a learned probability.
 _OFFSET = 0.001
 _LOCAL_STEPS = 100
 
@@ -20,24 +21,33 @@ _LOCAL_STEPS = 100
 def aequitas_search(
     direction: Literal["random", "semi", "fully"], prober: Prober, _real: Points, walkers: int | None
 ) -> None:
-    rng, movable, tried = prober.rng, prober.movable, min(len(prober.alternatives), MOST_TRIED)
-    crowd = walkers or prober.crowd(4 * _LOCAL_STEPS * tried, max(1, 10_000 // tried))
-    chance_of_column, chance_down = np.ones(len(movable)) / max(1, len(movable)), np.full(len(movable), 0.5)
+    """Search until the prober stops it. `direction` says how much the walkers learn."""
+    rng = prober.rng
+    movable = prober.movable
+    tried = min(len(prober.alternatives), MOST_TRIED)
+    walkers = walkers or prober.walker_count(4 * _LOCAL_STEPS * tried, max(1, 10_000 // tried))
+    column_probability = np.ones(len(movable)) / max(1, len(movable))
+    down_probability = np.full(len(movable), 0.5)
     while True:
-        points = _global_search(prober, crowd, tried)
-        for _ in range(_LOCAL_STEPS if len(points) and len(movable) else 0):
-            moves = rng.choice(len(movable), len(points), p=chance_of_column)
-            is_down = rng.random(len(points)) < chance_down[moves]
+        points = _global_search(prober, walkers, tried)
+        if not len(points) or not len(movable):
+            continue
+        for _ in range(_LOCAL_STEPS):
+            moves = rng.choice(len(movable), len(points), p=column_probability)
+            is_down = rng.random(len(points)) < down_probability[moves]
             points = prober.moved(points, movable[moves], np.where(is_down, -1, 1))
             is_found = prober.probe(points, prober.some_alternatives(len(points), tried)).is_found
             if direction != "random":
+                # Going down gains from a find below, and from a miss above.
                 votes = np.bincount(moves, np.where(is_found == is_down, 1, -1), len(movable))
-                chance_down = (chance_down + _OFFSET * votes).clip(0, 1)
+                down_probability = (down_probability + _OFFSET * votes).clip(0, 1)
             if direction == "fully":
-                chance_of_column += _OFFSET * np.bincount(moves, is_found, len(movable))
-                chance_of_column /= chance_of_column.sum()
+                column_probability += _OFFSET * np.bincount(moves, is_found, len(movable))
+                column_probability /= column_probability.sum()
 
 
-def _global_search(prober: Prober, crowd: int, tried: int) -> Points:
-    points = prober.space.uniform(max(crowd, min(25 * crowd, 40_000 // tried)), prober.rng)
-    return points[prober.probe(points, prober.some_alternatives(len(points), tried)).is_found][:crowd]
+def _global_search(prober: Prober, walkers: int, tried: int) -> Points:
+    """Up to `walkers` finds among uniform inputs."""
+    points = prober.space.uniform(max(walkers, min(25 * walkers, 40_000 // tried)), prober.rng)
+    probed = prober.probe(points, prober.some_alternatives(len(points), tried))
+    return points[probed.is_found][:walkers]

@@ -18,7 +18,8 @@ from fairlogic.runtime.arrays import Flags, Floats
 # Each row's score if the flag is set, or else its decision as 0 or 1; NaN if that is unknown.
 Ask = Callable[[pl.DataFrame, bool], Floats]
 
-MOST_ALTERNATIVES, _GRID = 2000, 101
+MOST_ALTERNATIVES = 2000
+_GRID = 101
 STEADINESS_QUERIES = 2000
 
 
@@ -33,25 +34,32 @@ class Alternatives:
 def alternatives_of(
     space: InputSpace, names: Sequence[str], real: pl.DataFrame, telling: Mapping[str, Floats]
 ) -> Alternatives:
-    """`telling` has, where the model's inside is known, one value from each stretch that it treats alike."""
-    menus, sampled, rng = [], [], np.random.default_rng(0)
+    """Choose the values to try for the attributes `names`: all combinations, or else a sample.
+
+    `telling` has, where the model's inside is known, one value from each stretch that it treats alike.
+    """
+    candidates = []
+    sampled = []
+    rng = np.random.default_rng(0)
     for name, column in zip(names, space.positions(names), strict=True):
         if name in telling:
-            menus.append(telling[name])
+            candidates.append(telling[name])
         elif space.size([column]) <= MOST_ALTERNATIVES:
-            menus.append(space.enumerated([column])[:, 0])
+            candidates.append(space.enumerated([column])[:, 0])
         else:
             sampled.append(name)
-            menus.append(_grid(space, column, real))
-    if np.prod([float(len(menu)) for menu in menus]) <= MOST_ALTERNATIVES:
-        points = np.stack(np.meshgrid(*menus, indexing="ij"), axis=-1).reshape(-1, len(menus))
+            candidates.append(_grid(space, column, real))
+    if np.prod([float(len(choices)) for choices in candidates]) <= MOST_ALTERNATIVES:
+        points = np.stack(np.meshgrid(*candidates, indexing="ij"), axis=-1).reshape(-1, len(candidates))
     else:
         sampled = list(names)
-        points = np.unique(np.column_stack([rng.choice(menu, MOST_ALTERNATIVES) for menu in menus]), axis=0)
+        points = np.unique(
+            np.column_stack([rng.choice(choices, MOST_ALTERNATIVES) for choices in candidates]), axis=0
+        )
     points = rng.permutation(points)
-    inner = ((points > points.min(axis=0)) & (points < points.max(axis=0))).sum(axis=1)
+    inner_count = ((points > points.min(axis=0)) & (points < points.max(axis=0))).sum(axis=1)
     doubt = f"only {len(points):,} values of {listing(map(column_name, sampled))} were tried"
-    return Alternatives(points[np.argsort(inner, kind="stable")], doubt if sampled else None)
+    return Alternatives(points[np.argsort(inner_count, kind="stable")], doubt if sampled else None)
 
 
 def _grid(space: InputSpace, column: int, real: pl.DataFrame) -> Floats:
@@ -77,30 +85,39 @@ class Question:
 
     @property
     def columns(self) -> list[int]:
+        """The positions of the attributes in a point."""
         return self.space.positions(self.attributes)
 
     def answers(self, frame: pl.DataFrame) -> Floats:
+        """Each row's decision or, with `by`, its score."""
         return self.ask(frame, self.by is not None) if frame.height else np.zeros(0)
 
     def differ(self, first: Floats, second: Floats) -> Flags:
+        """Whether two answers are far enough apart to count. NaN differs from nothing."""
         # Rounded, so that 0.55 is not more than 0.05 above 0.5.
         return np.asarray(np.abs(first - second).round(12) > (self.by or 0))
 
     def allows_change(self, changed: pl.DataFrame) -> Flags:
-        """A real row may break other assumptions, which its change has no part in."""
+        """Whether each row meets the assumptions on the attributes. A real row may break the others."""
         constraints = self.space.domain.constraints
-        binding = (found for found in constraints if set(sx.columns_read(found)) & set(self.attributes))
+        binding = (
+            constraint
+            for constraint in constraints
+            if set(sx.columns_read(constraint)) & set(self.attributes)
+        )
         return Domain({}, tuple(binding)).allows(changed)
 
     def refuse_unsteady_model(self, rows: pl.DataFrame) -> None:
-        """A few rows are asked many times over, since a model may err only now and then."""
+        """Raise if the model's answers vary. It may err only now and then, so rows are asked many times."""
         if rows.height:
             rows = rows[np.arange(STEADINESS_QUERIES // 2) % rows.height]
-            first, second = self.answers(rows), self.answers(rows)
+            first = self.answers(rows)
+            second = self.answers(rows)
             if changed := int((np.abs(first - second) > 1e-6).sum()):
                 raise unsteady(changed, rows.height)
 
 
-def unsteady(changed: int, asked: int) -> InputError:
-    message = f"the model gives different answers to the same input: {changed:,} of {asked:,} changed"
+def unsteady(changed: int, total: int) -> InputError:
+    """The error for a model that does not repeat its answers."""
+    message = f"the model gives different answers to the same input: {changed:,} of {total:,} changed"
     return error(message, hint="switch off its randomness, and let no row's answer depend on the other rows")

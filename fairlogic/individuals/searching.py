@@ -17,12 +17,13 @@ from fairlogic.individuals.aequitas import aequitas_search
 from fairlogic.individuals.frontier import frontier_search, random_search
 from fairlogic.individuals.maft import maft_search
 from fairlogic.individuals.pair_store import PairStore
-from fairlogic.individuals.prober import Limits, Prober, Spent
+from fairlogic.individuals.prober import LimitReached, Limits, Prober
 from fairlogic.individuals.questions import Question
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.workers import Workers
 
-_ROUND_QUERIES, _ROUND_SECONDS = 2_000_000, 10
+_ROUND_QUERIES = 2_000_000
+_ROUND_SECONDS = 10
 # Each takes real rows in random order, and how many walkers to use if not as many as suit the limits.
 METHODS: dict[str, Callable[[Prober, Points, int | None], None]] = {
     "frontier": frontier_search,
@@ -36,7 +37,7 @@ METHODS: dict[str, Callable[[Prober, Points, int | None], None]] = {
 
 @dataclass(frozen=True, eq=False)
 class SearchOutcome:
-    """`verifications` are the rows sent to the model besides `queries`, to verify the finds."""
+    """What a search found. `verifications` are the rows sent besides `queries`, to verify the finds."""
 
     pairs_found: PairStore
     queries: int = 0
@@ -54,67 +55,111 @@ def run_search(
     seed: int | list[int],
     walkers: int | None = None,
 ) -> SearchOutcome:
-    rng, start, is_interrupted = np.random.default_rng(seed), time.monotonic(), False
+    """Run one method in this process. An interrupt ends it, and keeps the finds so far."""
+    rng = np.random.default_rng(seed)
+    start = time.monotonic()
+    is_interrupted = False
     prober = Prober(question, limits, rng)
     try:
-        with suppress(Spent):
+        with suppress(LimitReached):
             METHODS[method](prober, real[rng.permutation(len(real))], walkers)
     except KeyboardInterrupt:
         is_interrupted = True
     with suppress(KeyboardInterrupt):
         prober.verify()
-    counts = prober.queries, prober.verifications, prober.unconfirmed
-    return SearchOutcome(prober.pairs_found, *counts, time.monotonic() - start, is_interrupted)
+    return _outcome(prober, start, is_interrupted)
 
 
 def spread_search(
     question: Question, method: str, real: Points, limits: Limits, seed: int, workers: Workers
 ) -> SearchOutcome:
-    """In rounds, each worker searching from its own seed. Their finds are merged, and kept distinct, here."""
+    """Run one method on all the workers, in rounds, each from its own seed. Merge their distinct finds."""
     if workers.executor is None:
         return run_search(question, method, real, limits, seed)
-    merged, start, work = (
-        Prober(question, limits, np.random.default_rng(seed)),
-        time.monotonic(),
-        partial(_round, question, method, real),
-    )
-    found, counts, is_interrupted = merged.new_filter(), np.zeros(3, np.int64), False
+    # This prober asks nothing: it holds the finds and the counts of all the workers.
+    merged = Prober(question, limits, np.random.default_rng(seed))
+    start = time.monotonic()
+    run_share = partial(_run_share, question, method, real)
+    seen = merged.new_filter()
+    is_interrupted = False
     try:
-        for number in count(0, workers.count):
-            room, wanted = limits.queries - counts[0], limits.finds - merged.pairs_found.count
-            each, seconds = (
-                min(room // min(workers.count, max(1, room)), _ROUND_QUERIES),
-                min(limits.context.seconds_left, _ROUND_SECONDS),
-            )
-            if room < 1 or wanted < 1 or not seconds:
+        for first_stream in count(0, workers.count):
+            shares = _next_shares(merged, workers.count, seed, first_stream)
+            if not shares:
                 break
-            shares = [
-                (each, wanted, seconds if limits.context.is_timed else math.inf, [seed, number + own])
-                for own in range(int(min(workers.count, room)))
-            ]
-            before = counts[0]
-            for pairs, spent in workers.map(work, shares):
-                new = pairs[found.add(pairs[:, : len(question.space.names)])]
+            queries_before = merged.queries
+            for result in workers.map(run_share, shares):
+                new = result.pairs[seen.add(result.pairs[:, : len(question.space.names)])]
                 merged.pairs_found.add(new[: int(min(len(new), limits.finds - merged.pairs_found.count))])
-                counts += spent
-            limits.context.progress(f"searching: {merged.pairs_found.count:,} found in {counts[0]:,} queries")
-            if question.space.size(merged.others) * len(merged.alternatives) <= each or counts[0] == before:
+                merged.queries += result.queries
+                merged.verifications += result.verifications
+                merged.unconfirmed += result.unconfirmed
+            limits.context.progress(
+                f"searching: {merged.pairs_found.count:,} found in {merged.queries:,} queries"
+            )
+            domain_queries = question.space.size(merged.others) * len(merged.alternatives)
+            if domain_queries <= shares[0].queries or merged.queries == queries_before:
                 break
     except KeyboardInterrupt:
         is_interrupted = True
-    queries, verifications, unconfirmed = counts.tolist()
-    return SearchOutcome(
-        merged.pairs_found, queries, verifications, unconfirmed, time.monotonic() - start, is_interrupted
+    return _outcome(merged, start, is_interrupted)
+
+
+@dataclass(frozen=True)
+class _Share:
+    """One worker's limits for one round."""
+
+    queries: float
+    finds: float
+    seconds: float
+    seed: list[int]
+
+
+@dataclass(frozen=True, eq=False)
+class _ShareOutcome:
+    """A `SearchOutcome` that can be sent between processes."""
+
+    pairs: Points
+    queries: int
+    verifications: int
+    unconfirmed: int
+
+
+def _next_shares(merged: Prober, workers: int, seed: int, first_stream: int) -> list[_Share]:
+    """The work of the next round, or none if a limit is reached."""
+    limits = merged.limits
+    queries_left = limits.queries - merged.queries
+    finds_left = limits.finds - merged.pairs_found.count
+    seconds = min(limits.context.seconds_left, _ROUND_SECONDS)
+    if queries_left < 1 or finds_left < 1 or not seconds:
+        return []
+    if not limits.context.is_timed:
+        seconds = math.inf
+    busy_workers = min(workers, queries_left)
+    queries_each = min(queries_left // busy_workers, _ROUND_QUERIES)
+    return [
+        _Share(queries=queries_each, finds=finds_left, seconds=seconds, seed=[seed, first_stream + worker])
+        for worker in range(int(busy_workers))
+    ]
+
+
+def _run_share(question: Question, method: str, real: Points, share: _Share) -> _ShareOutcome:
+    limits = Limits(queries=share.queries, finds=share.finds, context=RunContext().within(share.seconds))
+    outcome = run_search(question, method, real, limits, share.seed)
+    return _ShareOutcome(
+        pairs=np.vstack(list(outcome.pairs_found.chunks())),
+        queries=outcome.queries,
+        verifications=outcome.verifications,
+        unconfirmed=outcome.unconfirmed,
     )
 
 
-def _round(
-    question: Question, method: str, real: Points, share: tuple[float, float, float, list[int]]
-) -> tuple[Points, list[int]]:
-    queries, finds, seconds, seed = share
-    outcome = run_search(question, method, real, Limits(queries, finds, RunContext().within(seconds)), seed)
-    return np.vstack(list(outcome.pairs_found.chunks())), [
-        outcome.queries,
-        outcome.verifications,
-        outcome.unconfirmed,
-    ]
+def _outcome(prober: Prober, start: float, is_interrupted: bool) -> SearchOutcome:
+    return SearchOutcome(
+        pairs_found=prober.pairs_found,
+        queries=prober.queries,
+        verifications=prober.verifications,
+        unconfirmed=prober.unconfirmed,
+        seconds=time.monotonic() - start,
+        is_interrupted=is_interrupted,
+    )

@@ -32,24 +32,28 @@ class MineResult(Result):
 
     @property
     def is_optimal(self) -> bool:
+        """Whether the first group is proved to have the largest gap."""
         return self.finding.is_exhaustive
 
     @property
     def summary(self) -> str:
-        finding, sure = self.finding, sum(result.is_significant for result in self.finding.results)
+        """One line on what was searched and how much of it is significant."""
+        finding = self.finding
+        significant = sum(result.is_significant for result in self.finding.results)
         if not finding.results:
             return f"{super().summary}; {finding.reason}"
         depth = f" of up to {counted(finding.depth, 'attribute')}" if finding.depth else ""
         proof = "the first is proved the largest" if self.is_optimal else "a larger one may exist"
-        chance = (
-            f"{sure} of the {len(finding.results)} shown differ from 0 beyond chance"
-            if sure
+        significance = (
+            f"{significant} of the {len(finding.results)} shown differ from 0 beyond chance"
+            if significant
             else "all could be chance"
         )
         searched = counted(finding.searched or 0, "subgroup") + depth
-        return f"{super().summary}; {searched} searched; {proof}; {chance}"
+        return f"{super().summary}; {searched} searched; {proof}; {significance}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The `--json` document."""
         keys = ("group", "rows", "group_rows", "value", "exact", "low", "high", "margin")
         groups = [
             {
@@ -74,21 +78,21 @@ class MineResult(Result):
 
     @property
     def definitions(self) -> str:
+        """The groups as `let` lines to paste into a policy."""
+        if not self.finding.results:
+            return ""
         unit = "sample" if self.finding.samples else "row"
         heading = f"{show(self.measure)}, with 95% intervals that allow for the search"
-        lines = [
-            f"{show(st.Let(name, (), result.group))}  # {counted(result.rows, unit)}, {figure(result.value)}"
-            f" {interval(result)}{'' if result.is_significant else ', could be chance'}"
-            for name, result in zip(self.names, self.finding.results, strict=True)
-        ]
-        unknown = (
-            f"{counted(self.finding.missing, 'row')} with a missing value count only where it does not matter"
-        )
-        return (
-            "\n".join([comment(heading), *lines, *[comment(unknown)] * bool(self.finding.missing)]) + "\n"
-            if lines
-            else ""
-        )
+        lines = [comment(heading)]
+        for name, result in zip(self.names, self.finding.results, strict=True):
+            figures = f"{counted(result.rows, unit)}, {figure(result.value)} {interval(result)}"
+            if not result.is_significant:
+                figures += ", could be chance"
+            lines.append(f"{show(st.Let(name, (), result.group))}  # {figures}")
+        if self.finding.missing:
+            rows = counted(self.finding.missing, "row")
+            lines.append(comment(f"{rows} with a missing value count only where it does not matter"))
+        return "\n".join(lines) + "\n"
 
     def __str__(self) -> str:
         return super().__str__() + self.definitions

@@ -20,13 +20,15 @@ from fairlogic.results.deferred import Deferred, ready
 
 @dataclass(frozen=True)
 class Example:
+    """A find, and its distance from the nearest real row, if there is one."""
+
     pair: Counterexample
     distance: float | None
 
 
 @dataclass(frozen=True, repr=False)
 class SearchResult(Result):
-    """`rate` is on real rows and `baseline` on uniform inputs. `made_up` examples are no one's row."""
+    """What a search found. `rate` is on real rows, and `baseline` and `made_up` on uniform inputs."""
 
     question: sx.DependsOn
     method: str
@@ -52,6 +54,7 @@ class SearchResult(Result):
 
     @property
     def summary(self) -> str:
+        """One line on the finds and their cost."""
         summary = (
             f"{super().summary}; {self.found:,} found in {self.queries:,} queries and {self.seconds:.1f} s"
         )
@@ -62,9 +65,15 @@ class SearchResult(Result):
         return summary
 
     def to_dict(self) -> dict[str, Any]:
+        """The `--json` document."""
         regions = [
-            {"formula": show(r.formula), "share": r.share, "rate": r.rate.to_dict(), "recall": r.recall}
-            for r in self.regions
+            {
+                "formula": show(region.formula),
+                "share": region.share,
+                "rate": region.rate.to_dict(),
+                "recall": region.recall,
+            }
+            for region in self.regions
         ]
         return {
             **super().to_dict(),
@@ -87,13 +96,12 @@ class SearchResult(Result):
 
     @property
     def text(self) -> str:
+        """The rate, the regions and the examples, as lines to paste into a policy."""
         return "".join(f"{line}\n" for line in self._lines())
 
     def _lines(self) -> Iterator[str]:
-        measure, unit = (
-            sx.Call("rate", (self.question,)),
-            "rows" if self.regions_are_of_rows else "uniform inputs",
-        )
+        measure = sx.Call("rate", (self.question,))
+        unit = "rows" if self.regions_are_of_rows else "uniform inputs"
         yield f"{show(st.Report((measure,)))}  # {self.rate} of {counted(self.rate.size, 'real row')}"
         if self.regions:
             yield "\n" + comment(f"Where the cases lie, measured on held-out {unit}:")
@@ -108,11 +116,9 @@ class SearchResult(Result):
             other = show(example.pair.other or sx.TRUE)
             yield f"{show(st.Let(f'example{number}', (), example.pair.input))}  # changes with {other}"
         if self.queries:
-            ours = f"{self.method} found {self.found / self.queries:.3f}"
-            uniform = (
-                f"Uniform random inputs: {self.baseline}, or {self.baseline_yield:.3f} finds a query; {ours}."
-            )
-            yield "\n" + comment(uniform)
+            method_yield = f"{self.method} found {self.found / self.queries:.3f}"
+            uniform_yield = f"{self.baseline}, or {self.baseline_yield:.3f} finds a query"
+            yield "\n" + comment(f"Uniform random inputs: {uniform_yield}; {method_yield}.")
 
     def __str__(self) -> str:
         return super().__str__() + self.text
