@@ -19,8 +19,8 @@ import torch
 from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Indices
+from fairlogic.structure.rule_space import Clause, Options, Scored
 from fairlogic.structure.search import Search, SpentError
-from fairlogic.structure.space import Clause, Options, Scored
 
 _FEATURES, _STATE, _HIDDEN = 12, 6, 18
 _EPISODES_PER_UPDATE, _LEARNING_RATE, _ENTROPY_BONUS = 8, 0.03, 0.01

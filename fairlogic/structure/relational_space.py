@@ -30,8 +30,8 @@ from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Floats, Indices
-from fairlogic.structure.goals import HALF, Goals
-from fairlogic.structure.space import Clause, Clauses, Memo, Options, Priors, Scored, canonical, tidy
+from fairlogic.structure.constraints import HALF, Constraints
+from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Priors, Scored, canonical, tidy
 
 _LONGEST_BODY, _GROUNDINGS_PER_TARGET, _WEIGHT_STEPS = 3, 12, 8
 _ITERATIONS = 1000
@@ -52,9 +52,9 @@ class RelationalTask:
 
 class RelationalSpace:
     def __init__(
-        self, task: RelationalTask, goals: Goals, priors: Priors, max_rules: int, joint: bool
+        self, task: RelationalTask, constraints: Constraints, priors: Priors, max_rules: int, joint: bool
     ) -> None:
-        self._task, self._goals, self._priors = task, goals, priors
+        self._task, self._constraints, self._priors = task, constraints, priors
         self._options = SolverOptions(
             gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, iterations=_ITERATIONS
         )
@@ -75,10 +75,10 @@ class RelationalSpace:
             *(r for r in task.program.all(st.Rule) if not r.weight),
         ]
         self.action_count, self.max_clauses = len(self._actions), max_rules - len(targets)
-        self._by_inference, self._offsets = goals.is_enforced & joint, goals.offset
+        self._by_inference, self._offsets = constraints.is_enforced & joint, constraints.offset
         count = len(task.rows)
         shape = (count, task.relations.target_count)
-        self._matrix = goals.matrix @ sparse.csr_array(
+        self._matrix = constraints.matrix @ sparse.csr_array(
             (np.ones(count), task.rows, np.arange(count + 1)), shape=shape
         )
         self._ground, self._values = Memo(self._grounded, 5000), Memo(self._values_of, 8)
@@ -98,7 +98,9 @@ class RelationalSpace:
         """The lines are judged on these very rows, so only rounding needs a margin."""
         other = copy.copy(self)
         other._offsets = np.where(
-            self._by_inference, self._goals.offset - loosening, self._goals.offsets(margin / 10, loosening)
+            self._by_inference,
+            self._constraints.offset - loosening,
+            self._constraints.offsets(margin / 10, loosening),
         )
         return other
 
@@ -115,7 +117,7 @@ class RelationalSpace:
         return self._judged(clauses, grounding, weights)
 
     def _judged(self, clauses: Clauses, grounding: Grounding, weights: Floats) -> Scored:
-        task, goals, values = self._task, self._goals, self._inferred(grounding, weights).values
+        task, constraints, values = self._task, self._constraints, self._inferred(grounding, weights).values
         is_row = np.isin(task.truth.variables, task.rows)
         truth, scores = task.truth.values[is_row], values[task.truth.variables[is_row]]
         if np.isin(truth, (0, 1)).all():
@@ -123,13 +125,19 @@ class RelationalSpace:
         else:
             fit = 1 - task.truth.error(values) / float(task.truth.values.var())
         totals = self._matrix @ HALF.accepts(values), self._matrix @ values
-        excess = np.maximum(np.where(goals.on_decisions, *totals) + self._offsets, 0) * ~self._by_inference
-        charge, missed = goals.curved_cost(values[task.rows])
+        excess = (
+            np.maximum(np.where(constraints.on_decisions, *totals) + self._offsets, 0) * ~self._by_inference
+        )
+        charge, missed = constraints.nonlinear_cost(values[task.rows])
         priors = self._priors.cost(
             clauses, weights[len(self._fixed) :], list(map(self._is_contrary, clauses)), len(truth)
         )
-        reward = 100 * (fit - goals.price @ excess - charge) - priors - sum(map(self._is_dangling, clauses))
-        return Scored(clauses, weights, float(reward), float(excess @ goals.is_required) + missed)
+        reward = (
+            100 * (fit - constraints.penalty @ excess - charge)
+            - priors
+            - sum(map(self._is_dangling, clauses))
+        )
+        return Scored(clauses, weights, float(reward), float(excess @ constraints.is_required) + missed)
 
     def options(self, base: Scored, partial: Clause) -> Options:
         if not partial:
@@ -217,10 +225,10 @@ class RelationalSpace:
 
     def _inferred(self, grounding: Grounding, weights: Floats) -> Solution:
         """Joint inference takes a decision for its score."""
-        parts, goals = [grounding.weighted(weights)], self._goals
+        parts, constraints = [grounding.weighted(weights)], self._constraints
         for is_required, kind in ((True, AT_MOST), (False, LINEAR)):
-            chosen = np.flatnonzero(self._by_inference & (goals.is_required == is_required))
-            prices = 0.0 if is_required else goals.price[chosen] * len(self._task.rows)
+            chosen = np.flatnonzero(self._by_inference & (constraints.is_required == is_required))
+            prices = 0.0 if is_required else constraints.penalty[chosen] * len(self._task.rows)
             parts += (
                 [Problem.of(self._matrix[chosen], self._offsets[chosen], prices, kind, 0)]
                 if len(chosen)

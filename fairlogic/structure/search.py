@@ -11,7 +11,7 @@ from threading import Lock
 import numpy as np
 
 from fairlogic.runtime.context import RunContext
-from fairlogic.structure.space import Clause, Clauses, Options, Scored, Space, canonical
+from fairlogic.structure.rule_space import Clause, Clauses, Options, RuleSpace, Scored, canonical
 
 _EPISODES_PER_RUIN = 5
 # How much worse a list may be, in points, and still be the one that the search goes on from.
@@ -29,7 +29,7 @@ class SpentError(Exception):
 class Search:
     """Counts evaluations, remembers each, and keeps the best. Workers share one."""
 
-    space: Space
+    space: RuleSpace
     most_evaluations: float
     # How many evaluations in a row may bring nothing better.
     patience: float
@@ -72,7 +72,7 @@ class Search:
             )
         return self.seen[key]
 
-    def move_to(self, space: Space) -> None:
+    def move_to(self, space: RuleSpace) -> None:
         """Go on in another space, from the best list so far."""
         if space is not self.space:
             self.space = space
@@ -150,12 +150,12 @@ def search_randomly(search: Search, rng: np.random.Generator) -> None:
         search.episode(choose, rng)
 
 
-def without_weakest(space: Space, scored: Scored) -> Scored:
+def without_weakest(space: RuleSpace, scored: Scored) -> Scored:
     smaller = (space.score(tuple(c for c in scored.clauses if c != gone)) for gone in scored.clauses)
     return max(smaller, key=lambda found: found.reward)
 
 
-def pruned(space: Space, scored: Scored) -> Scored:
+def pruned(space: RuleSpace, scored: Scored) -> Scored:
     """Drop clauses while that does not lower the reward."""
     while scored.clauses and (shorter := without_weakest(space, scored)).reward >= scored.reward:
         scored = shorter
@@ -171,7 +171,7 @@ def _grow(search: Search, base: Scored, width: int) -> None:
         base = best
 
 
-def _beam(space: Space, base: Scored, width: int) -> Iterator[Clause]:
+def _beam(space: RuleSpace, base: Scored, width: int) -> Iterator[Clause]:
     """At each length, the `width` clauses with the largest gain of either kind."""
     beam: list[Clause] = [(int(head),) for head in space.options(base, ()).actions]
     while beam:

@@ -16,10 +16,10 @@ from fairlogic.language.diagnostics import error
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.structure import scorecards
-from fairlogic.structure.goals import Goals
+from fairlogic.structure.constraints import Constraints
 from fairlogic.structure.literals import LEAST_SUPPORT, Literals
-from fairlogic.structure.prices import Pricer
-from fairlogic.structure.space import Clause, Clauses, Memo, Options, Priors, Scored, tidy
+from fairlogic.structure.multipliers import MultiplierEstimator
+from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Priors, Scored, tidy
 
 MAX_RULES = 20
 # Accuracy moves in steps; this much of the smooth loss beside it shows the search the slope.
@@ -57,15 +57,15 @@ class TableSpace:
         literals: Literals,
         label: Floats,
         weights: Floats,
-        goals: Goals,
+        constraints: Constraints,
         signs: Floats,
         priors: Priors,
         max_rules: int,
         joint: bool,
     ) -> None:
-        self._literals, self._goals, self._signs, self._priors, self._joint = (
+        self._literals, self._constraints, self._signs, self._priors, self._joint = (
             literals,
-            goals,
+            constraints,
             signs,
             priors,
             joint,
@@ -76,21 +76,21 @@ class TableSpace:
         self._rows, self._is_binary = 1 / (self._mass**2).sum(), bool(np.isin(label, (0, 1)).all())
         self._label_square = float((self._wins * label).sum())
         self._least_mass = max(LEAST_SUPPORT, min(5 / self._rows, 0.05))
-        per_mass = goals.matrix.tocsc() / self._mass
+        per_mass = constraints.matrix.tocsc() / self._mass
         self._cell = numbered(fingerprints(per_mass).round(7))
         if self._cell.max() >= _MOST_CELLS:
             raise error(f"the learner takes requirements on up to {_MOST_CELLS:,} kinds of row")
         self._slopes = np.ascontiguousarray(
             per_mass.tocsc()[:, np.unique(self._cell, return_index=True)[1]].toarray()
         )
-        self._by_inference = goals.is_enforced & joint
+        self._by_inference = constraints.is_enforced & joint
         self._on_decisions, self._on_scores = (
-            kind & ~self._by_inference for kind in (goals.on_decisions, ~goals.on_decisions)
+            kind & ~self._by_inference for kind in (constraints.on_decisions, ~constraints.on_decisions)
         )
-        self._offsets, self._multipliers = goals.offset, np.zeros(len(goals.offset))
+        self._offsets, self._multipliers = constraints.offset, np.zeros(len(constraints.offset))
         self._is_relaxed, on = False, self._on_decisions
-        self._pricer = (
-            Pricer.fitted(literals.codes, label, self._mass, self._cell, self._slopes[on])
+        self._estimator = (
+            MultiplierEstimator.fitted(literals.codes, label, self._mass, self._cell, self._slopes[on])
             if on.any()
             else None
         )
@@ -98,7 +98,7 @@ class TableSpace:
             joint
             or self._on_scores.any()
             or not self._is_binary
-            or any(not c.on_decisions for c in goals.curved)
+            or any(not c.on_decisions for c in constraints.nonlinear)
         )
         self._fits_margins = on.any() and not needs_scores
         self._body = Memo(self._rows_of, 2000)
@@ -110,11 +110,15 @@ class TableSpace:
     def with_margin(self, margin: float, loosening: float = 0.0) -> TableSpace:
         other = copy.copy(self)
         other._offsets = np.where(
-            self._by_inference, self._goals.offset - loosening, self._goals.offsets(margin, loosening)
+            self._by_inference,
+            self._constraints.offset - loosening,
+            self._constraints.offsets(margin, loosening),
         )
-        if self._pricer:
+        if self._estimator:
             on, other._multipliers = self._on_decisions, np.zeros(len(self._offsets))
-            other._multipliers[on] = self._pricer.prices(other._offsets[on], self._goals.price[on])
+            other._multipliers[on] = self._estimator.multipliers(
+                other._offsets[on], self._constraints.penalty[on]
+            )
         other._forget()
         return other
 
@@ -125,7 +129,7 @@ class TableSpace:
             return Scored(clauses, weights, -100 * loss - 0.01 * len(clauses), 0.0)
         if on.any() and not self._joint:
             gain = (2 * found.wins - found.mass).sum(axis=1)
-            limits = found.limits[on], self._offsets[on], self._goals.price[on]
+            limits = found.limits[on], self._offsets[on], self._constraints.penalty[on]
             scorecards.sweep_weights(weights, found.fires, found.is_for, gain, *limits, 1.5 / self._rows)
         scored = self._judged(clauses, found, weights)
         return replace(scored, reward=scored.reward - 100 * _SMOOTHING * loss)
@@ -215,7 +219,7 @@ class TableSpace:
             return scorecards.fit_margins(found.fires, found.is_for, reward, regret)
         mass, on = found.mass.sum(axis=1), self._on_scores
         target = (found.wins.sum(axis=1) - self._multipliers @ found.limits / 2) / mass
-        limits = found.limits[on], self._offsets[on], _STIFFNESS * self._goals.price[on]
+        limits = found.limits[on], self._offsets[on], _STIFFNESS * self._constraints.penalty[on]
         weights = scorecards.fit_weights(found.fires, found.is_for, mass, target, *limits)
         scores = found.scores(weights)
         return weights, float(mass @ (scores * (scores - 2 * target))) * self._on_decisions.any()
@@ -236,13 +240,18 @@ class TableSpace:
         scores, by = found.scores(weights), self._by_inference
         if not by.any():
             return np.broadcast_to(scores[:, None], found.mass.shape)
-        ceiling = np.where(self._goals.is_required, 1e6, self._goals.price)[by]
+        ceiling = np.where(self._constraints.is_required, 1e6, self._constraints.penalty)[by]
         hold = found.fires @ weights / weights[:2].sum()
         return scorecards.joint_scores(scores, hold, found.mass, self._slopes[by], self._offsets[by], ceiling)
 
     def _judged(self, clauses: Clauses, found: _Patterns, weights: Floats) -> Scored:
         """The fit is accuracy where decisions are constrained; else AUC less the squared error, or R²."""
-        goals, mass, wins, scores = self._goals, found.mass, found.wins, self._inferred(found, weights)
+        constraints, mass, wins, scores = (
+            self._constraints,
+            found.mass,
+            found.wins,
+            self._inferred(found, weights),
+        )
         decisions = scores >= 0.5
         squared_error = float((mass * scores**2 - 2 * wins * scores).sum() + self._label_square)
         if not self._is_binary:
@@ -257,16 +266,18 @@ class TableSpace:
         totals = [self._slopes @ (mass * outputs).sum(axis=0) for outputs in (decisions, scores)]
         excess = np.maximum(np.where(self._on_decisions, *totals) + self._offsets, 0) * ~self._by_inference
         charge, missed = (
-            goals.curved_cost(scores[found.pattern_of, self._cell]) if goals.curved else (0.0, 0.0)
+            constraints.nonlinear_cost(scores[found.pattern_of, self._cell])
+            if constraints.nonlinear
+            else (0.0, 0.0)
         )
         is_contrary = [
             any(self._signs[a - _HEADS] == (1 if head else -1) for a in body) for head, *body in clauses
         ]
         luck = _LUCK_OF_ACCURACY if self._on_decisions.any() else 1
-        reward = 100 * (fit - goals.price @ excess - charge) - self._priors.cost(
+        reward = 100 * (fit - constraints.penalty @ excess - charge) - self._priors.cost(
             clauses, weights[2:], is_contrary, self._rows / luck
         )
-        return Scored(clauses, weights, float(reward), float(excess @ goals.is_required) + missed)
+        return Scored(clauses, weights, float(reward), float(excess @ constraints.is_required) + missed)
 
     def _channels(self, base: Scored) -> tuple[NDArray[np.float32], Floats]:
         """Each row's mass and error, then both by its nearness to the threshold; and sums by literal."""

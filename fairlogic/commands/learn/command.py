@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from fairlogic.commands.learn.frontier import frontier_writers
 from fairlogic.commands.learn.learned_text import headline, learned_text
-from fairlogic.commands.learn.training_tasks import Lesson, prepare_lesson
-from fairlogic.commands.learn.validation import Examiner, Trial
+from fairlogic.commands.learn.training_tasks import TrainingTask, prepare_task
+from fairlogic.commands.learn.validation import Candidate, Validator
 from fairlogic.commands.options import LearnOptions
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
@@ -33,7 +33,8 @@ from fairlogic.render.plots import check_plot
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
 from fairlogic.runtime.context import RunContext
-from fairlogic.structure.goals import HALF
+from fairlogic.structure.constraints import HALF
+from fairlogic.structure.rule_space import Clauses, RuleSpace, Scored
 from fairlogic.structure.search import (
     Search,
     SpentError,
@@ -43,7 +44,6 @@ from fairlogic.structure.search import (
     seed_greedily,
     without_weakest,
 )
-from fairlogic.structure.space import Clauses, Scored, Space
 from fairlogic.structure.table_space import MAX_RULES
 from fairlogic.subgroups.finder import SubgroupFinder
 
@@ -67,42 +67,44 @@ def learn_rules(program: Program, request: Request, out: Path | None, options: L
         lines, SubgroupFinder(RunContext(seed=request.context.seed), _WATCHED_PER_ROUND)
     )
 
-    def prepared() -> tuple[Examiner, Space]:
-        lesson = prepare_lesson(
-            loaded, generator.lines, options.max_rules, options.joint, request.context.seed
-        )
-        return Examiner(loaded, lines, lesson, request, options.joint), lesson.space.with_margin(
-            _MARGINS[0] * lesson.is_split
+    def prepared() -> tuple[Validator, RuleSpace]:
+        task = prepare_task(loaded, generator.lines, options.max_rules, options.joint, request.context.seed)
+        return Validator(loaded, lines, task, request, options.joint), task.space.with_margin(
+            _MARGINS[0] * task.is_split
         )
 
     def is_caught(search: Search) -> bool:
-        return generator.add_violators(examiner.scored(search.space.rules(search.best)))
+        return generator.add_violators(validator.scored(search.space.rules(search.best)))
 
     # Subgroups that a quick list treats badly steer the search; any that its result does, a short second one.
-    examiner, space = prepared()
+    validator, space = prepared()
     for _ in range(_WATCH_ROUNDS * generator.is_needed):
         if not is_caught(_polished(space, (), 0)):
             break
-        examiner, space = prepared()
-    search = _searched(space, examiner.lesson, request, options, is_relational=loaded.relations is not None)
+        validator, space = prepared()
+    search = _searched(space, validator.task, request, options, is_relational=loaded.relations is not None)
     for _ in range(_WATCH_ROUNDS * generator.is_needed):
         if not is_caught(search):
             break
-        (examiner, space), spent = prepared(), search.evaluations
+        (validator, space), spent = prepared(), search.evaluations
         search = _polished(space, search.best.clauses, min(spent, _POLISH))
         search.evaluations += spent
-    lesson = examiner.lesson
+    task = validator.task
 
     request.context.progress("judging the best rule lists")
-    trials: list[Trial] = []
-    for found, scored in _finalists(search, lesson):
-        trials.append(examiner.trial(found.rules(scored)))
-        if trials[-1].verdict == "pass":
+    candidates: list[Candidate] = []
+    for found, scored in _finalists(search, task):
+        candidates.append(validator.validate(found.rules(scored)))
+        if candidates[-1].verdict == "pass":
             break
     chosen = min(
-        trials, key=lambda trial: (("pass", "inconclusive", "fail").index(trial.verdict), trial.shortfall)
+        candidates,
+        key=lambda candidate: (
+            ("pass", "inconclusive", "fail").index(candidate.verdict),
+            candidate.shortfall,
+        ),
     )
-    notes = [*loaded.warnings, *lesson.warnings]
+    notes = [*loaded.warnings, *task.warnings]
     if options.workers != LearnOptions.workers and options.method != METHODS[0]:
         notes.append(unused("--workers", f"only the method {METHODS[0]} has workers"))
     if chosen.is_constant:
@@ -113,13 +115,13 @@ def learn_rules(program: Program, request: Request, out: Path | None, options: L
         )
         notes.append(warning(f"the learned rules are constant, giving every row the same decision: {reason}"))
 
-    text = learned_text(program, request, out, chosen, lesson, options.joint, len(trials))
+    text = learned_text(program, request, out, chosen, task, options.joint, len(candidates))
     writers = {out: text_writer(text)} if out else {}
-    points = [chosen, *_frontier(search, lesson, examiner)] if options.frontier else []
+    points = [chosen, *_frontier(search, task, validator)] if options.frontier else []
     writers |= frontier_writers(points, options.frontier) if options.frontier else {}
     write_files(writers, request.input_files(program))
     figures = {"method": options.method, "evaluated": search.evaluations, "reward": search.best.reward}
-    held_out = {"rows": len(lesson.held_out.values) * lesson.is_split, "tried": len(trials), **chosen.figures}
+    held_out = {"rows": len(task.held_out.values) * task.is_split, "tried": len(candidates), **chosen.figures}
     return LearnResult(
         RowCounts.of(loaded.rows),
         notes,
@@ -128,7 +130,7 @@ def learn_rules(program: Program, request: Request, out: Path | None, options: L
         text=text,
         rules=chosen.rules,
         figures={**figures, "held_out": held_out, "frontier": [point.to_dict() for point in points]},
-        headline=headline(chosen, lesson),
+        headline=headline(chosen, task),
         files=list(writers),
     )
 
@@ -180,10 +182,10 @@ def _open(program: Program, request: Request) -> LoadedPolicy:
 
 
 def _searched(
-    space: Space, lesson: Lesson, request: Request, options: LearnOptions, is_relational: bool
+    space: RuleSpace, task: TrainingTask, request: Request, options: LearnOptions, is_relational: bool
 ) -> Search:
     """Ctrl-C, like the time limit, ends the search and keeps its best."""
-    usual = 400 if is_relational else min(max(2 * lesson.searched, 100), 6000)
+    usual = 400 if is_relational else min(max(2 * task.searched, 100), 6000)
     left = request.context.seconds_left
     most = options.evaluations if options.evaluations is not None else usual if math.isinf(left) else math.inf
     # Judging the finalists takes time too.
@@ -241,7 +243,7 @@ def _go_on_apart(search: Search, options: LearnOptions, request: Request) -> Non
 
 
 def _island(
-    space: Space,
+    space: RuleSpace,
     start: Clauses,
     options: LearnOptions,
     evaluations: float,
@@ -256,7 +258,7 @@ def _island(
     return [found.clauses for found in search.finalists(10)], search.evaluations
 
 
-def _polished(space: Space, clauses: Clauses, evaluations: int) -> Search:
+def _polished(space: RuleSpace, clauses: Clauses, evaluations: int) -> Search:
     """A short greedy search from these clauses, or from a first greedy list."""
     search = Search(space, math.inf, math.inf, RunContext())
     with suppress(SpentError), threadpool_limits(1, "blas"):
@@ -269,12 +271,12 @@ def _polished(space: Space, clauses: Clauses, evaluations: int) -> Search:
     return search
 
 
-def _finalists(search: Search, lesson: Lesson) -> Iterator[tuple[Space, Scored]]:
+def _finalists(search: Search, task: TrainingTask) -> Iterator[tuple[RuleSpace, Scored]]:
     """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
     space, best = search.space, [pruned(search.space, search.best), *search.finalists(_FINALISTS)]
     for margin in _MARGINS:
         if margin != _MARGINS[0]:
-            space = lesson.space.with_margin(margin)
+            space = task.space.with_margin(margin)
             best = sorted((space.score(scored.clauses) for scored in best), key=lambda scored: -scored.reward)
         yield from (
             (space, scored) for scored in list({s.clauses: s for s in best}.values())[:_TRIED_PER_MARGIN]
@@ -285,12 +287,12 @@ def _finalists(search: Search, lesson: Lesson) -> Iterator[tuple[Space, Scored]]
         yield space, scored
 
 
-def _frontier(search: Search, lesson: Lesson, examiner: Examiner) -> Iterator[Trial]:
+def _frontier(search: Search, task: TrainingTask, validator: Validator) -> Iterator[Candidate]:
     """Short searches with the bounds eased, step by step, to where the truth itself would meet them."""
     best = search.best
     for step in _FRONTIER_STEPS:
-        space = lesson.space.with_margin(0, step * max(lesson.truth_excess, 0.05))
+        space = task.space.with_margin(0, step * max(task.truth_excess, 0.05))
         eased = _polished(space, best.clauses, min(search.evaluations, _POLISH))
         best, last = pruned(space, eased.best), best
         if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):
-            yield examiner.trial(space.rules(best))
+            yield validator.validate(space.rules(best))

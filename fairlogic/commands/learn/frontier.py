@@ -8,14 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
-from fairlogic.commands.learn.validation import Trial
+from fairlogic.commands.learn.validation import Candidate
 from fairlogic.data.output import Writer, table_writer
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.findings import worst_result
 
 
-def frontier_writers(points: Sequence[Trial], plot: Path) -> dict[Path, Writer]:
+def frontier_writers(points: Sequence[Candidate], plot: Path) -> dict[Path, Writer]:
     """The table goes beside the plot. The first point is the model that was learned."""
     rows = [{**document, **document.pop("values")} for document in (point.to_dict() for point in points)]
     table = plot.with_suffix(".csv")
@@ -27,7 +27,7 @@ def frontier_writers(points: Sequence[Trial], plot: Path) -> dict[Path, Writer]:
     }
 
 
-def _draw(points: Sequence[Trial], kind: str, path: Path) -> None:
+def _draw(points: Sequence[Candidate], kind: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     lines = [

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from fairlogic.commands.learn.training_tasks import Lesson
-from fairlogic.commands.learn.validation import Trial
+from fairlogic.commands.learn.training_tasks import TrainingTask
+from fairlogic.commands.learn.validation import Candidate
 from fairlogic.language import statements as st
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show, show_all
@@ -19,25 +19,25 @@ from fairlogic.measures.findings import worst_result
 _FAILING = "no rule list was found that meets the policy, and this is the nearest"
 
 
-def headline(trial: Trial, lesson: Lesson) -> str:
-    names = ("accuracy", "auc") if lesson.held_out.is_binary else ("mse",)
-    figures = ", ".join(f"{name} {figure(trial.figures[name])}" for name in names)
-    rows = counted(len(lesson.held_out.values), "held-out row" if lesson.is_split else "training row")
-    summary = f"{counted(len(trial.rules), 'rule')}; on {rows}: {figures}"
-    return f"{_FAILING}: {summary}" if trial.verdict == "fail" else summary
+def headline(candidate: Candidate, task: TrainingTask) -> str:
+    names = ("accuracy", "auc") if task.held_out.is_binary else ("mse",)
+    figures = ", ".join(f"{name} {figure(candidate.figures[name])}" for name in names)
+    rows = counted(len(task.held_out.values), "held-out row" if task.is_split else "training row")
+    summary = f"{counted(len(candidate.rules), 'rule')}; on {rows}: {figures}"
+    return f"{_FAILING}: {summary}" if candidate.verdict == "fail" else summary
 
 
 def learned_text(
     program: Program,
     request: Request,
     out: Path | None,
-    trial: Trial,
-    lesson: Lesson,
+    candidate: Candidate,
+    task: TrainingTask,
     joint: bool,
     tried: int,
 ) -> str:
-    notes = [f"{'FAILING: ' if trial.verdict == 'fail' else 'Learned: '}{headline(trial, lesson)}."]
-    for finding in (found for found in trial.findings if found.kind != "report"):
+    notes = [f"{'FAILING: ' if candidate.verdict == 'fail' else 'Learned: '}{headline(candidate, task)}."]
+    for finding in (found for found in candidate.findings if found.kind != "report"):
         results = [worst_result(finding)[1]] if finding.results else []
         worst = "".join(
             f"{show(r.measure)} is {figure(r.value, finding.line)} at worst, for {show(r.group)}"
@@ -45,13 +45,13 @@ def learned_text(
         )
         word = finding.verdict if finding.kind == "require" else "prefer"
         notes.append(f"{word}: {(worst or finding.source).removesuffix(' at worst, for true')}")
-    if "rows_judged" in trial.figures:
+    if "rows_judged" in candidate.figures:
         notes.append("Those lines were judged on all rows, where they fall short.")
-    if tried > 1 and lesson.is_split:
+    if tried > 1 and task.is_split:
         notes.append(
             f"{tried} rule lists were tried on the held-out rows, so these figures flatter it a little."
         )
-    if trial.is_constant:
+    if candidate.is_constant:
         notes.append("These rules are constant: every row gets the same decision.")
     if joint:
         notes.append("The requirements are met by `infer`, not by the rules alone.")
@@ -59,7 +59,7 @@ def learned_text(
     kept = tuple(found for found in program.statements if not (isinstance(found, st.Rule) and found.weight))
     policy = portable_statements(replace(program, statements=kept), request, out.parent if out else Path())
     unit = "grounding" if program.predicates else "row"
-    rules = "".join(f"{show(rule)}  # {counted(support, unit)}\n" for rule, support in trial.rules)
+    rules = "".join(f"{show(rule)}  # {counted(support, unit)}\n" for rule, support in candidate.rules)
     heading = comment("\n".join(notes))
     return (
         f"{heading}\n{rules}" if out and out.suffix == ".psl" else f"{heading}\n{show_all(policy)}\n{rules}"

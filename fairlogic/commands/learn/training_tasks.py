@@ -19,10 +19,10 @@ from fairlogic.language.printer import is_plain_name, show
 from fairlogic.language.schema import column_key
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.runtime.arrays import Floats
-from fairlogic.structure.goals import goals_of
+from fairlogic.structure.constraints import build_constraints
 from fairlogic.structure.literals import Literals, propose_literals
 from fairlogic.structure.relational_space import RelationalSpace, RelationalTask
-from fairlogic.structure.space import Priors, Space
+from fairlogic.structure.rule_space import Priors, RuleSpace
 from fairlogic.structure.table_space import TableSpace
 
 _HELD_OUT_SHARE = 0.25
@@ -32,10 +32,10 @@ _MOST_SEARCHED = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingTask:
     """`held_out` is the truth of `score` that the search never sees or, if `is_split` is false, all of it."""
 
-    space: Space
+    space: RuleSpace
     held_out: Truth
     is_split: bool
     searched: int
@@ -44,9 +44,9 @@ class Lesson:
     warnings: Sequence[Diagnostic]
 
 
-def prepare_lesson(
+def prepare_task(
     loaded: LoadedPolicy, lines: Sequence[Line], max_rules: int, joint: bool, seed: int
-) -> Lesson:
+) -> TrainingTask:
     assert loaded.rules is not None
     truth, rng = known_truth(loaded), np.random.default_rng(seed)
     scored = np.flatnonzero(np.isin(truth.variables, loaded.rules.variable_of))
@@ -64,7 +64,7 @@ def prepare_lesson(
     held = np.sort(shuffled[:: round(1 / _HELD_OUT_SHARE)]) if is_split else scored
     seen = np.setdiff1d(np.arange(len(truth.variables)), held if is_split else [])
     requirements = [line for line in lines if isinstance(line.statement, st.Require)]
-    space: Space
+    space: RuleSpace
     warnings = []
     if loaded.relations:
         rows = _without_truth(
@@ -74,7 +74,7 @@ def prepare_lesson(
         )
         labels = np.full(loaded.relations.target_count, truth.values[scored].mean())
         labels[truth.variables[seen]] = truth.values[seen]
-        goals = goals_of(requirements, rows, labels[loaded.rules.variable_of])
+        constraints = build_constraints(requirements, rows, labels[loaded.rules.variable_of])
         task = RelationalTask(
             loaded.program,
             loaded.relations,
@@ -83,7 +83,7 @@ def prepare_lesson(
             truth.only(seen),
             _predicate_signs(loaded),
         )
-        space = RelationalSpace(task, goals, _priors(loaded), max_rules, joint)
+        space = RelationalSpace(task, constraints, _priors(loaded), max_rules, joint)
         if space.max_clauses < 0:
             raise error("each predicate with targets needs a rule as its prior", hint="raise --max-rules")
     else:
@@ -94,21 +94,24 @@ def prepare_lesson(
             truth.importance[seen],
         )
         columns = {name: rows.table.evaluate(value) for name, value in _usable_columns(loaded).items()}
-        literals, goals = propose_literals(columns, labels, weights), goals_of(requirements, rows, labels)
+        literals, constraints = (
+            propose_literals(columns, labels, weights),
+            build_constraints(requirements, rows, labels),
+        )
         if not literals.formulas:
             warnings.append(warning("no usable column tells the rows apart, so all get the same score"))
         space = TableSpace(
             literals,
             labels,
             weights,
-            goals,
+            constraints,
             _literal_signs(loaded, rows, literals),
             _priors(loaded),
             max_rules,
             joint,
         )
-    excess = float(goals.truth_excess.max(initial=0))
-    return Lesson(space, truth.only(held), is_split, len(seen), excess, warnings)
+    excess = float(constraints.truth_excess.max(initial=0))
+    return TrainingTask(space, truth.only(held), is_split, len(seen), excess, warnings)
 
 
 def rows_at(rows: Rows, truth: Truth) -> Rows:

@@ -11,7 +11,7 @@ import polars as pl
 
 from fairlogic.commands.check import checked
 from fairlogic.commands.infer.command import Inference
-from fairlogic.commands.learn.training_tasks import Lesson, rows_at
+from fairlogic.commands.learn.training_tasks import TrainingTask, rows_at
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import relational_model, table_model
@@ -32,7 +32,7 @@ from fairlogic.runtime.context import RunContext
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Candidate:
     rules: Sequence[tuple[st.Rule, int]]
     findings: Sequence[Finding]
     # Accuracy, AUC and squared error on the held-out rows.
@@ -58,19 +58,19 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Examiner:
+class Validator:
     loaded: LoadedPolicy
     lines: Sequence[Line]
-    lesson: Lesson
+    task: TrainingTask
     request: Request
     joint: bool
 
-    def trial(self, rules: Sequence[tuple[st.Rule, int]]) -> Trial:
+    def validate(self, rules: Sequence[tuple[st.Rule, int]]) -> Candidate:
         """A table's lines are judged on the held-out rows and, if they pass there, on all rows too.
 
         Related rows are decided together, so their lines are judged on all of them.
         """
-        loaded, truth, statements = self.loaded, self.lesson.held_out, [rule for rule, _ in rules]
+        loaded, truth, statements = self.loaded, self.task.held_out, [rule for rule, _ in rules]
         if loaded.relations:
             findings, values, converged = self._run(statements, loaded.rows)
             scores = values[truth.variables]
@@ -82,19 +82,19 @@ class Examiner:
             "auc": area_under_roc(scores, is_true, weights),
             "mse": float(np.average((scores - truth.values) ** 2, weights=weights)),
         }
-        trial = Trial(
+        candidate = Candidate(
             rules, findings, figures, converged, truth.is_binary and len(np.unique(scores >= 0.5)) == 1
         )
         if (
-            trial.verdict != "fail"
+            candidate.verdict != "fail"
             and findings
             and not loaded.relations
             and len(scores) < loaded.rows.table.height
         ):
-            whole = replace(trial, findings=self._run(statements, loaded.rows)[0])
-            if whole.verdict not in ("pass", trial.verdict):
+            whole = replace(candidate, findings=self._run(statements, loaded.rows)[0])
+            if whole.verdict not in ("pass", candidate.verdict):
                 return replace(whole, figures={**figures, "rows_judged": loaded.rows.table.height})
-        return trial
+        return candidate
 
     def _with(self, rules: Sequence[st.Rule], rows: Rows) -> LoadedPolicy:
         loaded, solver_options, lowered = self.loaded, SolverOptions(), list[TableRule]()
@@ -117,8 +117,8 @@ class Examiner:
     def scored(self, rules: Sequence[tuple[st.Rule, int]]) -> Rows:
         """The rows that the search may see, with the scores of these rules alone."""
         rows = self.loaded.rows
-        if self.lesson.is_split and not self.loaded.relations:
-            is_seen = ~np.isin(np.arange(rows.table.height), self.lesson.held_out.variables)
+        if self.task.is_split and not self.loaded.relations:
+            is_seen = ~np.isin(np.arange(rows.table.height), self.task.held_out.variables)
             rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
         loaded = self._with([rule for rule, _ in rules], rows)
         assert loaded.rules is not None

@@ -27,33 +27,33 @@ _SEARCH_QUERIES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Taught:
+class TrainingSet:
     """Rows, each with its class and its weight."""
 
     rows: pl.DataFrame
     classes: NDArray[Any]
     weights: Floats
 
-    def __add__(self, other: Taught) -> Taught:
+    def __add__(self, other: TrainingSet) -> TrainingSet:
         # Made-up rows have none of the further columns that carry a real row's own cells.
         shared = [cells for cells in other.rows if cells.name in self.rows.columns]
         rows = pl.concat([self.rows, pl.DataFrame(shared)], how="diagonal_relaxed")
-        return Taught(
+        return TrainingSet(
             rows, np.concatenate([self.classes, other.classes]), np.concatenate([self.weights, other.weights])
         )
 
-    def at(self, rows: NDArray[Any]) -> Taught:
-        return Taught(self.rows[rows], self.classes[rows], self.weights[rows])
+    def at(self, rows: NDArray[Any]) -> TrainingSet:
+        return TrainingSet(self.rows[rows], self.classes[rows], self.weights[rows])
 
-    def made_up(self, rows: pl.DataFrame, classes: NDArray[Any]) -> Taught:
-        return Taught(rows, classes, np.full(rows.height, self.weights.mean()))
+    def made_up(self, rows: pl.DataFrame, classes: NDArray[Any]) -> TrainingSet:
+        return TrainingSet(rows, classes, np.full(rows.height, self.weights.mean()))
 
 
 @dataclass(frozen=True, eq=False)
-class Ailment:
+class Violation:
     """`latest` gives the training rows under the best model so far, which treats `group` worst."""
 
-    taught: Taught
+    training_set: TrainingSet
     latest: Callable[[], LoadedPolicy]
     node: sx.DependsOn | None
     group: sx.Expr | None
@@ -64,19 +64,23 @@ class Ailment:
         return Probe.of(self.node, self.latest()).question()
 
 
-def counterfactual_copies(ailment: Ailment) -> Iterator[Taught]:
+def counterfactual_copies(violation: Violation) -> Iterator[TrainingSet]:
     """Each row again with other sensitive values and its own label. Later rounds repeat the cases left."""
-    taught, (question, real) = ailment.taught, ailment.question()
-    whole = taught + _copies(taught, real, question, ailment.rng)
+    training_set, (question, real) = violation.training_set, violation.question()
+    whole = training_set + _copies(training_set, real, question, violation.rng)
     for _ in range(_ROUNDS):
         yield whole
-        cases = np.flatnonzero(dependence(ailment.question()[0], real, RunContext()).holds)
+        cases = np.flatnonzero(dependence(violation.question()[0], real, RunContext()).holds)
         if not len(cases):
             return
-        whole += taught.at(cases) + _copies(taught.at(cases), real[cases], question, ailment.rng)
+        whole += training_set.at(cases) + _copies(
+            training_set.at(cases), real[cases], question, violation.rng
+        )
 
 
-def _copies(taught: Taught, real: pl.DataFrame, question: Question, rng: np.random.Generator) -> Taught:
+def _copies(
+    training_set: TrainingSet, real: pl.DataFrame, question: Question, rng: np.random.Generator
+) -> TrainingSet:
     values = question.space.frame(question.alternatives.points, question.columns)
     each = min(values.height, _COPIES + 1)
     rows = np.repeat(np.arange(real.height), each)
@@ -91,67 +95,75 @@ def _copies(taught: Taught, real: pl.DataFrame, question: Question, rng: np.rand
     )
     changed = before.with_columns(others.get_columns())
     kept = np.flatnonzero(~is_same & question.allows_change(changed))
-    return Taught(changed[kept], taught.classes[rows[kept]], taught.weights[rows[kept]])
+    return TrainingSet(changed[kept], training_set.classes[rows[kept]], training_set.weights[rows[kept]])
 
 
-def aequitas_inputs(ailment: Ailment) -> Iterator[Taught]:
+def aequitas_inputs(violation: Violation) -> Iterator[TrainingSet]:
     """The paper's loop: round i adds from 2^(i-2) to 2^(i-1) percent of the training rows."""
-    found, taught, rng = _finds(ailment, "aequitas"), ailment.taught, ailment.rng
+    found, training_set, rng = _finds(violation, "aequitas"), violation.training_set, violation.rng
     for power in range(7):
-        count = round(rng.uniform(2**power, min(100, 2 ** (power + 1))) / 100 * taught.rows.height)
-        yield taught + found.at(rng.permutation(found.rows.height)[:count])
+        count = round(rng.uniform(2**power, min(100, 2 ** (power + 1))) / 100 * training_set.rows.height)
+        yield training_set + found.at(rng.permutation(found.rows.height)[:count])
         if count >= found.rows.height // 2:
             return
 
 
-def maft_pairs(ailment: Ailment) -> Iterator[Taught]:
+def maft_pairs(violation: Violation) -> Iterator[TrainingSet]:
     """Both inputs of each pair, with one label: 5% of the pairs found, and then more."""
-    found, taught = _finds(ailment, "maft"), ailment.taught
-    order = ailment.rng.permutation(pairs := found.rows.height // 2)
+    found, training_set = _finds(violation, "maft"), violation.training_set
+    order = violation.rng.permutation(pairs := found.rows.height // 2)
     for share in (0.05, 0.2, 1):
-        chosen = order[: min(int(np.ceil(share * pairs)), taught.rows.height)]
-        yield taught + found.at(np.concatenate([chosen, chosen + pairs]))
+        chosen = order[: min(int(np.ceil(share * pairs)), training_set.rows.height)]
+        yield training_set + found.at(np.concatenate([chosen, chosen + pairs]))
 
 
-def _finds(ailment: Ailment, method: str) -> Taught:
+def _finds(violation: Violation, method: str) -> TrainingSet:
     """The first inputs of all pairs and then the second, labelled by three classifiers' majority."""
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    (question, real), taught, seed = ailment.question(), ailment.taught, int(ailment.rng.integers(2**31))
+    (question, real), training_set, seed = (
+        violation.question(),
+        violation.training_set,
+        int(violation.rng.integers(2**31)),
+    )
     space, width = question.space, len(question.space.names)
-    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), context=ailment.latest().context)
-    pairs = run_search(question, method, space.nearest(real, ailment.rng), limits, seed).pairs_found.sample()
+    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), context=violation.latest().context)
+    pairs = run_search(
+        question, method, space.nearest(real, violation.rng), limits, seed
+    ).pairs_found.sample()
     points = np.tile(pairs[:, :width], (2, 1))
     points[len(pairs) :, question.columns] = pairs[:, width:]
     others = [column for column in range(width) if column not in question.columns]
     if not len(pairs) or not others:
-        return taught.at(np.arange(0))
+        return training_set.at(np.arange(0))
     voters = [
         ("boosting", HistGradientBoostingClassifier(max_iter=50, random_state=seed)),
         ("forest", RandomForestClassifier(30, min_samples_leaf=3, random_state=seed)),
         ("linear", make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))),
     ]
-    vote = VotingClassifier(voters).fit(np.nan_to_num(space.coded(real)[:, others], nan=-1), taught.classes)
-    return taught.made_up(space.frame(points), vote.predict(points[:, others]))
+    vote = VotingClassifier(voters).fit(
+        np.nan_to_num(space.coded(real)[:, others], nan=-1), training_set.classes
+    )
+    return training_set.made_up(space.frame(points), vote.predict(points[:, others]))
 
 
-def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
+def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:
     """TestSGD: perturbed members of the worst group, to which the model gives the decision that it lacks.
 
     Their number doubles from 50 to a tenth of the training rows.
     """
-    loaded, taught, rng = ailment.latest(), ailment.taught, ailment.rng
+    loaded, training_set, rng = violation.latest(), violation.training_set, violation.rng
     table, scorer, decision = (
         loaded.rows.table,
         loaded.require_scorer("`repair`"),
         loaded.formula(sx.Name("decision")),
     )
-    assert ailment.group is not None
+    assert violation.group is not None
     is_member, is_favoured = (
-        table.evaluate(node).fill_null(False).to_numpy() for node in (ailment.group, decision)
+        table.evaluate(node).fill_null(False).to_numpy() for node in (violation.group, decision)
     )
     fixed = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
     movable = [name for name in scorer.inputs if name not in fixed and not scorer.reads_text]
@@ -167,9 +179,9 @@ def in_group_samples(ailment: Ailment) -> Iterator[Taught]:
     )
     asked = scorer.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
     kept = asked.keeping((asked.evaluate(decision) == bool(lacks)).fill_null(False))
-    samples = taught.made_up(kept.columns(real.columns), predicted_classes(kept, loaded))
+    samples = training_set.made_up(kept.columns(real.columns), predicted_classes(kept, loaded))
     for count in sorted({min(most, 50 * 2**power) for power in range(most.bit_length())}):
-        yield taught + samples.at(np.arange(min(count, kept.height)))
+        yield training_set + samples.at(np.arange(min(count, kept.height)))
 
 
 def predicted_classes(table: Table, loaded: LoadedPolicy) -> NDArray[Any]:
@@ -179,7 +191,7 @@ def predicted_classes(table: Table, loaded: LoadedPolicy) -> NDArray[Any]:
     )
 
 
-REMEDIES: dict[str, Callable[[Ailment], Iterator[Taught]]] = {
+AUGMENTATIONS: dict[str, Callable[[Violation], Iterator[TrainingSet]]] = {
     "copies": counterfactual_copies,
     "aequitas": aequitas_inputs,
     "maft": maft_pairs,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fairlogic.commands.mine import mined
 from fairlogic.commands.options import MineOptions, RepairOptions
-from fairlogic.commands.repair.augmentations import REMEDIES, Ailment, Taught, predicted_classes
+from fairlogic.commands.repair.augmentations import AUGMENTATIONS, TrainingSet, Violation, predicted_classes
 from fairlogic.commands.search import rate_on_rows
 from fairlogic.data.output import check_outputs, write_files
 from fairlogic.data.sources import MadeUpSource
@@ -41,8 +41,8 @@ _PATIENCE = {"copies": 1, "aequitas": 2, "maft": 2, "testsgd": 20}
 
 
 def repair(program: Program, request: Request, options: RepairOptions, out: Path | None) -> RepairResult:
-    if options.method not in (None, *REMEDIES):
-        raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(REMEDIES)}")
+    if options.method not in (None, *AUGMENTATIONS):
+        raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(AUGMENTATIONS)}")
     loaded = bind_lines(load_policy(program, request))
     lines = loaded.lines
     original = loaded.require_model().model.predictor
@@ -52,32 +52,32 @@ def repair(program: Program, request: Request, options: RepairOptions, out: Path
         check_outputs([out], request.input_files(program))
     nodes = dependences_in(part for line in lines for part in line.parts)
     named = list(dict.fromkeys(name for node in nodes for name in sx.columns_read(node)))
-    clinic = _Clinic(loaded, request, Probe.of(sensitive_dependence(loaded, named), loaded))
-    before, unchanged = clinic.standing(original.model), clinic.standing(clinic.trained(clinic.taught))
+    loop = _RepairLoop(loaded, request, Probe.of(sensitive_dependence(loaded, named), loaded))
+    before, unchanged = loop.standing(original.model), loop.standing(loop.trained(loop.training_set))
     # The given model may have seen the held-out rows, which flatters it.
     floor = min(before.accuracy, unchanged.accuracy) - options.max_loss
     best, rounds, methods = before, 0, []
     for method in [options.method] if options.method else ["copies", "testsgd"]:
-        if best.verdict == "pass" or not clinic.suits(method, best, is_asked_for=bool(options.method)):
+        if best.verdict == "pass" or not loop.suits(method, best, is_asked_for=bool(options.method)):
             continue
-        cured, tried = clinic.treated(method, best, floor)
+        cured, tried = loop.treated(method, best, floor)
         methods += [method] * (cured is not best)
         best, rounds = cured, rounds + tried
     if out:
         write_files({out: model_writer(best.model, out)})
-    notes = [*loaded.warnings, *clinic.probe.notes]
+    notes = [*loaded.warnings, *loop.probe.notes]
     if before.accuracy > unchanged.accuracy + 0.01:
         message = "the model may have seen the held-out rows: one trained without them is less accurate"
         notes.append(warning(message, hint="compare the repair with `retrained`"))
-    figures = before, best, unchanged, clinic.without_attributes()
+    figures = before, best, unchanged, loop.without_attributes()
     files = [out] if out else []
     result = RepairResult(
-        RowCounts.of(loaded.rows), notes, True, *figures, clinic.probe.node, methods, rounds, files
+        RowCounts.of(loaded.rows), notes, True, *figures, loop.probe.node, methods, rounds, files
     )
     return replace(result, inputs=loaded.model_inputs)
 
 
-class _Clinic:
+class _RepairLoop:
     def __init__(self, loaded: LoadedPolicy, request: Request, probe: Probe) -> None:
         self._loaded, self._request, self.probe = loaded, request, probe
         self._model = loaded.require_model().for_made_up_rows
@@ -90,18 +90,18 @@ class _Clinic:
         is_held_out = np.zeros(table.height, bool)
         is_held_out[self._rng.permutation(np.flatnonzero(is_known))[: round(_HELD_OUT * labelled)]] = True
         self._training, self._held_out = is_known & ~is_held_out, is_held_out
-        whole = Taught(
+        whole = TrainingSet(
             probe.scorer.seed_rows(table, self._model.inputs), self._classes, loaded.rows.weights()
         )
-        self.taught = whole.at(np.flatnonzero(self._training))
+        self.training_set = whole.at(np.flatnonzero(self._training))
         # What the best model so far was trained on.
-        self._best_taught = self.taught
+        self._best_training_set = self.training_set
 
-    def trained(self, taught: Taught) -> Any:
-        self._request.context.progress(f"training on {taught.rows.height:,} rows")
-        given = self._model.caller.given(Table(MadeUpSource(taught.rows)))
-        weights = taught.weights / taught.weights.mean() if self._loaded.rows.weighting else None
-        examples = Examples(given, taught.classes, weights, self._request.context.seed)
+    def trained(self, training_set: TrainingSet) -> Any:
+        self._request.context.progress(f"training on {training_set.rows.height:,} rows")
+        given = self._model.caller.given(Table(MadeUpSource(training_set.rows)))
+        weights = training_set.weights / training_set.weights.mean() if self._loaded.rows.weighting else None
+        examples = Examples(given, training_set.classes, weights, self._request.context.seed)
         return retrained(self._model.predictor, self._model.reading, examples)
 
     def standing(self, model: Any, fixed: Mapping[str, Any] | None = None) -> Standing:
@@ -114,14 +114,14 @@ class _Clinic:
 
     def without_attributes(self) -> Standing:
         """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
-        rows = self.taught.rows
+        rows = self.training_set.rows
         names = [name for name in self.probe.attributes if name in rows.columns]
         fixed = {name: rows.get_column(name).drop_nulls().mode().sort().head(1) for name in names}
         blind = rows.with_columns(
             values.new_from_index(0, rows.height) for values in fixed.values() if len(values)
         )
         return self.standing(
-            self.trained(replace(self.taught, rows=blind)), {n: v for n, v in fixed.items() if len(v)}
+            self.trained(replace(self.training_set, rows=blind)), {n: v for n, v in fixed.items() if len(v)}
         )
 
     def suits(self, method: str, standing: Standing, is_asked_for: bool) -> bool:
@@ -135,17 +135,17 @@ class _Clinic:
         """The best that the method's rounds reach, and how many it had."""
         best, rounds, stale = start, 0, 0
         group = self._worst_group(start) if method == "testsgd" else None
-        base = self._best_taught if method == "testsgd" else self.taught
-        ailment = Ailment(
+        base = self._best_training_set if method == "testsgd" else self.training_set
+        violation = Violation(
             base, lambda: self._under(best.model, self._training), self.probe.node, group, self._rng
         )
-        for taught in REMEDIES[method](ailment):
-            if taught.rows.height == base.rows.height:
+        for training_set in AUGMENTATIONS[method](violation):
+            if training_set.rows.height == base.rows.height:
                 break
-            trial, rounds = self.standing(self.trained(taught)), rounds + 1
+            trial, rounds = self.standing(self.trained(training_set)), rounds + 1
             is_better = trial.accuracy >= floor and trial.ranking_key < best.ranking_key
             if is_better:
-                self._best_taught = taught
+                self._best_training_set = training_set
             best, stale = (trial, 0) if is_better else (best, stale + 1)
             if best.verdict == "pass" or stale == _PATIENCE[method] or not self._request.context.seconds_left:
                 break

@@ -78,7 +78,7 @@ class Options:
     own: Floats
 
 
-class Space(Protocol):
+class RuleSpace(Protocol):
     @property
     def action_count(self) -> int: ...
 
@@ -91,11 +91,11 @@ class Space(Protocol):
     def options(self, base: Scored, partial: Clause) -> Options:
         """Heads if `partial` is empty, else literals. None that is invalid or changes nothing."""
 
-    def relaxed(self) -> Space:
+    def relaxed(self) -> RuleSpace:
         """The same problem with prices in place of the requirements, which a short list could not meet."""
 
-    def with_margin(self, margin: float, loosening: float = 0.0) -> Space:
-        """The same problem with other bounds; see `Goals.offsets`."""
+    def with_margin(self, margin: float, loosening: float = 0.0) -> RuleSpace:
+        """The same problem with other bounds; see `Constraints.offsets`."""
 
     def rules(self, scored: Scored) -> list[tuple[Rule, int]]:
         """The program with tidy weights, each rule with its support."""

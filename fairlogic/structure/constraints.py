@@ -28,23 +28,23 @@ _ROOM_PER_MARGIN, _MOST_ROOM = 0.6, 1.7
 
 
 @dataclass(frozen=True, eq=False)
-class Curved:
+class NonlinearLine:
     """A line that is not linear: how far each of its bounds is missed, given scores or decisions."""
 
     excess: Callable[[Floats], float]
     on_decisions: bool
-    price: float
+    penalty: float
     is_required: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Goals:
+class Constraints:
     """The linear lines are matrix·x + offset <= 0, with x the decisions or else the scores."""
 
     matrix: Any
     offset: Floats
     on_decisions: Flags
-    price: Floats
+    penalty: Floats
     is_required: Flags
     # Whether `infer` would enforce it.
     is_enforced: Flags
@@ -53,7 +53,7 @@ class Goals:
     room: Floats
     # By how much the labels themselves miss it.
     truth_excess: Floats
-    curved: Sequence[Curved]
+    nonlinear: Sequence[NonlinearLine]
 
     def offsets(self, margin: float, loosening: float) -> Floats:
         """Tightened by `margin` standard errors, to hold on other rows too, then eased by `loosening`."""
@@ -63,32 +63,34 @@ class Goals:
         tightening = np.minimum(margin * self.error, shares * np.maximum(self.room, 0))
         return np.asarray(self.offset + tightening * self.is_required - loosening)
 
-    def curved_cost(self, scores: Floats) -> tuple[float, float]:
-        """The price, and the excess over `require` lines."""
+    def nonlinear_cost(self, scores: Floats) -> tuple[float, float]:
+        """The penalty, and the excess over `require` lines."""
         decisions = HALF.accepts(scores).astype(np.float64)
-        found = [(line, line.excess(decisions if line.on_decisions else scores)) for line in self.curved]
-        return sum(line.price * excess for line, excess in found), sum(
+        found = [(line, line.excess(decisions if line.on_decisions else scores)) for line in self.nonlinear]
+        return sum(line.penalty * excess for line, excess in found), sum(
             e for line, e in found if line.is_required
         )
 
 
-def goals_of(lines: Sequence[Line], rows: Rows, labels: Floats) -> Goals:
+def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats) -> Constraints:
     """A line that cannot be written as sums over rows, such as a median, is only judged afterwards."""
     count, weights = rows.table.height, rows.weights()
     base_rate = float(np.average(labels, weights=weights))
     rows = rows.with_values(
         {sx.SCORE: pl.Series(np.full(count, base_rate)), ACCEPTED: pl.Series(np.ones(count, bool))}
     )
-    lineariser, systems, curved = Lineariser(rows.table, weights), [], []
+    lineariser, systems, nonlinear = Lineariser(rows.table, weights), [], []
     usable = [line for line in map(_as_point_claim, lines) if _is_usable(line)]
     for expansion in expand_lines(usable, rows) if usable else ():
         line = expansion.line
-        price = REQUIRED if line.penalty is None else line.penalty
+        penalty = REQUIRED if line.penalty is None else line.penalty
         try:
-            systems.append((lineariser.inequalities(expansion), line, price))
+            systems.append((lineariser.inequalities(expansion), line, penalty))
         except InputError:
             on_decisions = ACCEPTED in sx.walk(line.measures[0])
-            curved.append(Curved(_excess(expansion, lineariser), on_decisions, price, line.penalty is None))
+            nonlinear.append(
+                NonlinearLine(_excess(expansion, lineariser), on_decisions, penalty, line.penalty is None)
+            )
 
     def each(values: list[Any], dtype: type) -> Any:
         return np.repeat(np.array(values, dtype), [len(system.offset) for system, _, _ in systems])
@@ -99,17 +101,17 @@ def goals_of(lines: Sequence[Line], rows: Rows, labels: Floats) -> Goals:
     offset = np.concatenate(
         [np.zeros(0), *(system.offset + 1e-9 * system.is_strict for system, _, _ in systems)]
     )
-    return Goals(
+    return Constraints(
         matrix,
         offset,
         each([system.on_decisions for system, _, _ in systems], bool),
-        each([price for _, _, price in systems], float),
+        each([penalty for _, _, penalty in systems], float),
         each([line.penalty is None for _, line, _ in systems], bool),
         each([not line.reads_label for _, line, _ in systems], bool),
         np.sqrt(matrix.power(2).sum(axis=1) * base_rate * (1 - base_rate)),
         -(matrix.sum(axis=1) * base_rate + offset),
         matrix @ labels + offset,
-        curved,
+        nonlinear,
     )
 
 

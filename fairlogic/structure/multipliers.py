@@ -18,7 +18,7 @@ _TREES, _LEAVES, _STEPS = 16, 150, 60
 
 
 @dataclass(frozen=True, eq=False)
-class Pricer:
+class MultiplierEstimator:
     """`merit` and `slopes` are expected values; `effects` is what a row's acceptance adds to each line."""
 
     merit: Floats
@@ -27,7 +27,7 @@ class Pricer:
     spread: Floats
 
     @staticmethod
-    def fitted(codes: Any, label: Floats, mass: Floats, cell: Indices, slopes: Floats) -> Pricer:
+    def fitted(codes: Any, label: Floats, mass: Floats, cell: Indices, slopes: Floats) -> MultiplierEstimator:
         from sklearn.ensemble import RandomForestRegressor
 
         own = slopes[:, cell].T
@@ -39,9 +39,9 @@ class Pricer:
             _TREES, max_leaf_nodes=_LEAVES, min_samples_leaf=10, max_features=0.5, random_state=0
         )
         expected = forest.fit(codes, targets, mass * len(mass)).predict(codes)
-        return Pricer(expected[:, 0], expected[:, 1:] / scale, own * mass[:, None], spread)
+        return MultiplierEstimator(expected[:, 0], expected[:, 1:] / scale, own * mass[:, None], spread)
 
-    def prices(self, offsets: Floats, ceiling: Floats) -> Floats:
+    def multipliers(self, offsets: Floats, ceiling: Floats) -> Floats:
         """Decisions jump, so the ascent uses only each excess's sign, with strides that halve on a turn."""
         prices, heading, strides = np.zeros(len(offsets)), np.zeros(len(offsets)), 0.05 / self.spread
         for _ in range(_STEPS):
