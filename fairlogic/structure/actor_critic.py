@@ -22,8 +22,13 @@ from fairlogic.runtime.arrays import Indices
 from fairlogic.structure.rule_space import Clause, Options, Scored
 from fairlogic.structure.search import Search, SpentError
 
-_FEATURES, _STATE, _HIDDEN = 12, 6, 18
-_EPISODES_PER_UPDATE, _LEARNING_RATE, _ENTROPY_BONUS = 8, 0.03, 0.01
+_FEATURES = 12
+_STATE = 6
+_HIDDEN = 18
+_EPISODES_PER_UPDATE = 8
+_LEARNING_RATE = 0.03
+_ENTROPY_BONUS = 0.01
+# The actor's first weight on each of an option's two gains.
 _FIRST_GREED = 6.0
 # An episode that ends this many points below the best list earns 1/e of what one that equals it does.
 _RETURN_SCALE = 0.15
@@ -33,6 +38,8 @@ Array = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class _Step:
+    """One choice of the actor, with all that it and the critic saw."""
+
     features: Array
     actions: Indices
     state: Array
@@ -40,6 +47,8 @@ class _Step:
 
 
 class _Networks(torch.nn.Module):
+    """The actor and the critic, each with one hidden layer."""
+
     def __init__(self, actions: int, seed: int) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
@@ -49,13 +58,16 @@ class _Networks(torch.nn.Module):
                 torch.randn(rows, columns, generator=generator) * scale / math.sqrt(rows)
             )
 
-        self.hidden, self.output = layer(_FEATURES, _HIDDEN), layer(_HIDDEN, 1, 0.01)
+        self.hidden = layer(_FEATURES, _HIDDEN)
+        self.output = layer(_HIDDEN, 1, 0.01)
         self.direct = torch.nn.Parameter(torch.tensor([_FIRST_GREED] * 2 + [0.0] * (_FEATURES - 2)))
         # The last bias is for ending the clause.
         self.bias = torch.nn.Parameter(torch.zeros(actions + 1))
-        self.critic_hidden, self.critic_output = layer(_STATE, _HIDDEN), layer(_HIDDEN, 1, 0.01)
+        self.critic_hidden = layer(_STATE, _HIDDEN)
+        self.critic_output = layer(_HIDDEN, 1, 0.01)
 
     def actor_copy(self) -> list[Array]:
+        """The actor's parameters as NumPy arrays, with which one choice is quicker than with torch."""
         return [part.detach().numpy().copy() for part in (self.hidden, self.output, self.direct, self.bias)]
 
     def loss(self, steps: list[_Step], returns: list[float]) -> torch.Tensor:
@@ -73,38 +85,48 @@ class _Networks(torch.nn.Module):
         )
         log_policy = torch.log_softmax(padded, dim=1)
         states = torch.from_numpy(np.stack([step.state for step in steps]))
-        advantage = (
-            torch.tensor(returns) - (torch.tanh(states @ self.critic_hidden) @ self.critic_output)[:, 0]
-        )
+        expected = (torch.tanh(states @ self.critic_hidden) @ self.critic_output)[:, 0]
+        advantage = torch.tensor(returns) - expected
         chosen = log_policy[torch.arange(len(steps)), torch.tensor([step.choice for step in steps])]
         entropy = -(log_policy.exp() * log_policy).sum(dim=1)
         return (-advantage.detach() * chosen + advantage**2 / 2 - _ENTROPY_BONUS * entropy).mean()
 
 
 class _Worker:
+    """One thread's episodes, and its updates of the shared networks."""
+
     def __init__(
         self, search: Search, shared: _Networks, optimiser: torch.optim.Optimizer, lock: Lock, seed: list[int]
     ) -> None:
-        self._search, self._shared, self._optimiser, self._lock = search, shared, optimiser, lock
-        self._rng, self._steps = np.random.default_rng(seed), list[_Step]()
+        self._search = search
+        self._shared = shared
+        self._optimiser = optimiser
+        self._lock = lock
+        self._rng = np.random.default_rng(seed)
+        self._steps: list[_Step] = []
         self._actor = shared.actor_copy()
 
     def run(self) -> None:
+        """Play episodes and learn from them, until the search has used its budget."""
         with suppress(SpentError):
             while True:
                 returns: list[float] = []
                 for _ in range(_EPISODES_PER_UPDATE):
                     earned = self._episode()
+                    # Every step of the episode gets its return.
                     returns += [earned] * (len(self._steps) - len(returns))
                 self._update(returns)
 
     def _episode(self) -> float:
-        """Only a list that is new earns anything, or the actor would learn to rebuild the best one."""
+        """Play one episode and give its return, which is 0 unless the list is new."""
         search = self._search
-        known, best = search.evaluations, search.best.reward
-        found = search.episode(self._choose, self._rng)
-        is_new = search.found_at.get(found.clauses, 0) > known
-        return math.exp(min(1.0, (found.reward - best) / _RETURN_SCALE)) if is_new else 0.0
+        evaluations_before = search.evaluations
+        best_reward = search.best.reward
+        rebuilt = search.episode(self._choose, self._rng)
+        if search.found_at.get(rebuilt.clauses, 0) <= evaluations_before:
+            # Or the actor would learn to rebuild the best list.
+            return 0.0
+        return math.exp(min(1.0, (rebuilt.reward - best_reward) / _RETURN_SCALE))
 
     def _choose(self, base: Scored, partial: Clause, options: Options) -> int | None:
         if not len(options.actions):
@@ -113,12 +135,16 @@ class _Worker:
         actions = np.append(options.actions, -1)[: len(features)]
         hidden, output, direct, bias = self._actor
         logits = (np.tanh(features @ hidden) @ output)[:, 0] + features @ direct + bias[actions]
+        # The largest logit after Gumbel noise is a draw from their softmax.
         choice = int(np.argmax(logits + self._rng.gumbel(size=len(logits))))
-        self._steps.append(_Step(features, actions, state, choice))
-        return choice if choice < len(options.actions) else None
+        self._steps.append(_Step(features=features, actions=actions, state=state, choice=choice))
+        if choice == len(options.actions):
+            return None
+        return choice
 
     def _update(self, returns: list[float]) -> None:
-        steps, self._steps = self._steps, []
+        steps = self._steps
+        self._steps = []
         with self._lock, torch.enable_grad():
             if steps:
                 self._optimiser.zero_grad()
@@ -129,27 +155,39 @@ class _Worker:
 
 def _observe(search: Search, base: Scored, partial: Clause, options: Options) -> tuple[Array, Array]:
     """A row of features for each option and, once there is a body, for ending; and the critic's view."""
-    can_end = len(partial) > 1
-    gains = np.vstack([options.gains, options.own]) if can_end else options.gains
+    body_length = len(partial) - 1
+    can_end = body_length > 0
+    gains = options.gains
+    if can_end:
+        gains = np.vstack([gains, options.current_gains])
     best = np.maximum(gains.max(axis=0), 1e-9)
+    ranks = np.argsort(np.argsort(-gains, axis=0), axis=0)
+
+    # A pair of columns is for the two kinds of gain.
     features = np.zeros((len(gains), _FEATURES), np.float32)
-    features[:, 0:2] = np.maximum(gains / best, -1)
-    features[:, 2:4] = np.clip((gains - options.own) / best, -1, 1)
-    features[:, 4:6] = 1 / (1 + np.argsort(np.argsort(-gains, axis=0), axis=0))
+    features[:, 0:2] = np.maximum(gains / best, -1)  # the gain, against the best
+    features[:, 2:4] = np.clip((gains - options.current_gains) / best, -1, 1)  # what the literal adds
+    features[:, 4:6] = 1 / (1 + ranks)
     features[: len(options.support), 6] = 1 + np.log10(np.maximum(options.support, 1e-4)) / 2
-    features[:, 7:9] = features[:, 0:2] * (len(partial) - 1)
-    features[-1, 9:11] = can_end, can_end * (len(partial) - 2)
+    features[:, 7:9] = features[:, 0:2] * body_length
+    if can_end:
+        features[-1, 9] = 1
+        features[-1, 10] = body_length - 1
     features[:, 11] = 1
-    behind = math.exp((base.reward - search.best.reward) / (4 * _RETURN_SCALE))
-    room = (search.space.max_clauses - len(base.clauses)) / 3
-    return features, np.array([1, len(partial) / 2, min(room, 2), behind, *np.log1p(best) / 2], np.float32)
+
+    nearness_to_best = math.exp((base.reward - search.best.reward) / (4 * _RETURN_SCALE))
+    free_clauses = search.space.max_clauses - len(base.clauses)
+    state = [1, len(partial) / 2, min(free_clauses / 3, 2), nearness_to_best, *np.log1p(best) / 2]
+    return features, np.array(state, np.float32)
 
 
 def search_by_actor_critic(search: Search, seed: int, workers: int) -> None:
-    """With one worker, the same seed gives the same search."""
-    shared, lock, threads = _Networks(search.space.action_count, seed), Lock(), torch.get_num_threads()
+    """Search on `workers` threads until the budget is spent. With one, a seed gives the same search."""
+    shared = _Networks(search.space.action_count, seed)
     optimiser = torch.optim.Adam(shared.parameters(), lr=_LEARNING_RATE)
+    lock = Lock()
     first, *others = (_Worker(search, shared, optimiser, lock, [seed, number]) for number in range(workers))
+    threads = torch.get_num_threads()
     # The networks are tiny, so more threads only wait for one another.
     torch.set_num_threads(1)
     with ThreadPoolExecutor(workers) as pool:

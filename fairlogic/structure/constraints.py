@@ -23,8 +23,9 @@ from fairlogic.runtime.arrays import Flags, Floats
 HALF = Threshold(0.5, is_strict=False)
 # What missing a `require` costs for each unit, as a share of the whole fit.
 REQUIRED = 3.0
-# How much of an inequality's room a margin may take: for each standard error, and in all.
-_ROOM_PER_MARGIN, _MOST_ROOM = 0.6, 1.7
+# How much of an inequality's slack a margin may take: for each standard error, and in all.
+_SLACK_PER_MARGIN = 0.6
+_MOST_SLACK = 1.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class NonlinearLine:
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """The linear lines are matrix·x + offset <= 0, with x the decisions or else the scores."""
+    """A policy's lines. The linear ones are matrix·x + offset <= 0, with x the decisions or the scores."""
 
     matrix: Any
     offset: Floats
@@ -48,71 +49,99 @@ class Constraints:
     is_required: Flags
     # Whether `infer` would enforce it.
     is_enforced: Flags
-    # The standard error of each inequality's left side, and its room when all rows are treated alike.
+    # The standard error of each inequality's left side, and its slack when all rows are treated alike.
     error: Floats
-    room: Floats
+    slack: Floats
     # By how much the labels themselves miss it.
     truth_excess: Floats
     nonlinear: Sequence[NonlinearLine]
 
     def offsets(self, margin: float, loosening: float) -> Floats:
-        """Tightened by `margin` standard errors, to hold on other rows too, then eased by `loosening`."""
-        # With little room, a wide margin moves the whole band away from where the truth pulls.
-        share = min(_ROOM_PER_MARGIN * margin, _MOST_ROOM)
-        shares = np.where(self.truth_excess > 0, share, min(share, _MOST_ROOM + 0.1 - share))
-        tightening = np.minimum(margin * self.error, shares * np.maximum(self.room, 0))
+        """The offsets, tightened by `margin` standard errors to hold on other rows, less `loosening`."""
+        # With little slack, a wide margin moves the whole band away from where the truth pulls.
+        share = min(_SLACK_PER_MARGIN * margin, _MOST_SLACK)
+        shares = np.where(self.truth_excess > 0, share, min(share, _MOST_SLACK + 0.1 - share))
+        tightening = np.minimum(margin * self.error, shares * np.maximum(self.slack, 0))
         return np.asarray(self.offset + tightening * self.is_required - loosening)
 
     def nonlinear_cost(self, scores: Floats) -> tuple[float, float]:
-        """The penalty, and the excess over `require` lines."""
+        """The total penalty of the nonlinear lines, and the total excess of those that are required."""
         decisions = HALF.accepts(scores).astype(np.float64)
-        found = [(line, line.excess(decisions if line.on_decisions else scores)) for line in self.nonlinear]
-        return sum(line.penalty * excess for line, excess in found), sum(
-            e for line, e in found if line.is_required
-        )
+        penalties = []
+        required_excesses = []
+        for line in self.nonlinear:
+            excess = line.excess(decisions if line.on_decisions else scores)
+            penalties.append(line.penalty * excess)
+            if line.is_required:
+                required_excesses.append(excess)
+        return sum(penalties), sum(required_excesses)
 
 
 def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats) -> Constraints:
-    """A line that cannot be written as sums over rows, such as a median, is only judged afterwards."""
-    count, weights = rows.table.height, rows.weights()
+    """The constraints that `lines` put on the scores of `rows`.
+
+    A line that cannot be written as sums over rows, such as a median, is only judged afterwards.
+    """
+    count = rows.table.height
+    weights = rows.weights()
     base_rate = float(np.average(labels, weights=weights))
+    # Expanding a line reads the outputs, so stand-ins take their place.
     rows = rows.with_values(
         {sx.SCORE: pl.Series(np.full(count, base_rate)), ACCEPTED: pl.Series(np.ones(count, bool))}
     )
-    lineariser, systems, nonlinear = Lineariser(rows.table, weights), [], []
-    usable = [line for line in map(_as_point_claim, lines) if _is_usable(line)]
-    for expansion in expand_lines(usable, rows) if usable else ():
-        line = expansion.line
-        penalty = REQUIRED if line.penalty is None else line.penalty
-        try:
-            systems.append((lineariser.inequalities(expansion), line, penalty))
-        except InputError:
-            on_decisions = ACCEPTED in sx.walk(line.measures[0])
-            nonlinear.append(
-                NonlinearLine(_excess(expansion, lineariser), on_decisions, penalty, line.penalty is None)
-            )
+    systems, linear_lines, nonlinear = _linearise(lines, rows, Lineariser(rows.table, weights))
 
-    def each(values: list[Any], dtype: type) -> Any:
-        return np.repeat(np.array(values, dtype), [len(system.offset) for system, _, _ in systems])
+    def per_inequality(values: list[Any], dtype: type) -> Any:
+        return np.repeat(np.array(values, dtype), [len(system.offset) for system in systems])
 
-    matrix = sparse.vstack(
-        [sparse.csr_array((0, count)), *(system.matrix for system, _, _ in systems)], format="csr"
-    )
-    offset = np.concatenate(
-        [np.zeros(0), *(system.offset + 1e-9 * system.is_strict for system, _, _ in systems)]
-    )
+    # The empty first blocks give the right shapes when there is no linear line.
+    blocks = [sparse.csr_array((0, count)), *(system.matrix for system in systems)]
+    matrix = sparse.vstack(blocks, format="csr")
+    offset = np.concatenate([np.zeros(0), *(system.offset + 1e-9 * system.is_strict for system in systems)])
     return Constraints(
-        matrix,
-        offset,
-        each([system.on_decisions for system, _, _ in systems], bool),
-        each([penalty for _, _, penalty in systems], float),
-        each([line.penalty is None for _, line, _ in systems], bool),
-        each([not line.reads_label for _, line, _ in systems], bool),
-        np.sqrt(matrix.power(2).sum(axis=1) * base_rate * (1 - base_rate)),
-        -(matrix.sum(axis=1) * base_rate + offset),
-        matrix @ labels + offset,
-        nonlinear,
+        matrix=matrix,
+        offset=offset,
+        on_decisions=per_inequality([system.on_decisions for system in systems], bool),
+        penalty=per_inequality([_penalty(line) for line in linear_lines], float),
+        is_required=per_inequality([line.penalty is None for line in linear_lines], bool),
+        is_enforced=per_inequality([not line.reads_label for line in linear_lines], bool),
+        error=np.sqrt(matrix.power(2).sum(axis=1) * base_rate * (1 - base_rate)),
+        slack=-(matrix.sum(axis=1) * base_rate + offset),
+        truth_excess=matrix @ labels + offset,
+        nonlinear=nonlinear,
     )
+
+
+def _linearise(
+    lines: Sequence[Line], rows: Rows, lineariser: Lineariser
+) -> tuple[list[Any], list[Line], list[NonlinearLine]]:
+    """The inequalities of each linear line, those lines themselves, and the others."""
+    usable = [line for line in map(_as_point_claim, lines) if _is_usable(line)]
+    if not usable:
+        return [], [], []
+    systems = []
+    linear_lines = []
+    nonlinear = []
+    for expansion in expand_lines(usable, rows):
+        line = expansion.line
+        try:
+            systems.append(lineariser.inequalities(expansion))
+        except InputError:
+            nonlinear.append(
+                NonlinearLine(
+                    excess=_excess(expansion, lineariser),
+                    on_decisions=ACCEPTED in sx.walk(line.measures[0]),
+                    penalty=_penalty(line),
+                    is_required=line.penalty is None,
+                )
+            )
+        else:
+            linear_lines.append(line)
+    return systems, linear_lines, nonlinear
+
+
+def _penalty(line: Line) -> float:
+    return REQUIRED if line.penalty is None else line.penalty
 
 
 def _as_point_claim(line: Line) -> Line:
@@ -131,7 +160,8 @@ def _excess(expansion: Expansion, lineariser: Lineariser) -> Callable[[Floats], 
     measure = lineariser.as_function([term for case in expansion.cases for term in case.terms])
 
     def excess(outputs: Floats) -> float:
-        values, total = measure(outputs), 0.0
+        values = measure(outputs)
+        total = 0.0
         for bound in expansion.line.bounds:
             above = values - float(bound.value)
             missed = {"<": above, ">": -above, "=": np.abs(above)}[bound.operator[0]]

@@ -15,136 +15,193 @@ from numpy.typing import NDArray
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
-_QUANTILES, _TELLING_CUTS = 12, 12
-_MOST_VALUES, _LARGEST_SET = 30, 4
+_QUANTILES = 12
+_TREE_CUTS = 12
+_MOST_VALUES = 30
+_LARGEST_SET = 4
 # No rule is made for fewer rows than this share of them.
 LEAST_SUPPORT = 0.002
 
 
 @dataclass(frozen=True, eq=False)
 class Literals:
-    """Each column is cut into bins, numbered through all columns, and a literal is a set of its bins.
+    """The tests that a rule's body may make of a row.
 
+    Each column is cut into bins, numbered through all columns, and a literal is a set of its bins.
     The last bin of a column holds its missing values, on which only `missing` is true.
     """
 
     formulas: list[sx.Expr]
     column: Indices
+    # For each literal and bin, whether the literal is true there.
     bins: Flags
     # For each row and column, its bin.
     codes: NDArray[np.uint16]
 
     def holds(self, literal: int) -> Flags:
+        """The rows in which this literal is true."""
         holds: Flags = self.bins[literal][self.codes[:, self.column[literal]]]
         return holds
 
 
+# A formula, and the bins of its column in which it is true.
+_Test = tuple[sx.Expr, list[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Binning:
+    """One column cut into `count` bins, not counting that of its missing values."""
+
+    bin_of_row: Indices
+    count: int
+    tests: list[_Test]
+
+
 def propose_literals(columns: Mapping[sx.Expr, pl.Series], label: Floats, weights: Floats) -> Literals:
+    """The literals worth trying on these columns, which are given by their names in rules."""
     formulas: list[sx.Expr] = []
-    owners, sets, codes, first = [], [], [], 0
+    column_of_literal = []
+    bins_of_literal = []
+    codes = []
+    first_bin = 0
     for position, (name, values) in enumerate(columns.items()):
-        own, count, tests = (_thresholds if values.dtype.is_numeric() else _categories)(
-            name, values, label, weights
-        )
-        own = np.where(values.is_null().to_numpy(), count, own)
-        mass = np.bincount(own, weights, count + 1) / weights.sum()
-        distinct: dict[tuple[int, ...], sx.Expr] = {}
-        for formula, members in [*tests, (sx.Call("missing", (name,)), [count])]:
-            if LEAST_SUPPORT <= mass[members].sum() <= 1 - LEAST_SUPPORT:
-                distinct.setdefault(tuple(sorted(member for member in members if mass[member])), formula)
-        formulas += distinct.values()
-        owners += [position] * len(distinct)
-        sets += [first + np.array(members) for members in distinct]
-        codes.append(first + own)
-        first += count + 1
-    bins = np.zeros((len(sets), first), bool)
-    for row, members in zip(bins, sets, strict=True):
-        row[members] = True
-    return Literals(formulas, np.array(owners, np.int64), bins, np.column_stack(codes).astype(np.uint16))
+        binning = _bin_column(name, values, label, weights)
+        missing_bin = binning.count
+        bin_of_row = np.where(values.is_null().to_numpy(), missing_bin, binning.bin_of_row)
+        mass = np.bincount(bin_of_row, weights, binning.count + 1) / weights.sum()
+        tests = [*binning.tests, (sx.Call("missing", (name,)), [missing_bin])]
+        for members, formula in _distinct_tests(tests, mass).items():
+            formulas.append(formula)
+            column_of_literal.append(position)
+            bins_of_literal.append(first_bin + np.array(members))
+        codes.append(first_bin + bin_of_row)
+        first_bin += binning.count + 1
+
+    bins = np.zeros((len(formulas), first_bin), bool)
+    for literal, true_bins in enumerate(bins_of_literal):
+        bins[literal, true_bins] = True
+    return Literals(
+        formulas=formulas,
+        column=np.array(column_of_literal, np.int64),
+        bins=bins,
+        codes=np.column_stack(codes).astype(np.uint16),
+    )
 
 
-_Tests = tuple[Indices, int, list[tuple[sx.Expr, list[int]]]]
+def _distinct_tests(tests: list[_Test], mass: Floats) -> dict[tuple[int, ...], sx.Expr]:
+    """The first formula for each set of occupied bins, unless it is true of almost no row or almost all."""
+    distinct: dict[tuple[int, ...], sx.Expr] = {}
+    for formula, members in tests:
+        if LEAST_SUPPORT <= mass[members].sum() <= 1 - LEAST_SUPPORT:
+            occupied = tuple(sorted(member for member in members if mass[member]))
+            distinct.setdefault(occupied, formula)
+    return distinct
 
 
-def _thresholds(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Tests:
+def _bin_column(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
+    if values.dtype.is_numeric():
+        return _bin_numbers(name, values, label, weights)
+    if values.dtype == pl.Boolean:
+        bin_of_row = values.fill_null(False).to_numpy().astype(np.int64)
+        return _Binning(bin_of_row=bin_of_row, count=2, tests=[(sx.Not(name), [0]), (name, [1])])
+    return _bin_categories(name, values, label, weights)
+
+
+def _bin_numbers(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
+    """Cut at the quantiles, and where the label changes most."""
     numbers = values.cast(pl.Float64).to_numpy()
     is_known = np.isfinite(numbers)
     levels, level_of = np.unique(numbers[is_known], return_inverse=True)
-    mass, wins = (np.append(0, np.cumsum(np.bincount(level_of, (weights * x)[is_known]))) for x in (1, label))
+
+    def running_sum(amounts: Floats) -> Floats:
+        return np.append(0, np.cumsum(np.bincount(level_of, amounts[is_known])))
+
+    mass = running_sum(weights)
+    wins = running_sum(weights * label)
     quantiles = np.searchsorted(mass, np.linspace(0, mass[-1], _QUANTILES + 1)[1:-1])
-    cuts = sorted({int(cut) for cut in (*quantiles, *_telling_cuts(mass, wins)) if 0 < cut < len(levels)})
+    cuts = sorted({int(cut) for cut in (*quantiles, *_tree_cuts(mass, wins)) if 0 < cut < len(levels)})
     edges = [shortest_between(levels[cut - 1], levels[cut]) for cut in cuts]
-    tests: list[tuple[sx.Expr, list[int]]] = []
+    count = len(edges) + 1
+    tests: list[_Test] = []
     for index, edge in enumerate(edges, 1):
         tests.append((sx.compare(name, "<", sx.Number(edge)), list(range(index))))
-        tests.append((sx.compare(name, ">=", sx.Number(edge)), list(range(index, len(edges) + 1))))
-    return np.searchsorted([float(edge) for edge in edges], numbers, side="right"), len(edges) + 1, tests
+        tests.append((sx.compare(name, ">=", sx.Number(edge)), list(range(index, count))))
+    bin_of_row = np.searchsorted([float(edge) for edge in edges], numbers, side="right")
+    return _Binning(bin_of_row=bin_of_row, count=count, tests=tests)
 
 
-def _telling_cuts(mass: Floats, wins: Floats) -> Iterator[int]:
+def _tree_cuts(mass: Floats, wins: Floats) -> Iterator[int]:
     """The cuts that a one-column tree would make. Both arrays are running sums over the values in order."""
     ends = [0, len(mass) - 1]
-    for _ in range(_TELLING_CUTS):
-        best, best_gain = 0, 1e-12
+    for _ in range(_TREE_CUTS):
+        best_cut = None
+        best_gain = 1e-12
         for start, end in pairwise(ends):
-            left, right = mass[start + 1 : end] - mass[start], mass[end] - mass[start + 1 : end]
-            surplus = (
-                wins[start + 1 : end]
-                - wins[start]
-                - left * (wins[end] - wins[start]) / ((mass[end] - mass[start]) or 1)
-            )
-            is_wide = np.minimum(left, right) >= LEAST_SUPPORT * mass[-1]
-            gains = np.where(is_wide, surplus**2 * (left + right) / np.maximum(left * right, 1e-300), 0)
+            gains = _cut_gains(mass, wins, start, end)
             if len(gains) and gains.max() > best_gain:
-                best, best_gain = start + 1 + int(gains.argmax()), gains.max()
-        if not best:
+                best_cut = start + 1 + int(gains.argmax())
+                best_gain = gains.max()
+        if best_cut is None:
             return
-        ends = sorted([*ends, best])
-        yield best
+        ends = sorted([*ends, best_cut])
+        yield best_cut
+
+
+def _cut_gains(mass: Floats, wins: Floats, start: int, end: int) -> Floats:
+    """The squared error that each cut inside a range removes: surplus²·(left + right) / (left·right)."""
+    left = mass[start + 1 : end] - mass[start]
+    right = mass[end] - mass[start + 1 : end]
+    expected_wins = left * (wins[end] - wins[start]) / ((mass[end] - mass[start]) or 1)
+    surplus = wins[start + 1 : end] - wins[start] - expected_wins
+    is_wide = np.minimum(left, right) >= LEAST_SUPPORT * mass[-1]
+    return np.where(is_wide, surplus**2 * (left + right) / np.maximum(left * right, 1e-300), 0)
 
 
 def shortest_between(below: float, above: float) -> Fraction:
     """The decimal with the fewest digits that is over `below` and at most `above`, nearest their middle."""
-    low, high = sx.number(below).value, sx.number(above).value
+    low = sx.number(below).value
+    high = sx.number(above).value
     unit = Fraction(10) ** math.ceil(math.log10(max(abs(below), abs(above))))
     while (lowest := (low // unit + 1) * unit) > high or float(lowest) <= below:
         unit /= 10
         if unit < (high - low) / 1000:
             return high
-    return min(max(round((low + high) / 2 / unit) * unit, lowest), high // unit * unit)
+    highest = high // unit * unit
+    middle = round((low + high) / 2 / unit) * unit
+    return min(max(middle, lowest), highest)
 
 
-def _categories(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Tests:
-    if values.dtype == pl.Boolean:
-        return values.fill_null(False).to_numpy().astype(np.int64), 2, [(sx.Not(name), [0]), (name, [1])]
-    frame = pl.DataFrame({"value": values.cast(pl.String), "mass": weights, "wins": weights * label})
-    common = (
-        frame.drop_nulls().group_by("value").sum().filter(pl.col("mass") >= LEAST_SUPPORT * weights.sum())
-    )
+def _bin_categories(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
+    """A bin for each common value, and one for all the rare ones."""
+    values = values.cast(pl.String)
+    texts = _common_values(values, label, weights)
+    common = len(texts)
+    codes = values.replace_strict(texts, range(common), default=common, return_dtype=pl.Int64)
+
+    tests: list[_Test] = [(sx.compare(name, "==", sx.Text(text)), [code]) for code, text in enumerate(texts)]
+    # The sets worth trying are those of the lowest rates, and those of the highest.
+    for size in range(2, min(_LARGEST_SET, common - 2) + 1):
+        for members in (range(size), range(common - size, common)):
+            listed = sorted(texts[code] for code in members)
+            tests.append((sx.InSet(name, tuple(map(sx.Text, listed))), list(members)))
+    all_bins = set(range(common + 1))
+    opposites = [(_negate(name, test), sorted(all_bins - set(members))) for test, members in tests]
+    return _Binning(bin_of_row=codes.fill_null(0).to_numpy(), count=common + 1, tests=tests + opposites)
+
+
+def _common_values(values: pl.Series, label: Floats, weights: Floats) -> list[str]:
+    """The commonest values, in order of their rate of the label."""
+    frame = pl.DataFrame({"value": values, "mass": weights, "wins": weights * label})
+    totals = frame.drop_nulls().group_by("value").sum()
+    common = totals.filter(pl.col("mass") >= LEAST_SUPPORT * weights.sum())
     common = common.sort("mass", "value", descending=[True, False]).head(_MOST_VALUES)
-    # In order of their rate, shrunk so that a rare value is not taken for an extreme one.
+    # The rate is shrunk, so that a rare value is not taken for an extreme one.
     prior = 0.005 * weights.sum()
     rate = ((pl.col("wins") + prior * np.average(label, weights=weights)) / (pl.col("mass") + prior)).round(9)
-    texts: list[str] = common.sort(rate, "value")["value"].to_list()
-    count = len(texts) + 1
-    codes = frame["value"].replace_strict(texts, range(len(texts)), default=len(texts), return_dtype=pl.Int64)
-    ends = [
-        members
-        for size in range(2, min(_LARGEST_SET, len(texts) - 2) + 1)
-        for members in (range(size), range(len(texts) - size, len(texts)))
-    ]
-    tests: list[tuple[sx.Expr, list[int]]] = [
-        (sx.compare(name, "==", sx.Text(text)), [code]) for code, text in enumerate(texts)
-    ]
-    tests += [
-        (sx.InSet(name, tuple(map(sx.Text, sorted(texts[code] for code in members)))), list(members))
-        for members in ends
-    ]
-    opposites = [
-        (
-            sx.compare(name, "!=", test.operands[1]) if isinstance(test, sx.Compare) else sx.Not(test),
-            sorted(set(range(count)) - set(members)),
-        )
-        for test, members in tests
-    ]
-    return codes.fill_null(0).to_numpy(), count, tests + opposites
+    return common.sort(rate, "value")["value"].to_list()
+
+
+def _negate(name: sx.Expr, test: sx.Expr) -> sx.Expr:
+    if isinstance(test, sx.Compare):
+        return sx.compare(name, "!=", test.operands[1])
+    return sx.Not(test)

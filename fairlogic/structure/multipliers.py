@@ -1,8 +1,8 @@
-"""What each requirement on decisions costs in accuracy: its Lagrange multiplier.
+"""What each constraint on decisions costs in accuracy: its Lagrange multiplier.
 
-The best decisions under the requirements accept a row when E[2·label - 1 - Σ_k price_k·slope_k | x] > 0.
+The best decisions under the constraints accept a row when E[2·label - 1 - Σ_k μ_k·slope_k | x] > 0.
 A small forest estimates those expectations. A list of rules could not: one grown without the
-prices has no way to meet the requirements but to give up, which would overprice them.
+multipliers has no way to meet the constraints but to give up, which would make them seem too dear.
 """
 
 from __future__ import annotations
@@ -14,42 +14,60 @@ import numpy as np
 
 from fairlogic.runtime.arrays import Floats, Indices
 
-_TREES, _LEAVES, _STEPS = 16, 150, 60
+_TREES = 16
+_LEAVES = 150
+_ASCENT_STEPS = 60
 
 
 @dataclass(frozen=True, eq=False)
 class MultiplierEstimator:
-    """`merit` and `slopes` are expected values; `effects` is what a row's acceptance adds to each line."""
+    """A forest's expectations for each row, from which the multipliers for any bounds follow."""
 
+    # E[2·label - 1 | x], by row.
     merit: Floats
+    # E[slope_k | x], by row and constraint.
     slopes: Floats
+    # What a row's acceptance really adds to each constraint.
     effects: Floats
+    # The root mean square of each constraint's slopes.
     spread: Floats
 
     @staticmethod
-    def fitted(codes: Any, label: Floats, mass: Floats, cell: Indices, slopes: Floats) -> MultiplierEstimator:
+    def fit(codes: Any, label: Floats, mass: Floats, cell: Indices, slopes: Floats) -> MultiplierEstimator:
+        """Fit the forest to the rows' bins. `slopes` is by constraint and cell."""
         from sklearn.ensemble import RandomForestRegressor
 
-        own = slopes[:, cell].T
-        spread = np.sqrt(np.maximum(mass @ own**2, 1e-12))
+        row_slopes = slopes[:, cell].T
+        spread = np.sqrt(np.maximum(mass @ row_slopes**2, 1e-12))
         # Scaled so that the label and all the slopes together count alike in the splits.
         scale = 1 / (spread * np.sqrt(len(spread)))
-        targets = np.column_stack([2 * label - 1, own * scale])
+        targets = np.column_stack([2 * label - 1, row_slopes * scale])
         forest = RandomForestRegressor(
             _TREES, max_leaf_nodes=_LEAVES, min_samples_leaf=10, max_features=0.5, random_state=0
         )
         expected = forest.fit(codes, targets, mass * len(mass)).predict(codes)
-        return MultiplierEstimator(expected[:, 0], expected[:, 1:] / scale, own * mass[:, None], spread)
+        return MultiplierEstimator(
+            merit=expected[:, 0],
+            slopes=expected[:, 1:] / scale,
+            effects=row_slopes * mass[:, None],
+            spread=spread,
+        )
 
     def multipliers(self, offsets: Floats, ceiling: Floats) -> Floats:
-        """Decisions jump, so the ascent uses only each excess's sign, with strides that halve on a turn."""
-        prices, heading, strides = np.zeros(len(offsets)), np.zeros(len(offsets)), 0.05 / self.spread
-        for _ in range(_STEPS):
-            excess = (self.merit > self.slopes @ prices) @ self.effects + offsets
-            signs = np.sign(excess) * ((excess > 0) | (prices > 0))
-            strides = strides * np.select([signs * heading > 0, signs * heading < 0], [1.05, 0.5], 1)
-            prices, heading = (
-                np.clip(prices + strides * signs / np.sqrt(max(1, (signs > 0).sum())), 0, ceiling),
-                signs,
-            )
-        return prices
+        """The multipliers, each from 0 to its `ceiling`, by ascent on the dual.
+
+        Decisions jump, so the ascent uses only each excess's sign, with strides that halve on a turn.
+        """
+        multipliers = np.zeros(len(offsets))
+        last_signs = np.zeros(len(offsets))
+        strides = 0.05 / self.spread
+        for _ in range(_ASCENT_STEPS):
+            is_accepted = self.merit > self.slopes @ multipliers
+            excess = is_accepted @ self.effects + offsets
+            signs = np.sign(excess) * ((excess > 0) | (multipliers > 0))
+            agreement = signs * last_signs
+            strides = strides * np.select([agreement > 0, agreement < 0], [1.05, 0.5], 1)
+            violated = max(1, (signs > 0).sum())
+            multipliers = np.clip(multipliers + strides * signs / np.sqrt(violated), 0, ceiling)
+            last_signs = signs
+        return multipliers

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 
@@ -33,13 +33,18 @@ from fairlogic.runtime.arrays import Floats, Indices
 from fairlogic.structure.constraints import HALF, Constraints
 from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Priors, Scored, canonical, tidy
 
-_LONGEST_BODY, _GROUNDINGS_PER_TARGET, _WEIGHT_STEPS = 3, 12, 8
+_LONGEST_BODY = 3
+_GROUNDINGS_PER_TARGET = 12
+_WEIGHT_STEPS = 8
+_FIRST_WEIGHT = 3.0
+# What is left of the gain of a clause that still needs a literal to make sense.
+_DANGLING_DISCOUNT = 0.7
 _ITERATIONS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class RelationalTask:
-    """`rows` are the targets of `score`; `truth` holds what the search may see, of all predicates."""
+    """The relations to learn from. `rows` are the targets of `score`; `truth` is what the search may see."""
 
     program: Program
     relations: Relations
@@ -51,52 +56,60 @@ class RelationalTask:
 
 
 class RelationalSpace:
+    """The `RuleSpace` of a program over relations."""
+
     def __init__(
         self, task: RelationalTask, constraints: Constraints, priors: Priors, max_rules: int, joint: bool
     ) -> None:
-        self._task, self._constraints, self._priors = task, constraints, priors
+        self._task = task
+        self._constraints = constraints
+        self._priors = priors
         self._options = SolverOptions(
             gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, iterations=_ITERATIONS
         )
         targets = [
-            found
-            for found in task.program.all(st.Predicate)
-            if task.relations.by_name[found.name].targets.height
+            predicate
+            for predicate in task.program.all(st.Predicate)
+            if task.relations.by_name[predicate.name].targets.height
         ]
         names = _variable_names([*targets, *task.usable])
-        heads = [
-            _atoms(found, names)[0] for found in targets if found in task.usable or found is _scored(task)
+        self._variable_pairs = list(names.values())
+
+        learnable = [
+            target for target in targets if target in task.usable or target is _score_predicate(task)
         ]
-        bodies = [atom for found in task.usable for atom in _atoms(found, names)]
+        heads = [_atoms(predicate, names)[0] for predicate in learnable]
+        bodies = [atom for predicate in task.usable for atom in _atoms(predicate, names)]
         self._actions = [(atom, negated) for atom in (*heads, *bodies) for negated in (False, True)]
-        self._heads, self._twins = 2 * len(heads), list(names.values())
-        self._fixed = [
-            *(self._prior(found, names) for found in targets),
-            *(r for r in task.program.all(st.Rule) if not r.weight),
-        ]
-        self.action_count, self.max_clauses = len(self._actions), max_rules - len(targets)
-        self._by_inference, self._offsets = constraints.is_enforced & joint, constraints.offset
-        count = len(task.rows)
-        shape = (count, task.relations.target_count)
-        self._matrix = constraints.matrix @ sparse.csr_array(
-            (np.ones(count), task.rows, np.arange(count + 1)), shape=shape
-        )
-        self._ground, self._values = Memo(self._grounded, 5000), Memo(self._values_of, 8)
+        self._heads = 2 * len(heads)
+        self.action_count = len(self._actions)
+        # Each predicate with targets spends a rule on its prior.
+        self.max_clauses = max_rules - len(targets)
+
+        self._by_inference = constraints.is_enforced & joint
+        self._offsets = constraints.offset
+        self._matrix = constraints.matrix @ _row_selector(task)
+
+        hard_rules = [rule for rule in task.program.all(st.Rule) if not rule.weight]
+        self._fixed = [*(self._prior(predicate, names) for predicate in targets), *hard_rules]
         self._base = self._ground_rules(self._fixed, SolverOptions.ground_rules)
+        self._ground = Memo(self._ground_clause, 5000)
+        self._values = Memo(self._values_of, 8)
+        # By clause, or by the position of a fixed rule.
         self._last_weights: dict[Clause | int, float] = {}
 
     def _prior(self, predicate: st.Predicate, names: Mapping[str, tuple[str, str]]) -> st.Rule:
-        truth, own = (
-            self._task.truth,
-            self._task.relations.by_name[predicate.name].targets["target"].to_numpy(),
-        )
-        known = truth.values[np.isin(truth.variables, own)]
+        """The rule that pulls a predicate's targets to the mean of their truth."""
+        truth = self._task.truth
+        targets = self._task.relations.by_name[predicate.name].targets["target"].to_numpy()
+        known = truth.values[np.isin(truth.variables, targets)]
         rate = sx.number(tidy(known.mean(), 2) if len(known) else 0)
         return st.Rule(sx.compare(_atoms(predicate, names)[0], "=", rate), sx.number(1), squared=True)
 
     def with_margin(self, margin: float, loosening: float = 0.0) -> RelationalSpace:
-        """The lines are judged on these very rows, so only rounding needs a margin."""
+        """The same problem with other bounds."""
         other = copy.copy(self)
+        # The lines are judged on these very rows, so only rounding needs a margin.
         other._offsets = np.where(
             self._by_inference,
             self._constraints.offset - loosening,
@@ -105,71 +118,93 @@ class RelationalSpace:
         return other
 
     def relaxed(self) -> RelationalSpace:
+        """This very space: relations have no relaxed problem."""
         return self
 
     def score(self, clauses: Clauses) -> Scored:
-        """Weights start from those that the same clauses had last."""
-        task, grounding = self._task, self._grounding(clauses)
+        """Learn the weights of these clauses, from those that they had last, and work out their reward."""
+        grounding = self._grounding(clauses)
         keys: list[Clause | int] = [*range(len(self._fixed)), *clauses]
-        start = np.array([self._last_weights.get(key, 3.0) for key in keys])
-        weights = learn_weights(grounding, start, task.truth, "loss", self._options, _WEIGHT_STEPS).weights
-        self._last_weights.update(zip(keys, (weights / weights[0]).clip(0.01, 300).tolist(), strict=True))
-        return self._judged(clauses, grounding, weights)
+        start = np.array([self._last_weights.get(key, _FIRST_WEIGHT) for key in keys])
+        learned = learn_weights(grounding, start, self._task.truth, "loss", self._options, _WEIGHT_STEPS)
+        relative = (learned.weights / learned.weights[0]).clip(0.01, 300)
+        self._last_weights.update(zip(keys, relative.tolist(), strict=True))
+        return self._judge(clauses, grounding, learned.weights)
 
-    def _judged(self, clauses: Clauses, grounding: Grounding, weights: Floats) -> Scored:
-        task, constraints, values = self._task, self._constraints, self._inferred(grounding, weights).values
+    def _judge(self, clauses: Clauses, grounding: Grounding, weights: Floats) -> Scored:
+        """The reward: 100·(fit - penalties), less what the priors charge and 1 for each dangling clause."""
+        task = self._task
+        constraints = self._constraints
+        values = self._infer(grounding, weights).values
         is_row = np.isin(task.truth.variables, task.rows)
-        truth, scores = task.truth.values[is_row], values[task.truth.variables[is_row]]
-        if np.isin(truth, (0, 1)).all():
-            fit = (area_under_roc(scores.round(4), truth == 1) or 0.5) - task.truth.error(values)
+        labels = task.truth.values[is_row]
+        scores = values[task.truth.variables[is_row]]
+        if np.isin(labels, (0, 1)).all():
+            fit = (area_under_roc(scores.round(4), labels == 1) or 0.5) - task.truth.error(values)
         else:
             fit = 1 - task.truth.error(values) / float(task.truth.values.var())
-        totals = self._matrix @ HALF.accepts(values), self._matrix @ values
-        excess = (
-            np.maximum(np.where(constraints.on_decisions, *totals) + self._offsets, 0) * ~self._by_inference
+
+        totals = np.where(
+            constraints.on_decisions, self._matrix @ HALF.accepts(values), self._matrix @ values
         )
-        charge, missed = constraints.nonlinear_cost(values[task.rows])
-        priors = self._priors.cost(
-            clauses, weights[len(self._fixed) :], list(map(self._is_contrary, clauses)), len(truth)
+        excess = np.maximum(totals + self._offsets, 0) * ~self._by_inference
+        nonlinear_penalty, nonlinear_excess = constraints.nonlinear_cost(values[task.rows])
+        points = 100 * (fit - constraints.penalty @ excess - nonlinear_penalty)
+
+        is_contrary = [self._is_contrary(clause) for clause in clauses]
+        prior_cost = self._priors.cost(clauses, weights[len(self._fixed) :], is_contrary, len(labels))
+        dangling = sum(self._is_dangling(clause) for clause in clauses)
+        return Scored(
+            clauses=clauses,
+            weights=weights,
+            reward=float(points - prior_cost - dangling),
+            excess=float(excess @ constraints.is_required) + nonlinear_excess,
         )
-        reward = (
-            100 * (fit - constraints.penalty @ excess - charge)
-            - priors
-            - sum(map(self._is_dangling, clauses))
-        )
-        return Scored(clauses, weights, float(reward), float(excess @ constraints.is_required) + missed)
 
     def options(self, base: Scored, partial: Clause) -> Options:
+        """The heads if `partial` is empty, and else the literals with which it still grounds."""
         if not partial:
             best = [self.options(base, (head,)).gains.max(axis=0, initial=0) for head in range(self._heads)]
-            return Options(np.arange(self._heads), np.array(best), np.ones(self._heads), np.zeros(2))
+            return Options.of_heads(np.array(best))
         values, errors = self._values(base)
-        found = {}
-        for action in range(self._heads, len(self._actions)) if len(partial) <= _LONGEST_BODY else ():
-            is_last = len(partial) == _LONGEST_BODY and self._is_dangling((*partial, action))
-            if (
-                not is_last
-                and self._may_follow(partial, action)
-                and (ground := self._ground(canonical([(*partial, action)])[0]))
-            ):
-                gains = _gains(ground.unit, values, errors) * (
-                    0.7 if self._is_dangling((*partial, action)) else 1
-                )
-                found[action] = [*gains, min(1, ground.unit.size / len(values))]
-        table = np.array(list(found.values())).reshape(-1, 3)
-        own = self._ground(canonical([partial])[0]) if partial[1:] else None
+        actions = []
+        gains = []
+        support = []
+        for action, terms in self._extensions(partial):
+            gain = _gains(terms, values, errors)
+            if self._is_dangling((*partial, action)):
+                gain = gain * _DANGLING_DISCOUNT
+            actions.append(action)
+            gains.append(gain)
+            support.append(min(1.0, terms.size / len(values)))
+        current_gains = np.zeros(2)
+        if len(partial) > 1 and (grounding := self._ground(canonical([partial])[0])):
+            current_gains = _gains(grounding.unit, values, errors)
         return Options(
-            np.array(list(found), np.int64),
-            table[:, :2],
-            table[:, 2],
-            _gains(own.unit, values, errors) if own else np.zeros(2),
+            actions=np.array(actions, np.int64),
+            gains=np.array(gains).reshape(-1, 2),
+            support=np.array(support),
+            current_gains=current_gains,
         )
 
+    def _extensions(self, partial: Clause) -> Iterator[tuple[int, Problem]]:
+        """Each literal that may come next, with the ground terms of the longer clause."""
+        if len(partial) > _LONGEST_BODY:
+            return
+        is_last = len(partial) == _LONGEST_BODY
+        for action in range(self._heads, len(self._actions)):
+            longer = (*partial, action)
+            if is_last and self._is_dangling(longer):
+                continue
+            if self._may_follow(partial, action) and (grounding := self._ground(canonical([longer])[0])):
+                yield action, grounding.unit
+
     def rules(self, scored: Scored) -> list[tuple[st.Rule, int]]:
+        """The weighted rules, scaled so that the heaviest has 10, each with its number of groundings."""
         grounding = self._grounding(scored.clauses)
         # The search gives each list only a few steps; the chosen one gets them all, if no line objects.
         polished = learn_weights(grounding, scored.weights, self._task.truth, "loss", self._options).weights
-        is_better = self._judged(scored.clauses, grounding, polished).reward >= scored.reward
+        is_better = self._judge(scored.clauses, grounding, polished).reward >= scored.reward
         weights = polished if is_better else scored.weights
         weights = weights / weights.max() * 10
         listed = zip(grounding.rules, weights.tolist(), grounding.counts(), strict=True)
@@ -181,18 +216,23 @@ class RelationalSpace:
 
     def _may_follow(self, partial: Clause, action: int) -> bool:
         """A literal shares a variable with the clause, and a negated one brings no new variable."""
-        atoms, (atom, negated) = [self._actions[earlier][0] for earlier in partial], self._actions[action]
-        used, own = _names(atoms), _names([atom])
+        atoms = [self._actions[earlier][0] for earlier in partial]
+        atom, negated = self._actions[action]
+        used = _names(atoms)
+        variables = _names([atom])
+        if atom in atoms or not variables & used:
+            return False
+        if negated and not variables <= used:
+            return False
         # Of two new variables of a type, the first is taken first.
-        is_orderly = all(first in used | own for first, second in self._twins if second in own)
-        return atom not in atoms and bool(own & used) and is_orderly and (not negated or own <= used)
+        return all(first in used | variables for first, second in self._variable_pairs if second in variables)
 
     def _rule(self, clause: Clause) -> st.Rule:
         head, *body = (
             sx.Not(atom) if negated else atom for atom, negated in map(self._actions.__getitem__, clause)
         )
         used = _names([head, *body])
-        tests = [sx.compare(sx.Name(a), "!=", sx.Name(b)) for a, b in self._twins if {a, b} <= used]
+        tests = [sx.compare(sx.Name(a), "!=", sx.Name(b)) for a, b in self._variable_pairs if {a, b} <= used]
         return st.Rule(sx.Implies(sx.all_of([*body, *tests]), head), sx.number(1), squared=True)
 
     def _ground_rules(self, rules: Sequence[st.Rule], limit: int) -> Grounding:
@@ -201,15 +241,11 @@ class RelationalSpace:
             lower_relational_rules(program), self._task.relations, SolverOptions(ground_rules=limit)
         )
 
-    def _grounded(self, clause: Clause) -> Grounding | None:
-        """None for a clause that is unsafe, too large, or never grounds."""
+    def _ground_clause(self, clause: Clause) -> Grounding | None:
+        """The grounding of one clause, or None if it is unsafe, too large, or never grounds."""
         relations = self._task.relations
-        limit = max(
-            [
-                _GROUNDINGS_PER_TARGET * relations.target_count,
-                *(r.atoms.height for r in relations.by_name.values()),
-            ]
-        )
+        sizes = [relation.atoms.height for relation in relations.by_name.values()]
+        limit = max([_GROUNDINGS_PER_TARGET * relations.target_count, *sizes])
         try:
             grounding = self._ground_rules([self._rule(clause)], limit)
         except InputError:
@@ -223,22 +259,25 @@ class RelationalSpace:
                 parts.append(replace(ground.unit, origin=np.full(ground.unit.size, origin, np.int32)))
         return Grounding.of([*self._fixed, *map(self._rule, clauses)], parts, self._base.unit.variables)
 
-    def _inferred(self, grounding: Grounding, weights: Floats) -> Solution:
-        """Joint inference takes a decision for its score."""
-        parts, constraints = [grounding.weighted(weights)], self._constraints
-        for is_required, kind in ((True, AT_MOST), (False, LINEAR)):
-            chosen = np.flatnonzero(self._by_inference & (constraints.is_required == is_required))
-            prices = 0.0 if is_required else constraints.penalty[chosen] * len(self._task.rows)
-            parts += (
-                [Problem.of(self._matrix[chosen], self._offsets[chosen], prices, kind, 0)]
-                if len(chosen)
-                else []
-            )
-        return solve(joined(parts, parts[0].variables) if parts[1:] else parts[0], self._options)
+    def _infer(self, grounding: Grounding, weights: Floats) -> Solution:
+        """The MAP state. Joint inference takes a decision for its score."""
+        constraints = self._constraints
+        parts = [grounding.weighted(weights)]
+        hard = np.flatnonzero(self._by_inference & constraints.is_required)
+        if len(hard):
+            parts.append(Problem.of(self._matrix[hard], self._offsets[hard], 0.0, AT_MOST, 0))
+        soft = np.flatnonzero(self._by_inference & ~constraints.is_required)
+        if len(soft):
+            penalties = constraints.penalty[soft] * len(self._task.rows)
+            parts.append(Problem.of(self._matrix[soft], self._offsets[soft], penalties, LINEAR, 0))
+        if len(parts) == 1:
+            return solve(parts[0], self._options)
+        return solve(joined(parts, parts[0].variables), self._options)
 
     def _values_of(self, base: Scored) -> tuple[Floats, Floats]:
         """The MAP state, and its errors for all labelled targets and for those of `score` alone."""
-        truth, values = self._task.truth, self._inferred(self._grounding(base.clauses), base.weights).values
+        truth = self._task.truth
+        values = self._infer(self._grounding(base.clauses), base.weights).values
         errors = np.zeros((2, len(values)))
         errors[:, truth.variables] = truth.values - values[truth.variables]
         errors[1] *= np.isin(np.arange(len(values)), self._task.rows)
@@ -247,17 +286,26 @@ class RelationalSpace:
     def _is_dangling(self, clause: Clause) -> bool:
         """A second variable in just one observed atom only counts groundings, which is no reason to give."""
         atoms = [self._actions[action][0] for action in clause]
-        holders = ([atom for atom in atoms if second in _names([atom])] for _, second in self._twins)
-        return any(
-            len(own) == 1 and not self._task.relations.by_name[own[0].function].is_open for own in holders
-        )
+        for _, second in self._variable_pairs:
+            holders = [atom for atom in atoms if second in _names([atom])]
+            if len(holders) == 1 and not self._task.relations.by_name[holders[0].function].is_open:
+                return True
+        return False
 
     def _is_contrary(self, clause: Clause) -> bool:
+        """Whether a literal of the body moves the head against an `expect` line."""
         signs = [
             self._task.signs.get(atom.function, 0) * (-1 if negated else 1)
             for atom, negated in map(self._actions.__getitem__, clause)
         ]
         return any(sign * signs[0] < 0 for sign in signs[1:])
+
+
+def _row_selector(task: RelationalTask) -> sparse.csr_array:
+    """The matrix that picks the targets of `score` out of all targets."""
+    count = len(task.rows)
+    shape = (count, task.relations.target_count)
+    return sparse.csr_array((np.ones(count), task.rows, np.arange(count + 1)), shape=shape)
 
 
 def _gains(terms: Problem, values: Floats, errors: Floats) -> Floats:
@@ -266,7 +314,7 @@ def _gains(terms: Problem, values: Floats, errors: Floats) -> Floats:
     return np.asarray(10 * errors @ push / np.sqrt(len(values) * (push @ push) + 1e-9))
 
 
-def _scored(task: RelationalTask) -> st.Predicate | None:
+def _score_predicate(task: RelationalTask) -> st.Predicate | None:
     owners = (r.name for r in task.relations.by_name.values() if task.rows[0] in r.targets["target"])
     return task.program.predicates.get(next(owners, "").upper())
 

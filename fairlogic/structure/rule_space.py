@@ -22,7 +22,8 @@ class Memo(Generic[R]):
     """An `lru_cache` that can be sent to a worker, where it starts empty."""
 
     def __init__(self, work: Callable[..., R], size: int) -> None:
-        self._settings, self._cached = (work, size), lru_cache(size)(work)
+        self._settings = (work, size)
+        self._cached = lru_cache(size)(work)
 
     def __call__(self, *arguments: Any) -> R:
         return self._cached(*arguments)
@@ -43,15 +44,15 @@ class Priors:
     signs: float = 1.0
 
     def cost(self, clauses: Clauses, weights: Floats, is_contrary: Sequence[bool], rows: float) -> float:
+        """The points that these clauses lose, when fitted to so many rows."""
         if not clauses:
             return 0.0
         literals = sum(len(clause) - 1 for clause in clauses)
         contrary = float(weights @ np.array(is_contrary)) / float(weights.mean())
         # On few rows, a literal can win a row or two by chance alone.
         chance = min(1.0, 100 / rows) * literals
-        return (
-            self.length * literals / len(clauses) + self.rules * len(clauses) + self.signs * contrary + chance
-        )
+        mean_length_cost = self.length * literals / len(clauses)
+        return mean_length_cost + self.rules * len(clauses) + self.signs * contrary + chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,22 +69,44 @@ class Scored:
 class Options:
     """The valid ways to go on with a clause, with what a first look at the errors says of each.
 
-    `gains` has two columns, for all rows and for those near the threshold. `own` is the same for
-    the clause as it stands.
+    `gains` has two columns, for all rows and for those near the threshold. `current_gains` is the
+    same for the clause as it stands.
     """
 
     actions: Indices
     gains: Floats
     support: Floats
-    own: Floats
+    current_gains: Floats
+
+    @staticmethod
+    def none() -> Options:
+        """The options of a clause that cannot go on."""
+        return Options(
+            actions=np.zeros(0, np.int64),
+            gains=np.zeros((0, 2)),
+            support=np.zeros(0),
+            current_gains=np.zeros(2),
+        )
+
+    @staticmethod
+    def of_heads(gains: Floats) -> Options:
+        """The options of an empty clause, given a row of gains for each head."""
+        heads = len(gains)
+        return Options(
+            actions=np.arange(heads), gains=gains, support=np.ones(heads), current_gains=np.zeros(2)
+        )
 
 
 class RuleSpace(Protocol):
-    @property
-    def action_count(self) -> int: ...
+    """The rule lists that a search may try, and what each is worth."""
 
     @property
-    def max_clauses(self) -> int: ...
+    def action_count(self) -> int:
+        """How many heads and literals there are."""
+
+    @property
+    def max_clauses(self) -> int:
+        """How many clauses a list may have, beside the priors."""
 
     def score(self, clauses: Clauses) -> Scored:
         """Learn the weights, infer, and work out the reward."""
@@ -92,7 +115,7 @@ class RuleSpace(Protocol):
         """Heads if `partial` is empty, else literals. None that is invalid or changes nothing."""
 
     def relaxed(self) -> RuleSpace:
-        """The same problem with prices in place of the requirements, which a short list could not meet."""
+        """The same problem with Lagrange multipliers for the constraints, which a short list cannot meet."""
 
     def with_margin(self, margin: float, loosening: float = 0.0) -> RuleSpace:
         """The same problem with other bounds; see `Constraints.offsets`."""
@@ -102,8 +125,10 @@ class RuleSpace(Protocol):
 
 
 def canonical(clauses: Sequence[Clause]) -> Clauses:
+    """The one spelling of a list: bodies sorted, clauses sorted, and none twice."""
     return tuple(sorted({(clause[0], *sorted(clause[1:])) for clause in clauses}))
 
 
 def tidy(value: float, digits: int) -> float:
+    """`value` rounded to so many significant digits."""
     return float(f"{value:.{digits}g}")

@@ -38,7 +38,7 @@ from fairlogic.structure.rule_space import Clauses, RuleSpace, Scored
 from fairlogic.structure.search import (
     Search,
     SpentError,
-    pruned,
+    prune,
     search_greedily,
     search_randomly,
     seed_greedily,
@@ -273,7 +273,7 @@ def _polished(space: RuleSpace, clauses: Clauses, evaluations: int) -> Search:
 
 def _finalists(search: Search, task: TrainingTask) -> Iterator[tuple[RuleSpace, Scored]]:
     """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
-    space, best = search.space, [pruned(search.space, search.best), *search.finalists(_FINALISTS)]
+    space, best = search.space, [prune(search.space, search.best), *search.finalists(_FINALISTS)]
     for margin in _MARGINS:
         if margin != _MARGINS[0]:
             space = task.space.with_margin(margin)
@@ -293,6 +293,6 @@ def _frontier(search: Search, task: TrainingTask, validator: Validator) -> Itera
     for step in _FRONTIER_STEPS:
         space = task.space.with_margin(0, step * max(task.truth_excess, 0.05))
         eased = _polished(space, best.clauses, min(search.evaluations, _POLISH))
-        best, last = pruned(space, eased.best), best
+        best, last = prune(space, eased.best), best
         if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):
             yield validator.validate(space.rules(best))
