@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,7 +23,7 @@ from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.hlmrf.threshold import score_threshold
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, missing_package, warning
+from fairlogic.language.diagnostics import Diagnostic, error, missing_package, warning
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
@@ -34,13 +33,13 @@ from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
 from fairlogic.runtime.context import RunContext
 from fairlogic.structure.constraints import HALF
+from fairlogic.structure.islands import continue_search, search_on_islands
 from fairlogic.structure.rule_space import Clauses, RuleSpace, Scored
 from fairlogic.structure.search import (
     Search,
     SpentError,
     prune,
     search_greedily,
-    search_randomly,
     seed_greedily,
     without_weakest,
 )
@@ -50,89 +49,103 @@ from fairlogic.subgroups.finder import SubgroupFinder
 METHODS = ("actor-critic", "greedy", "random")
 # In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
 _MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
-_FINALISTS, _TRIED_PER_MARGIN = 20, 3
-_WATCH_ROUNDS, _WATCHED_PER_ROUND, _POLISH = 4, 5, 400
+_FINALISTS = 20
+_TRIED_PER_MARGIN = 3
+_GENERATION_ROUNDS = 4
+_SUBGROUPS_PER_ROUND = 5
+_POLISH = 400
 _FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
 
 
-_MEETINGS = 3
-
-
 def learn_rules(program: Program, request: Request, out: Path | None, options: LearnOptions) -> LearnResult:
+    """Search for a rule list, validate the best on held-out rows, and write it as a rule file."""
     options = replace(options, method=options.method or METHODS[0])
     _check_options(options)
     loaded = bind_lines(_open(program, request))
-    lines = loaded.lines
-    generator = ConstraintGenerator(
-        lines, SubgroupFinder(RunContext(seed=request.context.seed), _WATCHED_PER_ROUND)
-    )
-
-    def prepared() -> tuple[Validator, RuleSpace]:
-        task = prepare_task(loaded, generator.lines, options.max_rules, options.joint, request.context.seed)
-        return Validator(loaded, lines, task, request, options.joint), task.space.with_margin(
-            _MARGINS[0] * task.is_split
-        )
-
-    def is_caught(search: Search) -> bool:
-        return generator.add_violators(validator.scored(search.space.rules(search.best)))
-
-    # Subgroups that a quick list treats badly steer the search; any that its result does, a short second one.
-    validator, space = prepared()
-    for _ in range(_WATCH_ROUNDS * generator.is_needed):
-        if not is_caught(_polished(space, (), 0)):
-            break
-        validator, space = prepared()
-    search = _searched(space, validator.task, request, options, is_relational=loaded.relations is not None)
-    for _ in range(_WATCH_ROUNDS * generator.is_needed):
-        if not is_caught(search):
-            break
-        (validator, space), spent = prepared(), search.evaluations
-        search = _polished(space, search.best.clauses, min(spent, _POLISH))
-        search.evaluations += spent
+    search, validator = _search_under_policy(loaded, request, options)
     task = validator.task
-
     request.context.progress("judging the best rule lists")
-    candidates: list[Candidate] = []
-    for found, scored in _finalists(search, task):
-        candidates.append(validator.validate(found.rules(scored)))
-        if candidates[-1].verdict == "pass":
-            break
-    chosen = min(
-        candidates,
-        key=lambda candidate: (
-            ("pass", "inconclusive", "fail").index(candidate.verdict),
-            candidate.shortfall,
-        ),
-    )
-    notes = [*loaded.warnings, *task.warnings]
-    if options.workers != LearnOptions.workers and options.method != METHODS[0]:
-        notes.append(unused("--workers", f"only the method {METHODS[0]} has workers"))
-    if chosen.is_constant:
-        reason = (
-            "no other rule list was found that meets the policy"
-            if chosen.findings
-            else "nothing predicts better"
-        )
-        notes.append(warning(f"the learned rules are constant, giving every row the same decision: {reason}"))
+    chosen, tried = _choose(search, validator)
+    notes = [*loaded.warnings, *task.warnings, *_warnings(chosen, options)]
 
-    text = learned_text(program, request, out, chosen, task, options.joint, len(candidates))
+    text = learned_text(program, request, out, chosen, task, options.joint, tried)
     writers = {out: text_writer(text)} if out else {}
-    points = [chosen, *_frontier(search, task, validator)] if options.frontier else []
-    writers |= frontier_writers(points, options.frontier) if options.frontier else {}
+    points = []
+    if options.frontier:
+        points = [chosen, *_frontier(search, task, validator)]
+        writers |= frontier_writers(points, options.frontier)
     write_files(writers, request.input_files(program))
     figures = {"method": options.method, "evaluated": search.evaluations, "reward": search.best.reward}
-    held_out = {"rows": len(task.held_out.values) * task.is_split, "tried": len(candidates), **chosen.figures}
+    held_out = {"rows": len(task.held_out.values) * task.is_split, "tried": tried, **chosen.figures}
     return LearnResult(
-        RowCounts.of(loaded.rows),
-        notes,
-        chosen.converged,
-        chosen.findings,
+        counts=RowCounts.of(loaded.rows),
+        warnings=notes,
+        converged=chosen.converged,
+        findings=chosen.findings,
         text=text,
         rules=chosen.rules,
         figures={**figures, "held_out": held_out, "frontier": [point.to_dict() for point in points]},
         headline=headline(chosen, task),
         files=list(writers),
     )
+
+
+def _search_under_policy(
+    loaded: LoadedPolicy, request: Request, options: LearnOptions
+) -> tuple[Search, Validator]:
+    """Search, adding a constraint for each subgroup that the best list so far treats badly."""
+    seed = request.context.seed
+    generator = ConstraintGenerator(loaded.lines, SubgroupFinder(RunContext(seed=seed), _SUBGROUPS_PER_ROUND))
+    rounds = _GENERATION_ROUNDS if generator.is_needed else 0
+
+    def prepare() -> tuple[Validator, RuleSpace]:
+        task = prepare_task(loaded, generator.lines, options.max_rules, options.joint, seed)
+        validator = Validator(
+            loaded=loaded, lines=loaded.lines, task=task, request=request, joint=options.joint
+        )
+        return validator, task.space.with_margin(_MARGINS[0] if task.is_split else 0.0)
+
+    def add_violators(search: Search) -> bool:
+        return generator.add_violators(validator.scored(search.space.rules(search.best)))
+
+    # Subgroups that a quick list treats badly steer the main search.
+    validator, space = prepare()
+    for _ in range(rounds):
+        if not add_violators(_polished(space, (), 0)):
+            break
+        validator, space = prepare()
+    search = _searched(space, validator.task, request, options, is_relational=loaded.relations is not None)
+    # Any that its result treats badly get a short search more.
+    for _ in range(rounds):
+        if not add_violators(search):
+            break
+        validator, space = prepare()
+        spent = search.evaluations
+        search = _polished(space, search.best.clauses, min(spent, _POLISH))
+        search.evaluations += spent
+    return search, validator
+
+
+def _choose(search: Search, validator: Validator) -> tuple[Candidate, int]:
+    """The first finalist that passes, or else the nearest; and how many were tried."""
+    candidates = []
+    for space, scored in _finalists(search, validator.task):
+        candidates.append(validator.validate(space.rules(scored)))
+        if candidates[-1].verdict == "pass":
+            break
+    verdicts = ("pass", "inconclusive", "fail")
+    chosen = min(candidates, key=lambda candidate: (verdicts.index(candidate.verdict), candidate.shortfall))
+    return chosen, len(candidates)
+
+
+def _warnings(chosen: Candidate, options: LearnOptions) -> Iterator[Diagnostic]:
+    if options.workers != LearnOptions.workers and options.method != METHODS[0]:
+        yield unused("--workers", f"only the method {METHODS[0]} has workers")
+    if chosen.is_constant:
+        reason = "nothing predicts better"
+        if chosen.findings:
+            reason = "no other rule list was found that meets the policy"
+        yield warning(f"the learned rules are constant, giving every row the same decision: {reason}")
 
 
 def _check_options(options: LearnOptions) -> None:
@@ -187,9 +200,14 @@ def _searched(
     """Ctrl-C, like the time limit, ends the search and keeps its best."""
     usual = 400 if is_relational else min(max(2 * task.searched, 100), 6000)
     left = request.context.seconds_left
-    most = options.evaluations if options.evaluations is not None else usual if math.isinf(left) else math.inf
-    # Judging the finalists takes time too.
-    context = request.context.within(left if math.isinf(left) else 0.9 * left - min(2, left / 5))
+    most: float = usual
+    context = request.context.within(left)
+    if not math.isinf(left):
+        most = math.inf
+        # Judging the finalists takes time too.
+        context = request.context.within(0.9 * left - min(2, left / 5))
+    if options.evaluations is not None:
+        most = options.evaluations
     # A table's first list is quick, and is finished even if compiling has used up the time.
     seeding = context if is_relational else context.untimed()
     search = Search(space, most, math.inf if options.evaluations else usual / 2, seeding)
@@ -198,64 +216,10 @@ def _searched(
         seed_greedily(search)
         search.context = context
         if request.context.workers.executor is None:
-            _go_on(search, options, request.context.seed)
+            continue_search(search, options.method, options.workers, request.context.seed)
         else:
-            _go_on_apart(search, options, request)
+            search_on_islands(search, options.method, options.workers, request.context)
     return search
-
-
-def _go_on(search: Search, options: LearnOptions, seed: int) -> None:
-    if options.method == "greedy":
-        search_greedily(search)
-    elif options.method == "random":
-        search_randomly(search, np.random.default_rng(seed))
-    else:
-        from fairlogic.structure.actor_critic import search_by_actor_critic
-
-        search_by_actor_critic(search, seed, options.workers)
-
-
-def _go_on_apart(search: Search, options: LearnOptions, request: Request) -> None:
-    """Each of a cluster's workers goes on from the best list so far.
-
-    They compare their results a few times.
-    """
-    workers, left = request.context.workers, search.context
-    for turn in range(_MEETINGS):
-        share = (search.most_evaluations - search.evaluations) / (_MEETINGS - turn) / workers.count
-        work = partial(
-            _island,
-            search.space,
-            search.best.clauses,
-            options,
-            share,
-            search.patience,
-            left.seconds_left / (_MEETINGS - turn),
-        )
-        seeds = [
-            (request.context.seed * _MEETINGS + turn) * workers.count + own for own in range(workers.count)
-        ]
-        for finalists, evaluations in workers.map(work, seeds):
-            search.evaluations += evaluations
-            search.seen |= {clauses: search.space.score(clauses) for clauses in finalists}
-        search.best = search.current = search.finalists(1)[0]
-        left.progress(f"searching: {search.evaluations:,} rule lists, best reward {search.best.reward:.2f}")
-
-
-def _island(
-    space: RuleSpace,
-    start: Clauses,
-    options: LearnOptions,
-    evaluations: float,
-    patience: float,
-    seconds: float,
-    seed: int,
-) -> tuple[list[Clauses], int]:
-    search = Search(space, evaluations, patience, RunContext().within(seconds))
-    with suppress(SpentError), threadpool_limits(1, "blas"):
-        search.current = search.score(start)
-        _go_on(search, options, seed)
-    return [found.clauses for found in search.finalists(10)], search.evaluations
 
 
 def _polished(space: RuleSpace, clauses: Clauses, evaluations: int) -> Search:
@@ -273,7 +237,8 @@ def _polished(space: RuleSpace, clauses: Clauses, evaluations: int) -> Search:
 
 def _finalists(search: Search, task: TrainingTask) -> Iterator[tuple[RuleSpace, Scored]]:
     """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
-    space, best = search.space, [prune(search.space, search.best), *search.finalists(_FINALISTS)]
+    space = search.space
+    best = [prune(search.space, search.best), *search.finalists(_FINALISTS)]
     for margin in _MARGINS:
         if margin != _MARGINS[0]:
             space = task.space.with_margin(margin)
@@ -281,7 +246,8 @@ def _finalists(search: Search, task: TrainingTask) -> Iterator[tuple[RuleSpace, 
         yield from (
             (space, scored) for scored in list({s.clauses: s for s in best}.values())[:_TRIED_PER_MARGIN]
         )
-    space, scored = search.space, search.best
+    space = search.space
+    scored = search.best
     while scored.clauses:
         scored = without_weakest(space, scored)
         yield space, scored
@@ -293,6 +259,7 @@ def _frontier(search: Search, task: TrainingTask, validator: Validator) -> Itera
     for step in _FRONTIER_STEPS:
         space = task.space.with_margin(0, step * max(task.truth_excess, 0.05))
         eased = _polished(space, best.clauses, min(search.evaluations, _POLISH))
-        best, last = prune(space, eased.best), best
+        last = best
+        best = prune(space, eased.best)
         if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):
             yield validator.validate(space.rules(best))

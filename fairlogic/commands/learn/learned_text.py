@@ -20,6 +20,7 @@ _FAILING = "no rule list was found that meets the policy, and this is the neares
 
 
 def headline(candidate: Candidate, task: TrainingTask) -> str:
+    """One line on the model's size and how well it predicts."""
     names = ("accuracy", "auc") if task.held_out.is_binary else ("mse",)
     figures = ", ".join(f"{name} {figure(candidate.figures[name])}" for name in names)
     rows = counted(len(task.held_out.values), "held-out row" if task.is_split else "training row")
@@ -36,6 +37,7 @@ def learned_text(
     joint: bool,
     tried: int,
 ) -> str:
+    """The rule file: measurements as comments, then the policy and the learned rules."""
     notes = [f"{'FAILING: ' if candidate.verdict == 'fail' else 'Learned: '}{headline(candidate, task)}."]
     for finding in (found for found in candidate.findings if found.kind != "report"):
         results = [worst_result(finding)[1]] if finding.results else []

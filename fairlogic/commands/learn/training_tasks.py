@@ -47,8 +47,10 @@ class TrainingTask:
 def prepare_task(
     loaded: LoadedPolicy, lines: Sequence[Line], max_rules: int, joint: bool, seed: int
 ) -> TrainingTask:
+    """Split the labelled rows, and build the rule space over those that the search may see."""
     assert loaded.rules is not None
-    truth, rng = known_truth(loaded), np.random.default_rng(seed)
+    truth = known_truth(loaded)
+    rng = np.random.default_rng(seed)
     scored = np.flatnonzero(np.isin(truth.variables, loaded.rules.variable_of))
     if len(np.unique(truth.values[scored])) < 2:
         problem = (

@@ -33,6 +33,8 @@ from fairlogic.runtime.context import RunContext
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A learned rule list, and how it does when validated."""
+
     rules: Sequence[tuple[st.Rule, int]]
     findings: Sequence[Finding]
     # Accuracy, AUC and squared error on the held-out rows.
@@ -59,6 +61,8 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Validator:
+    """Runs rule lists against the policy, on rows that the search did not see."""
+
     loaded: LoadedPolicy
     lines: Sequence[Line]
     task: TrainingTask

@@ -110,6 +110,7 @@ def _labelled(relation: Relation) -> pl.DataFrame:
 
 
 def known_truth(loaded: LoadedPolicy) -> Truth:
+    """The targets or rows whose true value is known, with those values."""
     if loaded.relations:
         known = pl.concat(map(_labelled, loaded.relations.by_name.values()))
         entity = known.select(

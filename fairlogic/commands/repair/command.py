@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from fairlogic.commands.mine import mined
 from fairlogic.commands.options import MineOptions, RepairOptions
-from fairlogic.commands.repair.augmentations import AUGMENTATIONS, TrainingSet, Violation, predicted_classes
 from fairlogic.commands.search import rate_on_rows
 from fairlogic.data.output import check_outputs, write_files
 from fairlogic.data.sources import MadeUpSource
@@ -21,6 +20,7 @@ from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, dependences_in, sensitive_dependence
 from fairlogic.evaluation.requirements import judge_lines
+from fairlogic.individuals.questions import Question
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, listing, warning
 from fairlogic.language.program import Program
@@ -31,16 +31,20 @@ from fairlogic.measures.findings import beyond
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.retraining import Examples, check_retrainable, retrained
 from fairlogic.predictors.saving import model_writer
+from fairlogic.repair.augmentations import AUGMENTATIONS, TrainingSet
+from fairlogic.repair.loop import RepairLoop
 from fairlogic.results.base import RowCounts
 from fairlogic.results.repair import RepairResult, Standing
-from fairlogic.runtime.arrays import Flags
+from fairlogic.runtime.arrays import Flags, Indices
+from fairlogic.runtime.context import RunContext
+from fairlogic.subgroups.sampling import perturbed
 
-_HELD_OUT, _FEWEST_ROWS = 0.2, 50
-# Rounds in a row that may bring nothing. TestSGD's first are too small to show.
-_PATIENCE = {"copies": 1, "aequitas": 2, "maft": 2, "testsgd": 20}
+_HELD_OUT = 0.2
+_FEWEST_ROWS = 50
 
 
 def repair(program: Program, request: Request, options: RepairOptions, out: Path | None) -> RepairResult:
+    """Retrain the policy's model, write the best to `out`, and compare it with the given one."""
     if options.method not in (None, *AUGMENTATIONS):
         raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(AUGMENTATIONS)}")
     loaded = bind_lines(load_policy(program, request))
@@ -52,65 +56,119 @@ def repair(program: Program, request: Request, options: RepairOptions, out: Path
         check_outputs([out], request.input_files(program))
     nodes = dependences_in(part for line in lines for part in line.parts)
     named = list(dict.fromkeys(name for node in nodes for name in sx.columns_read(node)))
-    loop = _RepairLoop(loaded, request, Probe.of(sensitive_dependence(loaded, named), loaded))
-    before, unchanged = loop.standing(original.model), loop.standing(loop.trained(loop.training_set))
+    trainer = _PolicyTrainer(loaded, request, Probe.of(sensitive_dependence(loaded, named), loaded))
+    before = trainer.judge(original.model)
+    unchanged = trainer.judge(trainer.train(trainer.training_set))
     # The given model may have seen the held-out rows, which flatters it.
-    floor = min(before.accuracy, unchanged.accuracy) - options.max_loss
-    best, rounds, methods = before, 0, []
-    for method in [options.method] if options.method else ["copies", "testsgd"]:
-        if best.verdict == "pass" or not loop.suits(method, best, is_asked_for=bool(options.method)):
-            continue
-        cured, tried = loop.treated(method, best, floor)
-        methods += [method] * (cured is not best)
-        best, rounds = cured, rounds + tried
+    min_accuracy = min(before.accuracy, unchanged.accuracy) - options.max_loss
+    loop = RepairLoop(trainer, trainer.training_set, before, min_accuracy, trainer.rng, request.context)
+    methods = [options.method] if options.method else ["copies", "testsgd"]
+    for method in methods:
+        if loop.best.verdict != "pass" and trainer.suits(
+            method, loop.best, is_asked_for=bool(options.method)
+        ):
+            loop.run(method)
     if out:
-        write_files({out: model_writer(best.model, out)})
-    notes = [*loaded.warnings, *loop.probe.notes]
+        write_files({out: model_writer(loop.best.model, out)})
+    notes = [*loaded.warnings, *trainer.probe.notes]
     if before.accuracy > unchanged.accuracy + 0.01:
         message = "the model may have seen the held-out rows: one trained without them is less accurate"
         notes.append(warning(message, hint="compare the repair with `retrained`"))
-    figures = before, best, unchanged, loop.without_attributes()
-    files = [out] if out else []
-    result = RepairResult(
-        RowCounts.of(loaded.rows), notes, True, *figures, loop.probe.node, methods, rounds, files
+    return RepairResult(
+        counts=RowCounts.of(loaded.rows),
+        warnings=notes,
+        converged=True,
+        before=before,
+        after=loop.best,
+        retrained=unchanged,
+        dropped=trainer.without_attributes(),
+        question=trainer.probe.node,
+        methods=loop.methods,
+        rounds=loop.rounds,
+        files=[out] if out else [],
+        inputs=loaded.model_inputs,
     )
-    return replace(result, inputs=loaded.model_inputs)
 
 
-class _RepairLoop:
+class _PolicyModel:
+    """The augmentations' `ModelOnRows`, for a loaded policy."""
+
+    def __init__(self, loaded: LoadedPolicy, node: sx.DependsOn) -> None:
+        self._loaded = loaded
+        self._node = node
+        self.context: RunContext = loaded.context
+
+    def question(self) -> tuple[Question, pl.DataFrame]:
+        return Probe.of(self._node, self._loaded).question()
+
+    def holds(self, formula: sx.Expr) -> Flags:
+        return self._loaded.rows.table.evaluate(formula).fill_null(False).to_numpy()
+
+    def decisions(self) -> Flags:
+        return self.holds(self._loaded.formula(sx.Name("decision")))
+
+    def neighbours(
+        self, rows: Indices, decision: bool, rng: np.random.Generator
+    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        loaded = self._loaded
+        scorer = loaded.require_scorer("`repair`")
+        formula = loaded.formula(sx.Name("decision"))
+        sensitive = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
+        movable = [name for name in scorer.inputs if name not in sensitive and not scorer.reads_text]
+        domain = loaded.domain(movable)
+        real = scorer.seed_rows(
+            loaded.rows.table, [*scorer.inputs, *sx.columns_read(formula), *domain.columns]
+        )
+        scored = scorer.asked(perturbed(real[rows], movable, domain, rng))
+        kept = scored.keeping((scored.evaluate(formula) == decision).fill_null(False))
+        return kept.columns(real.columns), _predicted_classes(kept, loaded)
+
+
+def _predicted_classes(table: Table, loaded: LoadedPolicy) -> NDArray[Any]:
+    predictions = table.evaluate(sx.Output("prediction")).to_numpy()
+    return loaded.require_model().model.reading.predicted_classes(predictions)
+
+
+class _PolicyTrainer:
+    """The repair loop's `Trainer`: a policy's labelled rows, split into training and held-out ones."""
+
     def __init__(self, loaded: LoadedPolicy, request: Request, probe: Probe) -> None:
-        self._loaded, self._request, self.probe = loaded, request, probe
+        self._loaded = loaded
+        self._request = request
         self._model = loaded.require_model().for_made_up_rows
-        self._rng, table = np.random.default_rng(request.context.seed), loaded.rows.table
+        self.probe = probe
+        self.rng = np.random.default_rng(request.context.seed)
+        table = loaded.rows.table
         self._classes, is_known = _true_classes(loaded)
         if (labelled := int(is_known.sum())) < _FEWEST_ROWS or len(set(self._classes[is_known].tolist())) < 2:
             raise error(
                 f"`repair` needs {_FEWEST_ROWS} labelled rows or more, of both classes; there are {labelled}"
             )
         is_held_out = np.zeros(table.height, bool)
-        is_held_out[self._rng.permutation(np.flatnonzero(is_known))[: round(_HELD_OUT * labelled)]] = True
-        self._training, self._held_out = is_known & ~is_held_out, is_held_out
+        is_held_out[self.rng.permutation(np.flatnonzero(is_known))[: round(_HELD_OUT * labelled)]] = True
+        self._training = is_known & ~is_held_out
+        self._held_out = is_held_out
         whole = TrainingSet(
             probe.scorer.seed_rows(table, self._model.inputs), self._classes, loaded.rows.weights()
         )
         self.training_set = whole.at(np.flatnonzero(self._training))
-        # What the best model so far was trained on.
-        self._best_training_set = self.training_set
 
-    def trained(self, training_set: TrainingSet) -> Any:
+    def train(self, training_set: TrainingSet) -> Any:
         self._request.context.progress(f"training on {training_set.rows.height:,} rows")
         given = self._model.caller.given(Table(MadeUpSource(training_set.rows)))
         weights = training_set.weights / training_set.weights.mean() if self._loaded.rows.weighting else None
         examples = Examples(given, training_set.classes, weights, self._request.context.seed)
         return retrained(self._model.predictor, self._model.reading, examples)
 
-    def standing(self, model: Any, fixed: Mapping[str, Any] | None = None) -> Standing:
+    def judge(self, model: Any, fixed: Mapping[str, Any] | None = None) -> Standing:
         loaded = self._under(model, self._held_out, fixed)
         findings, _ = judge_lines(loaded.lines, loaded, loaded.rows)
-        is_right = predicted_classes(loaded.rows.table, loaded) == self._classes[self._held_out]
+        is_right = _predicted_classes(loaded.rows.table, loaded) == self._classes[self._held_out]
         accuracy = float(np.average(is_right, weights=loaded.rows.weights()))
         rate = rate_on_rows(Probe.of(self.probe.node, loaded))
-        return Standing(model, loaded.rows.table.height, accuracy, rate, findings)
+        return Standing(
+            model=model, rows=loaded.rows.table.height, accuracy=accuracy, rate=rate, findings=findings
+        )
 
     def without_attributes(self) -> Standing:
         """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
@@ -120,53 +178,41 @@ class _RepairLoop:
         blind = rows.with_columns(
             values.new_from_index(0, rows.height) for values in fixed.values() if len(values)
         )
-        return self.standing(
-            self.trained(replace(self.training_set, rows=blind)), {n: v for n, v in fixed.items() if len(v)}
+        return self.judge(
+            self.train(replace(self.training_set, rows=blind)), {n: v for n, v in fixed.items() if len(v)}
         )
 
     def suits(self, method: str, standing: Standing, is_asked_for: bool) -> bool:
-        short = [found for found in standing.findings if found.kind == "require" and found.verdict != "pass"]
-        kinds = {bool(dependences_in(found.line.parts)) for found in short}
+        """Whether a method can help: TestSGD with lines on groups, the others with `depends_on`."""
+        short = [
+            finding
+            for finding in standing.findings
+            if finding.kind == "require" and finding.verdict != "pass"
+        ]
+        kinds = {bool(dependences_in(finding.line.parts)) for finding in short}
         if method == "testsgd":
             return is_asked_for or False in kinds
         return bool(self.probe.attributes) and (is_asked_for or kinds != {False})
 
-    def treated(self, method: str, start: Standing, floor: float) -> tuple[Standing, int]:
-        """The best that the method's rounds reach, and how many it had."""
-        best, rounds, stale = start, 0, 0
-        group = self._worst_group(start) if method == "testsgd" else None
-        base = self._best_training_set if method == "testsgd" else self.training_set
-        violation = Violation(
-            base, lambda: self._under(best.model, self._training), self.probe.node, group, self._rng
-        )
-        for training_set in AUGMENTATIONS[method](violation):
-            if training_set.rows.height == base.rows.height:
-                break
-            trial, rounds = self.standing(self.trained(training_set)), rounds + 1
-            is_better = trial.accuracy >= floor and trial.ranking_key < best.ranking_key
-            if is_better:
-                self._best_training_set = training_set
-            best, stale = (trial, 0) if is_better else (best, stale + 1)
-            if best.verdict == "pass" or stale == _PATIENCE[method] or not self._request.context.seconds_left:
-                break
-        return best, rounds
+    def on_training_rows(self, model: Any) -> _PolicyModel:
+        return _PolicyModel(self._under(model, self._training), self.probe.node)
 
-    def _worst_group(self, standing: Standing) -> sx.Expr:
+    def worst_group(self, standing: Standing) -> sx.Expr:
         """That of the line which is missed by most, or else the worst subgroup."""
         lines = [
-            found
-            for found in standing.findings
-            if found.kind == "require" and not dependences_in(found.line.parts)
+            finding
+            for finding in standing.findings
+            if finding.kind == "require" and not dependences_in(finding.line.parts)
         ]
         failing = [
-            (beyond(r, found.line), -r.rows, r.group)
-            for found in lines
-            for r in found.results
+            (beyond(r, finding.line), -r.rows, r.group)
+            for finding in lines
+            for r in finding.results
             if r.verdict != "pass"
         ]
         groups = [
             group
-            for *_, group in sorted(failing, key=lambda found: found[:2], reverse=True)
+            for *_, group in sorted(failing, key=lambda miss: miss[:2], reverse=True)
             if group != sx.TRUE
         ]
         loaded = self._under(standing.model, self._training)
@@ -189,7 +235,7 @@ def _true_classes(loaded: LoadedPolicy) -> tuple[NDArray[Any], Flags]:
     """What the model should have said of each row, and where that is known."""
     label, table = loaded.formula(sx.Name("label")), loaded.rows.table
     classes, truth = list(loaded.require_model().model.reading.classes), table.evaluate(label)
-    others = [found for found in classes if found not in loaded.favourable]
+    others = [name for name in classes if name not in loaded.favourable]
     if len(classes) == 2 and len(others) == 1:
         return np.where(
             truth.fill_null(False).to_numpy(), loaded.favourable[0], others[0]

@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data.table import Table
-from fairlogic.evaluation.dependence import Probe
 from fairlogic.individuals.dependence import dependence
 from fairlogic.individuals.prober import Limits
 from fairlogic.individuals.questions import Question
 from fairlogic.individuals.searching import run_search
 from fairlogic.language import syntax as sx
-from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
-from fairlogic.subgroups.sampling import perturbed
 
-_COPIES, _ROUNDS = 4, 4
+_COPIES = 4
+_ROUNDS = 4
 _SEARCH_QUERIES = 1_000_000
 
 
@@ -43,34 +40,54 @@ class TrainingSet:
         )
 
     def at(self, rows: NDArray[Any]) -> TrainingSet:
+        """The rows at these positions."""
         return TrainingSet(self.rows[rows], self.classes[rows], self.weights[rows])
 
     def made_up(self, rows: pl.DataFrame, classes: NDArray[Any]) -> TrainingSet:
+        """A set of made-up rows, each with this set's mean weight."""
         return TrainingSet(rows, classes, np.full(rows.height, self.weights.mean()))
+
+
+class ModelOnRows(Protocol):
+    """What an augmentation may ask of a model on the training rows."""
+
+    @property
+    def context(self) -> RunContext: ...
+
+    def question(self) -> tuple[Question, pl.DataFrame]:
+        """Whether the model depends on the sensitive attributes, and the real rows to ask it of."""
+
+    def holds(self, formula: sx.Expr) -> Flags:
+        """The rows in which a bound formula is true."""
+
+    def decisions(self) -> Flags:
+        """The rows that the model favours."""
+
+    def neighbours(
+        self, rows: Indices, decision: bool, rng: np.random.Generator
+    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        """Perturbed copies of these rows that get `decision`, with their predicted classes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Violation:
-    """`latest` gives the training rows under the best model so far, which treats `group` worst."""
+    """What an augmentation works on. `best_model` gives the best so far, which treats `group` worst."""
 
     training_set: TrainingSet
-    latest: Callable[[], LoadedPolicy]
-    node: sx.DependsOn | None
+    best_model: Callable[[], ModelOnRows]
     group: sx.Expr | None
     rng: np.random.Generator
-
-    def question(self) -> tuple[Question, pl.DataFrame]:
-        assert self.node is not None
-        return Probe.of(self.node, self.latest()).question()
 
 
 def counterfactual_copies(violation: Violation) -> Iterator[TrainingSet]:
     """Each row again with other sensitive values and its own label. Later rounds repeat the cases left."""
-    training_set, (question, real) = violation.training_set, violation.question()
+    training_set = violation.training_set
+    question, real = violation.best_model().question()
     whole = training_set + _copies(training_set, real, question, violation.rng)
     for _ in range(_ROUNDS):
         yield whole
-        cases = np.flatnonzero(dependence(violation.question()[0], real, RunContext()).holds)
+        latest, _ = violation.best_model().question()
+        cases = np.flatnonzero(dependence(latest, real, RunContext()).holds)
         if not len(cases):
             return
         whole += training_set.at(cases) + _copies(
@@ -84,12 +101,12 @@ def _copies(
     values = question.space.frame(question.alternatives.points, question.columns)
     each = min(values.height, _COPIES + 1)
     rows = np.repeat(np.arange(real.height), each)
-    chosen = (
-        np.tile(np.arange(each), real.height)
-        if each == values.height
-        else rng.integers(values.height, size=len(rows))
-    )
-    before, others = real[rows], values[chosen]
+    if each == values.height:
+        chosen = np.tile(np.arange(each), real.height)
+    else:
+        chosen = rng.integers(values.height, size=len(rows))
+    before = real[rows]
+    others = values[chosen]
     is_same = np.all(
         [before.get_column(n).eq_missing(others.get_column(n)).to_numpy() for n in values.columns], axis=0
     )
@@ -100,37 +117,41 @@ def _copies(
 
 def aequitas_inputs(violation: Violation) -> Iterator[TrainingSet]:
     """The paper's loop: round i adds from 2^(i-2) to 2^(i-1) percent of the training rows."""
-    found, training_set, rng = _finds(violation, "aequitas"), violation.training_set, violation.rng
+    inputs = _discriminatory_inputs(violation, "aequitas")
+    training_set = violation.training_set
+    rng = violation.rng
     for power in range(7):
         count = round(rng.uniform(2**power, min(100, 2 ** (power + 1))) / 100 * training_set.rows.height)
-        yield training_set + found.at(rng.permutation(found.rows.height)[:count])
-        if count >= found.rows.height // 2:
+        yield training_set + inputs.at(rng.permutation(inputs.rows.height)[:count])
+        if count >= inputs.rows.height // 2:
             return
 
 
 def maft_pairs(violation: Violation) -> Iterator[TrainingSet]:
     """Both inputs of each pair, with one label: 5% of the pairs found, and then more."""
-    found, training_set = _finds(violation, "maft"), violation.training_set
-    order = violation.rng.permutation(pairs := found.rows.height // 2)
+    inputs = _discriminatory_inputs(violation, "maft")
+    training_set = violation.training_set
+    pairs = inputs.rows.height // 2
+    order = violation.rng.permutation(pairs)
     for share in (0.05, 0.2, 1):
         chosen = order[: min(int(np.ceil(share * pairs)), training_set.rows.height)]
-        yield training_set + found.at(np.concatenate([chosen, chosen + pairs]))
+        yield training_set + inputs.at(np.concatenate([chosen, chosen + pairs]))
 
 
-def _finds(violation: Violation, method: str) -> TrainingSet:
+def _discriminatory_inputs(violation: Violation, method: str) -> TrainingSet:
     """The first inputs of all pairs and then the second, labelled by three classifiers' majority."""
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    (question, real), training_set, seed = (
-        violation.question(),
-        violation.training_set,
-        int(violation.rng.integers(2**31)),
-    )
-    space, width = question.space, len(question.space.names)
-    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), context=violation.latest().context)
+    model = violation.best_model()
+    question, real = model.question()
+    training_set = violation.training_set
+    seed = int(violation.rng.integers(2**31))
+    space = question.space
+    width = len(space.names)
+    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), context=model.context)
     pairs = run_search(
         question, method, space.nearest(real, violation.rng), limits, seed
     ).pairs_found.sample()
@@ -155,40 +176,22 @@ def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:
 
     Their number doubles from 50 to a tenth of the training rows.
     """
-    loaded, training_set, rng = violation.latest(), violation.training_set, violation.rng
-    table, scorer, decision = (
-        loaded.rows.table,
-        loaded.require_scorer("`repair`"),
-        loaded.formula(sx.Name("decision")),
-    )
     assert violation.group is not None
-    is_member, is_favoured = (
-        table.evaluate(node).fill_null(False).to_numpy() for node in (violation.group, decision)
-    )
-    fixed = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
-    movable = [name for name in scorer.inputs if name not in fixed and not scorer.reads_text]
-    domain = loaded.domain(movable)
-    lacks = (
-        is_favoured[is_member].mean() < is_favoured[~is_member].mean() if 0 < is_member.mean() < 1 else True
-    )
-    if not len(seeds := np.flatnonzero(is_member & (is_favoured == lacks))):
+    model = violation.best_model()
+    training_set = violation.training_set
+    is_member = model.holds(violation.group)
+    is_favoured = model.decisions()
+    lacking_decision = True
+    if 0 < is_member.mean() < 1:
+        lacking_decision = bool(is_favoured[is_member].mean() < is_favoured[~is_member].mean())
+    seeds = np.flatnonzero(is_member & (is_favoured == lacking_decision))
+    if not len(seeds):
         return
-    real, most = (
-        scorer.seed_rows(table, [*scorer.inputs, *sx.columns_read(decision), *domain.columns]),
-        max(50, table.height // 10),
-    )
-    asked = scorer.asked(perturbed(real[rng.choice(seeds, 2 * most)], movable, domain, rng))
-    kept = asked.keeping((asked.evaluate(decision) == bool(lacks)).fill_null(False))
-    samples = training_set.made_up(kept.columns(real.columns), predicted_classes(kept, loaded))
+    most = max(50, len(is_member) // 10)
+    rows, classes = model.neighbours(violation.rng.choice(seeds, 2 * most), lacking_decision, violation.rng)
+    samples = training_set.made_up(rows, classes)
     for count in sorted({min(most, 50 * 2**power) for power in range(most.bit_length())}):
-        yield training_set + samples.at(np.arange(min(count, kept.height)))
-
-
-def predicted_classes(table: Table, loaded: LoadedPolicy) -> NDArray[Any]:
-    """The class that the model gives each row."""
-    return loaded.require_model().model.reading.predicted_classes(
-        table.evaluate(sx.Output("prediction")).to_numpy()
-    )
+        yield training_set + samples.at(np.arange(min(count, len(classes))))
 
 
 AUGMENTATIONS: dict[str, Callable[[Violation], Iterator[TrainingSet]]] = {
