@@ -1,3 +1,5 @@
+import pickle
+
 import keras
 import lightgbm
 import numpy as np
@@ -97,3 +99,8 @@ def test_the_original_is_kept_when_nothing_helps_and_never_overwritten(files, cl
     assert ".skops" in cli("repair", "p.fl", "--out", "new.keras").err
     assert (files({}) / "m.skops").read_bytes() == content
     assert "cannot be trained again" in refusal(lambda: POLICY.repair(ROWS, lambda frame: frame.a > 0))
+
+
+def test_the_result_pickles():
+    result = POLICY.repair(ROWS[:300], LogisticRegression().fit(X, Y))
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()

@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import runpy
 
 import numpy as np
@@ -129,11 +130,38 @@ def test_only_listed_sources_are_used_and_they_may_be_sensitive():
     assert ("sex" in used, "able" in used, "skill" in used) == (True, True, False)
 
 
-def test_priors_shorten_the_model_and_keep_expected_signs():
+def test_priors_shorten_the_model():
     data = applicants()
     assert len(learn(f"{POLICY}learn score from skill, hours, team with rules = 20", data).rules) <= 2
-    against = f"{POLICY}learn score from skill with signs = 100\nexpect skill lowers score"
-    assert "skill >= " not in " ".join(r for r in str(learn(against, data)).splitlines() if "-> score" in r)
+
+
+@pytest.mark.parametrize(("direction", "is_used"), [("raises", True), ("lowers", False)])
+def test_a_rule_that_goes_against_an_expectation_is_left_out(direction, is_used):
+    data = applicants().assign(hired=lambda d: (d.skill >= 0.7) | (d.team == "ops"))
+    text = f"{POLICY}learn score from skill, team with signs = 100\nexpect skill {direction} score"
+    rules = [rule["source"] for rule in learn(text, data).to_dict()["rules"]]
+    rewards_skill = any("skill >= " in rule and "-> score" in rule for rule in rules)
+    punishes_its_lack = any("skill < " in rule and "-> !score" in rule for rule in rules)
+    assert (rewards_skill or punishes_its_lack) == is_used
+    assert any("team" in rule for rule in rules)
+
+
+@pytest.mark.parametrize(
+    ("flag", "options"),
+    [
+        ("--max-rules", {"weights_only": True, "max_rules": 3}),
+        ("--workers", {"method": "greedy", "workers": 2}),
+    ],
+)
+def test_a_flag_that_does_not_apply_is_warned_of(flag, options):
+    policy = fairlogic.parse(f"{POLICY}1: skill > 0.7 -> score\n1: !score")
+    warnings = policy.learn(applicants(200), **options).warnings
+    assert any(f"{flag} does not apply" in warning.message for warning in warnings)
+
+
+def test_the_result_pickles():
+    result = learn(POLICY + "require rate(decision) <= 0.3", applicants(300), evaluations=10)
+    assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
 
 
 def test_missing_values_can_be_a_reason():
