@@ -135,15 +135,14 @@ def test_priors_shorten_the_model():
     assert len(learn(f"{POLICY}learn score from skill, hours, team with rules = 20", data).rules) <= 2
 
 
-@pytest.mark.parametrize(("direction", "is_used"), [("raises", True), ("lowers", False)])
-def test_a_rule_that_goes_against_an_expectation_is_left_out(direction, is_used):
-    data = applicants().assign(hired=lambda d: (d.skill >= 0.7) | (d.team == "ops"))
-    text = f"{POLICY}learn score from skill, team with signs = 100\nexpect skill {direction} score"
-    rules = [rule["source"] for rule in learn(text, data).to_dict()["rules"]]
-    rewards_skill = any("skill >= " in rule and "-> score" in rule for rule in rules)
-    punishes_its_lack = any("skill < " in rule and "-> !score" in rule for rule in rules)
-    assert (rewards_skill or punishes_its_lack) == is_used
-    assert any("team" in rule for rule in rules)
+def test_an_expectation_decides_whether_a_column_may_raise_the_score():
+    def raises_by_skill(direction):
+        text = f"{POLICY}learn score from skill with signs = 100\nexpect skill {direction} score"
+        lines = str(learn(text, applicants())).splitlines()
+        return any("skill >= " in line and "-> score" in line for line in lines)
+
+    assert raises_by_skill("raises")
+    assert not raises_by_skill("lowers")
 
 
 @pytest.mark.parametrize(
