@@ -20,42 +20,65 @@ from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _CHECK_EVERY = 8
 # A small problem is solved this much more closely than asked, while that costs next to nothing.
-_POLISH, _FREE_WORK, _ROUNDING = 1e-5, 2e7, 1e-11
+_POLISH = 1e-5
+_FREE_WORK = 2e7
+# A miss this small is rounding error, which no polishing removes.
+_ROUNDING = 1e-11
 # Terms this close to being violated join the working set before they have to.
 _NEARLY_ACTIVE = 0.02
 # The working set may shrink this many times; after that it only grows, so the iteration ends.
 _SHRINKS = 8
-_ENOUGH_DECAY, _SOME_DECAY, _LONGEST_SHARE = 0.3, 0.8, 0.25
+# An epoch ends when its steps have shrunk enough, or have shrunk some and grow again, or when it has
+# taken a large share of all the iterations.
+_ENOUGH_DECAY = 0.3
+_SOME_DECAY = 0.8
+_LONGEST_SHARE = 0.25
 
 
 def solve_by_admm(
     problem: Problem, unary: Unary, is_coupling: Flags, options: SolverOptions, start: Solution | None
 ) -> Solution:
+    """Minimise `problem`, from `start` if given. `unary` and `is_coupling` come from `fold`."""
     run = _Run(problem, unary, is_coupling, options)
     duals = np.zeros(problem.size)
     if start is not None:
-        run.z, run.step_size = np.clip(start.values, unary.lower, unary.upper), start.step
+        run.z = np.clip(start.values, unary.lower, unary.upper)
+        run.step_size = start.step
         if start.duals is not None and len(start.duals) <= problem.size:
             # Terms added since then come last.
             duals[: len(start.duals)] = start.duals * is_coupling[: len(start.duals)]
     with ThreadPoolExecutor(available_threads()) as pool:
         status = run.solve(duals, pool)
-    return Solution(run.z, status, run.iterations, duals, run.step_size)
+    return Solution(values=run.z, status=status, iterations=run.iterations, duals=duals, step=run.step_size)
 
 
 class _Run:
+    """The state of one solve: the values z, the step size, and the work done so far."""
+
     def __init__(self, problem: Problem, unary: Unary, is_coupling: Flags, options: SolverOptions) -> None:
-        self._problem, self._unary, self._is_coupling, self._options = problem, unary, is_coupling, options
-        own = np.flatnonzero(~is_coupling)
-        self._cost_at_zero = float(costs(problem.offset[own], problem.weight[own], problem.kind[own]).sum())
+        self._problem = problem
+        self._unary = unary
+        self._is_coupling = is_coupling
+        self._options = options
+        # The kernels count the folded terms' cost from z = 0, so this much is added back.
+        folded = np.flatnonzero(~is_coupling)
+        costs_at_zero = costs(problem.offset[folded], problem.weight[folded], problem.kind[folded])
+        self._cost_at_zero = float(costs_at_zero.sum())
         self._smallest_cost = float(
             problem.weight.min(where=problem.weight > 0, initial=problem.weight.max() or 1)
         )
-        self.z, self.step_size, self.iterations = lowest_minimisers(unary), 1.0, 0
-        self._work, self._drift, self._shrinks = 0.0, math.inf, 0
+        self.z = lowest_minimisers(unary)
+        self.step_size = 1.0
+        self.iterations = 0
+        self._work = 0.0
+        self._drift = math.inf
+        self._shrinks = 0
 
     def solve(self, duals: Floats, pool: Executor) -> Status:
-        """`duals` holds every term's multiplier, to start from and at the end."""
+        """Solve on one working set after another, until there is a verdict.
+
+        `duals` holds every term's multiplier, to start from and at the end.
+        """
         status = None
         kept: Indices = np.flatnonzero((duals != 0) | (self._problem.kind == EQUAL))
         while status is None:
@@ -65,9 +88,8 @@ class _Run:
             # The start is far from the optimum, so where most terms are needed already, the rest soon are.
             if not self.iterations and np.mean(is_member[self._is_coupling]) > 0.5:
                 is_member[:] = True
-            members, waiting = (
-                np.flatnonzero(flags & self._is_coupling) for flags in (is_member, ~is_member)
-            )
+            members = np.flatnonzero(is_member & self._is_coupling)
+            waiting = np.flatnonzero(~is_member & self._is_coupling)
             working = working_set(self._problem, members, slacks, self._unary)
             status, duals[working.members], keeps = self._solve_on(
                 working, waiting, duals[working.members], pool
@@ -79,23 +101,26 @@ class _Run:
         self, working: WorkingSet, waiting: Indices, y: Floats, pool: Executor
     ) -> tuple[Status | None, Floats, Flags]:
         """Iterate until there is a verdict, or else other members are called for; then say which to keep."""
-        matrix, everyone, slacks = self._problem.matrix, np.ones(len(y), bool), np.empty(len(y))
+        matrix = self._problem.matrix
+        offset = self._problem.offset
+        keep_all = np.ones(len(y), bool)
+        slacks = np.empty(len(y))
         while True:
             force = np.zeros(len(self.z))
-            if self._is_solved(*kernels.optimality(self._unary, working.terms, self.z, y, force, slacks)):
-                return "optimal", y, everyone
+            gap, cost, miss = kernels.optimality(self._unary, working.terms, self.z, y, force, slacks)
+            if self._is_solved(gap, cost, miss):
+                return "optimal", y, keep_all
             if self._options.is_spent(self.iterations):
-                return "unfinished", y, everyone
+                return "unfinished", y, keep_all
             is_needed = (y != 0) | (slacks > -_NEARLY_ACTIVE) | (working.problem.kind == EQUAL)
             if self._shrinks < _SHRINKS and np.count_nonzero(is_needed) < 0.7 * len(y):
                 self._shrinks += 1
                 return None, y, is_needed
             y, is_infeasible = self._epoch(working, y, pool)
             if is_infeasible:
-                return "infeasible", y, everyone
-            rows = matrix.indptr, matrix.indices, matrix.data, self._problem.offset
-            if kernels.any_violated(*rows, waiting, self.z):
-                return None, y, everyone
+                return "infeasible", y, keep_all
+            if kernels.any_violated(matrix.indptr, matrix.indices, matrix.data, offset, waiting, self.z):
+                return None, y, keep_all
 
     def _is_solved(self, gap: float, cost: float, miss: float) -> bool:
         options = self._options
@@ -112,8 +137,10 @@ class _Run:
         """One run from an anchor. Gives the new multipliers, and whether they prove infeasibility."""
         epoch = Epoch(self._unary, working, self.z, y, self.step_size, pool)
         self._until_restart(epoch)
-        self.z, (z_distance, self._drift) = epoch.z.result, kernels.travelled(epoch.z, False)
-        self._balance(z_distance, kernels.travelled(epoch.y, True)[0])
+        self.z = epoch.z.result
+        z_distance, self._drift = kernels.travelled(epoch.z, False)
+        y_distance, _ = kernels.travelled(epoch.y, True)
+        self._balance(z_distance, y_distance)
         is_infeasible = self.iterations >= 200 and _proves_infeasible(
             working.problem, self._unary, epoch.multipliers - y
         )
@@ -121,27 +148,27 @@ class _Run:
 
     def _until_restart(self, epoch: Epoch) -> None:
         """Iterate until the steps have shrunk enough, or stalled, to anchor anew."""
-        opening, previous = epoch.advance(1), math.inf
+        first_move = epoch.advance(1)
+        previous_move = math.inf
         self.iterations += 1
         while not self._options.is_spent(self.iterations):
             count = min(max(_CHECK_EVERY, epoch.length // 8), self._options.iterations - self.iterations)
-            last = epoch.advance(count)
+            move = epoch.advance(count)
             self.iterations += count
             self._work += count * epoch.work + 20_000
-            has_stalled = previous < last <= _SOME_DECAY * opening
-            if (
-                last <= _ENOUGH_DECAY * opening
-                or has_stalled
-                or epoch.length >= _LONGEST_SHARE * self.iterations
-            ):
+            has_decayed = move <= _ENOUGH_DECAY * first_move
+            has_stalled = previous_move < move <= _SOME_DECAY * first_move
+            is_too_long = epoch.length >= _LONGEST_SHARE * self.iterations
+            if has_decayed or has_stalled or is_too_long:
                 return
-            previous = last
+            previous_move = move
 
     def _balance(self, z_distance: float, y_distance: float) -> None:
         """Move the step size halfway, in logarithms, to where z and y travel equally far."""
         if z_distance or y_distance:
-            wanted = y_distance / max(z_distance, 1e-300)
-            self.step_size = min(max(self.step_size * math.sqrt(min(max(wanted, 1 / 16), 16)), 1e-6), 1e6)
+            ratio = y_distance / max(z_distance, 1e-300)
+            factor = math.sqrt(min(max(ratio, 1 / 16), 16))
+            self.step_size = min(max(self.step_size * factor, 1e-6), 1e6)
 
 
 def _proves_infeasible(problem: Problem, unary: Unary, direction: Floats) -> bool:

@@ -22,7 +22,7 @@ _NEARLY = 1e-4
 
 
 def ground_clause(clause: Clause, joiner: Joiner) -> Iterator[tuple[Any, Floats, pl.DataFrame]]:
-    """In pieces: the matrix, the offsets, and each grounding's variables."""
+    """Ground `clause` in pieces. Each is the matrix, the offsets, and each grounding's variables."""
     frames = [
         joiner.listed(atom)
         .filter(pl.col(VALUE).fill_null(1) > _NEARLY)
@@ -33,44 +33,64 @@ def ground_clause(clause: Clause, joiner: Joiner) -> Iterator[tuple[Any, Floats,
 
 
 def _terms(clause: Clause, rows: pl.DataFrame, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
-    atoms, binders = clause.atoms, len(clause.negated)
-    values, targets = ([f"{column}{index}" for index in range(len(atoms))] for column in (VALUE, TARGET))
+    """One piece of the grounding. `rows` is a piece of the join of the negated atoms, which come first."""
+    atom_count = len(clause.atoms)
+    negated_count = len(clause.negated)
+    values = [f"{VALUE}{index}" for index in range(atom_count)]
+    targets = [f"{TARGET}{index}" for index in range(atom_count)]
+    rows = _undecided_rows(clause, rows, values, targets, joiner)
+
+    signs = np.where(np.arange(atom_count) < negated_count, 1.0, -1.0)
+    observed = pl.sum_horizontal(pl.col(value) * sign for value, sign in zip(values, signs, strict=True))
+    offset = rows.select(observed + (1.0 - negated_count)).to_series().to_numpy(writable=True)
+    matrix = _target_matrix(rows, targets, signs, joiner.relations.target_count)
+    return matrix, offset, rows.select(pl.exclude("^:.*$"))
+
+
+def _undecided_rows(
+    clause: Clause, rows: pl.DataFrame, values: list[str], targets: list[str], joiner: Joiner
+) -> pl.DataFrame:
+    """Look up the plain atoms, and keep the groundings whose truth depends on a target."""
+    atoms = clause.atoms
+    negated_count = len(clause.negated)
+    plain_columns = list(zip(clause.plain, values[negated_count:], targets[negated_count:], strict=True))
     keep = pl.lit(True)
-    for atom, value, target in zip(clause.plain, values[binders:], targets[binders:], strict=True):
+    for atom, value, target in plain_columns:
         rows = rows.hstack(joiner.looked_up(atom, rows).rename({VALUE: value, TARGET: target}))
         keep &= pl.col(value).fill_null(0) < 1 - _NEARLY
-    for negated, plain in product(range(binders), range(binders, len(atoms))):
+    # A clause with a target both negated and plain always holds.
+    for negated, plain in product(range(negated_count), range(negated_count, len(atoms))):
         if atoms[negated].predicate == atoms[plain].predicate:
             keep &= (pl.col(targets[negated]) != pl.col(targets[plain])).fill_null(True)
-    for atom, value, target in zip(clause.plain, values[binders:], targets[binders:], strict=True):
+    for atom, value, target in plain_columns:
         if joiner.relations.by_name[atom.predicate].is_open:
-            _refuse_unlisted(
-                atom, rows.filter(keep & pl.col(value).is_null() & pl.col(target).is_null()), joiner
-            )
-    rows = rows.filter(keep & pl.any_horizontal(pl.col(targets).is_not_null()))
+            unlisted = rows.filter(keep & pl.col(value).is_null() & pl.col(target).is_null())
+            _refuse_unlisted(atom, unlisted, joiner)
+    return rows.filter(keep & pl.any_horizontal(pl.col(targets).is_not_null()))
 
-    signs = np.where(np.arange(len(atoms)) < binders, 1.0, -1.0)
-    observed = pl.sum_horizontal(pl.col(value) * sign for value, sign in zip(values, signs, strict=True))
-    offset = rows.select(observed + (1.0 - binders)).to_series().to_numpy(writable=True)
+
+def _target_matrix(rows: pl.DataFrame, targets: list[str], signs: Floats, target_count: int) -> Any:
+    """A row for each grounding, with each atom's sign in the column of its target."""
     indices = rows.select(pl.col(targets).fill_null(-1)).to_numpy(order="c").ravel()
     present = np.flatnonzero(indices >= 0)
     widths = rows.select(pl.sum_horizontal(pl.col(targets).is_not_null())).to_series().to_numpy()
     starts = np.zeros(rows.height + 1, np.int32)
     np.cumsum(widths, out=starts[1:])
-    entries = np.tile(signs, rows.height)[present], indices[present], starts
-    matrix = sparse.csr_array(entries, shape=(rows.height, joiner.relations.target_count))
+    coefficients = np.tile(signs, rows.height)[present]
+    matrix = sparse.csr_array((coefficients, indices[present], starts), shape=(rows.height, target_count))
     matrix.sum_duplicates()
-    return matrix, offset, rows.select(pl.exclude("^:.*$"))
+    return matrix
 
 
 def _refuse_unlisted(atom: sx.Atom, rows: pl.DataFrame, joiner: Joiner) -> None:
     if rows.is_empty():
         return
-    constants = [
-        joiner.relations.constants[rows[term.name][0]] if isinstance(term, sx.Variable) else term.value
-        for term in atom.arguments
-        if isinstance(term, sx.Variable | sx.Text)
-    ]
+    constants = []
+    for term in atom.arguments:
+        if isinstance(term, sx.Variable):
+            constants.append(joiner.relations.constants[rows[term.name][0]])
+        elif isinstance(term, sx.Text):
+            constants.append(term.value)
     message = (
         f"this rule needs {atom_text(atom.predicate, constants)}, which is neither observed nor a target"
     )

@@ -12,7 +12,10 @@ from fairlogic.hlmrf.unary import fold
 
 
 def smallest_conflict(origins: Iterable[int], is_feasible: Callable[[list[int]], bool]) -> list[int]:
-    """Drop each line in turn, for good if the rest still conflict. None of those left can be spared."""
+    """A set of lines that cannot all be met, by a deletion filter.
+
+    Drop each line in turn, for good if the rest still conflict. None of those left can be spared.
+    """
     conflict = sorted(set(origins))
     for origin in list(conflict):
         rest = [other for other in conflict if other != origin]
@@ -22,16 +25,18 @@ def smallest_conflict(origins: Iterable[int], is_feasible: Callable[[list[int]],
 
 
 def hard_terms(problem: Problem, origins: Iterable[int]) -> Problem:
+    """The constraints that come from the rules and lines in `origins`."""
     return problem.only(problem.is_hard & np.isin(problem.origin, list(origins)))
 
 
 def conflicting_lines(problem: Problem) -> list[int]:
+    """The origins of constraints that make `problem` infeasible, with none to spare."""
     origins = np.unique(problem.origin[problem.is_hard]).tolist()
     return smallest_conflict(origins, lambda kept: has_feasible_point(hard_terms(problem, kept)))
 
 
 def has_feasible_point(problem: Problem) -> bool:
-    """False only on a proof that there is none."""
+    """Whether some point meets every constraint. False only on a proof that there is none."""
     if (folded := fold(problem)) is None:
         return False
     unary, is_coupling = folded
@@ -40,6 +45,11 @@ def has_feasible_point(problem: Problem) -> bool:
         return True
     floor = np.where(hard.kind == EQUAL, -hard.offset, -np.inf)
     program = LinearProgram(
-        np.zeros(hard.variables), hard.matrix, floor, -hard.offset, unary.lower, unary.upper
+        cost=np.zeros(hard.variables),
+        matrix=hard.matrix,
+        floor=floor,
+        ceiling=-hard.offset,
+        lower=unary.lower,
+        upper=unary.upper,
     )
     return solve_program(program).status != "infeasible"

@@ -26,13 +26,17 @@ from fairlogic.hlmrf.threshold import Threshold
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _DECISION_MARGINS = (0.0, 1e-5, 1e-3)
-_LEAST_SCORE_MARGIN, _STRICT_SCORE_MARGIN = 1e-9, 1e-6
+_LEAST_SCORE_MARGIN = 1e-9
+_STRICT_SCORE_MARGIN = 1e-6
 _RETRY_ITERATIONS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`conflict` holds the origins of the rules and lines that cannot all be met."""
+    """The values that inference ended on, and the problem that they answer.
+
+    `conflict` holds the origins of the rules and lines that cannot all be met.
+    """
 
     values: Floats
     status: Status
@@ -45,7 +49,10 @@ class Outcome:
 
 @dataclass
 class FairInference:
-    """`systems` are by origin. `is_met(values, on_decisions)` checks those lines in exact arithmetic."""
+    """One solve of the rules under requirements. `rows` are the variables that are rows' scores.
+
+    `systems` are by origin. `is_met(values, on_decisions)` checks those lines in exact arithmetic.
+    """
 
     rules: Problem
     systems: Mapping[int, Inequalities]
@@ -57,64 +64,104 @@ class FairInference:
     _iterations: int = 0
 
     def solve(self, alone: Solution | None, earlier: Solution | None) -> Outcome:
-        """`alone` solves the rules without the lines; `earlier` solves a problem like this one."""
+        """Run the three stages.
+
+        `alone` solves the rules without the lines; `earlier` solves a problem like this one.
+        """
         problem = self._with_score_lines()
-        is_unchanged = problem.size == self.rules.size
-        relaxed = solution = (
-            alone if alone and is_unchanged else self._solve(problem, self.options, earlier or alone)
-        )
-        if solution.status == "infeasible" or (
-            solution.status == "unfinished" and self._is_hopeless(problem)
-        ):
-            return Outcome(
-                solution.values, "infeasible", problem, self._iterations, relaxed, conflicting_lines(problem)
-            )
+        if alone and problem.size == self.rules.size:
+            relaxed = alone
+        else:
+            relaxed = self._solve(problem, self.options, earlier or alone)
+        if self._is_infeasible(problem, relaxed):
+            return self._infeasible(problem, relaxed, relaxed, conflicting_lines(problem))
+
+        solution = relaxed
         on_decisions = {origin: system for origin, system in self.systems.items() if system.on_decisions}
-        if solution.status == "optimal" and on_decisions and self.threshold and len(self.rows):
-            scores = solution.values[self.rows]
-            start_at = self.threshold.accepts(scores)
+        if relaxed.status == "optimal" and on_decisions and self.threshold and len(self.rows):
             rounding = Rounding(
-                problem, solution.values, self.rows, start_at, self.threshold, self.options, self.seed
+                problem=problem,
+                values=relaxed.values,
+                rows=self.rows,
+                start=self.threshold.accepts(relaxed.values[self.rows]),
+                threshold=self.threshold,
+                options=self.options,
+                seed=self.seed,
             )
-            problem, solution = self._with_decisions(rounding, list(on_decisions.values()), solution)
+            problem, solution = self._with_decisions(rounding, list(on_decisions.values()), relaxed)
             if solution.status == "infeasible":
-                conflict = _conflict(rounding, on_decisions)
-                return Outcome(solution.values, "infeasible", problem, self._iterations, relaxed, conflict)
+                return self._infeasible(problem, solution, relaxed, _conflict(rounding, on_decisions))
+
         solution = self._off_the_bounds(problem, solution)
-        return Outcome(solution.values, solution.status, problem, self._iterations, relaxed)
+        return Outcome(
+            values=solution.values,
+            status=solution.status,
+            problem=problem,
+            iterations=self._iterations,
+            relaxed=relaxed,
+        )
+
+    def _infeasible(
+        self, problem: Problem, solution: Solution, relaxed: Solution, conflict: list[int]
+    ) -> Outcome:
+        return Outcome(
+            values=solution.values,
+            status="infeasible",
+            problem=problem,
+            iterations=self._iterations,
+            relaxed=relaxed,
+            conflict=conflict,
+        )
 
     def _solve(self, problem: Problem, options: SolverOptions, start: Solution | None) -> Solution:
         solution = solve(problem, options, start)
         self._iterations += solution.iterations
         return solution
 
-    def _is_hopeless(self, problem: Problem) -> bool:
-        return self.options.context.seconds_left > 0 and not has_feasible_point(problem)
+    def _is_infeasible(self, problem: Problem, solution: Solution) -> bool:
+        """Whether no point fits. Where the solver gave up and time is left, a linear program decides."""
+        if solution.status == "unfinished":
+            return self.options.context.seconds_left > 0 and not has_feasible_point(problem)
+        return solution.status == "infeasible"
 
     def _with_score_lines(self) -> Problem:
-        parts, count = [self.rules], len(self.rows)
-        placed = sparse.csr_array(
+        """The rules, joined by the inequalities on scores."""
+        parts = [self.rules]
+        count = len(self.rows)
+        row_to_variable = sparse.csr_array(
             (np.ones(count), self.rows, np.arange(count + 1)), shape=(count, self.rules.variables)
         )
         for origin, system in self.systems.items():
             if not system.on_decisions:
                 offset = system.offset + _STRICT_SCORE_MARGIN * system.is_strict
                 kind = AT_MOST if system.penalty is None else LINEAR
-                parts.append(Problem.of(system.matrix @ placed, offset, system.penalty or 0.0, kind, origin))
-        return joined(parts, self.rules.variables) if parts[1:] else self.rules
+                parts.append(
+                    Problem.of(system.matrix @ row_to_variable, offset, system.penalty or 0.0, kind, origin)
+                )
+        if len(parts) == 1:
+            return self.rules
+        return joined(parts, self.rules.variables)
 
     def _with_decisions(
         self, rounding: Rounding, systems: list[Inequalities], relaxed: Solution
     ) -> tuple[Problem, Solution]:
-        problem, solution, with_couplings = rounding.problem, relaxed, False
+        """Choose decisions and solve under them, with wider margins until the lines hold exactly."""
+        problem = rounding.problem
+        solution = relaxed
+        with_couplings = False
         margins = list(_DECISION_MARGINS)
         while margins:
             status, decisions = rounding.decisions(systems, margins[0], with_couplings)
             if status != "optimal":
-                return problem, replace(relaxed, status=status if margins[0] == 0 else "unfinished")
+                if margins[0] != 0:
+                    # Failing with a margin proves nothing about the lines themselves.
+                    status = "unfinished"
+                return problem, replace(relaxed, status=status)
             problem = _held_to(decisions, rounding)
-            is_changed = (decisions != rounding.start).any() or self._has_score_lines()
-            solution = self._solve(problem, self.options, relaxed) if is_changed else relaxed
+            if (decisions != rounding.start).any() or self._has_score_lines():
+                solution = self._solve(problem, self.options, relaxed)
+            else:
+                solution = relaxed
             if solution.status == "infeasible" and not with_couplings:
                 with_couplings = True
             elif solution.status != "optimal":
@@ -145,16 +192,20 @@ class FairInference:
 
 
 def _held_to(decisions: Flags, rounding: Rounding) -> Problem:
-    lower, upper = rounding.problem.lower.copy(), rounding.problem.upper.copy()
-    rows, cut = rounding.rows, rounding.threshold
+    """The problem with each score bounded to its decision's side of the threshold."""
+    lower = rounding.problem.lower.copy()
+    upper = rounding.problem.upper.copy()
+    rows = rounding.rows
+    threshold = rounding.threshold
     # A score that is on the right side already may stay where it is, however near the threshold.
     stays = np.where(decisions == rounding.start, rounding.values[rows], np.nan)
-    lower[rows[decisions]] = np.fmin(cut.lowest_accepted, stays)[decisions]
-    upper[rows[~decisions]] = np.fmax(cut.highest_refused, stays)[~decisions]
+    lower[rows[decisions]] = np.fmin(threshold.lowest_accepted, stays)[decisions]
+    upper[rows[~decisions]] = np.fmax(threshold.highest_refused, stays)[~decisions]
     return replace(rounding.problem, lower=lower, upper=upper)
 
 
 def _conflict(rounding: Rounding, systems: Mapping[int, Inequalities]) -> list[int]:
+    """The origins of hard rules and lines that no decisions can all meet."""
     problem = rounding.problem
 
     def is_feasible(origins: list[int]) -> bool:

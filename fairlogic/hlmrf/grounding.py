@@ -16,7 +16,10 @@ from fairlogic.runtime.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Grounding:
-    """`unit` has every weighted rule at weight 1 or, if it is negative, at -1."""
+    """The terms of a program's rules.
+
+    `unit` has every weighted rule at weight 1 or, if it is negative, at -1.
+    """
 
     rules: Sequence[Rule]
     unit: Problem
@@ -25,12 +28,15 @@ class Grounding:
 
     @staticmethod
     def of(rules: Sequence[Rule], parts: Sequence[Problem], variables: int) -> Grounding:
+        """Join `parts`, each of which holds terms of a single rule."""
         constants = np.zeros(len(rules))
-        for part in (part for part in parts if part.size):
-            constants[part.origin[0]] += part.constant
-        return Grounding(rules, joined(parts, variables), constants)
+        for part in parts:
+            if part.size:
+                constants[part.origin[0]] += part.constant
+        return Grounding(rules=rules, unit=joined(parts, variables), constants=constants)
 
     def weighted(self, weights: Floats) -> Problem:
+        """The problem with one of `weights` for each rule. Their signs are in the terms already."""
         sizes = np.abs(weights)
         weight = self.unit.weight * sizes[self.unit.origin]
         return replace(self.unit, weight=weight, constant=float(sizes @ self.constants))
@@ -38,15 +44,16 @@ class Grounding:
     def distances(self, values: Floats) -> Floats:
         """What each rule costs at unit weight."""
         unit = self.unit
-        each = costs(unit.slacks(values), unit.weight, unit.kind)
-        return np.bincount(unit.origin, each, len(self.rules)) + self.constants
+        term_costs = costs(unit.slacks(values), unit.weight, unit.kind)
+        return np.bincount(unit.origin, term_costs, len(self.rules)) + self.constants
 
     def counts(self) -> list[int]:
+        """How many terms each rule has."""
         return [int(count) for count in np.bincount(self.unit.origin, minlength=len(self.rules))]
 
 
 def written_weights(rules: Sequence[Rule]) -> Floats:
-    """0 for a hard rule."""
+    """Each rule's weight as the program gives it, and 0 for a hard rule."""
     return np.array([float(rule.weight.value) if rule.weight else 0.0 for rule in rules])
 
 
@@ -55,10 +62,15 @@ def rule_terms(
 ) -> list[Problem]:
     """A rule's groundings as terms. As in PSL, a weighted equation is two hinges."""
     if rule.weight is None:
-        return [Problem.of(matrix, offset, 0.0, EQUAL if is_equation else AT_MOST, origin)]
-    sides = [(matrix, offset), (-matrix, -offset)] if is_equation else [(matrix, offset)]
-    hinges = [Problem.of(*side, copies, SQUARED if rule.squared else LINEAR, origin) for side in sides]
-    return [_as_reward(hinge, rule) for hinge in hinges] if rule.weight.value < 0 else hinges
+        kind = EQUAL if is_equation else AT_MOST
+        return [Problem.of(matrix, offset, 0.0, kind, origin)]
+    kind = SQUARED if rule.squared else LINEAR
+    hinges = [Problem.of(matrix, offset, copies, kind, origin)]
+    if is_equation:
+        hinges.append(Problem.of(-matrix, -offset, copies, kind, origin))
+    if rule.weight.value < 0:
+        return [_as_reward(hinge, rule) for hinge in hinges]
+    return hinges
 
 
 def without_idle_terms(problem: Problem) -> Problem:
@@ -66,8 +78,11 @@ def without_idle_terms(problem: Problem) -> Problem:
     is_single = np.diff(problem.matrix.indptr) == 1
     if not is_single.any():
         return problem
-    is_idle = is_single & (problem.kind != EQUAL) & (slack_range(problem.matrix, problem.offset)[1] <= 0)
-    return problem.only(~is_idle) if is_idle.any() else problem
+    _, most_slack = slack_range(problem.matrix, problem.offset)
+    is_idle = is_single & (problem.kind != EQUAL) & (most_slack <= 0)
+    if not is_idle.any():
+        return problem
+    return problem.only(~is_idle)
 
 
 def _as_reward(hinges: Problem, rule: Rule) -> Problem:

@@ -14,11 +14,9 @@ def cost_rises(problem: Problem, values: Floats, moved_to: Floats) -> tuple[Indi
     A hard term that the move would break charges infinitely much.
     """
     entries = problem.matrix.tocoo()
-    weight, kind, before = (
-        problem.weight[entries.row],
-        problem.kind[entries.row],
-        problem.slacks(values)[entries.row],
-    )
+    weight = problem.weight[entries.row]
+    kind = problem.kind[entries.row]
+    before = problem.slacks(values)[entries.row]
     after = before + entries.data * (moved_to - values)[entries.col]
     rises = costs(after, weight, kind) - costs(before, weight, kind)
     rises[problem.is_hard[entries.row] & (distances(after, kind) > 10 * FEASIBILITY)] = np.inf
@@ -26,11 +24,8 @@ def cost_rises(problem: Problem, values: Floats, moved_to: Floats) -> tuple[Indi
 
 
 def resistance(problem: Problem, values: Floats, moved_to: Floats, rules: int) -> Floats:
-    """The same, added up for each variable and rule."""
+    """For each variable and rule, what the rule would charge more if that variable alone were moved."""
     terms, variables, rises = cost_rises(problem, values, moved_to)
     cells = variables.astype(np.int64) * rules + problem.origin[terms]
-    return (
-        np.bincount(cells, rises, problem.variables * rules)
-        .astype(np.float64)
-        .reshape(problem.variables, rules)
-    )
+    totals = np.bincount(cells, rises, problem.variables * rules).astype(np.float64)
+    return totals.reshape(problem.variables, rules)

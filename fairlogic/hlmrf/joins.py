@@ -16,7 +16,8 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.relational_rules import variables
 
 # Columns that are not variables start with a mark that no variable can.
-VALUE, TARGET = ":value", ":target"
+VALUE = ":value"
+TARGET = ":target"
 _SMALLEST_PIECE = 200_000
 
 
@@ -27,10 +28,12 @@ class Joiner:
     relations: Relations
     rule: st.Rule
     limit: int
+    # The variables that stand for integer ids.
     integers: frozenset[str]
 
     @staticmethod
     def for_rule(relations: Relations, rule: st.Rule, atoms: Sequence[sx.Atom], limit: int) -> Joiner:
+        """The joiner for `rule`, whose `atoms` show which variables are integer ids."""
         integers = frozenset(
             term.name
             for atom in atoms
@@ -38,28 +41,37 @@ class Joiner:
             if isinstance(term, sx.Variable | sx.Summed)
             and position in relations.by_name[atom.predicate].integer_arguments
         )
-        return Joiner(relations, rule, limit, integers)
+        return Joiner(relations=relations, rule=rule, limit=limit, integers=integers)
 
     def listed(self, atom: sx.Atom) -> pl.DataFrame:
         """The listed atoms that fit `atom`: its variables, then VALUE and TARGET, one of which is null."""
         relation = self.relations.by_name[atom.predicate]
         atoms = relation.atoms
-        first: dict[str, str] = {}
+        column_of: dict[str, str] = {}
         for position, (column, term) in enumerate(zip(relation.arguments, atom.arguments, strict=True)):
             if isinstance(term, sx.Text):
-                constant = (
-                    _plain_integer(term.value) if position in relation.integer_arguments else term.value
-                )
-                code = self.relations.code(constant)
-                atoms = atoms.clear() if code is None else atoms.filter(pl.col(column) == code)
-            elif isinstance(term, sx.Variable | sx.Summed) and first.setdefault(term.name, column) != column:
-                atoms = atoms.filter(pl.col(column) == pl.col(first[term.name]))
-        renamed = {**{column: name for name, column in first.items()}, "value": VALUE, "target": TARGET}
-        return atoms.select(pl.col(old).alias(new) for old, new in renamed.items())
+                atoms = self._with_constant(atoms, column, term.value, position in relation.integer_arguments)
+            elif isinstance(term, sx.Variable | sx.Summed):
+                first_column = column_of.setdefault(term.name, column)
+                if first_column != column:
+                    # A repeated variable has the same constant in both places.
+                    atoms = atoms.filter(pl.col(column) == pl.col(first_column))
+        variable_columns = [pl.col(column).alias(name) for name, column in column_of.items()]
+        return atoms.select(*variable_columns, pl.col("value").alias(VALUE), pl.col("target").alias(TARGET))
+
+    def _with_constant(
+        self, atoms: pl.DataFrame, column: str, constant: str, is_integer: bool
+    ) -> pl.DataFrame:
+        if is_integer:
+            constant = _plain_integer(constant)
+        code = self.relations.code(constant)
+        if code is None:
+            return atoms.clear()
+        return atoms.filter(pl.col(column) == code)
 
     def join_all(self, frames: Sequence[pl.DataFrame], tests: Sequence[sx.Expr]) -> Iterator[pl.DataFrame]:
         """The natural join, in pieces that keep memory small. Tests apply as soon as they can."""
-        piece = max([_SMALLEST_PIECE, *(2 * frame.height for frame in frames)])
+        piece_size = max([_SMALLEST_PIECE, *(2 * frame.height for frame in frames)])
 
         def pieces(
             result: pl.DataFrame, pending: list[pl.DataFrame], waiting: Sequence[sx.Expr], share: float
@@ -69,27 +81,31 @@ class Joiner:
             if not pending:
                 yield result
                 return
-            rest, waiting = pending[1:], [test for test in waiting if test not in ready]
-            size = self._checked_size(result, pending[0], piece, share)
-            height = max(1, math.ceil(result.height / max(1, math.ceil(size / piece))))
+            waiting = [test for test in waiting if test not in ready]
+            size = self._checked_size(result, pending[0], piece_size, share)
+            piece_count = max(1, math.ceil(size / piece_size))
+            height = max(1, math.ceil(result.height / piece_count))
+            part_share = share * height / max(height, result.height)
             for start in range(0, max(1, result.height), height):
                 part = result.slice(start, height)
-                yield from pieces(
-                    _joined(part, pending[0]), rest, waiting, share * height / max(height, result.height)
-                )
+                yield from pieces(_joined(part, pending[0]), pending[1:], waiting, part_share)
 
         return pieces(pl.DataFrame({":start": [True]}), _in_join_order(frames), tests, 1.0)
 
     def join(self, left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+        """The natural join of two frames, in one piece."""
         self._checked_size(left, right, self.limit, 1.0)
         return _joined(left, right)
 
     def _checked_size(self, left: pl.DataFrame, right: pl.DataFrame, small: int, share: float) -> int:
         """The join's size, exact if it could pass `small`. `left` is `share` of all that will be joined."""
-        keys, size = _shared(left, right), left.height * right.height
+        keys = _shared(left, right)
+        size = left.height * right.height
         if keys and size > min(small, self.limit * share):
-            ours, theirs = (frame.group_by(keys).len(f":{side}") for side, frame in enumerate((left, right)))
-            size = int(ours.join(theirs, on=keys).select(pl.col(":0").cast(pl.Float64).dot(":1")).item())
+            left_counts = left.group_by(keys).len(":left")
+            right_counts = right.group_by(keys).len(":right")
+            counts = left_counts.join(right_counts, on=keys)
+            size = int(counts.select(pl.col(":left").cast(pl.Float64).dot(":right")).item())
         if size > self.limit * share:
             message = (
                 f"grounding this rule takes about {size / share:,.0f} rows, and the limit is {self.limit:,}"
@@ -107,8 +123,10 @@ class Joiner:
                 .join(listed, on=keys, how="left", maintain_order="left")
                 .select(VALUE, TARGET)
             )
-        only = listed if listed.height else listed.clear(1)
-        return only.select(pl.all().gather(pl.zeros(frame.height, pl.UInt32, eager=True)))
+        # The atom is the same in every row, so its one entry, or a row of nulls, is repeated.
+        if listed.is_empty():
+            listed = listed.clear(1)
+        return listed.select(pl.all().gather(pl.zeros(frame.height, pl.UInt32, eager=True)))
 
     def holds(self, formula: sx.Expr, frame: pl.DataFrame) -> pl.Series:
         """A test or a filter in each row of `frame`. As in PSL, an atom passes when it is above 0."""
@@ -125,14 +143,15 @@ class Joiner:
                 return self.looked_up(formula, frame)[VALUE].fill_null(0) > 0
             case sx.Compare((left, right), (sign,)):
                 answer = COMPARISONS[sign](*self._sides(left, sign, right, frame))
-                return (
-                    answer if isinstance(answer, pl.Series) else pl.repeat(answer, frame.height, eager=True)
-                )
+                if isinstance(answer, pl.Series):
+                    return answer
+                return pl.repeat(answer, frame.height, eager=True)
         raise TypeError(f"not a test: {formula!r}")
 
     def _sides(
         self, left: sx.Expr, sign: str, right: sx.Expr, frame: pl.DataFrame
     ) -> list[pl.Series | str | int]:
+        """The two sides of a comparison: codes where those will do, else the constants themselves."""
         names = variables([left, right])
         as_integers = any(name in self.integers for name in names)
         if (
@@ -141,9 +160,9 @@ class Joiner:
             and not (as_integers and sign == "%")
         ):
             return [frame[left.name], frame[right.name]]
-        constants = (
-            self.relations.constants.cast(pl.Int64, strict=False) if as_integers else self.relations.constants
-        )
+        constants = self.relations.constants
+        if as_integers:
+            constants = constants.cast(pl.Int64, strict=False)
         sides: list[pl.Series | str | int] = []
         for term in (left, right):
             if isinstance(term, sx.Variable):
@@ -170,17 +189,22 @@ def _joined(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
     if left.columns == [":start"] and left.height:
         return right
     keys = _shared(left, right)
-    return left.join(right, on=keys or None, how="inner" if keys else "cross", maintain_order="left_right")
+    if not keys:
+        return left.join(right, how="cross", maintain_order="left_right")
+    return left.join(right, on=keys, how="inner", maintain_order="left_right")
 
 
 def _in_join_order(frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
     """The smallest frame first, then always the one with the fewest matches for each row so far."""
-    pending, ordered = list(frames), list[pl.DataFrame]()
+    pending = list(frames)
+    ordered: list[pl.DataFrame] = []
 
     def growth(index: int) -> float:
         frame = pending[index]
         keys = list(dict.fromkeys(name for earlier in ordered for name in _shared(earlier, frame)))
-        return frame.height / max(1, frame.select(keys).n_unique()) if keys else frame.height
+        if not keys:
+            return frame.height
+        return frame.height / max(1, frame.select(keys).n_unique())
 
     while len(pending) > 1:
         ordered.append(pending.pop(min(range(len(pending)), key=growth)))

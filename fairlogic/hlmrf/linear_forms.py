@@ -16,7 +16,7 @@ MAX_INEQUALITIES = 100_000
 
 
 class NotLinearError(Exception):
-    """The message says which part of the measure is in the way."""
+    """A measure has no linear inequalities. The message says which part of it is in the way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,14 @@ class Linear:
 
     @staticmethod
     def fixed(value: float) -> Linear:
-        return Linear({}, value, value, value)
+        """The constant `value`."""
+        return Linear(coefficients={}, constant=value, low=value, high=value)
 
 
 @dataclass(frozen=True, eq=False)
 class Extreme:
+    """The largest or the smallest of some forms."""
+
     is_max: bool
     items: Sequence[Form]
 
@@ -58,37 +61,46 @@ def real_value(operator: str, operands: Sequence[float]) -> float:
 
 
 def value_at(form: Form, totals: Sequence[float]) -> float:
-    """`totals` has the value of each sum over rows."""
+    """The value of `form`, where `totals` has the value of each sum over rows."""
     if isinstance(form, Linear):
         return form.constant + sum(totals[key] * value for key, value in form.coefficients.items())
     if isinstance(form, Ratio):
-        return (
-            real_value("/", [value_at(form.numerator, totals), value_at(form.denominator, totals)])
-            + form.shift
-        )
-    return (max if form.is_max else min)(value_at(item, totals) for item in form.items)
+        numerator = value_at(form.numerator, totals)
+        denominator = value_at(form.denominator, totals)
+        return real_value("/", [numerator, denominator]) + form.shift
+    values = [value_at(item, totals) for item in form.items]
+    return max(values) if form.is_max else min(values)
 
 
 def fixed_value(form: Form) -> float | None:
-    return form.constant if isinstance(form, Linear) and not form.coefficients else None
+    """The value of a form that is a constant, else None."""
+    if isinstance(form, Linear) and not form.coefficients:
+        return form.constant
+    return None
 
 
 def scaled(form: Form, factor: float) -> Form:
+    """form · factor. A negative factor turns `max` into `min`, and `min` into `max`."""
     if isinstance(form, Extreme):
         return Extreme(form.is_max == (factor >= 0), [scaled(item, factor) for item in form.items])
     if isinstance(form, Ratio):
         return Ratio(scaled(form.numerator, factor), form.denominator, form.shift * factor)
     coefficients = {key: value * factor for key, value in form.coefficients.items() if factor}
-    return Linear(coefficients, form.constant * factor, *sorted((form.low * factor, form.high * factor)))
+    low, high = sorted((form.low * factor, form.high * factor))
+    return Linear(coefficients=coefficients, constant=form.constant * factor, low=low, high=high)
 
 
 def added(left: Form, right: Form) -> Form:
+    """left + right. A sum moves inside `max` and `min`; a ratio takes only a constant."""
     if isinstance(left, Linear) and isinstance(right, Linear):
         keys = {**left.coefficients, **right.coefficients}
         sums = {key: left.coefficients.get(key, 0) + right.coefficients.get(key, 0) for key in keys}
         coefficients = {key: value for key, value in sums.items() if value}
         return Linear(
-            coefficients, left.constant + right.constant, left.low + right.low, left.high + right.high
+            coefficients=coefficients,
+            constant=left.constant + right.constant,
+            low=left.low + right.low,
+            high=left.high + right.high,
         )
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Extreme):
@@ -102,6 +114,7 @@ def added(left: Form, right: Form) -> Form:
 
 
 def multiplied(left: Form, right: Form) -> Form:
+    """left · right, of which one must be a constant."""
     for one, other in ((left, right), (right, left)):
         if (factor := fixed_value(other)) is not None:
             return scaled(one, factor)
@@ -109,6 +122,7 @@ def multiplied(left: Form, right: Form) -> Form:
 
 
 def divided(left: Form, right: Form) -> Form:
+    """left / right, where `right` is a constant or is never negative."""
     if divisor := fixed_value(right):
         return scaled(left, 1 / divisor)
     if _lowest(right) < -1e-9:
@@ -117,10 +131,13 @@ def divided(left: Form, right: Form) -> Form:
 
 
 def extreme(is_max: bool, items: Sequence[Form]) -> Form:
+    """The largest or the smallest of `items`, worked out if they are all constants."""
     values = [value for item in items if (value := fixed_value(item)) is not None]
     if len(values) == len(items):
         return Linear.fixed(max(values) if is_max else min(values))
-    return Extreme(is_max, items) if len(items) > 1 else items[0]
+    if len(items) == 1:
+        return items[0]
+    return Extreme(is_max=is_max, items=items)
 
 
 def at_most_zero(form: Form) -> list[Linear]:
@@ -133,7 +150,7 @@ def at_most_zero(form: Form) -> list[Linear]:
         raise NotLinearError(
             "it can be met in several unconnected ways (as `abs(…) >= x` or `min(…) <= x` can)"
         )
-    return [found for item in form.items for found in at_most_zero(item)]
+    return [linear for item in form.items for linear in at_most_zero(item)]
 
 
 def denominators(form: Form) -> list[Linear]:
@@ -141,18 +158,19 @@ def denominators(form: Form) -> list[Linear]:
     if isinstance(form, Linear):
         return []
     if isinstance(form, Extreme):
-        return [found for item in form.items for found in denominators(item)]
+        return [linear for item in form.items for linear in denominators(item)]
     return [*_positive(form.denominator), *denominators(form.numerator)]
 
 
 def _positive(form: Form) -> list[Linear]:
+    """Linear forms that are above 0 when `form` is, as far as any are known."""
     if isinstance(form, Linear):
         return [form]
     if isinstance(form, Ratio):
         return []
     parts = [_positive(item) for item in form.items]
     if not form.is_max:
-        return [found for part in parts for found in part]
+        return [linear for part in parts for linear in part]
     if any(len(part) != 1 or part[0].low < -1e-9 for part in parts):
         return []
     # The largest of several rates is above 0 exactly when their sum is.
@@ -163,12 +181,15 @@ def _positive(form: Form) -> list[Linear]:
 
 
 def _lowest(form: Form) -> float:
+    """A number that `form` is never below."""
     if isinstance(form, Extreme):
-        return (max if form.is_max else min)(map(_lowest, form.items))
+        lows = [_lowest(item) for item in form.items]
+        return max(lows) if form.is_max else min(lows)
     if isinstance(form, Ratio):
-        return form.shift if _lowest(form.numerator) >= 0 else -float("inf")
+        return form.shift if _lowest(form.numerator) >= 0 else -math.inf
     return form.low
 
 
 def _size(form: Form) -> int:
+    """How many inequalities it takes to bound `form`."""
     return sum(map(_size, form.items)) if isinstance(form, Extreme) else 1

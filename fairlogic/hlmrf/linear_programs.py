@@ -29,6 +29,8 @@ class LinearProgram:
 
 @dataclass(frozen=True, eq=False)
 class Vertex:
+    """The point at which HiGHS stopped, and why."""
+
     status: Status
     values: Floats
     reduced_costs: Floats
@@ -37,34 +39,51 @@ class Vertex:
 def solve_program(
     program: LinearProgram, seconds: float = np.inf, presolve: bool = True, gap: float = 1e-6
 ) -> Vertex:
-    """An integer search ends within `gap` of the best cost, or with its best so far at the node limit."""
+    """Solve `program` within `seconds`.
+
+    An integer search ends within `gap` of the best cost, or with its best so far at the node limit.
+    """
     import highspy
 
-    model: Any = highspy.HighsLp()
-    matrix = program.matrix.tocsc()
-    model.num_row_, model.num_col_ = matrix.shape
-    model.col_cost_, model.col_lower_, model.col_upper_ = program.cost, program.lower, program.upper
-    model.row_lower_, model.row_upper_ = program.floor, program.ceiling
-    model.a_matrix_.start_, model.a_matrix_.index_, model.a_matrix_.value_ = (
-        matrix.indptr,
-        matrix.indices,
-        matrix.data,
-    )
-    if program.integers:
-        whole, real = highspy.HighsVarType.kInteger, highspy.HighsVarType.kContinuous
-        model.integrality_ = [whole] * program.integers + [real] * (model.num_col_ - program.integers)
+    model = _highs_model(program)
     solver: Any = highspy.Highs()
-    options = {"output_flag": False, "time_limit": float(seconds), "mip_max_nodes": _NODE_LIMIT}
-    for name, value in {**options, "mip_abs_gap": gap, "presolve": "on" if presolve else "off"}.items():
-        solver.setOptionValue(name, value)
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("time_limit", float(seconds))
+    solver.setOptionValue("mip_max_nodes", _NODE_LIMIT)
+    solver.setOptionValue("mip_abs_gap", gap)
+    solver.setOptionValue("presolve", "on" if presolve else "off")
     solver.passModel(model)
     solver.run()
 
-    found, ending = solver.getSolution(), solver.getModelStatus()
+    solution = solver.getSolution()
+    ending = solver.getModelStatus()
     has_solution = solver.getInfo().primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
     status: Status = "unfinished"
     if ending == highspy.HighsModelStatus.kOptimal or (program.integers and has_solution):
         status = "optimal"
     elif ending in (highspy.HighsModelStatus.kInfeasible, highspy.HighsModelStatus.kUnboundedOrInfeasible):
         status = "infeasible"
-    return Vertex(status, np.array(found.col_value), np.array(found.col_dual))
+    return Vertex(
+        status=status, values=np.array(solution.col_value), reduced_costs=np.array(solution.col_dual)
+    )
+
+
+def _highs_model(program: LinearProgram) -> Any:
+    import highspy
+
+    model: Any = highspy.HighsLp()
+    matrix = program.matrix.tocsc()
+    model.num_row_, model.num_col_ = matrix.shape
+    model.col_cost_ = program.cost
+    model.col_lower_ = program.lower
+    model.col_upper_ = program.upper
+    model.row_lower_ = program.floor
+    model.row_upper_ = program.ceiling
+    model.a_matrix_.start_ = matrix.indptr
+    model.a_matrix_.index_ = matrix.indices
+    model.a_matrix_.value_ = matrix.data
+    if program.integers:
+        integers = [highspy.HighsVarType.kInteger] * program.integers
+        reals = [highspy.HighsVarType.kContinuous] * (model.num_col_ - program.integers)
+        model.integrality_ = integers + reals
+    return model

@@ -27,4 +27,5 @@ class SolverOptions:
     context: RunContext = field(default_factory=RunContext)
 
     def is_spent(self, iterations: int) -> bool:
+        """Whether the solver must stop, for lack of iterations or of time."""
         return iterations >= self.iterations or not self.context.seconds_left

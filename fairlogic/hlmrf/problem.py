@@ -22,7 +22,10 @@ FEASIBILITY = 5e-7
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`origin` is the index of the rule or line that each term comes from."""
+    """The terms to minimise, one for each row of `matrix`, over the box lower..upper.
+
+    `origin` is the index of the rule or line that each term comes from.
+    """
 
     matrix: Any
     offset: Floats
@@ -35,26 +38,36 @@ class Problem:
 
     @staticmethod
     def of(matrix: Any, offset: Floats, weight: Floats | float, kind: int, origin: int) -> Problem:
+        """Terms of one kind and one origin, over the unit box."""
         terms, variables = matrix.shape
         # Views of one number each: a large program comes in many parts, which are soon joined.
-        columns: list[Any] = [np.asarray(weight, np.float64), np.int8(kind), np.int32(origin)]
-        weights, kinds, origins = (np.broadcast_to(column, terms) for column in columns)
-        lower, upper = (np.broadcast_to(end, variables) for end in (0.0, 1.0))
-        return Problem(matrix, offset, weights, kinds, origins, lower, upper)
+        return Problem(
+            matrix=matrix,
+            offset=offset,
+            weight=np.broadcast_to(np.asarray(weight, np.float64), terms),
+            kind=np.broadcast_to(np.int8(kind), terms),
+            origin=np.broadcast_to(np.int32(origin), terms),
+            lower=np.broadcast_to(0.0, variables),
+            upper=np.broadcast_to(1.0, variables),
+        )
 
     @property
     def size(self) -> int:
+        """The number of terms."""
         return len(self.offset)
 
     @property
     def variables(self) -> int:
+        """The number of variables."""
         return len(self.lower)
 
     @property
     def is_hard(self) -> Flags:
+        """Which terms are constraints."""
         return self.kind >= AT_MOST
 
     def only(self, terms: Flags | Indices) -> Problem:
+        """The problem with just these terms, given as a mask or by position."""
         rows = np.flatnonzero(terms) if terms.dtype == bool else terms
         return replace(
             self,
@@ -66,10 +79,12 @@ class Problem:
         )
 
     def slacks(self, values: Floats) -> Floats:
+        """s = A·z + c, at z = `values`."""
         slacks: Floats = self.matrix @ values + self.offset
         return slacks
 
     def objective(self, values: Floats) -> float:
+        """The total cost at `values`."""
         return float(costs(self.slacks(values), self.weight, self.kind).sum()) + self.constant
 
     def violation(self, values: Floats) -> float:
@@ -78,39 +93,46 @@ class Problem:
 
 
 def distances(slacks: Floats, kind: NDArray[np.int8]) -> Floats:
+    """Each term's distance to satisfaction: |s| for an equation, else max(s, 0)."""
     return np.where(kind == EQUAL, np.abs(slacks), np.maximum(slacks, 0))
 
 
 def costs(slacks: Floats, weight: Floats, kind: NDArray[np.int8]) -> Floats:
-    """Hard terms have weight 0."""
+    """What each term costs. Hard terms have weight 0."""
     hinge = np.maximum(slacks, 0)
     return weight * np.where(kind == SQUARED, hinge * hinge, hinge)
 
 
 def joined(parts: Sequence[Problem], variables: int) -> Problem:
+    """The terms of all `parts` in order, over the unit box."""
+    # An empty part gives the arrays their shapes and types, even when there is no other.
     parts = [Problem.of(sparse.csr_array((0, variables)), np.zeros(0), 0, LINEAR, 0), *parts]
     return Problem(
-        sparse.vstack([part.matrix for part in parts], format="csr"),
-        np.concatenate([part.offset for part in parts]),
-        np.concatenate([part.weight for part in parts]),
-        np.concatenate([part.kind for part in parts]),
-        np.concatenate([part.origin for part in parts]),
-        np.zeros(variables),
-        np.ones(variables),
-        sum(part.constant for part in parts),
+        matrix=sparse.vstack([part.matrix for part in parts], format="csr"),
+        offset=np.concatenate([part.offset for part in parts]),
+        weight=np.concatenate([part.weight for part in parts]),
+        kind=np.concatenate([part.kind for part in parts]),
+        origin=np.concatenate([part.origin for part in parts]),
+        lower=np.zeros(variables),
+        upper=np.ones(variables),
+        constant=sum(part.constant for part in parts),
     )
 
 
 def slack_range(matrix: Any, offset: Floats) -> tuple[Floats, Floats]:
     """The least and the most that each s can be over the unit box."""
     ones = np.ones(matrix.shape[1])
-    total, spread = matrix @ ones, abs(matrix) @ ones
+    total = matrix @ ones
+    spread = abs(matrix) @ ones
     return offset + (total - spread) / 2, offset + (total + spread) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`duals` and `step` let a later solve of a similar problem start from this one."""
+    """The values at which a solver stopped, and why.
+
+    `duals` and `step` let a later solve of a similar problem start from this one.
+    """
 
     values: Floats
     status: Status

@@ -15,11 +15,13 @@ _TOLERANCES = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 _PROMISED_FEASIBILITY = 1e-6
 
 
-def solve_by_cvxpy(problem: Problem, options: SolverOptions) -> Solution:
-    z = cp.Variable(problem.variables)
+def _cvxpy_model(problem: Problem, z: Any) -> Any:
+    """`problem` over the variable `z`, with its weights scaled to a mean of 1."""
     objective: Any = 0
     constraints = [z >= problem.lower, z <= problem.upper]
-    scale = float(np.mean(problem.weight[problem.weight > 0])) if problem.weight.any() else 1.0
+    scale = 1.0
+    if problem.weight.any():
+        scale = float(np.mean(problem.weight[problem.weight > 0]))
     for kind in np.unique(problem.kind):
         terms = problem.only(problem.kind == kind)
         slacks = terms.matrix @ z + terms.offset
@@ -27,18 +29,25 @@ def solve_by_cvxpy(problem: Problem, options: SolverOptions) -> Solution:
             objective += terms.weight / scale @ cp.pos(slacks)
         elif kind == SQUARED:
             objective += cp.sum_squares(cp.multiply(np.sqrt(terms.weight / scale), cp.pos(slacks)))
-        else:
-            constraints.append({AT_MOST: slacks <= 0, EQUAL: slacks == 0}[kind])
-    model = cp.Problem(cp.Minimize(objective), constraints)
-    limits = {"max_iter": min(options.iterations, 500)}
-    time_limit = (
-        {} if not options.context.is_timed else {"time_limit": max(options.context.seconds_left, 1e-6)}
-    )
+        elif kind == AT_MOST:
+            constraints.append(slacks <= 0)
+        elif kind == EQUAL:
+            constraints.append(slacks == 0)
+    return cp.Problem(cp.Minimize(objective), constraints)
+
+
+def solve_by_cvxpy(problem: Problem, options: SolverOptions) -> Solution:
+    """Minimise `problem` with Clarabel."""
+    z = cp.Variable(problem.variables)
+    model = _cvxpy_model(problem, z)
+    limits: dict[str, float] = {"max_iter": min(options.iterations, 500)}
+    if options.context.is_timed:
+        limits["time_limit"] = max(options.context.seconds_left, 1e-6)
     options.context.progress("solving with cvxpy")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # what it warns of is in the status
-            model.solve(solver=cp.CLARABEL, **_TOLERANCES, **limits, **time_limit)
+            model.solve(solver=cp.CLARABEL, **_TOLERANCES, **limits)
     except cp.SolverError:
         return Solution(problem.lower, "unfinished")
     iterations = model.solver_stats.num_iters or 0

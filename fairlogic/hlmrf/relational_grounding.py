@@ -21,6 +21,7 @@ from fairlogic.runtime.arrays import Floats
 def ground_relations(
     rules: Sequence[Clause | LinearRule], relations: Relations, options: SolverOptions
 ) -> Grounding:
+    """Ground every rule over the atoms of `relations`."""
     parts: list[Problem] = []
     for origin, rule in enumerate(rules):
         options.context.progress(f"grounding rule {origin + 1} of {len(rules)}")
@@ -29,13 +30,17 @@ def ground_relations(
         drops_idle = isinstance(rule, LinearRule) and len(rule.atoms) == 1
         for matrix, offset, _ in ground_rule(rule, relations, options):
             terms = rule_terms(rule.statement, origin, matrix, offset, is_equation)
-            parts += map(without_idle_terms, terms) if drops_idle else terms
+            if drops_idle:
+                terms = [without_idle_terms(part) for part in terms]
+            parts += terms
     return Grounding.of([rule.statement for rule in rules], parts, relations.target_count)
 
 
 def ground_rule(
     rule: Clause | LinearRule, relations: Relations, options: SolverOptions
 ) -> Iterable[tuple[Any, Floats, pl.DataFrame]]:
-    """In pieces: the matrix, the offsets, and the codes of each grounding's variables."""
+    """Ground `rule` in pieces: the matrix, the offsets, and the codes of each grounding's variables."""
     joiner = Joiner.for_rule(relations, rule.statement, rule.atoms, options.ground_rules)
-    return ground_clause(rule, joiner) if isinstance(rule, Clause) else [ground_linear_rule(rule, joiner)]
+    if isinstance(rule, Clause):
+        return ground_clause(rule, joiner)
+    return [ground_linear_rule(rule, joiner)]

@@ -39,35 +39,47 @@ class Inequalities:
 
 
 def reads_outputs(node: sx.Node) -> bool:
+    """Whether `node` reads `score` or `decision`."""
     return sx.contains(node, sx.Output)
 
 
 def refuse_unenforceable(line: Line) -> None:
-    """What can be told from the line's text, before any work."""
-    reason = None
+    """Raise if the line's text shows, before any work, that it has no linear inequalities."""
+    reason = _obstacle_in_measure(line.measures[0]) or _obstacle_in_line(line)
+    if reason:
+        raise _not_linear(line, reason)
+    outputs = {part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Output)}
+    if len(outputs) > 1:
+        raise _not_linear(line, "it mixes `score` and `decision`")
+
+
+def _obstacle_in_line(line: Line) -> str | None:
     if line.confidence:
-        reason = "it is judged on an interval"
-    elif line.population != "rows":
-        reason = f"it is about {line.population} other than the rows that are decided"
-    elif any(sx.contains(part, sx.DependsOn) for part in line.parts):
-        reason = "`depends_on` is about the rules alone, which `check` judges"
-    elif any(bound.operator == "!=" for bound in line.bounds):
-        reason = "it uses `!=`"
-    elif any(map(reads_outputs, [*line.loops, *filter(None, [line.condition])])):
-        reason = "its groups depend on the decisions"
-    for part in sx.walk(line.measures[0]):
-        if isinstance(part, sx.Comprehension) and any(
-            map(reads_outputs, [part.loop, part.condition or sx.TRUE])
-        ):
-            reason = "its groups depend on the decisions"
+        return "it is judged on an interval"
+    if line.population != "rows":
+        return f"it is about {line.population} other than the rows that are decided"
+    if any(sx.contains(part, sx.DependsOn) for part in line.parts):
+        return "`depends_on` is about the rules alone, which `check` judges"
+    if any(bound.operator == "!=" for bound in line.bounds):
+        return "it uses `!=`"
+    if any(map(reads_outputs, [*line.loops, line.condition or sx.TRUE])):
+        return "its groups depend on the decisions"
+    return None
+
+
+def _obstacle_in_measure(measure: sx.Expr) -> str | None:
+    """Why `measure` is not linear. Of several reasons, the last is given."""
+    reason = None
+    for part in sx.walk(measure):
+        if isinstance(part, sx.Comprehension):
+            if reads_outputs(part.loop) or reads_outputs(part.condition or sx.TRUE):
+                reason = "its groups depend on the decisions"
         elif isinstance(part, sx.Measure) and reads_outputs(part):
             if not AGGREGATES[part.function].is_made_of_sums:
                 reason = f"it takes a {part.function} of the results"
             elif reads_score(part.given) or not is_linear_in_score(part.of):
                 reason = "it compares `score`, or is not linear in it"
-    outputs = {part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Output)}
-    if reason or len(outputs) > 1:
-        raise _not_linear(line, reason or "it mixes `score` and `decision`")
+    return reason
 
 
 def _not_linear(line: Line, reason: str) -> Exception:
@@ -80,14 +92,18 @@ def _not_linear(line: Line, reason: str) -> Exception:
 
 
 class Lineariser:
+    """Writes measures on one table as forms in its rows' outputs. Lines share the sums over rows."""
+
     def __init__(self, table: Table, weights: Floats) -> None:
-        self._table, self._weights = table, weights
+        self._table = table
+        self._weights = weights
         # For each sum over rows: its rows, and what each adds when its score or decision is 1.
         self._sums: list[tuple[Any, Floats]] = []
         self._measures: dict[Hashable, Form | None] = {}
         self._terms: dict[Term, Form | None] = {}
 
     def inequalities(self, expansion: Expansion) -> Inequalities:
+        """The distinct inequalities that hold exactly when the expanded line does."""
         line = expansion.line
         self._terms.clear()
         rows: list[tuple[Linear, bool]] = []
@@ -104,11 +120,11 @@ class Lineariser:
         }
         rows = list(distinct.values())
         return Inequalities(
-            ACCEPTED in sx.walk(line.measures[0]),
-            self._matrix([row for row, _ in rows]),
-            np.array([row.constant for row, _ in rows], np.float64),
-            np.array([strict for _, strict in rows], bool),
-            None if line.penalty is None else line.penalty * float(self._weights.sum()),
+            on_decisions=ACCEPTED in sx.walk(line.measures[0]),
+            matrix=self._matrix([row for row, _ in rows]),
+            offset=np.array([row.constant for row, _ in rows], np.float64),
+            is_strict=np.array([strict for _, strict in rows], bool),
+            penalty=None if line.penalty is None else line.penalty * float(self._weights.sum()),
         )
 
     def as_function(self, terms: Sequence[Term]) -> Callable[[Floats], Floats]:
@@ -123,23 +139,26 @@ class Lineariser:
         return values
 
     def _reader(self, term: Term) -> Callable[[list[float]], float]:
+        """The function from the totals of the sums over rows to the value of `term`."""
         if not isinstance(term, Operation):
             form = self._form(term)
-            return lambda totals: math.nan if form is None else forms.value_at(form, totals)
-        parts = list(map(self._reader, term.operands))
-        return lambda totals: (
-            forms.real_value(term.operator, [part(totals) for part in parts]) if parts else math.nan
-        )
+            if form is None:
+                return lambda totals: math.nan
+            return lambda totals: forms.value_at(form, totals)
+        operands = list(map(self._reader, term.operands))
+        if not operands:
+            return lambda totals: math.nan
+        return lambda totals: forms.real_value(term.operator, [read(totals) for read in operands])
 
     def _matrix(self, rows: list[Linear]) -> Any:
+        """A matrix row for each form, with the coefficient of each table row's output."""
         multiples = sparse.dok_array((len(rows), len(self._sums)))
         for index, row in enumerate(rows):
             for key, value in row.coefficients.items():
                 multiples[index, key] = value
-        members, shares = (
-            np.concatenate([np.zeros(0), *(pair[side] for pair in self._sums)]) for side in (0, 1)
-        )
-        starts = np.cumsum([0, *(len(pair[0]) for pair in self._sums)])
+        members = np.concatenate([np.zeros(0), *(summed for summed, _ in self._sums)])
+        shares = np.concatenate([np.zeros(0), *(slopes for _, slopes in self._sums)])
+        starts = np.cumsum([0, *(len(summed) for summed, _ in self._sums)])
         sums = sparse.csr_array(
             (shares, members.astype(np.int64), starts), shape=(len(self._sums), self._table.height)
         )
@@ -149,7 +168,7 @@ class Lineariser:
         return matrix
 
     def _form(self, term: Term) -> Form | None:
-        """None if the term is undefined whatever is decided; the line is then inconclusive."""
+        """`term` as a form. None if it is undefined whatever is decided, which is inconclusive."""
         if term not in self._terms:
             self._terms[term] = self._new_form(term)
         return self._terms[term]
@@ -175,7 +194,9 @@ class Lineariser:
             case "*":
                 return forms.multiplied(*operands)
             case "/":
-                return None if forms.fixed_value(operands[1]) == 0 else forms.divided(*operands)
+                if forms.fixed_value(operands[1]) == 0:
+                    return None
+                return forms.divided(*operands)
             case "abs":
                 return forms.extreme(True, [operands[0], forms.scaled(operands[0], -1)])
             case "min" | "max":
@@ -183,47 +204,55 @@ class Lineariser:
         raise NotLinearError(f"it uses `{term.operator}`")
 
     def _measure(self, function: str, of: sx.Expr, given: sx.Expr) -> Form | None:
-        """A row's part in the numerator and the denominator shows by trying its output at 0 and 1."""
+        """A count or a mean as a form, or None if it is a mean over no rows.
+
+        A row's part in the numerator and the denominator shows by trying its output at 0 and 1.
+        """
         trials = [{ACCEPTED: sx.Boolean(end), sx.SCORE: sx.number(int(end))} for end in (False, True)]
         nodes = [sx.substitute(node, trial) for trial in trials for node in (of, given)]
         columns = self._table.select(nodes).cast(pl.Float64).collect().get_columns()
+        # Low is with the output at 0, and high with it at 1.
         of_low, given_low, of_high, given_high = (column.to_numpy() for column in columns)
-        counted = [
-            np.where((inside == 1) & ~np.isnan(value), self._weights, 0)
-            for value, inside in ((of_low, given_low), (of_high, given_high))
-        ]
-        amounts = np.nan_to_num(of_low) * counted[0], np.nan_to_num(of_high) * counted[1]
+        weight_low = np.where((given_low == 1) & ~np.isnan(of_low), self._weights, 0)
+        weight_high = np.where((given_high == 1) & ~np.isnan(of_high), self._weights, 0)
+        amount_low = np.nan_to_num(of_low) * weight_low
+        amount_high = np.nan_to_num(of_high) * weight_high
         if function == "count":
-            return self._sum(*amounts, 1.0)
-        if not (size := float(np.maximum(*counted).sum())):
+            return self._sum(amount_low, amount_high, 1.0)
+        size = float(np.maximum(weight_low, weight_high).sum())
+        if not size:
             return None
-        if np.array_equal(counted[0], counted[1]):
-            return self._sum(*amounts, size)
-        return forms.divided(self._sum(*amounts, size), self._sum(counted[0], counted[1], size))
+        numerator = self._sum(amount_low, amount_high, size)
+        if np.array_equal(weight_low, weight_high):
+            return numerator
+        # The outputs decide which rows count, so the mean is a ratio of two sums.
+        return forms.divided(numerator, self._sum(weight_low, weight_high, size))
 
     def _sum(self, at_zero: Floats, at_one: Floats, divisor: float) -> Linear:
+        """Record the sum Σ (at_zero + (at_one - at_zero)·output) / divisor, and give its form."""
         slopes = (at_one - at_zero) / divisor
         members = np.flatnonzero(slopes)
+        key = len(self._sums)
         self._sums.append((members, slopes[members]))
-        low, high = (float(extreme(at_zero, at_one).sum()) / divisor for extreme in (np.minimum, np.maximum))
         return Linear(
-            {len(self._sums) - 1: 1.0} if len(members) else {}, float(at_zero.sum()) / divisor, low, high
+            coefficients={key: 1.0} if len(members) else {},
+            constant=float(at_zero.sum()) / divisor,
+            low=float(np.minimum(at_zero, at_one).sum()) / divisor,
+            high=float(np.maximum(at_zero, at_one).sum()) / divisor,
         )
 
 
 def _bounded(form: Form, line: Line) -> list[tuple[Linear, bool]]:
-    """Inequalities, each with whether it is strict."""
+    """The inequalities that keep `form` within the line's bounds, each with whether it is strict."""
     rows = []
     for bound in line.bounds:
         excess = forms.added(form, Linear.fixed(-float(bound.value)))
-        for sign in {"<": [1], ">": [-1], "=": [1, -1]}[bound.operator[0]]:
-            rows += [
-                (row, "=" not in bound.operator) for row in forms.at_most_zero(forms.scaled(excess, sign))
-            ]
+        is_strict = "=" not in bound.operator
+        signs = {"<": [1], ">": [-1], "=": [1, -1]}[bound.operator[0]]
+        for sign in signs:
+            rows += [(row, is_strict) for row in forms.at_most_zero(forms.scaled(excess, sign))]
     if line.penalty is None:
-        rows += [
-            (row, True)
-            for found in forms.denominators(form)
-            for row in forms.at_most_zero(forms.scaled(found, -1))
-        ]
+        # A requirement is not met by making its measure undefined.
+        for denominator in forms.denominators(form):
+            rows += [(row, True) for row in forms.at_most_zero(forms.scaled(denominator, -1))]
     return rows

@@ -27,7 +27,7 @@ from fairlogic.runtime.arrays import Floats, Indices
 
 @dataclass(frozen=True, eq=False)
 class Alone:
-    """The rules' own answer. Row r is variable `variable_of[r]` of `problem`."""
+    """The answer of the rules without any requirement. Row r is variable `variable_of[r]` of `problem`."""
 
     problem: Problem
     solution: Solution
@@ -35,6 +35,7 @@ class Alone:
 
     @property
     def scores(self) -> Floats:
+        """Each row's score."""
         return self.solution.values[self.variable_of]
 
     def resistance(self, moved_to: Floats, rules: int) -> Floats:
@@ -46,7 +47,7 @@ class Alone:
 
 @dataclass(frozen=True, eq=False)
 class RuleModel:
-    """Grounds when first asked, once for all its reweighted copies."""
+    """Rules with their data. It grounds on first use, once for all its reweighted copies."""
 
     statements: Sequence[st.Rule]
     variable_of: Indices
@@ -58,39 +59,50 @@ class RuleModel:
 
     @cached_property
     def weights(self) -> Floats:
+        """Each rule's weight, and 0 for a hard rule."""
         return written_weights(self.statements)
 
     @cached_property
     def problem(self) -> Problem:
+        """The ground rules at those weights."""
         return self.grounding().weighted(self.weights)
 
     @cached_property
     def alone(self) -> Alone:
+        """The rules solved without any requirement. A table is solved once for each pattern of rows."""
         if self.patterns is None:
-            return Alone(self.problem, solve(self.problem, self.options, self.earlier), self.variable_of)
+            solution = solve(self.problem, self.options, self.earlier)
+            return Alone(problem=self.problem, solution=solution, variable_of=self.variable_of)
         grounding, pattern_of = self.patterns()
         problem = grounding.weighted(self.weights)
-        return Alone(problem, solve(problem, replace(self.options, solver="admm")), pattern_of)
+        solution = solve(problem, replace(self.options, solver="admm"))
+        return Alone(problem=problem, solution=solution, variable_of=pattern_of)
 
     def solution(self) -> Solution | None:
         """The rules' own answer to `problem`, unless another solver is asked to find it."""
         if self.patterns is None:
             return self.alone.solution
-        return (
-            Solution(self.alone.scores, self.alone.solution.status) if self.options.solver == "admm" else None
-        )
+        if self.options.solver != "admm":
+            return None
+        return Solution(values=self.alone.scores, status=self.alone.solution.status)
 
     def reweighted(self, weights: Sequence[float | Fraction], options: SolverOptions) -> RuleModel:
-        """Hard rules ignore their entries of `weights`. Solving starts from this model's answer."""
+        """A copy with other weights and options, on the same grounding.
+
+        Hard rules ignore their entries of `weights`. Solving starts from this model's answer.
+        """
         pairs = zip(self.statements, weights, strict=True)
         statements = [
             replace(rule, weight=sx.number(weight)) if rule.weight else rule for rule, weight in pairs
         ]
-        earlier = self.alone.solution if "alone" in self.__dict__ else self.earlier
+        is_solved = "alone" in self.__dict__
+        earlier = self.alone.solution if is_solved else self.earlier
         return replace(self, statements=statements, options=options, earlier=earlier)
 
 
 def table_model(rules: Sequence[TableRule], rows: Rows, options: SolverOptions) -> RuleModel:
+    """The model of rules about `score`, with one variable for each of `rows`."""
+
     def grounding() -> Grounding:
         weights = rows.weights()
         # A row of weight 0 costs nothing, but still gets the score that the rules give it.
@@ -102,11 +114,19 @@ def table_model(rules: Sequence[TableRule], rows: Rows, options: SolverOptions) 
         return ground_table(rules, distinct), pattern_of
 
     statements = [rule.statement for rule in rules]
-    return RuleModel(statements, np.arange(rows.table.height), options, cache(grounding), cache(patterns))
+    return RuleModel(
+        statements=statements,
+        variable_of=np.arange(rows.table.height),
+        options=options,
+        grounding=cache(grounding),
+        patterns=cache(patterns),
+    )
 
 
 def relational_model(
     rules: Sequence[Clause | LinearRule], relations: Relations, variable_of: Indices, options: SolverOptions
 ) -> RuleModel:
+    """The model of rules about predicates, with one variable for each target atom."""
     grounding = cache(lambda: ground_relations(rules, relations, options))
-    return RuleModel([rule.statement for rule in rules], variable_of, options, grounding)
+    statements = [rule.statement for rule in rules]
+    return RuleModel(statements=statements, variable_of=variable_of, options=options, grounding=grounding)

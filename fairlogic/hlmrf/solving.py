@@ -12,7 +12,10 @@ from fairlogic.hlmrf.unary import DECIMALS, fold, lowest_minimisers
 
 
 def solve(problem: Problem, options: SolverOptions, start: Solution | None = None) -> Solution:
-    """Where several answers cost the same, a variable that nothing pushes up stays at 0."""
+    """Find the values that minimise `problem`, from `start` if given.
+
+    Where several answers cost the same, a variable that nothing pushes up stays at 0.
+    """
     if (folded := fold(problem)) is None:
         return Solution(problem.lower, "infeasible")
     unary, is_coupling = folded
@@ -26,4 +29,6 @@ def solve(problem: Problem, options: SolverOptions, start: Solution | None = Non
         solution = solve_by_admm(problem, unary, is_coupling, options, start)
     else:
         solution = Solution(lowest_minimisers(unary), "optimal")
-    return replace(solution, values=np.clip(solution.values.round(DECIMALS), unary.lower, unary.upper) + 0.0)
+    values = np.clip(solution.values.round(DECIMALS), unary.lower, unary.upper)
+    # Adding 0.0 turns -0.0 into 0.0.
+    return replace(solution, values=values + 0.0)

@@ -20,7 +20,7 @@ _ROW = ":row"
 
 
 def ground_linear_rule(rule: LinearRule, joiner: Joiner) -> tuple[Any, Floats, pl.DataFrame]:
-    """The matrix, the offsets, and each grounding's variables."""
+    """Ground `rule`: the matrix, the offsets, and each grounding's variables."""
     listed = {summand.atom: joiner.listed(summand.atom) for summand in rule.summands if summand.atom}
     choices = _intersected([_choices(atom, frame) for atom, frame in listed.items()])
     rows = pl.concat(joiner.join_all(choices, rule.tests))
@@ -28,19 +28,10 @@ def ground_linear_rule(rule: LinearRule, joiner: Joiner) -> tuple[Any, Floats, p
     members = {
         atom: _filtered(joiner.join(rows, frame), atom, rule, joiner) for atom, frame in listed.items()
     }
-    counted = {
-        part.name
-        for s in rule.summands
-        for part in sx.walk(s.coefficient)
-        if isinstance(part, sx.Cardinality)
-    }
-    sizes = {
-        name: _cardinality(atom, rows, members[atom], rule, joiner)
-        for atom in listed
-        for name in counted.intersection(variables([atom], sx.Summed))
-    }
+    sizes = _cardinalities(rule, rows, members, joiner)
 
-    offset, has_target = np.zeros(rows.height), np.zeros(rows.height, bool)
+    offset = np.zeros(rows.height)
+    has_target = np.zeros(rows.height, bool)
     matrix = sparse.csr_array((rows.height, joiner.relations.target_count))
     for summand in rule.summands:
         with np.errstate(all="ignore"):
@@ -51,25 +42,42 @@ def ground_linear_rule(rule: LinearRule, joiner: Joiner) -> tuple[Any, Floats, p
         if summand.atom is None:
             offset += coefficient
             continue
-        found = members[summand.atom]
-        offset += coefficient * np.bincount(found[_ROW], found[VALUE].fill_null(0).to_numpy(), rows.height)
-        found = found.filter(pl.col(TARGET).is_not_null())
-        row = found[_ROW].cast(pl.Int32).to_numpy()
+        # Observed atoms go into the offset, and targets into the matrix.
+        atoms = members[summand.atom]
+        offset += coefficient * np.bincount(atoms[_ROW], atoms[VALUE].fill_null(0).to_numpy(), rows.height)
+        targets = atoms.filter(pl.col(TARGET).is_not_null())
+        row = targets[_ROW].cast(pl.Int32).to_numpy()
         has_target[row] = True
-        matrix += sparse.csr_array((coefficient[row], (row, found[TARGET].to_numpy())), shape=matrix.shape)
+        matrix += sparse.csr_array((coefficient[row], (row, targets[TARGET].to_numpy())), shape=matrix.shape)
     matrix.eliminate_zeros()
     return matrix[np.flatnonzero(has_target)], offset[has_target], rows.filter(has_target).drop(_ROW)
 
 
+def _cardinalities(
+    rule: LinearRule, rows: pl.DataFrame, members: dict[sx.Atom, pl.DataFrame], joiner: Joiner
+) -> dict[str, Floats]:
+    """|X| in each grounding, for each summed variable X that a coefficient counts."""
+    counted = {
+        part.name
+        for summand in rule.summands
+        for part in sx.walk(summand.coefficient)
+        if isinstance(part, sx.Cardinality)
+    }
+    sizes = {}
+    for atom, frame in members.items():
+        for name in counted.intersection(variables([atom], sx.Summed)):
+            sizes[name] = _cardinality(atom, rows, frame, rule, joiner)
+    return sizes
+
+
 def _choices(atom: sx.Atom, listed: pl.DataFrame) -> pl.DataFrame:
     """The values of the atom's ordinary variables for which it has anything listed."""
-    if names := variables([atom]):
-        return (
-            listed.select(names).unique(maintain_order=True)
-            if sx.contains(atom, sx.Summed)
-            else listed[names]
-        )
-    return pl.DataFrame({":start": [True]}).head(listed.height)
+    names = variables([atom])
+    if not names:
+        return pl.DataFrame({":start": [True]}).head(listed.height)
+    if sx.contains(atom, sx.Summed):
+        return listed.select(names).unique(maintain_order=True)
+    return listed[names]
 
 
 def _intersected(choices: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -84,10 +92,11 @@ def _intersected(choices: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
 
 
 def _conditions(atom: sx.Atom, rule: LinearRule) -> list[sx.Expr]:
-    return [found.condition for found in rule.filters if found.variable in variables([atom], sx.Summed)]
+    return [clause.condition for clause in rule.filters if clause.variable in variables([atom], sx.Summed)]
 
 
 def _filtered(members: pl.DataFrame, atom: sx.Atom, rule: LinearRule, joiner: Joiner) -> pl.DataFrame:
+    """The `members` of a sum that pass the rule's filters."""
     for condition in _conditions(atom, rule):
         members = members.filter(joiner.holds(condition, members))
     return members
@@ -104,7 +113,7 @@ def _cardinality(
     for column, term in zip(relation.arguments, atom.arguments, strict=True):
         if isinstance(term, sx.Summed):
             seen = relation.atoms.select(pl.col(column).unique().alias(term.name))
-            conditions = [found.condition for found in rule.filters if found.variable == term.name]
+            conditions = [clause.condition for clause in rule.filters if clause.variable == term.name]
             size *= _passing(seen, conditions, rows, joiner)
     return size
 
@@ -120,11 +129,12 @@ def _passing(
         return int(joiner.holds(conditions[0], seen).sum())
     pairs = joiner.join(rows.select(keys).unique(), seen)
     counts = pairs.filter(joiner.holds(conditions[0], pairs)).group_by(keys).len(":count")
-    found = rows.join(counts, on=keys, how="left", maintain_order="left")
-    return found[":count"].fill_null(0).cast(pl.Float64).to_numpy()
+    row_counts = rows.join(counts, on=keys, how="left", maintain_order="left")
+    return row_counts[":count"].fill_null(0).cast(pl.Float64).to_numpy()
 
 
 def _coefficient(node: sx.Expr, sizes: dict[str, Floats]) -> Any:
+    """The value of a coefficient: one number, or one for each grounding."""
     match node:
         case sx.Number(value):
             return np.float64(value)
@@ -136,5 +146,7 @@ def _coefficient(node: sx.Expr, sizes: dict[str, Floats]) -> Any:
             return ARITHMETIC[operator](_coefficient(left, sizes), _coefficient(right, sizes))
         case sx.Call(function, operands):
             values = np.broadcast_arrays(*(_coefficient(operand, sizes) for operand in operands))
-            return (np.min if function == "@Min" else np.max)(values, axis=0)
+            if function == "@Min":
+                return np.min(values, axis=0)
+            return np.max(values, axis=0)
     raise TypeError(f"not a coefficient: {node!r}")

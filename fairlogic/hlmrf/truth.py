@@ -10,14 +10,19 @@ import numpy as np
 from fairlogic.runtime.arrays import Floats, Indices
 
 _POWERS = (1, 1.5, 2.5, 4, 7, 12, 20, 35)
-_SMOOTHING, _WORTH_SHARPENING = 0.01, 0.97
+_SMOOTHING = 0.01
+# Sharpening must bring the squared error down to this share, or the plain error is used.
+_WORTH_SHARPENING = 0.97
 # The share of the loss that is the plain squared error, which keeps scores on the scale of chances.
 _PLAIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """`entity` numbers, from 1, the sets of variables of which just one is true; else it is 0."""
+    """The true `values` of some `variables`, and how much each counts.
+
+    `entity` numbers, from 1, the sets of variables of which just one is true; else it is 0.
+    """
 
     variables: Indices
     values: Floats
@@ -26,12 +31,20 @@ class Truth:
 
     @cached_property
     def is_binary(self) -> bool:
+        """Whether every true value is 0 or 1."""
         return bool(np.isin(self.values, (0, 1)).all())
 
     def only(self, kept: Indices) -> Truth:
-        return Truth(self.variables[kept], self.values[kept], self.importance[kept], self.entity[kept])
+        """The truth at the positions `kept`."""
+        return Truth(
+            variables=self.variables[kept],
+            values=self.values[kept],
+            importance=self.importance[kept],
+            entity=self.entity[kept],
+        )
 
     def error(self, values: Floats) -> float:
+        """The mean squared error of `values`, which has an entry for every variable."""
         return self._mean_square(values[self.variables] - self.values)
 
     def loss(self, values: Floats) -> tuple[float, Floats]:
@@ -40,29 +53,38 @@ class Truth:
         MAP values are not chances: the right category may lead at 0.3. So 0/1 truth is compared with
         z^k / Σ z^k, over an entity's categories or over z and 1 - z, at the power k that fits best.
         """
-        own = values[self.variables]
-        errors = own - self.values
+        predicted = values[self.variables]
+        errors = predicted - self.values
+        plain_loss = self._mean_square(errors)
         if not self.is_binary:
-            return self._mean_square(errors), errors
-        power = min(_POWERS, key=lambda power: self._mean_square(self._chances(own, power) - self.values))
-        if self._mean_square(self._chances(own, power) - self.values) > _WORTH_SHARPENING * self._mean_square(
-            errors
-        ):
-            return self._mean_square(errors), errors
-        chances = self._chances(own, power)
-        misses, up, down = chances - self.values, own + _SMOOTHING, 1 - own + _SMOOTHING
-        shared = np.bincount(self.entity, misses * chances)[self.entity]
-        slopes = (
-            power
-            * chances
-            * np.where(self.entity > 0, (misses - shared) / up, misses * (1 - chances) * (1 / up + 1 / down))
-        )
-        slopes = (1 - _PLAIN) * slopes + _PLAIN * errors
-        loss = (1 - _PLAIN) * self._mean_square(misses) + _PLAIN * self._mean_square(errors)
+            return plain_loss, errors
+
+        def loss_at(power: float) -> float:
+            return self._mean_square(self._chances(predicted, power) - self.values)
+
+        power = min(_POWERS, key=loss_at)
+        sharpened_loss = loss_at(power)
+        if sharpened_loss > _WORTH_SHARPENING * plain_loss:
+            return plain_loss, errors
+        slopes = (1 - _PLAIN) * self._sharpened_slopes(predicted, power) + _PLAIN * errors
+        loss = (1 - _PLAIN) * sharpened_loss + _PLAIN * plain_loss
         return loss, slopes * np.sqrt(loss / (self._mean_square(slopes) or 1))
 
-    def _chances(self, own: Floats, power: float) -> Floats:
-        up, down = (own + _SMOOTHING) ** power, (1 - own + _SMOOTHING) ** power
+    def _sharpened_slopes(self, predicted: Floats, power: float) -> Floats:
+        """The gradient of Σ (chance - truth)² / 2 in the predicted values."""
+        chances = self._chances(predicted, power)
+        misses = chances - self.values
+        up = predicted + _SMOOTHING
+        down = 1 - predicted + _SMOOTHING
+        entity_misses = np.bincount(self.entity, misses * chances)[self.entity]
+        as_category = (misses - entity_misses) / up
+        as_binary = misses * (1 - chances) * (1 / up + 1 / down)
+        return power * chances * np.where(self.entity > 0, as_category, as_binary)
+
+    def _chances(self, predicted: Floats, power: float) -> Floats:
+        """z^k / Σ z^k, with each z kept a little away from 0."""
+        up = (predicted + _SMOOTHING) ** power
+        down = (1 - predicted + _SMOOTHING) ** power
         return up / np.where(self.entity > 0, np.bincount(self.entity, up)[self.entity], up + down)
 
     def _mean_square(self, values: Floats) -> float:

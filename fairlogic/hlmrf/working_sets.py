@@ -17,7 +17,10 @@ _LEAST_PULL = 0.05
 
 @dataclass(frozen=True, eq=False)
 class WorkingSet:
-    """`members` are the terms of `problem`. Its last ones, `exact`, are met within the step on z itself."""
+    """Some coupling terms, in the form that the kernels take.
+
+    `members` are the terms of `problem`. Its last ones, `exact`, are met within the step on z itself.
+    """
 
     members: Indices
     problem: Problem
@@ -30,32 +33,58 @@ class WorkingSet:
 
 
 def working_set(whole: Problem, members: Indices, slacks: Floats, unary: Unary) -> WorkingSet:
+    """The terms `members` of `whole`, ordered so that the constraints to be met exactly come last."""
+    soft = members[~whole.is_hard[members]]
     hard = members[whole.is_hard[members]]
-    is_exact, is_taken = np.zeros(len(hard), bool), np.zeros(whole.variables, bool)
+    is_exact = np.zeros(len(hard), bool)
+    is_taken = np.zeros(whole.variables, bool)
+    # Equations have the first claim to be exact, then the constraints that are most violated.
     order = np.lexsort((-slacks[hard], whole.kind[hard] != EQUAL))
     kernels.disjoint_rows(unary, _terms(whole.only(hard)), order, is_taken, is_exact)
-    members = np.concatenate([members[~whole.is_hard[members]], hard[~is_exact], hard[is_exact]])
-    problem, split = whole.only(members), len(members) - int(is_exact.sum())
+
+    members = np.concatenate([soft, hard[~is_exact], hard[is_exact]])
+    problem = whole.only(members)
     terms = _terms(problem)
-    inexact, exact = _part(terms, 0, split), _part(terms, split, len(members))
-    pull, step, stiffness = np.zeros(whole.variables), np.empty(split), unary.stiffness.copy()
+    inexact_count = len(members) - int(is_exact.sum())
+    inexact = _part(terms, 0, inexact_count)
+
+    pull = np.zeros(whole.variables)
+    step = np.empty(inexact_count)
+    stiffness = unary.stiffness.copy()
     kernels.step_sizes(inexact, problem.weight, stiffness, pull, step)
-    least = _LEAST_PULL * np.where(stiffness > 0, stiffness, stiffness.max() or 1)
-    return WorkingSet(members, problem, terms, inexact, exact, np.maximum(pull, least * is_taken), step)
+    least_pull = _LEAST_PULL * np.where(stiffness > 0, stiffness, stiffness.max() or 1)
+    return WorkingSet(
+        members=members,
+        problem=problem,
+        terms=terms,
+        inexact=inexact,
+        exact=_part(terms, inexact_count, len(members)),
+        pull=np.maximum(pull, least_pull * is_taken),
+        step=step,
+    )
 
 
 def _terms(problem: Problem) -> kernels.Terms:
+    """Each term by its conjugate, as in the table at the top of `kernels`."""
     return kernels.Terms(
-        problem.matrix.indptr.astype(np.uint32),
-        problem.matrix.indices.astype(np.uint32),
-        problem.matrix.data,
-        problem.offset,
-        np.where(problem.kind == EQUAL, -np.inf, 0.0),
-        np.where(problem.kind == LINEAR, problem.weight, np.inf),
-        np.divide(0.5, problem.weight, out=np.zeros(problem.size), where=problem.kind == SQUARED),
+        starts=problem.matrix.indptr.astype(np.uint32),
+        variables=problem.matrix.indices.astype(np.uint32),
+        coefficients=problem.matrix.data,
+        offset=problem.offset,
+        floor=np.where(problem.kind == EQUAL, -np.inf, 0.0),
+        ceiling=np.where(problem.kind == LINEAR, problem.weight, np.inf),
+        softness=np.divide(0.5, problem.weight, out=np.zeros(problem.size), where=problem.kind == SQUARED),
     )
 
 
 def _part(terms: kernels.Terms, first: int, last: int) -> kernels.Terms:
-    starts, variables, coefficients, *by_term = terms
-    return kernels.Terms(starts[first : last + 1], variables, coefficients, *(a[first:last] for a in by_term))
+    """A view of the terms from `first` up to `last`."""
+    return kernels.Terms(
+        starts=terms.starts[first : last + 1],
+        variables=terms.variables,
+        coefficients=terms.coefficients,
+        offset=terms.offset[first:last],
+        floor=terms.floor[first:last],
+        ceiling=terms.ceiling[first:last],
+        softness=terms.softness[first:last],
+    )
