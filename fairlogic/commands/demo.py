@@ -16,12 +16,15 @@ from fairlogic.results.demo import Tour
 
 
 def demo(folder: Path, request: Request) -> Tour:
-    """Files already in `folder` are the user's edits, and are kept."""
+    """Run the tour in `folder`. Files already there are the user's edits, and are kept."""
     originals = [file for file in (shipped("examples") / "demo").iterdir() if file.is_file()]
     absent = [file for file in originals if not (folder / file.name).exists()]
     write_files({folder / file.name: partial(shutil.copyfile, file) for file in absent})
     policy = folder / "policy.fl"
     program = load_program(policy)
-    before, solved = check(program, request), infer(program, request, folder / "out")
-    after = check(load_program(folder / "audit.fl"), request) if solved.files else None
-    return Tour(policy, program.source.text, before, solved, after)
+    before = check(program, request)
+    solved = infer(program, request, folder / "out")
+    after = None
+    if solved.files:
+        after = check(load_program(folder / "audit.fl"), request)
+    return Tour(policy=policy, text=program.source.text, before=before, solved=solved, after=after)

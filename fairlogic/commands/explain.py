@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -33,49 +33,68 @@ _TIGHT = 1e-5
 
 
 def explain(program: Program, request: Request, options: ExplainOptions) -> ExplainResult:
-    atoms = options.atoms
+    """Solve as `infer` does, and report each rule's cost and the pushes on the atoms in `options`."""
     inference = Inference(load_policy(program, request), request)
-    program, relations = inference.loaded.program, inference.loaded.relations
+    relations = inference.loaded.relations
     warnings = []
-    if not atoms and options.top != ExplainOptions.top:
+    if not options.atoms and options.top != ExplainOptions.top:
         warnings.append(unused("--top", "no atom is named"))
-    if atoms and relations is None:
-        raise error(
-            "a table has no atoms to explain", hint="`predict` lists the rules that weighed most for each row"
-        )
-    targets = dict(_target(atom, program, relations) for atom in atoms) if relations else {}
+    targets: dict[str, int] = {}
+    if relations is not None:
+        targets = dict(_target(atom, inference.loaded.program, relations) for atom in options.atoms)
+    elif options.atoms:
+        hint = "`predict` lists the rules that weighed most for each row"
+        raise error("a table has no atoms to explain", hint=hint)
+
     outcome, expansions = inference.solve(inference.rules, inference.lines)
     result = inference.result(inference.rules, inference.lines, outcome, expansions)
     if result.conflict:
         raise InfeasibleError(result.conflict)
 
-    pushes: dict[int, list[Push]] = {target: [] for target in targets.values()}
-    if relations and targets:
-        # Grounded again, since inference keeps no record of which constants made each term.
-        for rule in lower_relational_rules(program):
-            for piece in ground_rule(rule, relations, request.solver_options):
-                for target, push in _rule_pushes(rule, piece, relations, outcome, list(pushes)):
-                    pushes[target].append(push)
-    lines = [line.statement for line in enforced(inference.lines)]
-    for target, found in pushes.items():
-        found += _line_pushes(dict(enumerate(lines, len(inference.rules.statements))), outcome, target)
+    pushes = _pushes(inference, request, outcome, targets.values())
     explanations = [
         _explained(atom, target, pushes[target], outcome, options.top) for atom, target in targets.items()
     ]
     return ExplainResult(
-        result.counts, [*result.warnings, *warnings], result.converged, result.rules, explanations
+        counts=result.counts,
+        warnings=[*result.warnings, *warnings],
+        converged=result.converged,
+        rules=result.rules,
+        atoms=explanations,
     )
 
 
+def _pushes(
+    inference: Inference, request: Request, outcome: Outcome, targets: Iterable[int]
+) -> dict[int, list[Push]]:
+    """For each target, the pushes of the ground rules and then of the enforced lines."""
+    pushes: dict[int, list[Push]] = {target: [] for target in targets}
+    relations = inference.loaded.relations
+    if relations and pushes:
+        # Grounded again, since inference keeps no record of which constants made each term.
+        for rule in lower_relational_rules(inference.loaded.program):
+            for piece in ground_rule(rule, relations, request.solver_options):
+                for target, push in _rule_pushes(rule, piece, relations, outcome, list(pushes)):
+                    pushes[target].append(push)
+    lines = [line.statement for line in enforced(inference.lines)]
+    lines_by_origin = dict(enumerate(lines, start=len(inference.rules.statements)))
+    for target in pushes:
+        pushes[target] += _line_pushes(lines_by_origin, outcome, target)
+    return pushes
+
+
 def _target(text: str, program: Program, relations: Relations) -> tuple[str, int]:
-    """A shell strips quotes, so here a bare name or number is a constant too."""
+    """The printed name and the variable of the target atom written as `text`.
+
+    A shell strips quotes, so here a bare name or number is a constant too.
+    """
     call = parse_expression(text)
     if isinstance(call, sx.Call):
         constants = (term if isinstance(term, sx.Text) else sx.Text(show(term)) for term in call.arguments)
         call = resolve_atoms(replace(call, arguments=tuple(constants)), program)
     if not isinstance(call, sx.Atom):
         raise error("this is not an atom", call.span, 'write for example   Accept("paper1")')
-    listed = Joiner(relations, st.Rule(call), 0, frozenset()).listed(call)
+    listed = Joiner(relations=relations, rule=st.Rule(call), limit=0, integers=frozenset()).listed(call)
     name = atom_text(call.predicate, [term.value for term in call.arguments if isinstance(term, sx.Text)])
     if listed.is_empty() or listed[TARGET][0] is None:
         status = "not listed" if listed.is_empty() else f"observed, as {listed[VALUE][0]:g}"
@@ -90,52 +109,70 @@ def _rule_pushes(
     outcome: Outcome,
     targets: list[int],
 ) -> Iterator[tuple[int, Push]]:
+    """Each push that a piece of a rule's grounding gives one of `targets`, with that target."""
     matrix, offset, choices = piece
     entries = matrix[:, targets].tocoo()
     slacks = matrix[entries.row] @ outcome.values + offset[entries.row]
-    statement, is_equation = rule.statement, isinstance(rule, LinearRule) and rule.is_equation
+    statement = rule.statement
+    is_equation = isinstance(rule, LinearRule) and rule.is_equation
     weight = float(statement.weight.value) if statement.weight else None
     for row, column, slope, slack in zip(
         entries.row, entries.col, entries.data, slacks.tolist(), strict=True
     ):
         if is_equation and slack < 0:
-            slope, slack = -slope, -slack
+            slope = -slope
+            slack = -slack
         if weight == 0 or slack < -_TIGHT or (statement.squared and slack <= _TIGHT):
             continue
-        ground, is_up = (
-            _grounded(statement, choices.slice(int(row), 1), relations),
-            bool(slope * (weight or 1) < 0),
-        )
+        target = targets[column]
+        ground = _grounded(statement, choices.slice(int(row), 1), relations)
+        is_up = bool(slope * (weight or 1) < 0)
         if weight is not None and slack > _TIGHT:
-            force = abs(weight * slope) * (2 * slack if statement.squared else 1)
-            yield targets[column], Push(ground, is_up, slack, float(force))
+            force = abs(weight * slope)
+            if statement.squared:
+                force *= 2 * slack
+            yield target, Push(ground=ground, is_up=is_up, distance=slack, force=float(force))
+        elif is_equation:
+            # An equation that is met holds the atom from both sides.
+            yield target, Push(ground=ground, is_up=True, distance=0.0, force=None)
+            yield target, Push(ground=ground, is_up=False, distance=0.0, force=None)
         else:
-            for way in (True, False) if is_equation else (is_up,):
-                yield targets[column], Push(ground, way, 0.0, None)
+            yield target, Push(ground=ground, is_up=is_up, distance=0.0, force=None)
 
 
 def _grounded(rule: st.Rule, choice: pl.DataFrame, relations: Relations) -> st.Rule:
+    """`rule` with the constants of one grounding in place of its variables."""
     constants = {sx.Name(name): sx.Text(relations.constants[choice[name][0]]) for name in choice.columns}
     return sx.substitute(rule, constants)
 
 
 def _line_pushes(lines: dict[int, st.Require | st.Report], outcome: Outcome, target: int) -> list[Push]:
+    """The pushes on `target` of the inequalities from `lines`, which are keyed by origin."""
     terms = outcome.problem.only(np.isin(outcome.problem.origin, list(lines)))
-    slopes, slacks = terms.matrix[:, [target]].toarray().ravel(), terms.slacks(outcome.values)
-    return [
-        Push(lines[origin], slope < 0, max(slack, 0.0), weight * abs(slope) if slack > _TIGHT else None)
-        for origin, weight, slope, slack in zip(
-            *(a.tolist() for a in (terms.origin, terms.weight, slopes, slacks)), strict=True
-        )
-        if slope and slack > -_TIGHT
-    ]
+    slopes = terms.matrix[:, [target]].toarray().ravel()
+    slacks = terms.slacks(outcome.values)
+    pushes = []
+    for origin, weight, slope, slack in zip(
+        terms.origin.tolist(), terms.weight.tolist(), slopes.tolist(), slacks.tolist(), strict=True
+    ):
+        if slope and slack > -_TIGHT:
+            force = weight * abs(slope) if slack > _TIGHT else None
+            pushes.append(Push(ground=lines[origin], is_up=slope < 0, distance=max(slack, 0.0), force=force))
+    return pushes
 
 
 def _explained(atom: str, target: int, pushes: list[Push], outcome: Outcome, top: int) -> AtomExplanation:
+    """The atom's value with the `top` strongest pushes each way. Those that are just met rank first."""
     ranked = sorted(pushes, key=lambda push: -np.inf if push.force is None else -push.force)
-    shown = [push for way in (True, False) for push in [p for p in ranked if p.is_up == way][:top]]
-    value, bounds = (
-        float(outcome.values[target]),
-        (outcome.problem.lower[target], outcome.problem.upper[target]),
+    upward = [push for push in ranked if push.is_up]
+    downward = [push for push in ranked if not push.is_up]
+    shown = upward[:top] + downward[:top]
+    value = float(outcome.values[target])
+    bounds = (outcome.problem.lower[target], outcome.problem.upper[target])
+    return AtomExplanation(
+        atom=atom,
+        value=value,
+        pushes=shown,
+        omitted=len(pushes) - len(shown),
+        is_held=0 < value < 1 and value in bounds,
     )
-    return AtomExplanation(atom, value, shown, len(pushes) - len(shown), 0 < value < 1 and value in bounds)

@@ -14,6 +14,7 @@ from fairlogic.measures.findings import GroupResult
 
 
 def check_plot(path: Path | None) -> None:
+    """Raise, before any work is done, if a plot cannot be drawn to `path`."""
     if path and path.suffix not in (".png", ".svg", ".pdf"):
         raise error(f"a plot is a .png, .svg or .pdf file, not {path.name}")
     if path and find_spec("matplotlib") is None:
@@ -21,6 +22,7 @@ def check_plot(path: Path | None) -> None:
 
 
 def draw_intervals(results: Sequence[GroupResult], measure: str, kind: str, path: Path) -> None:
+    """Plot each group's value and interval, to a file of the format `kind`."""
     from matplotlib.figure import Figure
 
     results = [result for result in results if result.value is not None]

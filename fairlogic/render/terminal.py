@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -30,12 +31,15 @@ from fairlogic.results.search import SearchResult
 from fairlogic.results.verify import VerifyResult
 
 _STYLES = {"pass": "bold green", "done": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
-_MOST_ROWS, _MOST_CLAIMS = 50, 10
+_WORST_FIRST = ("fail", "inconclusive", "pass")
+_MOST_ROWS = 50
+_MOST_CLAIMS = 10
 # Output that is piped is never wrapped.
 _UNWRAPPED = 10_000
 
 
 def print_result(result: Result | Tour | Edited) -> None:
+    """Print any command's result to standard output."""
     console = Console(highlight=False, markup=False, emoji=False)
     if not console.is_terminal:
         console.width = _UNWRAPPED
@@ -49,44 +53,16 @@ def print_result(result: Result | Tour | Edited) -> None:
 
 
 def _print_result(console: Console, result: Result, with_findings: bool = True) -> None:
-    if isinstance(result, LearnResult):
-        console.print(result.text, soft_wrap=True)
-        points = result.figures.get("frontier", [])
-        cells = [
-            [p["verdict"], str(p["rules"]), *map(figure, [p["accuracy"], *p["values"].values()])]
-            for p in points
-        ]
-        _print_table(
-            console, ["frontier", "rules", "accuracy", *(points[0]["values"] if points else ())], cells
-        )
-    if isinstance(result, MineResult):
-        console.print(result.definitions, soft_wrap=True)
-    if isinstance(result, SearchResult | VerifyResult | RecheckResult):
-        console.print(result.text, soft_wrap=True)
-    if isinstance(result, RepairResult):
-        _print_table(console, ["held out", *result.standings], result.table)
-        console.print("\nretrained: with nothing added; dropped: without the sensitive columns")
-    if isinstance(result, ExplainResult):
-        costs = [[show(found.rule), f"{found.groundings:,}", f"{found.cost:.6g}"] for found in result.rules]
-        _print_table(console, ["rule", "groundings", "cost"], costs)
-        console.print("".join(f"\n{atom}" for atom in result.atoms), soft_wrap=True)
-    for finding in result.findings if isinstance(result, JudgedResult) and with_findings else ():
-        is_aside = isinstance(result, InferResult) and finding.kind != "report" and not is_enforced(finding)
-        _print_finding(console, finding, ["reads `label`, so it is only reported"] if is_aside else [])
+    """Print what is special to the command, then the findings, and the verdict last."""
+    _print_body(console, result)
+    if isinstance(result, JudgedResult) and with_findings:
+        for finding in result.findings:
+            _print_finding(console, finding, _remarks(result, finding))
     if isinstance(result, InferResult) and result.is_joint:
-        console.print(JOINT_NOTICE)
-        rows = (
-            [show(c.group), f"{c.rows:,}", f"{c.gained + c.lost:,}", f"{c.gained:,}", f"{c.lost:,}"]
-            for c in result.changed
-        )
-        _print_table(console, ["group", "rows", "changed", "gained", "lost"], list(rows))
-        console.print()
-    for evaluation in result.evaluations if isinstance(result, InferResult | LearnResult) else ():
-        figures = (
-            f"{name} {figure(value)}" for name, value in evaluation.items() if isinstance(value, float)
-        )
-        heading = f"{evaluation['predicate']} against the truth of {evaluation['atoms']:,} atoms"
-        console.print(f"{heading}: {', '.join(figures)}", soft_wrap=True)
+        _print_changes(console, result)
+    if isinstance(result, InferResult | LearnResult):
+        for evaluation in result.evaluations:
+            _print_evaluation(console, evaluation)
     for file in getattr(result, "files", ()):
         console.print(f"wrote {file}", soft_wrap=True)
     if result.inputs_note:
@@ -95,13 +71,69 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
     console.print(Text.assemble((word.upper(), _STYLES[word]), ":", rest), soft_wrap=True)
 
 
+def _print_body(console: Console, result: Result) -> None:
+    if isinstance(result, LearnResult):
+        console.print(result.text, soft_wrap=True)
+        _print_frontier(console, result.figures.get("frontier", []))
+    if isinstance(result, MineResult):
+        console.print(result.definitions, soft_wrap=True)
+    if isinstance(result, SearchResult | VerifyResult | RecheckResult):
+        console.print(result.text, soft_wrap=True)
+    if isinstance(result, RepairResult):
+        _print_table(console, ["held out", *result.standings], result.table)
+        console.print("\nretrained: with nothing added; dropped: without the sensitive columns")
+    if isinstance(result, ExplainResult):
+        costs = [[show(entry.rule), f"{entry.groundings:,}", f"{entry.cost:.6g}"] for entry in result.rules]
+        _print_table(console, ["rule", "groundings", "cost"], costs)
+        console.print("".join(f"\n{atom}" for atom in result.atoms), soft_wrap=True)
+
+
+def _print_frontier(console: Console, points: Sequence[Mapping[str, Any]]) -> None:
+    if not points:
+        return
+    rows = []
+    for point in points:
+        values = [figure(value) for value in point["values"].values()]
+        rows.append([point["verdict"], str(point["rules"]), figure(point["accuracy"]), *values])
+    _print_table(console, ["frontier", "rules", "accuracy", *points[0]["values"]], rows)
+
+
+def _print_changes(console: Console, result: InferResult) -> None:
+    console.print(JOINT_NOTICE)
+    rows = []
+    for change in result.changed:
+        counts = [change.rows, change.gained + change.lost, change.gained, change.lost]
+        rows.append([show(change.group), *(f"{count:,}" for count in counts)])
+    _print_table(console, ["group", "rows", "changed", "gained", "lost"], rows)
+    console.print()
+
+
+def _print_evaluation(console: Console, evaluation: Mapping[str, Any]) -> None:
+    heading = f"{evaluation['predicate']} against the truth of {evaluation['atoms']:,} atoms"
+    figures = [f"{name} {figure(value)}" for name, value in evaluation.items() if isinstance(value, float)]
+    console.print(f"{heading}: {', '.join(figures)}", soft_wrap=True)
+
+
+def _remarks(result: Result, finding: Finding) -> list[str]:
+    if isinstance(result, InferResult) and finding.kind != "report" and not is_enforced(finding):
+        return ["reads `label`, so it is only reported"]
+    return []
+
+
+def _badge(finding: Finding) -> str:
+    """The word that stands before a finding."""
+    if finding.kind == "report":
+        return "report"
+    if finding.kind == "prefer" and finding.verdict != "pass":
+        return "warning"
+    return finding.verdict
+
+
 def _print_finding(console: Console, finding: Finding, remarks: list[str]) -> None:
-    word = "report" if finding.kind == "report" else finding.verdict
-    badge = "warning" if finding.kind == "prefer" and word != "pass" else word
+    badge = _badge(finding)
     span = finding.line.statement.span
-    heading = Text.assemble(
-        (badge.upper(), _STYLES.get(badge, "bold")), f"  line {span.line}: " if span else "  "
-    )
+    place = f"line {span.line}: " if span else ""
+    heading = Text.assemble((badge.upper(), _STYLES.get(badge, "bold")), f"  {place}")
     console.print(heading.append(finding.source), soft_wrap=True)
     if finding.kind == "report":
         _print_report(console, finding)
@@ -117,47 +149,45 @@ def _print_finding(console: Console, finding: Finding, remarks: list[str]) -> No
 def _print_requirement(console: Console, finding: Finding) -> None:
     results: Sequence[GroupResult] = finding.results
     if len(results) > _MOST_ROWS:
-        results = sorted(
-            results, key=lambda result: ("fail", "inconclusive", "pass").index(result.verdict or "pass")
-        )
+        # The table will be cut, and no failure should be among the rows left out.
+        results = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict or "pass"))
     level = f"{float(finding.line.confidence or DEFAULT_CONFIDENCE) * 100:g}% interval"
     rows: list[list[str | Text]] = [
         [
-            _group(r),
-            f"{r.rows:,}",
-            figure(r.value, finding.line),
-            interval(r),
-            Text(r.verdict or "", _STYLES[r.verdict or "pass"]),
+            _group(result),
+            f"{result.rows:,}",
+            figure(result.value, finding.line),
+            interval(result),
+            Text(result.verdict or "", _STYLES[result.verdict or "pass"]),
         ]
-        for r in results
+        for result in results
     ]
     _print_table(console, ["group", "rows", "value", level, "verdict"], rows)
-    short = [result for result in results if result.verdict != "pass"]
-    for result in short[:_MOST_CLAIMS]:
-        claim = show(result.claim) if result.claim and result.claim != finding.line.statement else ""
-        console.print(f"  {claim}  # {result.reason}" if claim else f"  {result.reason}", soft_wrap=True)
-    _print_rest(console, len(short) - _MOST_CLAIMS)
+    not_passed = [result for result in results if result.verdict != "pass"]
+    for result in not_passed[:_MOST_CLAIMS]:
+        if result.claim and result.claim != finding.line.statement:
+            console.print(f"  {show(result.claim)}  # {result.reason}", soft_wrap=True)
+        else:
+            console.print(f"  {result.reason}", soft_wrap=True)
+    _print_rest(console, len(not_passed) - _MOST_CLAIMS)
 
 
 def _print_report(console: Console, finding: Finding) -> None:
+    """A row for each group and a column for each measure. The results come group by group."""
     width = len(finding.line.measures)
-    groups = [finding.results[start : start + width] for start in range(0, len(finding.results), width or 1)]
-    rows = [
-        [
-            _group(first),
-            f"{first.size:,}",
-            *map(_reported, (first, *rest)),
-        ]
-        for first, *rest in groups
-    ]
-    _print_table(
-        console, ["group", "rows", *(show(result.measure) for result in finding.results[:width])], rows
-    )
+    rows = []
+    for start in range(0, len(finding.results), width or 1):
+        results = finding.results[start : start + width]
+        rows.append([_group(results[0]), f"{results[0].size:,}", *map(_reported, results)])
+    measures = [show(result.measure) for result in finding.results[:width]]
+    _print_table(console, ["group", "rows", *measures], rows)
 
 
 def _reported(result: GroupResult) -> str:
-    entered = f" of {result.rows:,} rows" if result.rows != result.size and result.value is not None else ""
-    return f"{figure(result.value)} {interval(result)}".strip() + entered
+    text = f"{figure(result.value)} {interval(result)}".strip()
+    if result.rows != result.size and result.value is not None:
+        text += f" of {result.rows:,} rows"
+    return text
 
 
 def _group(result: GroupResult) -> str:
@@ -182,7 +212,10 @@ def _print_rest(console: Console, hidden: int) -> None:
 
 
 def _print_tour(console: Console, tour: Tour) -> None:
-    policy, folder = shlex.quote(str(tour.policy)), tour.policy.parent
+    folder = tour.policy.parent
+    policy = shlex.quote(str(tour.policy))
+    out = shlex.quote(str(folder / "out"))
+    audit = shlex.quote(str(folder / "audit.fl"))
 
     def step(title: str, command: str) -> None:
         console.print(
@@ -194,15 +227,10 @@ def _print_tour(console: Console, tour: Tour) -> None:
     console.print(tour.text.rstrip(), soft_wrap=True)
     step("2. Check the rules alone", f"fairlogic check {policy}")
     _print_result(console, tour.before)
-    step(
-        "3. Solve them under the policy", f"fairlogic infer {policy} --out {shlex.quote(str(folder / 'out'))}"
-    )
+    step("3. Solve them under the policy", f"fairlogic infer {policy} --out {out}")
     _print_result(console, tour.solved, with_findings=tour.after is None)
     if tour.after is not None:
-        step(
-            "4. Audit the decisions that were written",
-            f"fairlogic check {shlex.quote(str(folder / 'audit.fl'))}",
-        )
+        step("4. Audit the decisions that were written", f"fairlogic check {audit}")
         _print_result(console, tour.after)
     console.print(
         f"\nThe files are in {folder}. Edit {tour.policy.name}, and run these commands again.", soft_wrap=True

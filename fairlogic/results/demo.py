@@ -13,7 +13,7 @@ from fairlogic.runtime.version import RESULT_FORMAT
 
 @dataclass(frozen=True)
 class Tour:
-    """`after` is None if an edited policy could not be solved."""
+    """The results of the demo's steps. `after` is None if an edited policy could not be solved."""
 
     policy: Path
     text: str
@@ -23,13 +23,20 @@ class Tour:
 
     @property
     def last(self) -> CheckResult | InferResult:
+        """The result of the last step that ran."""
         return self.solved if self.after is None else self.after
 
     @property
     def exit_status(self) -> int:
+        """The exit status of the last step that ran."""
         return self.last.exit_status
 
     def to_dict(self) -> dict[str, Any]:
-        steps = {"before": self.before, "infer": self.solved, "after": self.after}
-        documents = {name: None if result is None else result.to_dict() for name, result in steps.items()}
-        return {"format": RESULT_FORMAT, "verdict": self.last.verdict, **documents}
+        """The `--json` document, which holds that of each step."""
+        return {
+            "format": RESULT_FORMAT,
+            "verdict": self.last.verdict,
+            "before": self.before.to_dict(),
+            "infer": self.solved.to_dict(),
+            "after": None if self.after is None else self.after.to_dict(),
+        }

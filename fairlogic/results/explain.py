@@ -15,9 +15,10 @@ from fairlogic.results.infer import RuleCost
 
 @dataclass(frozen=True)
 class Push:
-    """`force` is how fast the ground rule's cost falls as the atom gives way.
+    """One ground rule's push on an atom.
 
-    It is None for a constraint or a linear hinge that is just met: that pushes as hard as it must.
+    `force` is how fast the ground rule's cost falls as the atom gives way. It is None for a constraint or
+    a linear hinge that is just met: that pushes as hard as it must.
     """
 
     ground: st.Statement
@@ -26,18 +27,19 @@ class Push:
     force: float | None
 
     def to_dict(self) -> dict[str, Any]:
+        """The push's entry in the `--json` document."""
         return {**located(self.ground), "distance": self.distance, "force": self.force}
 
     def __str__(self) -> str:
-        strength = (
-            "just met" if self.force is None else f"force {self.force:.4g}, distance {self.distance:.4g}"
-        )
-        return f"{show(self.ground)}  # {'up' if self.is_up else 'down'}: {strength}"
+        direction = "up" if self.is_up else "down"
+        if self.force is None:
+            return f"{show(self.ground)}  # {direction}: just met"
+        return f"{show(self.ground)}  # {direction}: force {self.force:.4g}, distance {self.distance:.4g}"
 
 
 @dataclass(frozen=True)
 class AtomExplanation:
-    """`pushes` are the strongest each way, and `omitted` counts the rest."""
+    """Why an atom has its value. `pushes` are the strongest each way, and `omitted` counts the rest."""
 
     atom: str
     value: float
@@ -47,14 +49,26 @@ class AtomExplanation:
     is_held: bool
 
     def to_dict(self) -> dict[str, Any]:
-        ways = {way: [p.to_dict() for p in self.pushes if p.is_up == (way == "up")] for way in ("up", "down")}
-        return {"atom": self.atom, "value": self.value, **ways, "omitted": self.omitted, "held": self.is_held}
+        """The atom's entry in the `--json` document."""
+        return {
+            "atom": self.atom,
+            "value": self.value,
+            "up": [push.to_dict() for push in self.pushes if push.is_up],
+            "down": [push.to_dict() for push in self.pushes if not push.is_up],
+            "omitted": self.omitted,
+            "held": self.is_held,
+        }
 
     def __str__(self) -> str:
-        held = ", held at the threshold by a requirement on decisions" if self.is_held else ""
-        rest = [comment(f"and {self.omitted:,} weaker ground rules")] if self.omitted else []
-        pushes = list(map(str, self.pushes)) or [comment("no ground rule pushes it")]
-        return "\n".join([comment(f"{self.atom} = {self.value:.6g}{held}"), *pushes, *rest]) + "\n"
+        heading = f"{self.atom} = {self.value:.6g}"
+        if self.is_held:
+            heading += ", held at the threshold by a requirement on decisions"
+        lines = [comment(heading), *map(str, self.pushes)]
+        if not self.pushes:
+            lines.append(comment("no ground rule pushes it"))
+        if self.omitted:
+            lines.append(comment(f"and {self.omitted:,} weaker ground rules"))
+        return "\n".join(lines) + "\n"
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,13 +79,13 @@ class ExplainResult(Result):
     atoms: Sequence[AtomExplanation]
 
     def to_dict(self) -> dict[str, Any]:
-        parts = {
+        """The `--json` document."""
+        return {
+            **super().to_dict(),
             "rules": [rule.to_dict() for rule in self.rules],
             "atoms": [atom.to_dict() for atom in self.atoms],
         }
-        return {**super().to_dict(), **parts}
 
     def __str__(self) -> str:
-        return "\n".join(
-            [super().__str__(), "".join(f"{rule}\n" for rule in self.rules), *map(str, self.atoms)]
-        )
+        costs = "".join(f"{rule}\n" for rule in self.rules)
+        return "\n".join([super().__str__(), costs, *map(str, self.atoms)])

@@ -25,11 +25,14 @@ JOINT_NOTICE = (
 
 @dataclass(frozen=True)
 class RuleCost:
+    """How many ground rules a rule has, and what they cost in all at the solution."""
+
     rule: Rule
     groundings: int
     cost: float
 
     def to_dict(self) -> dict[str, Any]:
+        """The rule's entry in the `--json` document."""
         return {**located(self.rule), "groundings": self.groundings, "cost": self.cost}
 
     def __str__(self) -> str:
@@ -46,8 +49,14 @@ class Change:
     lost: int
 
     def to_dict(self) -> dict[str, Any]:
-        counts = {"changed": self.gained + self.lost, "gained": self.gained, "lost": self.lost}
-        return {"group": show(self.group), "rows": self.rows, **counts}
+        """The group's entry in the `--json` document."""
+        return {
+            "group": show(self.group),
+            "rows": self.rows,
+            "changed": self.gained + self.lost,
+            "gained": self.gained,
+            "lost": self.lost,
+        }
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,22 +86,24 @@ class InferResult(JudgedResult):
 
     @property
     def is_joint(self) -> bool:
+        """Whether some line was enforced, so that one row's decision can depend on the others."""
         return any(is_enforced(finding) for finding in self.findings)
 
     @property
     def verdict(self) -> Verdict | None:
-        """Over every `require`, also those that are only reported. None if there is none."""
+        """The verdict over every `require`, also those that are only reported. None if there is none."""
         return "fail" if self.conflict else policy_verdict(self.findings, self.converged)
 
     @property
     def exit_status(self) -> int:
-        """A line that reads `label` is only reported, so it does not fail the command."""
+        """The command's exit status. A line that reads `label` is only reported, so it fails nothing."""
         if self.conflict or not self.converged:
             return super().exit_status
         return EXIT_STATUS[policy_verdict(filter(is_enforced, self.findings))]
 
     @property
     def summary(self) -> str:
+        """One line with the verdict and the work done."""
         if self.conflict:
             return f"fail: {conflict_text(self.conflict)}"
         work = f"{counted(self.ground_rules, 'ground rule')}, {counted(self.iterations, 'iteration')}"
@@ -100,14 +111,16 @@ class InferResult(JudgedResult):
         if not self.converged:
             advice = "allow more --seconds or --max-iterations"
             return f"inconclusive: the solver did not converge ({rows}{work}); {advice}"
-        aside = "; only lines that read `label`, which are not enforced, fall short"
         summary = f"{self.verdict or 'done'}: {rows}{work}, objective {self.objective:.6g}"
-        return summary if self.exit_status == EXIT_STATUS[self.verdict] else summary + aside
+        if self.exit_status != EXIT_STATUS[self.verdict]:
+            summary += "; only lines that read `label`, which are not enforced, fall short"
+        return summary
 
     def _entry(self, finding: Finding) -> dict[str, Any]:
         return {**super()._entry(finding), "enforced": is_enforced(finding)}
 
     def to_dict(self) -> dict[str, Any]:
+        """The `--json` document."""
         return {
             **super().to_dict(),
             "objective": self.objective,
@@ -122,13 +135,17 @@ class InferResult(JudgedResult):
         }
 
     def __str__(self) -> str:
+        text = super().__str__()
+        if not self.is_joint:
+            return text
         changes = [
-            f"{show(c.group)}: of {c.rows:,}, {c.gained:,} gained and {c.lost:,} lost" for c in self.changed
+            f"{show(change.group)}: of {change.rows:,}, {change.gained:,} gained and {change.lost:,} lost"
+            for change in self.changed
         ]
-        return super().__str__() + (
-            "\n" + comment("\n".join([JOINT_NOTICE, *changes])) + "\n" if self.is_joint else ""
-        )
+        notice = comment("\n".join([JOINT_NOTICE, *changes]))
+        return f"{text}\n{notice}\n"
 
 
 def is_enforced(finding: Finding) -> bool:
+    """Whether inference was constrained by the line of `finding`."""
     return finding.kind != "report" and not finding.line.reads_label

@@ -19,46 +19,47 @@ _TABLES = (
     "frontier",
 )
 _HIDDEN = ("exact", "file", "requirements")
+_MODELS = ("before", "after", "retrained", "dropped")
 _MOST_ROWS = 100
 
 
 def as_html(summary: str, document: Mapping[str, Any]) -> str:
+    """The summary in bold, then a table for each line and for each list in `document`."""
     parts = [f"<p><strong>{escape(summary)}</strong></p>"]
     for line in (*document.get("requirements", ()), *document.get("reports", ())):
-        parts += [
-            f"<p>{line['verdict'] or 'report'}: <code>{escape(line['source'])}</code></p>",
-            _table(line["results"]),
-        ]
-    models = [
-        {"model": key, **document[key]}
-        for key in ("before", "after", "retrained", "dropped")
-        if key in document
-    ]
-    parts += [
-        _table(models),
-        _table([{"rate": document["question"], **document["rate"]}] if "rate" in document else []),
-    ]
-    parts += [_table(document[key]) for key in _TABLES if isinstance(document.get(key), list)]
-    parts += [_table([{"difference": text} for text in document.get("differences", ())])]
-    return "\n".join(filter(None, parts))
+        parts.append(f"<p>{line['verdict'] or 'report'}: <code>{escape(line['source'])}</code></p>")
+        parts.append(_table(line["results"]))
+    parts.append(_table([{"model": key, **document[key]} for key in _MODELS if key in document]))
+    if "rate" in document:
+        parts.append(_table([{"rate": document["question"], **document["rate"]}]))
+    for key in _TABLES:
+        if isinstance(document.get(key), list):
+            parts.append(_table(document[key]))
+    parts.append(_table([{"difference": text} for text in document.get("differences", ())]))
+    return "\n".join(part for part in parts if part)
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> str:
-    keys = [
-        key
-        for key in (rows[0] if rows else ())
-        if key not in _HIDDEN and any(row.get(key) is not None for row in rows)
-    ]
+    """A table with the first row's keys as columns, less the hidden and the empty ones."""
+    if not rows:
+        return ""
+    keys = [key for key in rows[0] if key not in _HIDDEN and any(row.get(key) is not None for row in rows)]
     head = "".join(f"<th>{escape(key)}</th>" for key in keys)
-    body = "".join(
-        f"<tr>{''.join(f'<td>{_cell(row.get(key))}</td>' for key in keys)}</tr>" for row in rows[:_MOST_ROWS]
-    )
-    rest = f"<p>and {len(rows) - _MOST_ROWS:,} more</p>" if len(rows) > _MOST_ROWS else ""
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{rest}" if rows else ""
+    body = "".join(_row(row, keys) for row in rows[:_MOST_ROWS])
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    if len(rows) > _MOST_ROWS:
+        table += f"<p>and {len(rows) - _MOST_ROWS:,} more</p>"
+    return table
+
+
+def _row(row: Mapping[str, Any], keys: Sequence[str]) -> str:
+    cells = "".join(f"<td>{_cell(row.get(key))}</td>" for key in keys)
+    return f"<tr>{cells}</tr>"
 
 
 def _cell(value: Any) -> str:
-    value = value.get("value", value) if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        value = value.get("value", value)
     if value is None:
         return ""
     if isinstance(value, float):

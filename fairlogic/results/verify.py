@@ -16,7 +16,10 @@ from fairlogic.results.base import Result
 
 @dataclass(frozen=True, eq=False)
 class ProvedCondition:
-    """`added` is the share of the rows that it covers and no condition before it does."""
+    """A condition under which the model is proved not to depend on the columns in question.
+
+    `added` is the share of the rows that it covers and no condition before it does.
+    """
 
     formula: sx.Expr
     coverage: float
@@ -25,13 +28,17 @@ class ProvedCondition:
 
 
 def steadiness_line(formula: sx.Expr, question: sx.DependsOn) -> st.Require:
+    """The requirement that `question` is false for every input that meets `formula`."""
     claim = sx.Not(question) if formula == sx.TRUE else sx.Implies(formula, sx.Not(question))
     return st.Require(claim, st.Scope(population="inputs"))
 
 
 @dataclass(frozen=True, repr=False)
 class VerifyResult(Result):
-    """`outcome` is for all inputs at once. `ceiling` is the share of the rows that truly do not depend."""
+    """Whether the model depends on some columns, and the conditions under which it is proved not to.
+
+    `outcome` is for all inputs at once. `ceiling` is the share of the rows that truly do not depend.
+    """
 
     question: sx.DependsOn
     outcome: Verdict
@@ -47,10 +54,12 @@ class VerifyResult(Result):
 
     @property
     def verdict(self) -> Verdict:
+        """The verdict for all inputs at once."""
         return self.outcome
 
     @property
     def summary(self) -> str:
+        """One line with the verdict and the share of the rows that is proved."""
         claim = {
             "pass": "is proved false for every input",
             "fail": "holds for some inputs",
@@ -61,14 +70,15 @@ class VerifyResult(Result):
         return f"{super().summary}; {whole}; {covered}, of a ceiling of {self.ceiling:.1%}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The `--json` document."""
         return {
             **super().to_dict(),
             "question": show(self.question),
             "method": self.method,
             "reason": self.reason,
             "conditions": [
-                {"formula": show(c.formula), "coverage": c.coverage, "added": c.added}
-                for c in self.conditions
+                {"formula": show(condition.formula), "coverage": condition.coverage, "added": condition.added}
+                for condition in self.conditions
             ],
             "coverage": self.coverage,
             "ceiling": self.ceiling,
@@ -79,22 +89,22 @@ class VerifyResult(Result):
 
     @property
     def text(self) -> str:
+        """The proved conditions as requirements, and the rest as comments."""
         return "".join(f"{line}\n" for line in self._lines())
 
     def _lines(self) -> Iterator[str]:
-        for found in self.conditions:
-            figures = f"{found.coverage:.1%} of the rows, {found.added:.1%} new"
-            yield f"{show(steadiness_line(found.formula, self.question))}  # proved; {figures}"
+        for condition in self.conditions:
+            figures = f"{condition.coverage:.1%} of the rows, {condition.added:.1%} new"
+            yield f"{show(steadiness_line(condition.formula, self.question))}  # proved; {figures}"
         if self.scores:
+            sizes = "{boxes:,} unstable boxes, {synthesised:,} conditions".format(**self.scores)
+            shares = "d {d:.4f}, d~ {d_tilde:.4f}".format(**self.scores)
             ending = "complete" if self.scores["complete"] else "stopped early"
-            yield comment(
-                "{boxes:,} unstable boxes, {synthesised:,} conditions; d {d:.4f}, d~ {d_tilde:.4f}; ".format(
-                    **self.scores
-                )
-                + ending
-            )
-        yield from (comment(f"counterexample: {example}") for example in self.counterexamples)
-        yield from (comment(f"undecided: {reason}") for reason in filter(None, [self.reason]))
+            yield comment(f"{sizes}; {shares}; {ending}")
+        for example in self.counterexamples:
+            yield comment(f"counterexample: {example}")
+        if self.reason:
+            yield comment(f"undecided: {self.reason}")
 
     def __str__(self) -> str:
         return super().__str__() + self.text

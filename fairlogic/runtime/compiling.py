@@ -15,22 +15,27 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 class _Stopwatch(event.Listener):  # type: ignore[misc]
-    """Compiling one kernel compiles those that it calls, so only the outermost is timed."""
+    """Times numba's compiler. Compiling one kernel compiles those it calls, so only the outermost counts."""
 
-    depth, start = 0, 0.0
+    depth = 0
+    start = 0.0
 
     def on_start(self, _event: object) -> None:
-        self.start, self.depth = self.start if self.depth else time.monotonic(), self.depth + 1
+        if self.depth == 0:
+            self.start = time.monotonic()
+        self.depth += 1
 
     def on_end(self, _event: object) -> None:
         self.depth -= 1
-        Compiling.seconds += 0 if self.depth else time.monotonic() - self.start
+        if self.depth == 0:
+            Compiling.seconds += time.monotonic() - self.start
 
 
 event.register("numba:compile", _Stopwatch())
 
 
 def compiled_with_arrays(function: F, **extra: object) -> F:
+    """Compile a kernel that may make arrays. `extra` adds to numba's options, or overrides them."""
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}, **extra}
     kernel: F
     try:
@@ -41,7 +46,7 @@ def compiled_with_arrays(function: F, **extra: object) -> F:
 
 
 def compiled(function: F) -> F:
-    """For a kernel that makes no array, and so needs none of numba's reference counting."""
+    """Compile a kernel that makes no array, and so needs none of numba's reference counting."""
     return compiled_with_arrays(function, _nrt=False, forceinline=True)
 
 

@@ -27,6 +27,7 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
+        """The time until the deadline, which compiling puts off; never below 0."""
         return max(0.0, self.deadline + Compiling.seconds - self.compiled_before - time.monotonic())
 
 
@@ -45,6 +46,7 @@ class RunContext:
 
     @property
     def seconds_left(self) -> float:
+        """The time left in the budget; infinite if there is no deadline."""
         return self.budget.seconds_left
 
     @property
@@ -57,4 +59,5 @@ class RunContext:
         return replace(self, budget=Budget(time.monotonic() + seconds))
 
     def untimed(self) -> RunContext:
+        """The context without a deadline."""
         return replace(self, budget=Budget())

@@ -21,7 +21,7 @@ class ClusterError(Exception):
 
 @dataclass
 class Workers:
-    """With no executor, work is done here."""
+    """The processes that share the work. With no executor, it is done in this one."""
 
     executor: Executor | None = None
     count: int = 1
@@ -29,7 +29,7 @@ class Workers:
     client: Any = None
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """In order, and with only a few results waiting at a time."""
+        """Apply `work` to each item. Results come in order, with only a few waiting at a time."""
         if self.executor is None:
             yield from map(work, items)
             return
@@ -56,26 +56,36 @@ class Workers:
 
 @contextmanager
 def workers_at(cluster: object) -> Iterator[Workers]:
-    """`cluster` is None, "local", a scheduler's address or a Dask client.
+    """The workers of `cluster`, which is None, "local", a scheduler's address or a Dask client.
 
     What is started here is stopped here.
     """
-    workers = Workers()
     with ExitStack() as started:
-        if cluster is not None:
-            client: Any = (
-                started.enter_context(_client(cluster, started)) if isinstance(cluster, str) else cluster
-            )
-            if not hasattr(client, "get_executor") or not (threads := sum(client.nthreads().values())):
-                raise ClusterError("the cluster has no workers; give a Dask client, its address, or local")
-            workers = Workers(client.get_executor(pure=False), threads, client)
+        if cluster is None:
+            workers = Workers()
+        elif isinstance(cluster, str):
+            workers = _workers_of(started.enter_context(_client(cluster, started)))
+        else:
+            workers = _workers_of(cluster)
         try:
             yield workers
         finally:
-            workers.executor = workers.client = None
+            # Whatever still holds these workers does its work in this process from now on.
+            workers.executor = None
+            workers.client = None
+
+
+def _workers_of(client: Any) -> Workers:
+    threads = 0
+    if hasattr(client, "get_executor"):
+        threads = sum(client.nthreads().values())
+    if not threads:
+        raise ClusterError("the cluster has no workers; give a Dask client, its address, or local")
+    return Workers(executor=client.get_executor(pure=False), count=threads, client=client)
 
 
 def _client(address: str, started: ExitStack) -> Any:
+    """A Dask client for `address`. A local cluster is started first, for `started` to stop."""
     from distributed import Client, LocalCluster
 
     if address == "local":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -18,26 +18,44 @@ from fairlogic.runtime.arrays import Floats
 def target_frames(program: Program, relations: Relations, values: Floats) -> dict[str, pl.DataFrame]:
     """For each open predicate, its targets' arguments and `value`."""
     frames = {}
-    for relation in (relation for relation in relations.by_name.values() if relation.is_open):
+    for relation in relations.by_name.values():
+        if not relation.is_open:
+            continue
         targets = relations.decoded(relation.targets, relation.arguments)
         frame = targets.select(*relation.arguments, value=pl.Series(values).gather(targets["target"]))
-        names = [*program.predicates[relation.name.upper()].arguments, "value"]
-        distinct = [name if names.count(name) == 1 else f"{name}_{i}" for i, name in enumerate(names[:-1], 1)]
-        frames[relation.name] = frame.rename(dict(zip(relation.arguments, distinct, strict=True)))
+        names = _column_names(program.predicates[relation.name.upper()].arguments)
+        frames[relation.name] = frame.rename(dict(zip(relation.arguments, names, strict=True)))
     return frames
+
+
+def _column_names(arguments: Sequence[str]) -> list[str]:
+    """The arguments' names, with the position added to any that repeats or is `value`."""
+    names = []
+    for position, name in enumerate(arguments, 1):
+        if name == "value" or arguments.count(name) > 1:
+            names.append(f"{name}_{position}")
+        else:
+            names.append(name)
+    return names
 
 
 def atom_writers(
     frames: Mapping[str, pl.DataFrame], program: Program, out: Path | None, psl_output: bool
 ) -> dict[Path, Writer]:
-    """`<Predicate>.tsv` in `out`; and PSL's `NAME.txt` there on request, or where a config asks for it."""
-    asked = [Path(found.results_folder) for found in program.all(st.PslOptions) if found.results_folder]
+    """A writer for each file of results.
+
+    `<Predicate>.tsv` goes in `out`. PSL's `NAME.txt` goes there on request, and where a config asks for it.
+    """
+    configs = program.all(st.PslOptions)
+    psl_folders = [Path(config.results_folder) for config in configs if config.results_folder]
+    if out and psl_output:
+        psl_folders.append(out)
     writers: dict[Path, Writer] = {}
     for name, frame in frames.items():
-        paths = [
-            folder / f"{name.upper()}.txt" for folder in [*asked, *([out] if out and psl_output else [])]
-        ]
         # The format has no quoting, and these files are read back as data.
         write = partial(frame.write_csv, separator="\t", include_header=False, quote_style="never")
-        writers |= dict.fromkeys([*([out / f"{name}.tsv"] if out else []), *paths], write)
+        if out:
+            writers[out / f"{name}.tsv"] = write
+        for folder in psl_folders:
+            writers[folder / f"{name.upper()}.txt"] = write
     return writers

@@ -18,26 +18,36 @@ from fairlogic.results.infer import Change
 def changes_by_group(
     expansions: Sequence[Expansion], decision: sx.Expr, before: Rows, after: Rows
 ) -> list[Change]:
-    """For each group that an enforced line names."""
+    """How many rows gained and lost the decision, in each group that an enforced line names."""
     groups = {formula: spelling for expansion in expansions for formula, spelling in _groups(expansion)}
     if not groups:
         return []
-    was, now = (rows.table.evaluate(settled(decision, rows)).cast(pl.Boolean) for rows in (before, after))
-    gained, lost = now & ~was, was & ~now
+    was_accepted = before.table.evaluate(settled(decision, before)).cast(pl.Boolean)
+    is_accepted = after.table.evaluate(settled(decision, after)).cast(pl.Boolean)
+    gained = is_accepted & ~was_accepted
+    lost = was_accepted & ~is_accepted
     changes = []
     for formula, spelling in groups.items():
         members = before.table.evaluate(formula).cast(pl.Boolean)
         changes.append(
-            Change(spelling, *(int(rows.sum()) for rows in (members, members & gained, members & lost)))
+            Change(
+                group=spelling,
+                rows=int(members.sum()),
+                gained=int((members & gained).sum()),
+                lost=int((members & lost).sum()),
+            )
         )
     return changes
 
 
 def _groups(expansion: Expansion) -> Iterator[tuple[sx.Expr, sx.Expr]]:
+    """Each group of a line: the formula that selects its rows, and the formula to print."""
     for case in expansion.cases:
         if case.groups:
             yield case.formula, case.spelling
             continue
-        for leaf in (leaf for term in case.terms for leaf in leaves(term)):
-            if not sx.contains(leaf.measure.given, sx.Output):
-                yield leaf.closed()[1], spelled(leaf.measure.given, leaf.groups)
+        for term in case.terms:
+            for leaf in leaves(term):
+                if not sx.contains(leaf.measure.given, sx.Output):
+                    _, given = leaf.closed()
+                    yield given, spelled(leaf.measure.given, leaf.groups)

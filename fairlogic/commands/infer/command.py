@@ -47,10 +47,13 @@ from fairlogic.subgroups.finder import SubgroupFinder
 
 # How far a score may miss a bound that leaves the solver no room, such as `== 0`.
 _SLACK = Fraction(1, 10**6)
-_ADDED_PER_ROUND, _MOST_ROUNDS = 20, 300
+# Constraint generation, for lines about all subgroups.
+_ADDED_PER_ROUND = 20
+_MOST_ROUNDS = 300
 
 
 def infer(program: Program, request: Request, out: Path | None, psl_output: bool = False) -> InferResult:
+    """Solve the program's rules under its requirements, and write the results to the folder `out`."""
     loaded = load_policy(program, request)
     if psl_output and loaded.relations is None:
         loaded = loaded.noting([unused("--psl-output", "a table has no predicates")])
@@ -65,19 +68,27 @@ class Inference:
 
     def __init__(self, loaded: LoadedPolicy, request: Request) -> None:
         notes = _absent_label_warnings(loaded, request)
-        self.loaded = loaded = bind_lines(loaded.noting(notes), without_label=bool(notes))
+        loaded = bind_lines(loaded.noting(notes), without_label=bool(notes))
+        self.loaded = loaded
         self._request = request
         self.lines = loaded.lines
-        self.rules, self._decision = _rules_of(loaded), loaded.decision
+        self.rules = _rules_of(loaded)
+        self._decision = loaded.decision
         self._threshold = score_threshold(self._decision)
+        # Lines that cannot be enforced are refused here, before any grounding.
         self._linear(enforced(self.lines))
-        parts = [part for line in self.lines for part in line.parts]
-        self._rows = loaded.with_atoms([*parts, *filter(None, [self._decision])]).rows
+        formulas = [part for line in self.lines for part in line.parts]
+        if self._decision:
+            formulas.append(self._decision)
+        self._rows = loaded.with_atoms(formulas).rows
         self._lineariser = Lineariser(self._rows.table, self._rows.weights())
         self._earlier: Solution | None = None
 
     def solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
-        """In the outcome, the origins are the rules and then the enforced lines."""
+        """Solve `rules` under `lines`, adding the subgroups that break a line until none does.
+
+        In the outcome, the origins are the rules and then the enforced lines.
+        """
         generator = ConstraintGenerator(
             enforced(lines), SubgroupFinder(rules.options.context, _ADDED_PER_ROUND)
         )
@@ -95,21 +106,30 @@ class Inference:
 
     def _solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
         expansions = self._expanded(lines, rules.alone.scores)
-        systems = dict(enumerate(map(self._lineariser.inequalities, expansions), len(rules.statements)))
+        systems = {
+            origin: self._lineariser.inequalities(expansion)
+            for origin, expansion in enumerate(expansions, start=len(rules.statements))
+        }
 
         def is_met(values: Floats, on_decisions: bool) -> bool:
-            pairs = zip(lines, systems.values(), strict=True)
-            hard = [line for line, s in pairs if s.on_decisions == on_decisions and s.penalty is None]
-            return not hard or all(map(_holds, expand_lines(hard, self._scored(values[rules.variable_of]))))
+            required = [
+                line
+                for line, system in zip(lines, systems.values(), strict=True)
+                if system.on_decisions == on_decisions and system.penalty is None
+            ]
+            if not required:
+                return True
+            scored = self._scored(values[rules.variable_of])
+            return all(map(_holds, expand_lines(required, scored)))
 
         solver = FairInference(
-            rules.problem,
-            systems,
-            rules.variable_of,
-            self._threshold,
-            is_met,
-            rules.options,
-            self._request.context.seed,
+            rules=rules.problem,
+            systems=systems,
+            rows=rules.variable_of,
+            threshold=self._threshold,
+            is_met=is_met,
+            options=rules.options,
+            seed=self._request.context.seed,
         )
         outcome = solver.solve(rules.solution(), self._earlier)
         self._earlier = outcome.relaxed if outcome.status == "optimal" else None
@@ -120,9 +140,10 @@ class Inference:
     ) -> InferResult:
         """Solve, and write the results unless they fall short."""
         outcome, expansions = self.solve(rules, lines)
-        result, loaded = self.result(rules, lines, outcome, expansions), self.loaded
+        result = self.result(rules, lines, outcome, expansions)
         if not result.converged or result.exit_status == 1:
             return result
+        loaded = self.loaded
         writers: dict[Path, Writer] = {}
         if loaded.relations:
             atoms = target_frames(loaded.program, loaded.relations, outcome.values)
@@ -136,28 +157,38 @@ class Inference:
     def result(
         self, rules: RuleModel, lines: Sequence[Line], outcome: Outcome, expansions: Sequence[Expansion]
     ) -> InferResult:
-        loaded, decision, relations = self.loaded, self._decision, self.loaded.relations
-        counts, work = (
-            RowCounts.of(self._rows),
-            (rules.problem.size, rules.alone.solution.iterations + outcome.iterations),
-        )
+        """Judge `lines` on the outcome of `solve`, and gather what `infer` reports."""
+        loaded = self.loaded
+        counts = RowCounts.of(self._rows)
+        iterations = rules.alone.solution.iterations + outcome.iterations
         if outcome.status == "infeasible":
             origins = [*rules.statements, *(line.statement for line in enforced(lines))]
-            conflict = [origins[origin] for origin in outcome.conflict]
-            return InferResult(counts, loaded.warnings, False, (), None, *work, conflict=conflict)
+            return InferResult(
+                counts=counts,
+                warnings=loaded.warnings,
+                converged=False,
+                findings=(),
+                objective=None,
+                ground_rules=rules.problem.size,
+                iterations=iterations,
+                conflict=[origins[origin] for origin in outcome.conflict],
+            )
 
-        before, after = self._scored(rules.alone.scores), self._scored(outcome.values[rules.variable_of])
+        before = self._scored(rules.alone.scores)
+        after = self._scored(outcome.values[rules.variable_of])
         findings, warnings = judge_lines(lines, loaded, after, _SLACK)
-        costs = np.abs(rules.weights) * rules.grounding().distances(outcome.values)
+        decision = self._decision
+        relations = loaded.relations
         return InferResult(
-            counts,
-            list(dict.fromkeys([*loaded.warnings, *warnings, *renaming_warnings(after)])),
-            outcome.status == "optimal",
-            findings,
-            outcome.problem.objective(outcome.values),
-            *work,
+            counts=counts,
+            warnings=list(dict.fromkeys([*loaded.warnings, *warnings, *renaming_warnings(after)])),
+            converged=outcome.status == "optimal",
+            findings=findings,
+            objective=outcome.problem.objective(outcome.values),
+            ground_rules=rules.problem.size,
+            iterations=iterations,
             changed=changes_by_group(expansions, decision, before, after) if decision else (),
-            rules=list(map(RuleCost, rules.statements, rules.grounding().counts(), costs.tolist())),
+            rules=_rule_costs(rules, outcome.values),
             evaluations=evaluations(loaded.program, relations, outcome.values) if relations else (),
             _frame=Deferred(lambda: self._frame(outcome.values)),
             _atoms=Deferred(lambda: self._atoms(outcome.values)),
@@ -172,13 +203,16 @@ class Inference:
 
     def _atoms(self, values: Floats) -> dict[str, Any]:
         relations = self.loaded.relations
-        frames = target_frames(self.loaded.program, relations, values) if relations else {}
+        if not relations:
+            return {}
+        frames = target_frames(self.loaded.program, relations, values)
         return {name: frame.to_pandas() for name, frame in frames.items()}
 
     def _scored(self, scores: Floats) -> Rows:
         return self._rows.with_values({sx.SCORE: pl.Series(scores)})
 
     def _linear(self, lines: Sequence[Line]) -> list[Line]:
+        """`lines` in terms of `ACCEPTED`. Raises for all that cannot be enforced, at once."""
         linear = [
             replace(line, measures=(with_acceptance(line.measures[0], self._threshold),)) for line in lines
         ]
@@ -195,33 +229,42 @@ class Inference:
         rows = self._scored(scores)
         if self._threshold:
             rows = rows.with_values({ACCEPTED: pl.Series(self._threshold.accepts(scores))})
-        return expand_lines(self._linear(lines), rows) if lines else []
+        if not lines:
+            return []
+        return expand_lines(self._linear(lines), rows)
 
 
 def enforced(lines: Sequence[Line]) -> list[Line]:
+    """The lines that constrain inference: each `require` or `prefer` that does not read `label`."""
     return [line for line in lines if isinstance(line.statement, st.Require) and not line.reads_label]
+
+
+def _rule_costs(rules: RuleModel, values: Floats) -> list[RuleCost]:
+    grounding = rules.grounding()
+    costs = np.abs(rules.weights) * grounding.distances(values)
+    return [
+        RuleCost(rule=rule, groundings=count, cost=cost)
+        for rule, count, cost in zip(rules.statements, grounding.counts(), costs.tolist(), strict=True)
+    ]
 
 
 def _absent_label_warnings(loaded: LoadedPolicy, request: Request) -> list[Diagnostic]:
     """The warning for a new batch that does not have its truth yet."""
-    if request.data is None or not (let := loaded.program.definitions.get(("label", 0))):
+    label = loaded.program.definitions.get(("label", 0))
+    if request.data is None or not label:
         return []
-    known = {
-        *loaded.vocabulary.schema.names,
-        *(name for name, _ in loaded.program.definitions if name != "label"),
-    }
-    names = [part.name for part in sx.walk(let.body) if isinstance(part, sx.Name | sx.Column)]
-    if absent := [
-        name
-        for name in names
-        if name not in known and not column_called(name, loaded.vocabulary.schema.names)
-    ]:
-        message = f"the data has no `{absent[0]}`, so lines that read `label` are not judged"
-        return [warning(message, let.span)]
+    columns = loaded.vocabulary.schema.names
+    defined = {name for name, _ in loaded.program.definitions if name != "label"}
+    names = [part.name for part in sx.walk(label.body) if isinstance(part, sx.Name | sx.Column)]
+    for name in names:
+        if name not in columns and name not in defined and not column_called(name, columns):
+            message = f"the data has no `{name}`, so lines that read `label` are not judged"
+            return [warning(message, label.span)]
     return []
 
 
 def _rules_of(loaded: LoadedPolicy) -> RuleModel:
+    """The policy's rules. Raises if solving them could change nothing."""
     if (
         loaded.rules is None
         or not loaded.rules.statements
@@ -242,5 +285,6 @@ def _rules_of(loaded: LoadedPolicy) -> RuleModel:
 
 
 def _holds(expansion: Expansion) -> bool:
+    """Whether every defined value of an expanded line is within its bounds."""
     values = [term.value for case in expansion.cases for term in case.terms]
     return all(value is None or satisfies(value, expansion.line.bounds) for value in values)

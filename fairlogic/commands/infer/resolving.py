@@ -19,12 +19,13 @@ Bounds = Mapping[str, float | tuple[float, float]] | Mapping[int, float | tuple[
 
 
 def new_weights(rules: Sequence[st.Rule], given: Weights) -> list[float]:
-    """One for each rule. `given` has one for each weighted rule, or maps some of their positions to one."""
+    """A weight for each rule. `given` has one for each weighted rule, or maps some positions to one."""
     weighted = [index for index, rule in enumerate(rules) if rule.weight]
     if not isinstance(given, Mapping) and len(given) != len(weighted):
         raise error(f"the program has {counted(len(weighted), 'weighted rule')}, not {len(given)}")
     weights = [float(rule.weight.value) if rule.weight else 0.0 for rule in rules]
-    for position, weight in given.items() if isinstance(given, Mapping) else enumerate(given):
+    by_position = given if isinstance(given, Mapping) else dict(enumerate(given))
+    for position, weight in by_position.items():
         if position not in range(len(weighted)):
             raise error(
                 f"there is no weighted rule {position!r}", hint=f"they count from 0 to {len(weighted) - 1}"
@@ -37,28 +38,39 @@ def new_weights(rules: Sequence[st.Rule], given: Weights) -> list[float]:
 
 
 def with_bounds(lines: Sequence[Line], given: Bounds) -> list[Line]:
-    """`given` names a line by its name or its line number."""
+    """`lines` with new bounds. `given` names a line by its name or its line number."""
     changed = list(lines)
     for key, limits in given.items():
         matches = [index for index, line in enumerate(lines) if key in _keys(line)]
         if not matches:
-            known = [quoted(k) if isinstance(k, str) else str(k) for line in lines for k in _keys(line)]
-            raise error(
-                f"there is no requirement {key!r}", hint=f"the names and lines are {listing(known, 20)}"
-            )
+            known = [_key_text(other) for line in lines for other in _keys(line)]
+            hint = f"the names and lines are {listing(known, 20)}"
+            raise error(f"there is no requirement {key!r}", hint=hint)
+        numbers = limits if isinstance(limits, Sequence) else [limits]
         for index in matches:
-            changed[index] = _rebounded(lines[index], limits if isinstance(limits, Sequence) else [limits])
+            changed[index] = _rebounded(lines[index], numbers)
     return changed
 
 
 def _keys(line: Line) -> list[str | int]:
+    """The name and the line number by which a requirement's bounds can be changed."""
     statement = line.statement
     if not isinstance(statement, st.Require) or line.is_universal:
         return []
-    return [*filter(None, [statement.name]), *([statement.span.line] if statement.span else [])]
+    keys: list[str | int] = []
+    if statement.name:
+        keys.append(statement.name)
+    if statement.span:
+        keys.append(statement.span.line)
+    return keys
+
+
+def _key_text(key: str | int) -> str:
+    return quoted(key) if isinstance(key, str) else str(key)
 
 
 def _rebounded(line: Line, limits: Sequence[float]) -> Line:
+    """`line` with `limits` as its bounds, the lower one first."""
     assert isinstance(line.statement, st.Require)
     if len(limits) != len(line.bounds):
         hint = "give one number, or (low, high) for two"

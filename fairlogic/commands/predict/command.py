@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -30,6 +31,7 @@ from fairlogic.results.deferred import Deferred
 
 
 def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
+    """Score and decide every row, and write the rows with those columns to the file `out`."""
     loaded = load_policy(program, request, predicting=True, in_parts=True)
     if not loaded.has_model:
         raise_errors(loaded.warnings)
@@ -43,9 +45,17 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
     if loaded.rule_file:
         rule_file, vocabulary = loaded.rule_file
         binder = vocabulary.binder(rule_file)
-    scoring = _Scoring(settled(score, rows), decision and settled(decision, rows), rules, binder)
-    added = scoring.columns(rows, loaded.rules) if isinstance(rows, Rows) else []
-    if rules and not isinstance(rows, Rows):
+    scoring = _Scoring(
+        score=settled(score, rows),
+        decision=settled(decision, rows) if decision else None,
+        rules=rules,
+        binder=binder,
+    )
+    added: list[pl.Series] = []
+    if isinstance(rows, Rows):
+        added = scoring.columns(rows, loaded.rules)
+    elif rules:
+        # Reasons compare a row with the average of all parts, which takes a pass of its own.
         favours = rows.map(lambda part: Favour.of(table_model(rules, part, SolverOptions())), in_full=True)
         scoring = replace(scoring, batch=reduce(add, favours))
 
@@ -54,20 +64,25 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
             return [beside_inputs(rows, added, as_read)]
         return rows.map(partial(scoring.part, as_read), in_full=True)
 
+    def frame() -> Any:
+        return rows.sample.source.like_native(pl.concat(parts(as_read=True), how="vertical_relaxed"))
+
     if out:
-        write_files({out: parts_writer(parts(False), out)}, request.input_files(program))
+        write_files({out: parts_writer(parts(as_read=False), out)}, request.input_files(program))
     return PredictResult(
-        RowCounts.of(rows),
-        [*loaded.warnings, *renaming_warnings(rows)],
-        loaded.has_converged,
-        [out] if out else [],
-        Deferred(lambda: rows.sample.source.like_native(pl.concat(parts(True), how="vertical_relaxed"))),
+        counts=RowCounts.of(rows),
+        warnings=[*loaded.warnings, *renaming_warnings(rows)],
+        converged=loaded.has_converged,
+        files=[out] if out else [],
+        _frame=Deferred(frame),
         inputs=loaded.model_inputs,
     )
 
 
 @dataclass(frozen=True, eq=False)
 class _Scoring:
+    """What it takes to add the output columns to any part of the rows, here or on a worker."""
+
     score: sx.Expr
     decision: sx.Expr | None
     rules: Sequence[TableRule]
@@ -75,11 +90,11 @@ class _Scoring:
     batch: Favour | None = None
 
     def columns(self, rows: Rows, model: RuleModel | None) -> list[pl.Series]:
+        """`score` and `decision`, and for a rule model also `rules` and `reasons`."""
         added = output_columns(rows, self.score, self.decision)
         if model and model.statements:
-            is_high = (score_threshold(self.decision) or Threshold(0.5, is_strict=False)).accepts(
-                model.alone.scores
-            )
+            threshold = score_threshold(self.decision) or Threshold(cut=0.5, is_strict=False)
+            is_high = threshold.accepts(model.alone.scores)
             added += [
                 weightiest_rules(model, is_high),
                 principal_reasons(model, ~is_high, rows.table, self.binder, self.batch),
@@ -87,11 +102,13 @@ class _Scoring:
         return added
 
     def part(self, as_read: bool, rows: Rows) -> pl.DataFrame:
+        """One part of a large table, with its output columns."""
         model = table_model(self.rules, rows, SolverOptions()) if self.rules else None
         return beside_inputs(rows, self.columns(rows, model), as_read)
 
 
 def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:
+    """The column `score`, and `decision` if there is one."""
     added = [rows.table.evaluate(settled(score, rows)).cast(pl.Float64).alias("score")]
     if decision is not None:
         added.append(rows.table.evaluate(settled(decision, rows)).cast(pl.Int64).alias("decision"))
@@ -99,12 +116,16 @@ def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list
 
 
 def renaming_warnings(rows: RowSet) -> list[Diagnostic]:
+    """A warning for each column of the data that gives up its name to an output."""
     taken = [name for name in ("score", "decision") if name in rows.sample.names]
     return [warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`") for name in taken]
 
 
 def beside_inputs(rows: Rows, added: list[pl.Series], as_read: bool) -> pl.DataFrame:
-    """A file gets the cells as they were written; `as_read` gives numbers as numbers."""
+    """The data's columns, followed by `added`.
+
+    A file gets the cells as they were written; `as_read` gives numbers as numbers.
+    """
     inputs = rows.table.typed() if as_read else rows.table.original()
     taken = {series.name for series in added}.intersection(inputs.columns)
     return inputs.rename({name: _free_name(name, rows) for name in taken}).hstack(added)

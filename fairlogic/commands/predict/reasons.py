@@ -16,14 +16,18 @@ from fairlogic.language.binder import Binder
 from fairlogic.language.printer import show
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
-_MOST_RULES, _MOST_REASONS = 3, 4
+_MOST_RULES = 3
+_MOST_REASONS = 4
+# Stands for the infinite weight of a hard rule, so that differences and averages stay defined.
+_HARD_WEIGHT = 1e9
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 
 
 def weightiest_rules(rules: RuleModel, is_high: Flags) -> pl.Series:
     """The rules that would charge most if a row's score were at the other end."""
     alone = rules.alone
-    order = _largest(alone.resistance(np.where(is_high, 0.0, 1.0), len(rules.statements)), _MOST_RULES)
+    other_end = np.where(is_high, 0.0, 1.0)
+    order = _largest(alone.resistance(other_end, len(rules.statements)), _MOST_RULES)
     texts = pl.Series([*map(show, rules.statements), None], dtype=pl.String)
     return _listed([texts.gather(column) for column in order.T]).gather(alone.variable_of).alias("rules")
 
@@ -38,19 +42,27 @@ class Favour:
 
     @staticmethod
     def of(rules: RuleModel) -> Favour:
+        """The favour of the rows that `rules` are grounded on."""
         favour = _favour(rules)
-        return Favour(favour.sum(axis=0), favour.max(axis=0, initial=-np.inf), len(favour))
+        return Favour(total=favour.sum(axis=0), most=favour.max(axis=0, initial=-np.inf), rows=len(favour))
 
     def __add__(self, other: Favour) -> Favour:
-        return Favour(self.total + other.total, np.maximum(self.most, other.most), self.rows + other.rows)
+        return Favour(
+            total=self.total + other.total,
+            most=np.maximum(self.most, other.most),
+            rows=self.rows + other.rows,
+        )
 
 
 def _favour(rules: RuleModel) -> Floats:
-    alone, count = rules.alone, len(rules.statements)
-    low, high = (
-        np.minimum(alone.resistance(np.full(len(alone.variable_of), end), count), 1e9) for end in (0.0, 1.0)
-    )
-    return (low - high)[alone.variable_of]
+    """For each row and rule, how much more the rule charges for a score of 0 than for a score of 1."""
+    alone = rules.alone
+
+    def charge_at(score: float) -> Floats:
+        scores = np.full(len(alone.variable_of), score)
+        return np.minimum(alone.resistance(scores, len(rules.statements)), _HARD_WEIGHT)
+
+    return (charge_at(0.0) - charge_at(1.0))[alone.variable_of]
 
 
 def principal_reasons(
@@ -61,7 +73,10 @@ def principal_reasons(
     The average is over `batch`, if these rows are only a part of it. It includes one imagined row that does
     as well as any could, so that a row alone has reasons too. Without `binder`, the reasons are the rules.
     """
-    favour, refused, batch = _favour(rules), np.flatnonzero(is_refused), batch or Favour.of(rules)
+    favour = _favour(rules)
+    refused = np.flatnonzero(is_refused)
+    if batch is None:
+        batch = Favour.of(rules)
     best = np.array([_best_favour(rule) for rule in rules.statements])
     average = (batch.total + np.where(np.isnan(best), batch.most, best)) / (batch.rows + 1)
     order = _largest((average - favour[refused]).round(9), _MOST_REASONS)
@@ -70,9 +85,11 @@ def principal_reasons(
     stacked = pl.concat([*facts, pl.Series([None], dtype=pl.String)])
     places = np.where(order < 0, -1, order * len(refused) + np.arange(len(refused))[:, None])
     reasons = _listed([stacked.gather(column) for column in places.T])
-    return (
-        pl.repeat(None, table.height, dtype=pl.String, eager=True).scatter(refused, reasons).alias("reasons")
-    )
+    return _repeated(None, table.height).scatter(refused, reasons).alias("reasons")
+
+
+def _repeated(text: str | None, height: int) -> pl.Series:
+    return pl.repeat(text, height, dtype=pl.String, eager=True)
 
 
 def _largest(amounts: Floats, most: int) -> Indices:
@@ -82,6 +99,7 @@ def _largest(amounts: Floats, most: int) -> Indices:
 
 
 def _listed(columns: Sequence[pl.Series]) -> pl.Series:
+    """Each row's distinct texts, joined by semicolons; null if it has none."""
     frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
     texts = pl.concat_list(pl.all()).list.drop_nulls().list.unique(maintain_order=True).list.join("; ")
     return frame.select(texts.replace("", None)).to_series()
@@ -91,20 +109,22 @@ def _best_favour(rule: st.Rule) -> float:
     """The most that a rule `… -> score` or `… -> !score` can do for a row; NaN for other rules."""
     if not isinstance(rule.formula, sx.Implies) or (rule.weight and rule.weight.value < 0):
         return np.nan
-    heads = {
-        sx.Name("score"): float(rule.weight.value) if rule.weight else 1e9,
-        sx.Not(sx.Name("score")): 0.0,
-    }
-    return heads.get(rule.formula.head, np.nan)
+    if rule.formula.head == sx.Name("score"):
+        return float(rule.weight.value) if rule.weight else _HARD_WEIGHT
+    if rule.formula.head == sx.Not(sx.Name("score")):
+        return 0.0
+    return np.nan
 
 
 def _shortfall(rule: st.Rule, table: Table, binder: Binder | None) -> pl.Series:
     """For a rule against a row, its condition; for one in favour, the first part that is not met."""
-    formula, text = rule.formula, pl.repeat(show(rule), table.height, dtype=pl.String, eager=True)
+    formula = rule.formula
+    text = _repeated(show(rule), table.height)
     if binder is None or not isinstance(formula, sx.Implies) or np.isnan(_best_favour(rule)):
         return text
     if isinstance(formula.head, sx.Not):
-        return pl.repeat(show(formula.body), table.height, dtype=pl.String, eager=True)
+        return _repeated(show(formula.body), table.height)
+    # Backwards, so that an earlier part overwrites a later one.
     for part in reversed(sx.conjuncts(formula.body)):
         bound = binder.value(part)
         values = table.evaluate(bound).cast(pl.Float64)
