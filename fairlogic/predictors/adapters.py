@@ -35,7 +35,9 @@ def adapt(model: Any, name: str | None = None) -> Predictor:
     """The predictor for a fitted model or a function."""
     name = name or getattr(model, "__name__", type(model).__name__)
     # By name, so that no library is imported only to ask.
-    adapter = next((own for base, own in _BY_BASE_CLASS.items() if base in base_classes(model)), None)
+    adapter = next(
+        (candidate for base, candidate in _BY_BASE_CLASS.items() if base in base_classes(model)), None
+    )
     if adapter is None and not hasattr(model, "predict") and not callable(model):
         hint = "give a fitted model or a function"
         raise error(f"the model {name} has no `predict` and cannot be called", hint=hint)

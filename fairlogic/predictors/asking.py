@@ -65,6 +65,7 @@ class Caller:
         return np.random.default_rng(0).choice(table.height, count, replace=False)
 
     def failure(self, problem: str, hint: str = "") -> InputError:
+        """The error that says the model has `problem`."""
         return error(f"the model {self.predictor.name} {problem}", self.at, hint)
 
     @contextmanager

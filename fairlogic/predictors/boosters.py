@@ -39,8 +39,8 @@ class _BoosterPredictor(Predictor):
             self.inputs = list(names)
 
     def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
-        found = booster_expectations(self.model, list(columns.values()))
-        return {name: known for name, known in zip(columns, found, strict=False) if known}
+        by_position = booster_expectations(self.model, list(columns.values()))
+        return {name: known for name, known in zip(columns, by_position, strict=False) if known}
 
 
 class XgboostPredictor(_BoosterPredictor):
@@ -162,7 +162,7 @@ def xgboost_categories(booster: Any, values: Sequence[Sequence[Any]] = ()) -> li
         saved = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
     if not saved:
         return [None] * booster.num_features()
-    return [_saved_categories(own, seen or ()) for own, seen in zip_longest(saved, values[: len(saved)])]
+    return [_saved_categories(entry, seen or ()) for entry, seen in zip_longest(saved, values[: len(saved)])]
 
 
 def _saved_categories(saved: Mapping[str, Any], seen: Sequence[Any]) -> Any:
@@ -183,12 +183,15 @@ def _xgboost_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> list
     if not booster.feature_names:
         return []
     kinds = zip(booster.feature_types or (), xgboost_categories(booster, values), strict=False)
-    return [
-        Expectation(known, refuses_unknown=known is not None, needs_category_type=True)
-        if kind == "c"
-        else None
-        for kind, known in kinds
-    ]
+    expectations: list[Expectation | None] = []
+    for kind, known in kinds:
+        if kind == "c":
+            expectations.append(
+                Expectation(categories=known, refuses_unknown=known is not None, needs_category_type=True)
+            )
+        else:
+            expectations.append(None)
+    return expectations
 
 
 def _lightgbm_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> list[Expectation | None]:
@@ -198,7 +201,10 @@ def _lightgbm_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> lis
         return []
     saved = booster.dump_model(num_iteration=1)
     infos = [saved["feature_infos"].get(name) for name in saved["feature_names"]]
-    fits = [[_fit(known, own, info) for own, info in zip(values, infos, strict=True)] for known in lists]
+    fits = [
+        [_fit(known, column_values, info) for column_values, info in zip(values, infos, strict=True)]
+        for known in lists
+    ]
 
     @cache
     def best(first_list: int, first_feature: int) -> tuple[float, tuple[int, ...]]:

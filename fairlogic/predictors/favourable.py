@@ -32,7 +32,7 @@ class Favour:
         if self.declared is not None:
             items = self.declared.items if isinstance(self.declared, sx.Braces) else (self.declared,)
             return tuple(self._declared_class(item, classes, is_complete) for item in items)
-        if all(found in (0, 1) for found in classes):
+        if all(class_ in (0, 1) for class_ in classes):
             by_label = self._by_label(classes if isinstance(classes[0], bool) else [0, 1])
             return by_label if by_label and len(by_label) == 1 else (1,)
         by_label = self._by_label(classes)
@@ -57,7 +57,7 @@ class Favour:
             return None
         columns = sx.columns_read(self.label)
         literals = {type(part) for part in sx.walk(self.label) if isinstance(part, sx.Text | sx.Number)}
-        is_zero_one = all(found in (0, 1) for found in classes)
+        is_zero_one = all(class_ in (0, 1) for class_ in classes)
         if len(columns) != 1 or column_keys(self.label) != columns:
             return None
         if literals != {type(sx.literal(classes[0]))} and not (is_zero_one and sx.Text not in literals):
@@ -67,9 +67,9 @@ class Favour:
             holds = holds.cast(pl.Boolean)
         if holds.dtype != pl.Boolean or (len(classes) > 1 and holds.all()):
             return None
-        return tuple(found for found, is_favourable in zip(classes, holds, strict=True) if is_favourable)
+        return tuple(class_ for class_, is_favourable in zip(classes, holds, strict=True) if is_favourable)
 
 
 def class_names(classes: Sequence[Any]) -> list[str]:
     """The classes as a rule file writes them."""
-    return [show(sx.literal(found)) for found in classes]
+    return [show(sx.literal(class_)) for class_ in classes]

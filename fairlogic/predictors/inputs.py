@@ -53,7 +53,9 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
 def _column_for(name: str, names: Sequence[str]) -> str:
     """The table's column that a model calls `name`. LightGBM and skl2onnx write marks as underscores."""
     underscored = {
-        spelling: own for own in names for spelling in (own.replace(" ", "_"), re.sub(r"\W", "_", own))
+        spelling: actual
+        for actual in names
+        for spelling in (actual.replace(" ", "_"), re.sub(r"\W", "_", actual))
     }
     return column_called(name, names) or underscored.get(column_called(name, list(underscored)) or "", name)
 
@@ -67,19 +69,19 @@ def _in_model_order(
     if set(declared) <= set(named):
         return [name for name in named if name in declared]
     if reads_by_position(predictor.model):
-        pairs = [(given, own) for given, own in zip(declared, named, strict=False) if given != own]
+        pairs = [(given, actual) for given, actual in zip(declared, named, strict=False) if given != actual]
         message = f"the model {predictor.name} takes {listing(map(column_name, named), 50)}, in this order"
         if len(declared) != len(named) or any(given in named for given, _ in pairs):
             binder.types.fail(message, at, "put `inputs` in that order, or leave it out")
         else:
-            renamed = listing(f"{column_name(given)} for {column_name(own)}" for given, own in pairs)
+            renamed = listing(f"{column_name(given)} for {column_name(actual)}" for given, actual in pairs)
             binder.types.diagnostics.append(warning(f"{message}; it is given {renamed}", at))
     return declared
 
 
 def _text_input(inputs: list[str], predictor: Predictor, binder: Binder, at: Span | None) -> list[str]:
     """The column with the identity terms, or else the only column of text."""
-    texts = [name for found in binder.families.terms.values() for name in sx.columns_read(found)]
+    texts = [name for formula in binder.families.terms.values() for name in sx.columns_read(formula)]
     texts = list(dict.fromkeys(texts or (name for name in inputs if binder.schema.kind(name) is Kind.TEXT)))
     if len(texts) != 1:
         hint = 'name it, as in   model "…" inputs comment'

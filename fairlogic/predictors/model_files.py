@@ -41,6 +41,7 @@ class _File:
 
 
 def load_predictor(reference: str, folder: Path, trust: bool, at: Span | None = None) -> Predictor:
+    """Load the model that `reference` names, relative to `folder`, as a predictor."""
     file = _File(folder / reference, reference, trust, at)
     with opening_model(reference, at):
         model = _loader(file, folder)(file)

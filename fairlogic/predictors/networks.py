@@ -22,6 +22,7 @@ class Network(Predictor):
     batch = 1 << 15
 
     def note_ending(self, ending: Ending | None) -> None:
+        """Record what the network's last layer shows of its outputs."""
         if ending == "linear":
             self.ends_linear = True
         elif ending is not None:

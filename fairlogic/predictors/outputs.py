@@ -54,6 +54,7 @@ class OutputReading:
 
     @property
     def score_is_decision(self) -> bool:
+        """Whether the model gives only classes, so that its score is its 0/1 decision."""
         return self.gives == "classes" and not self.has_probabilities
 
     def outputs(self, answers: Answers, is_made_up: bool = False) -> dict[sx.Expr, pl.Series]:
@@ -101,7 +102,7 @@ class OutputReading:
 
     def _favourable_among(self, prediction: NDArray[Any]) -> tuple[Any, ...]:
         """The favourable classes, with those that the model gives here for the first time."""
-        new = [found for found in np.unique(prediction).tolist() if found not in self.classes]
+        new = [class_ for class_ in np.unique(prediction).tolist() if class_ not in self.classes]
         if not new or (self.favour is not None and self.favourable is None):
             return self.favourable or ()
         is_fraction = isinstance(new[0], float) and not new[0].is_integer()
@@ -140,7 +141,7 @@ class OutputReading:
         return {"prediction": prediction, "score": score, "decision": decision}
 
     def _favourable_share(self, probabilities: NDArray[Any]) -> Floats:
-        is_favourable = [found in (self.favourable or ()) for found in self.classes]
+        is_favourable = [class_ in (self.favourable or ()) for class_ in self.classes]
         return np.asarray(probabilities[:, is_favourable].sum(axis=1, dtype=np.float64))
 
 

@@ -21,12 +21,14 @@ from fairlogic.predictors.torch_models import TorchPredictor
 from fairlogic.runtime.arrays import Floats
 
 # A network is tuned for this many steps, with a rate of learning that falls to 0.
-_STEPS, _BATCH, _RATE = 6000, 256, 3e-3
+_STEPS = 6000
+_BATCH = 256
+_RATE = 3e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """`given` is in the form that the predictor takes."""
+    """The training set. `given` is in the form that the predictor takes."""
 
     given: Any
     classes: NDArray[Any]
@@ -35,6 +37,7 @@ class Examples:
 
 
 def check_retrainable(predictor: Predictor, reading: OutputReading) -> None:
+    """Raise unless the model is a classifier from a library that can train it again."""
     is_estimator = isinstance(predictor, EstimatorPredictor) and hasattr(predictor.model, "get_params")
     if not is_estimator and not isinstance(
         predictor, XgboostPredictor | LightGbmPredictor | KerasPredictor | TorchPredictor
@@ -49,6 +52,7 @@ def check_retrainable(predictor: Predictor, reading: OutputReading) -> None:
 
 
 def retrained(predictor: Predictor, reading: OutputReading, examples: Examples) -> Any:
+    """A copy of the model, trained on `examples`."""
     trainers = {
         EstimatorPredictor: _estimator,
         XgboostPredictor: _xgboost,
@@ -69,7 +73,8 @@ def _estimator(predictor: Any, reading: OutputReading, examples: Examples) -> An
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    model, given = clone(predictor.model), examples.given
+    model = clone(predictor.model)
+    given = examples.given
     settings = model.get_params()
     model.set_params(
         **{
@@ -80,9 +85,12 @@ def _estimator(predictor: Any, reading: OutputReading, examples: Examples) -> An
     )
     # Stopping early would need rows to watch.
     model.set_params(**{key: None for key in settings if key.endswith("early_stopping_rounds")})
-    last, prefix = model, ""
+    # Weights go to the last step of a pipeline, under the names of the steps that lead to it.
+    last = model
+    prefix = ""
     while hasattr(last, "steps"):
-        prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
+        step_name, last = last.steps[-1]
+        prefix += f"{step_name}__"
     if examples.weights is None:
         return model.fit(given, examples.classes)
     if not has_fit_parameter(last, "sample_weight"):
@@ -113,7 +121,8 @@ def _xgboost(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
 def _lightgbm(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     import lightgbm
 
-    booster, stale = predictor.model, ("num_iter", "early_stop", "categorical_", "n_estim")
+    booster = predictor.model
+    stale = ("num_iter", "early_stop", "categorical_", "n_estim")
     settings = {key: value for key, value in booster.params.items() if not key.startswith(stale)}
     rows = lightgbm.Dataset(examples.given, examples.classes, weight=examples.weights)
     return lightgbm.train({**settings, "verbosity": -1}, rows, booster.current_iteration())
@@ -151,7 +160,8 @@ def _torch(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
     import torch
     from torch.nn import functional
 
-    model, inputs = copy.deepcopy(predictor.model), predictor.tensor(examples.given)
+    model = copy.deepcopy(predictor.model)
+    inputs = predictor.tensor(examples.given)
     classes = torch.tensor(examples.classes.astype(np.int64), device=inputs.device)
     weights = predictor.tensor(np.ones(len(classes)) if examples.weights is None else examples.weights)
     optimiser = torch.optim.Adam(model.parameters(), _RATE)

@@ -47,9 +47,11 @@ _BY_PACKAGE: dict[str, dict[str, _Saver]] = {
 
 
 def model_writer(model: Any, path: Path) -> Writer:
+    """The writer that saves `model` in the format that the suffix of `path` names."""
     packages = {package for package, _ in base_classes(model)}
     savers = next(
-        (own for package, own in _BY_PACKAGE.items() if package in packages), {".skops": _skops, **_PICKLES}
+        (by_suffix for package, by_suffix in _BY_PACKAGE.items() if package in packages),
+        {".skops": _skops, **_PICKLES},
     )
     if (save := savers.get(path.suffix.lower())) is None:
         raise error(

@@ -42,6 +42,7 @@ def wrapped_models(model: Any) -> list[Any]:
 
 
 def is_pipeline(model: Any) -> bool:
+    """Whether `model` is a scikit-learn pipeline, or of a subclass of one."""
     return ("sklearn", "Pipeline") in base_classes(model)
 
 

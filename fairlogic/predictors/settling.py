@@ -117,9 +117,13 @@ def _follow_classes(probabilities: NDArray[Any], prediction: NDArray[Any], class
     """Whether the columns are those of the sorted classes: each is highest where its class is predicted."""
     if probabilities.shape[1:] != (len(classes),) or not are_probabilities(probabilities):
         return False
-    for column, found in zip(probabilities.T, classes, strict=True):
-        is_own = prediction == found
-        if is_own.any() and not is_own.all() and column[is_own].mean() <= column[~is_own].mean():
+    for column, class_ in zip(probabilities.T, classes, strict=True):
+        is_predicted = prediction == class_
+        if (
+            is_predicted.any()
+            and not is_predicted.all()
+            and column[is_predicted].mean() <= column[~is_predicted].mean()
+        ):
             return False
     return True
 
@@ -145,7 +149,7 @@ def _of_classes(caller: Caller, answers: Answers, favour: Favour) -> OutputReadi
 
 def _classes_seen(prediction: NDArray[Any]) -> list[Any]:
     seen: list[Any] = np.unique(prediction).tolist()
-    if all(found in (0, 1) for found in seen):
+    if all(class_ in (0, 1) for class_ in seen):
         return [False, True] if prediction.dtype == bool else [0, 1]
     return seen
 

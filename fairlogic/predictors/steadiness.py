@@ -18,6 +18,8 @@ _EXTREME_ROWS = 100
 
 
 class Steadiness(Enum):
+    """Whether a row's answer is always the same, varies at random, or depends on its batch."""
+
     STEADY = "steady"
     RANDOM = "random"
     BY_BATCH = "by batch"

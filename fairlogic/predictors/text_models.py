@@ -56,8 +56,8 @@ class TransformersPredictor(Predictor):
             batch_size=_TEXTS_PER_PASS if can_pad else 1,
         )
         scores = {
-            text: {found["label"]: found["score"] for found in own}
-            for text, own in zip(distinct, answers, strict=True)
+            text: {entry["label"]: entry["score"] for entry in entries}
+            for text, entries in zip(distinct, answers, strict=True)
         }
         return Answers(np.array([[scores[text][label] for label in self._labels] for text in given]))
 

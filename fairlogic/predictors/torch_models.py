@@ -44,7 +44,7 @@ class TorchPredictor(Network):
         """The rows in the type and on the device of the model's weights."""
         import torch
 
-        weights = (found for found in self.model.parameters() if found.is_floating_point())
+        weights = (parameter for parameter in self.model.parameters() if parameter.is_floating_point())
         like = next(weights, torch.zeros(0))
         return torch.tensor(matrix, dtype=like.dtype, device=like.device)
 

@@ -13,7 +13,9 @@ TREE_TYPES = (_TREE, _HISTOGRAM_TREE)
 
 
 def has_sound_trees(model: Any) -> bool:
-    pending, seen = [(model, np.inf)], set()
+    """Whether every tree inside `model` points only at nodes and features that exist."""
+    pending = [(model, np.inf)]
+    seen = set()
     while pending:
         part, features = pending.pop()
         if id(part) in seen:
@@ -38,11 +40,11 @@ def has_sound_trees(model: Any) -> bool:
 
 
 def points_inside(is_split: Any, left: Any, right: Any, feature: Any, features: float) -> bool:
-    """Children come after their parent, which also rules out loops."""
-    own, size = np.arange(len(is_split)), len(is_split)
-    is_sound = (
-        (own < left) & (left < size) & (own < right) & (right < size) & (feature >= 0) & (feature < features)
-    )
+    """Whether each split has a real feature, and children that come after it, which also rules out loops."""
+    size = len(is_split)
+    node = np.arange(size)
+    has_children = (node < left) & (left < size) & (node < right) & (right < size)
+    is_sound = has_children & (feature >= 0) & (feature < features)
     return size > 0 and bool(is_sound[is_split].all())
 
 

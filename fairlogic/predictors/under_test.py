@@ -44,10 +44,12 @@ class ModelUnderTest:
 
     @property
     def predictor(self) -> Predictor:
+        """The model, in its adapter."""
         return self.caller.predictor
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        """The columns that the model is given, in its order."""
         return self.caller.view.names
 
     @property
@@ -71,6 +73,7 @@ class ModelUnderTest:
         return self.read(answers, is_made_up=isinstance(table.source, MadeUpSource))
 
     def read(self, answers: Answers, is_made_up: bool = False) -> Outputs:
+        """The outputs in the model's `answers`. Raises an error that names the model if they do not fit."""
         try:
             return self.reading.outputs(answers, is_made_up)
         except Misread as misread:
@@ -125,6 +128,7 @@ class ModelUnderTest:
         return replace(self, caller=caller)
 
     def refuse_randomness(self, purpose: str) -> None:
+        """Raise if the model answers at random, since `purpose` then cannot be judged."""
         if self.steadiness is Steadiness.RANDOM:
             problem = f"gives different answers to the same input, so {purpose} cannot be judged"
             raise self.caller.failure(problem, "switch off its randomness")

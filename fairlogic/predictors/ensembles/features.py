@@ -60,15 +60,15 @@ class Preparation:
 
     def _categories_of(self, prepared: Any) -> dict[int, Sequence[Any]]:
         dtypes = list(prepared.dtypes) if hasattr(prepared, "iloc") else []
-        own = {
+        frame_categories = {
             index: list(dtype.categories) for index, dtype in enumerate(dtypes) if dtype.name == "category"
         }
-        if not own or not self._trees.coded:
-            return dict(own)
-        if len(own) != len(self._trees.coded):
+        if not frame_categories or not self._trees.coded:
+            return dict(frame_categories)
+        if len(frame_categories) != len(self._trees.coded):
             raise Unreadable("a booster that was trained with other columns as its categories")
-        pairs = zip(own, self._trees.coded, strict=True)
-        return {index: own[index] if known is None else list(known) for index, known in pairs}
+        pairs = zip(frame_categories, self._trees.coded, strict=True)
+        return {index: frame_categories[index] if known is None else list(known) for index, known in pairs}
 
 
 def _input_feature(column: ColumnView) -> Feature:

@@ -63,18 +63,26 @@ class Ensemble:
     decision_shift: float = 0.0
 
     def leaves_of_first_tree(self) -> list[int]:
-        pending, leaves = [int(self.roots[0])], []
+        """The nodes at which the first tree ends."""
+        pending = [int(self.roots[0])]
+        leaves = []
         while pending:
             node = pending.pop()
-            leaves += [node] * bool(self.axis[node] < 0)
-            pending += [int(self.left[node]), int(self.right[node])] * bool(self.axis[node] >= 0)
+            if self.axis[node] < 0:
+                leaves.append(node)
+            else:
+                pending += [int(self.left[node]), int(self.right[node])]
         return leaves
 
     def shifted(self, amount: float, slack: float) -> Ensemble:
         """With a constant added to every sum. Every input reaches one leaf of the first tree."""
         first = np.isin(np.arange(len(self.axis)), self.leaves_of_first_tree())
-        moved = {"value": self.value + amount * first, "slack": self.slack + slack * first}
-        return replace(self, value=moved["value"], slack=moved["slack"], error=self.error + slack)
+        return replace(
+            self,
+            value=self.value + amount * first,
+            slack=self.slack + slack * first,
+            error=self.error + slack,
+        )
 
     def at_chance(self, chance: float) -> Ensemble:
         """The ensemble that gives its second class from this probability of it."""
@@ -96,7 +104,7 @@ class Ensemble:
         return np.asarray(np.exp(-np.logaddexp(0, -sums)))
 
     def sums(self, rows: pl.DataFrame) -> Floats:
-        """For rows within the axes."""
+        """The sum of the leaves that each row reaches. The rows must lie within the axes."""
         cells = np.array([_numbered(axis, rows.get_column(axis.name)) for axis in self.axes]).reshape(
             -1, rows.height
         )
@@ -104,10 +112,13 @@ class Ensemble:
         starts = np.full(len(self.axis), -1)
         starts[list(self.members)] = np.cumsum([0, *map(len, self.members.values())])[:-1]
         listed = np.concatenate([*self.members.values(), [False]])
-        nodes, row = np.repeat(self.roots, rows.height), np.tile(np.arange(rows.height), len(self.roots))
+        # Every row walks down every tree at once, a level at a time.
+        nodes = np.repeat(self.roots, rows.height)
+        row = np.tile(np.arange(rows.height), len(self.roots))
         while len(going := np.flatnonzero(self.axis[nodes] >= 0)):
             node = nodes[going]
-            x, zero = cells[self.axis[node], row[going]], zeros[self.axis[node]]
+            x = cells[self.axis[node], row[going]]
+            zero = zeros[self.axis[node]]
             is_missing = np.isnan(x) | (self.zero_is_missing[node] & (zero[:, 0] < x) & (x <= zero[:, 1]))
             goes_left = np.where(is_missing, self.missing_left[node], x <= self.cut[node])
             is_listed = starts[node] >= 0

@@ -37,6 +37,7 @@ class Feature:
         return values
 
     def then(self, step: _Map, keeps_values: bool = False) -> Feature:
+        """The feature after one more step of preprocessing."""
         return replace(self, maps=(*self.maps, step), is_raw=self.is_raw and keeps_values)
 
 

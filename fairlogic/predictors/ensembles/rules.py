@@ -30,7 +30,10 @@ _FINEST = 10**10
 def rule_ensemble(
     rules: Sequence[TableRule], axes: Sequence[Axis], cut: Fraction, is_strict: bool
 ) -> Ensemble:
-    """Its second class is a score of at least `cut` or, if strict, above it."""
+    """The ensemble that decides as `rules` do, for inputs within `axes`.
+
+    Its second class is a score of at least `cut` or, if strict, above it.
+    """
     if not 0 < cut < 1:
         raise Unreadable(f"a decision at the score {float(cut):g}")
     slopes = [_slope(rule, cut, is_strict) for rule in rules]
@@ -47,20 +50,31 @@ def rule_ensemble(
         raise Unreadable("rules whose weights have this many digits")
     builder = _Builder(axes)
     # Where the slopes cancel, a squared rule still makes the cost fall just below the cut.
-    roots = [
-        builder.tree(
-            rule.guard, float(fall * unit * (len(rules) + 1) + bool(is_curved and weight and not is_strict))
-        )
-        for rule, fall, weight, (_, is_curved) in zip(rules, falls, weights, slopes, strict=True)
-    ]
+    roots = []
+    for rule, fall, weight, (_, is_curved) in zip(rules, falls, weights, slopes, strict=True):
+        tie_break = 1 if is_curved and weight and not is_strict else 0
+        roots.append(builder.tree(rule.guard, float(fall * unit * (len(rules) + 1) + tie_break)))
     axis, left, right, cuts, missing_left, value = map(np.array, zip(*builder.nodes, strict=True))
-    routes = axis, left, right, cuts, missing_left, np.zeros(len(axis), bool), builder.members
-    likeness = np.unique(value, return_inverse=True)[1]
-    return Ensemble(tuple(axes), np.array(roots), *routes, value, np.zeros(len(axis)), likeness, 0.0, "none")
+    return Ensemble(
+        axes=tuple(axes),
+        roots=np.array(roots),
+        axis=axis,
+        left=left,
+        right=right,
+        cut=cuts,
+        missing_left=missing_left,
+        zero_is_missing=np.zeros(len(axis), bool),
+        members=builder.members,
+        value=value,
+        slack=np.zeros(len(axis)),
+        likeness=np.unique(value, return_inverse=True)[1],
+        error=0.0,
+        link="none",
+    )
 
 
 def _slope(rule: TableRule, cut: Fraction, is_above: bool) -> tuple[Fraction, bool]:
-    """Of the rule's cost at unit weight, on one side of the cut; and whether the cost is curved there."""
+    """The slope of the rule's cost at unit weight on one side of the cut, and whether it is curved there."""
 
     def distance(node: sx.Expr, score: Fraction) -> Fraction:
         if isinstance(node, sx.Arithmetic):
@@ -71,11 +85,19 @@ def _slope(rule: TableRule, cut: Fraction, is_above: bool) -> tuple[Fraction, bo
             raise Unreadable(f"a rule that uses `{show(node)}` as a number")
         return node.value if isinstance(node, sx.Number) else score
 
-    at, rate = distance(rule.distance, cut), distance(rule.distance, cut + 1) - distance(rule.distance, cut)
-    beside = at or (rate if is_above else -rate)
+    at = distance(rule.distance, cut)
+    rate = distance(rule.distance, cut + 1) - at
+    # This has the sign of the distance just beside the cut.
+    beside = at
+    if at == 0:
+        beside = rate if is_above else -rate
     if not rate or (beside < 0 and not rule.is_equation):
         return Fraction(), False
-    return (2 * at * rate, True) if rule.statement.squared else (rate if beside > 0 else -rate, False)
+    if rule.statement.squared:
+        return 2 * at * rate, True
+    if beside > 0:
+        return rate, False
+    return -rate, False
 
 
 class _Builder:
@@ -87,11 +109,18 @@ class _Builder:
         self.members: dict[int, Any] = {}
 
     def tree(self, guard: sx.Expr, value: float) -> int:
-        names = sx.columns_read(guard)
-        if _settled(guard) is not None:
-            return self._node(-1, value=value if _settled(guard) else 0.0)
-        (position, axis), tests = self._axes[names[0]], _tests(guard, names[0])
-        cells, cuts = (axis.values, []) if axis.values is not None else _stretches(tests)
+        """Add a tree that gives `value` where `guard` holds and 0 elsewhere, and return its root."""
+        truth = _settled(guard)
+        if truth is not None:
+            return self._node(-1, value=value if truth else 0.0)
+        name = sx.columns_read(guard)[0]
+        position, axis = self._axes[name]
+        tests = _tests(guard, name)
+        if axis.values is None:
+            cells, cuts = _stretches(tests)
+        else:
+            cells = axis.values
+            cuts = []
         table = Table(TableSource(pl.DataFrame([cells.alias(axis.name)])))
         answers = list(table.select(tests).collect().iter_rows())
 
@@ -103,16 +132,14 @@ class _Builder:
             node = rest(last)
             for answer in others:
                 node = self._node(position, rest(answer), node)
-                self.members[node] = np.array([own == answer for own in answers])
+                self.members[node] = np.array([cell_answer == answer for cell_answer in answers])
             return node
         node = rest(answers[-2])
         for index in reversed(range(len(cuts))):
-            node = (
-                self._node(position, rest(answers[index]), node, cuts[index])
-                if answers[index] != answers[index + 1]
-                else node
-            )
-        return self._node(position, rest(answers[-1]), node, -math.inf, True)
+            if answers[index] != answers[index + 1]:
+                node = self._node(position, rest(answers[index]), node, cuts[index])
+        # The last answer is that of a missing value, which alone goes left here.
+        return self._node(position, rest(answers[-1]), node, cut=-math.inf, missing_left=True)
 
     def _node(
         self,
@@ -176,8 +203,14 @@ def _settled(formula: sx.Expr) -> bool | None:
         case sx.Implies(body, head):
             return _settled(sx.Or((sx.Not(body), head)))
         case sx.And(operands) | sx.Or(operands):
-            decisive, truths = isinstance(formula, sx.Or), list(map(_settled, operands))
-            return decisive if decisive in truths else None if None in truths else not decisive
+            # One true operand settles an `or`, and one false operand an `and`.
+            decisive = isinstance(formula, sx.Or)
+            truths = list(map(_settled, operands))
+            if decisive in truths:
+                return decisive
+            if None in truths:
+                return None
+            return not decisive
     if sx.columns_read(formula):
         return None
     return bool(Table(TableSource(pl.DataFrame(height=1))).evaluate(formula).item())

@@ -63,8 +63,10 @@ def choose_view(
 
 
 def _some_values(table: Table, name: str) -> list[object]:
-    own = cells.tidy_cells(table, name) if table.source.holds_only_text else cells.own_cells(table, name)
-    return [] if own.dtype.is_nested() or own.dtype == pl.Object else own.drop_nulls().unique().to_list()
+    values = cells.tidy_cells(table, name) if table.source.holds_only_text else cells.own_cells(table, name)
+    if values.dtype.is_nested() or values.dtype == pl.Object:
+        return []
+    return values.drop_nulls().unique().to_list()
 
 
 def _own_column(table: Table, name: str, expectation: Expectation, predictor: Predictor) -> ColumnView:
@@ -132,10 +134,14 @@ def _with_what_it_takes(caller: Caller, table: Table) -> tuple[Caller, list[Diag
     sample = table.at(
         pl.concat(rows.head(_SHOWN_ROWS) for rows in marked.values()).unique().sort().to_numpy()
     )
-    own, other = caller.trial(sample), without_markers.trial(sample)
-    if own is None and other is not None:
+    as_written = caller.trial(sample)
+    as_missing = without_markers.trial(sample)
+    if as_written is None and as_missing is not None:
         return without_markers, []
-    if own is None or other is None or not (changed := int(differing(own, other).sum())):
+    if as_written is None or as_missing is None:
+        return caller, []
+    changed = int(differing(as_written, as_missing).sum())
+    if not changed:
         return caller, []
     message = f"the model gets the markers in {listing(map(column_name, marked))} as the data has them"
     hint = f"as missing values they would change {counted(changed, 'answer')} or more; for that, blank them"

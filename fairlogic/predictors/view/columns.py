@@ -58,10 +58,10 @@ class ColumnView:
 
     def with_respellings(self, table: Table) -> ColumnView:
         """The view that can also make up cells, having learned from `table` how its values are spelled."""
-        own = self.real(table)
+        real_cells = self.real(table)
         if self.dtype is None:
-            return replace(self, dtype=own.dtype).with_respellings(table)
-        pairs = pl.DataFrame({"tidy": tidy_cells(table, self.name), "cell": own})
+            return replace(self, dtype=real_cells.dtype).with_respellings(table)
+        pairs = pl.DataFrame({"tidy": tidy_cells(table, self.name), "cell": real_cells})
         if pairs["tidy"].dtype.is_numeric() and self.dtype.is_numeric():
             # Numbers come back by a cast, so only what stands for a missing one has to be learned.
             pairs = pairs.filter(pl.col("tidy").is_null())
@@ -74,7 +74,7 @@ class ColumnView:
         is_ambiguous = commonest.height < counts.height
         missing_is_none = self.missing_is_none
         if (nones := table.nones(self.name)) is not None:
-            missing_is_none = nones.sum() == own.null_count()
+            missing_is_none = nones.sum() == real_cells.null_count()
             is_ambiguous |= nones.any() and not missing_is_none
         respellings = commonest.drop("len")
         if table.source.holds_only_text and self.dtype == pl.String == respellings["tidy"].dtype:
@@ -160,7 +160,8 @@ def overlaid(cells: pl.Series, others: pl.Series, mask: pl.Series) -> pl.Series:
         both = pl.concat(
             [cells.to_frame("cell"), others.to_frame("cell")], how="vertical_relaxed"
         ).to_series()
-        cells, others = both[: len(cells)], both[len(cells) :]
+        others = both[len(cells) :]
+        cells = both[: len(cells)]
     return cells if cells.dtype == pl.Null else others.zip_with(mask, cells)
 
 

@@ -36,14 +36,16 @@ def with_trained_precision(caller: Caller, table: Table) -> tuple[Caller, list[D
         _in_precision(caller, pl.Float32(), with_whole_numbers=False),
     ]
     usual, *answers = (candidate.trial(sample) for candidate in [double, *candidates])
-    if usual is None or not any(own is not None and differing(usual, own).any() for own in answers):
+    if usual is None or not any(answer is not None and differing(usual, answer).any() for answer in answers):
         return caller, []
     answered = [
-        (candidate, own) for candidate, own in zip(candidates, answers, strict=True) if own is not None
+        (candidate, answer)
+        for candidate, answer in zip(candidates, answers, strict=True)
+        if answer is not None
     ]
     thresholds = [(steps, _thresholds(last)) for steps, last in pipelines]
-    best, own = max(answered, key=lambda pair: _thresholds_met(thresholds, pair[0].given(sample)))
-    if not differing(usual, own).any():
+    best, answer = max(answered, key=lambda pair: _thresholds_met(thresholds, pair[0].given(sample)))
+    if not differing(usual, answer).any():
         return best, []
     message = f"the model {caller.predictor.name} was trained on 32-bit numbers, so it is given those"
     hint = "with 64-bit numbers it answers otherwise; a frame or a Parquet file is given in its own types"

@@ -43,9 +43,13 @@ def reconcile(caller: Caller, rows: RowSet) -> list[Diagnostic]:
         raise InputError(*errors)
     counts = [Counter[Any]() for _ in doubtful]
     for part in rows.map(partial(_count_unknown, doubtful)) if doubtful else ():
-        for total, own in zip(counts, part, strict=True):
-            total.update(own)
-    return [_some_unknown(column, own, caller) for column, own in zip(doubtful, counts, strict=True) if own]
+        for total, unknown_counts in zip(counts, part, strict=True):
+            total.update(unknown_counts)
+    return [
+        _some_unknown(column, unknown_counts, caller)
+        for column, unknown_counts in zip(doubtful, counts, strict=True)
+        if unknown_counts
+    ]
 
 
 def _distinct(column: ColumnView, table: Table) -> list[Any]:

@@ -30,9 +30,11 @@ class ModelView:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The table's columns that the model is given, in its order."""
         return tuple(column.name for column in self.columns)
 
     def column(self, name: str) -> ColumnView:
+        """The view of the column `name`."""
         return self.columns[self.names.index(name)]
 
     def with_columns(self, changed: Iterable[ColumnView]) -> ModelView:
@@ -56,7 +58,9 @@ class ModelView:
         head = table.sliced(0, 1)
         dtypes = {column.name: self._cells(column, head)[0].dtype for column in self.columns}
         return [
-            name for name, own in dtypes.items() if not own.is_numeric() and own not in (pl.Boolean, pl.Null)
+            name
+            for name, dtype in dtypes.items()
+            if not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null)
         ]
 
     def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
@@ -70,11 +74,13 @@ class ModelView:
             return rows
         for column in self.columns:
             tidy = tidy_cells(table, column.name)
-            own = column.real(table)
+            real_cells = column.real(table)
             nones = table.nones(column.name)
-            has_both_missing = nones is not None and nones.sum() != own.null_count() * column.missing_is_none
-            if has_both_missing or not column.made_up(tidy).equals(own, check_dtypes=True):
-                kept = pl.DataFrame({"tidy": tidy, "cell": own, "is_none": nones})
+            has_both_missing = (
+                nones is not None and nones.sum() != real_cells.null_count() * column.missing_is_none
+            )
+            if has_both_missing or not column.made_up(tidy).equals(real_cells, check_dtypes=True):
+                kept = pl.DataFrame({"tidy": tidy, "cell": real_cells, "is_none": nones})
                 rows = rows.with_columns(kept.to_struct(_OWN_CELLS + column.name))
         return rows
 
@@ -99,29 +105,29 @@ class ModelView:
         if _OWN_CELLS + column.name not in table.names:
             return cells, None
         carried = table.own(_OWN_CELLS + column.name)
-        own = carried.struct.unnest()
-        is_unchanged = carried.is_not_null() & tidy.eq_missing(own["tidy"])
-        return overlaid(cells, own["cell"], is_unchanged), own["is_none"].cast(pl.Boolean)
+        fields = carried.struct.unnest()
+        is_unchanged = carried.is_not_null() & tidy.eq_missing(fields["tidy"])
+        return overlaid(cells, fields["cell"], is_unchanged), fields["is_none"].cast(pl.Boolean)
 
     def _in_pandas(self, table: Table) -> Any:
         import pandas as pd
 
-        own = table.own_frame(self.names) if self.kind == "pandas" else None
-        if own is None:
+        native = table.own_frame(self.names) if self.kind == "pandas" else None
+        if native is None:
             columns = {column.label: column.in_pandas(*self._cells(column, table)) for column in self.columns}
             return pd.DataFrame(columns, index=pd.RangeIndex(table.height), copy=False)
-        own = own.set_axis([column.label for column in self.columns], axis="columns")
+        native = native.set_axis([column.label for column in self.columns], axis="columns")
         for position, column in enumerate(self.columns):
             if column.read is not own_cells:
-                own.isetitem(position, column.in_pandas(column.real(table)).array)
+                native.isetitem(position, column.in_pandas(column.real(table)).array)
             elif column.expectation.needs_category_type:
-                own.isetitem(position, column.for_booster(own.iloc[:, position]).array)
-        return own
+                native.isetitem(position, column.for_booster(native.iloc[:, position]).array)
+        return native
 
     def _in_own_kind(self, table: Table) -> Any:
         is_as_given = all(column.read is own_cells and column.name == column.label for column in self.columns)
-        if is_as_given and (own := table.own_frame(self.names)) is not None:
-            return own
+        if is_as_given and (native := table.own_frame(self.names)) is not None:
+            return native
         columns = {}
         for column in self.columns:
             cells = self._cells(column, table)[0]

@@ -68,11 +68,10 @@ def _doubt(column: ColumnView, table: Table) -> _Doubt | None:
     if tidy.dtype != pl.Boolean and cells.are_numbers(table, name, or_declared_missing=False):
         written = replace(column, read=cells.written_numbers, dtype=None)
         written = replace(written, dtype=cells.number_type(written.real(table), column.expectation))
-        differs = (
-            tidy.is_not_null()
-            if tidy.dtype == pl.String
-            else tidy.is_null() & written.real(table).is_not_null()
-        )
+        if tidy.dtype == pl.String:
+            differs = tidy.is_not_null()
+        else:
+            differs = tidy.is_null() & written.real(table).is_not_null()
     else:
         written = replace(column, read=cells.written_texts, dtype=pl.String())
         texts = written.real(table)
