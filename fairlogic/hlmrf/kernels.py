@@ -19,8 +19,12 @@ from fairlogic.hlmrf.unary import FLAT, Unary
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.compiling import compiled
 
-_ONE, _TWO = np.uint64(1), np.uint64(2)
-_NEWTON_STEPS, _SETTLED = 60, 1e-12
+# Adding a plain 1 to an unsigned index would lose its type.
+_ONE = np.uint64(1)
+_TWO = np.uint64(2)
+_NEWTON_STEPS = 60
+# A slack this near 0 counts as met.
+_SETTLED = 1e-12
 
 
 class Terms(NamedTuple):
@@ -40,7 +44,9 @@ def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> tuple[fl
     """The least z that minimises f_i(z) + curvature·z²/2 + slope·z, and how fast it falls as slope rises."""
     curvature += unary.curvature[i]
     slope += unary.slope[i]
-    start, end = 0.0, 1.0
+    # Find the piece start..end in which the derivative reaches 0.
+    start = 0.0
+    end = 1.0
     for kink in range(unary.first_kink[i], unary.first_kink[i + 1]):
         if curvature * unary.kink_at[kink] + slope >= 0:
             end = unary.kink_at[kink]
@@ -49,9 +55,15 @@ def _minimiser(unary: Unary, i: int, curvature: float, slope: float) -> tuple[fl
         curvature += unary.kink_curvature[kink]
         slope += unary.kink_slope[kink]
     flat = FLAT * unary.stiffness[i]
-    best = min(max(-slope / curvature, start), end) if curvature > flat else start if slope >= -flat else end
+    if curvature > flat:
+        best = min(max(-slope / curvature, start), end)
+    elif slope >= -flat:
+        best = start
+    else:
+        best = end
     is_free = max(start, unary.lower[i]) < best < min(end, unary.upper[i])
-    return float(min(max(best, unary.lower[i]), unary.upper[i])), 1 / curvature if is_free else 0.0
+    give = 1 / curvature if is_free else 0.0
+    return float(min(max(best, unary.lower[i]), unary.upper[i])), give
 
 
 class Side(NamedTuple):
@@ -81,26 +93,38 @@ def settle_rows(
     last μ, kept inside a bracket, finds its zero in a step or two. Adds a·μ to `forces`.
     """
     for j in range(first, last):
-        multiplier, low, high, stride = multipliers[j], -np.inf, np.inf, 1.0
+        multiplier = multipliers[j]
+        low = -np.inf
+        high = np.inf
+        stride = 1.0
         for _ in range(_NEWTON_STEPS):
-            slack, give, most_give = rows.offset[j], 0.0, 0.0
+            slack = rows.offset[j]
+            # How fast the slack falls as μ rises, and how fast it would if nothing held the variables.
+            give = 0.0
+            most_give = 0.0
             for entry in range(rows.starts[j], rows.starts[j + 1]):
-                i, a = rows.variables[entry], rows.coefficients[entry]
+                i = rows.variables[entry]
+                a = rows.coefficients[entry]
                 slope = a * multiplier - z.step[i] * z.state[i]
                 for part in range(len(forces)):
                     slope += forces[part, i]
-                value, own_give = _minimiser(unary, i, z.step[i], slope)
-                slack, give, most_give = (
-                    slack + a * value,
-                    give + a * a * own_give,
-                    most_give + a * a / z.step[i],
-                )
+                value, variable_give = _minimiser(unary, i, z.step[i], slope)
+                slack += a * value
+                give += a * a * variable_give
+                most_give += a * a / z.step[i]
             if abs(slack) <= _SETTLED or (slack < 0 and multiplier <= rows.floor[j]):
                 break
-            low, high = (multiplier, high) if slack > 0 else (low, multiplier)
-            stride = stride if give > 0 else 8 * stride
-            guess = max(multiplier + slack / (give if give > 0 else most_give / stride), rows.floor[j])
-            guess = guess if low < guess < high else (low + high) / 2
+            if slack > 0:
+                low = multiplier
+            else:
+                high = multiplier
+            if give <= 0:
+                # A flat piece gives Newton no slope, so cross it in growing strides.
+                stride *= 8
+                give = most_give / stride
+            guess = max(multiplier + slack / give, rows.floor[j])
+            if not low < guess < high:
+                guess = (low + high) / 2
             if not low < guess < high:
                 break
             multiplier = guess
@@ -116,7 +140,8 @@ def disjoint_rows(unary: Unary, terms: Terms, order: Indices, is_taken: Flags, i
         least = most = terms.offset[j]
         is_free = True
         for entry in range(terms.starts[j], terms.starts[j + 1]):
-            i, a = terms.variables[entry], terms.coefficients[entry]
+            i = terms.variables[entry]
+            a = terms.coefficients[entry]
             least += min(a * unary.lower[i], a * unary.upper[i])
             most += max(a * unary.lower[i], a * unary.upper[i])
             is_free = is_free and not is_taken[i]
@@ -140,8 +165,10 @@ def update_variables(
         for part in range(len(forces)):
             force += forces[part, i]
             forces[part, i] = 0.0
-        old, step = z.state[i], z.step[i]
-        new = z.result[i] = _minimiser(unary, i, step, force - step * old)[0]
+        old = z.state[i]
+        step = z.step[i]
+        new = _minimiser(unary, i, step, force - step * old)[0]
+        z.result[i] = new
         reflected[i] = 2 * new - old
         z.state[i] = keep * (2 * new - old) + (1 - keep) * z.anchor[i]
         move += step * (new - old) ** 2
@@ -163,26 +190,28 @@ def update_terms(
 
     Adds Aᵀy to `force`. Only if `is_noted` is y' kept, and the squared length of the step returned.
     """
-    move, variables, coefficients = 0.0, terms.variables, terms.coefficients
+    move = 0.0
+    variables = terms.variables
+    coefficients = terms.coefficients
     for j in range(np.uint64(first), np.uint64(last)):
-        start, end = np.uint64(terms.starts[j]), np.uint64(terms.starts[j + _ONE])
+        start = np.uint64(terms.starts[j])
+        end = np.uint64(terms.starts[j + _ONE])
         # Every term has two entries or more, and most have just two: those need no loop.
-        i, k, a, b = (
-            variables[start],
-            variables[start + _ONE],
-            coefficients[start],
-            coefficients[start + _ONE],
-        )
+        i = variables[start]
+        k = variables[start + _ONE]
+        a = coefficients[start]
+        b = coefficients[start + _ONE]
         slack = terms.offset[j] + a * reflected[i] + b * reflected[k]
         entry = start + _TWO
         while entry < end:
             slack += coefficients[entry] * reflected[variables[entry]]
             entry += _ONE
-        old, step = y.state[j], y.step[j]
-        new = min(
-            max((old + step * slack) / (1 + step * terms.softness[j]), terms.floor[j]), terms.ceiling[j]
-        )
-        multiplier = y.state[j] = keep * (2 * new - old) + (1 - keep) * y.anchor[j]
+        old = y.state[j]
+        step = y.step[j]
+        unclipped = (old + step * slack) / (1 + step * terms.softness[j])
+        new = min(max(unclipped, terms.floor[j]), terms.ceiling[j])
+        multiplier = keep * (2 * new - old) + (1 - keep) * y.anchor[j]
+        y.state[j] = multiplier
         force[i] += a * multiplier
         force[k] += b * multiplier
         while entry > start + _TWO:
@@ -210,7 +239,8 @@ def iterate(
     """Iterations `first` … `first + count - 1` since the anchor. Returns the last step's squared length."""
     move = 0.0
     for k in range(first, first + count):
-        keep, is_last = (k + 1) / (k + 2), k == first + count - 1
+        keep = (k + 1) / (k + 2)
+        is_last = k == first + count - 1
         settle_rows(unary, rows, multipliers, z, forces, 0, len(multipliers))
         move = update_variables(unary, z, forces, reflected, keep, 0, len(z.state))
         move += update_terms(terms, y, forces[0], reflected, keep, 0, len(y.state), is_last)
@@ -235,15 +265,18 @@ def optimality(
             slack += terms.coefficients[entry] * z[terms.variables[entry]]
             force[terms.variables[entry]] += terms.coefficients[entry] * y[j]
         slacks[j] = slack
-        own, hinge = 0.0, max(slack, 0.0)
+        term_cost = 0.0
+        hinge = max(slack, 0.0)
         if terms.softness[j] > 0:
-            own = hinge * hinge / (2 * terms.softness[j])
+            term_cost = hinge * hinge / (2 * terms.softness[j])
         elif terms.ceiling[j] < np.inf:
-            own = terms.ceiling[j] * hinge
+            term_cost = terms.ceiling[j] * hinge
+        elif terms.floor[j] < 0:
+            miss = max(miss, abs(slack))
         else:
-            miss = max(miss, abs(slack) if terms.floor[j] < 0 else hinge)
-        cost += own
-        gap += abs(own + y[j] * y[j] * terms.softness[j] / 2 - y[j] * slack)
+            miss = max(miss, hinge)
+        cost += term_cost
+        gap += abs(term_cost + y[j] * y[j] * terms.softness[j] / 2 - y[j] * slack)
     for i in range(len(z)):
         best = _minimiser(unary, i, 0.0, force[i])[0]
         gap += abs(_rise(unary, i, best, z[i]) + force[i] * (z[i] - best))
@@ -256,7 +289,8 @@ def _rise(unary: Unary, i: int, start: float, end: float) -> float:
     """f_i(end) - f_i(start)."""
     rise = (end - start) * (unary.curvature[i] * (end + start) / 2 + unary.slope[i])
     for kink in range(unary.first_kink[i], unary.first_kink[i + 1]):
-        low, high = max(start, unary.kink_at[kink]), max(end, unary.kink_at[kink])
+        low = max(start, unary.kink_at[kink])
+        high = max(end, unary.kink_at[kink])
         rise += (high - low) * (unary.kink_curvature[kink] * (high + low) / 2 + unary.kink_slope[kink])
     return float(rise)
 
@@ -274,21 +308,24 @@ def step_sizes(terms: Terms, penalty: Floats, stiffness: Floats, pull: Floats, s
         for entry in range(terms.starts[j], terms.starts[j + 1]):
             stiffness[terms.variables[entry]] += penalty[j] * abs(terms.coefficients[entry])
     stiffest = 0.0
-    for own in stiffness:
-        stiffest = max(stiffest, own)
+    for weight in stiffness:
+        stiffest = max(stiffest, weight)
     for j in range(len(step)):
         size = held = 0.0
         for entry in range(terms.starts[j], terms.starts[j + 1]):
             size += abs(terms.coefficients[entry])
             held += stiffness[terms.variables[entry]]
-        own = (
-            penalty[j]
-            if penalty[j] > 0
-            else (held if held > 0 else stiffest if stiffest > 0 else 1.0) / (2 * size)
-        )
-        step[j] = own / size
+        if penalty[j] > 0:
+            term_penalty = penalty[j]
+        elif held > 0:
+            term_penalty = held / (2 * size)
+        elif stiffest > 0:
+            term_penalty = stiffest / (2 * size)
+        else:
+            term_penalty = 1.0 / (2 * size)
+        step[j] = term_penalty / size
         for entry in range(terms.starts[j], terms.starts[j + 1]):
-            pull[terms.variables[entry]] += own * abs(terms.coefficients[entry])
+            pull[terms.variables[entry]] += term_penalty * abs(terms.coefficients[entry])
 
 
 @compiled
