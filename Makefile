@@ -13,7 +13,8 @@ LIBRARY_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cli data predictors r
 LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
 
 # The quick tier leaves out the searches, the solvers, the prover and the large tables.
-QUICK_TESTS := tests/language tests/measures tests/evaluation tests/editing tests/render \
+QUICK_TESTS := tests/language tests/evaluation tests/editing tests/render \
+	$(patsubst %,tests/measures/test_%.py,intervals metrics unknowns probable_groups) \
 	$(patsubst %,tests/commands/test_%.py,check predict ready_policies) \
 	$(patsubst %,tests/data/test_%.py,files real_files text_reading workbooks) \
 	$(patsubst %,tests/predictors/test_%.py,model_view outputs)

@@ -82,8 +82,10 @@ class _Compiler:
             case sx.Call():
                 return self._call(node)
             case sx.Probable(name):
-                hint = "it can only name the groups of a measure, as in   selection_rate(race == \"Black\")"
-                raise error(f"`{name}` is known only by probability, so no row has a value of it", node.span, hint)
+                hint = 'it can only name the groups of a measure, as in   selection_rate(race == "Black")'
+                raise error(
+                    f"`{name}` is known only by probability, so no row has a value of it", node.span, hint
+                )
         raise TypeError(f"not an expression about rows: {node!r}")
 
     def _computed(self, node: sx.Expr) -> pl.Expr:

@@ -9,14 +9,13 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.language.schema import column_called
 from fairlogic.data import dates, spellings
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import TableSource
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, folded
 from fairlogic.language.printer import quoted
-from fairlogic.language.schema import Kind, column_key, column_keys
+from fairlogic.language.schema import Kind, column_called, column_key, column_keys
 
 _FIRST_LOOK = 10_000
 _MOST_VALUES = 1000

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import polars as pl
 
-from fairlogic.language.built_ins import BUILT_INS
 from fairlogic.data.rows import RowFilter, Rows, open_table
 from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, SpecialNames
+from fairlogic.language.built_ins import BUILT_INS
 from fairlogic.language.diagnostics import Diagnostic, InputError, Source, listing
 from fairlogic.language.parser import parse_statement, statement_spans
 from fairlogic.language.printer import column_name, quoted, show

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fairlogic.language.families import is_listed_family
 from fairlogic.data.inputs import InputSpace
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import counted, raise_errors, warning
+from fairlogic.language.families import is_listed_family
 from fairlogic.language.lines import Line, lower_line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 

@@ -23,6 +23,8 @@ from fairlogic.predictors.ensembles.rules import rule_ensemble
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.runtime.arrays import Flags, Floats
 
+_PROVABLE_CALLS = ("missing", "default", "abs", "min", "max")
+
 
 @dataclass(frozen=True, eq=False)
 class ProofModel:
@@ -222,6 +224,9 @@ def proof_obligations(claim: sx.Expr, loaded: LoadedPolicy) -> tuple[ProofModel,
     """Raises `Unreadable`."""
     if loaded.scorer is None:
         raise Unreadable("a claim that is about no model")
+    for part in sx.walk(claim):
+        if isinstance(part, sx.Call) and part.function not in _PROVABLE_CALLS:
+            raise Unreadable(f"a claim that uses `{part.function}`")
     changed = [
         name for part in sx.walk(claim) if isinstance(part, sx.DependsOn) for name in sx.columns_read(part)
     ]

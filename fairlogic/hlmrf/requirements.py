@@ -22,6 +22,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.measures.aggregates import AGGREGATES
 from fairlogic.measures.expansion import Expansion
+from fairlogic.measures.operators import OPERATORS
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -45,12 +46,30 @@ def reads_outputs(node: sx.Node) -> bool:
 
 def refuse_unenforceable(line: Line) -> None:
     """Raise if the line's text shows, before any work, that it has no linear inequalities."""
-    reason = _obstacle_in_measure(line.measures[0]) or _obstacle_in_line(line)
+    reason = beyond_sums(line) or _obstacle_in_measure(line.measures[0]) or _obstacle_in_line(line)
     if reason:
         raise _not_linear(line, reason)
     outputs = {part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Output)}
     if len(outputs) > 1:
         raise _not_linear(line, "it mixes `score` and `decision`")
+
+
+def beyond_sums(line: Line) -> str | None:
+    """What in a line is not arithmetic over sums of the rows' results, the most that a solver follows."""
+    if line.excuse:
+        return "it has an `unless`"
+    if any(sx.contains(part, sx.Probable) for part in line.parts):
+        return "its groups are known only by probability"
+    for part in filter(reads_outputs, sx.walk(line.measures[0])):
+        if isinstance(part, sx.Measure) and not AGGREGATES[part.function].is_made_of_sums:
+            return f"it takes the {part.function} of the results"
+        if (
+            isinstance(part, sx.Call)
+            and part.function in OPERATORS
+            and not OPERATORS[part.function].is_arithmetic
+        ):
+            return f"it takes the {part.function} of the results"
+    return None
 
 
 def _obstacle_in_line(line: Line) -> str | None:
@@ -74,12 +93,13 @@ def _obstacle_in_measure(measure: sx.Expr) -> str | None:
         if isinstance(part, sx.Comprehension):
             if reads_outputs(part.loop) or reads_outputs(part.condition or sx.TRUE):
                 reason = "its groups depend on the decisions"
-        elif isinstance(part, sx.Measure) and reads_outputs(part):
-            if not AGGREGATES[part.function].is_made_of_sums:
-                reason = f"it takes a {part.function} of the results"
-            elif reads_score(part.given) or not is_linear_in_score(part.of):
-                reason = "it compares `score`, or is not linear in it"
+        elif isinstance(part, sx.Measure) and reads_outputs(part) and not _is_linear(part):
+            reason = "it compares `score`, or is not linear in it"
     return reason
+
+
+def _is_linear(measure: sx.Measure) -> bool:
+    return not reads_score(measure.given) and is_linear_in_score(measure.of)
 
 
 def _not_linear(line: Line, reason: str) -> Exception:
@@ -179,7 +199,7 @@ class Lineariser:
             if key not in self._measures:
                 self._measures[key] = self._measure(*key)
             return self._measures[key]
-        if isinstance(term, Constant | Leaf):
+        if isinstance(term, Constant | Leaf) or not OPERATORS[term.operator].is_arithmetic:
             return None if term.value is None else Linear.fixed(float(term.value))
         operands = [form for operand in term.operands if (form := self._form(operand)) is not None]
         if not operands or len(operands) < len(term.operands):

@@ -38,5 +38,3 @@ def row_level(node: sx.Expr, types: TypeChecker, span: Span | None) -> sx.Expr:
     if sx.has_group_measure(node):
         return types.fail("a measure inside another cannot depend on a group", span)
     return node
-
-

@@ -221,7 +221,9 @@ class Binder:
         probabilities = tuple(self.types.numeric(self.value(name)) for name in statement.probabilities)
         if any(sx.contains(probability, sx.Invalid) for probability in probabilities):
             return sx.Invalid(span=span)
-        if any(sx.contains(probability, (sx.Output, sx.Measure, sx.Probable)) for probability in probabilities):
+        if any(
+            sx.contains(probability, (sx.Output, sx.Measure, sx.Probable)) for probability in probabilities
+        ):
             return self.types.fail("a group's probability comes from a row's own columns", statement.span)
         values = tuple(value.value for value in statement.values)
         return sx.Probable(statement.attribute.name, values, probabilities)

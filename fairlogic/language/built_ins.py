@@ -9,16 +9,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from typing import Literal, Protocol
 
-from fairlogic.language.arguments import ArgumentBinder, row_level
-from fairlogic.language.measure_calls import bind_adjusted, bind_comparison, bind_measure, bind_quantile, bind_ranking
-from fairlogic.language.real_functions import REAL_FUNCTIONS
 from fairlogic.language import syntax as sx
+from fairlogic.language.arguments import ArgumentBinder, row_level
 from fairlogic.language.diagnostics import Span, closest, counted, listing
 from fairlogic.language.frames import Frame
+from fairlogic.language.measure_calls import (
+    bind_adjusted,
+    bind_comparison,
+    bind_measure,
+    bind_quantile,
+    bind_ranking,
+)
 from fairlogic.language.printer import show
-from fairlogic.language.program import Program, library
+from fairlogic.language.program import library
+from fairlogic.language.real_functions import REAL_FUNCTIONS
 from fairlogic.language.schema import Kind
 from fairlogic.language.typecheck import TypeChecker
 
@@ -253,7 +258,9 @@ BUILT_INS: dict[str, BuiltIn] = {
     ),
     "sum": BuiltIn(usage="sum(x for g in family)", bind=refuse_call),
     "missing": BuiltIn(usage="missing(x)", bind=_bind_missing),
-    "default": BuiltIn(usage="default(x, value)", meaning="x, or the value where x is missing", bind=_bind_default, arity=2),
+    "default": BuiltIn(
+        usage="default(x, value)", meaning="x, or the value where x is missing", bind=_bind_default, arity=2
+    ),
     "truth": BuiltIn(usage="truth(Predicate(X))", bind=_bind_truth),
     "depends_on": BuiltIn(usage="depends_on(x)", bind=refuse_call),
 }

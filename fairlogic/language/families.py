@@ -58,7 +58,9 @@ class FamilyBinder:
         """The sensitive attributes that are columns or definitions, each once."""
         statements = self._program.all(st.Sensitive)
         names = {name.name: name for statement in statements for name in statement.attributes}
-        return [self._attribute(name, Frame()) for key, name in names.items() if key not in self._program.probable]
+        return [
+            self._attribute(name, Frame()) for key, name in names.items() if key not in self._program.probable
+        ]
 
     @cached_property
     def terms(self) -> dict[str, sx.Terms]:
@@ -131,7 +133,9 @@ class FamilyBinder:
         condition = self.condition(node.condition, inner, [loop])
         return sx.Comprehension(function=node.function, body=body, loop=loop, condition=condition)
 
-    def condition(self, node: sx.Expr | None, frame: Frame, loops: list[sx.Loop], keyword: str = "if") -> sx.Expr | None:
+    def condition(
+        self, node: sx.Expr | None, frame: Frame, loops: list[sx.Loop], keyword: str = "if"
+    ) -> sx.Expr | None:
         """The test after `if`. One such as `race != "Other"` keeps the groups that have such rows."""
         if node is None:
             return None
@@ -168,7 +172,9 @@ class FamilyBinder:
                 return sx.Partition((self._attribute(node, frame),), span=node.span)
             case sx.Call(function) if function in sx.PERIODS:
                 period = self._binder.value(node, frame)
-                return sx.Partition((sx.Attribute(period, period if frame.parameters else node),), span=node.span)
+                return sx.Partition(
+                    (sx.Attribute(period, period if frame.parameters else node),), span=node.span
+                )
             case sx.Arithmetic("*", left, right):
                 if crossed := _crossed(self.family(left, frame), self.family(right, frame), node.span):
                     return crossed
@@ -201,7 +207,9 @@ class FamilyBinder:
                 )
         attributes = tuple(map(self._searchable, self.attributes()))
         if self._program.probable:
-            return self._types.fail("subgroups cannot be made of groups that are known only by probability", span)
+            return self._types.fail(
+                "subgroups cannot be made of groups that are known only by probability", span
+            )
         if not attributes:
             hint = "add   sensitive sex, race"
             return self._types.fail("subgroups are made of sensitive attributes", span, hint)
@@ -266,7 +274,9 @@ class FamilyBinder:
         spellings = {attribute.value: attribute.spelling for attribute in declared}
         subjects = {part: subject for part, subject in equated.items() if subject in bins} or equated
         if subjects and not any(map(bins.get, subjects.values())):
-            attributes = (sx.Attribute(own, spellings.get(own, own)) for own in dict.fromkeys(subjects.values()))
+            attributes = (
+                sx.Attribute(own, spellings.get(own, own)) for own in dict.fromkeys(subjects.values())
+            )
             return sx.Peers(sx.Partition(tuple(attributes))), [part for part in parts if part not in subjects]
         sides = (group, sx.Not(group))
         return sx.Peers(sx.Listed(sides, sides)), []

@@ -145,7 +145,9 @@ def _check_probable(parts: list[sx.Node], line: Line, binder: Binder) -> None:
     if len(names) > 1:
         binder.types.fail("a line can use only one attribute that is known by probability", span)
     elif names and (line.is_universal or line.population != "rows"):
-        message = f"`{min(names)}` is known only by probability, so it can only be measured over the real rows"
+        message = (
+            f"`{min(names)}` is known only by probability, so it can only be measured over the real rows"
+        )
         binder.types.fail(message, span, "compare its groups, as in   impact_ratio(g) >= 0.8 for g in race")
 
 

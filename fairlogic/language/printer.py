@@ -238,7 +238,9 @@ def _statement(node: sx.Node) -> str:
         case st.SensitiveTerms(attributes, column, terms):
             return f"sensitive {_list(attributes)} in {show(column)}{_optional('terms', terms)}"
         case st.SensitiveProbabilities(attribute, values, probabilities):
-            pairs = (f"{show(value)}: {show(name)}" for value, name in zip(values, probabilities, strict=True))
+            pairs = (
+                f"{show(value)}: {show(name)}" for value, name in zip(values, probabilities, strict=True)
+            )
             return f"sensitive {show(attribute)} probabilities {', '.join(pairs)}"
         case st.Assume(formula):
             return f"assume {show(formula)}"

@@ -60,7 +60,10 @@ _METRICS = {
     "brier": ("Brier score", "the mean squared error of the scores"),
     "rmse": ("RMSE", "the root mean squared error of the scores"),
     "mae": ("MAE", "the mean absolute error of the scores"),
-    "calibration_error": ("Calibration error", "the mean distance between scores and outcomes, over ten bins,"),
+    "calibration_error": (
+        "Calibration error",
+        "the mean distance between scores and outcomes, over ten bins,",
+    ),
     "non_parity": ("Non-parity", f"the gap in mean scores {_REST}"),
 }
 # For a measure of a group against a reference: what it is, up to the reference's name.
@@ -156,7 +159,9 @@ class _Wording:
 
     def excuse(self, node: sx.Expr) -> str:
         match node:
-            case sx.Compare((measure, sx.Number() as bound), (sign,)) if sign in _BOUNDS and _has_call(measure):
+            case sx.Compare((measure, sx.Number() as bound), (sign,)) if sign in _BOUNDS and _has_call(
+                measure
+            ):
                 return f"{self._measure(measure)} is {_BOUNDS[sign]} {show(bound)}"
         return show(node)
 
@@ -228,8 +233,8 @@ class _Wording:
                     return description
                 return f"for the group {show(group)}, {description}"
             case sx.Call(name, arguments, given) if self._is_ours(name, len(arguments)):
-                if description := self._statistic(name, arguments):
-                    return f"{description} among those with {show(given)}" if given else description
+                if words := self._statistic(name, arguments):
+                    return f"{words} among those with {show(given)}" if given else words
         return f"the measure {show(node)}"
 
     def _statistic(self, name: str, arguments: tuple[sx.Expr, ...]) -> str | None:
@@ -248,7 +253,9 @@ class _Wording:
             case "adjusted_gap", [value, _, reference, controls]:
                 description = f"the gap in {value} to {reference}, controlling for {controls},"
             case "adjusted_odds_ratio", [outcome, _, reference, controls]:
-                description = f"the odds of {outcome}, divided by those of {reference}, controlling for {controls},"
+                description = (
+                    f"the odds of {outcome}, divided by those of {reference}, controlling for {controls},"
+                )
             case _, [_, reference, *strata] if name in _COMPARISONS:
                 within = "".join(f", within each {family}," for family in strata)
                 description = f"{_COMPARISONS[name][1]} {reference}{within}"

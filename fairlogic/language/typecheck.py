@@ -82,7 +82,9 @@ class TypeChecker:
             )
         if isinstance(node, sx.Column) and self.schema.is_category(node.name):
             hint = "name its values, as in x in {1, 2}, or take it out of `categories`"
-            return self.fail(f"{_named(node)} holds codes with no order, but a number is needed here", node.span, hint)
+            return self.fail(
+                f"{_named(node)} holds codes with no order, but a number is needed here", node.span, hint
+            )
         if kind is Kind.FORMULA and sx.is_measured(node) and not sx.varies_by_row(node):
             return self.fail(
                 "a comparison of measures is not a number", node.span, "compare measures after `if`"
@@ -146,7 +148,9 @@ class TypeChecker:
         pattern, example = _PERIOD_FORMS[period.function]
         is_written_so = isinstance(other, sx.Text) and re.fullmatch(pattern, other.value)
         if not is_written_so and not sx.is_call(other, period.function):
-            self.fail(f"{_named(other)} is no {period.function}", other.span, f"one is written {quoted(example)}")
+            self.fail(
+                f"{_named(other)} is no {period.function}", other.span, f"one is written {quoted(example)}"
+            )
 
     def _fail_mismatch(self, text: sx.Expr, other: sx.Expr, span: Span | None) -> sx.Invalid:
         message = f"cannot compare {_named(text)}, which is text, with {_named(other)}, which is "

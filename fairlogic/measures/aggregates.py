@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache, partial
+
 import numpy as np
+
+from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import show
-from fairlogic.measures import probable_estimates, row_estimates
+from fairlogic.measures import estimates, probable_estimates, row_estimates
 from fairlogic.measures.comparisons import compared
-from fairlogic.measures.groups import closed
+from fairlogic.measures.estimates import Estimate
+from fairlogic.measures.groups import CubeCells, Group, as_bits, closed
+from fairlogic.measures.needs import Needs, is_formula, known
 from fairlogic.measures.probable_cells import ProbableCells
 from fairlogic.measures.statistics import ranking, two_by_two
-from fairlogic.language import syntax as sx
-from fairlogic.measures import estimates
-from fairlogic.measures.estimates import Estimate
-from fairlogic.measures.groups import CubeCells, Group, as_bits
-from fairlogic.measures.needs import Needs, is_formula, known
 from fairlogic.measures.terms import Leaf
 from fairlogic.runtime.arrays import Flags
 
@@ -65,22 +63,34 @@ def _need_table(measure: sx.Measure, needs: Needs) -> None:
 
 _ODDS_RATIO = partial(compared, two_by_two.odds_ratio, Fraction(1))
 AGGREGATES: dict[str, Aggregate] = {
-    "count": Aggregate(_need_mean, estimates.count, is_made_of_sums=True, read_probable=probable_estimates.mean),
-    "mean": Aggregate(_need_mean, estimates.mean, is_made_of_sums=True, read_probable=probable_estimates.mean),
+    "count": Aggregate(
+        _need_mean, estimates.count, is_made_of_sums=True, read_probable=probable_estimates.mean
+    ),
+    "mean": Aggregate(
+        _need_mean, estimates.mean, is_made_of_sums=True, read_probable=probable_estimates.mean
+    ),
     "median": Aggregate(_need_distinct_values, estimates.quantile),
     "quantile": Aggregate(_need_distinct_values, estimates.quantile),
     "sd": Aggregate(_need_row_values, row_estimates.standard_deviation),
     "auc": Aggregate(_need_ranking, partial(row_estimates.ranking_quality, ranking.area_under_roc)),
-    "average_precision": Aggregate(_need_ranking, partial(row_estimates.ranking_quality, ranking.average_precision)),
+    "average_precision": Aggregate(
+        _need_ranking, partial(row_estimates.ranking_quality, ranking.average_precision)
+    ),
     "odds_ratio": Aggregate(_need_table, _ODDS_RATIO),
     "pooled_odds_ratio": Aggregate(_need_table, _ODDS_RATIO),
     "z_score": Aggregate(
-        _need_table, partial(compared, two_by_two.z_score, Fraction(0)), read_probable=probable_estimates.z_score
+        _need_table,
+        partial(compared, two_by_two.z_score, Fraction(0)),
+        read_probable=probable_estimates.z_score,
     ),
     "p_value": Aggregate(
-        _need_table, partial(compared, two_by_two.fisher_p_value, Fraction(1)), read_probable=probable_estimates.p_value
+        _need_table,
+        partial(compared, two_by_two.fisher_p_value, Fraction(1)),
+        read_probable=probable_estimates.p_value,
     ),
-    "pooled_p_value": Aggregate(_need_table, partial(compared, two_by_two.mantel_haenszel_p_value, Fraction(1))),
+    "pooled_p_value": Aggregate(
+        _need_table, partial(compared, two_by_two.mantel_haenszel_p_value, Fraction(1))
+    ),
     "adjusted_gap": Aggregate(_need_row_values, row_estimates.adjusted_gap),
     "adjusted_odds_ratio": Aggregate(_need_row_values, row_estimates.adjusted_odds_ratio),
 }
@@ -104,7 +114,7 @@ def impossible_rows(measure: sx.Measure) -> dict[sx.Expr, str]:
 
     Such a row is not blank, so the measure is undefined rather than taken without it.
     """
-    formulas = {}
+    formulas: dict[sx.Expr, str] = {}
     for value in (measure.of, *row_estimates.controls_of(measure)):
         for part in () if sx.free_groups(value) else sx.walk(value):
             match part:
@@ -148,5 +158,7 @@ def _estimate(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells
         estimate = aggregate.read(measure, cells.as_counted(groups), cells.counted, by_copy[:, 0])
         return replace(estimate, cells=np.tile(estimate.cells, by_copy.shape[1]))
     if aggregate.read_probable is None:
-        return Estimate(None, None, given, "cannot be estimated for groups that are known only by probability")
+        return Estimate(
+            None, None, given, "cannot be estimated for groups that are known only by probability"
+        )
     return aggregate.read_probable(measure, groups, cells, given)

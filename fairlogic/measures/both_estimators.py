@@ -10,7 +10,9 @@ from fairlogic.measures.findings import Finding, GroupResult
 def by_both_estimators(weighted: Finding, least_squares: Finding) -> Finding:
     """The weighted figures, with intervals that span both. A group passes or fails only if both agree."""
     if [result.group for result in weighted.results] != [result.group for result in least_squares.results]:
-        undecided = tuple(replace(result, verdict=result.verdict and "inconclusive") for result in weighted.results)
+        undecided = tuple(
+            replace(result, verdict=result.verdict and "inconclusive") for result in weighted.results
+        )
         return replace(weighted, results=undecided, reason="the two estimators do not choose the same groups")
     results = tuple(map(_joined, weighted.results, least_squares.results))
     return replace(weighted, results=results, reason=weighted.reason or least_squares.reason)
@@ -28,6 +30,8 @@ def _joined(weighted: GroupResult, least_squares: GroupResult) -> GroupResult:
     )
     if weighted.verdict == least_squares.verdict:
         return result
-    outcomes = [f"{own.verdict} ({own.reason})" if own.reason else own.verdict for own in (weighted, least_squares)]
+    outcomes = [
+        f"{own.verdict} ({own.reason})" if own.reason else own.verdict for own in (weighted, least_squares)
+    ]
     reason = "the estimators disagree: weighted, {}; by least squares, {}".format(*outcomes)
     return replace(result, verdict="inconclusive", reason=reason, is_excused=False)

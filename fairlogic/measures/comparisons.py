@@ -36,7 +36,9 @@ class Sides:
         """The cells of either side."""
         return self.group | self.reference
 
-    def estimate(self, statistic: Callable[[], Statistic], against_itself: Fraction, cells: CubeCells) -> Estimate:
+    def estimate(
+        self, statistic: Callable[[], Statistic], against_itself: Fraction, cells: CubeCells
+    ) -> Estimate:
         """The statistic, if the sides can be compared. A `for` over all groups meets the reference too."""
         weight = cells.cube.totals("weight")
         for name, side in (("group", self.group), ("reference", self.reference)):
@@ -68,7 +70,9 @@ def compared(
 
     def statistic() -> Statistic:
         if not measure.arguments:
-            return test([(_tally(cells.cube, holds, sides.group), _tally(cells.cube, holds, sides.reference))])
+            return test(
+                [(_tally(cells.cube, holds, sides.group), _tally(cells.cube, holds, sides.reference))]
+            )
         if (memberships[sides.both] > 1).any():
             raise UndefinedError("has strata that share some rows")
         if pairs := list(_by_stratum(strata, sides, holds, cells.cube)):

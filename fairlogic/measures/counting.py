@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairlogic.measures.groups import CubeCells
-from fairlogic.measures.probable_cells import probable_cells
 from fairlogic.data.rows import RowSet
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
@@ -17,7 +15,9 @@ from fairlogic.language.schema import column_keys
 from fairlogic.measures.aggregates import needs_of
 from fairlogic.measures.cube import count_cube
 from fairlogic.measures.expansion import Expander, Expansion, measured
+from fairlogic.measures.groups import CubeCells
 from fairlogic.measures.outcomes import Outcomes
+from fairlogic.measures.probable_cells import probable_cells
 from fairlogic.measures.settling import Settler
 from fairlogic.measures.subgroup_queries import Finder
 from fairlogic.measures.unplaced import selection_rate_of

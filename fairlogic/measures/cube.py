@@ -8,19 +8,18 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 
+import numpy as np
 import polars as pl
 
-import numpy as np
-from fairlogic.measures.row_values import RowValues
-from fairlogic.measures.statistics.base import RowWeights
-from fairlogic.runtime.arrays import Indices
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.needs import Needs
+from fairlogic.measures.row_values import RowValues
+from fairlogic.measures.statistics.base import RowWeights
 from fairlogic.measures.sums import HALF, Extent, Scale, Totals
-from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 MAX_CELLS = 10_000_000
 # Higher moments only size an interval, so they take a value's place in its range to six digits.

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
-import math
-from collections.abc import Callable
-from fairlogic.measures.terms import AnySample, FittedSample
-from fairlogic.measures.statistics.base import Statistic, UndefinedError
 from fairlogic.language import syntax as sx
 from fairlogic.measures.cube import STEPS, Cube
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.needs import is_formula, known
-from fairlogic.measures.terms import OrderedSample, Sample, Weights
+from fairlogic.measures.statistics.base import Statistic, UndefinedError
+from fairlogic.measures.terms import AnySample, FittedSample, OrderedSample, Sample, Weights
 from fairlogic.runtime.arrays import Flags
 
 _Figures = tuple[Fraction | None, Sample | OrderedSample | None]

@@ -10,8 +10,6 @@ from itertools import islice
 
 import numpy as np
 
-from fairlogic.measures.operators import OPERATORS
-from fairlogic.measures.probable_cells import ProbableCells
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
@@ -19,8 +17,9 @@ from fairlogic.language.printer import show
 from fairlogic.measures.aggregates import read_leaf
 from fairlogic.measures.cube import Cube
 from fairlogic.measures.groups import CubeCells, Group
-from fairlogic.measures.operators import ANYTHING
+from fairlogic.measures.operators import ANYTHING, OPERATORS
 from fairlogic.measures.outcomes import OpenMeasure
+from fairlogic.measures.probable_cells import ProbableCells
 from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.subgroup_queries import Aim, Finder, SubgroupQuery, SubgroupsFound
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-import math
-from itertools import product
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, error, folded, warning
 from fairlogic.language.printer import quoted, show

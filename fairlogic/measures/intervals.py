@@ -3,8 +3,9 @@
 A term is cut into estimates: single means, and gaps or ratios between two means over different
 rows. Each of the K distinct estimates gets error rate alpha / K (Bonferroni), and the rest of the
 term is interval arithmetic. A rate has the exact Clopper-Pearson interval, which never collapses
-on a tiny group. Means of many rows have Student's and Welch's. Any other two means are combined by MOVER, as in Newcombe's interval for a gap. Where outcomes
-are unknown, each end of an interval is that of the way in which they could turn out worst for it.
+on a tiny group. Means of many rows have Student's and Welch's intervals. Any other two means are
+combined by MOVER, as in Newcombe's interval for a gap. Where outcomes are unknown, each end of an
+interval is that of the way in which they could turn out worst for it.
 """
 
 from __future__ import annotations
@@ -16,15 +17,16 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+
 from fairlogic.language.lines import Bound
+from fairlogic.measures.operators import ANYTHING, OPERATORS
+from fairlogic.measures.spans import Spans
 from fairlogic.measures.statistics.base import LARGE_SAMPLE, Interval
 from fairlogic.measures.statistics.memberships import Linearised
 from fairlogic.measures.statistics.student import Moments
-from fairlogic.measures.terms import FittedSample
-from fairlogic.measures.operators import ANYTHING, OPERATORS
-from fairlogic.measures.spans import Spans
 from fairlogic.measures.terms import (
     Constant,
+    FittedSample,
     Leaf,
     Operation,
     OrderedSample,
@@ -204,7 +206,9 @@ class _Estimator:
             return max((self.tests(operand, is_high) for operand in operands), default=0)
         if plan.operator in ("+", "sum", "mean", "min", "max"):
             return sum(self.tests(operand, is_high) for operand in operands)
-        if plan.operator == "-" or (plan.operator == "/" and _are_positive(*leaves(plan)) and _is_simple(plan)):
+        if plan.operator == "-" or (
+            plan.operator == "/" and _are_positive(*leaves(plan)) and _is_simple(plan)
+        ):
             return self.tests(operands[0], is_high) + self.tests(operands[1], not is_high)
         return sum(max(self.tests(operand, True), self.tests(operand, False)) for operand in operands)
 
@@ -259,7 +263,9 @@ class _Estimator:
     def _of_contrast(self, contrast: _Contrast) -> Interval:
         def combined(left: Leaf, right: Leaf) -> Interval:
             if isinstance(left.sample, Linearised) and isinstance(right.sample, Linearised):
-                correlated = left.sample.gap_interval if contrast.operator == "-" else left.sample.ratio_interval
+                correlated = (
+                    left.sample.gap_interval if contrast.operator == "-" else left.sample.ratio_interval
+                )
                 return correlated(right.sample, self.alpha)
             if contrast.operator == "-" and (one := self._moments(left)) and (other := self._moments(right)):
                 return (one - other).interval(self.alpha)
@@ -311,7 +317,9 @@ def _plan(term: Operation) -> Operation | _Contrast | Constant:
 
 
 def _are_positive(*terms: Term) -> bool:
-    return all(isinstance(t, Leaf) and isinstance(t.sample, Sample | Linearised) and t.sample.low >= 0 for t in terms)
+    return all(
+        isinstance(t, Leaf) and isinstance(t.sample, Sample | Linearised) and t.sample.low >= 0 for t in terms
+    )
 
 
 def _is_simple(quotient: Operation) -> bool:

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from fairlogic.measures.statistics.base import Interval
-from fairlogic.measures.both_estimators import by_both_estimators
 from fairlogic.data.expressions import COMPARISONS
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound, Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
+from fairlogic.measures.both_estimators import by_both_estimators
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Verdict
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.intervals import passing_intervals, sampling_margin, simultaneous_intervals
 from fairlogic.measures.operators import ANYTHING, Span
 from fairlogic.measures.spans import Spans, holds_throughout
+from fairlogic.measures.statistics.base import Interval
 from fairlogic.measures.terms import (
     compares_only_with_itself,
     has_no_peer,

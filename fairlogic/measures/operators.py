@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from fairlogic.language.real_functions import REAL_FUNCTIONS
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from fairlogic.language.real_functions import REAL_FUNCTIONS
 
 # Both ends are included. They are fractions in a term's span, and reals in a confidence interval.
 Span = tuple[Any, Any]

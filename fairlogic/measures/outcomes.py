@@ -35,7 +35,9 @@ class OpenMeasure(sx.Measure):
     @property
     def as_measured(self) -> sx.Measure:
         """The measure over the rows whose outcomes are known."""
-        return sx.Measure(self.function, self.of, self.given, sides=self.sides, arguments=self.arguments, span=self.span)
+        return sx.Measure(
+            self.function, self.of, self.given, sides=self.sides, arguments=self.arguments, span=self.span
+        )
 
     @staticmethod
     def around(measure: sx.Measure, ends: tuple[sx.Measure, ...], doubt: sx.Measure) -> OpenMeasure:
@@ -141,7 +143,9 @@ class Outcomes:
         match test, measures:
             case _, []:
                 return test
-            case sx.Compare((left, right), (sign,)), [sx.Measure("median" | "quantile") as median] if sign in _ORDERS:
+            case sx.Compare((left, right), (sign,)), [sx.Measure("median" | "quantile") as median] if (
+                sign in _ORDERS
+            ):
                 raises_truth = _ORDERS[sign] == (median == left)
                 extreme = self._measure(median, is_high == raises_truth)
                 if extreme and median in (left, right):

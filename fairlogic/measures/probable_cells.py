@@ -55,7 +55,9 @@ class ProbableCells(CubeCells):
 
     def as_counted(self, groups: Mapping[str, Group]) -> dict[str, Group]:
         """Groups that do not read the attribute, over the counted cells."""
-        return {name: replace(group, truth=partial(self._first_copy, group)) for name, group in groups.items()}
+        return {
+            name: replace(group, truth=partial(self._first_copy, group)) for name, group in groups.items()
+        }
 
     def _first_copy(self, group: Group) -> Truth:
         holds, is_known = group.truth()
@@ -69,7 +71,9 @@ class ProbableCells(CubeCells):
     def _expected_rows(self) -> Floats:
         cube = self.counted.cube
         counts = cube.values.counts(np.arange(len(cube.cell_of_row)))
-        by_copy = [np.bincount(cube.cell_of_row, counts * own, cube.cells.height) for own in self.probabilities.T]
+        by_copy = [
+            np.bincount(cube.cell_of_row, counts * own, cube.cells.height) for own in self.probabilities.T
+        ]
         return np.concatenate(by_copy).astype(np.float64)
 
     def partition(self, family: sx.Partition) -> list[Group]:
@@ -96,7 +100,10 @@ def probable_cells(rows: RowSet, needs: Needs, attribute: sx.Probable) -> list[P
         for copy in copies
     ]
     cube = Cube(pl.concat(frames, how="vertical_relaxed"), replace(counted.layout, keys=names))
-    return [ProbableCells(cube, counted, attribute, sharing) for sharing in (weighted_shares, least_squares_shares)]
+    return [
+        ProbableCells(cube, counted, attribute, sharing)
+        for sharing in (weighted_shares, least_squares_shares)
+    ]
 
 
 def _total(attribute: sx.Probable) -> sx.Expr:
@@ -109,7 +116,9 @@ def _check_probabilities(attribute: sx.Probable, rows: Rows) -> None:
         values = table.evaluate(node).cast(pl.Float64)
         if len(outside := ((values < 0) | (values > 1)).arg_true()):
             problem = f"has {values[outside[0]]:g} in `{show(node)}`, which is no probability"
-            raise table.error_in_row(outside[0], problem, "a probability lies from 0 to 1; divide a percentage by 100")
+            raise table.error_in_row(
+                outside[0], problem, "a probability lies from 0 to 1; divide a percentage by 100"
+            )
     filled = tuple(sx.Call("default", (node, sx.number(0))) for node in attribute.probabilities)
     totals = table.evaluate(_total(replace(attribute, probabilities=filled))).cast(pl.Float64)
     if len(excess := (totals > 1 + _ROUNDING * len(filled)).arg_true()):

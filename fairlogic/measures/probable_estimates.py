@@ -25,7 +25,7 @@ def mean(measure: sx.Measure, groups: Mapping[str, Group], cells: ProbableCells,
     holds, is_known = cells.truth(measure.of if is_rate else known(measure.of), groups)
     given = given & is_known
     cube = cells.counted.cube
-    rows, weights = cube.rows_in(cells.by_copy(given).any(axis=1))
+    rows, weights = cube.rows_in(np.asarray(cells.by_copy(given).any(axis=1)))
     inside = cells.by_copy(given)[cube.cell_of_row[rows]]
     if not (cells.probabilities[rows] * inside).any():
         return Estimate(Fraction() if measure.function == "count" else None, None, given)
@@ -65,7 +65,9 @@ def _tested(
     given: Flags,
 ) -> Estimate:
     rate = sx.Measure("mean", measure.of, sx.TRUE)
-    group, reference = (mean(rate, groups, cells, given & cells.truth(side, groups)[0]) for side in measure.sides)
+    group, reference = (
+        mean(rate, groups, cells, given & cells.truth(side, groups)[0]) for side in measure.sides
+    )
     both = group.cells | reference.cells
     if not isinstance(group.sample, Linearised):
         return replace(group, cells=both)

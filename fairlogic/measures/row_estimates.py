@@ -59,7 +59,9 @@ def ranking_quality(
     return Estimate.of(statistic, cells, given)
 
 
-def adjusted_gap(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags) -> Estimate:
+def adjusted_gap(
+    measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells, given: Flags
+) -> Estimate:
     """The group's coefficient by least squares."""
     return _adjusted(regression.adjusted_gap, Fraction(0), measure, groups, cells, given)
 

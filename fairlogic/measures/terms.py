@@ -11,12 +11,12 @@ from fractions import Fraction
 from functools import cached_property, reduce
 from operator import or_
 
-from fairlogic.measures.statistics.memberships import Linearised
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.printer import show
 from fairlogic.measures.groups import Group, closed, spelled
 from fairlogic.measures.operators import OPERATORS
+from fairlogic.measures.statistics.memberships import Linearised
 
 
 @dataclass(frozen=True)

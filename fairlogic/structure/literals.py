@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -57,15 +57,21 @@ class _Binning:
     tests: list[_Test]
 
 
-def propose_literals(columns: Mapping[sx.Expr, pl.Series], label: Floats, weights: Floats) -> Literals:
-    """The literals worth trying on these columns, which are given by their names in rules."""
+def propose_literals(
+    columns: Mapping[sx.Expr, pl.Series], label: Floats, weights: Floats, coded: Collection[sx.Expr] = ()
+) -> Literals:
+    """The literals worth trying on these columns, which are given by their names in rules.
+
+    The numbers of a `coded` column have no order, so it is never cut.
+    """
     formulas: list[sx.Expr] = []
     column_of_literal = []
     bins_of_literal = []
     codes = []
     first_bin = 0
     for position, (name, values) in enumerate(columns.items()):
-        binning = _bin_column(name, values, label, weights)
+        bin_column = _bin_categories if name in coded and values.dtype.is_numeric() else _bin_column
+        binning = bin_column(name, values, label, weights)
         missing_bin = binning.count
         bin_of_row = np.where(values.is_null().to_numpy(), missing_bin, binning.bin_of_row)
         mass = np.bincount(bin_of_row, weights, binning.count + 1) / weights.sum()
@@ -173,17 +179,22 @@ def shortest_between(below: float, above: float) -> Fraction:
 
 def _bin_categories(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
     """A bin for each common value, and one for all the rare ones."""
+    is_numeric = values.dtype.is_numeric()
+
+    def literal(text: str) -> sx.Expr:
+        return sx.Number(Fraction(text)) if is_numeric else sx.Text(text)
+
     values = values.cast(pl.String)
     texts = _common_values(values, label, weights)
     common = len(texts)
     codes = values.replace_strict(texts, range(common), default=common, return_dtype=pl.Int64)
 
-    tests: list[_Test] = [(sx.compare(name, "==", sx.Text(text)), [code]) for code, text in enumerate(texts)]
+    tests: list[_Test] = [(sx.compare(name, "==", literal(text)), [code]) for code, text in enumerate(texts)]
     # The sets worth trying are those of the lowest rates, and those of the highest.
     for size in range(2, min(_LARGEST_SET, common - 2) + 1):
         for members in (range(size), range(common - size, common)):
             listed = sorted(texts[code] for code in members)
-            tests.append((sx.InSet(name, tuple(map(sx.Text, listed))), list(members)))
+            tests.append((sx.InSet(name, tuple(map(literal, listed))), list(members)))
     all_bins = set(range(common + 1))
     opposites = [(_negate(name, test), sorted(all_bins - set(members))) for test, members in tests]
     return _Binning(bin_of_row=codes.fill_null(0).to_numpy(), count=common + 1, tests=tests + opposites)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound
-from fairlogic.measures.aggregates import AGGREGATES
+from fairlogic.measures.aggregates import AGGREGATES, impossible_rows
 from fairlogic.measures.groups import Group
 from fairlogic.measures.intervals import simultaneous_intervals
 from fairlogic.measures.needs import is_formula, known
@@ -60,7 +60,8 @@ def is_made_of_sums(node: sx.Node, variable: str) -> bool:
         is_aggregate_without_sums = (
             isinstance(part, sx.Measure) and not AGGREGATES[part.function].is_made_of_sums
         )
-        if is_aggregate_without_sums and reads_group(part):
+        may_be_undefined = isinstance(part, sx.Measure) and bool(impossible_rows(part))
+        if (is_aggregate_without_sums or may_be_undefined) and reads_group(part):
             return False
         operator = OPERATORS.get(part.function) if isinstance(part, sx.Call) else None
         if operator and not operator.is_arithmetic and reads_group(part):

@@ -210,7 +210,10 @@ class _Entry:
         path = f"{self._path}.results[{index}] ({found['group']:.100})"
         comparison = self._comparison
         comparison.keys(
-            path, stated, found, ["group", "measure", "heading", "verdict", "reference", "possible", "excused", "estimates"]
+            path,
+            stated,
+            found,
+            ["group", "measure", "heading", "verdict", "reference", "possible", "excused", "estimates"],
         )
         compare_rows(path, stated, found, comparison)
         comparison.value(path, stated, found)

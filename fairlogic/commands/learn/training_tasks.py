@@ -10,6 +10,7 @@ import polars as pl
 
 from fairlogic.commands.learn.weights import known_truth
 from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.requirements import beyond_sums
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -25,6 +26,7 @@ from fairlogic.structure.relational_space import RelationalSpace, RelationalTask
 from fairlogic.structure.rule_space import Priors, RuleSpace
 from fairlogic.structure.table_space import TableSpace
 
+_ONLY_JUDGED = "the learned rules are still judged on it; add a line on a gap or a ratio to steer them"
 _HELD_OUT_SHARE = 0.25
 # With fewer labelled rows than this, none can be spared.
 FEWEST_TO_SPLIT = 100
@@ -67,7 +69,11 @@ def prepare_task(
     seen = np.setdiff1d(np.arange(len(truth.variables)), held if is_split else [])
     requirements = [line for line in lines if isinstance(line.statement, st.Require)]
     space: RuleSpace
-    warnings = []
+    warnings = [
+        warning(f"this line cannot steer the search, since {reason}", line.statement.span, _ONLY_JUDGED)
+        for line in requirements
+        if (reason := beyond_sums(line))
+    ]
     if loaded.relations:
         rows = _without_truth(
             loaded.with_atoms(part for line in requirements for part in line.parts).rows,
@@ -95,11 +101,15 @@ def prepare_task(
             truth.values[seen],
             truth.importance[seen],
         )
-        columns = {name: rows.table.evaluate(value) for name, value in _usable_columns(loaded).items()}
-        literals, constraints = (
-            propose_literals(columns, labels, weights),
-            build_constraints(requirements, rows, labels),
-        )
+        usable = _usable_columns(loaded)
+        columns = {name: rows.table.evaluate(value) for name, value in usable.items()}
+        coded = [
+            name
+            for name, value in usable.items()
+            if isinstance(value, sx.Column) and rows.table.is_category(value.name)
+        ]
+        literals = propose_literals(columns, labels, weights, coded)
+        constraints = build_constraints(requirements, rows, labels)
         if not literals.formulas:
             warnings.append(warning("no usable column tells the rows apart, so all get the same score"))
         space = TableSpace(

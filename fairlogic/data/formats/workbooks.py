@@ -6,6 +6,8 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
@@ -13,8 +15,6 @@ from xml.parsers.expat import ExpatError
 
 import polars as pl
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from fairlogic.data.formats.archives import unpacked_size
 from fairlogic.data.formats.layout import (
     SNIFFED_ROWS,
@@ -182,7 +182,9 @@ def _read_sheet(book: _Workbook, sheet: str, path: Path) -> TableSource:
     extent = book.checked_extent(sheet)
     source = _SheetSource(*book.cells(sheet), path)
     if merged := extent.merged_below(source.header_lines):
-        message = f"the cells {merged} of the sheet {quoted(sheet)} are merged, so all but the first are blank"
+        message = (
+            f"the cells {merged} of the sheet {quoted(sheet)} are merged, so all but the first are blank"
+        )
         raise error(message, source.file, "unmerge the cells below the header, and fill in each one")
     return source
 

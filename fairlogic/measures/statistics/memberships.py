@@ -31,7 +31,9 @@ def least_squares_shares(probabilities: Floats, weights: RowWeights) -> Floats:
     gram = present.T @ (present * weights.weight[:, None])
     lengths = np.sqrt(np.diag(gram))
     if np.linalg.eigvalsh(gram / np.outer(lengths, lengths))[0] < 1e-10:
-        raise UndefinedError("has probabilities that vary too little for least squares to tell the groups apart")
+        raise UndefinedError(
+            "has probabilities that vary too little for least squares to tell the groups apart"
+        )
     shares = np.zeros_like(probabilities)
     shares[:, sizes > 0] = present @ np.linalg.inv(gram) * sizes[sizes > 0]
     return shares

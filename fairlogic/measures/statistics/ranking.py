@@ -33,14 +33,16 @@ class Levels:
     def of(sorted_scores: Floats, is_true: Flags, weights: RowWeights) -> Levels:
         """Raises `UndefinedError` unless there are cases of both kinds."""
         if is_true.all() or not is_true.any():
-            raise UndefinedError(f"has only one class: the truth is {str(is_true[0]).lower()} in all its rows")
+            raise UndefinedError(
+                f"has only one class: the truth is {str(is_true[0]).lower()} in all its rows"
+            )
         level = np.zeros(len(sorted_scores), np.int64)
         np.cumsum(sorted_scores[1:] != sorted_scores[:-1], out=level[1:])
 
         def by_level(chosen: Flags) -> RowWeights:
-            return RowWeights(
-                np.bincount(level, weights.weight * chosen), np.bincount(level, weights.variance * chosen)
-            )
+            weight = np.bincount(level, weights.weight * chosen)
+            variance = np.bincount(level, weights.variance * chosen)
+            return RowWeights(np.asarray(weight, np.float64), np.asarray(variance, np.float64))
 
         return Levels(by_level(is_true), by_level(~is_true))
 
@@ -58,7 +60,9 @@ def area_under_roc(levels: Levels) -> Statistic:
     exact = Fraction(float(true.weight @ false_below)) / Fraction(true.total * false.total)
     value = min(max(exact, Fraction(0)), Fraction(1))
     area = float(value)
-    variance = _variance(false_below / false.total - area, true) + _variance(true_above / true.total - area, false)
+    variance = _variance(false_below / false.total - area, true) + _variance(
+        true_above / true.total - area, false
+    )
     return Statistic(value, partial(_area_interval, area, variance, true.size, false.size))
 
 

@@ -1,8 +1,8 @@
 """Student's and Welch's intervals, lengthened on the side to which the estimate is skewed.
 
 On skewed data, such as pay, a sample that misses the long tail has both a low mean and a low variance, so the
-plain interval falls short on that side. The Cornish-Fisher expansion puts that shortfall at γ·(2t² + 1)/6
-standard errors, where γ is the estimate's skewness. Such a sample understates γ too, so a multiple is added.
+plain interval falls short on that side. The Cornish-Fisher expansion puts that shortfall at k·(2t² + 1)/6
+standard errors, where k is the estimate's skewness. Such a sample understates k too, so a multiple is added.
 """
 
 from __future__ import annotations
