@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -6,6 +7,9 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from fairlogic.cli.main import app
+
+# The suite runs in two processes, and OpenMP's threads would spend their time waiting for one another.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")

@@ -5,10 +5,8 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import check
+from helpers import check, requirement, selected
 from scipy import stats
-
-import fairlogic
 
 # Set COVERAGE_TRIALS for a longer run.
 TRIALS = int(os.environ.get("COVERAGE_TRIALS", 400))
@@ -27,7 +25,7 @@ def intervals(measure, draw, before=""):
 
 
 def assert_covers(ends, truth, name):
-    coverage = 1 - np.mean((ends[:, 0] > truth) | (ends[:, 1] < truth))
+    coverage = np.mean(~((ends[:, 0] > truth) | (ends[:, 1] < truth)))
     print(f"{name}: {coverage:.3f} of {len(ends)}")
     assert coverage >= 0.93
 
@@ -77,23 +75,32 @@ def test_groups_known_by_probability():
     assert_covers(intervals('ratio(race == "B", race == "W")', draw, before), 0.45 / 0.7, "probable ratio")
 
 
-def six_groups(rates, rng):
-    rows = pd.concat(
-        pd.DataFrame({"trial": trial, "group": np.repeat(range(6), 2), "decision": [1, 0] * 6, "n": counts})
-        for trial in range(TRIALS // 2)
-        for counts in [np.ravel([(won, 600 - won) for won in rng.binomial(600, rates)])]
-    )
-    policy = fairlogic.parse('data "x" copies n\nrequire impact_ratio(g) >= 0.8 for g in group at 95%')
-    return pd.Series([policy.check(part).verdict for _, part in rows.groupby("trial")])
+def share_that_pass(rates):
+    won = np.random.default_rng(0).binomial(600, rates, (TRIALS // 2, 6))
+    passed = []
+    for part in np.split(won, len(won) // 20):
+        cells = [
+            (trial, group, decision, count if decision else 600 - count)
+            for (trial, group), count in np.ndenumerate(part)
+            for decision in (0, 1)
+        ]
+        rows = pd.DataFrame(cells, columns=["trial", "group", "decision", "n"])
+        line = 'data "x" copies n\nrequire impact_ratio(g) >= 0.8 for t in trial for g in group at 95%'
+        verdicts = np.array([result["verdict"] for result in requirement(line, rows)["results"]])
+        passed += (verdicts.reshape(-1, 6) == "pass").all(axis=1).tolist()
+    print(f"six groups of 600 with the rates {rates} pass {np.mean(passed):.3f} of {len(passed)}")
+    return np.mean(passed)
 
 
-def test_a_pass_needs_no_correction_and_a_failure_does():
-    rng = np.random.default_rng(0)
-    equal = (six_groups([0.5] * 6, rng) == "pass").mean()
-    on_the_bound = six_groups([0.5, 0.4, 0.4, 0.4, 0.4, 0.4], rng)
-    one_on_it = (six_groups([0.5, 0.45, 0.45, 0.45, 0.45, 0.4], rng) == "pass").mean()
-    failed = (on_the_bound == "fail").mean()
-    print(f"equal groups pass {equal:.3f}; on the bound {one_on_it:.3f} pass, {failed:.3f} fail")
-    assert equal >= 0.45
-    assert one_on_it <= 0.05
-    assert failed <= 0.05
+def test_a_pass_needs_no_correction_for_the_number_of_groups():
+    assert share_that_pass([0.5] * 6) >= 0.45
+    assert share_that_pass([0.5, 0.45, 0.45, 0.45, 0.45, 0.4]) <= 0.05
+
+
+def test_a_failure_does():
+    line = "require selection_rate(g) >= 0.5 for g in group at 95%"
+    others = dict.fromkeys("BCDEF", (90, 100))
+    assert requirement(line, selected(A=(39, 100)))["verdict"] == "fail"
+    among_six = requirement(line, selected(A=(39, 100), **others))
+    assert among_six["verdict"] == "inconclusive"
+    assert among_six["results"][0]["high"] > 0.5
