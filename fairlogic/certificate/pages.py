@@ -19,7 +19,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import comment, show
-from fairlogic.measures.figures import interval_ends, number_text
+from fairlogic.measures.figures import figure_text, interval_ends, number_text
 from fairlogic.results.verify import steadiness_line
 
 _BASES = {
@@ -49,6 +49,8 @@ def pages(document: Json) -> dict[str, str]:
             keep_trailing_newline=True,
         )
         environment.filters |= _FILTERS
+        if document["format"] > 1:
+            environment.filters["number"] = _figure
         return environment.get_template(f"{document['format']}/{name}.jinja").render(
             {**document, **_summaries(document), "bases": _BASES}
         )
@@ -154,6 +156,10 @@ def _as_policy(document: Json) -> str:
 
 def _number(value: float | None, bounds: Sequence[Json] = ()) -> str:
     return number_text(value, places=3, marks=(bound["value"] for bound in bounds))
+
+
+def _figure(value: float | None, bounds: Sequence[Json] = ()) -> str:
+    return figure_text(value, places=3, marks=(bound["value"] for bound in bounds))
 
 
 def _percent(value: float | None) -> str:

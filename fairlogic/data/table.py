@@ -223,6 +223,10 @@ class Table:
         """Whether `categories` says that a column's numbers have no order."""
         return any(column_called(name, self.names) == column for name in self.source.cells.categories)
 
+    def is_factor(self, column: str) -> bool:
+        """Whether `categories`, or the type that a frame gives it, makes a column a factor."""
+        return self.is_category(column) or str(self.source.pandas_dtype(column)) == "category"
+
     def is_dates(self, node: sx.Expr) -> bool:
         """Whether every value of an expression is a date or a timestamp."""
         return dates.form_of(node, self.date_form).is_all_dates

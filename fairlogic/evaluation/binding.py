@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +12,10 @@ from fairlogic.data.inputs import InputSpace
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import counted, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, counted, raise_errors, warning
 from fairlogic.language.families import is_listed_family
 from fairlogic.language.lines import Line, lower_line
+from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 
 _NOT_IN_ASSUMPTIONS = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn, sx.Measure, sx.Comprehension, sx.Probable)
@@ -45,6 +47,7 @@ def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> LoadedPolic
     loaded = loaded.noting(binder.diagnostics)
     raise_errors(loaded.warnings)
     _check_some_input_is_possible(loaded)
+    loaded = loaded.noting(_unknown_case_warnings(lines, loaded))
     label_columns = _label_columns(loaded)
     return replace(loaded, lines=tuple(_noting_label(line, label_columns) for line in lines))
 
@@ -76,6 +79,24 @@ def _noting_label(line: Line, label_columns: set[str]) -> Line:
     """A line that reads the label's own columns reads the label, whatever it calls them."""
     read = {name for part in line.parts for name in sx.columns_read(part)}
     return replace(line, reads_label=True) if label_columns and label_columns <= read else line
+
+
+def _unknown_case_warnings(lines: Sequence[Line], loaded: LoadedPolicy) -> Iterator[Diagnostic]:
+    """As in SQL, `case` gives its last value to a row whose conditions are unknown, which is seldom meant."""
+    parts = (part for line in lines for node in line.parts for part in sx.walk(node))
+    for call in dict.fromkeys(
+        part for part in parts if isinstance(part, sx.Call) and part.function == "case"
+    ):
+        *pairs, otherwise = call.arguments
+        is_settled = sx.Or(tuple(pairs[::2]))
+        if len(pairs) % 2 or sx.contains(is_settled, _NOT_IN_ASSUMPTIONS):
+            continue
+        if rows := loaded.row_set.count(sx.missing(is_settled)):
+            message = f"`case` gives {show(otherwise)} to {counted(rows, 'row')} for which its conditions are unknown"
+            hint = (
+                "to keep those missing, put a condition before the last value too; to mean it, use `default`"
+            )
+            yield warning(message, call.span, hint)
 
 
 def _check_assumption(assumption: st.Assume, binder: Binder, loaded: LoadedPolicy) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,8 @@ from fairlogic.predictors.ensembles.rules import rule_ensemble
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.runtime.arrays import Flags, Floats
 
+# A reading is confirmed against the model at each threshold, so the lines of a policy share it.
+_READINGS: WeakKeyDictionary[LoadedPolicy, dict[object, ProofModel]] = WeakKeyDictionary()
 _PROVABLE_CALLS = ("missing", "default", "abs", "min", "max")
 
 
@@ -178,7 +181,18 @@ def _described(axis: Axis) -> Iterator[sx.Expr]:
 
 
 def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
-    """Over the model's inputs and the columns `also`. Raises `Unreadable`."""
+    """The model as proofs read it, over its inputs and the columns `also`. Raises `Unreadable`."""
+    others = tuple(
+        dict.fromkeys(name for name in also if name not in loaded.require_scorer("a proof").inputs)
+    )
+    key = others, tuple(changed)
+    readings = _READINGS.setdefault(loaded, {})
+    if key not in readings:
+        readings[key] = _read_model(loaded, others, changed)
+    return readings[key]
+
+
+def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
     scorer = loaded.require_scorer("a proof")
     table = loaded.rows.table
     if scorer.steadiness is not Steadiness.STEADY:

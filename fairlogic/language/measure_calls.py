@@ -79,9 +79,16 @@ def _controls(node: sx.Expr, binder: ArgumentBinder, frame: Frame) -> list[sx.Ex
     controls = []
     for written in node.items if isinstance(node, sx.Braces) else (node,):
         control = binder.value(written, frame)
-        is_code = isinstance(control, sx.Column) and binder.types.schema.is_category(control.name)
+        is_code = binder.types.kind(control) is Kind.NUMBER and _holds_codes(control, binder)
         controls.append(sx.Call("as_factor", (control,)) if is_code else control)
     return controls
+
+
+def _holds_codes(node: sx.Expr, binder: ArgumentBinder) -> bool:
+    """Whether this is a column of codes, perhaps filled in or recoded."""
+    if isinstance(node, sx.Column):
+        return binder.types.schema.is_factor(node.name)
+    return any(_holds_codes(choice, binder) for choice in sx.choices(node))
 
 
 def _sides(

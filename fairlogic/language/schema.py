@@ -46,6 +46,9 @@ class Schema(Protocol):
     def is_category(self, column: str) -> bool:
         """Whether `categories` says that a column's numbers have no order."""
 
+    def is_factor(self, column: str) -> bool:
+        """Whether `categories`, or the type that a frame gives it, makes a column a factor."""
+
     def is_dates(self, node: sx.Expr) -> bool:
         """Whether every value of an expression is a date or a timestamp."""
 

@@ -114,7 +114,7 @@ class LoadedPolicy:
     @property
     def sensitive(self) -> list[sx.Attribute]:
         """The sensitive attributes that are columns or definitions."""
-        return [found for found in self.attributes if isinstance(found, sx.Attribute)]
+        return self.binder().families.sensitive()
 
     @cached_property
     def outcomes(self) -> Outcomes:

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 _MOST_PLACES = 17
 _INTERVAL_PLACES = 3
+_TINY = 1e-9
 
 
 def number_text(
@@ -24,6 +25,15 @@ def number_text(
     while places < _MOST_PLACES and round(value, places) in others:
         places += 1
     return f"{float(value):.{places}f}"
+
+
+def figure_text(
+    value: Fraction | float | None, places: int = 4, marks: Iterable[Fraction | float] = ()
+) -> str:
+    """As `number_text`, but with an exponent for a value, such as a p-value, that would be all zeros."""
+    if value and abs(float(value)) < _TINY:
+        return f"{float(value):.2e}"
+    return number_text(value, places, marks)
 
 
 def interval_ends(low: float, high: float) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import comment, show
-from fairlogic.measures.figures import interval_ends, number_text
+from fairlogic.measures.figures import figure_text, interval_ends
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
 from fairlogic.measures.judging import satisfies
 
@@ -20,14 +20,14 @@ _PROOFS = {"enumerated": "every possible input was asked", "proved": "proved for
 def figure(value: Fraction | float | None, line: Line | None = None) -> str:
     """A value, which never looks equal to a bound of `line` that it misses."""
     if line is None or value is None or math.isinf(value):
-        return number_text(value)
+        return figure_text(value)
     missed = [bound.value for bound in line.bounds if not satisfies(Fraction(value), (bound,))]
-    return number_text(value, marks=missed)
+    return figure_text(value, marks=missed)
 
 
 def interval(result: GroupResult) -> str:
-    """A result's interval. A count is a fact about these rows, so it is shown without one."""
-    if result.value is None or sx.is_call(result.measure, "count"):
+    """A result's interval. A count or a test's result is a fact about these rows, so it has none."""
+    if result.value is None or sx.is_call(result.measure, "count", "z_score", "p_value", "pooled_p_value"):
         return ""
     return "[{}, {}]".format(*interval_ends(result.low, result.high))
 

@@ -279,3 +279,25 @@ def test_mining_takes_a_statistic():
         for inside in ((rows.sex == sex) & (rows.race == race) for sex in "FM" for race in "xyz")
     ]
     assert abs(group["value"]) >= max(map(abs, gaps)) - 1e-12
+
+
+def test_codes_stay_a_factor_when_filled_in_or_typed_as_a_category():
+    rows = random_rows(2)
+    codes = rows.site.map({"x": 10, "y": 700, "z": 30})
+    expected = pytest.approx(value(f"adjusted_gap(score, {SIDES}, {{site}})", rows))
+    filled = f"adjusted_gap(score, {SIDES}, {{default(site, 0)}})"
+    assert value(filled, rows.assign(site=codes), 'data "x" categories site') == expected
+    assert value(filled, rows.assign(site=codes.astype("category"))) == expected
+
+
+def test_a_case_warns_of_blanks_that_get_its_last_value():
+    rows = pd.DataFrame({"age": [30, 50, None, None]})
+    (warning,) = check('report count(case(age < 40, "young", "old") == "old")', rows)["warnings"]
+    assert 'gives "old" to 2 rows' in warning["message"]
+
+
+def test_a_blank_score_leaves_only_its_own_groups_calibration_in_doubt():
+    rows = random_rows(3)
+    rows.loc[rows.group.eq("A").idxmax(), "score"] = None
+    results = requirement("require calibration_error(g) <= 0.9 for g in group", rows)["results"]
+    assert [result["verdict"] for result in results] == ["inconclusive", "pass", "pass"]
