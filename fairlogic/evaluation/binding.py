@@ -92,7 +92,7 @@ def _unknown_case_warnings(lines: Sequence[Line], loaded: LoadedPolicy) -> Itera
         if len(pairs) % 2 or sx.contains(is_settled, _NOT_IN_ASSUMPTIONS):
             continue
         if rows := loaded.row_set.count(sx.missing(is_settled)):
-            message = f"`case` gives {show(otherwise)} to {counted(rows, 'row')} for which its conditions are unknown"
+            message = f"`case` gives {show(otherwise)} to {counted(rows, 'row')} with unknown conditions"
             hint = (
                 "to keep those missing, put a condition before the last value too; to mean it, use `default`"
             )

@@ -62,7 +62,8 @@ def beyond_sums(line: Line) -> str | None:
         return "its groups are known only by probability"
     for part in filter(reads_outputs, sx.walk(line.measures[0])):
         if isinstance(part, sx.Measure) and not AGGREGATES[part.function].is_made_of_sums:
-            return f"it takes the {part.function} of the results"
+            article = "a" if part.function in ("median", "quantile") else "the"
+            return f"it takes {article} {part.function} of the results"
         if (
             isinstance(part, sx.Call)
             and part.function in OPERATORS

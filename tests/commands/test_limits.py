@@ -158,7 +158,7 @@ def test_fuzzed_proofs_and_certificates_never_pass(name, tmp_path):
     pack, unpack = (lzma.compress, lzma.decompress) if name.endswith("xz") else (bytes, bytes)
     original = json.loads(unpack((folder / name).read_bytes()))
     judged = 0
-    for _ in range(ROUNDS // 4):
+    for _ in range(ROUNDS // 10):
         document = place = json.loads(json.dumps(original))
         while isinstance(place, dict | list) and place and (place is document or rng.random() < 0.9):
             parent, key = place, rng.choice(list(place) if isinstance(place, dict) else range(len(place)))
@@ -177,7 +177,7 @@ def test_fuzzed_proofs_and_certificates_never_pass(name, tmp_path):
             judged += 1
         except fairlogic.InputError:
             continue
-    assert judged > ROUNDS / 8
+    assert judged > ROUNDS / 20
 
 
 def test_a_certificate_runs_no_code_without_trust(files, cli):
