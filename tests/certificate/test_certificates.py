@@ -84,9 +84,8 @@ def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, c
     assert (again.status, again.json["differences"], again.json["certified"]) == (0, [], "fail")
     # The learner leaves the sensitive column out, and that needs no proof.
     assert (again.json["proofs"] > 0) == (kind in ("forest", "rules"))
-    assert [text.partition(":")[0] for text in again.json["unchecked"][1:]] == ["search"] * (
-        kind != "recorded"
-    )
+    expected = {"recorded": [], "keras": ["search"]}.get(kind, ["search", "verification"])
+    assert [text.partition(":")[0] for text in again.json["unchecked"][1:]] == expected
     verdicts = [line["verdict"] for line in cli("check", "certificate.fl", "--json").json["requirements"]]
     own = [line["verdict"] for line in document["requirements"]]
     assert verdicts == own + ["pass"] * len((document["verification"] or {}).get("conditions", ()))
