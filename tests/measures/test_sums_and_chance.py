@@ -76,6 +76,7 @@ def test_intervals_cover_with_weights_that_follow_the_outcome(design, size, meas
         decision, weights, truth = design(rng, size)
         (result,) = policy.report(pd.DataFrame({"decision": decision, "w": weights})).findings[0].results
         covered.append(result.low <= truth <= result.high)
+    print(f"{design.__name__}, {size} rows, {measure}: {np.mean(covered):.3f} of {len(covered)}")
     assert np.mean(covered) >= 0.93
 
 
@@ -86,6 +87,7 @@ def test_perturbed_copies_of_a_row_are_one_piece_of_evidence():
         rows = people(200, seed).assign(sex=np.random.default_rng(seed + 99).choice(["F", "M"], 200))
         groups = policy.mine(rows, lambda frame: frame.age > 40, over="samples").to_dict()["groups"]
         alarms += any(group["significant"] for group in groups)
+    print(f"{alarms} false alarms")
     assert alarms <= 2
 
 

@@ -14,7 +14,7 @@ from fairlogic.measures.statistics.base import Interval
 
 # A skewness below this moves the coverage by less than a point, and leaves the plain interval as it is.
 _HARMLESS_SKEW = 0.07
-_SKEW_MULTIPLE = 4
+_SKEW_MULTIPLE = 8
 
 
 @dataclass(frozen=True)
