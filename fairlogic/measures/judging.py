@@ -110,6 +110,9 @@ def _why_no_pass(
     terms = [term for case in judged for term in case.terms]
     if expansion.line.bounds and terms and not reasons and all(map(compares_only_with_itself, terms)):
         reasons.append(_NO_PEER)
+    is_any_excused = any(result.is_excused for result in results)
+    if is_any_excused and all(term.value is None for term in terms):
+        reasons.append("the measure is undefined for every group")
     is_undecided = any(result.verdict == "inconclusive" for result in results) or bool(expansion.gaps)
     if expansion.open_outcomes and is_undecided:
         reasons.append(expansion.open_outcomes)

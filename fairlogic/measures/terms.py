@@ -200,8 +200,24 @@ def compares_only_with_itself(term: Term) -> bool:
         return False
     if term.operator in ("-", "/") and _are_alike(*term.operands):
         return True
+    if _is_always_zero(term):
+        return True
     measured = [operand for operand in term.operands if not isinstance(operand, Constant)]
     return bool(measured) and all(map(compares_only_with_itself, measured))
+
+
+def _is_always_zero(term: Term) -> bool:
+    """Whether the term is a group's gap to itself, which stays 0 however it is scaled."""
+    match term:
+        case Leaf():
+            return term.is_trivial and term.value == 0
+        case Operation(_, "-", (left, right)):
+            return _are_alike(left, right)
+        case Operation(_, "*", factors):
+            return any(map(_is_always_zero, factors))
+        case Operation(_, "/" | "abs" | "sqrt", (first, *_)):
+            return _is_always_zero(first)
+    return False
 
 
 def _are_alike(first: Term, second: Term) -> bool:

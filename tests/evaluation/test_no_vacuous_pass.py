@@ -136,3 +136,15 @@ def test_a_measure_over_inputs_counts_those_with_a_missing_value(assumption):
         policy = f"sensitive sex\n{assumption}\nrequire rate({measure}) <= 1% over inputs"
         finding = requirement(policy, rows, model=model)
         assert (finding["verdict"], finding["results"][0]["exact"]) == ("fail", "1/5")
+
+
+@pytest.mark.parametrize("claim", ["shortfall(g, reference) <= 1", "abs(smd(g, reference)) <= 0.1"])
+def test_a_scaled_gap_of_the_reference_to_itself_is_no_pass(claim):
+    policy = f'let reference = group == "A"\nrequire {claim} for g in group'
+    assert requirement(policy, selected(A=(5, 10)))["verdict"] == "inconclusive"
+    assert requirement(policy, selected(A=(5, 10), B=(5, 10)))["verdict"] == "pass"
+
+
+def test_a_line_with_no_value_for_any_group_is_not_excused():
+    line = 'require ratio(g, group == "A") >= 0.8 unless p_value(g, group == "A") > 0.05 for g in group'
+    assert requirement(line, selected(A=(0, 100), B=(0, 100)))["verdict"] == "inconclusive"
