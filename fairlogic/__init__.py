@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairlogic.policy import GroundModel, Policy, load, parse, recheck
     from fairlogic.results.base import CheckResult, PredictResult, ReportResult, Result
     from fairlogic.results.certificates import CertifyResult, RecheckResult
+    from fairlogic.results.compare import CompareResult
     from fairlogic.results.explain import ExplainResult
     from fairlogic.results.infer import InferResult
     from fairlogic.results.learn import LearnResult
@@ -24,6 +25,7 @@ __version__ = VERSION
 __all__ = [
     "CertifyResult",
     "CheckResult",
+    "CompareResult",
     "ExplainResult",
     "FairRuleClassifier",
     "GroundModel",
@@ -55,6 +57,7 @@ _HOMES = {
     "Result": "results.base",
     "CertifyResult": "results.certificates",
     "RecheckResult": "results.certificates",
+    "CompareResult": "results.compare",
     "ExplainResult": "results.explain",
     "InferResult": "results.infer",
     "LearnResult": "results.learn",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -11,7 +11,9 @@ from pathlib import Path
 
 from fairlogic.certificate import build
 from fairlogic.certificate import recheck as rechecking
-from fairlogic.commands import check, explain, mine, search
+from fairlogic.commands import check, mine, search
+from fairlogic.commands.compare import command as compare
+from fairlogic.commands.explain import command as explain
 from fairlogic.commands.infer import command as infer
 from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, with_bounds
 from fairlogic.commands.learn.weights import learn_rule_weights
@@ -35,6 +37,7 @@ from fairlogic.loading.request import Request, run_context, solver_options
 from fairlogic.render.junit import reporting_errors
 from fairlogic.results.base import CheckResult, PredictResult, ReportResult
 from fairlogic.results.certificates import CertifyResult, RecheckResult
+from fairlogic.results.compare import CompareResult
 from fairlogic.results.explain import ExplainResult
 from fairlogic.results.infer import InferResult
 from fairlogic.results.learn import LearnResult
@@ -100,6 +103,7 @@ class Policy:
         model: object = None,
         *,
         out: FilePath | None = None,
+        reasons: bool | None = None,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
@@ -108,7 +112,7 @@ class Policy:
     ) -> PredictResult:
         """Each row's score and decision, whatever the other rows are. `out` is a CSV or Parquet file."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
-            return predict.predict(*task, _path(out))
+            return predict.predict(*task, _path(out), reasons)
 
     def infer(
         self,
@@ -157,19 +161,32 @@ class Policy:
         *,
         atoms: str | Sequence[str] = (),
         top: int = ExplainOptions.top,
+        plot: FilePath | None = None,
         max_ground_rules: int | None = None,
         seed: int = 0,
         seconds: float | None = None,
+        trust: bool = False,
         progress: Progress | None = None,
     ) -> ExplainResult:
-        """Each rule's groundings and cost in `infer`, and the ground rules that push `atoms` up and down."""
-        task = self._task(
-            data,
-            model,
-            run_context(seed, seconds, progress),
-            solver=solver_options(max_ground_rules=max_ground_rules),
-        )
-        return explain.explain(*task, ExplainOptions(atoms=_names(atoms), top=top))
+        """A model's proxies and the drivers of its failing gaps. For rules, also their costs and pushes."""
+        solving = solver_options(max_ground_rules=max_ground_rules)
+        task = self._task(data, model, run_context(seed, seconds, progress), trust, solving)
+        return explain.explain(*task, ExplainOptions(atoms=_names(atoms), top=top, plot=_path(plot)))
+
+    def compare(
+        self,
+        data: object = None,
+        models: Mapping[str, object] | None = None,
+        *,
+        seed: int = 0,
+        seconds: float | None = None,
+        trust: bool = False,
+        progress: Progress | None = None,
+    ) -> CompareResult:
+        """Check each of the named `models`, and set each against the first on the same rows."""
+        named = models if isinstance(models, Mapping) else {}
+        task = self._task(data, None, run_context(seed, seconds, progress), trust)
+        return compare.compare(*task, {name: _unwrapped(model) for name, model in named.items()})
 
     def learn(
         self,
@@ -276,6 +293,8 @@ class Policy:
         out: FilePath | None = None,
         method: str | None = None,
         max_loss: float = RepairOptions.max_loss,
+        group_aware: bool = False,
+        plot: FilePath | None = None,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
@@ -283,7 +302,8 @@ class Policy:
     ) -> RepairResult:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
         task = self._task(data, model, run_context(seed, seconds, progress), trust)
-        return repair.repair(*task, RepairOptions(method=method, max_loss=max_loss), _path(out))
+        options = RepairOptions(method=method, max_loss=max_loss, group_aware=group_aware, plot=_path(plot))
+        return repair.repair(*task, options, _path(out))
 
     def verify(
         self,
@@ -352,7 +372,7 @@ class Policy:
             data = None
         return program, Request(
             data,
-            model._program if isinstance(model, Policy) else model,
+            _unwrapped(model),
             trust,
             context,
             solver or SolverOptions(),
@@ -414,8 +434,9 @@ def recheck(
     progress: Progress | None = None,
 ) -> RecheckResult:
     """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
-    model = model._program if isinstance(model, Policy) else model
-    return rechecking.recheck(Path(certificate), Request(data, model, trust, run_context(progress=progress)))
+    return rechecking.recheck(
+        Path(certificate), Request(data, _unwrapped(model), trust, run_context(progress=progress))
+    )
 
 
 @contextmanager
@@ -427,6 +448,10 @@ def _on(cluster: object, program: Program, request: Request) -> Iterator[tuple[P
             yield program, replace(request, context=replace(request.context, workers=workers))
     except ClusterError as failure:
         raise error(str(failure)) from None
+
+
+def _unwrapped(model: object) -> object:
+    return model._program if isinstance(model, Policy) else model
 
 
 def _path(given: FilePath | None) -> Path | None:

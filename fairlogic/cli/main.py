@@ -49,6 +49,9 @@ Table = Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_def
 Folder = Annotated[Path, typer.Option(help="The folder to write the certificate in.")]
 Origin = Annotated[str | None, typer.Option(help="Where the data comes from, to be stated on the pages.")]
 Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, or local to start one.")]
+GroupAware = Annotated[
+    bool, typer.Option("--group-aware", help="Let it use the sensitive attributes and what reveals them.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -151,6 +154,9 @@ def predict(
     out: Annotated[Path, typer.Option(help="The CSV or Parquet file to write.")],
     data: Data = None,
     model: Model = None,
+    reasons: Annotated[
+        bool | None, typer.Option(help="Give each refusal's reasons. By default, unless they are very many.")
+    ] = None,
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
@@ -161,6 +167,7 @@ def predict(
     run(
         lambda progress: load(rule_file).predict(
             out=out,
+            reasons=reasons,
             data=data,
             model=model,
             seed=seed,
@@ -216,25 +223,56 @@ def explain(
     top: Annotated[
         int, typer.Option(min=1, help="How many ground rules to show each way.")
     ] = ExplainOptions.top,
+    plot: Annotated[Path | None, typer.Option(help="Plot the proxies and drivers in this file.")] = None,
     max_ground_rules: MaxGroundRules = None,
     seed: Seed = 0,
     seconds: Seconds = None,
+    trust: Trust = False,
     json: Json = False,
 ) -> None:
-    """Show each rule's groundings and cost, and what pushes each given atom up and down."""
+    """Show a model's proxies and what drives each failing gap; for rules, their costs and pushes too."""
     run(
         lambda progress: load(rule_file).explain(
             atoms=atoms or (),
             data=data,
             model=model,
             top=top,
+            plot=plot,
             max_ground_rules=max_ground_rules,
             seed=seed,
             seconds=seconds,
+            trust=trust,
             progress=progress,
         ),
         json,
     )
+
+
+@app.command()
+def compare(
+    rule_file: RuleFile,
+    models: Annotated[list[str], typer.Argument(help="Two models or more.", show_default=False)],
+    data: Data = None,
+    seed: Seed = 0,
+    seconds: Seconds = None,
+    trust: Trust = False,
+    json: Json = False,
+) -> None:
+    """Check several models under one policy, and set each against the first."""
+    run(
+        lambda progress: load(rule_file).compare(
+            data=data, models=_by_name(models), seed=seed, seconds=seconds, trust=trust, progress=progress
+        ),
+        json,
+    )
+
+
+def _by_name(models: list[str]) -> dict[str, str]:
+    """Each model under its path, and one that is given again under its place too."""
+    return {
+        f"{model} ({place + 1})" if model in models[:place] else model: model
+        for place, model in enumerate(models)
+    }
 
 
 @app.command()
@@ -369,8 +407,10 @@ def repair(
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     data: Data = None,
     model: Model = None,
-    method: Annotated[str | None, typer.Option(help="copies, aequitas, maft or testsgd.")] = None,
+    method: Annotated[str | None, typer.Option(help="reweigh, copies, aequitas, maft or testsgd.")] = None,
     max_loss: Annotated[float, typer.Option(help="The most accuracy to give up.")] = RepairOptions.max_loss,
+    group_aware: GroupAware = False,
+    plot: Annotated[Path | None, typer.Option(help="Plot accuracy against fairness in this file.")] = None,
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
@@ -384,6 +424,8 @@ def repair(
             model=model,
             method=method,
             max_loss=max_loss,
+            group_aware=group_aware,
+            plot=plot,
             seed=seed,
             seconds=seconds,
             trust=trust,

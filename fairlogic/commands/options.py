@@ -11,6 +11,7 @@ from pathlib import Path
 class ExplainOptions:
     atoms: Sequence[str] = ()
     top: int = 10
+    plot: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,8 @@ class RepairOptions:
     # None to choose by the lines that fail.
     method: str | None = None
     max_loss: float = 0.02
+    group_aware: bool = False
+    plot: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ from fairlogic.individuals.prober import Limits
 from fairlogic.individuals.questions import STEADINESS_QUERIES, Question
 from fairlogic.individuals.regions import LEAST_CASES, regions
 from fairlogic.individuals.searching import METHODS, spread_search
+from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, counted, error, listing, warning
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -82,6 +83,7 @@ def searched(
         method=options.method,
         rate=never,
         baseline=replace(never, size=0),
+        revealing=loaded.revealing_values(sx.columns_read(probe.node)),
         inputs=loaded.model_inputs,
     )
     parts: Iterator[pl.DataFrame] = iter([loaded.rows.table.columns(probe.inputs).clear()])

@@ -141,6 +141,7 @@ def _passing_result(
         outcome="pass",
         domain=model.formulas(),
         method=options.method,
+        revealing=loaded.revealing_values(sx.columns_read(probe.node)),
     )
 
 

@@ -27,9 +27,7 @@ from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
 
 _TRIED_CHANGES = 5000
-_PROXIES = (
-    "other columns can still stand in for it as proxies, which only group measures show: try `fairlogic mine`"
-)
+_PROXIES = "other columns can still stand in for it as proxies, which `fairlogic explain` finds"
 
 
 def dependences_in(nodes: Iterable[sx.Node]) -> list[sx.DependsOn]:
@@ -217,3 +215,13 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolic
 def doubted(finding: Finding, doubt: str | None) -> Finding:
     """The finding, which cannot pass if there is a doubt."""
     return replace(finding, reason=finding.reason or doubt)
+
+
+def with_revealing_values(finding: Finding, loaded: LoadedPolicy) -> Finding:
+    """The finding with what stands in for the attributes of its `depends_on`, if it has one."""
+    columns = dict.fromkeys(
+        name for node in dependences_in(finding.line.parts) for name in sx.columns_read(node)
+    )
+    if not columns:
+        return finding
+    return replace(finding, revealing=tuple(loaded.revealing_values(columns)))

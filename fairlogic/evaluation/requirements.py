@@ -6,7 +6,13 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from fairlogic.data.rows import RowSet
-from fairlogic.evaluation.dependence import Probe, dependences_in, doubted, with_dependences
+from fairlogic.evaluation.dependence import (
+    Probe,
+    dependences_in,
+    doubted,
+    with_dependences,
+    with_revealing_values,
+)
 from fairlogic.evaluation.over_inputs import judge_on_inputs
 from fairlogic.evaluation.over_samples import judge_on_samples
 from fairlogic.language import statements as st
@@ -54,6 +60,7 @@ def judge_lines(
                 next(next_expansion), loaded.program, slack if _is_on_scores(line) else Fraction()
             )
             findings.append(doubted(finding, probed.doubt_about(line.parts)))
+    findings = [with_revealing_values(finding, loaded) for finding in findings]
     nodes = dependences_in(part for line in lines for part in line.parts)
     warnings = [note for node in nodes for note in Probe.of(node, loaded).notes]
     return findings, [*warnings, *_counting_warnings(expansions), *_preference_warnings(findings)]

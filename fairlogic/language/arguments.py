@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from fairlogic.language import syntax as sx
@@ -28,6 +29,11 @@ class ArgumentBinder(Protocol):
 
     def family(self, node: sx.Expr, frame: Frame) -> sx.Expr:
         """Bind a family of groups."""
+
+    def revealed(
+        self, attributes: Sequence[sx.Expr], by: sx.Number | None, frame: Frame, span: Span | None
+    ) -> sx.Expr:
+        """Bind `reveals` to the formula that lists the revealing values."""
 
     def atom(self, call: sx.Call, frame: Frame, span: Span | None, truth: bool) -> sx.Expr:
         """Bind a call of a predicate to its value or, with `truth`, to its known answer."""

@@ -58,6 +58,8 @@ class SpecialNames:
     score_is_from_logits: bool = False
     # Columns of numbers that can hold only the values that they do hold.
     codes: frozenset[str] = frozenset()
+    # Gives the formula for the values of the model's inputs that reveal an attribute, by so much.
+    revealing: Callable[[sx.Attribute, Fraction | None], sx.Expr] | None = None
 
 
 def _is_scaled_score(node: sx.Expr) -> bool:
@@ -182,6 +184,8 @@ class Binder:
                 return self.families.comprehension(node, frame, span)
             case sx.DependsOn():
                 return self._dependence(node, frame, span)
+            case sx.Reveals(attributes, by):
+                return self.revealed(attributes, by, frame, span)
             case sx.Braces():
                 return self.types.fail("a set belongs after `in`", span)
         return self.types.fail(f"`{show(node)}` belongs in an arithmetic rule over predicates", span)
@@ -316,6 +320,31 @@ class Binder:
         # Spelled in one way, since its text names the column that holds it.
         columns = tuple(sx.Column(name, backticks=False) for name in dict.fromkeys(names))
         return sx.DependsOn(columns, node.by and sx.Number(node.by.value))
+
+    def revealed(
+        self, attributes: Sequence[sx.Expr], by: sx.Number | None, frame: Frame, span: Span | None
+    ) -> sx.Expr:
+        """Bind `reveals` to the formula that lists the revealing values."""
+        revealing = self.special_names.revealing
+        if revealing is None:
+            hint = "name a `model`, or write rules about a table's `score`; it is about what a model reads"
+            return self.types.fail("`reveals` needs a model's inputs", span, hint)
+        if by is not None and not 0 < by.value <= 1:
+            return self.types.fail(
+                "`by` is a share above 0 and at most 1", span, "as in reveals(sex, by 0.8)"
+            )
+        formulas = []
+        for written in (each for given in attributes for each in self.families.spelled_out(given)):
+            family = self.families.family(written, frame)
+            if sx.contains(family, sx.Invalid):
+                return sx.Invalid(span=span)
+            is_attribute = isinstance(family, sx.Partition) and len(family.attributes) == 1
+            if not is_attribute or sx.contains(family, (sx.Probable, sx.Output, sx.Measure, sx.DependsOn)):
+                hint = "name a column, or a `let` that recodes columns"
+                return self.types.fail("`reveals` takes attributes whose values the rows show", span, hint)
+            assert isinstance(family, sx.Partition)
+            formulas.append(revealing(family.attributes[0], by.value if by else None))
+        return formulas[0] if len(formulas) == 1 else sx.Or(tuple(formulas))
 
     # Comparisons and arithmetic
 

@@ -213,17 +213,20 @@ class Builder:
         return _Tolerance(by)
 
     def call(self, function: Token, arguments: tuple[sx.Expr, ...], given: sx.Expr | None) -> sx.Expr:
-        """A call, or the node of its own that `depends_on` has."""
-        is_dependence = function == "depends_on" and given is None
+        """A call, or the node of its own that `depends_on` has, and `reveals` with a `by`."""
+        takes_by = function in ("depends_on", "reveals") and given is None
         by = None
-        if is_dependence and len(arguments) > 1 and isinstance(last := arguments[-1], _Tolerance):
+        if takes_by and len(arguments) > 1 and isinstance(last := arguments[-1], _Tolerance):
             by = last.by
             arguments = arguments[:-1]
         for argument in arguments:
             if isinstance(argument, _Tolerance):
-                raise error("`by` belongs at the end of `depends_on(attribute, by 0.05)`", argument.span)
-        if is_dependence:
+                message = "`by` belongs at the end of `depends_on(attribute, by 0.05)` or of `reveals`"
+                raise error(message, argument.span)
+        if takes_by and function == "depends_on":
             return sx.DependsOn(attributes=arguments, by=by)
+        if by is not None:
+            return sx.Reveals(attributes=arguments, by=by)
         return sx.Call(function=str(function), arguments=arguments, given=given)
 
     def comprehension(self, function: Token, body: sx.Expr, loop: sx.Loop, test: sx.Expr | None) -> sx.Expr:

@@ -262,6 +262,12 @@ BUILT_INS: dict[str, BuiltIn] = {
         usage="default(x, value)", meaning="x, or the value where x is missing", bind=_bind_default, arity=2
     ),
     "truth": BuiltIn(usage="truth(Predicate(X))", bind=_bind_truth),
+    "reveals": BuiltIn(
+        usage="reveals(attribute)",
+        meaning="whether the value of one of the model's inputs all but gives the attribute away",
+        bind=lambda binder, call, frame, span: binder.revealed(call.arguments, None, frame, span),
+        is_variadic=True,
+    ),
     "depends_on": BuiltIn(usage="depends_on(x)", bind=refuse_call),
 }
 TAKING_GIVEN = tuple(name for name, built_in in BUILT_INS.items() if built_in.takes_given)

@@ -170,6 +170,8 @@ def _primary(node: sx.Expr) -> str:
         case sx.DependsOn(attributes, by):
             tolerance = f", by {show(by)}" if by else ""
             return f"depends_on({_list(attributes)}{tolerance})"
+        case sx.Reveals(attributes, cut):
+            return f"reveals({_list(attributes)}, by {show(cut)})"
         case sx.Atom(predicate, arguments, truth):
             atom = f"{predicate}({_list(arguments)})"
             return f"truth({atom})" if truth else atom

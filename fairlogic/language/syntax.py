@@ -189,6 +189,14 @@ class DependsOn(Expr):
     by: Number | None = None
 
 
+@dataclass(frozen=True)
+class Reveals(Expr):
+    """`reveals(attributes, by 0.8)`. Without `by` it is a plain call, since a `let` may have that name."""
+
+    attributes: tuple[Expr, ...]
+    by: Number
+
+
 # PSL's arithmetic rules
 
 

@@ -20,6 +20,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.loading.scorers import ModelScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
+from fairlogic.measures.revealing import Revealer, RevealingValue
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs
 from fairlogic.runtime.context import RunContext
@@ -60,6 +61,8 @@ class LoadedPolicy:
     relations: Relations | None = None
     # Whether anything but the data decides the rows.
     has_model: bool = False
+    # Finds the values of the scorer's inputs that give an attribute away.
+    revealer: Revealer | None = None
 
     @property
     def rows(self) -> Rows:
@@ -184,12 +187,28 @@ class LoadedPolicy:
         if model.steadiness is Steadiness.RANDOM:
             # Equal rows each get a draw of their own.
             row_set = row_set.row_by_row()
-        special_names = model.context(row_set.sample)
+        revealer = self.revealer or Revealer(self.row_set, model.inputs)
+        special_names = replace(model.context(row_set.sample), revealing=revealer.formula)
         if ("decision", 0) in self.program.definitions and model.reading.classes:
             # As for recorded decisions, a `score` that nothing defines is the decision.
             special_names = replace(special_names, withheld=())
         vocabulary = Vocabulary(row_set.sample, special_names)
-        return replace(self, vocabulary=vocabulary, row_set=row_set, scorer=scorer, has_model=True)
+        return replace(
+            self, vocabulary=vocabulary, row_set=row_set, scorer=scorer, has_model=True, revealer=revealer
+        )
+
+    def revealing_values(self, columns: Iterable[str] | None = None) -> list[RevealingValue]:
+        """The values of other inputs that give away these columns, or else the sensitive attributes."""
+        if self.revealer is None or (self.scorer and self.scorer.reads_text):
+            return []
+        attributes = [
+            own for own in self.sensitive if not sx.contains(own, (sx.Probable, sx.Output, sx.Measure))
+        ]
+        if columns is not None:
+            declared = {attribute.value: attribute for attribute in attributes}
+            named = (sx.Column(name, backticks=False) for name in columns)
+            attributes = [declared.get(column, sx.Attribute(column, column)) for column in named]
+        return [value for attribute in attributes for value in self.revealer.values(attribute)]
 
     # Rows
 

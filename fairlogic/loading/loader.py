@@ -35,6 +35,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
 from fairlogic.loading.models import chosen_model, names_read_by
 from fairlogic.loading.request import Request, unused
 from fairlogic.loading.scorers import RuleScorer
+from fairlogic.measures.revealing import Revealer
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.under_test import put_under_test
 
@@ -75,7 +76,8 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     # Made-up inputs are drawn from the real rows, so those must be at hand.
     scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
     every_row: RowSet | None = None
-    if in_parts and (predicting or all(scope.population in (None, "rows") for scope in scopes)):
+    is_about_rows = all(scope.population in (None, "rows") for scope in scopes)
+    if in_parts and (predicting or is_about_rows) and not _uses_reveals(program):
         every_row = open_in_parts(program, request.data, names_read_by(model, program), request.context)
     if every_row is None:
         every_row = Rows(open_table(program, request.data))
@@ -98,6 +100,12 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     return loaded if model is None else _with_predictor(loaded, model)
 
 
+def _uses_reveals(program: Program) -> bool:
+    """A verdict must not rest on the revealing values of a sample, so such a table is held whole."""
+    parts = (part for statement in program.statements for part in sx.walk(statement))
+    return any(isinstance(part, sx.Reveals) or sx.is_call(part, "reveals") for part in parts)
+
+
 def _with_predictor(loaded: LoadedPolicy, predictor: Predictor) -> LoadedPolicy:
     loaded.context.progress("asking the model")
     binder = loaded.binder()
@@ -118,9 +126,13 @@ def _with_rules(
     if not is_own_file:
         outputs["decision"] = binder.formula(sx.Name("decision"))
     rows = Rows(loaded.row_set.sample, loaded.row_set.weighting)
+    revealer = Revealer(loaded.row_set, columns_of(rules))
     loaded = replace(
         loaded.noting(binder.diagnostics),
-        vocabulary=replace(loaded.vocabulary, special_names=SpecialNames(outputs)),
+        vocabulary=replace(
+            loaded.vocabulary, special_names=SpecialNames(outputs, revealing=revealer.formula)
+        ),
+        revealer=revealer,
         scorer=RuleScorer(rules),
         rules=table_model(rules, rows, request.solver_options),
         rule_file=(rule_file, vocabulary),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 from fairlogic.language import syntax as sx
@@ -11,9 +11,11 @@ from fairlogic.language.diagnostics import counted
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import comment, show
 from fairlogic.measures.figures import figure_text, interval_ends
-from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
+from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, worst_result
 from fairlogic.measures.judging import satisfies
+from fairlogic.measures.revealing import RevealingValue
 
+_MOST_REVEALING = 5
 _PROOFS = {"enumerated": "every possible input was asked", "proved": "proved for every possible input"}
 
 
@@ -51,7 +53,23 @@ def notes(finding: Finding) -> list[str]:
     if finding.basis in _PROOFS:
         sampled = [_PROOFS[finding.basis]]
     sampled += [f"counterexample: {finding.counterexample}"] if finding.counterexample else []
-    return [*filter(None, [finding.reason]), *searched, *sampled, *_group_notes(finding), *unknown, *unjudged]
+    return [
+        *filter(None, [finding.reason]),
+        *searched,
+        *sampled,
+        *_group_notes(finding),
+        *unknown,
+        *unjudged,
+        *revealing_notes(finding.revealing),
+    ]
+
+
+def revealing_notes(values: Sequence[RevealingValue]) -> list[str]:
+    """What stands beside a claim that a model does not depend on an attribute."""
+    sentences = [f"not blind to {value.attribute}: {value}" for value in values[:_MOST_REVEALING]]
+    if (rest := len(values) - _MOST_REVEALING) > 0:
+        sentences.append(f"and {counted(rest, 'more revealing value')}; `fairlogic explain` lists them")
+    return sentences
 
 
 def _group_notes(finding: Finding) -> Iterator[str]:
@@ -76,3 +94,10 @@ def as_rule_text(finding: Finding) -> str:
         else:
             lines.append(comment(f"  {subject}: {figures}"))
     return "\n".join([*lines, *(comment(f"  {note}") for note in notes(finding))]) + "\n"
+
+
+def worst_figure(finding: Finding) -> str:
+    """The value of a line's worst group and the line's verdict, for a table with a column for each model."""
+    if not finding.results:
+        return finding.verdict
+    return f"{figure(worst_result(finding)[1].value, finding.line)} {finding.verdict}"

@@ -6,12 +6,15 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
+
+if TYPE_CHECKING:
+    from fairlogic.measures.revealing import RevealingValue
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 # What a verdict rests on: the rows; made-up samples; every input in turn; a proof; an input that
@@ -158,6 +161,8 @@ class Finding:
     # The selection rate of the `missing` rows, as far as their decisions are known.
     missing_rate: Fraction | None = None
     not_compared: tuple[ExcludedGroup, ...] = ()
+    # For a line with `depends_on`: the values of other inputs that give its attributes away.
+    revealing: tuple[RevealingValue, ...] = ()
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:
@@ -193,6 +198,7 @@ class Finding:
             "basis": self.basis,
             **({"domain": list(map(show, self.domain))} if self.domain else {}),
             **({"counterexample": self.counterexample.to_dict()} if self.counterexample else {}),
+            **({"reveals": [value.to_dict() for value in self.revealing]} if self.revealing else {}),
             "excluded": [group.to_dict() for group in self.excluded],
             "not_compared": [group.to_dict() for group in self.not_compared],
             "results": [result.to_dict() for result in self.results],

@@ -11,6 +11,11 @@ from pathlib import Path
 from fairlogic.language.diagnostics import error, missing_package
 from fairlogic.language.printer import show
 from fairlogic.measures.findings import GroupResult
+from fairlogic.results.explain import ExplainResult
+from fairlogic.results.repair import RepairResult
+
+_MOST_PANELS = 12
+_MOST_BARS = 12
 
 
 def check_plot(path: Path | None) -> None:
@@ -38,4 +43,57 @@ def draw_intervals(results: Sequence[GroupResult], measure: str, kind: str, path
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_xlabel(f"{measure}, with 95% intervals; grey could be chance", parse_math=False)
     axes.invert_yaxis()
+    figure.savefig(path, format=kind, dpi=120)
+
+
+def draw_explanation(result: ExplainResult, kind: str, path: Path) -> None:
+    """Plot a panel of bars for each attribute's proxies and for each gap's drivers."""
+    from matplotlib.figure import Figure
+
+    panels: list[tuple[str, float, dict[str, float]]] = []
+    for attribute in result.attributes:
+        bars = {"all together": attribute.together.auc} if attribute.together else {}
+        bars |= {str(single.input): single.auc for single in attribute.inputs}
+        panels.append(
+            (f"How well the inputs predict {attribute.attribute} (AUC on held-out rows)", 0.5, bars)
+        )
+    for driver in result.drivers:
+        title = f"Shares of the gap of {driver.gap:+.3f} of {show(driver.rows)} to {show(driver.reference)}"
+        panels.append((title, 0.0, dict(driver.contributions)))
+    panels = panels[:_MOST_PANELS] or [("There is no sensitive attribute, and no failing gap", 0.0, {})]
+    figure = Figure(figsize=(9, 3 * len(panels)), layout="constrained")
+    for axes, (title, origin, bars) in zip(
+        figure.subplots(len(panels), squeeze=False)[:, 0], panels, strict=True
+    ):
+        names = list(bars)[:_MOST_BARS]
+        axes.barh(range(len(names)), [bars[name] - origin for name in names], left=origin, color="steelblue")
+        axes.set_yticks(range(len(names)), names, parse_math=False, fontsize=9)
+        axes.set_title(textwrap.fill(title, 90), parse_math=False, fontsize=10)
+        axes.axvline(origin, color="black", linewidth=0.8)
+        axes.invert_yaxis()
+    figure.savefig(path, format=kind, dpi=120)
+
+
+def draw_frontier(result: RepairResult, kind: str, path: Path) -> None:
+    """Plot accuracy against each line's worst value, for every model that `repair` tried."""
+    from matplotlib.figure import Figure
+
+    claims = [finding for finding in result.after.findings if finding.kind != "report"][:_MOST_PANELS]
+    series = [
+        ("tried", "o", "grey", result.frontier),
+        ("given", "s", "firebrick", [result.before]),
+        ("given, with its cut-off moved", "^", "darkorange", [result.baseline] if result.baseline else []),
+        ("chosen", "*", "green", [result.after]),
+    ]
+    figure = Figure(figsize=(8, 4 * len(claims)), layout="constrained")
+    for axes, claim in zip(figure.subplots(len(claims), squeeze=False)[:, 0], claims, strict=True):
+        for label, marker, colour, standings in series:
+            points = [(standing.worst_value(claim.source), standing.accuracy) for standing in standings]
+            if points := [point for point in points if point[0] is not None]:
+                axes.plot(*zip(*points, strict=True), marker, color=colour, label=label, markersize=9)
+        for bound in claim.line.bounds:
+            axes.axvline(float(bound.value), color="black", linewidth=0.8, label="bound")
+        axes.set_xlabel(textwrap.fill(f"the worst group's value in: {claim.source}", 90), parse_math=False)
+        axes.set_ylabel("accuracy on held-out rows")
+        axes.legend()
     figure.savefig(path, format=kind, dpi=120)

@@ -20,6 +20,7 @@ from fairlogic.measures.finding_text import figure, interval, notes
 from fairlogic.measures.findings import Finding, GroupResult
 from fairlogic.results.base import JudgedResult, Result
 from fairlogic.results.certificates import RecheckResult
+from fairlogic.results.compare import CompareResult
 from fairlogic.results.demo import Tour
 from fairlogic.results.edited import Edited
 from fairlogic.results.explain import ExplainResult
@@ -80,12 +81,33 @@ def _print_body(console: Console, result: Result) -> None:
     if isinstance(result, SearchResult | VerifyResult | RecheckResult):
         console.print(result.text, soft_wrap=True)
     if isinstance(result, RepairResult):
-        _print_table(console, ["held out", *result.standings], result.table)
-        console.print("\nretrained: with nothing added; dropped: without the sensitive columns")
+        _print_repair(console, result)
+    if isinstance(result, CompareResult):
+        _print_comparison(console, result)
     if isinstance(result, ExplainResult):
         costs = [[show(entry.rule), f"{entry.groundings:,}", f"{entry.cost:.6g}"] for entry in result.rules]
         _print_table(console, ["rule", "groundings", "cost"], costs)
-        console.print("".join(f"\n{atom}" for atom in result.atoms), soft_wrap=True)
+        console.print(f"\n{result.text}" if costs else result.text, soft_wrap=True)
+
+
+def _print_comparison(console: Console, result: CompareResult) -> None:
+    first, *others = (model.name for model in result.models)
+    _print_table(console, ["", first, *others], result.table)
+    for name in others:
+        console.print(f"\n{name} less {first}, on the same rows:", soft_wrap=True)
+        rows = [difference.cells for difference in result.differences if difference.model == name]
+        _print_table(console, ["measure", "group", "difference", "95% interval", ""], rows)
+    console.print()
+
+
+def _print_repair(console: Console, result: RepairResult) -> None:
+    _print_table(console, ["held out", *result.standings], result.table)
+    console.print(f"\n{result.legend}\n", soft_wrap=True)
+    if result.frontier:
+        _print_table(console, result.frontier_headings, result.frontier_table)
+        console.print()
+    for note in result.notes:
+        console.print(note, soft_wrap=True)
 
 
 def _print_frontier(console: Console, points: Sequence[Mapping[str, Any]]) -> None:

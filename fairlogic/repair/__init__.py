@@ -1,1 +1,1 @@
-"""Trains a model again on augmented rows, until its policy holds or it stops improving."""
+"""Trains a model again, on augmented or reweighed rows, until its policy holds or it stops improving."""

@@ -15,7 +15,7 @@ from fairlogic.individuals.prober import Limits
 from fairlogic.individuals.questions import Question
 from fairlogic.individuals.searching import run_search
 from fairlogic.language import syntax as sx
-from fairlogic.runtime.arrays import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
 
 _COPIES = 4
@@ -63,10 +63,10 @@ class ModelOnRows(Protocol):
     def decisions(self) -> Flags:
         """The rows that the model favours."""
 
-    def neighbours(
-        self, rows: Indices, decision: bool, rng: np.random.Generator
+    def made_members(
+        self, group: sx.Expr, decision: bool, most: int, rng: np.random.Generator
     ) -> tuple[pl.DataFrame, NDArray[Any]]:
-        """Perturbed copies of these rows that get `decision`, with their predicted classes."""
+        """Rows that got `decision`, changed so that they are in `group`, with the classes that they had."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,9 +172,9 @@ def _discriminatory_inputs(violation: Violation, method: str) -> TrainingSet:
 
 
 def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:
-    """TestSGD: perturbed members of the worst group, to which the model gives the decision that it lacks.
+    """TestSGD: rows that get the decision which the worst group lacks, made into members of that group.
 
-    Their number doubles from 50 to a tenth of the training rows.
+    They keep the class that the model gave them before. Their number doubles from 50 to a tenth of the rows.
     """
     assert violation.group is not None
     model = violation.best_model()
@@ -184,14 +184,11 @@ def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:
     lacking_decision = True
     if 0 < is_member.mean() < 1:
         lacking_decision = bool(is_favoured[is_member].mean() < is_favoured[~is_member].mean())
-    seeds = np.flatnonzero(is_member & (is_favoured == lacking_decision))
-    if not len(seeds):
-        return
     most = max(50, len(is_member) // 10)
-    rows, classes = model.neighbours(violation.rng.choice(seeds, 2 * most), lacking_decision, violation.rng)
+    rows, classes = model.made_members(violation.group, lacking_decision, most, violation.rng)
     samples = training_set.made_up(rows, classes)
-    for count in sorted({min(most, 50 * 2**power) for power in range(most.bit_length())}):
-        yield training_set + samples.at(np.arange(min(count, len(classes))))
+    for count in sorted({min(len(classes), 50 * 2**power) for power in range(most.bit_length())}):
+        yield training_set + samples.at(np.arange(count))
 
 
 AUGMENTATIONS: dict[str, Callable[[Violation], Iterator[TrainingSet]]] = {

@@ -12,10 +12,12 @@ from fairlogic.runtime.context import RunContext
 
 # Rounds in a row that may bring nothing. TestSGD's first are too small to show.
 _PATIENCE = {"copies": 1, "aequitas": 2, "maft": 2, "testsgd": 20}
+# Once TestSGD has helped one group, another may be the worst.
+_GROUPS_IN_TURN = 4
 
 
 class Judged(Protocol):
-    """A model, and how it does on the held-out rows. A smaller `ranking_key` is better."""
+    """A model, and how it does on the rows that choose. A smaller `ranking_key` is better."""
 
     @property
     def model(self) -> Any: ...
@@ -37,7 +39,7 @@ class Trainer(Protocol[J]):
         """A new model like the given one, trained on these rows."""
 
     def judge(self, model: Any) -> J:
-        """How a model does on the held-out rows."""
+        """How a model does on the rows that choose among the rounds."""
 
     def worst_group(self, standing: J) -> sx.Expr:
         """The group that a model treats worst."""
@@ -70,7 +72,19 @@ class RepairLoop(Generic[J]):
 
     def run(self, method: str) -> None:
         """Try a method's rounds until the policy holds, they stop helping, or the time is up."""
-        start = self.best
+        for _ in range(_GROUPS_IN_TURN if method == "testsgd" else 1):
+            start = self.best
+            self._run_once(method)
+            if self.best is start or self.best.verdict == "pass" or not self._context.seconds_left:
+                break
+
+    def adopt(self, candidate: J, method: str) -> None:
+        """Take a model as the best so far."""
+        self.best = candidate
+        if method not in self.methods:
+            self.methods.append(method)
+
+    def _run_once(self, method: str) -> None:
         violation = self._violation(method)
         stale_rounds = 0
         for augmented in AUGMENTATIONS[method](violation):
@@ -79,7 +93,7 @@ class RepairLoop(Generic[J]):
             candidate = self._trainer.judge(self._trainer.train(augmented))
             self.rounds += 1
             if candidate.accuracy >= self._min_accuracy and candidate.ranking_key < self.best.ranking_key:
-                self.best = candidate
+                self.adopt(candidate, method)
                 self._best_set = augmented
                 stale_rounds = 0
             else:
@@ -90,8 +104,6 @@ class RepairLoop(Generic[J]):
                 or not self._context.seconds_left
             ):
                 break
-        if self.best is not start:
-            self.methods.append(method)
 
     def _violation(self, method: str) -> Violation:
         group = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from fairlogic.language import statements as st
@@ -11,6 +12,7 @@ from fairlogic.language.conflicts import located
 from fairlogic.language.printer import comment, show
 from fairlogic.results.base import Result
 from fairlogic.results.infer import RuleCost
+from fairlogic.results.proxies import AttributeProxies, Driver
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,18 @@ class AtomExplanation:
 
 @dataclass(frozen=True, repr=False)
 class ExplainResult(Result):
-    """What each rule costs, and what pushes the atoms that were asked about."""
+    """A model's proxies and drivers, what each rule costs, and what pushes the given atoms."""
 
     rules: Sequence[RuleCost]
     atoms: Sequence[AtomExplanation]
+    attributes: Sequence[AttributeProxies] = ()
+    drivers: Sequence[Driver] = ()
+    files: Sequence[Path] = ()
+
+    @property
+    def text(self) -> str:
+        """The atoms, the proxies and the drivers, as lines that parse."""
+        return "\n".join(map(str, [*self.atoms, *self.attributes, *self.drivers]))
 
     def to_dict(self) -> dict[str, Any]:
         """The `--json` document."""
@@ -84,8 +94,12 @@ class ExplainResult(Result):
             **super().to_dict(),
             "rules": [rule.to_dict() for rule in self.rules],
             "atoms": [atom.to_dict() for atom in self.atoms],
+            "proxies": [proxy for attribute in self.attributes for proxy in attribute.proxies()],
+            "attributes": [attribute.to_dict() for attribute in self.attributes],
+            "drivers": [driver.to_dict() for driver in self.drivers],
+            "files": list(map(str, self.files)),
         }
 
     def __str__(self) -> str:
         costs = "".join(f"{rule}\n" for rule in self.rules)
-        return "\n".join([super().__str__(), costs, *map(str, self.atoms)])
+        return "\n".join([super().__str__(), costs, self.text])

@@ -17,9 +17,11 @@ _TABLES = (
     "changed",
     "evaluations",
     "frontier",
+    "models",
+    "proxies",
 )
-_HIDDEN = ("exact", "file", "requirements")
-_MODELS = ("before", "after", "retrained", "dropped")
+_HIDDEN = ("exact", "file", "requirements", "reports", "reveals")
+_MODELS = ("before", "after", "retrained", "dropped", "baseline")
 _MOST_ROWS = 100
 
 
@@ -29,13 +31,23 @@ def as_html(summary: str, document: Mapping[str, Any]) -> str:
     for line in (*document.get("requirements", ()), *document.get("reports", ())):
         parts.append(f"<p>{line['verdict'] or 'report'}: <code>{escape(line['source'])}</code></p>")
         parts.append(_table(line["results"]))
-    parts.append(_table([{"model": key, **document[key]} for key in _MODELS if key in document]))
+    parts.append(
+        _table(
+            [{"model": key, **document[key]} for key in _MODELS if "accuracy" in (document.get(key) or ())]
+        )
+    )
     if "rate" in document:
         parts.append(_table([{"rate": document["question"], **document["rate"]}]))
     for key in _TABLES:
         if isinstance(document.get(key), list):
             parts.append(_table(document[key]))
-    parts.append(_table([{"difference": text} for text in document.get("differences", ())]))
+    for driver in document.get("drivers", ()):
+        parts.append(f"<p>{number_text(driver['gap'])}: <code>{escape(driver['measure'])}</code></p>")
+        parts.append(_table(driver["inputs"]))
+    differences = document.get("differences", ())
+    parts.append(
+        _table([{"difference": found} if isinstance(found, str) else found for found in differences])
+    )
     return "\n".join(part for part in parts if part)
 
 

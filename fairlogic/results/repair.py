@@ -3,76 +3,132 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
-from fairlogic.measures.finding_text import as_rule_text, figure
-from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
+from fairlogic.measures.finding_text import as_rule_text, figure, worst_figure
+from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
 from fairlogic.measures.intervals import Rate
 from fairlogic.results.base import Result
 from fairlogic.results.verdicts import policy_verdict
 
+_LEGEND = {
+    "retrained": "with nothing added",
+    "dropped": "without the sensitive columns",
+    "baseline": "the given model, approving the same share as the new one",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A model, and how it does on the held-out rows."""
+    """A model, and how it does on some rows. `rate` is that of `depends_on`, if a column is sensitive."""
 
     model: Any
     rows: int
     accuracy: float
-    rate: Rate
-    findings: Sequence[Finding]
+    rate: Rate | None = None
+    findings: Sequence[Finding] = ()
+    auc: float | None = None
+    selection_rate: float = 0.0
+    # For the baseline: the decision that stands in place of the policy's own.
+    decision: sx.Expr | None = None
 
     @property
     def verdict(self) -> Verdict | None:
+        """The policy's verdict on these rows."""
         return policy_verdict(self.findings)
 
     @property
     def ranking_key(self) -> tuple[bool, float, float]:
         """Less is better."""
-        return self.verdict != "pass", round(shortfall(self.findings), 9), self.rate.value or 0.0
+        return (
+            self.verdict != "pass",
+            round(shortfall(self.findings), 9),
+            (self.rate and self.rate.value) or 0.0,
+        )
+
+    def finding(self, source: str) -> Finding | None:
+        """The finding for the line with this text, if it was judged."""
+        return next((finding for finding in self.findings if finding.source == source), None)
+
+    def worst_value(self, source: str) -> float | None:
+        """The value of that line's worst group."""
+        finding = self.finding(source)
+        value = worst_result(finding)[1].value if finding and finding.results else None
+        return None if value is None else float(value)
 
     def to_dict(self) -> dict[str, Any]:
+        """Its part of the JSON document."""
         return {
             "verdict": self.verdict,
             "rows": self.rows,
             "accuracy": self.accuracy,
-            "rate": self.rate.to_dict(),
+            "auc": self.auc,
+            "selection_rate": self.selection_rate,
+            "rate": self.rate and self.rate.to_dict(),
+            **({"decision": show(self.decision)} if self.decision else {}),
             "requirements": [{"kind": f.kind, **f.to_dict()} for f in self.findings if f.kind != "report"],
         }
 
 
+@dataclass(frozen=True)
+class Objection:
+    """Why a line is not said to pass, whatever the held-out rows show."""
+
+    verdict: Verdict
+    line: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.line}: {self.reason}"
+
+
 @dataclass(frozen=True, repr=False)
 class RepairResult(Result):
-    """`retrained` is the model trained again with nothing added; `dropped`, without the sensitive columns."""
+    """The given model and the new one on held-out rows, beside some others to compare them with.
+
+    `retrained` is the model trained again with nothing added, and `dropped` without the sensitive columns.
+    `baseline` is the given model with its cut-off moved. `frontier` has the models that `reweigh` tried.
+    """
 
     before: Standing
     after: Standing
     retrained: Standing
     dropped: Standing
-    question: sx.DependsOn
+    question: sx.DependsOn | None
     methods: Sequence[str]
     rounds: int
     files: Sequence[Path]
+    baseline: Standing | None = None
+    frontier: Sequence[Standing] = ()
+    objections: Sequence[Objection] = ()
+    blind_to: Sequence[str] = ()
+    is_group_aware: bool = False
+    notes: Sequence[str] = ()
 
     def _findings(self) -> Sequence[Finding]:
         return self.after.findings
 
     @property
     def model(self) -> Any:
+        """The new model, or the given one if nothing was better."""
         return self.after.model
 
     @property
     def verdict(self) -> Verdict | None:
-        return self.after.verdict
+        """That on the held-out rows, unless `check` on all rows or the want of a margin objects."""
+        if self.after.verdict is None:
+            return None
+        return worst([self.after.verdict, *(objection.verdict for objection in self.objections)])
 
     @property
     def summary(self) -> str:
-        outcome = f"repaired by {' and '.join(self.methods)}, the best of {counted(self.rounds, 'round')}"
+        outcome = "repaired" if self.verdict in ("pass", None) else "changed"
+        outcome += f" by {' and '.join(self.methods)}, the best of {counted(self.rounds, 'round')}"
         if not self.methods:
             cause = "it needs no repair" if self.verdict == "pass" else "nothing helped"
             outcome = f"{cause}, so the model is kept as it was"
@@ -80,39 +136,72 @@ class RepairResult(Result):
 
     @property
     def standings(self) -> dict[str, Standing]:
-        return {name: getattr(self, name) for name in ("before", "after", "retrained", "dropped")}
+        """The models of the table, by their headings."""
+        names = ("before", "after", *_LEGEND)
+        return {name: standing for name in names if (standing := getattr(self, name))}
+
+    @property
+    def legend(self) -> str:
+        """What the table's headings mean."""
+        return "; ".join(f"{name}: {meaning}" for name, meaning in _LEGEND.items() if name in self.standings)
+
+    @property
+    def _claims(self) -> list[str]:
+        return [finding.source for finding in self.after.findings if finding.kind != "report"]
 
     @property
     def table(self) -> list[list[str]]:
         """A row for each figure, and a column for each model. A line shows its worst group."""
         models = list(self.standings.values())
-        rows = [
-            [f"rate({show(self.question)})", *(figure(found.rate.value) for found in models)],
-            ["accuracy", *(figure(found.accuracy) for found in models)],
+        rows = []
+        if self.question:
+            rates = (figure(model.rate.value) if model.rate else "" for model in models)
+            rows.append([f"rate({show(self.question)})", *rates])
+        headings = ["accuracy", "auc", "selection rate", *self._claims]
+        return rows + [list(row) for row in zip(headings, *map(self._cells, models), strict=True)]
+
+    def _cells(self, model: Standing) -> list[str]:
+        findings = map(model.finding, self._claims)
+        figures = map(figure, (model.accuracy, model.auc, model.selection_rate))
+        return [*figures, *(worst_figure(finding) if finding else "" for finding in findings)]
+
+    @property
+    def frontier_headings(self) -> list[str]:
+        """The headings of `frontier_table`. The lines are numbered in the order of the table above it."""
+        return [
+            "frontier",
+            "accuracy",
+            "auc",
+            "selection rate",
+            *(f"line {n + 1}" for n in range(len(self._claims))),
         ]
-        for findings in zip(*(found.findings for found in models), strict=True):
-            if findings[0].kind != "report":
-                cells = (
-                    f"{figure(worst_result(f)[1].value) if f.results else ''} {f.verdict}" for f in findings
-                )
-                rows.append([findings[0].source, *cells])
-        return rows
+
+    @property
+    def frontier_table(self) -> list[list[str]]:
+        """A row for each model of the frontier."""
+        return [["chosen" if model is self.after else "", *self._cells(model)] for model in self.frontier]
 
     def to_dict(self) -> dict[str, Any]:
         return {
             **super().to_dict(),
+            "baseline": None,
             **{name: standing.to_dict() for name, standing in self.standings.items()},
+            "frontier": [{"chosen": model is self.after, **model.to_dict()} for model in self.frontier],
             "changed": bool(self.methods),
             "methods": list(self.methods),
             "rounds": self.rounds,
+            "group_aware": self.is_group_aware,
+            "blind_to": list(self.blind_to),
+            "objections": list(map(asdict, self.objections)),
+            "notes": list(self.notes),
             "files": list(map(str, self.files)),
         }
 
     def __str__(self) -> str:
-        lines = (
-            f"{what}: " + ", ".join(map(" ".join, zip(self.standings, cells, strict=True)))
+        lines = [
+            f"{what}: "
+            + ", ".join(f"{name} {cell}" for name, cell in zip(self.standings, cells, strict=True) if cell)
             for what, *cells in self.table
-        )
-        return "\n".join(
-            [super().__str__() + comment("\n".join(lines)) + "\n", *map(as_rule_text, self.after.findings)]
-        )
+        ]
+        heading = super().__str__() + comment("\n".join([*lines, *self.notes])) + "\n"
+        return "\n".join([heading, *map(as_rule_text, self.after.findings)])

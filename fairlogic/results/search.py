@@ -12,8 +12,10 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
+from fairlogic.measures.finding_text import revealing_notes
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals import Rate
+from fairlogic.measures.revealing import RevealingValue
 from fairlogic.results.base import Result
 from fairlogic.results.deferred import Deferred, ready
 
@@ -45,6 +47,7 @@ class SearchResult(Result):
     examples: Sequence[Example] = ()
     made_up: Sequence[Example] = ()
     files: Sequence[Path] = ()
+    revealing: Sequence[RevealingValue] = ()
     _frame: Deferred[Any] = field(default_factory=lambda: ready(None))
 
     @property
@@ -91,6 +94,7 @@ class SearchResult(Result):
             "other_queries": self.other_queries,
             "seconds": self.seconds,
             "interrupted": self.is_interrupted,
+            "reveals": [value.to_dict() for value in self.revealing],
             "files": list(map(str, self.files)),
         }
 
@@ -103,6 +107,7 @@ class SearchResult(Result):
         measure = sx.Call("rate", (self.question,))
         unit = "rows" if self.regions_are_of_rows else "uniform inputs"
         yield f"{show(st.Report((measure,)))}  # {self.rate} of {counted(self.rate.size, 'real row')}"
+        yield from map(comment, revealing_notes(self.revealing))
         if self.regions:
             yield "\n" + comment(f"Where the cases lie, measured on held-out {unit}:")
         for number, region in enumerate(self.regions, 1):

@@ -10,7 +10,9 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
+from fairlogic.measures.finding_text import revealing_notes
 from fairlogic.measures.findings import Counterexample, Verdict
+from fairlogic.measures.revealing import RevealingValue
 from fairlogic.results.base import Result
 
 
@@ -51,6 +53,7 @@ class VerifyResult(Result):
     reason: str | None = None
     is_interrupted: bool = False
     scores: Mapping[str, Any] = field(default_factory=dict)
+    revealing: Sequence[RevealingValue] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -84,6 +87,7 @@ class VerifyResult(Result):
             "ceiling": self.ceiling,
             "counterexamples": [example.to_dict() for example in self.counterexamples],
             "domain": list(map(show, self.domain)),
+            "reveals": [value.to_dict() for value in self.revealing],
             **self.scores,
         }
 
@@ -105,6 +109,7 @@ class VerifyResult(Result):
             yield comment(f"counterexample: {example}")
         if self.reason:
             yield comment(f"undecided: {self.reason}")
+        yield from map(comment, revealing_notes(self.revealing))
 
     def __str__(self) -> str:
         return super().__str__() + self.text

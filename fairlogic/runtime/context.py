@@ -12,6 +12,10 @@ from fairlogic.runtime.workers import Workers
 Progress = Callable[[str], object]
 
 
+class SpentError(Exception):
+    """A search has used its budget."""
+
+
 class Compiling:
     """The time that this process has spent compiling kernels, which no budget is charged for."""
 

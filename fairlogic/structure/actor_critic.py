@@ -19,8 +19,9 @@ import torch
 from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Indices
+from fairlogic.runtime.context import SpentError
 from fairlogic.structure.rule_space import Clause, Options, Scored
-from fairlogic.structure.search import Search, SpentError
+from fairlogic.structure.search import Search
 
 _FEATURES = 12
 _STATE = 6

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fairlogic.runtime.context import RunContext
+from fairlogic.runtime.context import RunContext, SpentError
 from fairlogic.structure.rule_space import Clauses, RuleSpace
-from fairlogic.structure.search import Search, SpentError, search_greedily, search_randomly
+from fairlogic.structure.search import Search, search_greedily, search_randomly
 
 _MEETINGS = 3
 

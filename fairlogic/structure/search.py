@@ -11,7 +11,7 @@ from threading import Lock
 import numpy as np
 
 from fairlogic.runtime.arrays import Floats, Indices
-from fairlogic.runtime.context import RunContext
+from fairlogic.runtime.context import RunContext, SpentError
 from fairlogic.structure.rule_space import Clause, Clauses, Options, RuleSpace, Scored, canonical
 
 _EPISODES_PER_RUIN = 5
@@ -20,10 +20,6 @@ _TOLERANCE = 0.005
 
 # Given the list so far, the clause so far and its options: an index into them, or None to end.
 Chooser = Callable[[Scored, Clause, Options], int | None]
-
-
-class SpentError(Exception):
-    """The search has used its budget."""
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,12 @@ from fairlogic.loading.request import Request, unused
 from fairlogic.render.plots import check_plot
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
-from fairlogic.runtime.context import RunContext
+from fairlogic.runtime.context import RunContext, SpentError
 from fairlogic.structure.constraints import HALF
 from fairlogic.structure.islands import continue_search, search_on_islands
 from fairlogic.structure.rule_space import Clauses, RuleSpace, Scored
 from fairlogic.structure.search import (
     Search,
-    SpentError,
     prune,
     search_greedily,
     seed_greedily,

@@ -11,7 +11,9 @@ from typing import Any
 
 import polars as pl
 
+from fairlogic.commands.predict.model_reasons import ModelReasons
 from fairlogic.commands.predict.reasons import Favour, principal_reasons, weightiest_rules
+from fairlogic.commands.predict.reference import model_reasons
 from fairlogic.data.output import parts_writer, write_files
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.hlmrf.options import SolverOptions
@@ -24,14 +26,20 @@ from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
-from fairlogic.loading.scorers import RuleScorer
+from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.measures.counting import settled
 from fairlogic.results.base import PredictResult, RowCounts
 from fairlogic.results.deferred import Deferred
+from fairlogic.runtime.context import Progress, silent
 
 
-def predict(program: Program, request: Request, out: Path | None) -> PredictResult:
-    """Score and decide every row, and write the rows with those columns to the file `out`."""
+def predict(
+    program: Program, request: Request, out: Path | None, with_reasons: bool | None = None
+) -> PredictResult:
+    """Score and decide every row, and write the rows with those columns to the file `out`.
+
+    By default a trained model's refusals get reasons unless they are very many.
+    """
     loaded = load_policy(program, request, predicting=True, in_parts=True)
     if not loaded.has_model:
         raise_errors(loaded.warnings)
@@ -51,9 +59,14 @@ def predict(program: Program, request: Request, out: Path | None) -> PredictResu
         rules=rules,
         binder=binder,
     )
+    if isinstance(loaded.scorer, ModelScorer) and scoring.decision and with_reasons is not False:
+        reasons, notes = model_reasons(loaded, request, scoring.decision, is_asked_for=bool(with_reasons))
+        scoring = replace(scoring, model_reasons=reasons)
+        loaded = loaded.noting(notes)
+    scoring = replace(scoring, with_reasons=with_reasons is not False)
     added: list[pl.Series] = []
     if isinstance(rows, Rows):
-        added = scoring.columns(rows, loaded.rules)
+        added = scoring.columns(rows, loaded.rules, request.context.progress)
     elif rules:
         # Reasons compare a row with the average of all parts, which takes a pass of its own.
         favours = rows.map(lambda part: Favour.of(table_model(rules, part, SolverOptions())), in_full=True)
@@ -88,17 +101,20 @@ class _Scoring:
     rules: Sequence[TableRule]
     binder: Binder | None
     batch: Favour | None = None
+    model_reasons: ModelReasons | None = None
+    with_reasons: bool = True
 
-    def columns(self, rows: Rows, model: RuleModel | None) -> list[pl.Series]:
-        """`score` and `decision`, and for a rule model also `rules` and `reasons`."""
+    def columns(self, rows: Rows, model: RuleModel | None, progress: Progress = silent) -> list[pl.Series]:
+        """`score`, `decision` and `reasons`, and for a rule model also `rules`."""
         added = output_columns(rows, self.score, self.decision)
+        if self.model_reasons:
+            added.append(self.model_reasons.column(rows.table, progress))
         if model and model.statements:
             threshold = score_threshold(self.decision) or Threshold(cut=0.5, is_strict=False)
             is_high = threshold.accepts(model.alone.scores)
-            added += [
-                weightiest_rules(model, is_high),
-                principal_reasons(model, ~is_high, rows.table, self.binder, self.batch),
-            ]
+            added.append(weightiest_rules(model, is_high))
+            if self.with_reasons:
+                added.append(principal_reasons(model, ~is_high, rows.table, self.binder, self.batch))
         return added
 
     def part(self, as_read: bool, rows: Rows) -> pl.DataFrame:

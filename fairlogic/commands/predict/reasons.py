@@ -17,7 +17,7 @@ from fairlogic.language.printer import show
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _MOST_RULES = 3
-_MOST_REASONS = 4
+MOST_REASONS = 4
 # Stands for the infinite weight of a hard rule, so that differences and averages stay defined.
 _HARD_WEIGHT = 1e9
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
@@ -27,9 +27,13 @@ def weightiest_rules(rules: RuleModel, is_high: Flags) -> pl.Series:
     """The rules that would charge most if a row's score were at the other end."""
     alone = rules.alone
     other_end = np.where(is_high, 0.0, 1.0)
-    order = _largest(alone.resistance(other_end, len(rules.statements)), _MOST_RULES)
+    order = largest(alone.resistance(other_end, len(rules.statements)), _MOST_RULES)
     texts = pl.Series([*map(show, rules.statements), None], dtype=pl.String)
-    return _listed([texts.gather(column) for column in order.T]).gather(alone.variable_of).alias("rules")
+    return (
+        listed([texts.gather(column) for column in order.T], _MOST_RULES)
+        .gather(alone.variable_of)
+        .alias("rules")
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,29 +83,43 @@ def principal_reasons(
         batch = Favour.of(rules)
     best = np.array([_best_favour(rule) for rule in rules.statements])
     average = (batch.total + np.where(np.isnan(best), batch.most, best)) / (batch.rows + 1)
-    order = _largest((average - favour[refused]).round(9), _MOST_REASONS)
-    facts = [_shortfall(rule, table, binder).gather(refused) for rule in rules.statements]
-    # An index of -1 falls on the last entry, which is null.
-    stacked = pl.concat([*facts, pl.Series([None], dtype=pl.String)])
-    places = np.where(order < 0, -1, order * len(refused) + np.arange(len(refused))[:, None])
-    reasons = _listed([stacked.gather(column) for column in places.T])
-    return _repeated(None, table.height).scatter(refused, reasons).alias("reasons")
+    shortfalls = (average - favour[refused]).round(9)
+    facts = pl.concat(
+        _shortfall(rule, table, binder)[refused].with_columns(
+            row=pl.Series(refused), below=shortfalls[:, position]
+        )
+        for position, rule in enumerate(rules.statements)
+    )
+    reasons = (
+        facts.filter(pl.col("below") > 1e-9)
+        .sort("below", descending=True, maintain_order=True)
+        .unique(["row", "columns"], keep="first", maintain_order=True)
+        .group_by("row")
+        .agg(pl.col("fact").unique(maintain_order=True).head(MOST_REASONS).str.join("; "))
+    )
+    return _repeated(None, table.height).scatter(reasons["row"], reasons["fact"]).alias("reasons")
 
 
 def _repeated(text: str | None, height: int) -> pl.Series:
     return pl.repeat(text, height, dtype=pl.String, eager=True)
 
 
-def _largest(amounts: Floats, most: int) -> Indices:
+def largest(amounts: Floats, most: int) -> Indices:
     """For each row, the columns with the largest positive amounts, then -1."""
     order = np.argsort(-amounts, axis=1, kind="stable")[:, :most]
     return np.where(np.take_along_axis(amounts, order, axis=1) > 1e-9, order, -1)
 
 
-def _listed(columns: Sequence[pl.Series]) -> pl.Series:
-    """Each row's distinct texts, joined by semicolons; null if it has none."""
+def listed(columns: Sequence[pl.Series], most: int) -> pl.Series:
+    """Each row's first distinct texts, joined by semicolons; null if it has none."""
     frame = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
-    texts = pl.concat_list(pl.all()).list.drop_nulls().list.unique(maintain_order=True).list.join("; ")
+    texts = (
+        pl.concat_list(pl.all())
+        .list.drop_nulls()
+        .list.unique(maintain_order=True)
+        .list.head(most)
+        .list.join("; ")
+    )
     return frame.select(texts.replace("", None)).to_series()
 
 
@@ -116,26 +134,39 @@ def _best_favour(rule: st.Rule) -> float:
     return np.nan
 
 
-def _shortfall(rule: st.Rule, table: Table, binder: Binder | None) -> pl.Series:
-    """For a rule against a row, its condition; for one in favour, the first part that is not met."""
+def _shortfall(rule: st.Rule, table: Table, binder: Binder | None) -> pl.DataFrame:
+    """Each row's `fact`, and the `columns` that it is about, of which a row gets one reason only.
+
+    For a rule against a row, the fact is its condition; for one in favour, the first part that is not met.
+    """
     formula = rule.formula
-    text = _repeated(show(rule), table.height)
-    if binder is None or not isinstance(formula, sx.Implies) or np.isnan(_best_favour(rule)):
-        return text
-    if isinstance(formula.head, sx.Not):
-        return _repeated(show(formula.body), table.height)
-    # Backwards, so that an earlier part overwrites a later one.
-    for part in reversed(sx.conjuncts(formula.body)):
-        bound = binder.value(part)
-        values = table.evaluate(bound).cast(pl.Float64)
-        absent = " | ".join(
-            show(sx.Call("missing", (sx.Column(name, False),))) for name in sx.columns_read(bound)
-        )
-        is_soft = bool(((values > 0) & (values < 1)).any())
-        unmet = show(sx.compare(part, "<", sx.number(1)) if is_soft else _opposite(part))
-        choice = pl.when(values.is_null()).then(pl.lit(absent)).when(values < 1).then(pl.lit(unmet))
-        text = pl.select(choice.otherwise(text)).to_series()
-    return text
+
+    def stating(fact: str, columns: str) -> pl.Expr:
+        return pl.struct(fact=pl.lit(fact), columns=pl.lit(columns))
+
+    stated = stating(show(rule), show(rule))
+    if binder is not None and isinstance(formula, sx.Implies) and not np.isnan(_best_favour(rule)):
+        if isinstance(formula.head, sx.Not):
+            stated = stating(show(formula.body), _columns_in(binder.value(formula.body)))
+        # Backwards, so that an earlier part overwrites a later one.
+        for part in () if isinstance(formula.head, sx.Not) else reversed(sx.conjuncts(formula.body)):
+            bound = binder.value(part)
+            values = table.evaluate(bound).cast(pl.Float64)
+            absent = " | ".join(show(sx.missing(sx.Column(name, False))) for name in sx.columns_read(bound))
+            is_soft = bool(((values > 0) & (values < 1)).any())
+            unmet = show(sx.compare(part, "<", sx.number(1)) if is_soft else _opposite(part))
+            stated = (
+                pl.when(values.is_null())
+                .then(stating(absent, _columns_in(bound)))
+                .when(values < 1)
+                .then(stating(unmet, _columns_in(bound)))
+                .otherwise(stated)
+            )
+    return pl.DataFrame(height=table.height).with_columns(stated.alias("stated")).unnest("stated")
+
+
+def _columns_in(formula: sx.Expr) -> str:
+    return repr(sorted(sx.columns_read(formula)))
 
 
 def _opposite(formula: sx.Expr) -> sx.Expr:

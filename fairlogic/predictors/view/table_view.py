@@ -147,6 +147,13 @@ def tidy_names(rows: pl.DataFrame) -> list[str]:
     return [name for name in rows.columns if not name.startswith(_OWN_CELLS)]
 
 
+def columns_by_input(rows: pl.DataFrame) -> dict[str, list[str]]:
+    """For each of the table's columns among some seed rows: itself, and the one with its own cells."""
+    return {
+        name: [own for own in (name, _OWN_CELLS + name) if own in rows.columns] for name in tidy_names(rows)
+    }
+
+
 def _polars_column(cells: pl.Series, dtype: pl.DataType) -> pl.Series:
     if dtype not in (pl.Categorical, pl.Enum) or cells.dtype != pl.String:
         return cells

@@ -1,4 +1,4 @@
-"""`explain`: what each rule costs, and the ground rules that push an atom up and down."""
+"""What each rule costs, and the ground rules that push an atom up and down."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import Clause, LinearRule, lower_relational_rules, resolve_atoms
-from fairlogic.loading.loader import load_policy
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request, unused
 from fairlogic.results.explain import AtomExplanation, ExplainResult, Push
 from fairlogic.runtime.arrays import Floats
@@ -32,9 +32,9 @@ from fairlogic.runtime.arrays import Floats
 _TIGHT = 1e-5
 
 
-def explain(program: Program, request: Request, options: ExplainOptions) -> ExplainResult:
+def explain_rules(loaded: LoadedPolicy, request: Request, options: ExplainOptions) -> ExplainResult:
     """Solve as `infer` does, and report each rule's cost and the pushes on the atoms in `options`."""
-    inference = Inference(load_policy(program, request), request)
+    inference = Inference(loaded, request)
     relations = inference.loaded.relations
     warnings = []
     if not options.atoms and options.top != ExplainOptions.top:

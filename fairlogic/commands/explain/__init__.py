@@ -1,0 +1,1 @@
+"""`explain`: a model's proxies and drivers, and what its rules cost."""

@@ -1,0 +1,108 @@
+"""A model on the training rows, as the augmentations ask for it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairlogic.data.table import Table
+from fairlogic.evaluation.dependence import Probe, on_real_rows
+from fairlogic.individuals.questions import Question
+from fairlogic.language import syntax as sx
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.predictors.view.table_view import columns_by_input
+from fairlogic.runtime.arrays import Flags, Indices
+from fairlogic.runtime.context import RunContext
+from fairlogic.subgroups.sampling import Swapper, perturbed
+
+
+class PolicyModel:
+    """The augmentations' `ModelOnRows`, for a loaded policy."""
+
+    def __init__(self, loaded: LoadedPolicy, node: sx.DependsOn | None) -> None:
+        self._loaded = loaded
+        self._node = node
+        self._table = loaded.rows.table
+        self._scorer = loaded.require_model()
+        self._decision = on_real_rows(loaded.formula(sx.Name("decision")), loaded)
+        self.context: RunContext = loaded.context
+
+    def question(self) -> tuple[Question, pl.DataFrame]:
+        assert self._node is not None
+        return Probe.of(self._node, self._loaded).question()
+
+    def holds(self, formula: sx.Expr) -> Flags:
+        return self._table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
+
+    def decisions(self) -> Flags:
+        return self.holds(self._decision)
+
+    def made_members(
+        self, group: sx.Expr, decision: bool, most: int, rng: np.random.Generator
+    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        is_seed = self.decisions() == decision
+        members = np.flatnonzero(self.holds(group))
+        mentions = [part for part in sx.conjuncts(group) if isinstance(part, sx.Mentions)]
+        sensitive = {name for attribute in self._loaded.attributes for name in sx.columns_read(attribute)}
+        defining = [
+            name for name in sx.columns_read(group) if name in self._scorer.inputs and name in sensitive
+        ]
+        if mentions:
+            return self._with_terms(mentions, is_seed, most, rng)
+        if not defining or not len(members) or self._scorer.reads_text:
+            return self._neighbours(np.intersect1d(members, np.flatnonzero(is_seed)), decision, most, rng)
+        seeds = _drawn(np.flatnonzero(is_seed), most, rng)
+        real = self._scorer.seed_rows(self._table, self._scorer.inputs)
+        columns = [own for name in defining for own in columns_by_input(real)[name]]
+        donors = real.select(columns)[rng.choice(members, len(seeds))]
+        return real[seeds].with_columns(donors.get_columns()), self._classes(self._table)[seeds]
+
+    def _with_terms(
+        self, mentions: list[sx.Mentions], is_seed: Flags, most: int, rng: np.random.Generator
+    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        """Texts that mention the group's kinds of term, with the group's own terms swapped in."""
+        kinds = self._loaded.binder().families.terms
+        terms = {
+            kind: test.phrase for test in mentions for kind, own in kinds.items() if test.phrase in own.terms
+        }
+        for kind in terms:
+            is_seed = is_seed & self.holds(
+                sx.Or(tuple(sx.Mentions(kinds[kind].value, own) for own in kinds[kind].terms))
+            )
+        seeds = _drawn(np.flatnonzero(is_seed), most, rng)
+        rows = self._scorer.seed_rows(self._table, self._scorer.inputs)[seeds]
+        swapper = Swapper({kind: own.terms for kind, own in kinds.items()})
+        for name in {name for test in mentions for name in sx.columns_read(test) if name in rows.columns}:
+            rows = rows.with_columns(
+                pl.Series(name, [swapper.swapped(text, terms) for text in rows[name]], pl.String)
+            )
+        return rows, self._classes(self._table)[seeds]
+
+    def _neighbours(
+        self, members: Indices, decision: bool, most: int, rng: np.random.Generator
+    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        """For a group that the model's inputs do not show: perturbed members that still get `decision`."""
+        loaded = self._loaded
+        scorer = self._scorer
+        sensitive = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
+        movable = [name for name in scorer.inputs if name not in sensitive and not scorer.reads_text]
+        domain = loaded.domain(movable)
+        real = scorer.seed_rows(
+            self._table, [*scorer.inputs, *sx.columns_read(self._decision), *domain.columns]
+        )
+        scored = scorer.asked(perturbed(real[_drawn(members, 2 * most, rng)], movable, domain, rng))
+        kept = scored.keeping((scored.evaluate(self._decision) == decision).fill_null(False)).sliced(0, most)
+        return kept.columns(real.columns), self._classes(kept)
+
+    def _classes(self, table: Table) -> NDArray[Any]:
+        return self._scorer.model.reading.predicted_classes(
+            table.evaluate(sx.Output("prediction")).to_numpy()
+        )
+
+
+def _drawn(rows: Indices, count: int, rng: np.random.Generator) -> Indices:
+    """So many of the rows in random order, which repeat only if there are too few."""
+    return np.resize(rng.permutation(rows), count if len(rows) else 0)

@@ -1,0 +1,267 @@
+"""`reweigh`: the user's own kind of model learns the best decisions that meet the policy.
+
+A teacher estimates each row's chance of the label, and what approving it adds to each constraint. Lagrange
+multipliers turn the constraints into a cut-off for each row. The user's model is then trained on each row
+twice, once with each label, weighted so that its one cut-off falls where the row's own would. It never
+follows exactly, so it is measured, and the multipliers are set again for what it really does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fairlogic.measures.expansion import Expansion
+from fairlogic.repair.constraints import Constraint, tangents
+from fairlogic.repair.means import Decided, Mean
+from fairlogic.repair.multipliers import multipliers_for
+from fairlogic.runtime.arrays import Flags, Floats
+
+# The room to leave, in standard errors of the rows that will judge the model.
+_MARGIN = 1.5
+_MARGIN_IF_MEMORISING = 2.0
+# The margin takes at most this share of the way from the bound to equal treatment.
+_MOST_OF_ROOM = 0.8
+# A model is close enough to its aim within this share of the margin.
+_TOLERANCE = 0.15
+_MOST_ROUNDS = 12
+_MOST_NEW_CONSTRAINTS = 12
+_BISECTIONS = 3
+_TEMPERATURE = 0.04
+_LEAST_CHANCE = 1e-4
+_LEAST_CUT = 5e-3
+
+
+class Student(Protocol):
+    """The user's kind of model, with the rows that `repair` may learn from."""
+
+    weights: Floats
+    labels: Flags
+    # The rows on which a model's accuracy is measured.
+    is_choosing: Flags
+    # The share of rows that the given model approves, and whether the policy fixes that share.
+    share: float
+    is_share_fixed: bool
+    # How many rows will judge the model that is chosen.
+    judging_rows: int
+
+    def expected(self, values: Floats, reads: Mean | None = None) -> Floats:
+        """For each row, the mean of `values` among rows that the model may not tell from it."""
+
+    def train(self, chances: Floats, is_learned: Flags) -> Any:
+        """A model that has learned to give these chances of the label, from some of the rows."""
+
+    def decide(self, model: Any) -> tuple[Flags, Decided]:
+        """A model's decision for each row, and the rows with its outputs."""
+
+    def expand(self, decided: Decided) -> Sequence[Expansion]:
+        """The lines that can be steered, over these rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """A trained model. `miss` is how far it is from its aims, in margins; at 0 or below it has met them."""
+
+    model: Any
+    accuracy: float
+    share: float
+    miss: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """An attempt, with the teacher's margins that it was trained on and what it then did."""
+
+    model: Any
+    margins: Floats
+    decisions: Flags
+    decided: Decided
+
+
+class Reweigher:
+    """Tries models one after another. `attempts` may be read at any moment, even after Ctrl-C."""
+
+    def __init__(self, student: Student, min_accuracy: float) -> None:
+        self.attempts: list[Attempt] = []
+        # Whether the model answers rows that it has learned from unlike others, as a deep forest does.
+        self.memorises = False
+        self._student = student
+        self._min_accuracy = min_accuracy
+        self._shares = student.weights / student.weights.sum()
+        self._trials: list[_Trial] = []
+        self._constraints: dict[Hashable, Constraint] = {}
+        self._margins: dict[Hashable, float] = {}
+
+    def rounds(self) -> Iterator[None]:
+        """Train a model for each round, and pause after it."""
+        student = self._student
+        self._chances = student.expected(student.labels.astype(np.float64)).clip(
+            _LEAST_CHANCE, 1 - _LEAST_CHANCE
+        )
+        self._temperature = _TEMPERATURE * max(float(self._chances.std()), 0.01)
+        self._cut = float(
+            np.clip(self._quantile(self._chances, 1 - student.share), _LEAST_CUT, 1 - _LEAST_CUT)
+        )
+        # Where the model's own cut-off lies among the chances that it is taught, as a logit.
+        self._level = float(logit(self._cut))
+        prices = np.zeros(len(self._chances))
+        self._try(prices, is_first=True)
+        yield
+
+        multipliers: dict[Hashable, float] = {}
+        while len(self._trials) < _MOST_ROUNDS and not self._is_settled(multipliers):
+            multipliers, prices = self._next_prices(multipliers)
+            self._try(prices)
+            yield
+        if prices.any():
+            yield from self._fill_frontier(prices)
+
+    def _fill_frontier(self, prices: Floats) -> Iterator[None]:
+        """Try weaker prices. If the full ones cost too much, close in on the strongest that do not."""
+        is_too_costly = not any(
+            tried.miss <= 0 and tried.accuracy >= self._min_accuracy for tried in self.attempts
+        )
+        affordable = 0.0
+        costly = 1.0
+        for strength in (1 / 3, 2 / 3, *[None] * (_BISECTIONS * is_too_costly)):
+            strength = strength or (affordable + costly) / 2
+            self._try(strength * prices)
+            if self.attempts[-1].accuracy >= self._min_accuracy:
+                affordable = max(affordable, strength)
+            else:
+                costly = min(costly, strength)
+            yield
+
+    def _try(self, prices: Floats, is_first: bool = False) -> None:
+        """Train a model whose cut-off is higher for each row by its price, and measure it."""
+        student = self._student
+        own_cuts = np.clip(self._cut + prices, _LEAST_CUT, 1 - _LEAST_CUT)
+        # A price beyond the ends of the scale still counts, as if the scale went on.
+        overflow = (self._cut + prices - own_cuts) / self._temperature
+        above_cut = logit(self._chances) - logit(own_cuts) - overflow
+        is_learned = ~student.is_choosing | (not is_first and not self.memorises)
+        model = student.train(expit(above_cut + self._level), is_learned)
+        decisions, decided = student.decide(model)
+        # The teacher's decisions at the share that the model really approves.
+        shift = self._quantile(above_cut, 1 - self._shares @ decisions)
+        if is_first:
+            differs = decisions != (above_cut > shift)
+            self.memorises = bool(
+                differs[student.is_choosing].mean() > 1.5 * differs[is_learned].mean() + 0.01
+            )
+        if self.memorises:
+            decided = decided.keeping(student.is_choosing)
+        if not student.is_share_fixed:
+            self._level += float(np.clip(shift, -1, 1))
+        margins = self._chances - self._cut - prices
+        margins -= self._quantile(margins, 1 - self._shares @ decisions)
+        trial = _Trial(model=model, margins=margins, decisions=decisions, decided=decided)
+        self._watch(decided)
+        self._trials.append(trial)
+        self.attempts = list(map(self._attempt, self._trials))
+
+    def _quantile(self, values: Floats, level: float) -> float:
+        return float(np.quantile(values, np.clip(level, 0, 1), weights=self._shares, method="inverted_cdf"))
+
+    def _watch(self, decided: Decided) -> None:
+        """Renew the tangents of the known constraints, and add those that this model breaks most."""
+        broken = []
+        for key, constraint in tangents(self._student.expand(decided), decided):
+            margin = self._margin(constraint, decided)
+            if key in self._constraints:
+                self._constraints[key] = constraint
+                self._margins[key] = margin
+            elif (miss := constraint.excess(decided) / margin + 1) > _TOLERANCE:
+                broken.append((miss, key, constraint, margin))
+        broken.sort(key=lambda entry: -entry[0])
+        for _, key, constraint, margin in broken[:_MOST_NEW_CONSTRAINTS]:
+            self._constraints[key] = constraint
+            self._margins[key] = margin
+
+    def _margin(self, constraint: Constraint, decided: Decided) -> float:
+        """The room to leave, so that the constraint holds on the rows that judge and on new ones."""
+        error = constraint.standard_error(decided) * np.sqrt(
+            decided.rows.table.height / self._student.judging_rows
+        )
+        margin = ((_MARGIN_IF_MEMORISING if self.memorises else _MARGIN) + constraint.doubt) * error
+        # If all its means were equal, the excess would be this.
+        level = np.mean([decided.read(mean).value for mean in constraint.slopes])
+        room = -(constraint.constant + level * sum(constraint.slopes.values()))
+        if len(constraint.slopes) > 1 and room > 0:
+            margin = min(margin, _MOST_OF_ROOM * room)
+        return max(float(margin), 1e-9)
+
+    def _misses(self, trial: _Trial) -> dict[Hashable, float]:
+        """How far a model is beyond each aim, in margins."""
+        return {
+            key: constraint.excess(trial.decided) / self._margins[key] + 1
+            for key, constraint in self._constraints.items()
+        }
+
+    def _attempt(self, trial: _Trial) -> Attempt:
+        student = self._student
+        is_right = trial.decisions == student.labels
+        return Attempt(
+            model=trial.model,
+            accuracy=float(np.average(is_right, weights=student.weights * student.is_choosing)),
+            share=float(self._shares @ trial.decisions),
+            miss=max(self._misses(trial).values(), default=0.0) - _TOLERANCE,
+        )
+
+    def _is_settled(self, multipliers: dict[Hashable, float]) -> bool:
+        """Whether the last model meets every aim, and pays for no more than that."""
+        misses = self._misses(self._trials[-1])
+        priced = [miss for key, miss in misses.items() if multipliers.get(key, 0) > 0]
+        is_tight = max(priced, default=0.0) >= -_TOLERANCE
+        return self.attempts[-1].miss <= 0 and (
+            is_tight or sum(tried.miss <= 0 for tried in self.attempts) > 2
+        )
+
+    def _next_prices(self, multipliers: dict[Hashable, float]) -> tuple[dict[Hashable, float], Floats]:
+        """The multipliers under which the teacher moves as far as the last model has yet to move."""
+        last = self._trials[-1]
+        keys: list[Hashable] = list(self._constraints)
+        slopes = np.column_stack([self._slopes(self._constraints[key], last.decided) for key in keys])
+        approval = self._shares * expit(last.margins / self._temperature)
+        to_go = np.array([-miss * self._margins[key] for key, miss in self._misses(last).items()])
+        limits = approval @ slopes + to_go / self._following(slopes)
+        if self._student.is_share_fixed:
+            keys.append("share")
+            slopes = np.column_stack([slopes, np.ones(len(slopes))])
+            limits = np.append(limits, approval.sum())
+        solved = multipliers_for(
+            gains=self._chances - self._cut,
+            slopes=slopes,
+            limits=limits,
+            shares=self._shares,
+            temperature=self._temperature,
+            start=np.array([multipliers.get(key, 0.0) for key in keys]),
+            is_equation=np.array([key == "share" for key in keys]),
+        )
+        return dict(zip(keys, solved.tolist(), strict=True)), slopes @ solved
+
+    def _slopes(self, constraint: Constraint, decided: Decided) -> Floats:
+        """What approving each row is expected to add to the constraint, for each unit of its share."""
+        every_row = decided.of_every_row
+        slopes = np.zeros(len(self._shares))
+        for mean, slope in constraint.slopes.items():
+            read = every_row.read(mean)
+            slopes += (
+                slope * self._student.expected(read.effect, mean) * self._student.weights.sum() / read.mass
+            )
+        return slopes
+
+    def _following(self, slopes: Floats) -> float:
+        """How far the model has moved for each step that the teacher took, since the first round."""
+        first = self._trials[0]
+        last = self._trials[-1]
+        change = expit(last.margins / self._temperature) - expit(first.margins / self._temperature)
+        taught = (self._shares * change) @ slopes
+        moved = [own.excess(last.decided) - own.excess(first.decided) for own in self._constraints.values()]
+        if not taught.any():
+            return 1.0
+        return float(np.clip(taught @ moved / (taught @ taught), 0.3, 3.0))
