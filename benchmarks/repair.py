@@ -1,6 +1,7 @@
 """`repair` on rows that it never saw, beside fairlearn, oxonfair and the TestSGD paper; and its passes."""
 
 import argparse
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -88,14 +89,14 @@ def peers(
         fair.fit(
             metrics.accuracy, metrics.demographic_parity if gap else metrics.disparate_impact, gap or ratio
         )
-        return lambda rows: fair.predict(DataDict(None, rows, np.zeros(len(rows), int)))
+        return lambda rows: fair.predict(DataDict(np.zeros(len(rows)), rows, np.zeros(len(rows), int)))
 
     yield "fairlearn ExponentiatedGradient", exponentiated_gradient
     yield "oxonfair, groups inferred", oxonfair
 
 
 def adult(given: argparse.Namespace) -> None:
-    rows = pd.read_csv(ADULT).drop(columns=["split", "fnlwgt"]).fillna("unknown")
+    rows = pd.read_csv(ADULT).drop(columns="split").fillna("unknown")
     policy = fairlogic.parse(
         'sensitive sex\nlet label = income == ">50K"\nrequire abs(parity_gap(sex == "Female")) <= 0.025'
     )
@@ -187,7 +188,8 @@ def network_tasks(given: argparse.Namespace) -> Iterator[tuple[str, str, pd.Data
         model = make_pipeline(TfidfVectorizer(min_df=2, sublinear_tf=True), LogisticRegression(C=10))
         return model.fit(known.text, known.sentiment)
 
-    header = 'model "" inputs text\nsensitive gender, race, religion, age in text\nlet label = sentiment == "positive"'
+    header = 'model "" inputs text\nsensitive gender, race, religion, age in text\n'
+    header += 'let label = sentiment == "positive"'
     yield "imdb", header, pd.read_csv(given.data / "text" / "imdb_sample.csv.gz"), text_model
 
 
@@ -227,6 +229,7 @@ def networks(given: argparse.Namespace) -> None:
                 worst = abs(policy.mine(fresh, own, top=1).to_dict()["groups"][0]["value"])
                 figures = {"same group": same, "top gap": worst, "accuracy": accuracy, "seconds": seconds}
                 records.append({"model": method, "seed": seed, **figures})
+                print(records[-1], file=sys.stderr)
         print(
             f"{name}: the paper's gap goes from {{}} to {{}}, its accuracy from {{}} to {{}}".format(
                 *MITIGATED[name]

@@ -54,7 +54,7 @@ def test_snippets(page, examples, files, cli):
     for language, block in blocks(page):
         if language == "python":
             exec(block, {})
-        else:
+        elif language != "text":
             runners[language](block, cli)
 
 

@@ -12,6 +12,7 @@ from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import column_name, show
 from fairlogic.measures.findings import Counterexample
+from fairlogic.measures.revealing import RevealingValue
 
 _EXAMPLES = 3
 _MOST_LISTED = 100
@@ -33,6 +34,10 @@ class Privacy:
     def domain(self, formulas: Sequence[sx.Expr]) -> list[str]:
         """The possible inputs, without any long or identifying list of values."""
         return list(map(self._described, formulas))
+
+    def revealing(self, values: Sequence[RevealingValue]) -> list[Json]:
+        """Those that are not values of a column which names people."""
+        return [value.to_dict() for value in values if not self._identifies(value.input)]
 
     def _described(self, formula: sx.Expr) -> str:
         match formula:

@@ -57,15 +57,16 @@ class GroupPredictor:
         self.groups = largest[-1:] if np.count_nonzero(sizes) == 2 else largest[:_MOST_GROUPS]
 
     def from_one(self, given: Input) -> Prediction:
-        """By the group's rate at each value or bin of one input."""
+        """By the group's rate at each value or bin of one input, or by the order of a number."""
         splits = self._splits(given)
-        return _surest(
-            [
-                self._judged(group, self._rates(cells, self._group_of_row == group))
-                for group in self.groups
-                for cells in splits
-            ]
-        )
+        ranks = given.values.gather(self._rows).rank("dense").fill_null(0).cast(pl.Float64).to_numpy()
+        predictions = []
+        for group in self.groups:
+            scores = [self._rates(cells, self._group_of_row == group) for cells in splits]
+            if given.is_ordered:
+                scores += [ranks, -ranks]
+            predictions += [self._judged(group, own) for own in scores]
+        return _surest(predictions)
 
     def from_all(self, inputs: Sequence[Input]) -> Prediction:
         """By gradient boosting over all the inputs."""
@@ -81,7 +82,11 @@ class GroupPredictor:
                 booster = HistGradientBoostingClassifier(
                     max_iter=60, max_leaf_nodes=15, early_stopping=False, random_state=self._seed
                 )
-                booster.fit(features[learned], is_member[learned], self._weights[learned])
+                booster.fit(
+                    features[learned],
+                    is_member[learned],
+                    self._weights[learned] if np.ptp(self._weights) else None,
+                )
                 scores[~is_learned] = booster.decision_function(features[~is_learned])
             predictions.append(self._judged(group, scores))
         return _surest(predictions)

@@ -22,7 +22,7 @@ from fairlogic.repair.multipliers import multipliers_for
 from fairlogic.runtime.arrays import Flags, Floats
 
 # The room to leave, in standard errors of the rows that will judge the model.
-_MARGIN = 1.5
+_MARGIN = 1.25
 _MARGIN_IF_MEMORISING = 2.0
 # The margin takes at most this share of the way from the bound to equal treatment.
 _MOST_OF_ROOM = 0.8

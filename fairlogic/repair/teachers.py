@@ -83,8 +83,9 @@ class Teachers:
         boosting = HistGradientBoostingClassifier if is_binary else HistGradientBoostingRegressor
         is_large = len(values) > 10_000
         booster = boosting(
-            max_iter=150 if is_large else 60,
-            max_leaf_nodes=24 if is_large else 8,
+            max_iter=200 if is_large else 60,
+            max_leaf_nodes=16 if is_large else 8,
+            max_features=0.5,
             l2_regularization=1.0,
             categorical_features=self._is_category,
             random_state=self._seed,
@@ -105,8 +106,10 @@ class Teachers:
             if min(np.count_nonzero(values[learned] > 0), np.count_nonzero(values[learned] < 1)) < 2:
                 estimates[judged] = values[learned].mean()
                 continue
+            # Boosting finds its bins far more slowly with weights, even equal ones.
+            weights = self._weights[learned] if np.ptp(self._weights) else None
             with warnings.catch_warnings(action="ignore"):
-                model.fit(features[learned], values[learned], sample_weight=self._weights[learned])
+                model.fit(features[learned], values[learned], sample_weight=weights)
             if hasattr(model, "predict_proba"):
                 estimates[judged] = model.predict_proba(features[judged])[:, 1]
             else:

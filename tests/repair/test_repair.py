@@ -78,7 +78,7 @@ def test_the_papers_methods_help(method):
 def test_a_subgroups_line_is_treated_with_in_group_samples():
     model = LogisticRegression().fit(X, Y)
     policy = fairlogic.parse(f"{HEADER}require abs(parity_gap(g)) <= 0.01 for g in subgroups(5%)")
-    result = policy.repair(ROWS, model, max_loss=0.04)
+    result = policy.repair(ROWS, model, method="testsgd", max_loss=0.04)
     gaps = [value("parity_gap(sex == 1)", FRESH, HEADER, model=found) for found in (model, result.model)]
     assert (result.to_dict()["methods"], gaps[1] < gaps[0]) == (["testsgd"], True)
 

@@ -69,6 +69,7 @@ def _entry(finding: Finding, audit: Audit) -> Json:
         "confidence": float(line.confidence or 0.95),
         "is_universal": line.is_universal,
         "domain": audit.privacy.domain(finding.domain),
+        "reveals": audit.privacy.revealing(finding.revealing),
         "counterexample": examples[0] if examples else None,
     }
 
@@ -180,7 +181,7 @@ class _Entry:
     def compare(self, stated: Json, found: Json) -> None:
         path = self._path
         comparison = self._comparison
-        comparison.keys(path, stated, found, [*_STATEMENT_KEYS, "verdict", "basis"])
+        comparison.keys(path, stated, found, [*_STATEMENT_KEYS, "verdict", "basis", "reveals"])
         compare_domains(path, stated["domain"], found["domain"], comparison)
         comparison.wording(f"{path}.reason", stated["reason"], found["reason"])
         if stated["counterexample"] and found["basis"] != "refuted":

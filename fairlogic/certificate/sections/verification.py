@@ -53,6 +53,7 @@ class VerificationSection(Section):
             **{key: found[key] for key in _KEYS},
             "counterexamples": audit.privacy.examples(result.counterexamples),
             "domain": audit.privacy.domain(result.domain),
+            "reveals": audit.privacy.revealing(result.revealing),
         }
 
     def recheck(self, stated: Json, comparison: Comparison) -> None:
@@ -76,6 +77,7 @@ class VerificationSection(Section):
         found = self._coverage(formulas, is_inside, depends, comparison)
         has_real_case = bool((depends.fill_null(False).to_numpy() & is_inside).any())
         found["verdict"] = self._verdict(stated, formulas, has_real_case, comparison)
+        found["reveals"] = self.audit.privacy.revealing(loaded.revealing_values(sx.columns_read(probe.node)))
         comparison.keys(self.key, stated, found | {"question": show(probe.node)}, [*found, "question"])
         compare_domains(
             self.key, stated["domain"], self.audit.privacy.domain(self._reading.formulas()), comparison

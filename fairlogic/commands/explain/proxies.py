@@ -57,8 +57,8 @@ def _of_attribute(attribute: sx.Attribute, loaded: LoadedPolicy) -> AttributePro
         values.name: Input(values, has_order(sx.Column(values.name), values, table))
         for values in table.columns(names).get_columns()
     }
-    # Each input is tried by its values and by its bins, for each group.
-    least_z = NormalDist().inv_cdf(1 - _ERROR_RATE / (2 * (len(names) + 1) * len(predictor.groups)))
+    # Each input is tried by its values, by its bins and in both orders, for each group.
+    least_z = NormalDist().inv_cdf(1 - _ERROR_RATE / (4 * (len(names) + 1) * len(predictor.groups)))
     revealing = loaded.revealer.values(attribute)
 
     def entry(name: str | None, prediction: Prediction) -> Predictability:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from fairlogic.commands.options import RepairOptions
 from fairlogic.commands.repair.student import PolicyStudent, blindness_of, steered_lines
 from fairlogic.commands.repair.trainer import PolicyTrainer, reads_model
@@ -161,8 +163,10 @@ class RepairSearch:
                 )
         try:
             self._reweigher = Reweigher(PolicyStudent(self._trainer, self.blindness), self._min_accuracy)
-            for _ in self._reweigher.rounds():
-                loaded.context.progress(f"reweighing: round {self.rounds}")
+            # The matrices are thin, and threads would spend their time waiting for one another.
+            with threadpool_limits(1, "blas"):
+                for _ in self._reweigher.rounds():
+                    loaded.context.progress(f"reweighing: round {self.rounds}")
         except InputError as failure:
             if not self._loop.rounds:
                 raise

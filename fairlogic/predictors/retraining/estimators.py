@@ -12,7 +12,7 @@ import numpy as np
 
 from fairlogic.language.diagnostics import error
 from fairlogic.predictors.outputs import OutputReading
-from fairlogic.predictors.protocol import base_classes
+from fairlogic.predictors.protocol import base_classes, packages_of
 from fairlogic.predictors.retraining.examples import Examples, differing_features
 from fairlogic.predictors.scikit_parts import final_estimator, is_pipeline, wrapped_models
 
@@ -113,6 +113,17 @@ def _settings_for_fitting(model: Any, seed: int, prefix: str, rounds: int | None
             changes[key] = False
         elif key == f"{prefix}n_estimators" and rounds:
             changes[key] = rounds
-    model.set_params(**changes)
+    _set(model, changes)
     yield
-    model.set_params(**{key: settings[key] for key in changes})
+    _set(model, {key: settings[key] for key in changes})
+
+
+def _set(model: Any, changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        path, _, name = key.rpartition("__")
+        owner = model.get_params()[path] if path else model
+        if "xgboost" in packages_of(owner):
+            # Its `set_params` would hand every setting to the fitted booster, which cannot read them all.
+            setattr(owner, name, value)
+        else:
+            owner.set_params(**{name: value})

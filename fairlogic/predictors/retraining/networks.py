@@ -14,13 +14,13 @@ from fairlogic.predictors.retraining.examples import Examples, Twins, differing_
 from fairlogic.runtime.arrays import Flags
 
 # A network is tuned for this many steps, with a rate of learning that falls to 0.
-_STEPS = 6000
-_BATCH = 256
+_STEPS = 2000
+_BATCH = 512
 _RATE = 3e-3
 
 
 def _steps(examples: Examples) -> int:
-    return min(_STEPS, 60 * -(-len(examples.classes) // _BATCH))
+    return min(_STEPS, 120 * -(-len(examples.classes) // _BATCH))
 
 
 def tune_keras(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
@@ -68,7 +68,7 @@ def tune_torch(predictor: Any, reading: OutputReading, examples: Examples) -> An
     is_hidden = differing_features(*examples.twins) if examples.twins else np.zeros(inputs.shape[1], bool)
     first_layers = [own for own in model.parameters() if own.dim() == 2 and own.shape[1] == len(is_hidden)]
     hidden = np.flatnonzero(is_hidden).tolist()
-    optimiser = torch.optim.Adam(model.parameters(), _RATE)
+    optimiser = torch.optim.Adam(model.parameters(), _RATE, foreach=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _steps(examples))
     with torch.random.fork_rng():
         torch.manual_seed(examples.seed)
