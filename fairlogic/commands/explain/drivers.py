@@ -111,7 +111,7 @@ def _driver(line: Line, case: Case, contrast: Contrast, rows: Rows, loaded: Load
         shares += (gap - shares.sum()) * np.abs(shares) / np.abs(shares).sum()
     return Driver(
         statement=line.statement,
-        group=case.spelling,
+        group=case.spelling if case.groups else contrast.group.spelling,
         outcome=_outcome_name(contrast.outcome, loaded),
         rows=contrast.group.spelling,
         reference=contrast.reference.spelling,

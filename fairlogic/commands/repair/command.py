@@ -140,6 +140,8 @@ def _notes(result: RepairResult, search: RepairSearch, options: RepairOptions) -
         )
     elif result.methods and result.methods != ["reweigh"]:
         yield "The new model is not blind: it reads all that the given one read."
+    if result.methods and result.baseline and result.baseline.verdict == "pass" != result.before.verdict:
+        yield "Moving the given model's cut-off meets the bounds too, on the held-out rows; see `baseline`."
     yield from map(str, result.objections if result.after.verdict == "pass" else ())
     if result.verdict in ("pass", None) or search.blindness is None:
         return
