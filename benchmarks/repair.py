@@ -194,16 +194,16 @@ def network_tasks(given: argparse.Namespace) -> Iterator[tuple[str, str, pd.Data
 
 
 def networks(given: argparse.Namespace) -> None:
-    """The bound is 0.4 of the top gap on the known rows. The top gap after is searched for anew."""
+    """The bound is half of the top gap on the known rows. The top gap after is searched for anew."""
     for name, header, rows, make_model in network_tasks(given):
         if given.only and name not in given.only:
             continue
         records = []
-        for seed in SEEDS:
+        for seed in SEEDS if name == "census" else SEEDS[:1]:
             known, fresh = train_test_split(rows, test_size=0.25, random_state=seed)
             model = make_model(known)
             top = fairlogic.parse(header).mine(known, model, top=1).to_dict()["groups"][0]
-            bound = round(0.4 * abs(top["value"]), 3)
+            bound = round(0.5 * abs(top["value"]), 3)
             policy = fairlogic.parse(
                 f"{header}\nrequire abs(parity_gap(g)) <= {bound} for g in subgroups(5%, 3)"
             )

@@ -174,7 +174,7 @@ def _discriminatory_inputs(violation: Violation, method: str) -> TrainingSet:
 def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:
     """TestSGD: rows that get the decision which the worst group lacks, made into members of that group.
 
-    They keep the class that the model gave them before. Their number doubles from 50 to a tenth of the rows.
+    They keep the class that the model gave them before. Their number grows from 50 to a tenth of the rows.
     """
     assert violation.group is not None
     model = violation.best_model()
@@ -187,7 +187,8 @@ def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:
     most = max(50, len(is_member) // 10)
     rows, classes = model.made_members(violation.group, lacking_decision, most, violation.rng)
     samples = training_set.made_up(rows, classes)
-    for count in sorted({min(len(classes), 50 * 2**power) for power in range(most.bit_length())}):
+    counts = [50, *(max(50, most >> halvings) for halvings in range(4))]
+    for count in sorted({min(len(classes), count) for count in counts}):
         yield training_set + samples.at(np.arange(count))
 
 

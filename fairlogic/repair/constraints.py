@@ -38,6 +38,8 @@ class Constraint:
     constant: float
     slopes: Mapping[Mean, float]
     doubt: float
+    # The position of the line that it comes from.
+    line: int
 
     def excess(self, decided: Decided) -> float:
         """How far a model is beyond it; below 0 if it has room."""
@@ -71,13 +73,16 @@ def tangents(expansions: Sequence[Expansion], decided: Decided) -> Iterator[tupl
                 for bound in line.bounds if gradient else ():
                     for sign in _BREAKING_SIGNS[bound.operator[0]]:
                         slopes = {mean: sign * slope for mean, slope in gradient.items()}
-                        linear = Constraint(0.0, slopes, doubt).excess(decided)
+                        linear = Constraint(0.0, slopes, doubt, position).excess(decided)
                         key = (
                             position,
                             estimator,
                             frozenset((mean, slope > 0) for mean, slope in slopes.items()),
                         )
-                        yield key, Constraint(sign * (value - float(bound.value)) - linear, slopes, doubt)
+                        yield (
+                            key,
+                            Constraint(sign * (value - float(bound.value)) - linear, slopes, doubt, position),
+                        )
 
 
 def _gradient(term: Term, decided: Decided) -> dict[Mean, float]:

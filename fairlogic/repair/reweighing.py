@@ -118,22 +118,23 @@ class Reweigher:
             self._try(prices)
             yield
         if prices.any():
-            yield from self._fill_frontier(prices)
+            yield from self._fill_frontier(multipliers)
 
-    def _fill_frontier(self, prices: Floats) -> Iterator[None]:
-        """Try weaker prices. If the full ones cost too much, close in on the strongest that do not."""
+    def _fill_frontier(self, multipliers: dict[Hashable, float]) -> Iterator[None]:
+        """Try eased aims. If the real ones cost too much, close in on the hardest that do not."""
         is_too_costly = not any(
             tried.miss <= 0 and tried.accuracy >= self._min_accuracy for tried in self.attempts
         )
-        affordable = 0.0
-        costly = 1.0
-        for strength in (1 / 3, 2 / 3, *[None] * (_BISECTIONS * is_too_costly)):
-            strength = strength or (affordable + costly) / 2
-            self._try(strength * prices)
+        affordable = 1.0
+        costly = 0.0
+        for easing in (2 / 3, 1 / 3, *[None] * (_BISECTIONS * is_too_costly)):
+            easing = easing or (affordable + costly) / 2
+            multipliers, prices = self._next_prices(multipliers, easing)
+            self._try(prices)
             if self.attempts[-1].accuracy >= self._min_accuracy:
-                affordable = max(affordable, strength)
+                affordable = min(affordable, easing)
             else:
-                costly = min(costly, strength)
+                costly = max(costly, easing)
             yield
 
     def _try(self, prices: Floats, is_first: bool = False) -> None:
@@ -202,6 +203,10 @@ class Reweigher:
             for key, constraint in self._constraints.items()
         }
 
+    def _excesses(self, trial: _Trial) -> Floats:
+        """The same in the lines' own units."""
+        return np.array([miss * self._margins[key] for key, miss in self._misses(trial).items()])
+
     def _attempt(self, trial: _Trial) -> Attempt:
         student = self._student
         is_right = trial.decisions == student.labels
@@ -221,13 +226,21 @@ class Reweigher:
             is_tight or sum(tried.miss <= 0 for tried in self.attempts) > 2
         )
 
-    def _next_prices(self, multipliers: dict[Hashable, float]) -> tuple[dict[Hashable, float], Floats]:
-        """The multipliers under which the teacher moves as far as the last model has yet to move."""
+    def _next_prices(
+        self, multipliers: dict[Hashable, float], easing: float = 0.0
+    ) -> tuple[dict[Hashable, float], Floats]:
+        """The multipliers under which the teacher moves as far as the last model has yet to move.
+
+        `easing` loosens each line's aim by that share of the first model's worst miss.
+        """
         last = self._trials[-1]
         keys: list[Hashable] = list(self._constraints)
         slopes = np.column_stack([self._slopes(self._constraints[key], last.decided) for key in keys])
         approval = self._shares * expit(last.margins / self._temperature)
-        to_go = np.array([-miss * self._margins[key] for key, miss in self._misses(last).items()])
+        first_misses = self._excesses(self._trials[0])
+        lines = np.array([constraint.line for constraint in self._constraints.values()])
+        eased = easing * np.array([first_misses[lines == line].max(initial=0) for line in lines])
+        to_go = eased - self._excesses(last)
         limits = approval @ slopes + to_go / self._following(slopes)
         if self._student.is_share_fixed:
             keys.append("share")

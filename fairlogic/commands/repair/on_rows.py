@@ -51,18 +51,32 @@ class PolicyModel:
             name for name in sx.columns_read(group) if name in self._scorer.inputs and name in sensitive
         ]
         if mentions:
-            return self._with_terms(mentions, is_seed, most, rng)
+            return self._most_telling(*self._with_terms(mentions, is_seed, rng), decision, most)
         if not defining or not len(members) or self._scorer.reads_text:
             return self._neighbours(np.intersect1d(members, np.flatnonzero(is_seed)), decision, most, rng)
-        seeds = _drawn(np.flatnonzero(is_seed), most, rng)
+        seeds = rng.permutation(np.flatnonzero(is_seed))
         real = self._scorer.seed_rows(self._table, self._scorer.inputs)
         columns = [own for name in defining for own in columns_by_input(real)[name]]
         donors = real.select(columns)[rng.choice(members, len(seeds))]
-        return real[seeds].with_columns(donors.get_columns()), self._classes(self._table)[seeds]
+        return self._most_telling(real[seeds].with_columns(donors.get_columns()), seeds, decision, most)
+
+    def _most_telling(
+        self, changed: pl.DataFrame, seeds: Indices, decision: bool, most: int
+    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        """First those that lost `decision` by joining the group, since the others teach the model nothing."""
+        if not len(seeds):
+            return changed, self._classes(self._table)[seeds]
+        others = self._table.at(seeds).columns(
+            name for name in sx.columns_read(self._decision) if name not in changed
+        )
+        asked = self._scorer.asked(changed.with_columns(others.get_columns()))
+        keeps_decision = (asked.evaluate(self._decision) == decision).fill_null(True).to_numpy()
+        chosen = np.argsort(keeps_decision, kind="stable")[:most]
+        return changed[chosen], self._classes(self._table)[seeds[chosen]]
 
     def _with_terms(
-        self, mentions: list[sx.Mentions], is_seed: Flags, most: int, rng: np.random.Generator
-    ) -> tuple[pl.DataFrame, NDArray[Any]]:
+        self, mentions: list[sx.Mentions], is_seed: Flags, rng: np.random.Generator
+    ) -> tuple[pl.DataFrame, Indices]:
         """Texts that mention the group's kinds of term, with the group's own terms swapped in."""
         kinds = self._loaded.binder().families.terms
         terms = {
@@ -72,14 +86,14 @@ class PolicyModel:
             is_seed = is_seed & self.holds(
                 sx.Or(tuple(sx.Mentions(kinds[kind].value, own) for own in kinds[kind].terms))
             )
-        seeds = _drawn(np.flatnonzero(is_seed), most, rng)
+        seeds = rng.permutation(np.flatnonzero(is_seed))
         rows = self._scorer.seed_rows(self._table, self._scorer.inputs)[seeds]
         swapper = Swapper({kind: own.terms for kind, own in kinds.items()})
         for name in {name for test in mentions for name in sx.columns_read(test) if name in rows.columns}:
             rows = rows.with_columns(
                 pl.Series(name, [swapper.swapped(text, terms) for text in rows[name]], pl.String)
             )
-        return rows, self._classes(self._table)[seeds]
+        return rows, seeds
 
     def _neighbours(
         self, members: Indices, decision: bool, most: int, rng: np.random.Generator
