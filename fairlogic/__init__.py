@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fairlogic.results.certificates import CertifyResult, RecheckResult
     from fairlogic.results.compare import CompareResult
     from fairlogic.results.explain import ExplainResult
+    from fairlogic.results.export import ExportResult
     from fairlogic.results.infer import InferResult
     from fairlogic.results.learn import LearnResult
     from fairlogic.results.mine import MineResult
@@ -27,6 +28,7 @@ __all__ = [
     "CheckResult",
     "CompareResult",
     "ExplainResult",
+    "ExportResult",
     "FairRuleClassifier",
     "GroundModel",
     "InfeasibleError",
@@ -59,6 +61,7 @@ _HOMES = {
     "RecheckResult": "results.certificates",
     "CompareResult": "results.compare",
     "ExplainResult": "results.explain",
+    "ExportResult": "results.export",
     "InferResult": "results.infer",
     "LearnResult": "results.learn",
     "MineResult": "results.mine",

@@ -48,6 +48,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         method: str = "actor-critic",
         evaluations: int | None = None,
         seconds: float | None = None,
+        group_aware: bool = False,
         random_state: Any = 0,
     ) -> None:
         self.policy = policy
@@ -56,6 +57,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.method = method
         self.evaluations = evaluations
         self.seconds = seconds
+        self.group_aware = group_aware
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -90,8 +92,11 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "max_rules": self.max_rules,
             "method": self.method,
             "evaluations": self.evaluations,
+            "group_aware": self.group_aware,
         }
-        self.result_ = self._task(label, weight).learn(frame, seed=seed, seconds=self.seconds, **options)
+        self.result_ = self._task(label, weight, _coded_columns(X)).learn(
+            frame, seed=seed, seconds=self.seconds, **options
+        )
         self.program_ = str(self.result_)
         if self.result_.verdict not in (None, "pass"):
             warnings.warn(f"The learned rules do not pass the policy: {self.result_.summary}", stacklevel=2)
@@ -99,14 +104,18 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """The rules' score for each row, as the chances of `classes_`."""
-        check_is_fitted(self)
-        scores = parse(self.program_).predict(self._frame(X, reset=False)).frame["score"].to_numpy()
+        scores = self._predicted(X, "score")
         return np.column_stack([1 - scores, scores] if self._favoured else [scores, 1 - scores])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The favourable class where the score is 0.5 or more, and otherwise the other."""
-        is_favoured = self.predict_proba(X)[:, self._favoured] >= 0.5
+        """The favourable class where the policy's `decision` holds, and otherwise the other."""
+        is_favoured = self._predicted(X, "decision") == 1
         return self.classes_[np.where(is_favoured, self._favoured, 1 - self._favoured)]
+
+    def _predicted(self, X: Any, output: str) -> Floats:
+        check_is_fitted(self)
+        frame = parse(self.program_).predict(self._frame(X, reset=False), reasons=False).frame
+        return np.asarray(frame[output].to_numpy())
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
         is_frame = nw.dependencies.is_into_dataframe(X) and all(
@@ -121,14 +130,19 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             {name: source.original(own) for name, own in zip(names, source.names, strict=True)}
         )
 
-    def _task(self, label: str, weight: str) -> Policy:
+    def _task(self, label: str, weight: str, coded: list[str]) -> Policy:
         policy = self.policy
         if not isinstance(policy, Policy):
             is_path = not isinstance(policy, str) or (policy.endswith(".fl") and "\n" not in policy)
             policy = load(Path(policy)) if is_path else parse(str(policy))
         own = [s for s in policy._program.statements if not isinstance(s, st.Data | st.Version)]
         own = [s for s in own if not (isinstance(s, st.Let) and s.name == "label")]
-        given = [st.Data(sx.Text("training rows"), sx.Name(weight)), st.Let("label", (), sx.Column(label))]
+        declared = data.cells.categories if (data := policy._program.one(st.Data)) else ()
+        cells = st.Cells(categories=tuple(dict.fromkeys([*declared, *coded])))
+        given = [
+            st.Data(sx.Text("training rows"), sx.Name(weight), cells=cells),
+            st.Let("label", (), sx.Column(label)),
+        ]
         return parse(show_all([*given, *own]))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -144,7 +158,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Release 0.1.0 pickled the objects themselves, and those are taken as they are."""
-        state = dict(state)
+        state = {"group_aware": False, **state}
         match state.get("policy"):
             case {"text": text}:
                 state["policy"] = parse(text)
@@ -159,6 +173,17 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _coded_columns(X: Any) -> list[str]:
+    """The columns of a pandas frame whose numbers are categories."""
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return []
+    return [
+        name
+        for name, dtype in X.dtypes.items()
+        if isinstance(name, str) and dtype == "category" and dtype.categories.dtype.kind in "iuf"
+    ]
 
 
 def _free_name(name: str, frame: pl.DataFrame) -> str:

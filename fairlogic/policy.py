@@ -14,6 +14,7 @@ from fairlogic.certificate import recheck as rechecking
 from fairlogic.commands import check, mine, search
 from fairlogic.commands.compare import command as compare
 from fairlogic.commands.explain import command as explain
+from fairlogic.commands.export import command as export
 from fairlogic.commands.infer import command as infer
 from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, with_bounds
 from fairlogic.commands.learn.weights import learn_rule_weights
@@ -39,6 +40,7 @@ from fairlogic.results.base import CheckResult, PredictResult, ReportResult
 from fairlogic.results.certificates import CertifyResult, RecheckResult
 from fairlogic.results.compare import CompareResult
 from fairlogic.results.explain import ExplainResult
+from fairlogic.results.export import ExportResult
 from fairlogic.results.infer import InferResult
 from fairlogic.results.learn import LearnResult
 from fairlogic.results.mine import MineResult
@@ -196,6 +198,8 @@ class Policy:
         weights_only: bool = False,
         max_rules: int = LearnOptions.max_rules,
         joint: bool = False,
+        group_aware: bool = False,
+        reward: str = LearnOptions.reward,
         method: str | None = None,
         evaluations: int | None = None,
         workers: int = LearnOptions.workers,
@@ -220,6 +224,8 @@ class Policy:
                 weights_only=weights_only,
                 max_rules=max_rules,
                 joint=joint,
+                group_aware=group_aware,
+                reward=reward,
                 method=method,
                 evaluations=evaluations,
                 workers=workers,
@@ -231,6 +237,18 @@ class Policy:
             from fairlogic.commands.learn.command import learn_rules
 
             return learn_rules(*task, _path(out), options)
+
+    def export(
+        self,
+        data: object = None,
+        model: object = None,
+        *,
+        to: str,
+        out: FilePath | None = None,
+        progress: Progress | None = None,
+    ) -> ExportResult:
+        """A table's rule model as "points", "sql" or "python". `str(result)` is what `out` gets."""
+        return export.export(*self._task(data, model, run_context(progress=progress)), to, _path(out))
 
     def mine(
         self,

@@ -295,6 +295,10 @@ def learn(
         Path | None, typer.Option(help="Plot accuracy against fairness in this file.")
     ] = None,
     joint: Annotated[bool, typer.Option("--joint", help="Let `infer` meet the requirements.")] = False,
+    group_aware: GroupAware = False,
+    reward: Annotated[
+        str, typer.Option(help="What the search maximises: fit or likelihood.")
+    ] = LearnOptions.reward,
     max_ground_rules: MaxGroundRules = None,
     seed: Seed = 0,
     seconds: Seconds = None,
@@ -313,12 +317,30 @@ def learn(
             workers=workers,
             frontier=frontier,
             joint=joint,
+            group_aware=group_aware,
+            reward=reward,
             max_ground_rules=max_ground_rules,
             seed=seed,
             seconds=seconds,
             cluster=cluster,
             progress=progress,
         ),
+        json,
+    )
+
+
+@app.command()
+def export(
+    rule_file: RuleFile,
+    to: Annotated[str, typer.Option(help="points, sql or python.")],
+    out: Annotated[Path, typer.Option(help="The file to write.")],
+    data: Data = None,
+    model: Model = None,
+    json: Json = False,
+) -> None:
+    """Write a table's rule model as a points card, an SQL query or a Python function."""
+    run(
+        lambda progress: load(rule_file).export(to=to, out=out, data=data, model=model, progress=progress),
         json,
     )
 

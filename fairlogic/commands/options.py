@@ -19,6 +19,8 @@ class LearnOptions:
     weights_only: bool = False
     max_rules: int = 10
     joint: bool = False
+    group_aware: bool = False
+    reward: str = "fit"
     # None for the first of the methods that there are.
     method: str | None = None
     evaluations: int | None = None

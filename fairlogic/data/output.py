@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,13 +20,18 @@ Writer = Callable[[Path], object]
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse an output that is a folder or one of the inputs."""
+    """Refuse an output that is a folder or one of the inputs, or whose folder cannot be written."""
     protected = {path.resolve() for path in inputs}
     for path in outputs:
         if path.resolve() in protected:
             raise error(f"{path} is one of the inputs", hint="choose another place for the output")
         if path.is_dir():
             raise error(f"cannot write {path}: it is a folder", hint="name a file")
+        folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as failure:
+            raise error(f"cannot write {path}: {(failure.strerror or str(failure)).lower()}") from None
 
 
 def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> None:

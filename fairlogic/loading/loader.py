@@ -77,7 +77,7 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
     every_row: RowSet | None = None
     is_about_rows = all(scope.population in (None, "rows") for scope in scopes)
-    if in_parts and (predicting or is_about_rows) and not _uses_reveals(program):
+    if in_parts and (predicting or is_about_rows) and not uses_reveals(program):
         every_row = open_in_parts(program, request.data, names_read_by(model, program), request.context)
     if every_row is None:
         every_row = Rows(open_table(program, request.data))
@@ -100,8 +100,8 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     return loaded if model is None else _with_predictor(loaded, model)
 
 
-def _uses_reveals(program: Program) -> bool:
-    """A verdict must not rest on the revealing values of a sample, so such a table is held whole."""
+def uses_reveals(program: Program) -> bool:
+    """Whether a statement has `reveals`, which must not rest on a sample of a large table."""
     parts = (part for statement in program.statements for part in sx.walk(statement))
     return any(isinstance(part, sx.Reveals) or sx.is_call(part, "reveals") for part in parts)
 

@@ -8,7 +8,7 @@ follows exactly, so it is measured, and the multipliers are set again for what i
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -28,6 +28,7 @@ _MARGIN_IF_MEMORISING = 2.0
 _MOST_OF_ROOM = 0.8
 # A model is close enough to its aim within this share of the margin.
 _TOLERANCE = 0.15
+_OVERSHOOT = 0.5
 _MOST_ROUNDS = 12
 _MOST_NEW_CONSTRAINTS = 12
 _BISECTIONS = 3
@@ -73,11 +74,26 @@ class Attempt:
 
 
 @dataclass(frozen=True, eq=False)
+class _Lesson:
+    """What a model is taught. Each row's cut-off is raised by its price, which the multipliers set.
+
+    `level` is the logit of the chance that is taught for a row on its cut-off.
+    """
+
+    multipliers: Mapping[Hashable, float]
+    prices: Floats
+    level: float
+
+
+@dataclass(frozen=True, eq=False)
 class _Trial:
-    """An attempt, with the teacher's margins that it was trained on and what it then did."""
+    """A model, what it was taught, and what it then did."""
 
     model: Any
+    lesson: _Lesson
+    # The teacher's margins, shifted to approve the same share as the model; and the level that undoes that.
     margins: Floats
+    better_level: float
     decisions: Flags
     decided: Decided
 
@@ -95,6 +111,8 @@ class Reweigher:
         self._trials: list[_Trial] = []
         self._constraints: dict[Hashable, Constraint] = {}
         self._margins: dict[Hashable, float] = {}
+        # How far the model moves for each step that the teacher takes.
+        self._following = 1.0
 
     def rounds(self) -> Iterator[None]:
         """Train a model for each round, and pause after it."""
@@ -106,49 +124,90 @@ class Reweigher:
         self._cut = float(
             np.clip(self._quantile(self._chances, 1 - student.share), _LEAST_CUT, 1 - _LEAST_CUT)
         )
-        # Where the model's own cut-off lies among the chances that it is taught, as a logit.
-        self._level = float(logit(self._cut))
-        prices = np.zeros(len(self._chances))
-        self._try(prices, is_first=True)
+        self._try(_Lesson(multipliers={}, prices=np.zeros(len(self._chances)), level=float(logit(self._cut))))
         yield
-
-        multipliers: dict[Hashable, float] = {}
-        while len(self._trials) < _MOST_ROUNDS and not self._is_settled(multipliers):
-            multipliers, prices = self._next_prices(multipliers)
-            self._try(prices)
+        while len(self._trials) < _MOST_ROUNDS and not self._is_settled():
+            self._step(easing=0.0)
             yield
-        if prices.any():
-            yield from self._fill_frontier(multipliers)
+        if len(self._trials) > 1:
+            yield from self._undo_overshoot()
+            yield from self._fill_frontier()
 
-    def _fill_frontier(self, multipliers: dict[Hashable, float]) -> Iterator[None]:
-        """Try eased aims. If the real ones cost too much, close in on the hardest that do not."""
-        is_too_costly = not any(
-            tried.miss <= 0 and tried.accuracy >= self._min_accuracy for tried in self.attempts
-        )
-        affordable = 1.0
-        costly = 0.0
-        for easing in (2 / 3, 1 / 3, *[None] * (_BISECTIONS * is_too_costly)):
-            easing = easing or (affordable + costly) / 2
-            multipliers, prices = self._next_prices(multipliers, easing)
-            self._try(prices)
-            if self.attempts[-1].accuracy >= self._min_accuracy:
-                affordable = min(affordable, easing)
-            else:
-                costly = max(costly, easing)
+    def _step(self, easing: float) -> None:
+        """Go on from the model that is nearest to the aims, and note how well it follows.
+
+        `easing` loosens each line's aim by that share of the first model's worst miss.
+        """
+        lines = np.array([constraint.line for constraint in self._constraints.values()])
+        first_excesses = self._excesses(self._trials[0])
+        aims = easing * np.array([first_excesses[lines == line].max(initial=0) for line in lines])
+        margins = np.array(list(self._margins.values()))
+        distances = [abs(((self._excesses(trial) - aims) / margins).max()) for trial in self._trials]
+        start = self._trials[int(np.argmin(distances))]
+        constraints = list(self._constraints.values())
+        slopes = np.column_stack([self._slopes(constraint, start.decided) for constraint in constraints])
+        self._try(self._lesson(start, slopes, (aims - self._excesses(start)) / self._following))
+
+        end = self._trials[-1]
+        taught = (self._approval(end) - self._approval(start)) @ slopes
+        moved = [
+            constraint.excess(end.decided) - constraint.excess(start.decided) for constraint in constraints
+        ]
+        following = float(np.clip(taught @ moved / (taught @ taught + 1e-12), 0.3, 3.0))
+        if abs(((self._excesses(end)[: len(aims)] - aims) / margins).max()) >= min(distances):
+            # The next step starts from the same model, so it must be a shorter one.
+            self._following = 1.5 * max(following, self._following)
+        else:
+            self._following = float(np.sqrt(following * min(self._following, 1.0)))
+
+    def _undo_overshoot(self) -> Iterator[None]:
+        """A model may follow in leaps. Try halfway between the nearest on each side of the aims."""
+        for _ in range(_BISECTIONS):
+            misses = np.array([tried.miss for tried in self.attempts])
+            if misses.min() > 0 or misses.max() <= 0 or misses[misses <= 0].max() > -_OVERSHOOT:
+                return
+            self._try_between(
+                *(np.where(side, np.abs(misses), np.inf).argmin() for side in (misses <= 0, misses > 0))
+            )
             yield
 
-    def _try(self, prices: Floats, is_first: bool = False) -> None:
-        """Train a model whose cut-off is higher for each row by its price, and measure it."""
+    def _fill_frontier(self) -> Iterator[None]:
+        """Try eased aims. If the real ones cost too much, close in on the fairest model that does not."""
+        for easing in (2 / 3, 1 / 3):
+            self._following = 1.0
+            self._step(easing)
+            yield
+        for _ in range(_BISECTIONS):
+            misses = np.array([tried.miss for tried in self.attempts])
+            accuracies = np.array([tried.accuracy for tried in self.attempts])
+            affordable = np.where(accuracies >= self._min_accuracy, misses, np.inf)
+            if not 0 < affordable.min() < np.inf or misses.min() == affordable.min():
+                return
+            self._try_between(
+                affordable.argmin(), np.where(misses < affordable.min(), accuracies, 0).argmax()
+            )
+            yield
+
+    def _try_between(self, first: np.intp, second: np.intp) -> None:
+        one = self._trials[first].lesson
+        other = self._trials[second].lesson
+        prices = (one.prices + other.prices) / 2
+        if not any(np.array_equal(prices, trial.lesson.prices) for trial in self._trials):
+            self._try(_Lesson(other.multipliers, prices, (one.level + other.level) / 2))
+
+    def _try(self, lesson: _Lesson) -> None:
+        """Train a model, and measure it."""
         student = self._student
-        own_cuts = np.clip(self._cut + prices, _LEAST_CUT, 1 - _LEAST_CUT)
+        is_first = not self._trials
+        own_cuts = np.clip(self._cut + lesson.prices, _LEAST_CUT, 1 - _LEAST_CUT)
         # A price beyond the ends of the scale still counts, as if the scale went on.
-        overflow = (self._cut + prices - own_cuts) / self._temperature
+        overflow = (self._cut + lesson.prices - own_cuts) / self._temperature
         above_cut = logit(self._chances) - logit(own_cuts) - overflow
         is_learned = ~student.is_choosing | (not is_first and not self.memorises)
-        model = student.train(expit(above_cut + self._level), is_learned)
+        model = student.train(expit(above_cut + lesson.level), is_learned)
         decisions, decided = student.decide(model)
-        # The teacher's decisions at the share that the model really approves.
-        shift = self._quantile(above_cut, 1 - self._shares @ decisions)
+        refused = 1 - self._shares @ decisions
+        shift = self._quantile(above_cut, refused)
         if is_first:
             differs = decisions != (above_cut > shift)
             self.memorises = bool(
@@ -156,11 +215,15 @@ class Reweigher:
             )
         if self.memorises:
             decided = decided.keeping(student.is_choosing)
-        if not student.is_share_fixed:
-            self._level += float(np.clip(shift, -1, 1))
-        margins = self._chances - self._cut - prices
-        margins -= self._quantile(margins, 1 - self._shares @ decisions)
-        trial = _Trial(model=model, margins=margins, decisions=decisions, decided=decided)
+        margins = self._chances - self._cut - lesson.prices
+        trial = _Trial(
+            model=model,
+            lesson=lesson,
+            margins=margins - self._quantile(margins, refused),
+            better_level=lesson.level + (0.0 if student.is_share_fixed else float(np.clip(shift, -1, 1))),
+            decisions=decisions,
+            decided=decided,
+        )
         self._watch(decided)
         self._trials.append(trial)
         self.attempts = list(map(self._attempt, self._trials))
@@ -217,31 +280,24 @@ class Reweigher:
             miss=max(self._misses(trial).values(), default=0.0) - _TOLERANCE,
         )
 
-    def _is_settled(self, multipliers: dict[Hashable, float]) -> bool:
+    def _is_settled(self) -> bool:
         """Whether the last model meets every aim, and pays for no more than that."""
-        misses = self._misses(self._trials[-1])
-        priced = [miss for key, miss in misses.items() if multipliers.get(key, 0) > 0]
-        is_tight = max(priced, default=0.0) >= -_TOLERANCE
+        last = self._trials[-1]
+        priced = [miss for key, miss in self._misses(last).items() if last.lesson.multipliers.get(key, 0) > 0]
+        is_tight = max(priced, default=0.0) >= -2 * _TOLERANCE
         return self.attempts[-1].miss <= 0 and (
             is_tight or sum(tried.miss <= 0 for tried in self.attempts) > 2
         )
 
-    def _next_prices(
-        self, multipliers: dict[Hashable, float], easing: float = 0.0
-    ) -> tuple[dict[Hashable, float], Floats]:
-        """The multipliers under which the teacher moves as far as the last model has yet to move.
+    def _approval(self, trial: _Trial) -> Floats:
+        """Each row's share of all rows, as far as the teacher approves it."""
+        return np.asarray(self._shares * expit(trial.margins / self._temperature))
 
-        `easing` loosens each line's aim by that share of the first model's worst miss.
-        """
-        last = self._trials[-1]
+    def _lesson(self, start: _Trial, slopes: Floats, moves: Floats) -> _Lesson:
+        """The lesson in which the teacher's constraints have moved this far from where they were."""
         keys: list[Hashable] = list(self._constraints)
-        slopes = np.column_stack([self._slopes(self._constraints[key], last.decided) for key in keys])
-        approval = self._shares * expit(last.margins / self._temperature)
-        first_misses = self._excesses(self._trials[0])
-        lines = np.array([constraint.line for constraint in self._constraints.values()])
-        eased = easing * np.array([first_misses[lines == line].max(initial=0) for line in lines])
-        to_go = eased - self._excesses(last)
-        limits = approval @ slopes + to_go / self._following(slopes)
+        approval = self._approval(start)
+        limits = approval @ slopes + moves
         if self._student.is_share_fixed:
             keys.append("share")
             slopes = np.column_stack([slopes, np.ones(len(slopes))])
@@ -252,10 +308,10 @@ class Reweigher:
             limits=limits,
             shares=self._shares,
             temperature=self._temperature,
-            start=np.array([multipliers.get(key, 0.0) for key in keys]),
+            start=np.array([start.lesson.multipliers.get(key, 0.0) for key in keys]),
             is_equation=np.array([key == "share" for key in keys]),
         )
-        return dict(zip(keys, solved.tolist(), strict=True)), slopes @ solved
+        return _Lesson(dict(zip(keys, solved.tolist(), strict=True)), slopes @ solved, start.better_level)
 
     def _slopes(self, constraint: Constraint, decided: Decided) -> Floats:
         """What approving each row is expected to add to the constraint, for each unit of its share."""
@@ -267,14 +323,3 @@ class Reweigher:
                 slope * self._student.expected(read.effect, mean) * self._student.weights.sum() / read.mass
             )
         return slopes
-
-    def _following(self, slopes: Floats) -> float:
-        """How far the model has moved for each step that the teacher took, since the first round."""
-        first = self._trials[0]
-        last = self._trials[-1]
-        change = expit(last.margins / self._temperature) - expit(first.margins / self._temperature)
-        taught = (self._shares * change) @ slopes
-        moved = [own.excess(last.decided) - own.excess(first.decided) for own in self._constraints.values()]
-        if not taught.any():
-            return 1.0
-        return float(np.clip(taught @ moved / (taught @ taught), 0.3, 3.0))

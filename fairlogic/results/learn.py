@@ -100,7 +100,7 @@ class StoredLearnResult(LearnResult):
         return lines_frame([*self.document["requirements"], *reports])
 
 
-_FIGURES = ("method", "evaluated", "reward", "held_out", "frontier")
+_FIGURES = ("method", "evaluated", "reward", "held_out", "frontier", "group_aware", "kept_together", "card")
 
 
 def _warning(entry: Mapping[str, Any]) -> Diagnostic:

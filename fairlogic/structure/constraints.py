@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,23 @@ from scipy import sparse
 
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
-from fairlogic.hlmrf.threshold import ACCEPTED, Threshold, with_acceptance
+from fairlogic.hlmrf.threshold import ACCEPTED
+from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
-from fairlogic.language.lines import Line
+from fairlogic.language.lines import Bound, Line
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.structure.cuts import Cut
 
-HALF = Threshold(0.5, is_strict=False)
 # What missing a `require` costs for each unit, as a share of the whole fit.
 REQUIRED = 3.0
 # How much of an inequality's slack a margin may take: for each standard error, and in all.
 _SLACK_PER_MARGIN = 0.6
 _MOST_SLACK = 1.7
+# Rows with equal scores are decided alike, so a share can be met only this closely.
+_SHARE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +68,9 @@ class Constraints:
         tightening = np.minimum(margin * self.error, shares * np.maximum(self.slack, 0))
         return np.asarray(self.offset + tightening * self.is_required - loosening)
 
-    def nonlinear_cost(self, scores: Floats) -> tuple[float, float]:
+    def nonlinear_cost(self, scores: Floats, is_accepted: Flags) -> tuple[float, float]:
         """The total penalty of the nonlinear lines, and the total excess of those that are required."""
-        decisions = HALF.accepts(scores).astype(np.float64)
+        decisions = is_accepted.astype(np.float64)
         penalties = []
         required_excesses = []
         for line in self.nonlinear:
@@ -77,7 +81,7 @@ class Constraints:
         return sum(penalties), sum(required_excesses)
 
 
-def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats) -> Constraints:
+def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats, cut: Cut) -> Constraints:
     """The constraints that `lines` put on the scores of `rows`.
 
     A line that cannot be written as sums over rows, such as a median, is only judged afterwards.
@@ -89,6 +93,7 @@ def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats) -> Cons
     rows = rows.with_values(
         {sx.SCORE: pl.Series(np.full(count, base_rate)), ACCEPTED: pl.Series(np.ones(count, bool))}
     )
+    lines = [*(_as_point_claim(line, cut) for line in lines), *_lines_for_share(cut)]
     systems, linear_lines, nonlinear = _linearise(lines, rows, Lineariser(rows.table, weights))
 
     def per_inequality(values: list[Any], dtype: type) -> Any:
@@ -116,7 +121,7 @@ def _linearise(
     lines: Sequence[Line], rows: Rows, lineariser: Lineariser
 ) -> tuple[list[Any], list[Line], list[NonlinearLine]]:
     """The inequalities of each linear line, those lines themselves, and the others."""
-    usable = [line for line in map(_as_point_claim, lines) if _is_usable(line)]
+    usable = [line for line in lines if _is_usable(line)]
     if not usable:
         return [], [], []
     systems = []
@@ -144,8 +149,18 @@ def _penalty(line: Line) -> float:
     return REQUIRED if line.penalty is None else line.penalty
 
 
-def _as_point_claim(line: Line) -> Line:
-    return replace(line.without_interval, measures=(with_acceptance(line.measures[0], HALF),))
+def _as_point_claim(line: Line, cut: Cut) -> Line:
+    return replace(line.without_interval, measures=(cut.in_line(line.measures[0]),))
+
+
+def _lines_for_share(cut: Cut) -> list[Line]:
+    """A preference for the share that a quantile means to approve. Ties would let a constant approve all."""
+    if cut.level is None:
+        return []
+    least = 1 - cut.level - _SHARE_TOLERANCE * cut.threshold.is_strict
+    bounds = Bound(">=", Fraction(least)), Bound("<=", Fraction(least + _SHARE_TOLERANCE))
+    share = sx.Measure("mean", ACCEPTED, sx.TRUE)
+    return [Line(st.Require(share, weight=sx.number(REQUIRED)), (share,), bounds=bounds)]
 
 
 def _is_usable(line: Line) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairlogic.runtime.context import RunContext, SpentError
+from fairlogic.runtime.interrupts import STOP_REQUEST
 from fairlogic.structure.rule_space import Clauses, RuleSpace
 from fairlogic.structure.search import Search, search_greedily, search_randomly
 
@@ -31,6 +32,8 @@ def search_on_islands(search: Search, method: str | None, threads: int, context:
     """Let every worker go on from the best list so far, and pool their finalists at each meeting."""
     workers = context.workers
     for meeting in range(_MEETINGS):
+        if STOP_REQUEST.is_set():
+            return
         meetings_left = _MEETINGS - meeting
         work = partial(
             _search_island,

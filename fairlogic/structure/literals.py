@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
 
@@ -18,7 +18,8 @@ from fairlogic.runtime.arrays import Flags, Floats, Indices
 _QUANTILES = 12
 _TREE_CUTS = 12
 _MOST_VALUES = 30
-_LARGEST_SET = 4
+_LARGEST_SET = 6
+_MOST_LISTED_TOGETHER = 8
 # No rule is made for fewer rows than this share of them.
 LEAST_SUPPORT = 0.002
 
@@ -44,6 +45,22 @@ class Literals:
         return holds
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A column or definition that rules may read, by its name in them."""
+
+    name: sx.Expr
+    values: pl.Series
+    # Whether its numbers are codes with no order, which are never cut.
+    is_coded: bool = False
+    # Categories, as text, that no rule may tell apart.
+    together: Sequence[str] = ()
+
+    def at(self, rows: Indices) -> Source:
+        """The source for some of its rows."""
+        return replace(self, values=self.values.gather(rows))
+
+
 # A formula, and the bins of its column in which it is true.
 _Test = tuple[sx.Expr, list[int]]
 
@@ -58,25 +75,25 @@ class _Binning:
 
 
 def propose_literals(
-    columns: Mapping[sx.Expr, pl.Series], label: Floats, weights: Floats, coded: Collection[sx.Expr] = ()
+    sources: Sequence[Source], label: Floats, weights: Floats, is_allowed: Callable[[sx.Expr], bool]
 ) -> Literals:
-    """The literals worth trying on these columns, which are given by their names in rules.
-
-    The numbers of a `coded` column have no order, so it is never cut.
-    """
+    """The literals worth trying on these sources, as far as they are allowed."""
     formulas: list[sx.Expr] = []
     column_of_literal = []
     bins_of_literal = []
     codes = []
     first_bin = 0
-    for position, (name, values) in enumerate(columns.items()):
-        bin_column = _bin_categories if name in coded and values.dtype.is_numeric() else _bin_column
-        binning = bin_column(name, values, label, weights)
+    for position, source in enumerate(sources):
+        name = source.name
+        values = source.values
+        binning = _bin_source(source, label, weights)
         missing_bin = binning.count
         bin_of_row = np.where(values.is_null().to_numpy(), missing_bin, binning.bin_of_row)
         mass = np.bincount(bin_of_row, weights, binning.count + 1) / weights.sum()
         tests = [*binning.tests, (sx.Call("missing", (name,)), [missing_bin])]
-        for members, formula in _distinct_tests(tests, mass).items():
+        for members, formula in _distinct_tests(
+            [test for test in tests if is_allowed(test[0])], mass
+        ).items():
             formulas.append(formula)
             column_of_literal.append(position)
             bins_of_literal.append(first_bin + np.array(members))
@@ -104,13 +121,15 @@ def _distinct_tests(tests: list[_Test], mass: Floats) -> dict[tuple[int, ...], s
     return distinct
 
 
-def _bin_column(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
-    if values.dtype.is_numeric():
+def _bin_source(source: Source, label: Floats, weights: Floats) -> _Binning:
+    name = source.name
+    values = source.values
+    if values.dtype.is_numeric() and not source.is_coded:
         return _bin_numbers(name, values, label, weights)
     if values.dtype == pl.Boolean:
         bin_of_row = values.fill_null(False).to_numpy().astype(np.int64)
         return _Binning(bin_of_row=bin_of_row, count=2, tests=[(sx.Not(name), [0]), (name, [1])])
-    return _bin_categories(name, values, label, weights)
+    return _bin_categories(source, label, weights)
 
 
 def _bin_numbers(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
@@ -177,24 +196,33 @@ def shortest_between(below: float, above: float) -> Fraction:
     return min(max(middle, lowest), highest)
 
 
-def _bin_categories(name: sx.Expr, values: pl.Series, label: Floats, weights: Floats) -> _Binning:
-    """A bin for each common value, and one for all the rare ones."""
-    is_numeric = values.dtype.is_numeric()
-
-    def literal(text: str) -> sx.Expr:
-        return sx.Number(Fraction(text)) if is_numeric else sx.Text(text)
-
-    values = values.cast(pl.String)
+def _bin_categories(source: Source, label: Floats, weights: Floats) -> _Binning:
+    """A bin for each common value, and one for all the rare ones. Values that are kept together share one."""
+    name = source.name
+    values = source.values.cast(pl.String)
+    if source.together:
+        values = values.replace(source.together, source.together[0])
     texts = _common_values(values, label, weights)
+    if len(source.together) > _MOST_LISTED_TOGETHER:
+        texts = [text for text in texts if text not in source.together]
     common = len(texts)
     codes = values.replace_strict(texts, range(common), default=common, return_dtype=pl.Int64)
 
-    tests: list[_Test] = [(sx.compare(name, "==", literal(text)), [code]) for code, text in enumerate(texts)]
+    def test_for(members: Iterable[int]) -> sx.Expr:
+        chosen = {texts[code] for code in members}
+        if chosen & set(source.together):
+            chosen |= set(source.together)
+        listed = tuple(
+            sx.Number(Fraction(text)) if source.values.dtype.is_numeric() else sx.Text(text)
+            for text in sorted(chosen)
+        )
+        return sx.InSet(name, listed) if len(listed) > 1 else sx.compare(name, "==", listed[0])
+
+    tests: list[_Test] = [(test_for([code]), [code]) for code in range(common)]
     # The sets worth trying are those of the lowest rates, and those of the highest.
     for size in range(2, min(_LARGEST_SET, common - 2) + 1):
         for members in (range(size), range(common - size, common)):
-            listed = sorted(texts[code] for code in members)
-            tests.append((sx.InSet(name, tuple(map(literal, listed))), list(members)))
+            tests.append((test_for(members), list(members)))
     all_bins = set(range(common + 1))
     opposites = [(_negate(name, test), sorted(all_bins - set(members))) for test, members in tests]
     return _Binning(bin_of_row=codes.fill_null(0).to_numpy(), count=common + 1, tests=tests + opposites)

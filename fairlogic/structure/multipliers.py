@@ -1,6 +1,7 @@
 """What each constraint on decisions costs in accuracy: its Lagrange multiplier.
 
-The best decisions under the constraints accept a row when E[2·label - 1 - Σ_k μ_k·slope_k | x] > 0.
+The best decisions under the constraints accept a row when E[merit - Σ_k μ_k·slope_k | x] > 0, where a
+row's merit is 2·(label - cut-off).
 A small forest estimates those expectations. A list of rules could not: one grown without the
 multipliers has no way to meet the constraints but to give up, which would make them seem too dear.
 """
@@ -23,7 +24,7 @@ _ASCENT_STEPS = 60
 class MultiplierEstimator:
     """A forest's expectations for each row, from which the multipliers for any bounds follow."""
 
-    # E[2·label - 1 | x], by row.
+    # E[merit | x], by row.
     merit: Floats
     # E[slope_k | x], by row and constraint.
     slopes: Floats
@@ -33,15 +34,15 @@ class MultiplierEstimator:
     spread: Floats
 
     @staticmethod
-    def fit(codes: Any, label: Floats, mass: Floats, cell: Indices, slopes: Floats) -> MultiplierEstimator:
-        """Fit the forest to the rows' bins. `slopes` is by constraint and cell."""
+    def fit(codes: Any, merit: Floats, mass: Floats, cell: Indices, slopes: Floats) -> MultiplierEstimator:
+        """Fit the forest to the rows' bins. `merit` is by row, and `slopes` by constraint and cell."""
         from sklearn.ensemble import RandomForestRegressor
 
         row_slopes = slopes[:, cell].T
         spread = np.sqrt(np.maximum(mass @ row_slopes**2, 1e-12))
         # Scaled so that the label and all the slopes together count alike in the splits.
         scale = 1 / (spread * np.sqrt(len(spread)))
-        targets = np.column_stack([2 * label - 1, row_slopes * scale])
+        targets = np.column_stack([merit, row_slopes * scale])
         forest = RandomForestRegressor(
             _TREES, max_leaf_nodes=_LEAVES, min_samples_leaf=10, max_features=0.5, random_state=0
         )

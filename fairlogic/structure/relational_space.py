@@ -1,7 +1,8 @@
 """Rule lists over relations. An action is an atom with typed variables, plain or negated.
 
-An argument's declared name is its type. A clause may use two variables of a type, which are then
-told apart, so one review can speak for another. Every clause is grounded once.
+An argument's declared name is its type. A clause may use two variables of a type, which are then told
+apart, so one review can speak for another. A type that some predicate relates to itself gets three, as
+transitivity needs. Every clause is grounded once.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 from scipy import sparse
@@ -30,11 +31,13 @@ from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Floats, Indices
-from fairlogic.structure.constraints import HALF, Constraints
-from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Priors, Scored, canonical, tidy
+from fairlogic.structure.constraints import Constraints
+from fairlogic.structure.likelihood import log_likelihood_of_state
+from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Scored, Settings, canonical, tidy
 
 _LONGEST_BODY = 3
 _GROUNDINGS_PER_TARGET = 12
+_LEAST_GROUNDING_LIMIT = 200_000
 _WEIGHT_STEPS = 8
 _FIRST_WEIGHT = 3.0
 # What is left of the gain of a clause that still needs a literal to make sense.
@@ -58,12 +61,10 @@ class RelationalTask:
 class RelationalSpace:
     """The `RuleSpace` of a program over relations."""
 
-    def __init__(
-        self, task: RelationalTask, constraints: Constraints, priors: Priors, max_rules: int, joint: bool
-    ) -> None:
+    def __init__(self, task: RelationalTask, constraints: Constraints, settings: Settings) -> None:
         self._task = task
         self._constraints = constraints
-        self._priors = priors
+        self._settings = settings
         self._options = SolverOptions(
             gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, iterations=_ITERATIONS
         )
@@ -73,7 +74,7 @@ class RelationalSpace:
             if task.relations.by_name[predicate.name].targets.height
         ]
         names = _variable_names([*targets, *task.usable])
-        self._variable_pairs = list(names.values())
+        self._variables = list(names.values())
 
         learnable = [
             target for target in targets if target in task.usable or target is _score_predicate(task)
@@ -82,11 +83,11 @@ class RelationalSpace:
         bodies = [atom for predicate in task.usable for atom in _atoms(predicate, names)]
         self._actions = [(atom, negated) for atom in (*heads, *bodies) for negated in (False, True)]
         self._heads = 2 * len(heads)
-        self.action_count = len(self._actions)
+        self.topics = np.arange(len(self._actions)) // 2
         # Each predicate with targets spends a rule on its prior.
-        self.max_clauses = max_rules - len(targets)
+        self.max_clauses = settings.max_rules - len(targets)
 
-        self._by_inference = constraints.is_enforced & joint
+        self._by_inference = constraints.is_enforced & settings.joint
         self._offsets = constraints.offset
         self._matrix = constraints.matrix @ _row_selector(task)
 
@@ -98,7 +99,7 @@ class RelationalSpace:
         # By clause, or by the position of a fixed rule.
         self._last_weights: dict[Clause | int, float] = {}
 
-    def _prior(self, predicate: st.Predicate, names: Mapping[str, tuple[str, str]]) -> st.Rule:
+    def _prior(self, predicate: st.Predicate, names: Mapping[str, tuple[str, ...]]) -> st.Rule:
         """The rule that pulls a predicate's targets to the mean of their truth."""
         truth = self._task.truth
         targets = self._task.relations.by_name[predicate.name].targets["target"].to_numpy()
@@ -123,6 +124,7 @@ class RelationalSpace:
 
     def score(self, clauses: Clauses) -> Scored:
         """Learn the weights of these clauses, from those that they had last, and work out their reward."""
+        clauses = tuple(filter(self._ground, clauses))
         grounding = self._grounding(clauses)
         keys: list[Clause | int] = [*range(len(self._fixed)), *clauses]
         start = np.array([self._last_weights.get(key, _FIRST_WEIGHT) for key in keys])
@@ -139,20 +141,28 @@ class RelationalSpace:
         is_row = np.isin(task.truth.variables, task.rows)
         labels = task.truth.values[is_row]
         scores = values[task.truth.variables[is_row]]
-        if np.isin(labels, (0, 1)).all():
+        if self._settings.by_likelihood:
+            state = values.copy()
+            state[task.truth.variables] = task.truth.values
+            fit = log_likelihood_of_state(grounding.weighted(weights), state, task.truth.variables)
+        elif np.isin(labels, (0, 1)).all():
             fit = (area_under_roc(scores.round(4), labels == 1) or 0.5) - task.truth.error(values)
         else:
             fit = 1 - task.truth.error(values) / float(task.truth.values.var())
 
-        totals = np.where(
-            constraints.on_decisions, self._matrix @ HALF.accepts(values), self._matrix @ values
-        )
+        decisions = self._settings.cut.threshold.accepts(values)
+        totals = np.where(constraints.on_decisions, self._matrix @ decisions, self._matrix @ values)
         excess = np.maximum(totals + self._offsets, 0) * ~self._by_inference
-        nonlinear_penalty, nonlinear_excess = constraints.nonlinear_cost(values[task.rows])
+        nonlinear_penalty, nonlinear_excess = constraints.nonlinear_cost(
+            values[task.rows], decisions[task.rows]
+        )
         points = 100 * (fit - constraints.penalty @ excess - nonlinear_penalty)
 
         is_contrary = [self._is_contrary(clause) for clause in clauses]
-        prior_cost = self._priors.cost(clauses, weights[len(self._fixed) :], is_contrary, len(labels))
+        priors = self._settings.priors
+        prior_cost = priors.cost(clauses, len(labels)) + priors.cost_of_signs(
+            weights[len(self._fixed) :], is_contrary
+        )
         dangling = sum(self._is_dangling(clause) for clause in clauses)
         return Scored(
             clauses=clauses,
@@ -170,13 +180,13 @@ class RelationalSpace:
         actions = []
         gains = []
         support = []
-        for action, terms in self._extensions(partial):
-            gain = _gains(terms, values, errors)
+        for action, completions in self._extensions(partial):
+            gain = np.max([_gains(terms, values, errors) for terms in completions], axis=0)
             if self._is_dangling((*partial, action)):
                 gain = gain * _DANGLING_DISCOUNT
             actions.append(action)
             gains.append(gain)
-            support.append(min(1.0, terms.size / len(values)))
+            support.append(min(1.0, completions[0].size / len(values)))
         current_gains = np.zeros(2)
         if len(partial) > 1 and (grounding := self._ground(canonical([partial])[0])):
             current_gains = _gains(grounding.unit, values, errors)
@@ -187,8 +197,12 @@ class RelationalSpace:
             current_gains=current_gains,
         )
 
-    def _extensions(self, partial: Clause) -> Iterator[tuple[int, Problem]]:
-        """Each literal that may come next, with the ground terms of the longer clause."""
+    def _extensions(self, partial: Clause) -> Iterator[tuple[int, list[Problem]]]:
+        """Each literal that may come next, with the ground terms of the longer clause.
+
+        The first link of a chain leaves a variable of the head unbound, and so cannot ground by itself. It
+        comes with the terms of each clause that completes it.
+        """
         if len(partial) > _LONGEST_BODY:
             return
         is_last = len(partial) == _LONGEST_BODY
@@ -196,8 +210,16 @@ class RelationalSpace:
             longer = (*partial, action)
             if is_last and self._is_dangling(longer):
                 continue
-            if self._may_follow(partial, action) and (grounding := self._ground(canonical([longer])[0])):
-                yield action, grounding.unit
+            if not self._may_follow(partial, action):
+                continue
+            if grounding := self._ground(canonical([longer])[0]):
+                yield action, [grounding.unit]
+            elif self._is_first_link(longer) and (ends := [own[0] for _, own in self._extensions(longer)]):
+                yield action, ends
+
+    def _is_first_link(self, clause: Clause) -> bool:
+        head, *body = (_names([self._actions[action][0]]) for action in clause)
+        return len(body) == 1 and bool(head - body[0]) and bool(body[0] - head)
 
     def rules(self, scored: Scored) -> list[tuple[st.Rule, int]]:
         """The weighted rules, scaled so that the heaviest has 10, each with its number of groundings."""
@@ -224,15 +246,17 @@ class RelationalSpace:
             return False
         if negated and not variables <= used:
             return False
-        # Of two new variables of a type, the first is taken first.
-        return all(first in used | variables for first, second in self._variable_pairs if second in variables)
+        # The variables of a type are taken in their order.
+        steps = (step for names in self._variables for step in pairwise(names))
+        return all(earlier in used | variables for earlier, later in steps if later in variables)
 
     def _rule(self, clause: Clause) -> st.Rule:
         head, *body = (
             sx.Not(atom) if negated else atom for atom, negated in map(self._actions.__getitem__, clause)
         )
         used = _names([head, *body])
-        tests = [sx.compare(sx.Name(a), "!=", sx.Name(b)) for a, b in self._variable_pairs if {a, b} <= used]
+        pairs = (pair for names in self._variables for pair in combinations(names, 2))
+        tests = [sx.compare(sx.Name(a), "!=", sx.Name(b)) for a, b in pairs if {a, b} <= used]
         return st.Rule(sx.Implies(sx.all_of([*body, *tests]), head), sx.number(1), squared=True)
 
     def _ground_rules(self, rules: Sequence[st.Rule], limit: int) -> Grounding:
@@ -245,7 +269,7 @@ class RelationalSpace:
         """The grounding of one clause, or None if it is unsafe, too large, or never grounds."""
         relations = self._task.relations
         sizes = [relation.atoms.height for relation in relations.by_name.values()]
-        limit = max([_GROUNDINGS_PER_TARGET * relations.target_count, *sizes])
+        limit = max([_GROUNDINGS_PER_TARGET * relations.target_count, _LEAST_GROUNDING_LIMIT, *sizes])
         try:
             grounding = self._ground_rules([self._rule(clause)], limit)
         except InputError:
@@ -284,10 +308,10 @@ class RelationalSpace:
         return values, errors
 
     def _is_dangling(self, clause: Clause) -> bool:
-        """A second variable in just one observed atom only counts groundings, which is no reason to give."""
+        """A further variable in just one observed atom only counts groundings, which is no reason to give."""
         atoms = [self._actions[action][0] for action in clause]
-        for _, second in self._variable_pairs:
-            holders = [atom for atom in atoms if second in _names([atom])]
+        for further in (name for names in self._variables for name in names[1:]):
+            holders = [atom for atom in atoms if further in _names([atom])]
             if len(holders) == 1 and not self._task.relations.by_name[holders[0].function].is_open:
                 return True
         return False
@@ -319,14 +343,18 @@ def _score_predicate(task: RelationalTask) -> st.Predicate | None:
     return task.program.predicates.get(next(owners, "").upper())
 
 
-def _variable_names(predicates: Sequence[st.Predicate]) -> dict[str, tuple[str, str]]:
-    """Two names for each type: its initial where that is its own."""
+def _variable_names(predicates: Sequence[st.Predicate]) -> dict[str, tuple[str, ...]]:
+    """The names for each type, from its initial where that is its own."""
     types = list(
         dict.fromkeys(_type(argument) for predicate in predicates for argument in predicate.arguments)
     )
     initials = Counter(kind[0].upper() for kind in types)
     short = {kind: kind[0].upper() if initials[kind[0].upper()] == 1 else kind for kind in types}
-    return {kind: (name, f"{name}2") for kind, name in short.items()}
+    counts = (Counter(map(_type, predicate.arguments)) for predicate in predicates)
+    related = {kind for count in counts for kind, times in count.items() if times > 1}
+    return {
+        kind: (name, f"{name}2", f"{name}3")[: 3 if kind in related else 2] for kind, name in short.items()
+    }
 
 
 def _type(argument: str) -> str:
@@ -334,7 +362,7 @@ def _type(argument: str) -> str:
     return argument.rstrip("0123456789") or argument
 
 
-def _atoms(predicate: st.Predicate, names: Mapping[str, tuple[str, str]]) -> list[sx.Call]:
+def _atoms(predicate: st.Predicate, names: Mapping[str, tuple[str, ...]]) -> list[sx.Call]:
     choices = product(*(names[_type(argument)] for argument in predicate.arguments))
     distinct = (choice for choice in choices if all(a != b for a, b in combinations(choice, 2)))
     return [sx.Call(predicate.name, tuple(map(sx.Name, choice))) for choice in distinct]

@@ -11,6 +11,7 @@ import numpy as np
 
 from fairlogic.language.statements import Rule
 from fairlogic.runtime.arrays import Floats, Indices
+from fairlogic.structure.cuts import Cut
 
 # A head, then the literals of its body, each as the number of an action.
 Clause = tuple[int, ...]
@@ -43,16 +44,33 @@ class Priors:
     # For each rule of average weight that goes against an `expect` line.
     signs: float = 1.0
 
-    def cost(self, clauses: Clauses, weights: Floats, is_contrary: Sequence[bool], rows: float) -> float:
-        """The points that these clauses lose, when fitted to so many rows."""
+    def cost(self, clauses: Clauses, rows: float) -> float:
+        """The points that these clauses lose by their size, when fitted to so many rows."""
         if not clauses:
             return 0.0
         literals = sum(len(clause) - 1 for clause in clauses)
-        contrary = float(weights @ np.array(is_contrary)) / float(weights.mean())
         # On few rows, a literal can win a row or two by chance alone.
         chance = min(1.0, 100 / rows) * literals
         mean_length_cost = self.length * literals / len(clauses)
-        return mean_length_cost + self.rules * len(clauses) + self.signs * contrary + chance
+        return mean_length_cost + self.rules * len(clauses) + chance
+
+    def cost_of_signs(self, weights: Floats, is_contrary: Sequence[bool]) -> float:
+        """The points that clauses with these weights lose by going against an `expect`."""
+        if not any(is_contrary) or not weights.any():
+            return 0.0
+        return self.signs * float(weights @ np.array(is_contrary)) / float(weights.mean())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the user asks of a learned list, besides the policy's lines."""
+
+    priors: Priors
+    max_rules: int
+    cut: Cut
+    # Whether `infer` meets the requirements, and not the rules alone.
+    joint: bool = False
+    by_likelihood: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +119,8 @@ class RuleSpace(Protocol):
     """The rule lists that a search may try, and what each is worth."""
 
     @property
-    def action_count(self) -> int:
-        """How many heads and literals there are."""
+    def topics(self) -> Indices:
+        """For each action, a number that it shares with the others about its column or its atom."""
 
     @property
     def max_clauses(self) -> int:

@@ -24,7 +24,6 @@ _FIT_STEPS = 15
 _DUAL_STEPS = 30
 _LOG_WEIGHT_LIMIT = 5.0
 _RIDGE = 2e-6
-_MARGIN_RIDGE = 1e-4
 _LEAST_WEIGHT = 1e-3
 
 
@@ -221,10 +220,12 @@ def _score_pattern(
 
 
 @compiled_with_arrays
-def fit_margins(fires: Flags, is_for: Flags, reward: Floats, regret: Floats) -> tuple[Floats, float]:
+def fit_margins(
+    fires: Flags, is_for: Flags, reward: Floats, regret: Floats, ridge: float
+) -> tuple[Floats, float]:
     """Logistic regression on m = P - N, which is all that decisions depend on: the weights, and the loss
 
-    Σ reward·log(1 + exp(-m)) + regret·log(1 + exp(m))
+    Σ reward·log(1 + exp(-m)) + regret·log(1 + exp(m)) + ridge·Σ weight² / 2
 
     By Newton's method, with the first weight as a free intercept and the rules' weights kept positive.
     """
@@ -234,7 +235,7 @@ def fit_margins(fires: Flags, is_for: Flags, reward: Floats, regret: Floats) -> 
     fired = np.zeros(rules, np.int64)
     loss = 0.0
     for _ in range(_FIT_STEPS):
-        loss, gradient, hessian = _logistic_derivatives(weights, fires, signs, reward, regret, fired)
+        loss, gradient, hessian = _logistic_derivatives(weights, fires, signs, reward, regret, ridge, fired)
         for rule in range(PRIOR_RULES, rules):
             if weights[rule] == _LEAST_WEIGHT and gradient[rule] > 0:
                 # Pin a weight that presses against its bound, so that the others move without it.
@@ -258,13 +259,13 @@ def fit_margins(fires: Flags, is_for: Flags, reward: Floats, regret: Floats) -> 
 
 @compiled_with_arrays
 def _logistic_derivatives(
-    weights: Floats, fires: Flags, signs: Floats, reward: Floats, regret: Floats, fired: Indices
+    weights: Floats, fires: Flags, signs: Floats, reward: Floats, regret: Floats, ridge: float, fired: Indices
 ) -> tuple[float, Floats, Floats]:
     """The loss of `fit_margins`, its gradient, and its Hessian's lower triangle. `fired` is scratch."""
     rules = len(weights)
-    loss = 0.0
-    gradient = _MARGIN_RIDGE * weights
-    hessian = _MARGIN_RIDGE * np.eye(rules)
+    loss = ridge * (weights * weights).sum() / 2
+    gradient = ridge * weights
+    hessian = ridge * np.eye(rules)
     for pattern in range(len(reward)):
         margin = 0.0
         count = 0

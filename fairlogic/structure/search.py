@@ -12,6 +12,7 @@ import numpy as np
 
 from fairlogic.runtime.arrays import Floats, Indices
 from fairlogic.runtime.context import RunContext, SpentError
+from fairlogic.runtime.interrupts import STOP_REQUEST
 from fairlogic.structure.rule_space import Clause, Clauses, Options, RuleSpace, Scored, canonical
 
 _EPISODES_PER_RUIN = 5
@@ -43,6 +44,7 @@ class Search:
     context: RunContext
     evaluations: int = 0
     is_stopped: bool = False
+    heeds_ctrl_c: bool = True
     seen: dict[Clauses, Scored] = field(default_factory=dict)
     # The number of the evaluation at which each list was first scored.
     found_at: dict[Clauses, int] = field(default_factory=dict)
@@ -74,6 +76,8 @@ class Search:
 
     def _is_spent(self) -> bool:
         if self.is_stopped or self.evaluations >= self.most_evaluations:
+            return True
+        if self.heeds_ctrl_c and STOP_REQUEST.is_set():
             return True
         if self._tries - self._improved_at > 4 * self.patience:
             return True
@@ -143,12 +147,12 @@ class Search:
             partial = (*partial, int(options.actions[choice]))
 
 
-def seed_greedily(search: Search) -> None:
+def seed_greedily(search: Search, width: int = 1) -> None:
     """Find a first list by forward selection, on the relaxed problem."""
     space = search.space
     search.move_to(space.relaxed())
     try:
-        _grow(search, search.best, width=1)
+        _grow(search, search.best, width)
     finally:
         search.move_to(space)
         search.current = search.best

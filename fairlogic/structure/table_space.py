@@ -8,9 +8,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fairlogic.hlmrf.rounding import fingerprints, numbered
 from fairlogic.language import statements as st
@@ -20,10 +23,13 @@ from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.structure import scorecards
 from fairlogic.structure.constraints import Constraints
+from fairlogic.structure.likelihood import GRID, log_likelihood
 from fairlogic.structure.literals import LEAST_SUPPORT, Literals
 from fairlogic.structure.multipliers import MultiplierEstimator
-from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Priors, Scored, tidy
+from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Scored, Settings
 from fairlogic.structure.scorecards import PRIOR_RULES
+from fairlogic.structure.smoothing import smoothed_label
+from fairlogic.structure.whole_points import Rounder, WholePoints
 
 MAX_RULES = 20
 _HEADS = 2
@@ -40,6 +46,17 @@ _LUCK_OF_ACCURACY = 4
 _STIFFNESS = 100.0
 # How far from the threshold a score still counts as near it.
 _NEAR = 0.15
+# No rule is made for fewer rows than this, unless they are a twentieth of the table.
+_FEWEST_ROWS = 20
+# The points that a rule must earn if it is for few rows, or if it picks a narrow band of one column.
+_SMALL_SHARE = 0.01
+_SMALL_COST = 0.1
+_NARROW_SHARE = 0.1
+_NARROW_COST = 0.5
+# On the relaxed problem, the log-likelihood that each literal must earn.
+_EVIDENCE = 1.0
+_EVIDENCE_IF_SMOOTHED = 0.3
+_LEAST_RIDGE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +77,16 @@ class _Patterns:
         scores: Floats = (self.fires @ (weights * self.is_for) / (self.fires @ weights)).round(12)
         return scores
 
+    def squared_error(self, weights: Floats) -> float:
+        """The scores' mean squared error, less a constant."""
+        scores = self.scores(weights)
+        return float(scores @ (self.mass.sum(axis=1) * scores - 2 * self.wins.sum(axis=1)))
+
+    @cached_property
+    def supports(self) -> Floats:
+        """The share of the rows that fire each clause."""
+        return np.asarray(self.mass.sum(axis=1) @ self.fires[:, PRIOR_RULES:])
+
 
 class TableSpace:
     """The `RuleSpace` of a table. `signs` is +1 or -1 for a literal with an `expect`, and else 0."""
@@ -71,19 +98,24 @@ class TableSpace:
         weights: Floats,
         constraints: Constraints,
         signs: Floats,
-        priors: Priors,
-        max_rules: int,
-        joint: bool,
+        settings: Settings,
     ) -> None:
-        self.action_count = _HEADS + len(literals.formulas)
+        self.topics = np.concatenate([np.arange(_HEADS), _HEADS + literals.column])
         # The prior is a rule too.
-        self.max_clauses = max_rules - 1
+        self.max_clauses = settings.max_rules - 1
         self._literals = literals
-        self._bins = literals.bins.astype(np.float64)
+        self._bins = sparse.csr_array(literals.bins).astype(np.float64)
         self._constraints = constraints
         self._signs = signs
-        self._priors = priors
-        self._joint = joint
+        self._settings = settings
+        self._joint = settings.joint
+        self._cut = settings.cut.threshold.cut
+        self._longest_body = _LONGEST_BODY
+        self._evidence = _EVIDENCE
+        self._heads = np.arange(_HEADS)
+        if (level := settings.cut.level) is not None:
+            # Only with rules in one direction does the score rank the rows as their points do.
+            self._heads = np.array([int(level <= 0.5)])
 
         self._label = label
         self._is_binary = bool(np.isin(label, (0, 1)).all())
@@ -91,11 +123,15 @@ class TableSpace:
         self._wins = self._mass * label
         self._label_square = float((self._wins * label).sum())
         self._effective_rows = 1 / (self._mass**2).sum()
-        self._least_mass = max(LEAST_SUPPORT, min(5 / self._effective_rows, 0.05))
+        self._least_mass = max(LEAST_SUPPORT, min(_FEWEST_ROWS / self._effective_rows, 0.05))
+        self._ridge = max(_LEAST_RIDGE, 1 / self._effective_rows)
+        self._bin_mass = np.bincount(
+            literals.codes.ravel(), np.repeat(self._mass, literals.codes.shape[1]), literals.bins.shape[1]
+        )
         self._cell, self._slopes = _cells(constraints, self._mass)
 
         # Each constraint is met in one of three ways.
-        self._by_inference = constraints.is_enforced & joint
+        self._by_inference = constraints.is_enforced & settings.joint
         self._on_decisions = constraints.on_decisions & ~self._by_inference
         self._on_scores = ~constraints.on_decisions & ~self._by_inference
         self._constrains_decisions = bool(self._on_decisions.any())
@@ -105,7 +141,9 @@ class TableSpace:
         self._estimator = None
         if self._constrains_decisions:
             slopes = self._slopes[self._on_decisions]
-            self._estimator = MultiplierEstimator.fit(literals.codes, label, self._mass, self._cell, slopes)
+            self._estimator = MultiplierEstimator.fit(
+                literals.codes, 2 * (label - self._cut), self._mass, self._cell, slopes
+            )
 
         self._is_relaxed = False
         self._rows_of = Memo(self._find_rows, 2000)
@@ -113,7 +151,7 @@ class TableSpace:
 
     def _needs_scores(self) -> bool:
         """Whether anything depends on the scores themselves, and not only on the decisions."""
-        if self._joint or self._on_scores.any() or not self._is_binary:
+        if self._joint or self._on_scores.any() or not self._is_binary or self._settings.by_likelihood:
             return True
         return any(not line.on_decisions for line in self._constraints.nonlinear)
 
@@ -134,6 +172,18 @@ class TableSpace:
         other._errors_of = Memo(other._find_errors, 32)
         return other
 
+    def smoothed(self) -> TableSpace:
+        """The same problem for few rows: shorter rules, and a label with most of its noise taken out."""
+        other = copy.copy(self)
+        other._longest_body = _LONGEST_BODY - 1
+        if self._is_binary and self._literals.formulas:
+            other._label = smoothed_label(self._literals, self._label, self._mass)
+            other._wins = self._mass * other._label
+            other._label_square = float(other._wins @ other._label)
+            other._evidence = _EVIDENCE_IF_SMOOTHED
+            other._errors_of = Memo(other._find_errors, 32)
+        return other
+
     def relaxed(self) -> TableSpace:
         """The same problem with Lagrange multipliers in place of the constraints on decisions."""
         other = copy.copy(self)
@@ -148,7 +198,11 @@ class TableSpace:
         else:
             weights, loss = self._fit_scores(patterns)
         if self._is_relaxed:
-            reward = -100 * loss - 0.01 * len(clauses)
+            literals = sum(len(clause) - 1 for clause in clauses)
+            reward = -100 * (loss + self._evidence * literals / self._effective_rows) - self._oddness(
+                clauses, patterns
+            )
+            reward -= self._contrary_cost(clauses, weights)
             return Scored(clauses=clauses, weights=weights, reward=reward, excess=0.0)
         if self._constrains_decisions and not self._joint:
             self._sweep(patterns, weights)
@@ -159,9 +213,9 @@ class TableSpace:
         """The heads if `partial` is empty, and else the literals that would narrow its body."""
         channels, overall_sums = self._errors_of(base)
         if not partial:
-            return _head_options(_gains(overall_sums))
+            return _head_options(self._heads, _gains(overall_sums))
         head, *body = partial
-        if len(body) >= _LONGEST_BODY:
+        if len(body) >= self._longest_body:
             return Options.none()
         if body:
             rows = np.flatnonzero(self._rows_of(tuple(sorted(body))))
@@ -177,7 +231,10 @@ class TableSpace:
         is_valid = (support >= self._least_mass) & (support < body_sums[0] * 0.999)
         for action in body:
             # Of two literals on one column, neither may imply the other.
-            is_valid &= (self._literals.bins & ~self._literals.bins[action - _HEADS]).any(axis=1)
+            alike = np.flatnonzero(self._literals.column == self._literals.column[action - _HEADS])
+            is_valid[alike] &= (self._literals.bins[alike] & ~self._literals.bins[action - _HEADS]).any(
+                axis=1
+            )
         return Options(
             actions=np.flatnonzero(is_valid) + _HEADS,
             gains=_HEAD_SIGNS[head] * _gains(sums[is_valid]),
@@ -187,32 +244,36 @@ class TableSpace:
 
     def rules(self, scored: Scored) -> list[tuple[st.Rule, int]]:
         """The rules, each with its support: the prior as one equation, then those for, heaviest first."""
-        base_rate, *weights = self._tidy_weights(scored)
+        whole = self._whole_points(scored)
+        weights = whole.weights[PRIOR_RULES:].tolist()
         score = sx.Name("score")
-        prior = st.Rule(sx.compare(score, "=", sx.number(base_rate)), sx.number(1), squared=True)
+        equation = sx.compare(score, "=", sx.number(whole.base_rate))
+        prior = st.Rule(equation, sx.number(whole.prior_weight), squared=True)
         rules = [(prior, len(self._label))]
         heads = (score, sx.Not(score))
-        weighted = zip(weights, scored.clauses, strict=True)
+        weighted = (pair for pair in zip(weights, scored.clauses, strict=True) if pair[0])
         for weight, (head, *body) in sorted(weighted, key=lambda pair: (pair[1][0], -pair[0])):
             condition = sx.all_of(self._literals.formulas[action - _HEADS] for action in body)
             rule = st.Rule(sx.Implies(condition, heads[head]), sx.number(weight), squared=True)
             rules.append((rule, int(self._rows_of(tuple(body)).sum())))
         return rules
 
-    def _tidy_weights(self, scored: Scored) -> list[float]:
-        """The prior's base rate and then each clause's weight, with as few digits as keep the reward."""
+    def _whole_points(self, scored: Scored) -> WholePoints:
         patterns = self._patterns(scored.clauses)
-        weights = scored.weights
-        if self._fits_margins:
-            weights = _calibrate(patterns, weights)
-        exact = self._judge(scored.clauses, patterns, weights)
-        weights = weights / weights[:PRIOR_RULES].sum()
-        for digits in range(2, 7):
-            base_rate, *rest = (tidy(weight, digits) for weight in np.delete(weights, 1))
-            rounded = self._judge(scored.clauses, patterns, np.array([base_rate, 1 - base_rate, *rest]))
-            if rounded.reward >= exact.reward - 0.01 and rounded.excess <= exact.excess + 1e-4:
-                break
-        return [base_rate, *rest]
+        rounder = Rounder(
+            judge=lambda weights: self._judge(scored.clauses, patterns, weights),
+            squared_error=patterns.squared_error,
+            is_for=patterns.is_for[PRIOR_RULES:],
+            cut=self._cut,
+            minds_decisions=self._constrains_decisions,
+            minds_scores=not self._fits_margins,
+            tolerance=max(0.05, min(100 / self._effective_rows, 0.3)),
+        )
+        return rounder.rounded(scored.weights)
+
+    def _to_margins(self, patterns: _Patterns) -> Floats:
+        """By rule, what a unit of its weight counts toward the decision. At a cut-off of 0.5 that is 1."""
+        return np.where(patterns.is_for, 2 * (1 - self._cut), 2 * self._cut)
 
     def _find_rows(self, body: Sequence[int]) -> Flags:
         """Where all of these literals hold."""
@@ -247,7 +308,8 @@ class TableSpace:
         losses = patterns.mass - patterns.wins
         reward = patterns.wins @ earned[0] + losses @ earned[1]
         regret = patterns.wins @ lost[0] + losses @ lost[1]
-        return scorecards.fit_margins(patterns.fires, patterns.is_for, reward, regret)
+        margins, loss = scorecards.fit_margins(patterns.fires, patterns.is_for, reward, regret, self._ridge)
+        return margins / self._to_margins(patterns), loss
 
     def _fit_scores(self, patterns: _Patterns) -> tuple[Floats, float]:
         """Weights for the label, shifted by what accepting a row costs the constraints; and their loss."""
@@ -268,20 +330,22 @@ class TableSpace:
     def _sweep(self, patterns: _Patterns, weights: Floats) -> None:
         """Tune `weights`, in place, for accuracy less the penalties on decisions."""
         chosen = self._on_decisions
+        margins = weights * self._to_margins(patterns)
         scorecards.sweep_weights(
-            weights,
+            margins,
             patterns.fires,
             patterns.is_for,
-            gain=(2 * patterns.wins - patterns.mass).sum(axis=1),
+            gain=2 * (patterns.wins - self._cut * patterns.mass).sum(axis=1),
             effects=patterns.effects[chosen],
             offsets=self._offsets[chosen],
             penalty=self._constraints.penalty[chosen],
-            least_gain=1.5 / self._effective_rows,
+            least_gain=_LUCK_OF_ACCURACY / self._effective_rows,
         )
+        weights[:] = margins / self._to_margins(patterns)
 
     def _worth(self, label: Floats) -> Floats:
-        """What accepting a row earns, by cell: 2·label - 1 - Σ_k μ_k·slope_k."""
-        return np.asarray(2 * label - 1 - self._multipliers @ self._slopes)
+        """What accepting a row earns, by cell: 2·(label - cut-off) - Σ_k μ_k·slope_k."""
+        return np.asarray(2 * (label - self._cut) - self._multipliers @ self._slopes)
 
     def _infer(self, patterns: _Patterns, weights: Floats) -> Floats:
         """The score of each pattern in each cell. Joint inference takes a decision for its score."""
@@ -299,8 +363,11 @@ class TableSpace:
         """The reward: 100·(fit - penalties), less what the priors charge."""
         constraints = self._constraints
         scores = self._infer(patterns, weights)
-        decisions = scores >= 0.5
-        fit = self._goodness_of_fit(patterns, scores, decisions)
+        decisions = self._settings.cut.accepts(scores, patterns.mass)
+        if self._settings.by_likelihood:
+            fit = self._log_likelihood(patterns, weights)
+        else:
+            fit = self._goodness_of_fit(patterns, scores, decisions)
 
         decision_totals = self._slopes @ (patterns.mass * decisions).sum(axis=0)
         score_totals = self._slopes @ (patterns.mass * scores).sum(axis=0)
@@ -308,14 +375,16 @@ class TableSpace:
         excess = np.maximum(totals + self._offsets, 0) * ~self._by_inference
         nonlinear_penalty = nonlinear_excess = 0.0
         if constraints.nonlinear:
-            row_scores = scores[patterns.pattern_of, self._cell]
-            nonlinear_penalty, nonlinear_excess = constraints.nonlinear_cost(row_scores)
+            of_rows = patterns.pattern_of, self._cell
+            nonlinear_penalty, nonlinear_excess = constraints.nonlinear_cost(
+                scores[of_rows], decisions[of_rows]
+            )
 
         points = 100 * (fit - constraints.penalty @ excess - nonlinear_penalty)
         return Scored(
             clauses=clauses,
             weights=weights,
-            reward=float(points - self._prior_cost(clauses, weights)),
+            reward=float(points - self._prior_cost(clauses, weights) - self._oddness(clauses, patterns)),
             excess=float(excess @ constraints.is_required) + nonlinear_excess,
         )
 
@@ -327,21 +396,48 @@ class TableSpace:
         if not self._is_binary:
             return 1 - squared_error / float(self._label_square - self._wins.sum() ** 2)
         if self._constrains_decisions:
-            return float(np.where(decisions, wins, mass - wins).sum())
+            # At a cut-off of 0.5 this is the accuracy.
+            return float(1 - wins.sum() + 2 * (decisions * (wins - self._cut * mass)).sum())
         # Each pattern and cell counts twice: as its true rows, and as its false ones.
         is_true = np.arange(2 * scores.size) < scores.size
         auc = area_under_roc(np.tile(scores.ravel(), 2), is_true, np.append(wins, mass - wins))
         return (auc or 0.5) - squared_error
 
-    def _prior_cost(self, clauses: Clauses, weights: Floats) -> float:
-        is_contrary = [
+    def _log_likelihood(self, patterns: _Patterns, weights: Floats) -> float:
+        """A row's cost is its rules' whole weight times its squared distance from its score."""
+        stiffness = patterns.fires @ weights
+        scores = patterns.scores(weights)
+        at_truth = self._mass @ (
+            stiffness[patterns.pattern_of] * (self._label - scores[patterns.pattern_of]) ** 2
+        )
+        on_grid = stiffness[:, None] * (GRID - scores[:, None]) ** 2
+        return log_likelihood(float(at_truth), on_grid, patterns.mass.sum(axis=1))
+
+    def _oddness(self, clauses: Clauses, patterns: _Patterns) -> float:
+        """What the rules cost that a person would find hard to accept."""
+        literals = self._literals
+        cost = _SMALL_COST * np.count_nonzero(patterns.supports < _SMALL_SHARE)
+        for first, second in (pair for clause in clauses for pair in combinations(clause[1:], 2)):
+            if self.topics[first] == self.topics[second]:
+                band = self._bin_mass @ (literals.bins[first - _HEADS] & literals.bins[second - _HEADS])
+                cost += _NARROW_COST * (band < _NARROW_SHARE)
+        return float(cost)
+
+    def _are_contrary(self, clauses: Clauses) -> list[bool]:
+        """For each clause, whether it goes against an `expect`."""
+        return [
             any(self._signs[action - _HEADS] == -_HEAD_SIGNS[head] for action in body)
             for head, *body in clauses
         ]
+
+    def _contrary_cost(self, clauses: Clauses, weights: Floats) -> float:
+        return self._settings.priors.cost_of_signs(weights[PRIOR_RULES:], self._are_contrary(clauses))
+
+    def _prior_cost(self, clauses: Clauses, weights: Floats) -> float:
         rows = self._effective_rows
         if self._constrains_decisions:
             rows = rows / _LUCK_OF_ACCURACY
-        return self._priors.cost(clauses, weights[PRIOR_RULES:], is_contrary, rows)
+        return self._settings.priors.cost(clauses, rows) + self._contrary_cost(clauses, weights)
 
     def _find_errors(self, base: Scored) -> tuple[NDArray[np.float32], Floats]:
         """The `scorecards.error_channels` of each row under this list, and their sums by literal."""
@@ -349,13 +445,16 @@ class TableSpace:
         # By label (0 and 1), pattern and cell, as are the errors.
         worths = self._worth(np.array([0.0, 1.0])[:, None, None])
         if self._fits_margins:
-            minus_margins = patterns.fires @ np.where(patterns.is_for, -base.weights, base.weights)
+            margins = base.weights * self._to_margins(patterns)
+            minus_margins = patterns.fires @ np.where(patterns.is_for, -margins, margins)
             scores = np.broadcast_to(1 / (1 + np.exp(minus_margins))[:, None], patterns.mass.shape)
             errors = np.maximum(worths, 0) - np.abs(worths) * scores
+            threshold = 0.5
         else:
             scores = self._infer(patterns, base.weights)
-            errors = (worths + 1) / 2 - scores
-        nearness = np.exp(-np.abs(scores - 0.5) / _NEAR)
+            errors = worths / 2 + self._cut - scores
+            threshold = self._cut
+        nearness = np.exp(-np.abs(scores - threshold) / _NEAR)
         emphasis = np.array([np.ones_like(nearness), nearness / (nearness * patterns.mass).sum()])
         total_errors = errors[0] * (patterns.mass - patterns.wins) + errors[1] * patterns.wins
         means = (emphasis * total_errors).sum(axis=(1, 2))
@@ -378,27 +477,12 @@ def _cells(constraints: Constraints, mass: Floats) -> tuple[Indices, Floats]:
     return cell, np.ascontiguousarray(per_mass.tocsc()[:, first_rows].toarray())
 
 
-def _calibrate(patterns: _Patterns, weights: Floats) -> Floats:
-    """Weights with the same decisions and less squared error, by adding alike to the prior's halves."""
-    mass = patterns.mass.sum(axis=1)
-    wins = patterns.wins.sum(axis=1)
-    is_prior = np.arange(len(weights)) < PRIOR_RULES
-    lighter_half = weights[:PRIOR_RULES].min()
-
-    def squared_error(shifted: Floats) -> float:
-        scores = patterns.scores(shifted)
-        return float(scores @ (mass * scores - 2 * wins))
-
-    shifts: list[Floats] = [weights + is_prior * (extra - lighter_half) for extra in np.geomspace(0.1, 10, 9)]
-    return min(shifts, key=squared_error)
-
-
-def _head_options(literal_gains: Floats) -> Options:
-    """Both heads, each with the gain of its best first literal."""
+def _head_options(heads: Indices, literal_gains: Floats) -> Options:
+    """The heads, each with the gain of its best first literal."""
     if not len(literal_gains):
         return Options.none()
-    best = [(sign * literal_gains).max(axis=0, initial=0) for sign in _HEAD_SIGNS]
-    return Options.of_heads(np.array(best))
+    best = [(_HEAD_SIGNS[head] * literal_gains).max(axis=0, initial=0) for head in heads]
+    return replace(Options.of_heads(np.array(best)), actions=heads)
 
 
 def _gains(sums: Floats) -> Floats:

@@ -13,6 +13,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -279,3 +280,26 @@ def test_the_multipliers_are_those_of_the_linear_program():
     exact = linprog(-shares * gains, (shares[:, None] * slopes).T, limits, bounds=(0, 1))
     found = multipliers_for(gains, slopes, limits, shares, 0.005, np.zeros(3), np.zeros(3, bool))
     assert found == pytest.approx(-exact.ineqlin.marginals, abs=0.02)
+
+
+def test_a_written_keras_model_with_normalisation_is_the_one_that_was_judged(files):
+    rows = ROWS[:600].assign(a=100 + 20 * ROWS.a)
+    scaling = keras.layers.Normalization()
+    scaling.adapt(rows[INPUTS].to_numpy(np.float32))
+    model = keras.Sequential([keras.Input((5,)), scaling, keras.layers.Dense(1, "sigmoid")])
+    model.layers[-1].set_weights([np.array([[2], [2], [0], [0], [1]], np.float32), np.zeros(1, np.float32)])
+    result = fairlogic.parse(f"{HEADER}require !depends_on(sex)").repair(
+        rows, model, method="reweigh", max_loss=0.1, out=files({}) / "m.keras"
+    )
+    assert result.model is not model
+    assert np.allclose(
+        scores(keras.models.load_model("m.keras"), rows), scores(result.model, rows), atol=1e-6
+    )
+
+
+def test_an_imputer_does_not_bring_the_attribute_back():
+    rows = ROWS[:1000]
+    model = make_pipeline(KNNImputer(), LogisticRegression()).fit(rows[INPUTS], rows.hired)
+    result = PARITY.repair(rows, model, max_loss=0.2)
+    blank = FRESH[:300].assign(a=np.nan)
+    assert np.allclose(scores(result.model, blank.assign(sex=0)), scores(result.model, blank.assign(sex=1)))

@@ -23,7 +23,9 @@ def applicants(size=3000, seed=0):
         {
             "sex": np.where(is_man, "M", "F"),
             "skill": rng.random(size).round(2),
-            "hours": rng.integers(20, 45, size) + 12 * is_man,
+            "hours": np.where(
+                rng.random(size) < 0.3, rng.integers(20, 57, size), rng.integers(20, 45, size) + 12 * is_man
+            ),
             "team": rng.choice(["ops", "lab", "sales"], size),
             "club": np.where(is_man ^ (rng.random(size) < 0.2), "golf", "polo"),
             "noise": np.where(rng.random(size) < 0.1, np.nan, rng.normal(size=size)),
@@ -206,9 +208,13 @@ def test_bad_input(text, columns, message):
     assert message in refusal(lambda: learn(text, applicants(200)[columns]))
 
 
-def test_without_torch_the_extra_is_named(monkeypatch):
+def test_without_torch_the_search_is_greedy_and_says_so(monkeypatch):
     monkeypatch.setattr("fairlogic.commands.learn.command.find_spec", lambda _: None)
-    assert "fairlogic[learn]" in refusal(lambda: learn(POLICY, applicants(200)))
+    document = learn(POLICY, applicants(80)).to_dict()
+    assert (document["method"], "torch is not installed" in document["warnings"][0]["message"]) == (
+        "greedy",
+        True,
+    )
 
 
 def test_an_interrupt_keeps_the_best_so_far(monkeypatch):

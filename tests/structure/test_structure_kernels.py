@@ -51,7 +51,7 @@ def test_fitted_margins_are_the_planted_log_odds(rng):
     signed = FIRES * np.where(IS_FOR, 1, -1)
     margins = signed @ rng.uniform(0.5, 1.5, 5)
     chance = 1 / (1 + np.exp(-margins))
-    weights, _ = scorecards.fit_margins(FIRES, IS_FOR, chance, 1 - chance)
+    weights, _ = scorecards.fit_margins(FIRES, IS_FOR, chance, 1 - chance, 1e-4)
     assert signed @ weights == pytest.approx(margins, abs=0.01)
 
 

@@ -59,11 +59,11 @@ def drivers_of(loaded: LoadedPolicy) -> tuple[list[Driver], list[Diagnostic]]:
             drivers += filter(None, own)
             explained += any(own)
         if explained < len(cases):
-            message = f"the drivers of {counted(len(cases) - explained, 'failing group')} are not given"
-            hint = (
-                f"they are for gaps between groups that the rows show: the worst {_MOST_GROUPS}, "
-                "as time allows"
+            message = (
+                f"the drivers of {counted(len(cases) - explained, 'failing group')} are not given "
+                f"for: {show(line.statement)}"
             )
+            hint = f"they are for gaps in a mean over fixed groups: the worst {_MOST_GROUPS}, as time allows"
             warnings.append(warning(message, line.statement.span, hint))
     return drivers, warnings
 

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from fairlogic.commands.learn.cross_validation import CrossValidation
 from fairlogic.commands.learn.frontier import frontier_writers
-from fairlogic.commands.learn.learned_text import headline, learned_text
-from fairlogic.commands.learn.training_tasks import TrainingTask, prepare_task
+from fairlogic.commands.learn.learned_text import LearnedModel
+from fairlogic.commands.learn.searching import MARGINS, finalists, polished, searched, selected_forward
+from fairlogic.commands.learn.training_tasks import TaskMaker
 from fairlogic.commands.learn.validation import Candidate, Validator
 from fairlogic.commands.options import LearnOptions
-from fairlogic.data.output import text_writer, write_files
+from fairlogic.data.output import check_outputs, text_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
-from fairlogic.hlmrf.threshold import score_threshold
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, missing_package, warning
+from fairlogic.language.diagnostics import Diagnostic, error, listing, warning
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
@@ -31,25 +29,16 @@ from fairlogic.loading.request import Request, unused
 from fairlogic.render.plots import check_plot
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
-from fairlogic.runtime.context import RunContext, SpentError
-from fairlogic.structure.constraints import HALF
-from fairlogic.structure.islands import continue_search, search_on_islands
-from fairlogic.structure.rule_space import Clauses, RuleSpace, Scored
-from fairlogic.structure.search import (
-    Search,
-    prune,
-    search_greedily,
-    seed_greedily,
-    without_weakest,
-)
+from fairlogic.runtime.context import RunContext
+from fairlogic.runtime.interrupts import STOP_REQUEST, stopping_on_ctrl_c
+from fairlogic.structure.rule_space import RuleSpace
+from fairlogic.structure.screening import MOST_COLUMNS
+from fairlogic.structure.search import Search, prune
 from fairlogic.structure.table_space import MAX_RULES
 from fairlogic.subgroups.finder import SubgroupFinder
 
 METHODS = ("actor-critic", "greedy", "random")
-# In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
-_MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
-_FINALISTS = 20
-_TRIED_PER_MARGIN = 3
+REWARDS = ("fit", "likelihood")
 _GENERATION_ROUNDS = 4
 _SUBGROUPS_PER_ROUND = 5
 _POLISH = 400
@@ -60,84 +49,139 @@ def learn_rules(program: Program, request: Request, out: Path | None, options: L
     """Search for a rule list, validate the best on held-out rows, and write it as a rule file."""
     options = replace(options, method=options.method or METHODS[0])
     _check_options(options)
+    outputs = [out, options.frontier, options.frontier and options.frontier.with_suffix(".csv")]
+    check_outputs(filter(None, outputs), request.input_files(program))
     loaded = bind_lines(_open(program, request))
-    search, validator = _search_under_policy(loaded, request, options)
-    task = validator.task
-    request.context.progress("judging the best rule lists")
-    chosen, tried = _choose(search, validator)
-    notes = [*loaded.warnings, *task.warnings, *_warnings(chosen, options)]
+    if options.method == METHODS[0] and find_spec("torch") is None:
+        hint = 'for the actor-critic, install the extra:   pip install ".[learn]"'
+        loaded = loaded.noting([warning("torch is not installed, so the search is greedy", hint=hint)])
+        options = replace(options, method="greedy")
+    with stopping_on_ctrl_c():
+        return _learned(program, loaded, request, out, options)
 
-    text = learned_text(program, request, out, chosen, task, options.joint, tried)
+
+def _learned(
+    program: Program, loaded: LoadedPolicy, request: Request, out: Path | None, options: LearnOptions
+) -> LearnResult:
+    maker = TaskMaker(loaded, options)
+    learner = _Learner(maker, loaded, request, options)
+    search = learner.search()
+    request.context.progress("judging the best rule lists")
+    candidates = learner.candidates(search)
+    chosen = min(candidates, key=_preference)
+    model = LearnedModel(chosen, learner.validator, maker.sources, options, tried=len(candidates))
+    text = model.text(program, request, out)
     writers = {out: text_writer(text)} if out else {}
     points = []
     if options.frontier:
-        points = [chosen, *_frontier(search, task, validator)]
+        points = [chosen, *_frontier(search, learner.validator)]
         writers |= frontier_writers(points, options.frontier)
     write_files(writers, request.input_files(program))
-    figures = {"method": options.method, "evaluated": search.evaluations, "reward": search.best.reward}
-    held_out = {"rows": len(task.held_out.values) * task.is_split, "tried": tried, **chosen.figures}
+    task = learner.validator.task
     return LearnResult(
         counts=RowCounts.of(loaded.rows),
-        warnings=notes,
+        warnings=[*loaded.warnings, *task.warnings, *_warnings(chosen, maker, options)],
         converged=chosen.converged,
         findings=chosen.findings,
         text=text,
         rules=chosen.rules,
-        figures={**figures, "held_out": held_out, "frontier": [point.to_dict() for point in points]},
-        headline=headline(chosen, task),
+        figures={
+            "method": options.method,
+            "evaluated": search.evaluations,
+            "reward": search.best.reward,
+            "frontier": [point.to_dict() for point in points],
+            **model.figures,
+        },
+        headline=model.headline,
         files=list(writers),
     )
 
 
-def _search_under_policy(
-    loaded: LoadedPolicy, request: Request, options: LearnOptions
-) -> tuple[Search, Validator]:
-    """Search, adding a constraint for each subgroup that the best list so far treats badly."""
-    seed = request.context.seed
-    generator = ConstraintGenerator(loaded.lines, SubgroupFinder(RunContext(seed=seed), _SUBGROUPS_PER_ROUND))
-    rounds = _GENERATION_ROUNDS if generator.is_needed else 0
+class _Learner:
+    """Searches under a policy, adding a constraint for each subgroup that the best list treats badly."""
 
-    def prepare() -> tuple[Validator, RuleSpace]:
-        task = prepare_task(loaded, generator.lines, options.max_rules, options.joint, seed)
-        validator = Validator(
-            loaded=loaded, lines=loaded.lines, task=task, request=request, joint=options.joint
+    def __init__(
+        self, maker: TaskMaker, loaded: LoadedPolicy, request: Request, options: LearnOptions
+    ) -> None:
+        self._maker = maker
+        self._options = options
+        self._context = request.context
+        finder = SubgroupFinder(RunContext(seed=request.context.seed), _SUBGROUPS_PER_ROUND)
+        self._generator = ConstraintGenerator(loaded.lines, finder)
+        self._rounds = _GENERATION_ROUNDS if self._generator.is_needed else 0
+        task = maker.main_task(self._generator.lines)
+        self.validator = Validator(
+            loaded=loaded, lines=loaded.lines, task=task, request=request, settings=maker.settings
         )
-        return validator, task.space.with_margin(_MARGINS[0] if task.is_split else 0.0)
+        self._folds: CrossValidation | None = None
 
-    def add_violators(search: Search) -> bool:
-        return generator.add_violators(validator.scored(search.space.rules(search.best)))
+    def _space(self) -> RuleSpace:
+        task = self.validator.task
+        return task.space.with_margin(MARGINS[0] if task.is_split or self._maker.is_cross_validated else 0.0)
 
-    # Subgroups that a quick list treats badly steer the main search.
-    validator, space = prepare()
-    for _ in range(rounds):
-        if not add_violators(_polished(space, (), 0)):
-            break
-        validator, space = prepare()
-    search = _searched(space, validator.task, request, options, is_relational=loaded.relations is not None)
-    # Any that its result treats badly get a short search more.
-    for _ in range(rounds):
-        if not add_violators(search):
-            break
-        validator, space = prepare()
-        spent = search.evaluations
-        search = _polished(space, search.best.clauses, min(spent, _POLISH))
-        search.evaluations += spent
-    return search, validator
+    def _watch_more(self, search: Search) -> bool:
+        """Whether the best list treats a new subgroup badly, which the task then takes in."""
+        if not self._generator.add_violators(self.validator.scored(search.space.rules(search.best))):
+            return False
+        self.validator = replace(self.validator, task=self._maker.main_task(self._generator.lines))
+        return True
+
+    def search(self) -> Search:
+        # Subgroups that a quick list treats badly steer the main search.
+        for _ in range(self._rounds):
+            if not self._watch_more(selected_forward(self._space())):
+                break
+        context = self._context
+        if context.is_timed:
+            # Judging the finalists takes time too.
+            left = context.seconds_left
+            context = context.within(0.9 * left - min(2, left / 5))
+        if self._maker.is_cross_validated:
+            self._folds = CrossValidation(
+                self.validator, self._maker.folds(self._generator.lines), self._options, context
+            )
+            search = self._folds.search()
+        else:
+            search = searched(self._space(), self.validator.task, context, self._options)
+        # Any that its result treats badly get a short search more.
+        for _ in range(self._rounds):
+            if not self._watch_more(search):
+                break
+            spent = search.evaluations
+            search = polished(self._space(), search.best.clauses, min(spent, _POLISH))
+            search.evaluations += spent
+        return search
+
+    def candidates(self, search: Search) -> Sequence[Candidate]:
+        """The finalists, validated in turn until one passes."""
+        candidates = list(self._folds.candidates(search)) if self._folds else []
+        if any(candidate.verdict != "fail" and not candidate.is_constant for candidate in candidates):
+            return candidates
+        for space, scored in finalists(search, self.validator.task):
+            candidate = self.validator.validate(space.rules(scored))
+            if self._folds and candidate.verdict != "fail":
+                candidate = self._folds.with_folds(candidate, MARGINS[0])
+            candidates.append(candidate)
+            if candidate.verdict == "pass" or (self._folds and candidate.verdict != "fail"):
+                break
+        return candidates
 
 
-def _choose(search: Search, validator: Validator) -> tuple[Candidate, int]:
-    """The first finalist that passes, or else the nearest; and how many were tried."""
-    candidates = []
-    for space, scored in _finalists(search, validator.task):
-        candidates.append(validator.validate(space.rules(scored)))
-        if candidates[-1].verdict == "pass":
-            break
-    verdicts = ("pass", "inconclusive", "fail")
-    chosen = min(candidates, key=lambda candidate: (verdicts.index(candidate.verdict), candidate.shortfall))
-    return chosen, len(candidates)
+def _preference(candidate: Candidate) -> tuple[bool, bool, bool, float]:
+    """Less is better. A list that meets the policy on the known rows beats a constant that does."""
+    is_useless = candidate.is_constant and candidate.is_cross_validated
+    return candidate.verdict == "fail", is_useless, candidate.verdict != "pass", candidate.shortfall
 
 
-def _warnings(chosen: Candidate, options: LearnOptions) -> Iterator[Diagnostic]:
+def _warnings(chosen: Candidate, maker: TaskMaker, options: LearnOptions) -> Iterator[Diagnostic]:
+    if STOP_REQUEST.is_set():
+        yield warning("interrupted; these are the best rules so far")
+    if maker.sources and len(maker.sources.sources) > MOST_COLUMNS:
+        message = (
+            f"of {len(maker.sources.sources):,} columns, "
+            f"only the {MOST_COLUMNS} that say most by themselves were searched"
+        )
+        yield warning(message, hint="choose them yourself with   learn score from …")
     if options.workers != LearnOptions.workers and options.method != METHODS[0]:
         yield unused("--workers", f"only the method {METHODS[0]} has workers")
     if chosen.is_constant:
@@ -150,6 +194,8 @@ def _warnings(chosen: Candidate, options: LearnOptions) -> Iterator[Diagnostic]:
 def _check_options(options: LearnOptions) -> None:
     if options.method not in METHODS:
         raise error(f"unknown method `{options.method}`", hint=f"choose {', '.join(METHODS)}")
+    if options.reward not in REWARDS:
+        raise error(f"unknown reward `{options.reward}`", hint=f"choose one of {listing(REWARDS)}")
     if not 1 <= options.max_rules <= MAX_RULES or options.workers < 1 or (options.evaluations or 0) < 0:
         raise error(
             f"`max_rules` is from 1 to {MAX_RULES}, `workers` at least 1, and `evaluations` at least 0"
@@ -157,8 +203,6 @@ def _check_options(options: LearnOptions) -> None:
     if options.frontier and options.joint:
         raise error("the frontier is drawn for the rules alone, not with --joint")
     check_plot(options.frontier)
-    if options.method == METHODS[0] and find_spec("torch") is None:
-        raise missing_package("torch", "learn", otherwise="; or use --method greedy")
 
 
 def _open(program: Program, request: Request) -> LoadedPolicy:
@@ -182,82 +226,16 @@ def _open(program: Program, request: Request) -> LoadedPolicy:
         raise error(
             "there is no `score` with targets to learn", hint="name it, as in   let score = Accept(P)"
         )
-    decision = loaded.decision
-    if decision and (
-        score_threshold(decision) != HALF or decision != loaded.vocabulary.special_names.outputs["decision"]
-    ):
-        let = program.definitions.get(("decision", 0))
-        raise error(
-            "learned rules decide by `score >= 0.5`", let.span if let else None, "remove this definition"
-        )
     return loaded
 
 
-def _searched(
-    space: RuleSpace, task: TrainingTask, request: Request, options: LearnOptions, is_relational: bool
-) -> Search:
-    """Ctrl-C, like the time limit, ends the search and keeps its best."""
-    usual = 400 if is_relational else min(max(2 * task.searched, 100), 6000)
-    left = request.context.seconds_left
-    most: float = usual
-    context = request.context.within(left)
-    if not math.isinf(left):
-        most = math.inf
-        # Judging the finalists takes time too.
-        context = request.context.within(0.9 * left - min(2, left / 5))
-    if options.evaluations is not None:
-        most = options.evaluations
-    # A table's first list is quick, and is finished even if compiling has used up the time.
-    seeding = context if is_relational else context.untimed()
-    search = Search(space, most, math.inf if options.evaluations else usual / 2, seeding)
-    # The products here are tiny, so BLAS's threads would only wait for one another.
-    with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
-        seed_greedily(search)
-        search.context = context
-        if request.context.workers.executor is None:
-            continue_search(search, options.method, options.workers, request.context.seed)
-        else:
-            search_on_islands(search, options.method, options.workers, request.context)
-    return search
-
-
-def _polished(space: RuleSpace, clauses: Clauses, evaluations: int) -> Search:
-    """A short greedy search from these clauses, or from a first greedy list."""
-    search = Search(space, math.inf, math.inf, RunContext())
-    with suppress(SpentError), threadpool_limits(1, "blas"):
-        if clauses:
-            search.score(clauses)
-        else:
-            seed_greedily(search)
-        search.most_evaluations = search.evaluations + evaluations
-        search_greedily(search)
-    return search
-
-
-def _finalists(search: Search, task: TrainingTask) -> Iterator[tuple[RuleSpace, Scored]]:
-    """The best lists; the same under other margins; then ever shorter ones, down to the prior alone."""
-    space = search.space
-    best = [prune(search.space, search.best), *search.finalists(_FINALISTS)]
-    for margin in _MARGINS:
-        if margin != _MARGINS[0]:
-            space = task.space.with_margin(margin)
-            best = sorted((space.score(scored.clauses) for scored in best), key=lambda scored: -scored.reward)
-        yield from (
-            (space, scored) for scored in list({s.clauses: s for s in best}.values())[:_TRIED_PER_MARGIN]
-        )
-    space = search.space
-    scored = search.best
-    while scored.clauses:
-        scored = without_weakest(space, scored)
-        yield space, scored
-
-
-def _frontier(search: Search, task: TrainingTask, validator: Validator) -> Iterator[Candidate]:
+def _frontier(search: Search, validator: Validator) -> Iterator[Candidate]:
     """Short searches with the bounds eased, step by step, to where the truth itself would meet them."""
+    task = validator.task
     best = search.best
     for step in _FRONTIER_STEPS:
         space = task.space.with_margin(0, step * max(task.truth_excess, 0.05))
-        eased = _polished(space, best.clauses, min(search.evaluations, _POLISH))
+        eased = polished(space, best.clauses, min(search.evaluations, _POLISH))
         last = best
         best = prune(space, eased.best)
         if best.clauses != last.clauses or not np.allclose(best.weights, last.weights):

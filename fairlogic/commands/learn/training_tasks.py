@@ -8,34 +8,39 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
+from fairlogic.commands.learn.sources import TableSources
 from fairlogic.commands.learn.weights import known_truth
+from fairlogic.commands.options import LearnOptions
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.requirements import beyond_sums
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, closest, error, listing, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, closest, error, listing, warning
 from fairlogic.language.lines import Line
-from fairlogic.language.printer import is_plain_name, show
+from fairlogic.language.printer import show
 from fairlogic.language.schema import column_key
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.runtime.arrays import Floats
-from fairlogic.structure.constraints import build_constraints
-from fairlogic.structure.literals import Literals, propose_literals
+from fairlogic.runtime.arrays import Floats, Indices
+from fairlogic.structure.constraints import Constraints, build_constraints
+from fairlogic.structure.cuts import Cut
+from fairlogic.structure.literals import Literals
 from fairlogic.structure.relational_space import RelationalSpace, RelationalTask
-from fairlogic.structure.rule_space import Priors, RuleSpace
+from fairlogic.structure.rule_space import Priors, RuleSpace, Settings
 from fairlogic.structure.table_space import TableSpace
 
 _ONLY_JUDGED = "the learned rules are still judged on it; add a line on a gap or a ratio to steer them"
 _HELD_OUT_SHARE = 0.25
 # With fewer labelled rows than this, none can be spared.
 FEWEST_TO_SPLIT = 100
+_FEWEST_TO_HOLD_OUT = 2000
+FOLDS = 5
 _MOST_SEARCHED = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingTask:
-    """`held_out` is the truth of `score` that the search never sees or, if `is_split` is false, all of it."""
+    """A rule space over labelled rows. `held_out` is the truth that it never sees, or else all of it."""
 
     space: RuleSpace
     held_out: Truth
@@ -46,84 +51,135 @@ class TrainingTask:
     warnings: Sequence[Diagnostic]
 
 
-def prepare_task(
-    loaded: LoadedPolicy, lines: Sequence[Line], max_rules: int, joint: bool, seed: int
-) -> TrainingTask:
-    """Split the labelled rows, and build the rule space over those that the search may see."""
-    assert loaded.rules is not None
-    truth = known_truth(loaded)
-    rng = np.random.default_rng(seed)
-    scored = np.flatnonzero(np.isin(truth.variables, loaded.rules.variable_of))
-    if len(np.unique(truth.values[scored])) < 2:
-        problem = (
-            f"is {truth.values[scored[0]]:g} in every row" if len(scored) else "is not known for any row"
+class TaskMaker:
+    """Splits a policy's labelled rows, and builds the rule space over those that a search may see."""
+
+    def __init__(self, loaded: LoadedPolicy, options: LearnOptions) -> None:
+        assert loaded.rules is not None
+        self._loaded = loaded
+        self._variable_of = loaded.rules.variable_of
+        self.truth = truth = known_truth(loaded)
+        self.settings = Settings(
+            priors=_priors(loaded),
+            max_rules=options.max_rules,
+            cut=_cut(loaded, options),
+            joint=options.joint,
+            by_likelihood=options.reward == "likelihood",
         )
-        raise error(
-            f"the truth of `score` {problem}, so there is nothing to learn",
-            hint="the label needs more than one class",
+        scored = np.flatnonzero(np.isin(truth.variables, self._variable_of))
+        if len(np.unique(truth.values[scored])) < 2:
+            problem = (
+                f"is {truth.values[scored[0]]:g} in every row" if len(scored) else "is not known for any row"
+            )
+            hint = "the label needs more than one class"
+            raise error(f"the truth of `score` {problem}, so there is nothing to learn", hint=hint)
+        # In order of the label, so that every n-th row has the same share of each class.
+        ties = np.random.default_rng(loaded.context.seed).random(len(scored))
+        self._shuffled = scored[np.lexsort((ties, truth.values[scored]))]
+        self.sources = None if loaded.relations else TableSources.of(loaded, options.group_aware)
+        self._is_group_aware = options.group_aware
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether the table is too small to spare a quarter of its rows, and large enough for folds."""
+        return self.sources is not None and FEWEST_TO_SPLIT <= len(self._shuffled) < _FEWEST_TO_HOLD_OUT
+
+    def main_task(self, lines: Sequence[Line]) -> TrainingTask:
+        """The task whose result is written."""
+        if len(self._shuffled) < FEWEST_TO_SPLIT or self.is_cross_validated:
+            return self._task(lines, None)
+        return self._task(lines, np.sort(self._shuffled[:: round(1 / _HELD_OUT_SHARE)]))
+
+    def folds(self, lines: Sequence[Line]) -> list[TrainingTask]:
+        """Tasks that between them hold out every row once."""
+        return [self._task(lines, np.sort(self._shuffled[fold::FOLDS])) for fold in range(FOLDS)]
+
+    def _task(self, lines: Sequence[Line], held: Indices | None) -> TrainingTask:
+        seen = np.setdiff1d(np.arange(len(self.truth.variables)), [] if held is None else held)
+        requirements = [line for line in lines if isinstance(line.statement, st.Require)]
+        reasons = (
+            beyond_sums(replace(line, measures=(self.settings.cut.in_line(line.measures[0]),)))
+            for line in requirements
         )
-    # Every fourth in order of the label, so that both parts have the same share of each class.
-    shuffled = scored[np.lexsort((rng.random(len(scored)), truth.values[scored]))]
-    is_split = len(scored) >= FEWEST_TO_SPLIT
-    held = np.sort(shuffled[:: round(1 / _HELD_OUT_SHARE)]) if is_split else scored
-    seen = np.setdiff1d(np.arange(len(truth.variables)), held if is_split else [])
-    requirements = [line for line in lines if isinstance(line.statement, st.Require)]
-    space: RuleSpace
-    warnings = [
-        warning(f"this line cannot steer the search, since {reason}", line.statement.span, _ONLY_JUDGED)
-        for line in requirements
-        if (reason := beyond_sums(line))
-    ]
-    if loaded.relations:
-        rows = _without_truth(
-            loaded.with_atoms(part for line in requirements for part in line.parts).rows,
-            loaded,
-            truth.only(held) if is_split else None,
+        warnings = [
+            warning(f"this line cannot steer the search, since {reason}", line.statement.span, _ONLY_JUDGED)
+            for line, reason in zip(requirements, reasons, strict=True)
+            if reason
+        ]
+        space: RuleSpace
+        if self.sources is None:
+            space, constraints = self._on_relations(requirements, seen, held)
+        else:
+            seen = np.sort(
+                np.random.default_rng(self._loaded.context.seed).permutation(seen)[:_MOST_SEARCHED]
+            )
+            space, constraints = self._on_table(requirements, self.truth.only(seen), self.sources, warnings)
+        return TrainingTask(
+            space=space,
+            held_out=self.truth.only(np.sort(self._shuffled) if held is None else held),
+            is_split=held is not None,
+            searched=len(seen),
+            truth_excess=float(constraints.truth_excess.max(initial=0)),
+            warnings=warnings,
         )
-        labels = np.full(loaded.relations.target_count, truth.values[scored].mean())
+
+    def _on_relations(
+        self, requirements: Sequence[Line], seen: Indices, held: Indices | None
+    ) -> tuple[RelationalSpace, Constraints]:
+        loaded = self._loaded
+        truth = self.truth
+        assert loaded.relations is not None
+        rows = loaded.with_atoms(part for line in requirements for part in line.parts).rows
+        rows = _without_truth(rows, loaded, None if held is None else truth.only(held))
+        labels = np.full(loaded.relations.target_count, truth.values[self._shuffled].mean())
         labels[truth.variables[seen]] = truth.values[seen]
-        constraints = build_constraints(requirements, rows, labels[loaded.rules.variable_of])
+        constraints = build_constraints(requirements, rows, labels[self._variable_of], self.settings.cut)
         task = RelationalTask(
-            loaded.program,
-            loaded.relations,
-            _usable_predicates(loaded, requirements),
-            loaded.rules.variable_of,
-            truth.only(seen),
-            _predicate_signs(loaded),
+            program=loaded.program,
+            relations=loaded.relations,
+            usable=_usable_predicates(loaded, requirements, self._is_group_aware),
+            rows=self._variable_of,
+            truth=truth.only(seen),
+            signs=_predicate_signs(loaded),
         )
-        space = RelationalSpace(task, constraints, _priors(loaded), max_rules, joint)
+        space = RelationalSpace(task, constraints, self.settings)
         if space.max_clauses < 0:
             raise error("each predicate with targets needs a rule as its prior", hint="raise --max-rules")
-    else:
-        seen = np.sort(rng.permutation(seen)[:_MOST_SEARCHED])
-        rows, labels, weights = (
-            rows_at(loaded.rows, truth.only(seen)),
-            truth.values[seen],
-            truth.importance[seen],
-        )
-        usable = _usable_columns(loaded)
-        columns = {name: rows.table.evaluate(value) for name, value in usable.items()}
-        coded = [
-            name
-            for name, value in usable.items()
-            if isinstance(value, sx.Column) and rows.table.is_category(value.name)
-        ]
-        literals = propose_literals(columns, labels, weights, coded)
-        constraints = build_constraints(requirements, rows, labels)
+        return space, constraints
+
+    def _on_table(
+        self, requirements: Sequence[Line], seen: Truth, sources: TableSources, warnings: list[Diagnostic]
+    ) -> tuple[TableSpace, Constraints]:
+        rows = rows_at(self._loaded.rows, seen)
+        literals = sources.literals(seen.variables, seen.values, seen.importance)
+        constraints = build_constraints(requirements, rows, seen.values, self.settings.cut)
         if not literals.formulas:
             warnings.append(warning("no usable column tells the rows apart, so all get the same score"))
-        space = TableSpace(
-            literals,
-            labels,
-            weights,
-            constraints,
-            _literal_signs(loaded, rows, literals),
-            _priors(loaded),
-            max_rules,
-            joint,
+        signs = _literal_signs(self._loaded, rows, literals)
+        return TableSpace(
+            literals, seen.values, seen.importance, constraints, signs, self.settings
+        ), constraints
+
+
+def _cut(loaded: LoadedPolicy, options: LearnOptions) -> Cut:
+    let = loaded.program.definitions.get(("decision", 0))
+    span = let.span if let else None
+    cut = Cut.of(loaded.formula(sx.Name("decision")))
+    if cut is None:
+        hint = "write for example   score > 0.8   or   score >= quantile(score, 0.3)"
+        raise error(
+            "learned rules accept the scores above a number between 0 and 1, or above a quantile",
+            span,
+            hint,
         )
-    excess = float(constraints.truth_excess.max(initial=0))
-    return TrainingTask(space, truth.only(held), is_split, len(seen), excess, warnings)
+    if cut.level is not None and (loaded.relations or options.joint):
+        hint = "write a number as the cut-off, and bound rate(decision) with a `require`"
+        raise error(
+            "a share approved is for a table's rules alone, not for relations or --joint",
+            span,
+            hint,
+        )
+    return cut
 
 
 def rows_at(rows: Rows, truth: Truth) -> Rows:
@@ -157,35 +213,6 @@ def _priors(loaded: LoadedPolicy) -> Priors:
     )
 
 
-def _usable_columns(loaded: LoadedPolicy) -> dict[sx.Expr, sx.Expr]:
-    """By their names in rules. Unless listed: all but the label's, the sensitive ones and the weight."""
-    binder, statement = loaded.binder(), loaded.program.one(st.Learn)
-    if statement:
-        usable: dict[sx.Expr, sx.Expr] = {name: binder.value(name) for name in statement.sources}
-        for name, value in usable.items():
-            if sx.is_measured(value) or sx.contains(value, sx.Output):
-                binder.types.fail("a rule can only read a row's own columns", name.span)
-        raise_errors(binder.diagnostics)
-        return usable
-    weight = [loaded.rows.weighting.column] if loaded.rows.weighting else []
-    barred = {
-        name
-        for node in (binder.value(sx.Name("label")), *binder.families.attributes(), *weight)
-        for name in sx.columns_read(node)
-    }
-    names = [name for name in binder.schema.names if name not in barred]
-    if not names:
-        raise error(
-            "there is no usable column to learn from",
-            hint="every column is sensitive, the label or the weight",
-        )
-    taken = {*(name for name, _ in loaded.program.definitions), *binder.special_names.outputs}
-    return {
-        sx.Name(name) if is_plain_name(name) and name not in taken else sx.Column(name): sx.Column(name)
-        for name in names
-    }
-
-
 def _expectations(loaded: LoadedPolicy) -> list[tuple[sx.Expr, int]]:
     for expect in loaded.program.all(st.Expect):
         if expect.target != sx.Name("score"):
@@ -208,7 +235,9 @@ def _literal_signs(loaded: LoadedPolicy, rows: Rows, literals: Literals) -> Floa
     return signs
 
 
-def _usable_predicates(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[st.Predicate]:
+def _usable_predicates(
+    loaded: LoadedPolicy, lines: Sequence[Line], is_group_aware: bool
+) -> list[st.Predicate]:
     """Unless listed: all but those in sensitive attributes or, with none declared, in groups."""
     predicates, statement = loaded.program.predicates, loaded.program.one(st.Learn)
     for name in statement.sources if statement else ():
@@ -219,6 +248,8 @@ def _usable_predicates(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[st.P
             )
     if statement:
         return [predicates[key] for key in dict.fromkeys(name.name.upper() for name in statement.sources)]
+    if is_group_aware:
+        return list(predicates.values())
     nodes: Sequence[sx.Node] = loaded.sensitive
     nodes = nodes or [part for line in lines for part in line.parts]
     barred = {

@@ -15,6 +15,7 @@ from fairlogic.commands.learn.training_tasks import TrainingTask, rows_at
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import relational_model, table_model
+from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language.binder import Binder
 from fairlogic.language.conflicts import InfeasibleError
@@ -24,11 +25,13 @@ from fairlogic.language.table_rules import TableRule, lower_table_rules
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import RuleScorer, scored_alone
-from fairlogic.measures.accuracy import area_under_roc
+from fairlogic.measures.accuracy import area_under_roc, average_precision
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
+from fairlogic.measures.revealing import Revealer
 from fairlogic.results.verdicts import policy_verdict
-from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
+from fairlogic.structure.rule_space import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,9 @@ class Candidate:
     figures: dict[str, float | None]
     converged: bool
     is_constant: bool
+    # How many rows gave the figures, and whether each did so under rules that were learned without it.
+    rows: int
+    is_cross_validated: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -59,6 +65,19 @@ class Candidate:
         return {**self.figures, "rules": len(self.rules), "verdict": self.verdict, "values": values}
 
 
+def figures_of(scores: Floats, decisions: Flags, truth: Truth) -> dict[str, float | None]:
+    """How well some scores and decisions match the truth."""
+    is_true = truth.values >= 0.5
+    weights = truth.importance
+    return {
+        "accuracy": float(np.average(decisions == is_true, weights=weights)),
+        "auc": area_under_roc(scores, is_true, weights),
+        "auc_pr": average_precision(scores, is_true, weights),
+        "mse": float(np.average((scores - truth.values) ** 2, weights=weights)),
+        "selection_rate": float(np.average(decisions, weights=weights)),
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Validator:
     """Runs rule lists against the policy, on rows that the search did not see."""
@@ -67,41 +86,52 @@ class Validator:
     lines: Sequence[Line]
     task: TrainingTask
     request: Request
-    joint: bool
+    settings: Settings
 
     def validate(self, rules: Sequence[tuple[st.Rule, int]]) -> Candidate:
         """A table's lines are judged on the held-out rows and, if they pass there, on all rows too.
 
         Related rows are decided together, so their lines are judged on all of them.
         """
-        loaded, truth, statements = self.loaded, self.task.held_out, [rule for rule, _ in rules]
+        loaded = self.loaded
+        truth = self.task.held_out
+        statements = [rule for rule, _ in rules]
         if loaded.relations:
             findings, values, converged = self._run(statements, loaded.rows)
             scores = values[truth.variables]
         else:
             findings, scores, converged = self._run(statements, rows_at(loaded.rows, truth))
-        is_true, weights = truth.values >= 0.5, truth.importance
-        figures = {
-            "accuracy": float(np.average((scores >= 0.5) == is_true, weights=weights)),
-            "auc": area_under_roc(scores, is_true, weights),
-            "mse": float(np.average((scores - truth.values) ** 2, weights=weights)),
-        }
+        decisions = self.settings.cut.accepts(scores, truth.importance)
         candidate = Candidate(
-            rules, findings, figures, converged, truth.is_binary and len(np.unique(scores >= 0.5)) == 1
+            rules=rules,
+            findings=findings,
+            figures=figures_of(scores, decisions, truth),
+            converged=converged,
+            is_constant=truth.is_binary and len(np.unique(decisions)) == 1,
+            rows=len(scores),
         )
-        if (
-            candidate.verdict != "fail"
-            and findings
-            and not loaded.relations
-            and len(scores) < loaded.rows.table.height
-        ):
+        is_part_of_table = not loaded.relations and len(scores) < loaded.rows.table.height
+        if candidate.verdict != "fail" and findings and is_part_of_table:
             whole = replace(candidate, findings=self._run(statements, loaded.rows)[0])
             if whole.verdict not in ("pass", candidate.verdict):
-                return replace(whole, figures={**figures, "rows_judged": loaded.rows.table.height})
+                return replace(whole, figures={**candidate.figures, "rows_judged": loaded.rows.table.height})
         return candidate
 
-    def _with(self, rules: Sequence[st.Rule], rows: Rows) -> LoadedPolicy:
-        loaded, solver_options, lowered = self.loaded, SolverOptions(), list[TableRule]()
+    def held_out_scores(self, rules: Sequence[tuple[st.Rule, int]]) -> Floats:
+        """The scores of a table's held-out rows."""
+        statements = [rule for rule, _ in rules]
+        rows = rows_at(self.loaded.rows, self.task.held_out)
+        if self.settings.joint:
+            return self._run(statements, rows)[1]
+        model = self.with_rules(statements, rows).rules
+        assert model is not None
+        return model.alone.scores
+
+    def with_rules(self, rules: Sequence[st.Rule], rows: Rows) -> LoadedPolicy:
+        """The policy with these in place of its weighted rules, on these rows."""
+        loaded = self.loaded
+        solver_options = SolverOptions()
+        lowered: list[TableRule] = []
         assert loaded.rules is not None
         kept = [
             found for found in loaded.program.statements if not (isinstance(found, st.Rule) and found.weight)
@@ -115,6 +145,8 @@ class Validator:
             lowered = lower_table_rules(Binder(program, rows.table, loaded.vocabulary.special_names))
             model = table_model(lowered, rows, solver_options)
         scorer = RuleScorer(lowered) if loaded.scorer else None
+        if scorer:
+            loaded = replace(loaded, revealer=Revealer(self.loaded.rows, scorer.inputs))
         context = RunContext(seed=loaded.context.seed)
         return replace(loaded, program=program, row_set=rows, rules=model, scorer=scorer, context=context)
 
@@ -124,16 +156,16 @@ class Validator:
         if self.task.is_split and not self.loaded.relations:
             is_seen = ~np.isin(np.arange(rows.table.height), self.task.held_out.variables)
             rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
-        loaded = self._with([rule for rule, _ in rules], rows)
+        loaded = self.with_rules([rule for rule, _ in rules], rows)
         assert loaded.rules is not None
         with_atoms = loaded.with_atoms(part for line in self.lines for part in line.parts)
         return scored_alone(loaded.rules, with_atoms.rows)
 
     def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
-        loaded = self._with(rules, rows)
+        loaded = self.with_rules(rules, rows)
         model = loaded.rules
         assert model is not None
-        if self.joint:
+        if self.settings.joint:
             inference = Inference(loaded, self.request)
             outcome, expansions = inference.solve(model, self.lines)
             result = inference.result(model, self.lines, outcome, expansions)

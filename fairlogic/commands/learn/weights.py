@@ -11,7 +11,7 @@ import polars as pl
 from fairlogic.commands.check import checked
 from fairlogic.commands.infer.command import Inference
 from fairlogic.commands.options import LearnOptions
-from fairlogic.data.output import text_writer, write_files
+from fairlogic.data.output import check_outputs, text_writer, write_files
 from fairlogic.data.relations import Relation
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.hlmrf.truth import Truth
@@ -36,6 +36,7 @@ def learn_rule_weights(
     """Requirements are then judged on the training rows, for the rules alone or, if `joint`, `infer`."""
     if (method := options.method or METHODS[0]) not in METHODS:
         raise error(f"unknown method `{method}`", hint=f"choose {' or '.join(METHODS)}")
+    check_outputs(filter(None, [out]), request.input_files(program))
     loaded = bind_lines(load_policy(program, request, split="learn")).noting(_unused_flags(options, request))
     lines = loaded.lines
     rules = loaded.rules
@@ -94,6 +95,8 @@ def _unused_flags(options: LearnOptions, request: Request) -> list[Diagnostic]:
         "--max-rules": options.max_rules != LearnOptions.max_rules,
         "--evaluations": options.evaluations is not None,
         "--workers": options.workers != LearnOptions.workers,
+        "--group-aware": options.group_aware,
+        "--reward": options.reward != LearnOptions.reward,
         "--frontier": options.frontier is not None,
         "--cluster": request.context.workers.executor is not None,
     }

@@ -17,7 +17,7 @@ from fairlogic.data.output import Writer, check_outputs, write_files
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.diagnostics import error, listing, warning
 from fairlogic.language.program import Program
-from fairlogic.loading.loader import load_policy
+from fairlogic.loading.loader import load_policy, uses_reveals
 from fairlogic.loading.request import Request
 from fairlogic.predictors.retraining.boosters import lost_settings
 from fairlogic.predictors.retraining.training import check_retrainable
@@ -112,7 +112,7 @@ def _repaired(trainer: PolicyTrainer, options: RepairOptions) -> RepairResult:
         files=(),
         inputs=loaded.model_inputs,
     )
-    return replace(result, notes=[*_notes(result, search, options), *search.notes])
+    return replace(result, notes=[*_notes(result, search, options, loaded.program), *search.notes])
 
 
 def _frontier(search: RepairSearch, trainer: PolicyTrainer, after: Standing) -> list[Standing]:
@@ -129,10 +129,14 @@ def _frontier(search: RepairSearch, trainer: PolicyTrainer, after: Standing) -> 
     ]
 
 
-def _notes(result: RepairResult, search: RepairSearch, options: RepairOptions) -> Iterator[str]:
+def _notes(
+    result: RepairResult, search: RepairSearch, options: RepairOptions, program: Program
+) -> Iterator[str]:
     """What the new model sees, and what stands between it and a pass."""
     if result.blind_to:
         yield f"The new model is blind to {listing(result.blind_to, 20)}."
+        if uses_reveals(program):
+            yield "`reveals` is about the model's inputs, which a repair leaves as they are."
     if result.methods and options.group_aware:
         yield (
             "With --group-aware, the new model may use the sensitive attributes and the values "
@@ -157,7 +161,7 @@ def _notes(result: RepairResult, search: RepairSearch, options: RepairOptions) -
         if loss > options.max_loss:
             needed = math.ceil(loss * 1000 + 1) / 1000
             yield (
-                f"A model that meets the bounds costs {loss:.3f} of accuracy; "
+                f"The best model found that meets the bounds costs {loss:.3f} of accuracy; "
                 f"--max-loss {needed:g} would allow it."
             )
     else:

@@ -14,8 +14,8 @@ from fairlogic.evaluation.dependence import dependences_in
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, listing
 from fairlogic.language.printer import show
+from fairlogic.measures.blindness import Blindness
 from fairlogic.repair.augmentations import AUGMENTATIONS
-from fairlogic.repair.blindness import Blindness
 from fairlogic.repair.loop import RepairLoop
 from fairlogic.repair.reweighing import Attempt, Reweigher
 from fairlogic.results.repair import Standing

@@ -19,6 +19,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, listing
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.measures.blindness import Blindness
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.memberships import has_order
@@ -26,7 +27,6 @@ from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.asking import differing
 from fairlogic.predictors.retraining.examples import Examples, Twins
 from fairlogic.predictors.retraining.training import retrained
-from fairlogic.repair.blindness import Blindness
 from fairlogic.repair.constraints import is_steerable
 from fairlogic.repair.means import Decided, Mean
 from fairlogic.repair.teachers import Teachers
@@ -36,6 +36,7 @@ from fairlogic.subgroups.finder import SubgroupFinder
 
 # Twins' scores may differ by the rounding of a sum, and by no more.
 _ROUNDING = 1e-9
+_BLANKED_ROWS = 50
 
 
 def blindness_of(loaded: LoadedPolicy, is_group_aware: bool) -> Blindness:
@@ -126,7 +127,30 @@ class PolicyStudent:
         """From every row of the table, since a value that only the judging rows have must be hidden too."""
         loaded = self._trainer.loaded
         rows = loaded.require_model().seed_rows(loaded.rows.table, loaded.model_inputs)
-        return self._blindness.twins(loaded.rows.table, rows, np.random.default_rng(seed))
+        first, second = self._blindness.twins(loaded.rows.table, rows, np.random.default_rng(seed))
+        return self._with_blanks(first), self._with_blanks(second)
+
+    def _with_blanks(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows, and some again with one input blank, since an imputer may fill that from a hidden one."""
+        blanked = [
+            rows.slice(position * _BLANKED_ROWS % rows.height, _BLANKED_ROWS).with_columns(
+                pl.lit(None, rows.schema[name]).alias(name)
+            )
+            for position, name in enumerate(self._inputs_that_may_be_blank)
+        ]
+        return pl.concat([rows, *blanked])
+
+    @cached_property
+    def _inputs_that_may_be_blank(self) -> list[str]:
+        rows = self._rows.head(2)
+        caller = self._trainer.model.caller
+        return [
+            name
+            for name in self._loaded.model_inputs
+            if caller.trial(
+                Table(MadeUpSource(rows.with_columns(pl.lit(None, rows.schema[name]).alias(name))))
+            )
+        ]
 
     @cached_property
     def _twins(self) -> Twins | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fairlogic.language.diagnostics import error
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.retraining.examples import Examples, Twins, differing_features
 from fairlogic.runtime.arrays import Flags
@@ -27,8 +28,7 @@ def tune_keras(predictor: Any, reading: OutputReading, examples: Examples) -> An
     """A copy of a Keras model, tuned from its weights."""
     import keras
 
-    model = keras.models.clone_model(predictor.model)
-    model.set_weights(predictor.model.get_weights())
+    model = _keras_copy(predictor, examples)
     held = []
     twins = examples.twins and (predictor.tensors(examples.twins[0]), predictor.tensors(examples.twins[1]))
     for kernel, is_hidden in _kernels_to_hold(model, twins) if twins else ():
@@ -90,6 +90,23 @@ def tune_torch(predictor: Any, reading: OutputReading, examples: Examples) -> An
             for layer in first_layers if hidden else ():
                 layer.data[:, hidden] = 0
     return model.train(predictor.model.training)
+
+
+def _keras_copy(predictor: Any, examples: Examples) -> Any:
+    import keras
+
+    model = keras.models.clone_model(predictor.model)
+    model.set_weights(predictor.model.get_weights())
+    layers = list(model.layers)
+    for layer in layers:
+        layers += getattr(layer, "layers", ())
+        # A layer such as Normalization computes with values that it takes from its weights only now.
+        if hasattr(layer, "finalize_state"):
+            layer.finalize_state()
+    rows = predictor.tensors(examples.given[:_BATCH])
+    if not np.allclose(model.predict_on_batch(rows), predictor.model.predict_on_batch(rows), atol=1e-5):
+        raise error(f"the model {predictor.name} cannot be trained again: a copy of it answers differently")
+    return model
 
 
 def _kernels_to_hold(model: Any, twins: Twins) -> Iterator[tuple[Any, Flags]]:

@@ -15,6 +15,7 @@ from fairlogic.measures.revealing import RevealingValue, kept_together, known_to
 from fairlogic.predictors.view.table_view import columns_by_input
 
 _TWIN_ROWS = 20_000
+_MOST_LISTED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,13 @@ class Blindness:
     @property
     def descriptions(self) -> list[str]:
         """Each thing that is not seen, in the rule language."""
-        merged = (" and ".join(map(show, formulas)) for formulas in self.together.values())
-        return [*map(column_name, self.hidden), *(f"the difference between {values}" for values in merged)]
+        merged = (
+            f"the difference between {' and '.join(map(show, formulas))}"
+            if len(formulas) <= _MOST_LISTED
+            else f"the differences among {len(formulas)} values and ranges of {column_name(name)}"
+            for name, formulas in self.together.items()
+        )
+        return [*map(column_name, self.hidden), *merged]
 
     def _alike(self, name: str, table: Table) -> pl.Series:
         """The rows whose values of one input are taken as the same."""

@@ -1,0 +1,186 @@
+"""A decision as a Python function that imports nothing but the standard library.
+
+A missing number is NaN and a missing text is None. A formula is written twice where it must be: as the
+test that it is known to be true, and as the test that it is known to be false.
+"""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fairlogic.commands.export.points import Total
+from fairlogic.commands.export.reading import CellReading, unwritable
+from fairlogic.language import syntax as sx
+from fairlogic.language.schema import Kind
+
+_OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
+_READERS = '''
+def _text(cell):
+    """A cell as text, or None if it is missing."""
+    if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
+        return None
+    text = {tidy}
+    return None if text == "" or text.strip() in MISSING_TEXTS else text
+
+
+def _number(cell):
+    """A cell as a number, or NaN if it is missing. Any other text raises ValueError."""
+    text = (_text(cell) or "nan").strip().lower()
+    number = float({{"true": 1, "false": 0}}.get(text, text))
+    return math.nan if number in MISSING_NUMBERS else number
+'''
+_HELPERS = {
+    "default": "def _default(x, otherwise):\n    return otherwise if x is None or x != x else x",
+    "divide": "def _divide(x, y):\n    return x / y if y else math.nan",
+    "min": "def _min(*xs):\n    return math.nan if any(map(math.isnan, xs)) else min(xs)",
+    "max": "def _max(*xs):\n    return math.nan if any(map(math.isnan, xs)) else max(xs)",
+    "abs": "def _abs(x):\n    return math.fabs(x)",
+    "sqrt": "def _sqrt(x):\n    return math.sqrt(x) if x >= 0 else math.nan",
+    "log": "def _log(x):\n    return math.log(x) if x > 0 else math.nan",
+    "exp": "def _exp(x):\n    return math.inf if x > 709.78 else math.exp(x)",
+}
+
+
+def as_python(decision: sx.Expr, reading: CellReading, notes: Sequence[str]) -> str:
+    """The module that defines `decide(row)`. `notes` hold none of the user's text."""
+    translator = _Translator(reading)
+    body = [f"if {translator.test(decision, True)}:", "    return 1"]
+    if sx.columns_read(sx.rewrite(decision, lambda part: sx.number(0) if isinstance(part, Total) else None)):
+        body.append(f"return 0 if {translator.test(decision, False)} else None")
+    else:
+        body.append("return 0")
+    cells = [f"{local} = {reader}(row[{name!r}])" for (name, reader), local in translator.cells.items()]
+    lines = ['"""1 for the favourable decision and 0 for the other. `row` maps columns to their values."""']
+    lines += [*cells, *translator.statements, *body]
+    tidy = 'unicodedata.normalize("NFC", str(cell).strip())' if reading.trims else "str(cell)"
+    parts = [
+        '"""' + "\n".join(notes) + '\n"""\n\nimport math' + ("\nimport unicodedata" if reading.trims else ""),
+        f"MISSING_TEXTS = {list(reading.markers)!r}\nMISSING_NUMBERS = {reading.number_markers!r}",
+        "def decide(row):\n" + "\n".join(f"    {line}" for line in lines),
+        _READERS.format(tidy=tidy).strip(),
+        *(helper for name, helper in _HELPERS.items() if name in translator.helpers),
+    ]
+    return "\n\n\n".join(parts) + "\n"
+
+
+@dataclass
+class _Translator:
+    """Collects the cells to read, the statements that add up points, and the helpers to define."""
+
+    reading: CellReading
+    cells: dict[tuple[str, str], str] = field(default_factory=dict)
+    statements: list[str] = field(default_factory=list)
+    helpers: set[str] = field(default_factory=set)
+    _totals: dict[Total, str] = field(default_factory=dict)
+
+    def test(self, node: sx.Expr, wanted: bool) -> str:
+        """The test that a formula is known to have this truth value."""
+        match node:
+            case sx.Boolean(value):
+                return str(value == wanted)
+            case sx.Not(operand):
+                return self.test(operand, not wanted)
+            case sx.And(operands) | sx.Or(operands):
+                tests = [self.test(operand, wanted) for operand in operands]
+                return (
+                    " and ".join(tests) if isinstance(node, sx.And) == wanted else f"({' or '.join(tests)})"
+                )
+            case sx.Implies(body, head):
+                return self.test(sx.Or((sx.Not(body), head)), wanted)
+            case sx.Compare((left, right), (sign,)):
+                return self._comparison(left, sign if wanted else _OPPOSITE[sign], right)
+            case sx.Compare():
+                return self.test(sx.And(tuple(sx.compare(*pair) for pair in node.pairs())), wanted)
+            case sx.InSet(operand, members):
+                return self._membership(operand, members, wanted)
+            case sx.Call("missing", (operand,)):
+                is_unknown_kind = (
+                    isinstance(operand, sx.Column) and self.reading.table.kind(operand.name) is Kind.ANY
+                )
+                if self.reading.is_text(operand) or is_unknown_kind:
+                    return f"{self.value(operand, True)} is {'' if wanted else 'not '}None"
+                return f"{'' if wanted else 'not '}math.isnan({self.value(operand)})"
+            case sx.Call("default", (operand, sx.Boolean(False))):
+                return self.test(operand, True) if wanted else f"not ({self.test(operand, True)})"
+        return f"{self._plain_value(node, is_text=False)} == {int(wanted)}"
+
+    def _comparison(self, left: sx.Expr, sign: str, right: sx.Expr) -> str:
+        is_text = self.reading.compares_text(left, sign, right)
+        first = self.value(left, is_text)
+        second = self.value(right, is_text)
+        if not is_text:
+            return (
+                f"({first} < {second} or {first} > {second})" if sign == "!=" else f"{first} {sign} {second}"
+            )
+        if isinstance(right, sx.Text):
+            return f"{first} == {second}" if sign == "==" else f"{first} not in ({second}, None)"
+        return f"None not in ({first}, {second}) and {first} {sign} {second}"
+
+    def _membership(self, operand: sx.Expr, members: Sequence[sx.Expr], wanted: bool) -> str:
+        is_text = max(self.reading.compares_text(operand, "==", member) for member in members)
+        subject = self.value(operand, is_text)
+        listed = ", ".join(self.value(member, is_text) for member in members)
+        if wanted:
+            return f"{subject} in [{listed}]"
+        if is_text:
+            return f"{subject} not in [{listed}, None]"
+        return f"not math.isnan({subject}) and {subject} not in [{listed}]"
+
+    def value(self, node: sx.Expr, is_text: bool = False) -> str:
+        if self.reading.is_formula(node) and not sx.choices(node):
+            return f"(1 if {self.test(node, True)} else 0 if {self.test(node, False)} else math.nan)"
+        return self._plain_value(node, is_text)
+
+    def _plain_value(self, node: sx.Expr, is_text: bool) -> str:
+        match node:
+            case sx.Column(name):
+                return self._cell(name, "_text" if is_text else "_number")
+            case sx.Text(text):
+                return repr(text)
+            case sx.Number(number):
+                return repr(int(number) if number.denominator == 1 else float(number))
+            case Total():
+                return self._total(node)
+            case sx.Arithmetic("/", left, right):
+                return self._call("divide", [left, right])
+            case sx.Arithmetic(sign, left, right):
+                return f"({self.value(left)} {sign} {self.value(right)})"
+            case sx.Call("case", operands):
+                pairs = zip(operands[::2], operands[1::2], strict=False)
+                branches = "".join(
+                    f"{self.value(own, is_text)} if {self.test(test, True)} else " for test, own in pairs
+                )
+                unknown = "None" if is_text else "math.nan"
+                return f"({branches}{self.value(operands[-1], is_text) if len(operands) % 2 else unknown})"
+            case sx.Call(function, operands) if function in _HELPERS:
+                return self._call(function, operands, is_text)
+        raise unwritable(node)
+
+    def _call(self, helper: str, operands: Sequence[sx.Expr], is_text: bool = False) -> str:
+        self.helpers.add(helper)
+        return f"_{helper}({', '.join(self.value(operand, is_text) for operand in operands)})"
+
+    def _total(self, total: Total) -> str:
+        if total not in self._totals:
+            name = f"points{len(self._totals) + 1 if self._totals else ''}"
+            self._totals[total] = name
+            self.statements.append(f"{name} = 0")
+            for condition, amount in zip(total.conditions, total.amounts, strict=True):
+                added = (
+                    amount if isinstance(amount, sx.Number) else sx.Call("default", (amount, sx.number(0)))
+                )
+                self.statements += [f"if {self.test(condition, True)}:", f"    {name} += {self.value(added)}"]
+        return self._totals[total]
+
+    def _cell(self, name: str, reader: str) -> str:
+        """The variable for a column: its own name, where that can clash with nothing."""
+        if (name, reader) not in self.cells:
+            is_plain = re.fullmatch(
+                r"(?!points|column_|MISSING)[A-Za-z][A-Za-z0-9_]*", name
+            ) and not keyword.iskeyword(name)
+            is_free = name not in ("row", "math", *self.cells.values())
+            self.cells[name, reader] = name if is_plain and is_free else f"column_{len(self.cells) + 1}"
+        return self.cells[name, reader]
