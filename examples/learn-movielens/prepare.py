@@ -1,6 +1,6 @@
 """Turns MovieLens-100k into relations. Ratings of 1 to 5 are divided by 5.
 
-The ratings are split 70/10/20: the first part fits the signals (means and a matrix factorisation),
+The ratings are split 70/10/20: the first part fits the signals (means, similarities and a factorisation),
 the second is for learning rules over them, and the third is for testing.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 FACTORS, RIDGE, ROUNDS = 10, 12.0, 12
+NEIGHBOURS = 5
 
 
 def read(ratings: Path, users: Path) -> tuple[pd.DataFrame, pd.Series]:
@@ -41,6 +42,16 @@ def factorise(known: pd.DataFrame, wanted: pd.DataFrame, seed: int) -> np.ndarra
     return np.clip(mean + user[:, 0] + item[:, 0] + (user[:, 1:] * item[:, 1:]).sum(axis=1), 1, 5)
 
 
+def neighbours(known: pd.DataFrame, side: str, other: str) -> pd.DataFrame:
+    """For each user or item, the few whose ratings have the highest Pearson correlation with its own."""
+    table = known.pivot(index=side, columns=other, values="rating")
+    centred = table.sub(table.mean(axis=1), axis=0).fillna(0).to_numpy()
+    unit = centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9)
+    similarity = unit @ unit.T - 2 * np.eye(len(unit))
+    nearest = np.argsort(-similarity, axis=1)[:, :NEIGHBOURS]
+    return pd.DataFrame({"one": table.index.repeat(NEIGHBOURS), "other": table.index[nearest.ravel()]})
+
+
 def prepare(ratings: Path, users: Path, folder: Path, seed: int = 0) -> dict[str, pd.DataFrame]:
     frame, women = read(ratings, users)
     draw = np.random.default_rng(seed).random(len(frame))
@@ -60,6 +71,9 @@ def prepare(ratings: Path, users: Path, folder: Path, seed: int = 0) -> dict[str
         pairs = rows[["user", "item"]]
         signals = {"truth": rows.rating, "factorised": factorise(known, rows, seed)}
         write(f"{name}-targets", pairs)
+        write(f"{name}-known", known.assign(rating=known.rating / 5))
+        write(f"{name}-user-sim", neighbours(known, "user", "item"))
+        write(f"{name}-item-sim", neighbours(known, "item", "user"))
         for signal, values in signals.items():
             write(f"{name}-{signal}", pairs.assign(value=np.round(values / 5, 4)))
         for side in ("user", "item"):

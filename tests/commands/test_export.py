@@ -1,0 +1,172 @@
+"""Exported models against `predict`: in DuckDB, in SQLite, in Python, and added up by hand."""
+
+import sqlite3
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import ADULT, ROOT, refusal
+
+import fairlogic
+
+ODD = 'it\'s "x" -- ); DROP\\'
+TESTS = [
+    "age >= 40",
+    "age != 30",
+    "20 < age <= 45",
+    "x < 0.3",
+    "!(x >= 0.7)",
+    'kind == "a"',
+    'kind != "b"',
+    '!(kind in {"a", "it\'s \\"x\\" -- ); DROP\\\\"})',
+    "age in {25, 30}",
+    "missing(x)",
+    "missing(kind)",
+    "flag",
+    "!flag",
+    "default(x, 1) > 0.5",
+    "x / (age - 30) > 0.01",
+    "(x > 0.5 | age < 30)",
+    'case(age > 50, "old", age > 30, "middle") != "old"',
+    'max(x, `the "y"`) < 0.6',
+    "sqrt(x - 0.2) + log(age - 30) > 2",
+]
+HEADS = ["score", "!score", "score <= 0.2", "score >= 0.6", "score = 0.7"]
+DECISIONS = [
+    "",
+    "score > 0.5",
+    "score >= 0.7",
+    "score < 0.4",
+    "score >= 0.5 & age >= 25",
+    "score >= quantile(score, 0.3)",
+]
+
+
+def table(size=400):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {
+            "age": rng.integers(4, 13, size) * 5.0,
+            "x": rng.integers(11, size=size) / 10,
+            'the "y"': rng.random(size),
+            "kind": rng.choice(["a", "b", ODD], size).astype(object),
+            "flag": pd.array(rng.random(size) < 0.5, "boolean"),
+        }
+    )
+    return rows.mask(rng.random(rows.shape) < 0.15)
+
+
+ROWS = table()
+
+
+def random_rules(seed):
+    rng = np.random.default_rng(seed)
+    power = rng.choice([" ^2", "", None])
+    lines = ["1: score = 0.5 ^2"] * (seed % 2)
+    for _ in range(rng.integers(2, 8)):
+        body = " & ".join(rng.choice(TESTS, rng.integers(1, 3), replace=False))
+        weight = rng.choice(["1", "2", "0.1", "0.3", "0.752"])
+        lines.append(
+            f"{weight}: {body} -> {rng.choice(HEADS)}{rng.choice([' ^2', '']) if power is None else power}"
+        )
+    if seed % 5 == 0:
+        lines += ["age < 25 -> !score .", "age > 55 -> score >= 0.8 ."]
+    if seed % 4 == 3:
+        lines += ["1.5: x & flag -> score ^2", '0.4: score <= `the "y"`']
+    decision = DECISIONS[seed % len(DECISIONS)]
+    return fairlogic.parse("\n".join([*lines, f"let decision = {decision}" if decision else ""]))
+
+
+def as_list(decisions):
+    return [None if pd.isna(decision) else int(decision) for decision in decisions]
+
+
+def by_each_engine(policy, rows, data):
+    query = str(policy.export(data, to="sql"))
+    module = {}
+    exec(str(policy.export(data, to="python")), module)
+    lite = sqlite3.connect(":memory:")
+    rows.to_sql("rows", lite, index=False)
+    duck = duckdb.connect()
+    duck.register("rows", pl.from_pandas(rows, nan_to_null=False))
+    assert list(duck.sql(query).columns) == [*rows.columns, "decision"]
+    return [
+        as_list(pd.read_sql(query, lite).decision),
+        [row[-1] for row in duck.sql(query).fetchall()],
+        [module["decide"](row) for row in rows.to_dict("records")],
+    ]
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_sql_and_python_equal_predict_on_every_row(seed):
+    policy = random_rules(seed)
+    assert (
+        by_each_engine(policy, ROWS, ROWS)
+        == [as_list(policy.predict(ROWS, reasons=False).frame.decision)] * 3
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 6, 8, 12, 13, 14])
+def test_the_same_without_any_data(seed):
+    policy = random_rules(seed)
+    assert (
+        by_each_engine(policy, ROWS, None)
+        == [as_list(policy.predict(ROWS, reasons=False).frame.decision)] * 3
+    )
+
+
+@pytest.mark.parametrize("seed", [1, 2, 6, 8, 12, 13, 14, 17, 18, 24, 26, 29])
+def test_a_card_adds_up_to_the_same_decisions(seed):
+    policy = random_rules(seed)
+    card = policy.export(ROWS, to="points").to_dict()["card"]
+    total = np.zeros(len(ROWS))
+    for line in card["lines"]:
+        total += (
+            line["points"] * fairlogic.parse(f"1: {line['condition']} -> score").predict(ROWS).frame.decision
+        )
+    assert as_list(total >= card["cut_off"]) == as_list(policy.predict(ROWS).frame.decision)
+
+
+def test_the_shipped_model_from_the_command_line(files, cli):
+    folder = files({})
+    model = ROOT / "models" / "adult.fl"
+    for form in ("points", "sql", "python"):
+        assert cli("export", model, "--to", form, "--out", form, "--json").json["files"] == [form]
+    duck = duckdb.connect()
+    duck.read_csv(str(ADULT)).create("rows")
+    expected = fairlogic.load(model).predict(reasons=False).frame.decision
+    assert duck.sql((folder / "sql").read_text()).df().decision.to_list() == expected.to_list()
+    assert "missing value" in (folder / "points").read_text()
+
+
+def test_markers_and_blanks_in_a_text_file(files):
+    files({"d.csv": "age,kind,decision\n50, a ,x\n-999,?,x\n,b,x\n?,,x\n20,b,x\n"})
+    policy = fairlogic.parse('data "d.csv" missing "?", -999\n1: age < 30 -> score\n1: kind != "b" -> score')
+    module = {}
+    exec(str(policy.export(to="python")), module)
+    cells = pd.read_csv("d.csv", dtype=str, keep_default_na=False)
+    lite = sqlite3.connect(":memory:")
+    cells.to_sql("rows", lite, index=False)
+    assert pd.read_sql(str(policy.export(to="sql")), lite).decision.to_list() == [1, 0, 0, 0, 1]
+    assert [module["decide"](row) for row in cells.to_dict("records")] == [1, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "message"),
+    [
+        ("1: x -> score", "points", "no fixed points"),
+        ('1: kind mentions "a" -> score', "sql", 'cannot export `kind mentions "a"`'),
+        (
+            "1: flag -> score ^2\nlet decision = score * age > 9",
+            "python",
+            "only compare `score` with a number",
+        ),
+        ("1: flag -> score ^2\nlet decision = 0.2 < score < 0.6", "points", "one cut-off"),
+        ("sensitive kind", "sql", "a file with no rules"),
+        ("1: flag -> score", "java", "cannot export to"),
+    ],
+)
+def test_what_cannot_be_exported_is_refused_by_name(text, form, message):
+    assert message in refusal(lambda: fairlogic.parse(text).export(ROWS, to=form))
