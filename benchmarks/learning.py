@@ -195,7 +195,6 @@ def searches(given: argparse.Namespace) -> None:
     searchers = {
         "actor-critic": ("actor-critic", {"LEARNING_RATE": actor_critic.LEARNING_RATE}),
         "learning off": ("actor-critic", {"LEARNING_RATE": 0.0, "trained_networks": actor_critic.Networks}),
-        "no warm start": ("actor-critic", {"trained_networks": actor_critic.Networks}),
         "warm start alone": ("actor-critic", {"LEARNING_RATE": 0.0}),
         "greedy": ("greedy", {"LEARNING_RATE": 0.0}),
     }
@@ -243,7 +242,7 @@ def main() -> None:
     parser.add_argument("--evaluations", type=int, default=500)
     parser.add_argument("--reward", default="fit")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in given.parts:

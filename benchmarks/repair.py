@@ -83,9 +83,10 @@ def peers(
         first, second = train_test_split(np.arange(len(codes)), test_size=0.3, random_state=seed)
         model = boosting(seed).fit(inputs[first], labels[first])
         guesser = boosting(seed).fit(inputs[first], codes[first])
-        fair = FairPredictor(
-            model, DataDict(labels[second], inputs[second], codes[second]), inferred_groups=guesser
-        )
+        known = DataDict(labels[second], inputs[second], codes[second])
+        # Its fast search needs each group to be the likeliest for some rows.
+        is_fast = 0.05 < guesser.predict(inputs[second]).mean() < 0.95
+        fair = FairPredictor(model, known, inferred_groups=guesser, use_fast=bool(is_fast))
         fair.fit(
             metrics.accuracy, metrics.demographic_parity if gap else metrics.disparate_impact, gap or ratio
         )

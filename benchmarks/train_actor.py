@@ -32,7 +32,7 @@ def noisy_task(seed: int) -> planted.Task:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=6)
     networks = actor_critic.Networks()
     for seed in range(FIRST_SEED, FIRST_SEED + parser.parse_args().rounds):
         with tempfile.TemporaryDirectory() as folder:

@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.printer import show
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _QUANTILES = 12
@@ -43,6 +44,59 @@ class Literals:
         """The rows in which this literal is true."""
         holds: Flags = self.bins[literal][self.codes[:, self.column[literal]]]
         return holds
+
+    def tests_categories(self, literal: int) -> bool:
+        """Whether this literal is about a set of a column's values."""
+        return _as_set(self.formulas[literal]) is not None
+
+    def conjunction(self, literals: Iterable[int]) -> sx.Expr:
+        """The formula for all of these literals. Those about one column's categories become one test."""
+        tests: list[sx.Expr] = []
+        for literal in sorted(literals):
+            formula = self.formulas[literal]
+            own = _as_set(formula)
+            last = _as_set(tests[-1]) if tests else None
+            if own and last and own.name == last.name:
+                tests[-1] = last.meet(own).formula
+            else:
+                tests.append(formula)
+        return sx.all_of(tests)
+
+
+@dataclass(frozen=True)
+class _ValueSet:
+    """The listed values of a column, or all its others."""
+
+    name: sx.Expr
+    listed: tuple[sx.Expr, ...]
+    is_negated: bool = False
+
+    def meet(self, other: _ValueSet) -> _ValueSet:
+        if self.is_negated and other.is_negated:
+            return replace(self, listed=tuple(sorted({*self.listed, *other.listed}, key=show)))
+        if self.is_negated:
+            return other.meet(self)
+        return replace(
+            self, listed=tuple(own for own in self.listed if (own in other.listed) != other.is_negated)
+        )
+
+    @property
+    def formula(self) -> sx.Expr:
+        if len(self.listed) == 1:
+            return sx.compare(self.name, "!=" if self.is_negated else "==", self.listed[0])
+        test = sx.InSet(self.name, self.listed)
+        return sx.Not(test) if self.is_negated else test
+
+
+def _as_set(formula: sx.Expr) -> _ValueSet | None:
+    match formula:
+        case sx.Compare((name, value), ("==" | "!=" as sign,)):
+            return _ValueSet(name, (value,), is_negated=sign == "!=")
+        case sx.InSet(name, members):
+            return _ValueSet(name, members)
+        case sx.Not(sx.InSet(name, members)):
+            return _ValueSet(name, members, is_negated=True)
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +270,7 @@ def _bin_categories(source: Source, label: Floats, weights: Floats) -> _Binning:
             sx.Number(Fraction(text)) if source.values.dtype.is_numeric() else sx.Text(text)
             for text in sorted(chosen)
         )
-        return sx.InSet(name, listed) if len(listed) > 1 else sx.compare(name, "==", listed[0])
+        return _ValueSet(name, listed).formula
 
     tests: list[_Test] = [(test_for([code]), [code]) for code in range(common)]
     # The sets worth trying are those of the lowest rates, and those of the highest.

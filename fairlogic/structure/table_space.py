@@ -23,7 +23,7 @@ from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.structure import scorecards
 from fairlogic.structure.constraints import Constraints
-from fairlogic.structure.likelihood import GRID, log_likelihood
+from fairlogic.structure.likelihood import highest_log_likelihood
 from fairlogic.structure.literals import LEAST_SUPPORT, Literals
 from fairlogic.structure.multipliers import MultiplierEstimator
 from fairlogic.structure.rule_space import Clause, Clauses, Memo, Options, Scored, Settings
@@ -206,7 +206,8 @@ class TableSpace:
             return Scored(clauses=clauses, weights=weights, reward=reward, excess=0.0)
         if self._constrains_decisions and not self._joint:
             self._sweep(patterns, weights)
-        scored = self._judge(clauses, patterns, weights)
+        fit = self._log_likelihood(patterns) if self._settings.by_likelihood else None
+        scored = self._judge(clauses, patterns, weights, fit)
         return replace(scored, reward=scored.reward - 100 * _SMOOTHING * loss)
 
     def options(self, base: Scored, partial: Clause) -> Options:
@@ -253,7 +254,7 @@ class TableSpace:
         heads = (score, sx.Not(score))
         weighted = (pair for pair in zip(weights, scored.clauses, strict=True) if pair[0])
         for weight, (head, *body) in sorted(weighted, key=lambda pair: (pair[1][0], -pair[0])):
-            condition = sx.all_of(self._literals.formulas[action - _HEADS] for action in body)
+            condition = self._literals.conjunction(action - _HEADS for action in body)
             rule = st.Rule(sx.Implies(condition, heads[head]), sx.number(weight), squared=True)
             rules.append((rule, int(self._rows_of(tuple(body)).sum())))
         return rules
@@ -359,14 +360,14 @@ class TableSpace:
             scores, fired_weight, patterns.mass, self._slopes[chosen], self._offsets[chosen], ceiling
         )
 
-    def _judge(self, clauses: Clauses, patterns: _Patterns, weights: Floats) -> Scored:
+    def _judge(
+        self, clauses: Clauses, patterns: _Patterns, weights: Floats, fit: float | None = None
+    ) -> Scored:
         """The reward: 100·(fit - penalties), less what the priors charge."""
         constraints = self._constraints
         scores = self._infer(patterns, weights)
         decisions = self._settings.cut.accepts(scores, patterns.mass)
-        if self._settings.by_likelihood:
-            fit = self._log_likelihood(patterns, weights)
-        else:
+        if fit is None:
             fit = self._goodness_of_fit(patterns, scores, decisions)
 
         decision_totals = self._slopes @ (patterns.mass * decisions).sum(axis=0)
@@ -403,22 +404,19 @@ class TableSpace:
         auc = area_under_roc(np.tile(scores.ravel(), 2), is_true, np.append(wins, mass - wins))
         return (auc or 0.5) - squared_error
 
-    def _log_likelihood(self, patterns: _Patterns, weights: Floats) -> float:
-        """A row's cost is its rules' whole weight times its squared distance from its score."""
-        stiffness = patterns.fires @ weights
-        scores = patterns.scores(weights)
-        at_truth = self._mass @ (
-            stiffness[patterns.pattern_of] * (self._label - scores[patterns.pattern_of]) ** 2
+    def _log_likelihood(self, patterns: _Patterns) -> float:
+        squares = np.bincount(patterns.pattern_of, self._wins * self._label, len(patterns.fires))
+        shares = patterns.mass.sum(axis=1)
+        return highest_log_likelihood(
+            patterns.fires, patterns.is_for, shares, patterns.wins.sum(axis=1), squares
         )
-        on_grid = stiffness[:, None] * (GRID - scores[:, None]) ** 2
-        return log_likelihood(float(at_truth), on_grid, patterns.mass.sum(axis=1))
 
     def _oddness(self, clauses: Clauses, patterns: _Patterns) -> float:
         """What the rules cost that a person would find hard to accept."""
         literals = self._literals
         cost = _SMALL_COST * np.count_nonzero(patterns.supports < _SMALL_SHARE)
         for first, second in (pair for clause in clauses for pair in combinations(clause[1:], 2)):
-            if self.topics[first] == self.topics[second]:
+            if self.topics[first] == self.topics[second] and not literals.tests_categories(first - _HEADS):
                 band = self._bin_mass @ (literals.bins[first - _HEADS] & literals.bins[second - _HEADS])
                 cost += _NARROW_COST * (band < _NARROW_SHARE)
         return float(cost)

@@ -140,8 +140,8 @@ def test_priors_shorten_the_model():
 def test_an_expectation_decides_whether_a_column_may_raise_the_score():
     def raises_by_skill(direction):
         text = f"{POLICY}learn score from skill with signs = 100\nexpect skill {direction} score"
-        lines = str(learn(text, applicants())).splitlines()
-        return any("skill >= " in line and "-> score" in line for line in lines)
+        rows = applicants()
+        return decided(learn(text, rows), rows).score[rows.skill >= 0.7].mean() > rows.hired.mean() + 0.2
 
     assert raises_by_skill("raises")
     assert not raises_by_skill("lowers")

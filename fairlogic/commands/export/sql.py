@@ -126,6 +126,10 @@ class _Translator:
 
     def _text_cell(self, name: str) -> str:
         text = f"CAST({_cell(name)} AS TEXT)"
+        if self.reading.table.kind(name) is Kind.ANY:
+            # It may turn out to be a column of reals, in which NaN is missing.
+            is_nan = f"TYPEOF({_cell(name)}) IN ('DOUBLE', 'FLOAT') AND {text} IN ('nan', '-nan')"
+            text = f"CASE WHEN NOT ({is_nan}) THEN {text} END"
         text = f"TRIM({text})" if self.reading.trims else text
         if not self.reading.markers:
             return f"NULLIF({text}, '')"
@@ -143,5 +147,5 @@ class _Translator:
         truths = ""
         if self.reading.table.kind(name) is not Kind.NUMBER:
             truths = f"WHEN LOWER({text}) = 'true' THEN 1 WHEN LOWER({text}) = 'false' THEN 0 "
-        blanks = ", ".join(map(_text, ("", "nan", *self.reading.markers)))
+        blanks = ", ".join(map(_text, ("", "nan", "-nan", *self.reading.markers)))
         return f"CASE {truths}WHEN {text} NOT IN ({blanks}) THEN {number} END"
