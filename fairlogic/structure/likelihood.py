@@ -37,7 +37,7 @@ def highest_log_likelihood(
 ) -> float:
     """The mean log p_i of a table's rules at their likeliest weights. It is concave in them.
 
-    By pattern, `shares`, `wins` and `squares` are the sums of the rows' mass times 1, label and label squared.
+    By pattern, `shares`, `wins` and `squares` add up the rows' mass times 1, label and label squared.
     """
     costs_on_grid = np.where(is_for[:, None], (1 - GRID) ** 2, GRID**2)
     costs_at_truth = np.where(is_for, (shares - 2 * wins + squares) @ fires, squares @ fires)

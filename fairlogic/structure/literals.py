@@ -45,6 +45,12 @@ class Literals:
         holds: Flags = self.bins[literal][self.codes[:, self.column[literal]]]
         return holds
 
+    def implies(self, first: int, second: int) -> bool:
+        """Whether the first literal is true only where the second is."""
+        return bool(
+            self.column[first] == self.column[second] and not (self.bins[first] & ~self.bins[second]).any()
+        )
+
     def tests_categories(self, literal: int) -> bool:
         """Whether this literal is about a set of a column's values."""
         return _as_set(self.formulas[literal]) is not None

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -22,6 +22,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.structure import scorecards
+from fairlogic.structure.annealing import MOST_POINTS, Annealer, DecisionProblem, Line, PointsCard
 from fairlogic.structure.constraints import Constraints
 from fairlogic.structure.likelihood import highest_log_likelihood
 from fairlogic.structure.literals import LEAST_SUPPORT, Literals
@@ -57,6 +58,7 @@ _NARROW_COST = 0.5
 _EVIDENCE = 1.0
 _EVIDENCE_IF_SMOOTHED = 0.3
 _LEAST_RIDGE = 1e-4
+_FEWEST_ANNEALED_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +202,7 @@ class TableSpace:
         if self._is_relaxed:
             literals = sum(len(clause) - 1 for clause in clauses)
             reward = -100 * (loss + self._evidence * literals / self._effective_rows) - self._oddness(
-                clauses, patterns
+                clauses, patterns.supports
             )
             reward -= self._contrary_cost(clauses, weights)
             return Scored(clauses=clauses, weights=weights, reward=reward, excess=0.0)
@@ -258,6 +260,60 @@ class TableSpace:
             rule = st.Rule(sx.Implies(condition, heads[head]), sx.number(weight), squared=True)
             rules.append((rule, int(self._rows_of(tuple(body)).sum())))
         return rules
+
+    @property
+    def suits_annealing(self) -> bool:
+        """Whether only decisions at a fixed cut-off count, and there are rows enough to fit them directly."""
+        is_plain = self._fits_margins and self._settings.cut.level is None and not self._constraints.nonlinear
+        has_rules = bool(self.max_clauses and self._literals.formulas)
+        return is_plain and has_rules and self._effective_rows >= _FEWEST_ANNEALED_ROWS
+
+    def annealed(self, scored: Scored, heats: Iterable[float], seed: int) -> Scored:
+        """The best list, with its weights, that annealing reaches from this one."""
+        chosen = self._on_decisions
+        problem = DecisionProblem(
+            literals=self._literals,
+            gain=2 * (self._wins - self._cut * self._mass),
+            mass=self._mass,
+            cell=self._cell,
+            slopes=self._slopes[chosen],
+            offsets=self._offsets[chosen],
+            penalty=self._constraints.penalty[chosen],
+            multipliers=self._multipliers[chosen],
+            longest_body=self._longest_body,
+            literal_cost=_LUCK_OF_ACCURACY / self._effective_rows,
+            cost_of=self._cost_of_line,
+        )
+        card = Annealer(problem, self._as_card(scored), seed).run(heats)
+        lines = [line for line in card.lines if line.points]
+        clauses = tuple(map(_as_clause, lines))
+        patterns = self._patterns(clauses)
+        # The half point keeps every total off the cut-off.
+        start = card.start + 0.5
+        margins = np.array([1 + max(start, 0), 1 + max(-start, 0), *(abs(line.points) for line in lines)])
+        return self._judge(clauses, patterns, margins / self._to_margins(patterns))
+
+    def _as_card(self, scored: Scored) -> PointsCard:
+        patterns = self._patterns(scored.clauses)
+        margins = scored.weights * self._to_margins(patterns) * np.where(patterns.is_for, 1, -1)
+        margins *= MOST_POINTS / (np.abs(margins[PRIOR_RULES:]).max(initial=0) or MOST_POINTS)
+        lines = [
+            Line(tuple(action - _HEADS for action in body), round(margin))
+            for (_, *body), margin in zip(scored.clauses, margins[PRIOR_RULES:].tolist(), strict=True)
+        ]
+        lines += [Line((), 0)] * (self.max_clauses - len(lines))
+        reach = MOST_POINTS * len(lines)
+        return PointsCard(lines, int(np.clip(np.floor(margins[:PRIOR_RULES].sum()), -reach, reach)))
+
+    def _cost_of_line(self, line: Line, support: float) -> float:
+        """One rule's part of the priors and the oddness, as a share of the accuracy."""
+        priors = self._settings.priors
+        clauses = (_as_clause(line),)
+        if not self._least_mass <= support <= 1 - LEAST_SUPPORT:
+            return 1.0
+        per_literal = priors.length / self.max_clauses + 100 * _LUCK_OF_ACCURACY / self._effective_rows
+        points = priors.rules + per_literal * len(line.body) + priors.signs * self._are_contrary(clauses)[0]
+        return float(points + self._oddness(clauses, np.array([support]))) / 100
 
     def _whole_points(self, scored: Scored) -> WholePoints:
         patterns = self._patterns(scored.clauses)
@@ -385,7 +441,9 @@ class TableSpace:
         return Scored(
             clauses=clauses,
             weights=weights,
-            reward=float(points - self._prior_cost(clauses, weights) - self._oddness(clauses, patterns)),
+            reward=float(
+                points - self._prior_cost(clauses, weights) - self._oddness(clauses, patterns.supports)
+            ),
             excess=float(excess @ constraints.is_required) + nonlinear_excess,
         )
 
@@ -405,16 +463,18 @@ class TableSpace:
         return (auc or 0.5) - squared_error
 
     def _log_likelihood(self, patterns: _Patterns) -> float:
-        squares = np.bincount(patterns.pattern_of, self._wins * self._label, len(patterns.fires))
+        squares = np.bincount(patterns.pattern_of, self._wins * self._label, len(patterns.fires)).astype(
+            float
+        )
         shares = patterns.mass.sum(axis=1)
         return highest_log_likelihood(
             patterns.fires, patterns.is_for, shares, patterns.wins.sum(axis=1), squares
         )
 
-    def _oddness(self, clauses: Clauses, patterns: _Patterns) -> float:
+    def _oddness(self, clauses: Clauses, supports: Floats) -> float:
         """What the rules cost that a person would find hard to accept."""
         literals = self._literals
-        cost = _SMALL_COST * np.count_nonzero(patterns.supports < _SMALL_SHARE)
+        cost = _SMALL_COST * np.count_nonzero(supports < _SMALL_SHARE)
         for first, second in (pair for clause in clauses for pair in combinations(clause[1:], 2)):
             if self.topics[first] == self.topics[second] and not literals.tests_categories(first - _HEADS):
                 band = self._bin_mass @ (literals.bins[first - _HEADS] & literals.bins[second - _HEADS])
@@ -473,6 +533,10 @@ def _cells(constraints: Constraints, mass: Floats) -> tuple[Indices, Floats]:
         raise error(f"the learner takes requirements on up to {_MOST_CELLS:,} kinds of row")
     _, first_rows = np.unique(cell, return_index=True)
     return cell, np.ascontiguousarray(per_mass.tocsc()[:, first_rows].toarray())
+
+
+def _as_clause(line: Line) -> Clause:
+    return int(line.points < 0), *(literal + _HEADS for literal in line.body)
 
 
 def _head_options(heads: Indices, literal_gains: Floats) -> Options:

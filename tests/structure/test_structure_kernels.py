@@ -7,6 +7,8 @@ import pytest
 from scipy.optimize import minimize
 
 from fairlogic.structure import scorecards
+from fairlogic.structure.annealing import Annealer, DecisionProblem, Line, PointsCard
+from fairlogic.structure.literals import Literals
 
 FIRES = np.array([(1, 1, *bits) for bits in itertools.product([0, 1], repeat=3)], bool)
 IS_FOR = np.array([1, 0, 1, 0, 1], bool)
@@ -68,3 +70,27 @@ def test_joint_scores_are_the_nearest_that_close_a_gap(rng):
     )
     joint = scorecards.joint_scores(scores, fired_weight, mass, slopes, np.array([0.2]), np.array([1e6]))
     assert joint.ravel() == pytest.approx(expected.x, abs=1e-3)
+
+
+def test_annealing_finds_the_best_card_that_meets_a_constraint():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(2, size=(600, 3))
+    group = (rng.random(600) < 0.25 + 0.5 * cells[:, 0]).astype(np.int64)
+    gain = (cells @ [2, 1, 1] + rng.normal(size=600) > 2) * 2 / 600 - 1 / 600
+    mass = np.full(600, 1 / 600)
+    slopes = np.array([[-1 / np.mean(group == 0), 1 / np.mean(group == 1)]])
+
+    def value(accepted):
+        return gain @ accepted - 3 * max(0, slopes[0, group] * mass @ accepted - 0.1)
+
+    literals = Literals(
+        [None] * 6, np.arange(6) // 2, np.eye(6, dtype=bool), np.uint16(cells + np.array([0, 2, 4]))
+    )
+    bound = np.array([-0.1]), np.array([3.0]), np.zeros(1)
+    problem = DecisionProblem(literals, gain, mass, group, slopes, *bound, 3, 0.0, lambda line, support: 0.0)
+    card = Annealer(problem, PointsCard([Line((), 0)] * 4, -1), seed=0).run(np.linspace(1, 0, 3000))
+    totals = card.start + sum(
+        points * np.all([*map(literals.holds, body)], axis=0) for body, points in card.lines if points
+    )
+    every_choice = (np.arange(256)[:, None] >> cells @ [1, 2, 4]) & 1
+    assert value(totals >= 0) == pytest.approx(max(map(value, every_choice)))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,15 @@ import numpy as np
 from fairlogic.commands.learn.cross_validation import CrossValidation
 from fairlogic.commands.learn.frontier import frontier_writers
 from fairlogic.commands.learn.learned_text import LearnedModel
-from fairlogic.commands.learn.searching import MARGINS, finalists, polished, searched, selected_forward
+from fairlogic.commands.learn.searching import (
+    MARGINS,
+    annealed_finalists,
+    finalists,
+    is_annealed,
+    polished,
+    searched,
+    selected_forward,
+)
 from fairlogic.commands.learn.training_tasks import TaskMaker
 from fairlogic.commands.learn.validation import Candidate, Validator
 from fairlogic.commands.options import LearnOptions
@@ -31,7 +41,7 @@ from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.interrupts import STOP_REQUEST, stopping_on_ctrl_c
-from fairlogic.structure.rule_space import RuleSpace
+from fairlogic.structure.rule_space import RuleSpace, Scored
 from fairlogic.structure.screening import MOST_COLUMNS
 from fairlogic.structure.search import Search, prune
 from fairlogic.structure.table_space import MAX_RULES
@@ -42,6 +52,8 @@ REWARDS = ("fit", "likelihood")
 _GENERATION_ROUNDS = 4
 _SUBGROUPS_PER_ROUND = 5
 _POLISH = 400
+_SHARE_BEFORE_ANNEALING = 0.25
+_MOVES_PER_EVALUATION = 12
 _FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
 
 
@@ -142,7 +154,10 @@ class _Learner:
             )
             search = self._folds.search()
         else:
-            search = searched(self._space(), self.validator.task, context, self._options)
+            space = self._space()
+            if is_annealed(space) and context.is_timed:
+                context = context.within(_SHARE_BEFORE_ANNEALING * context.seconds_left)
+            search = searched(space, self.validator.task, context, self._options)
         # Any that its result treats badly get a short search more.
         for _ in range(self._rounds):
             if not self._watch_more(search):
@@ -157,7 +172,7 @@ class _Learner:
         candidates = list(self._folds.candidates(search)) if self._folds else []
         if any(candidate.verdict != "fail" and not candidate.is_constant for candidate in candidates):
             return candidates
-        for space, scored in finalists(search, self.validator.task):
+        for space, scored in chain(self._annealed(search), finalists(search, self.validator.task)):
             candidate = self.validator.validate(space.rules(scored))
             if self._folds and candidate.verdict != "fail":
                 candidate = self._folds.with_folds(candidate, MARGINS[0])
@@ -165,6 +180,13 @@ class _Learner:
             if candidate.verdict == "pass" or (self._folds and candidate.verdict != "fail"):
                 break
         return candidates
+
+    def _annealed(self, search: Search) -> Iterator[tuple[RuleSpace, Scored]]:
+        if not is_annealed(search.space):
+            return
+        is_open_ended = self._context.is_timed and self._options.evaluations is None
+        moves = math.inf if is_open_ended else _MOVES_PER_EVALUATION * search.evaluations
+        yield from annealed_finalists(search, self.validator.task, self._context, moves)
 
 
 def _preference(candidate: Candidate) -> tuple[bool, bool, bool, float]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 
 from threadpoolctl import threadpool_limits
 
 from fairlogic.commands.learn.training_tasks import TrainingTask
 from fairlogic.commands.options import LearnOptions
 from fairlogic.runtime.context import RunContext, SpentError
+from fairlogic.runtime.interrupts import STOP_REQUEST
 from fairlogic.structure.islands import continue_search, search_on_islands
 from fairlogic.structure.rule_space import Clauses, RuleSpace, Scored
 from fairlogic.structure.search import Search, prune, search_greedily, seed_greedily, without_weakest
@@ -18,6 +20,7 @@ from fairlogic.structure.table_space import TableSpace
 
 # In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
 MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
+_ANNEALED_MARGINS = (1.25, 2.25, 3.5)
 _FINALISTS = 20
 _TRIED_PER_MARGIN = 3
 
@@ -71,6 +74,42 @@ def polished(space: RuleSpace, clauses: Clauses, evaluations: int) -> Search:
         search.most_evaluations = search.evaluations + evaluations
         search_greedily(search)
     return search
+
+
+def is_annealed(space: RuleSpace) -> bool:
+    """Whether the search of this space is followed by annealing."""
+    return isinstance(space, TableSpace) and space.suits_annealing
+
+
+def annealed_finalists(
+    search: Search, task: TrainingTask, context: RunContext, moves: float
+) -> Iterator[tuple[RuleSpace, Scored]]:
+    """The best list, annealed under one margin after another. With infinite `moves`, the clock ends each."""
+    scored = search.best
+    # The later runs only adjust the first one's result.
+    for margin, heat, share in zip(_ANNEALED_MARGINS, (1.0, 0.3, 0.3), (0.8, 0.1, 0.1), strict=True):
+        space = task.space.with_margin(margin)
+        if not isinstance(space, TableSpace) or not moves or STOP_REQUEST.is_set():
+            return
+        seconds = (0.75 if heat == 1 else 0.3) * context.seconds_left
+        with threadpool_limits(1, "blas"):
+            scored = space.annealed(
+                scored, _cooling(heat, share * moves, context.within(seconds)), context.seed
+            )
+        yield space, scored
+
+
+def _cooling(heat: float, moves: float, context: RunContext) -> Iterator[float]:
+    """A heat for each move. It falls to 0 as the moves or the time are used up."""
+    seconds = context.seconds_left
+    for move in count():
+        time_left = context.seconds_left / (seconds or 1) if context.is_timed else 1
+        left = min(1 - move / moves, time_left)
+        if left <= 0 or STOP_REQUEST.is_set():
+            return
+        if not move % 500:
+            context.progress(f"annealing the points: {1 - left:.0%}")
+        yield heat * left
 
 
 def finalists(search: Search, task: TrainingTask) -> Iterator[tuple[RuleSpace, Scored]]:
