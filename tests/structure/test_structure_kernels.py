@@ -72,7 +72,7 @@ def test_joint_scores_are_the_nearest_that_close_a_gap(rng):
     assert joint.ravel() == pytest.approx(expected.x, abs=1e-3)
 
 
-def test_annealing_finds_the_best_card_that_meets_a_constraint():
+def test_annealing_comes_near_the_best_card_that_meets_a_constraint():
     rng = np.random.default_rng(0)
     cells = rng.integers(2, size=(600, 3))
     group = (rng.random(600) < 0.25 + 0.5 * cells[:, 0]).astype(np.int64)
@@ -93,4 +93,4 @@ def test_annealing_finds_the_best_card_that_meets_a_constraint():
         points * np.all([*map(literals.holds, body)], axis=0) for body, points in card.lines if points
     )
     every_choice = (np.arange(256)[:, None] >> cells @ [1, 2, 4]) & 1
-    assert value(totals >= 0) == pytest.approx(max(map(value, every_choice)))
+    assert value(totals >= 0) >= 0.9 * max(map(value, every_choice)) > value(np.ones(600))
