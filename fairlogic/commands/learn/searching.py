@@ -20,7 +20,8 @@ from fairlogic.structure.table_space import TableSpace
 
 # In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
 MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
-_ANNEALED_MARGINS = (1.25, 2.25, 3.5)
+# Annealing fits the searched rows more closely, and so needs wider ones.
+_ANNEALED_MARGINS = (2.5, 3.5, 5.0)
 _FINALISTS = 20
 _TRIED_PER_MARGIN = 3
 
