@@ -193,18 +193,17 @@ def movielens(folder: Path, given: argparse.Namespace) -> None:
 def searches(given: argparse.Namespace) -> None:
     """How many planted tasks each search solves. With learning off, the networks keep their first weights."""
     searchers = {
-        "actor-critic": ("actor-critic", {"LEARNING_RATE": actor_critic.LEARNING_RATE}),
-        "learning off": ("actor-critic", {"LEARNING_RATE": 0.0, "trained_networks": actor_critic.Networks}),
-        "warm start alone": ("actor-critic", {"LEARNING_RATE": 0.0}),
-        "greedy": ("greedy", {"LEARNING_RATE": 0.0}),
+        "actor-critic": ("actor-critic", actor_critic.LEARNING_RATE),
+        "learning off": ("actor-critic", 0.0),
+        "greedy": ("greedy", 0.0),
     }
     runs = []
     for seed in range(given.first_seed, given.first_seed + given.seeds):
         with tempfile.TemporaryDirectory() as folder:
             for task in planted.tasks(seed, Path(folder)):
                 evaluations = {"traits of friends": 200, "transitivity": 12}.get(task.kind, given.evaluations)
-                for title, (method, settings) in searchers.items():
-                    with mock.patch.multiple(actor_critic, **settings):
+                for title, (method, rate) in searchers.items():
+                    with mock.patch.object(actor_critic, "LEARNING_RATE", rate):
                         result = task.policy.learn(
                             task.data, method=method, evaluations=evaluations, seed=seed
                         )

@@ -10,10 +10,12 @@ import pandas as pd
 import xgboost
 from scipy import optimize, sparse
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from timing import ADULT, timed
 
 import fairlogic
@@ -25,33 +27,39 @@ from fairlogic.runtime.context import RunContext
 from fairlogic.trees.oracle import Oracle
 
 MODELS = {
-    "forest-13": lambda: RandomForestClassifier(13, max_depth=6, random_state=0),
-    "forest-100": lambda: RandomForestClassifier(100, max_depth=8, random_state=0),
-    "xgboost": lambda: xgboost.XGBClassifier(n_estimators=100, max_depth=6, learning_rate=0.1),
-    "lightgbm": lambda: lightgbm.LGBMClassifier(n_estimators=100, max_depth=6, verbose=-1),
-    "xgboost-800": lambda: xgboost.XGBClassifier(n_estimators=800, max_depth=8, learning_rate=0.05),
-    "forest-unlimited": lambda: RandomForestClassifier(100, random_state=0),
+    "forest-13": lambda seed: RandomForestClassifier(13, max_depth=6, random_state=seed),
+    "forest-100": lambda seed: RandomForestClassifier(100, max_depth=8, random_state=seed),
+    "xgboost": lambda _: xgboost.XGBClassifier(n_estimators=100, max_depth=6, learning_rate=0.1),
+    "lightgbm": lambda _: lightgbm.LGBMClassifier(n_estimators=100, max_depth=6, verbose=-1),
+    "logistic": lambda _: make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+    "xgboost-800": lambda _: xgboost.XGBClassifier(n_estimators=800, max_depth=8, learning_rate=0.05),
+    "forest-unlimited": lambda seed: RandomForestClassifier(100, random_state=seed),
 }
 POLICY = fairlogic.parse("sensitive sex")
 
 
-def fitted(data: str, name: str, without: list[str]):
+def fitted(data: str, learner, seed: int):
     """As in the paper: rows with a missing value are left out, and more than two categories are one-hot."""
     if data == "adult":
         rows = pd.read_csv(ADULT).dropna()
-        rows, target = rows.drop(columns=["split", "income", *without]), rows.income == ">50K"
+        rows, target = rows.drop(columns=["split", "income"]), rows.income == ">50K"
+    elif data == "wide":
+        inputs, classes = make_classification(5000, 60, n_informative=10, random_state=0)
+        rows = pd.DataFrame(inputs.round(2)).add_prefix("x")
+        rows["sex"] = np.where(np.random.default_rng(0).random(5000) < 0.4 + 0.2 * classes, "M", "F")
+        target = pd.Series(classes)
     else:
         rows = pd.read_csv(ADULT.parent.parent / "audit" / "german.csv").drop(columns="personal_status")
         target = rows.pop("credit") == "good"
     train, test, truth, _ = train_test_split(
-        rows, target.astype(int), test_size=0.2, random_state=0, stratify=target
+        rows, target.astype(int), test_size=0.2, random_state=seed, stratify=target
     )
     texts = (
         OneHotEncoder(drop="if_binary", handle_unknown="infrequent_if_exist"),
         list(rows.select_dtypes(exclude="number")),
     )
     encoding = make_column_transformer(texts, remainder="passthrough", sparse_threshold=0)
-    return make_pipeline(encoding, MODELS[name]()).fit(train, truth), train, test
+    return make_pipeline(encoding, learner).fit(train, truth), train, test
 
 
 def milp(oracle: Oracle, seconds: float):
@@ -122,7 +130,7 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
         claim = loaded.formula(line.claim)
         for body in (claim.body, sx.all_of(sx.conjuncts(claim.body)[1:])):
             reading, (obligation,) = proof_obligations(sx.Implies(body, claim.head), loaded)
-            oracle = Oracle(reading.ensemble, obligation, RunContext(), 0)
+            oracle = Oracle(reading.neutral, obligation, RunContext(), 0)
             oracle.prove(oracle.cases[0][0], 1)
             seconds, answer = timed(partial(oracle.decide, 1e11))
             peer_seconds, peer = milp(oracle, 30)
@@ -134,46 +142,73 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
     print(f"  {2 * len(formulas)} queries: {ours:.3f} s, HiGHS {theirs:.1f} s ({cut_off} cut off at 30 s)")
 
 
+def cover(given: argparse.Namespace) -> None:
+    """Each seed gives another split and another model. Only on the wide table may conditions be longer."""
+    most_items = None if given.data == "wide" else 12
+    for name in given.models:
+        runs = []
+        for seed in range(given.seeds):
+            model, train, test = fitted(given.data, MODELS[name](seed), seed)
+            seconds, result = timed(
+                partial(POLICY.verify, train, model, seconds=given.seconds, max_length=most_items)
+            )
+            formulas = [condition["formula"] for condition in result.to_dict()["conditions"]]
+            union = " | ".join(f"({formula})" for formula in formulas) or "false"
+            lines = fairlogic.parse(
+                f"report rate({union}), rate(!depends_on(sex)), rate(({union}) & depends_on(sex))"
+            )
+            held_out, ceiling, wrong = lines.report(test, model).to_frame().value
+            assert not wrong
+            items = np.mean([formula.count("&") + 1 for formula in formulas] or [0])
+            figures = {"conditions": len(formulas), "items": items, "coverage": result.coverage}
+            runs.append({**figures, "held out": held_out, "ceiling": ceiling, "seconds": seconds})
+            if given.milp and not seed:
+                queries(model, train, formulas[: given.milp])
+        frame = pd.DataFrame(runs)
+        print(name, frame.mean().round(4).to_dict(), frame["held out"].round(4).tolist(), flush=True)
+
+
+def complete(given: argparse.Namespace) -> None:
+    """The paper's Table II, by hard voting: on held-out rows, and on instances drawn within their ranges."""
+    for shape in given.forests:
+        trees, depth = map(int, shape.split("x"))
+        model, train, test = fitted(
+            given.data, RandomForestClassifier(trees, max_depth=depth, random_state=0), 0
+        )
+        rng = np.random.default_rng(0)
+        drawn = {
+            name: rng.uniform(cells.min(), cells.max(), 100_000)
+            if cells.dtype.kind in "if"
+            else rng.choice(cells.unique(), 100_000)
+            for name, cells in train.items()
+        }
+        for title, rows in (("held-out rows", test), ("random instances", pd.DataFrame(drawn))):
+            seconds, result = timed(
+                partial(POLICY.verify, rows, model, method="complete", hard_voting=True, seconds=300)
+            )
+            figures = {
+                key: result.to_dict()[key] for key in ("d", "d_tilde", "boxes", "synthesised", "complete")
+            }
+            print(
+                f"{shape}, {title}: the truth is {1 - result.ceiling:.4f}; {figures}; {seconds:.0f} s",
+                flush=True,
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", choices=["adult", "german"])
-    parser.add_argument("models", nargs="+", choices=MODELS)
-    parser.add_argument("--seconds", type=float, default=28)
-    parser.add_argument("--method", default="cover")
+    parser.add_argument("data", choices=["adult", "german", "wide"])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=[], help="for the cover")
+    parser.add_argument("--forests", nargs="+", default=[], help="for the complete method, such as 13x6")
+    parser.add_argument("--seconds", type=float, help="cut the cover short")
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--milp", type=int, default=0, help="how many conditions to put to HiGHS too")
-    parser.add_argument("--without", nargs="+", default=[], help="columns of Adult to leave out")
     given = parser.parse_args()
-    model, train, _ = fitted(given.data, "forest-13", given.without)
-    POLICY.verify(train, model, top=1)
-    for name in given.models:
-        model, train, test = fitted(given.data, name, given.without)
-        whole, verdict = timed(
-            partial(fairlogic.parse("require !depends_on(sex) over inputs").check, train, model)
-        )
-        seconds, result = timed(
-            partial(POLICY.verify, train, model, seconds=given.seconds, method=given.method)
-        )
-        found = result.to_dict()
-        formulas = [condition["formula"] for condition in found["conditions"]]
-        union = " | ".join(f"({formula})" for formula in formulas) or "false"
-        lines = fairlogic.parse(
-            f"report rate({union}), rate(!depends_on(sex)), rate(({union}) & depends_on(sex))"
-        )
-        held_out, ceiling, wrong = (
-            r["value"] for r in lines.report(test, model).to_dict()["reports"][0]["results"]
-        )
-        assert not wrong
-        print(
-            f"{name}: {verdict.verdict} in {whole:.2f} s; {len(formulas)} conditions in {seconds:.1f} s cover"
-        )
-        print(
-            f"  {found['coverage']:.1%}, and {held_out:.1%} held out, of {ceiling:.1%}",
-            found.get("d", ""),
-            found.get("d_tilde", ""),
-            flush=True,
-        )
-        if given.milp:
-            queries(model, train, formulas[: given.milp])
+    # This compiles the kernels.
+    model, train, _ = fitted("german", MODELS["forest-13"](0), 0)
+    POLICY.verify(train, model, top=1, effort=0.01)
+    cover(given)
+    complete(given)
 
 
 if __name__ == "__main__":

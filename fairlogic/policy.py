@@ -329,20 +329,21 @@ class Policy:
         model: object = None,
         *,
         top: int = VerifyOptions.top,
-        max_length: int = VerifyOptions.max_length,
+        max_length: int | None = VerifyOptions.max_length,
         method: str = VerifyOptions.method,
         attributes: str | Sequence[str] = (),
         hard_voting: bool = False,
+        effort: float = VerifyOptions.effort,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
         cluster: object = None,
         progress: Progress | None = None,
     ) -> VerifyResult:
-        """Prove where a tree ensemble or a rule model does not depend on the sensitive attributes."""
+        """Prove where a model does not depend on the sensitive attributes."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             # Imported here, since the prover needs numba at once.
-            from fairlogic.commands.verify import verify
+            from fairlogic.commands.verify.command import verify
 
             return verify(
                 *task,
@@ -352,6 +353,7 @@ class Policy:
                     method=method,
                     attributes=_names(attributes),
                     hard_voting=hard_voting,
+                    effort=effort,
                 ),
             )
 

@@ -17,7 +17,8 @@ from fairlogic.language.parser import parse_expression
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
 from fairlogic.predictors.ensembles.neutral import Obligation
-from fairlogic.proofs.checker import Checker, Rejected
+from fairlogic.proofs.checker import Checker
+from fairlogic.proofs.split_trees import Rejected
 
 
 def stored_proof(proofs: Any, part: str, index: int) -> Any:

@@ -103,7 +103,9 @@ def _recheck_section(kind: type[Section], audit: Audit, comparison: Comparison) 
         else:
             comparison.refute(kind.key, f"it does not apply: {reason}")
         return
-    if stated is None:
+    if stated is None and comparison.format == 1 and section.is_new_since_format_1:
+        comparison.leave(kind.key, "this release could add it; certify again")
+    elif stated is None:
         comparison.refute(kind.key, f"it does apply, though the certificate says that {excuse:.200}")
     else:
         section.recheck(stated, comparison)

@@ -464,8 +464,12 @@ def verify(
     model: Model = None,
     top: Annotated[int, typer.Option(help="How many conditions to prove.")] = VerifyOptions.top,
     max_length: Annotated[
-        int, typer.Option(help="The most items in a condition.")
+        int | None,
+        typer.Option(help="The most items in a condition. By default 12, and more where that fails."),
     ] = VerifyOptions.max_length,
+    effort: Annotated[
+        float, typer.Option(help="How much to search; 2 is twice as much.")
+    ] = VerifyOptions.effort,
     method: Annotated[
         str, typer.Option(help="cover, or complete for the paper's method.")
     ] = VerifyOptions.method,
@@ -479,7 +483,7 @@ def verify(
     cluster: Cluster = None,
     json: Json = False,
 ) -> None:
-    """Prove where a tree ensemble's decision does not depend on the sensitive attributes."""
+    """Prove where a model's decision does not depend on the sensitive attributes."""
     run(
         lambda progress: load(rule_file).verify(
             data=data,
@@ -489,6 +493,7 @@ def verify(
             method=method,
             attributes=attributes or (),
             hard_voting=hard_voting,
+            effort=effort,
             seed=seed,
             seconds=seconds,
             trust=trust,

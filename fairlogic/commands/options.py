@@ -59,7 +59,9 @@ class RepairOptions:
 @dataclass(frozen=True, kw_only=True)
 class VerifyOptions:
     top: int = 20
-    max_length: int = 12
+    # None for short conditions, and longer ones where those fail.
+    max_length: int | None = None
+    effort: float = 1.0
     method: str = "cover"
     attributes: Sequence[str] = ()
     hard_voting: bool = False

@@ -1,4 +1,4 @@
-"""Confirms that an ensemble, as it was read, gives the model's own scores and decisions."""
+"""Confirms that a model, as it was read, gives the model's own scores and decisions."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import polars as pl
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.predictors.ensembles.neutral import Axis, Unreadable
-from fairlogic.predictors.ensembles.reading import LARGEST_TRIED
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Unreadable
+from fairlogic.predictors.ensembles.probing import LARGEST_TRIED
 from fairlogic.runtime.arrays import Flags, Floats
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ _SCORE_ROUNDING = 5e-7
 
 def confirm_reading(reading: ProofModel, loaded: LoadedPolicy) -> None:
     """Compare on real rows, and on inputs at and just past the thresholds. Raises `Unreadable`."""
-    ensemble = reading.ensemble
+    neutral = reading.neutral
     rng = np.random.default_rng(0)
-    breadth = max(len(ensemble.axes), len(ensemble.roots), 1)
+    breadth = max(len(neutral.axes), len(neutral.roots) if isinstance(neutral, Ensemble) else 1)
     table = loaded.rows.table
     count = min(table.height, max(2000, _REAL_CELLS // breadth))
     real = table.at(np.sort(rng.choice(table.height, count, replace=False)))
@@ -39,8 +39,8 @@ def confirm_reading(reading: ProofModel, loaded: LoadedPolicy) -> None:
     count = int(np.clip(_MADE_UP_CELLS // breadth, 200, 2000))
     inputs = pl.DataFrame(
         {
-            axis.name: _near_cuts(axis, ensemble.cut[ensemble.axis == position], real, count, rng)
-            for position, axis in enumerate(ensemble.axes)
+            axis.name: _near_cuts(axis, neutral.cuts_on(position), real, count, rng)
+            for position, axis in enumerate(neutral.axes)
         }
     )
     inputs = inputs.filter(pl.Series(reading.domain.allows(inputs)))
@@ -59,19 +59,16 @@ def check_covers_no_case(covers: Sequence[Flags], is_case: Flags, table: Table) 
 def _compare(reading: ProofModel, answered: Table, where: str) -> None:
     if not answered.height:
         return
-    ensemble = reading.ensemble
-    sums = ensemble.sums(answered.columns(reading.domain.columns))
-    margin = 2 * ensemble.error
-    if ensemble.link == "mean":
-        margin += 2 * len(ensemble.roots) * ensemble.slack.max(initial=0)
-    is_favoured = (sums > 0) == bool(reading.favourable)
-    is_wrong = (is_favoured != answered.evaluate(reading.decision).to_numpy()) & (np.abs(sums) >= margin)
-    if reading.scored_class is not None:
-        chance = ensemble.chances(sums)
-        score = chance if reading.scored_class else 1 - chance
-        is_wrong |= ~(np.abs(score - answered.evaluate(sx.SCORE).to_numpy()) <= margin / 4 + _SCORE_ROUNDING)
+    lower, upper = reading.neutral.bounds(answered.columns(reading.domain.columns))
+    is_second_class = answered.evaluate(reading.decision).to_numpy() == bool(reading.favourable)
+    is_wrong = np.where(is_second_class, upper <= 0, lower > 0)
+    if reading.scored_class is not None and reading.response.has_chances:
+        score = answered.evaluate(sx.SCORE).to_numpy()
+        chance = score if reading.scored_class else 1 - score
+        is_wrong |= ~(reading.response.chances(lower, -_SCORE_ROUNDING) <= chance)
+        is_wrong |= ~(chance <= reading.response.chances(upper, _SCORE_ROUNDING))
     if is_wrong.any():
-        raise Unreadable(f"this model: its trees, as read, do not give its own answers to {where}")
+        raise Unreadable(f"this model: its parts, as read, do not give its own answers to {where}")
 
 
 def _near_cuts(axis: Axis, cuts: Floats, real: Table, count: int, rng: np.random.Generator) -> pl.Series:

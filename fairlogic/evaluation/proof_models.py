@@ -1,10 +1,10 @@
-"""A study's model as a neutral ensemble over its possible inputs, and claims as obligations on it."""
+"""A policy's model in its neutral form over its possible inputs, and claims as obligations on it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,8 +19,10 @@ from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable
-from fairlogic.predictors.ensembles.reading import read_ensemble
+from fairlogic.predictors.ensembles.reading import Neutral, Reading, read_trained
+from fairlogic.predictors.ensembles.responses import Cut, Response
 from fairlogic.predictors.ensembles.rules import rule_ensemble
+from fairlogic.predictors.ensembles.wrappers import parts_of
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -31,22 +33,23 @@ _PROVABLE_CALLS = ("missing", "default", "abs", "min", "max")
 
 @dataclass(frozen=True, eq=False)
 class ProofModel:
-    """`decision` holds exactly when the ensemble gives the class `favourable`."""
+    """`decision` holds exactly when `neutral` gives the class `favourable`."""
 
-    ensemble: Ensemble
+    neutral: Neutral
+    response: Response
     decision: sx.Expr
     favourable: int
     domain: Domain
-    # The class of the ensemble whose probability is `score`. None for rules.
+    # The class of `neutral` whose probability is `score`. None for rules.
     scored_class: int | None = None
     # The columns that a pair of inputs may differ in. Neither lacks them.
     changed: Sequence[str] = ()
 
     def formulas(self) -> list[sx.Expr]:
         """The inputs that a proof covers, as `assume` would say it."""
-        blank = (axis for axis in self.ensemble.axes if axis.name in self.changed and _may_be_missing(axis))
+        blank = (axis for axis in self.neutral.axes if axis.name in self.changed and _may_be_missing(axis))
         return [
-            *(formula for axis in self.ensemble.axes for formula in _described(axis)),
+            *(formula for axis in self.neutral.axes for formula in _described(axis)),
             *(sx.Not(sx.missing(sx.Column(axis.name, backticks=False))) for axis in blank),
             *self.domain.constraints,
         ]
@@ -56,7 +59,7 @@ class ProofModel:
         is_inside = self.domain.allows(rows)
         for name in changed:
             is_inside &= rows.get_column(name).is_not_null().to_numpy()
-        for axis in (axis for axis in self.ensemble.axes if axis.name not in changed):
+        for axis in (axis for axis in self.neutral.axes if axis.name not in changed):
             cells = rows.get_column(axis.name)
             if axis.values is not None:
                 known = set(axis.values.to_list())
@@ -87,7 +90,7 @@ class ProofModel:
 
     def steady(self, changed: Sequence[str], premise: sx.Expr = sx.TRUE) -> Obligation:
         """Neither input lacks a changed value."""
-        place = {axis.name: axis for axis in self.ensemble.axes}
+        place = {axis.name: axis for axis in self.neutral.axes}
         present = [
             sx.Not(sx.Call("missing", (sx.Column(name),))) for name in changed if _may_be_missing(place[name])
         ]
@@ -97,7 +100,7 @@ class ProofModel:
     @property
     def _assumptions(self) -> list[sx.Expr]:
         """One that is unknown for an input does not rule it out."""
-        absent = {axis.name for axis in self.ensemble.axes if _may_be_missing(axis)}
+        absent = {axis.name for axis in self.neutral.axes if _may_be_missing(axis)}
         return [
             sx.Or(
                 (
@@ -213,13 +216,16 @@ def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str
     favourable = int(side == ACCEPTED)
     scored_class = None
     if isinstance(scorer, ModelScorer):
-        ensemble = read_ensemble(scorer.for_made_up_rows, table, axes_for)
         classes = scorer.model.reading.classes
         if len(loaded.favourable) != 1 or len(classes) != 2:
+            # What the model itself is refused for says more.
+            parts_of(scorer.model.predictor)
             raise Unreadable("a model that does not have one favourable class of two")
         scored_class = classes.index(loaded.favourable[0])
-        if threshold:
-            ensemble = ensemble.at_chance(threshold.cut if scored_class else 1 - threshold.cut)
+        cut = Cut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
+        if cut and scorer.model.reading.score_is_decision:
+            raise Unreadable("a cut of the `score` of a model that has no probabilities")
+        read = read_trained(scorer.for_made_up_rows, table, axes_for, cut)
         favourable = favourable if scored_class else 1 - favourable
     elif not isinstance(scorer, RuleScorer):
         raise Unreadable("this kind of model")
@@ -227,9 +233,11 @@ def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str
         ensemble = rule_ensemble(
             scorer.rules, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
         )
+        read = Reading(ensemble, Response("none"))
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")
-    reading = ProofModel(ensemble, decision, favourable, domain, scored_class, changed)
+    domain = replace(domain, constraints=(*domain.constraints, *read.answered))
+    reading = ProofModel(read.neutral, read.response, decision, favourable, domain, scored_class, changed)
     confirm_reading(reading, loaded)
     return reading
 
@@ -281,17 +289,19 @@ def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[A
 
 
 def telling_values(loaded: LoadedPolicy, names: Sequence[str], domain: Domain) -> dict[str, Floats]:
-    """For ranges that a readable model cuts: a value from each stretch that it treats alike."""
+    """For ranges that a tree model cuts: a value from each stretch that it treats alike."""
     ranges = {name: extent for name in names if isinstance(extent := domain.columns[name], Range)}
     try:
-        ensemble = read_model(loaded, names, names).ensemble if ranges else None
+        ensemble = read_model(loaded, names, names).neutral if ranges else None
     except Unreadable:
         return {}
+    if not isinstance(ensemble, Ensemble):
+        return {}
     found = {}
-    for index, axis in enumerate(ensemble.axes if ensemble else ()):
-        if ensemble and axis.name in ranges and axis.values is None:
+    for index, axis in enumerate(ensemble.axes):
+        if axis.name in ranges and axis.values is None:
             extent = ranges[axis.name]
-            cuts = np.concatenate([ensemble.cut[ensemble.axis == index], axis.zero or (), [extent.high]])
+            cuts = np.concatenate([ensemble.cuts_on(index), axis.zero or (), [extent.high]])
             cuts = np.floor(cuts) if extent.integers else cuts
             found[axis.name] = np.unique(cuts[(cuts >= extent.low) & (cuts <= extent.high)])
     return found

@@ -61,6 +61,7 @@ class XgboostPredictor(_BoosterPredictor):
         if int(learner["learner_model_param"].get("num_target", 1)) > 1:
             self.units = "labels"
             self.classes = None
+        self.as_estimator = as_estimator
         self.rounds = xgboost_rounds(model, as_estimator)
         self.notes = _xgboost_notes(model, self.rounds, name)
 

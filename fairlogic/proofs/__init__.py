@@ -1,1 +1,1 @@
-"""Checks proofs about tree ensembles. It shares no code with the prover in `trees`."""
+"""Checks proofs. It shares no code with the provers in `trees` and `linear`."""

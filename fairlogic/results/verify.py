@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fairlogic.language import statements as st
@@ -29,6 +29,20 @@ class ProvedCondition:
     proof: dict[str, Any] | None
 
 
+@dataclass(frozen=True)
+class Uncovered:
+    """How many rows no condition covers: those whose decision flips, those whose does not, and the rest."""
+
+    flipping: int = 0
+    not_flipping: int = 0
+    unknown: int = 0
+
+    def __str__(self) -> str:
+        rest = f", and {self.unknown:,} for which that is unknown" if self.unknown else ""
+        flipping = counted(self.flipping, "row")
+        return f"not covered: {flipping} whose decision flips, {self.not_flipping:,} whose does not{rest}"
+
+
 def steadiness_line(formula: sx.Expr, question: sx.DependsOn) -> st.Require:
     """The requirement that `question` is false for every input that meets `formula`."""
     claim = sx.Not(question) if formula == sx.TRUE else sx.Implies(formula, sx.Not(question))
@@ -51,6 +65,9 @@ class VerifyResult(Result):
     ceiling: float = 1.0
     counterexamples: Sequence[Counterexample] = ()
     reason: str | None = None
+    uncovered: Uncovered = Uncovered()
+    # If there is no condition: why not, and what to do next.
+    why_none: str | None = None
     is_interrupted: bool = False
     scores: Mapping[str, Any] = field(default_factory=dict)
     revealing: Sequence[RevealingValue] = ()
@@ -78,13 +95,17 @@ class VerifyResult(Result):
             **super().to_dict(),
             "question": show(self.question),
             "method": self.method,
-            "reason": self.reason,
+            "reason": "; ".join(
+                filter(None, [self.reason, self.why_none and f"no condition: {self.why_none}"])
+            )
+            or None,
             "conditions": [
                 {"formula": show(condition.formula), "coverage": condition.coverage, "added": condition.added}
                 for condition in self.conditions
             ],
             "coverage": self.coverage,
             "ceiling": self.ceiling,
+            "uncovered": asdict(self.uncovered),
             "counterexamples": [example.to_dict() for example in self.counterexamples],
             "domain": list(map(show, self.domain)),
             "reveals": [value.to_dict() for value in self.revealing],
@@ -100,6 +121,10 @@ class VerifyResult(Result):
         for condition in self.conditions:
             figures = f"{condition.coverage:.1%} of the rows, {condition.added:.1%} new"
             yield f"{show(steadiness_line(condition.formula, self.question))}  # proved; {figures}"
+        if self.why_none:
+            yield comment(f"no condition: {self.why_none}")
+        if self.uncovered != Uncovered():
+            yield comment(str(self.uncovered))
         if self.scores:
             sizes = "{boxes:,} unstable boxes, {synthesised:,} conditions".format(**self.scores)
             shares = "d {d:.4f}, d~ {d_tilde:.4f}".format(**self.scores)

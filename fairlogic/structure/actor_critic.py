@@ -5,13 +5,11 @@ its gradient to the shared networks without waiting for the others. The actor sc
 its features, plus a bias that it learns for the action's column. Invalid actions are never offered.
 
 Most episodes improve nothing, so their returns alone teach little. Each literal therefore earns a reward of
-its own, if it is new and makes some next literal stand out. And the networks do not start from nothing: they
-were trained across many generated tasks, by `benchmarks/train_actor.py`.
+its own, if it is new and makes some next literal stand out.
 """
 
 from __future__ import annotations
 
-import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,14 +19,12 @@ from threading import Lock
 import numpy as np
 import torch
 
-from fairlogic.language.resources import shipped
 from fairlogic.runtime.arrays import Indices
 from fairlogic.runtime.context import SpentError
 from fairlogic.structure.observations import FEATURES, RETURN_SCALE, STATE, Array, Observer
 from fairlogic.structure.rule_space import Clause, Options, Scored
 from fairlogic.structure.search import Search
 
-WARM_START = shipped("models") / "actor.json"
 LEARNING_RATE = 0.01
 _HIDDEN = 18
 _EPISODES_PER_UPDATE = 8
@@ -55,7 +51,7 @@ class _Step:
     earned: float = 0.0
 
 
-class Networks(torch.nn.Module):
+class _Networks(torch.nn.Module):
     """The actor and the critic, each with one hidden layer."""
 
     def __init__(self) -> None:
@@ -93,19 +89,11 @@ class Networks(torch.nn.Module):
         return (-advantage.detach() * chosen + advantage**2 / 2 - _ENTROPY_BONUS * entropy).mean()
 
 
-def trained_networks() -> Networks:
-    """The networks with the weights that ship."""
-    networks = Networks()
-    weights = json.loads(WARM_START.read_text(encoding="utf-8"))
-    networks.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-    return networks
-
-
 class _Learner:
     """What the workers share: the networks, this task's biases, and the optimiser."""
 
     def __init__(self, search: Search) -> None:
-        self._networks = trained_networks()
+        self._networks = _Networks()
         # The last bias is for ending the clause.
         self._bias = torch.zeros(search.space.topics.max() + 2, requires_grad=True)
         self._optimiser = torch.optim.Adam([*self._networks.parameters(), self._bias], lr=LEARNING_RATE)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_with_arrays
 
 _DRAWS_PER_ATTEMPT = 1000
 # A weight this small is what rounding leaves of 0. As a score, it only breaks ties.
@@ -79,6 +79,24 @@ def learn(
     random_draws = rng.random((attempts + 1, _DRAWS_PER_ATTEMPT))
     weight = _learn(task, best, state, scratch, random_draws, restart_chance)
     return weight, best.condition
+
+
+@compiled_with_arrays
+def near_points(ranks: NDArray[np.uint32], condition: Flags, most_blockers: int) -> Indices:
+    """The points that no more than so many dimensions keep out. `ranks` is by dimension and point."""
+    blockers = np.zeros(ranks.shape[1], np.int16)
+    for own in ranks:
+        for point in range(len(own)):
+            blockers[point] += not condition[own[point]]
+    return np.flatnonzero(blockers <= most_blockers)
+
+
+@compiled_with_arrays
+def gather(ranks: NDArray[np.uint32], points: Indices, into: NDArray[np.uint32], start: int) -> None:
+    """Copy these points' ranks into the columns from `start`."""
+    for dimension in range(len(ranks)):
+        for index in range(len(points)):
+            into[dimension, start + index] = ranks[dimension, points[index]]
 
 
 def _unrestricted(rank_count: int, point_count: int) -> _State:

@@ -10,6 +10,7 @@ heights along a whole dimension.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,9 @@ class Forest(NamedTuple):
     """A tree ensemble whose splits are in terms of a grid's cells."""
 
     roots: Indices
+    # Where the trees of each saturated model start, and where the last ends; and each model's limit.
+    model_edges: Indices
+    limits: Floats
     # By node. A leaf has a negative axis. A split sends left the ordered cells up to its cut, and `bits`.
     nodes: NDArray[np.int32]
     bits: Words
@@ -43,11 +47,16 @@ class Forest(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Working arrays: the stack of a walk down one tree, and each input's sums along one dimension."""
+    """Working arrays: the stack of a walk down one tree, and sums along one dimension.
+
+    There is a row of sums for each input, and one for a saturated model.
+    """
 
     stack: Indices
     stack_bits: Words
     sums: Floats
+    # One number: how many splits have been walked through.
+    visits: Indices
 
 
 @compiled_inline
@@ -127,12 +136,34 @@ def _divide_bits(forest: Forest, node: int, stack_bits: Words, top: int, is_whol
 
 @compiled_exactly
 def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dimension: int) -> None:
-    """Set sums[side, c] = ±Σ leaves of that input, with the point moved to cell c of the dimension.
+    """Set sums[side, c] to that input's sum, with the point moved to cell c. The sign is minus for LOW."""
+    sums = scratch.sums[side]
+    edges = forest.model_edges
+    _add_leaves(forest, scratch, point, side, dimension, forest.roots[: edges[0]], sums)
+    within_model = scratch.sums[2]
+    for model, limit in enumerate(forest.limits):
+        _add_leaves(
+            forest,
+            scratch,
+            point,
+            side,
+            dimension,
+            forest.roots[edges[model] : edges[model + 1]],
+            within_model,
+        )
+        for cell in range(forest.offsets[dimension + 1] - forest.offsets[dimension]):
+            sums[cell] += limit * math.tanh(within_model[cell] / limit)
 
-    The sign is minus for LOW. The walk follows the point, but goes both ways at a split on this dimension.
+
+@compiled_exactly
+def _add_leaves(
+    forest: Forest, scratch: Scratch, point: Indices, side: int, dimension: int, roots: Indices, sums: Floats
+) -> None:
+    """Set sums[c] = ±Σ leaves of these trees, with the point moved to cell c of the dimension.
+
+    The walk follows the point, but goes both ways at a split on this dimension.
     """
     nodes = forest.nodes
-    sums = scratch.sums[side]
     stack = scratch.stack
     stack_bits = scratch.stack_bits
     view = forest.views[side]
@@ -141,9 +172,10 @@ def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dim
     sign = 1.0 - 2 * side
     # What the trees add whose walk never splits on this dimension.
     constant = 0.0
+    visits = size
     for cell in range(size + 1):
         sums[cell] = 0.0
-    for root in forest.roots:
+    for root in roots:
         # The cells that reach `node` are `low..high` and `stack_bits[top]`; or all, while `is_whole`.
         node = root
         low = 0
@@ -152,6 +184,7 @@ def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dim
         is_whole = True
         while True:
             while nodes[node, AXIS] >= 0:
+                visits += 1
                 tested = view[nodes[node, AXIS]]
                 if tested != dimension:
                     node = nodes[node, RIGHT - _goes_left(forest, node, tested, point[tested])]
@@ -176,6 +209,7 @@ def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dim
                 break
             top -= 1
             node, low, high = _get(stack, top)
+    scratch.visits[0] += visits
     for cell in range(size):
         if 0 < cell < ordered:
             sums[cell] += sums[cell - 1]

@@ -4,6 +4,9 @@ First come the unstable boxes, which hold every input that has a partner with an
 are the items. A condition is fair when each box is on the far side of one of its items. Conditions grow
 level by level; one that is not yet fair is only joined with the faces of a box that it still meets, which
 reaches the same fair conditions as joining all pairs. One-hot items of a column merge into one set.
+
+The levels grow too fast to finish. So a condition is then grown around each row that none covers, and around
+each other region that meets no box, until together they cover every input that lies in no box.
 """
 
 from __future__ import annotations
@@ -11,20 +14,29 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
+from itertools import takewhile
 from operator import and_, or_
 
 import numpy as np
 
+from fairlogic.predictors.ensembles.conditions import Condition
 from fairlogic.runtime.arrays import Flags
-from fairlogic.trees.conditions import Condition, Ranks
+from fairlogic.trees.conditions import Ranks
 from fairlogic.trees.grid import Boxes
-from fairlogic.trees.oracle import WORK_PER_SECOND, Oracle
+from fairlogic.trees.oracle import WORK_PER_SECOND
+from fairlogic.trees.unstable import unstable_boxes
 
-_MOST_BOXES = 100_000
-_MOST_BOX_CELLS = 400_000_000
-_MOST_CANDIDATES = 4000
-_ANALYSIS_WORK = 10 * WORK_PER_SECOND
+# The paper stops after as many.
+_MOST_LEVELS = 6
+_MOST_CANDIDATES = 2000
+# Candidates of a level, or regions looked at, times the boxes.
+_LEVEL_WORK = 50_000_000
+_FILLING_WORK = 2_000_000_000
+_MOST_REGIONS = 300_000
+_MOST_GROWN = 20_000
+_BOXES_AT_ONCE = 8192
+_CACHED = 4096
 _PROOF_WORK = 5 * WORK_PER_SECOND
 
 # Sets of ranks, of rows and of boxes are all the bits of an integer.
@@ -39,25 +51,33 @@ class Synthesis:
     `unstable` and `fair` are the rows in some box and in some condition: the paper's d and 1 - d̃.
     """
 
-    conditions: list[Flags]
+    conditions: Iterator[Flags]
+    count: int
     boxes: int
     unstable: Flags
     fair: Flags
     is_complete: bool
 
 
-def synthesise(ranks: Ranks, most_items: int) -> Synthesis:
-    """Find the fair conditions of at most so many items: all of them, unless a limit is reached."""
-    boxes, is_exact = _unstable_boxes(ranks.oracle)
-    search = _LevelSearch(ranks, boxes)
-    itemsets, is_finished = search.fair_itemsets(most_items)
+def synthesise(ranks: Ranks, is_case: Flags, most_items: float, effort: float) -> Synthesis:
+    """Find fair conditions of at most so many items: enough to cover every fair input, but for a limit."""
+    context = ranks.oracle.context
+    boxes, is_exact = unstable_boxes(ranks, is_case, effort)
+    search = _LevelSearch(
+        ranks, boxes, seconds_to_leave=0.2 * context.seconds_left if context.is_timed else 0.0
+    )
+    unstable = search.unstable_rows()
+    itemsets = search.fair_itemsets(most_items)
+    itemsets += search.around_rows(itemsets, ~unstable, most_items)
+    is_complete = is_exact and search.fill_gaps(itemsets, most_items, effort)
     covered = reduce(or_, map(search.rows_in, itemsets), 0)
     return Synthesis(
-        conditions=[search.as_condition(itemset) for itemset in search.by_coverage(itemsets)],
+        conditions=map(search.as_condition, search.by_coverage(itemsets)),
+        count=len(itemsets),
         boxes=len(boxes.low),
-        unstable=search.unstable_rows(),
+        unstable=unstable,
         fair=_as_flags(covered, len(ranks.weights)),
-        is_complete=is_finished and is_exact,
+        is_complete=is_complete,
     )
 
 
@@ -91,81 +111,178 @@ def _lowest(members: int) -> int:
     return (members & -members).bit_length() - 1
 
 
-def _unstable_boxes(oracle: Oracle) -> tuple[Boxes, bool]:
-    """The unstable boxes, and whether they are exact. If too many, then larger boxes that hold them."""
-    oracle.context.progress("listing the unstable boxes")
-    root = oracle.cases[0].root
-    most_boxes = min(_MOST_BOXES, _MOST_BOX_CELLS // int(oracle.offsets[-1]))
-    work = min(_ANALYSIS_WORK, oracle.context.seconds_left * WORK_PER_SECOND / 8)
-    answer = oracle.prove(root, work, most_boxes=most_boxes)
-    if answer.boxes is not None and not answer.open_boxes:
-        return answer.boxes, True
-    # Iterative deepening: the deepest search that finishes has the tightest boxes.
-    boxes = root
-    for deepest in range(8, 100, 2):
-        answer = oracle.prove(root, work, most_boxes=most_boxes, deepest=deepest)
-        if answer.boxes is None or answer.open_boxes:
-            break
-        boxes = answer.boxes
-    return boxes, False
+def _members(members: int) -> Iterator[int]:
+    while members:
+        yield _lowest(members)
+        members &= members - 1
 
 
 class _LevelSearch:
     """The breadth-first search for itemsets that meet no unstable box. Level n has those of n items."""
 
-    def __init__(self, ranks: Ranks, boxes: Boxes) -> None:
+    def __init__(self, ranks: Ranks, boxes: Boxes, seconds_to_leave: float) -> None:
+        self._seconds_to_leave = seconds_to_leave
+        self._most_candidates = min(_MOST_CANDIDATES, _LEVEL_WORK // (len(boxes.low) + 1))
         self._ranks = ranks
         self._sizes: list[int] = np.diff(ranks.offsets).tolist()
         self._whole = tuple(_all_below(size) for size in self._sizes)
         self._all_rows = _as_set(ranks.is_inside)
         self._all_boxes = _all_below(len(boxes.low))
         # Large boxes first, since they have the fewest faces to try.
-        box_ranks = ranks.by_rank(boxes)
-        narrowed_dimensions = np.zeros(len(boxes.low))
-        for flags in box_ranks:
-            narrowed_dimensions += ~flags.all(axis=1)
-        order = np.argsort(narrowed_dimensions, kind="stable")
-        # By dimension: the ranks of each box, and the boxes at each rank.
-        self._box_ranks = [flags[order] for flags in box_ranks]
-        self._boxes_at = [list(map(_as_set, flags.T)) for flags in self._box_ranks]
-        self._boxes_meeting = cache(self._find_boxes)
-        self._rows_meeting = cache(self._find_rows)
+        narrowed = boxes.differs_from(ranks.oracle.compiled.whole)[:, ranks.free].sum(axis=1)
+        self._boxes = boxes.at(np.argsort(narrowed, kind="stable"))
+        # By dimension and rank, the boxes that have it.
+        self._boxes_at = [[0] * size for size in self._sizes]
+        for start in range(0, len(narrowed), _BOXES_AT_ONCE):
+            by_rank = ranks.by_rank(self._boxes.at(slice(start, start + _BOXES_AT_ONCE)))
+            for sets, flags in zip(self._boxes_at, by_rank, strict=True):
+                for rank, column in enumerate(np.ascontiguousarray(flags.T)):
+                    sets[rank] |= _as_set(column) << start
+        self._boxes_meeting = lru_cache(_CACHED)(self._find_boxes)
+        self._rows_meeting = lru_cache(_CACHED)(self._find_rows)
         self._faces = cache(self._find_faces)
 
-    def fair_itemsets(self, most_items: int) -> tuple[list[_Itemset], bool]:
-        """The fair itemsets, of which none lies within another, and whether they are all that there are.
+    @property
+    def _has_time(self) -> bool:
+        return self._ranks.oracle.context.seconds_left > self._seconds_to_leave
 
-        Past a limit, only the most promising candidates go on.
-        """
-        context = self._ranks.oracle.context
-        seconds_for_proofs = 0.2 * context.seconds_left if context.is_timed else 0.0
+    def fair_itemsets(self, most_items: float) -> list[_Itemset]:
+        """Fair itemsets, of which none lies within another. Only the most promising candidates go on."""
         fair: list[_Itemset] = []
         level = [self._whole]
-        is_finished = True
-        for length in range(most_items + 1):
-            context.progress(
+        for length in range(int(min(most_items, _MOST_LEVELS)) + 1):
+            self._ranks.oracle.context.progress(
                 f"conditions of {length} items: {len(level):,} candidates, {len(fair):,} fair so far"
             )
-            newly_fair, longer, is_level_finished = self._search_level(level, seconds_for_proofs)
+            newly_fair, longer = self._search_level(level)
             fair += self._outermost(newly_fair, fair)
-            if not is_level_finished or len(longer) > _MOST_CANDIDATES:
-                is_finished = False
-            level = sorted(longer, key=self._priority)[:_MOST_CANDIDATES]
-        return self._outermost(fair, []), is_finished and not self._outermost(level, fair)
+            level = sorted(longer, key=self._priority)[: self._most_candidates]
+        return self._outermost(fair, [])
 
-    def _search_level(
-        self, level: list[_Itemset], seconds_to_leave: float
-    ) -> tuple[list[_Itemset], list[_Itemset], bool]:
-        """The level's fair itemsets, the candidates for the next level, and whether all were looked at."""
-        context = self._ranks.oracle.context
+    def around_rows(self, known: list[_Itemset], is_stable: Flags, most_items: float) -> list[_Itemset]:
+        """Further itemsets, each grown from a row that is in no box and in none before it."""
+        ranks = self._ranks
+        open_rows = _as_set(is_stable) & ~reduce(or_, map(self.rows_in, known), 0)
+        grown = []
+        for _ in range(_MOST_GROWN):
+            if not open_rows or not self._has_time:
+                break
+            ranks.oracle.context.progress(f"growing conditions around {open_rows.bit_count():,} rows")
+            row = _lowest(open_rows)
+            open_rows ^= 1 << row
+            itemset = self._grown(
+                tuple(1 << rank for rank in (ranks.of_rows[:, row] - ranks.offsets[:-1]).tolist())
+            )
+            if self._length(itemset) <= most_items:
+                grown.append(itemset)
+                open_rows &= ~self.rows_in(itemset)
+        return grown
+
+    def fill_gaps(self, itemsets: list[_Itemset], most_items: float, effort: float) -> bool:
+        """Add itemsets until each input is in one of them or in a box. False if a limit prevents that."""
+        # By dimension and rank, the itemsets that lack it.
+        lacking = [[0] * size for size in self._sizes]
+
+        def note(number: int) -> None:
+            for sets, allowed in zip(lacking, itemsets[number], strict=True):
+                for rank in _members(_all_below(len(sets)) & ~allowed):
+                    sets[rank] |= 1 << number
+
+        def is_covered(region: _Itemset) -> bool:
+            missed = (
+                sets[rank]
+                for sets, allowed in zip(lacking, region, strict=True)
+                for rank in _members(allowed)
+            )
+            return reduce(or_, missed, 0) != _all_below(len(itemsets))
+
+        for number in range(len(itemsets)):
+            note(number)
+        pending = [(self._whole, self._all_boxes)]
+        for step in range(int(effort * min(_MOST_REGIONS, _FILLING_WORK // (len(self._boxes.low) + 1)))):
+            if not pending or not self._has_time:
+                break
+            self._ranks.oracle.context.progress(
+                f"filling the gaps: {step:,} regions, {len(itemsets):,} conditions"
+            )
+            region, boxes = pending.pop()
+            if boxes:
+                pending += self._divided(region, boxes)
+            elif not is_covered(region):
+                itemset = self._grown(region)
+                if self._length(itemset) > most_items:
+                    return False
+                itemsets.append(itemset)
+                note(len(itemsets) - 1)
+        return not pending
+
+    def _divided(self, region: _Itemset, boxes: int) -> Iterator[tuple[_Itemset, int]]:
+        """A region cut at a face of its largest box, each part with its boxes. None if the box holds it."""
+        box_ranks = self._ranks.by_rank(self._boxes.at([_lowest(boxes)]))
+        for dimension, flags in enumerate(box_ranks):
+            if region[dimension] & ~(inside := _as_set(flags[0])):
+                for allowed in self._writable_parts(dimension, region[dimension], inside):
+                    part = (*region[:dimension], allowed, *region[dimension + 1 :])
+                    yield part, boxes & self._boxes_meeting(dimension, allowed)
+                return
+
+    def _writable_parts(self, dimension: int, allowed: int, inside: int) -> Iterator[int]:
+        """These ranks, divided into sets that items can name and that are wholly inside or outside."""
+        present = _all_below(self._present_count(dimension))
+        if allowed & ~present:
+            yield allowed & ~present
+        for side in (allowed & present & inside, allowed & present & ~inside):
+            while side and self._ranks.is_ordered[dimension]:
+                # Adding its lowest bit clears the lowest run of bits.
+                run = side & ~(side + (side & -side))
+                yield run
+                side ^= run
+            if side:
+                yield side
+
+    def _grown(self, itemset: _Itemset) -> _Itemset:
+        """A fair itemset, with as many dimensions freed as can be, and then the others widened."""
+        grown = list(itemset)
+        meeting = [self._boxes_meeting(*pair) for pair in enumerate(grown)]
+        for is_widening in (False, True):
+            # Dimensions that keep out the fewest boxes go first.
+            for dimension in sorted(range(len(grown)), key=lambda own: -meeting[own].bit_count()):
+                if grown[dimension] == self._whole[dimension]:
+                    continue
+                blocked = reduce(and_, meeting[:dimension] + meeting[dimension + 1 :], self._all_boxes)
+                if not blocked:
+                    grown[dimension] = self._whole[dimension]
+                    meeting[dimension] = self._all_boxes
+                elif is_widening:
+                    grown[dimension] = self._widened(dimension, grown[dimension], blocked)
+                    meeting[dimension] = self._boxes_meeting(dimension, grown[dimension])
+        return tuple(grown)
+
+    def _widened(self, dimension: int, allowed: int, blocked: int) -> int:
+        """The ranks, with all that can join them without meeting one of the boxes `blocked`."""
+        count = self._present_count(dimension)
+        boxes_at = self._boxes_at[dimension]
+        if allowed >> count:
+            return allowed
+        if not self._ranks.is_ordered[dimension]:
+            return sum(1 << rank for rank in range(count) if not boxes_at[rank] & blocked)
+        for ranks in (range(_lowest(allowed) - 1, -1, -1), range(allowed.bit_length(), count)):
+            allowed |= sum(1 << rank for rank in takewhile(lambda own: not boxes_at[own] & blocked, ranks))
+        return allowed
+
+    def _length(self, itemset: _Itemset) -> int:
+        return sum(self._items(*pair) for pair in enumerate(itemset))
+
+    def _search_level(self, level: list[_Itemset]) -> tuple[list[_Itemset], list[_Itemset]]:
+        """The level's fair itemsets, and the candidates for the next level."""
         queue = sorted(level, key=self._priority)
         queued = set(level)
         fair: list[_Itemset] = []
         # A dict, as a set that keeps its order.
         longer: dict[_Itemset, None] = {}
         for number, itemset in enumerate(queue):
-            if number == 3 * _MOST_CANDIDATES or context.seconds_left <= seconds_to_leave:
-                return fair, list(longer), False
+            if number == 3 * self._most_candidates or not self._has_time:
+                break
             boxes = self._boxes_in(itemset)
             if not boxes:
                 fair.append(itemset)
@@ -181,7 +298,7 @@ class _LevelSearch:
                     # Tightening an item adds none, so it stays on this level.
                     queued.add(joined)
                     queue.append(joined)
-        return fair, list(longer), True
+        return fair, list(longer)
 
     def _priority(self, itemset: _Itemset) -> float:
         """A sort key: lowest for one that has many rows, and few boxes left to get past."""
@@ -270,8 +387,8 @@ class _LevelSearch:
     def _find_faces(self, box: int) -> list[tuple[int, int]]:
         """The items that keep the box out, each as a dimension and the ranks that it allows."""
         faces = []
-        for dimension, box_ranks in enumerate(self._box_ranks):
-            inside = _as_set(box_ranks[box])
+        for dimension, box_ranks in enumerate(self._ranks.by_rank(self._boxes.at([box]))):
+            inside = _as_set(box_ranks[0])
             present = _all_below(self._present_count(dimension))
             if self._ranks.is_ordered[dimension] and inside & present:
                 below = _all_below(_lowest(inside))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,18 +10,10 @@ import numpy as np
 import polars as pl
 
 from fairlogic.language import syntax as sx
+from fairlogic.predictors.ensembles.conditions import Condition, among, at_least, at_most
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.trees.grid import Boxes, Dimension, shortest
+from fairlogic.trees.grid import Boxes, Dimension
 from fairlogic.trees.oracle import Oracle
-
-
-@dataclass(frozen=True, eq=False)
-class Condition:
-    """A formula under which the obligation holds, the rows that it covers, and its proof."""
-
-    formula: sx.Expr
-    covers: Flags
-    proof: dict[str, Any]
 
 
 class Ranks:
@@ -108,7 +99,7 @@ class Ranks:
         if present.all():
             return [sx.Not(sx.Call("missing", (column,)))]
         if dimension.axis.values is not None:
-            return [_among(column, dimension.axis.values.drop_nulls().to_list(), present)]
+            return [among(column, dimension.axis.values.drop_nulls().to_list(), present)]
         covered_values = self._rows.get_column(column.name).cast(pl.Float64).to_numpy()[is_covered]
         return _within(column, dimension, self._cell_at[index], present, covered_values)
 
@@ -124,34 +115,16 @@ def _cells_by_value(dimension: Dimension) -> Indices:
     return np.argsort(dimension.tops)
 
 
-def _among(column: sx.Column, values: list[Any], is_in: Flags) -> sx.Expr:
-    """A test for a set of values. It names the others instead if those are far fewer."""
-    inside = [sx.literal(value) for value, flag in zip(values, is_in, strict=True) if flag]
-    outside = [sx.literal(value) for value, flag in zip(values, is_in, strict=True) if not flag]
-    if len(inside) == 1:
-        return sx.compare(column, "==", inside[0])
-    if len(outside) == 1:
-        return sx.compare(column, "!=", outside[0])
-    if len(inside) <= len(outside) + 1:
-        return sx.InSet(column, tuple(inside))
-    return sx.Not(sx.InSet(column, tuple(outside)))
-
-
 def _within(
     column: sx.Column, dimension: Dimension, cell_at: Indices, is_in: Flags, covered_values: Floats
 ) -> list[sx.Expr]:
-    """The tests for a range. Each end moves inward to the shortest number that keeps the rows it had."""
+    """The tests for a range."""
     ranks = np.flatnonzero(is_in)
     lowest_allowed = math.nextafter(dimension.bottoms[cell_at[ranks[0]]], math.inf)
     highest_allowed = dimension.tops[cell_at[ranks[-1]]]
     tests: list[sx.Expr] = []
     if not is_in[0]:
-        least = covered_values.min(initial=highest_allowed)
-        # `shortest` leans upward, so the lower end is sought among the negated numbers.
-        lower_end = -shortest(math.nextafter(-least, -math.inf), -lowest_allowed)
-        tests.append(sx.compare(column, ">=", sx.number(lower_end + 0.0)))
+        tests.append(at_least(column, lowest_allowed, covered_values.min(initial=highest_allowed)))
     if not is_in[-1]:
-        most = covered_values.max(initial=lowest_allowed)
-        upper_end = shortest(math.nextafter(most, -math.inf), highest_allowed)
-        tests.append(sx.compare(column, "<=", sx.number(upper_end)))
+        tests.append(at_most(column, highest_allowed, covered_values.max(initial=lowest_allowed)))
     return tests

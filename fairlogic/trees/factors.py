@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.ensembles.neutral import Obligation
-from fairlogic.runtime.arrays import Floats, Indices, Words
+from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.trees.grid import Boxes, Grid, Leaves
 
 HIGH, LOW, DIFFERENCE, PREMISE = range(4)
@@ -40,6 +40,9 @@ class Factors(NamedTuple):
     # By factor: its first row, which has its highest value; and the sum that it belongs to.
     starts: Indices
     sum_of: Indices
+    # By factor: the limit of its saturated model, or 0; and whether it is that model's last.
+    limits: Floats
+    ends_model: Flags
     # By sum: what it starts from.
     bases: Indices
     # Above this, a sum is positive whatever the rounding.
@@ -60,6 +63,8 @@ class _Rows(NamedTuple):
     factor: Indices
     value: Indices
     boxes: Boxes
+    # By factor, its tree.
+    trees: Indices
 
     def best_first(self) -> _Rows:
         order = np.lexsort((-self.value, self.factor))
@@ -125,10 +130,14 @@ class CompiledObligation:
         groups = list(self._model_rows)
         for premise in premises:
             zeros = np.zeros(len(premise.low), np.int64)
-            groups.append(_Rows(sum_of=PREMISE, factor=zeros, value=zeros, boxes=premise))
+            groups.append(
+                _Rows(sum_of=PREMISE, factor=zeros, value=zeros, boxes=premise, trees=np.array([0]))
+            )
         row_counts = [np.bincount(group.factor, minlength=1) for group in groups]
         sum_of = np.repeat([group.sum_of for group in groups], [len(counts) for counts in row_counts])
         boxes = Boxes.joined(group.boxes for group in groups)
+        ensemble = self.grid.ensemble
+        models = ensemble.model_of(np.concatenate([group.trees for group in groups]))
         return Factors(
             low=boxes.low.T.copy(),
             high=boxes.high.T.copy(),
@@ -136,6 +145,9 @@ class CompiledObligation:
             value=np.concatenate([group.value for group in groups]),
             starts=np.cumsum([0, *np.concatenate(row_counts)]),
             sum_of=sum_of,
+            limits=np.append(ensemble.limits * self._scale, 0.0)[models],
+            # Each sum starts with a tree that is simply added, so no model runs on into the next sum.
+            ends_model=models != np.append(models[1:], -1),
             bases=self._bases(),
             band=self._band(len(sum_of)),
         )
@@ -169,7 +181,13 @@ class CompiledObligation:
         values = [self._rounded_up(sign * ensemble.value[leaves.nodes]) for sign in (1, -1)]
         boxes = [self.lifted(leaves.boxes, side) for side in (HIGH, LOW)]
         groups = [
-            _Rows(sum_of=side, factor=leaves.trees, value=values[side] + slack, boxes=boxes[side])
+            _Rows(
+                sum_of=side,
+                factor=leaves.trees,
+                value=values[side] + slack,
+                boxes=boxes[side],
+                trees=np.arange(len(ensemble.roots)),
+            )
             for side in self.sides
         ]
         if len(self.sides) == 2:
@@ -190,9 +208,10 @@ class CompiledObligation:
         differences = np.where(is_alike, 0, values[HIGH][high] + values[LOW][low] + (ensemble.error > 0))
         # A tree that never reads a changed column has no difference. The first stays, so that there is one.
         is_kept = np.isin(trees, trees[~is_alike]) | (trees == 0)
-        _, factor = np.unique(trees[is_kept], return_inverse=True)
+        kept_trees, factor = np.unique(trees[is_kept], return_inverse=True)
         return _Rows(
             sum_of=DIFFERENCE,
+            trees=kept_trees,
             factor=factor,
             value=differences[is_kept],
             boxes=boxes[HIGH].at(high[is_kept]).meet(boxes[LOW].at(low[is_kept])),

@@ -16,9 +16,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data.sources import TableSource
-from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
+from fairlogic.predictors.ensembles.conditions import cuts_for, is_plain_test, meeting, shortest
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 
@@ -123,51 +122,6 @@ class Dimension:
         numbers = [shortest(self.bottoms[cell], self.tops[cell]) for cell in cells.tolist()]
         return pl.Series(numbers, dtype=pl.Float64).fill_nan(None)
 
-    def meeting(self, test: sx.Expr) -> Flags:
-        """For each cell, whether a plain test of this column holds on it."""
-        values = self.axis.values
-        if values is None:
-            values = pl.Series(self.tops).fill_nan(None)
-        table = Table(TableSource(pl.DataFrame([values.alias(self.axis.name)])))
-        return table.evaluate(test).cast(pl.Boolean).fill_null(False).to_numpy()
-
-
-def shortest(above: float, most: float) -> float:
-    """Of the numbers above the first and up to the second, the highest with the fewest decimals."""
-    if math.isnan(most):
-        return most
-    if math.isinf(most):
-        if not math.isfinite(above):
-            return 0.0
-        # The last term is for floats so large that adding 1 leaves them as they are.
-        return math.floor(above) + 1.0 + abs(above) // 2**50
-    for places in range(20):
-        nearest = round(float(most), places)
-        rounded_down = round(float(most) - 10.0**-places / 2, places)
-        for number in (nearest, rounded_down):
-            if above < number <= most:
-                return number + 0.0  # turns -0.0 into 0.0
-    return float(most)
-
-
-def is_plain_test(test: sx.Expr, axis: Axis) -> bool:
-    """Whether the test has one answer on each cell, once its constants are cuts."""
-    if axis.values is not None:
-        return True
-    return not any(
-        isinstance(node, sx.Arithmetic | sx.Call) and not sx.is_call(node, "missing", "default")
-        for node in sx.walk(test)
-    )
-
-
-def _cuts_for(tests: Sequence[sx.Expr], column: str) -> Floats:
-    """Cuts at and just below each constant that the column is tested against, so that < and <= both fit."""
-    constants = []
-    for test in tests:
-        if sx.columns_read(test) == [column]:
-            constants += [float(node.value) for node in sx.walk(test) if isinstance(node, sx.Number)]
-    return np.concatenate([constants, np.nextafter(constants, -np.inf)])
-
 
 def _dimension(axis: Axis, cuts: Floats) -> Dimension:
     if axis.values is not None:
@@ -201,15 +155,9 @@ class Grid:
     def __init__(self, ensemble: Ensemble, formulas: Sequence[sx.Expr]) -> None:
         self.ensemble = ensemble
         self.place = {axis.name: index for index, axis in enumerate(ensemble.axes)}
-        tests = [
-            node
-            for formula in formulas
-            for node in sx.walk(formula)
-            if isinstance(node, sx.Compare | sx.InSet)
-        ]
         self.dimensions: list[Dimension] = []
         for index, axis in enumerate(ensemble.axes):
-            cuts = np.concatenate([ensemble.cut[ensemble.axis == index], _cuts_for(tests, axis.name)])
+            cuts = np.concatenate([ensemble.cuts_on(index), cuts_for(formulas, axis.name)])
             self.dimensions.append(_dimension(axis, cuts))
         self.ordered = np.array([dimension.ordered for dimension in self.dimensions], np.int64)
         self.sizes = np.array([dimension.size for dimension in self.dimensions], np.int64)
@@ -235,8 +183,9 @@ class Grid:
         if dimension.axis.values is not None:
             return np.array([ensemble.members[node] for node in nodes.tolist()])
         tops = dimension.tops[dimension.ordered :]
-        is_missing = np.isnan(tops) | ensemble.zero_is_missing[nodes, None]
-        return np.where(is_missing, ensemble.missing_left[nodes, None], tops <= ensemble.cut[nodes, None])
+        is_zero = ensemble.zero_is_missing[nodes, None]
+        goes_left = np.where(is_zero, ensemble.zero_left[nodes, None], tops <= ensemble.cut[nodes, None])
+        return np.where(np.isnan(tops), ensemble.missing_left[nodes, None], goes_left)
 
     def packed(self, flags: Flags) -> Words:
         """The last axis of the flags as the bits of this grid's words."""
@@ -294,7 +243,8 @@ class Grid:
 
     def _runs(self, index: int, test: sx.Expr) -> Boxes:
         """A box for each run of ordered cells that pass the test; the first has the other cells too."""
-        passes = self.dimensions[index].meeting(test)
+        dimension = self.dimensions[index]
+        passes = meeting(test, dimension.axis, dimension.tops)
         ordered = self.ordered[index]
         edges = np.flatnonzero(np.diff(passes[:ordered], prepend=False, append=False)).reshape(-1, 2)
         if not len(edges):

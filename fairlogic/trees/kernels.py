@@ -4,6 +4,7 @@ A counterexample makes all four sums of `factors.py` positive. In a box B, a sum
 
     bound(B) = base + Σ over its factors of max {value(row) : the row's box meets B}.
 
+The factors of a saturated model are added up first, and pass through `_saturated`.
 B is closed when some bound is not positive. Otherwise it is split where one of those best rows ends.
 
 On one dimension, a box has the ordered cells `low..high` and the other cells that are set in `bits`.
@@ -11,6 +12,7 @@ On one dimension, a box has the ordered cells `low..high` and the other cells th
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -113,6 +115,18 @@ def _covers(factors: Factors, row: int, dimension: int, low: int, high: int, bit
     return not uncovered
 
 
+@compiled_exactly
+def keep_meeting(
+    factors: Factors, rows: NDArray[np.int32], dimension: int, low: int, high: int, bits: Words
+) -> int:
+    """Move to the front the rows that have any of these cells. Returns how many there are."""
+    kept = 0
+    for index in range(len(rows)):
+        rows[kept] = rows[index]
+        kept += _meets(factors, rows[index], dimension, low, high, bits)
+    return kept
+
+
 @compiled_inline
 def _are_equal(first: Words, second: Words) -> bool:
     differences = np.uint64(0)
@@ -138,6 +152,14 @@ def _copy_box(source: Boxes, index: int, target: Boxes, place: int) -> None:
 # Bounding the box at `top` of the stack. It differs from its parent on one dimension, so only that is tested.
 
 
+@compiled_inline
+def _saturated(total: int, limit: float, kind: int) -> int:
+    """At least limit·tanh(total / limit). That rises no faster than the total, which bounds a difference."""
+    if kind == DIFFERENCE:
+        return max(total, 0)
+    return int(limit * (math.tanh(total / limit) + 1e-12)) + 2
+
+
 @compiled_exactly
 def _closing_sum(factors: Factors, search: Search, top: int, bounds: Floats) -> int:
     """The first sum with bound(B) <= 0; or else OPEN, with `bounds` filled in.
@@ -151,6 +173,7 @@ def _closing_sum(factors: Factors, search: Search, top: int, bounds: Floats) -> 
     for kind in range(SUM_COUNT):
         bound = factors.bases[kind]
         largest = 0
+        within_model = 0
         first_factor = factor
         while factor < len(factors.sum_of) and factors.sum_of[factor] == kind:
             at = search.ends[level, factor]
@@ -160,7 +183,13 @@ def _closing_sum(factors: Factors, search: Search, top: int, bounds: Floats) -> 
             if at == end:
                 return kind
             value = factors.value[search.alive[at]]
-            bound += value
+            if factors.limits[factor]:
+                within_model += value
+                if factors.ends_model[factor]:
+                    bound += _saturated(within_model, factors.limits[factor], kind)
+                    within_model = 0
+            else:
+                bound += value
             largest = max(largest, value)
             factor += 1
         has_factors = factor > first_factor
@@ -199,14 +228,22 @@ def _is_sure(factors: Factors, search: Search, top: int, level: int) -> bool:
     low_sum = factors.bases[LOW]
     has_high = False
     has_low = False
+    within_model = 0
     for factor in range(len(factors.sum_of)):
         kind = factors.sum_of[factor]
         worst_row = search.alive[search.ends[level, factor + 1] - 1]
+        value = factors.value[worst_row]
+        if factors.limits[factor]:
+            within_model += value
+            if not factors.ends_model[factor]:
+                continue
+            value = _saturated(within_model, factors.limits[factor], kind)
+            within_model = 0
         if kind == HIGH:
-            high_sum += factors.value[worst_row]
+            high_sum += value
             has_high = True
         elif kind == LOW:
-            low_sum += factors.value[worst_row]
+            low_sum += value
             has_low = True
         elif kind == PREMISE:
             best_row = search.alive[search.ends[level, factor]]

@@ -23,6 +23,9 @@ WORK_PER_SECOND = 400_000_000
 # The clock is read after each slice of work.
 _SLICE = WORK_PER_SECOND // 5
 _STARTS = 24
+_VISITS_PER_SECOND = 120_000_000
+# What it takes to set a search up, besides a look at each leaf.
+_SETUP = WORK_PER_SECOND // 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,8 @@ class Oracle:
         self._shared = np.setdiff1d(np.arange(len(grid.sizes)), compiled.changed)
         self._forest = climbing.Forest(
             roots=ensemble.roots.astype(np.int64),
+            model_edges=np.append(ensemble.saturated_from, len(ensemble.roots)).astype(np.int64),
+            limits=ensemble.limits,
             nodes=np.column_stack([ensemble.axis, grid.cut, ensemble.left, ensemble.right]).astype(np.int32),
             bits=grid.bits,
             value=ensemble.value,
@@ -81,8 +86,15 @@ class Oracle:
         self._scratch = climbing.Scratch(
             stack=np.zeros((depth, 3), np.int64),
             stack_bits=np.zeros((depth, self.grid.words), np.uint64),
-            sums=np.zeros((2, self.grid.sizes.max() + 1)),
+            sums=np.zeros((3, self.grid.sizes.max() + 1)),
+            visits=np.zeros(1, np.int64),
         )
+        self._proof_work = 0
+
+    @property
+    def work(self) -> float:
+        """All the work that it has done, in the seconds that this takes on an ordinary machine."""
+        return self._proof_work / WORK_PER_SECOND + int(self._scratch.visits[0]) / _VISITS_PER_SECOND
 
     def twin(self) -> Oracle:
         """A copy for another thread, with its own scratch and random stream."""
@@ -204,6 +216,7 @@ class Oracle:
                 break
             if not self.context.seconds_left:
                 break
+        self._proof_work += int(counters[kernels.WORK]) + _SETUP + 20 * len(factors.value)
         return self._answer_of(search)
 
     def _answer_of(self, search: kernels.Search) -> Answer:

@@ -80,15 +80,15 @@ def _empty_boxes(count: int, like: Boxes) -> Boxes:
 
 def _rows_meeting(factors: Factors, box: Boxes, whole: Boxes) -> NDArray[np.int32]:
     rows = np.arange(len(factors.value), dtype=np.int32)
-    for dimension in np.flatnonzero(box.differs_from(whole)[0]):
-        row_cells = Boxes(
-            low=factors.low[dimension, rows, None],
-            high=factors.high[dimension, rows, None],
-            bits=factors.bits[dimension, rows, None],
+    count = len(rows)
+    for dimension in np.flatnonzero(box.differs_from(whole)[0]).tolist():
+        cells = (
+            int(box.low[0, dimension]),
+            int(box.high[0, dimension]),
+            np.ascontiguousarray(box.bits[0, dimension]),
         )
-        box_cells = box.columns(slice(dimension, dimension + 1))
-        rows = rows[row_cells.meet(box_cells).is_filled]
-    return rows
+        count = kernels.keep_meeting(factors, rows[:count], dimension, *cells)
+    return rows[:count]
 
 
 def written_tree(search: kernels.Search, compiled: CompiledObligation) -> dict[str, Any]:

@@ -149,8 +149,6 @@ def test_linear_leaves_are_found_in_the_model(alias):
     ("model", "named"),
     [
         (lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, pred_early_stop=True), "pred_early_stop"),
-        (xgboost.XGBClassifier(n_estimators=5, missing=0), "missing"),
-        (xgboost.XGBClassifier(n_estimators=5, booster="dart", rate_drop=0.5), "DART"),
         (xgboost.XGBClassifier(n_estimators=5, booster="gblinear"), "gblinear"),
         (xgboost.XGBClassifier(n_estimators=5, setting_of_the_future=1), "setting_of_the_future"),
     ],

@@ -24,7 +24,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import fairlogic
@@ -59,6 +59,14 @@ PREPROCESSING = {
     "sparse": lambda: columns(
         [SimpleImputer(), preprocessing.MaxAbsScaler()], [one_hot()], sparse_threshold=1
     ),
+    "curved": lambda: columns(
+        [SimpleImputer(), preprocessing.FunctionTransformer(np.log1p), preprocessing.PowerTransformer()],
+        [one_hot()],
+        sparse_threshold=0,
+    ),
+    "binned": lambda: columns(
+        [SimpleImputer(), preprocessing.KBinsDiscretizer(strategy="uniform")], [one_hot()], sparse_threshold=0
+    ),
     "ordinal": lambda: columns(
         [SimpleImputer(strategy="median", add_indicator=True), preprocessing.MinMaxScaler()],
         [preprocessing.OrdinalEncoder(encoded_missing_value=-1)],
@@ -68,6 +76,8 @@ WRAPPERS = {
     "bare": lambda model: model,
     "search": lambda model: GridSearchCV(model, {}, cv=2, error_score="raise"),
     "calibrated": lambda model: CalibratedClassifierCV(model, cv=2),
+    "calibrated once": lambda model: CalibratedClassifierCV(model, cv=2, method="isotonic", ensemble=False),
+    "threshold": lambda model: FixedThresholdClassifier(model, threshold=0.3),
     "function": lambda model: model,
 }
 TYPES = {
@@ -162,12 +172,11 @@ def test_our_answers_are_the_models_own(library, steps, wrapper, types, source, 
 
     try:
         verified = fairlogic.parse(header).verify(
-            SOURCES[source](truth), given, top=2, max_length=4, seconds=20
+            SOURCES[source](truth), given, top=2, max_length=4, effort=0.05
         )
     except fairlogic.InputError as refusal:
-        unread = {"calibrated": "CalibratedClassifierCV", "function": "function"}.get(wrapper)
-        unread = unread or {"logistic": "LogisticRegression"}.get(library)
-        unread = unread or {("xgboost", "sparse"): "a pipeline that imputes or copies `pay`"}[library, steps]
+        unread = {"calibrated": "", "function": "function"}[wrapper]
+        assert wrapper == "function" or "ensemble=False" in str(refusal)
         assert f"cannot read {unread}" in str(refusal)
         tally["proofs refused by name"] += 1
         return

@@ -8,7 +8,7 @@ import pytest
 
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation
-from fairlogic.proofs.checker import Checker
+from fairlogic.proofs.checker import checker_for
 from fairlogic.runtime.context import RunContext
 from fairlogic.trees import climbing
 from fairlogic.trees.box_learning import Task, learn
@@ -42,12 +42,12 @@ def random_ensemble(seed, trees=4):
         cut=rng.integers(4, size=len(nodes)) + 0.5,
         missing_left=rng.random(len(nodes)) < 0.5,
         zero_is_missing=np.zeros(len(nodes), bool),
+        zero_left=np.zeros(len(nodes), bool),
         members=members,
         value=np.where(is_leaf, rng.integers(-5, 6, size=len(nodes)), 0.0),
         slack=np.zeros(len(nodes)),
         likeness=nodes,
         error=0.0,
-        link="none",
     )
 
 
@@ -130,7 +130,7 @@ def test_a_value_is_proved_exactly_when_enumeration_finds_no_flip(seed):
         answer = oracle.prove(oracle.cases[0].root, 1e9)
         assert answer.status == ("refuted" if flips else "proved")
         if not flips:
-            Checker(ensemble, [obligation]).check(obligation, answer.proof)
+            checker_for(ensemble, [obligation]).check(obligation, answer.proof)
 
 
 def slow_items(task, condition):

@@ -10,11 +10,14 @@ import pandas as pd
 import pytest
 import xgboost
 from helpers import check, people, refusal, requirement, value
-from sklearn import ensemble, preprocessing
+from sklearn import ensemble, linear_model, preprocessing, svm
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -22,7 +25,9 @@ import fairlogic
 from fairlogic.evaluation.proof_models import proof_obligations
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
-from fairlogic.proofs.checker import Checker, Rejected
+from fairlogic.proofs.checker import checker_for
+from fairlogic.proofs.split_trees import Rejected
+from fairlogic.trees.oracle import Oracle
 
 HEADER = "sensitive s\nassume a in -3..8\nassume b in 0..6\n"
 GRID = pd.DataFrame(product(range(-3, 9), [*range(7), np.nan], "pqrt", "xyz"), columns=list("abcs"))
@@ -60,6 +65,105 @@ MODELS = {
 }
 
 
+def stepped(model, *steps, sparse=0):
+    return encoded(model, make_pipeline(SimpleImputer(), *steps), sparse=sparse)
+
+
+def forest():
+    return ensemble.RandomForestClassifier(5, max_depth=4)
+
+
+def boosting():
+    return ensemble.GradientBoostingClassifier(n_estimators=8)
+
+
+def xgb(**settings):
+    return xgboost.XGBClassifier(n_estimators=6, max_depth=3, **settings)
+
+
+def logistic():
+    return stepped(LogisticRegression(), preprocessing.StandardScaler())
+
+
+def calibrated(model, method="sigmoid", ensemble=False):
+    return CalibratedClassifierCV(model, method=method, cv=2, ensemble=ensemble)
+
+
+def binned(encode):
+    return preprocessing.KBinsDiscretizer(4, encode=encode, strategy="uniform")
+
+
+def with_logarithm(model, function):
+    """`b` may be any real in some tests, and is 0 in some rows."""
+    logged = make_pipeline(SimpleImputer(), preprocessing.FunctionTransformer(function))
+    steps = (preprocessing.OneHotEncoder(), ["c", "s"]), (logged, ["b"]), ("passthrough", ["a"])
+    return make_pipeline(make_column_transformer(*steps, sparse_threshold=0), model)
+
+
+LINEAR = {
+    "logistic": logistic,
+    "logistic, sparse": lambda: stepped(LogisticRegression(), preprocessing.MaxAbsScaler(), sparse=1),
+    "linear svm": lambda: stepped(svm.LinearSVC()),
+    "support vectors": lambda: stepped(svm.SVC(kernel="linear")),
+    "ridge": lambda: stepped(linear_model.RidgeClassifier(), preprocessing.PowerTransformer()),
+    "sgd": lambda: stepped(
+        linear_model.SGDClassifier(loss="modified_huber", alpha=0.05), preprocessing.RobustScaler()
+    ),
+    "logistic, bins": lambda: stepped(LogisticRegression(), binned("onehot")),
+    "logistic, logarithm": lambda: with_logarithm(LogisticRegression(), np.log1p),
+    "logistic, quantiles": lambda: stepped(
+        LogisticRegression(), preprocessing.QuantileTransformer(n_quantiles=9)
+    ),
+    "logistic, threshold": lambda: FixedThresholdClassifier(logistic(), threshold=0.3, pos_label=0),
+    "calibrated svm": lambda: calibrated(stepped(svm.LinearSVC()), "isotonic"),
+}
+WRAPPED = {
+    "fixed threshold": lambda: FixedThresholdClassifier(encoded(forest()), threshold=0.63),
+    "threshold of a margin": lambda: stepped(
+        FixedThresholdClassifier(boosting(), threshold=0.2, response_method="decision_function")
+    ),
+    "tuned threshold": lambda: TunedThresholdClassifierCV(encoded(xgb()), cv=2),
+    "sigmoid": lambda: calibrated(encoded(xgb())),
+    "isotonic": lambda: stepped(calibrated(boosting(), "isotonic")),
+    "calibrated lightgbm": lambda: calibrated(encoded(lightgbm.LGBMClassifier(**LIGHT))),
+    "calibrated folds": lambda: calibrated(encoded(forest()), ensemble=True),
+    "bagging": lambda: encoded(
+        ensemble.BaggingClassifier(DecisionTreeClassifier(max_depth=4), 5, max_features=0.8)
+    ),
+    "bagged boosting": lambda: stepped(ensemble.BaggingClassifier(boosting(), 2, max_features=0.9)),
+    "voting forests": lambda: encoded(
+        ensemble.VotingClassifier(
+            [("a", forest()), ("b", DecisionTreeClassifier(max_depth=3))], voting="soft"
+        )
+    ),
+    "mixed voting": lambda: ensemble.VotingClassifier(
+        [("a", encoded(forest())), ("b", stepped(boosting())), ("c", encoded(xgb(), sparse=1))],
+        voting="soft",
+        weights=[1, 2, 3],
+    ),
+    "adaboost": lambda: stepped(
+        ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=8)
+    ),
+    "logarithm": lambda: with_logarithm(xgb(), np.log1p),
+    "root": lambda: with_logarithm(boosting(), np.sqrt),
+    "power": lambda: stepped(xgb(), preprocessing.PowerTransformer()),
+    "quantiles": lambda: stepped(
+        forest(), preprocessing.QuantileTransformer(n_quantiles=9, output_distribution="normal")
+    ),
+    "numbered bins": lambda: stepped(forest(), binned("ordinal")),
+    "one-hot bins": lambda: stepped(xgb(), binned("onehot"), sparse=1),
+    "filled beside sparse": lambda: encoded(xgb(), filled(preprocessing.StandardScaler()), sparse=1),
+    "scaled after sparse": lambda: stepped(
+        make_pipeline(preprocessing.StandardScaler(with_mean=False), xgb()), sparse=1
+    ),
+    "dart": lambda: encoded(xgb(booster="dart", rate_drop=0.4)),
+    "missing marker": lambda: encoded(xgb(missing=3)),
+    "raw logits": lambda: encoded(xgb(objective="binary:logitraw")),
+    "hinge": lambda: encoded(xgb(objective="binary:hinge")),
+}
+KINDS = MODELS | WRAPPED | LINEAR
+
+
 def fitted(name, seed):
     rng = np.random.default_rng(seed)
     grid = GRID.astype({"c": "category", "s": "category"})
@@ -67,7 +171,7 @@ def fitted(name, seed):
     lean = (
         rows.a / 3 - rows.b.fillna(5) / 3 + (rows.c == "q") + (rows.s == "x") * (rows.a > 2) + (rows.a == 0)
     )
-    model = MODELS[name]()
+    model = KINDS[name]()
     model.set_params(**{key: seed for key in model.get_params() if key.endswith("random_state")})
     model.fit(rows, (lean + rng.normal(size=len(rows)) > 0.3).astype(int))
     answers = model.predict(grid).reshape(-1, 3)
@@ -85,8 +189,7 @@ def random_region(rng):
     return " & ".join(test for test in tests if rng.random() < (0.8 if test in tests[:3] else 0.15)) or "true"
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("name", "seed"), [*product(KINDS, [0]), *product(MODELS, [1])])
 def test_the_oracle_equals_enumeration(name, seed):
     (model, grid, truth), rng = fitted(name, seed), np.random.default_rng(seed)
     regions = [random_region(rng) for _ in range(10)]
@@ -102,13 +205,19 @@ def test_the_oracle_equals_enumeration(name, seed):
         )
 
 
-@pytest.mark.parametrize("method", ["cover", "complete"])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("name", "method"), [*product(KINDS, ["cover"]), *product(MODELS, ["complete"])])
 def test_conditions_cover_what_they_say_and_no_case(name, method):
     model, grid, truth = fitted(name, 2)
-    found = fairlogic.parse(HEADER).verify(grid, model, top=4, max_length=4, method=method).to_dict()
+    found = (
+        fairlogic.parse(HEADER).verify(grid, model, top=4, max_length=4, method=method, effort=0.05).to_dict()
+    )
     assert (found["ceiling"], found["warnings"]) == (pytest.approx(1 - truth.flips.mean()), [])
     assert found["coverage"] > 0.3
+    assert found["uncovered"] == {
+        "flipping": truth.flips.sum(),
+        "not_flipping": round((found["ceiling"] - found["coverage"]) * len(truth)),
+        "unknown": 0,
+    }
     for condition in found["conditions"]:
         assert value(f"count({condition['formula']} & flips)", truth) == 0
         assert value(f"count({condition['formula']})", truth) / len(truth) == pytest.approx(
@@ -117,10 +226,15 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
         assert condition["formula"].count("&") < 4
 
 
-@pytest.mark.parametrize("name", ["forest", "boosting", "xgboost, sparse", "lightgbm, zeros"])
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(
+    "name", ["forest", "boosting", "xgboost, sparse", "lightgbm, zeros", *WRAPPED, *LINEAR]
+)
 def test_no_flip_beside_a_threshold_when_numbers_may_be_any_reals(name):
     (model, grid, _), rng = fitted(name, 3), np.random.default_rng(0)
-    conditions = fairlogic.parse("sensitive s").verify(grid, model, top=5).to_dict()["conditions"]
+    conditions = (
+        fairlogic.parse("sensitive s").verify(grid, model, top=5, effort=0.05).to_dict()["conditions"]
+    )
     edges = np.arange(-8, 20) / 2
     near = np.concatenate(
         [edges + step for step in (0, 1e-9, -1e-9, 1e-7, -1e-7, 1e-6, -1e-6, 0.2)] + [[1e9, -1e9]]
@@ -128,6 +242,9 @@ def test_no_flip_beside_a_threshold_when_numbers_may_be_any_reals(name):
     dense = grid.sample(20_000, replace=True).assign(
         a=rng.choice(near, 20_000), b=rng.choice([*near, np.nan], 20_000)
     )
+    if name in ("root", "logistic, logarithm"):
+        dense = dense[~(dense.b < 0)]
+    dense = dense[dense.b != -1]
     answers = np.array([model.predict(dense.assign(s=other)) for other in "xyz"])
     union = " | ".join(f"({condition['formula']})" for condition in conditions)
     assert (
@@ -214,11 +331,11 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
     reading, (everywhere,) = proof_obligations(loaded.formula(line.claim), loaded)
     trees, claimed, (tree,) = (
-        reading.ensemble,
+        reading.neutral,
         replace(everywhere, premise=proved.formula),
         proved.proof["trees"],
     )
-    Checker(trees, [claimed]).check(claimed, proved.proof)
+    checker_for(trees, [claimed]).check(claimed, proved.proof)
     other = replace(trees, value=np.random.default_rng(0).normal(size=len(trees.value)))
     steps = tree["steps"]
     forged = [
@@ -241,13 +358,20 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     ]
     for ensemble_, obligation, proof in cases:
         with pytest.raises(Rejected):
-            Checker(ensemble_, [obligation]).check(obligation, proof)
+            checker_for(ensemble_, [obligation]).check(obligation, proof)
 
 
 def test_what_cannot_be_read_is_refused_by_name():
     rows, policy = people()[["age", "skill", "w"]], fairlogic.parse('model "" favourable 1\nsensitive w')
     models = {
-        "LogisticRegression": LogisticRegression().fit(rows, rows.skill > 0.5),
+        "the kernel rbf": svm.SVC().fit(rows, rows.skill > 0.5),
+        "averages LogisticRegression": ensemble.VotingClassifier(
+            [("a", forest()), ("b", LogisticRegression())], voting="soft"
+        ).fit(rows, rows.skill > 0.5),
+        "ensemble=False": calibrated(forest(), "isotonic", ensemble=True).fit(rows, rows.skill > 0.5),
+        "FunctionTransformer": make_pipeline(preprocessing.FunctionTransformer(np.sin), forest()).fit(
+            rows, rows.skill > 0.5
+        ),
         "PCA": make_pipeline(PCA(), DecisionTreeClassifier()).fit(rows, rows.skill > 0.5),
         "3 classes": DecisionTreeClassifier().fit(rows, rows.w),
     }
@@ -262,3 +386,132 @@ def test_past_the_size_limit_the_answer_is_undecided_and_never_proved(monkeypatc
     monkeypatch.setattr("fairlogic.trees.factors.MOST_LEAF_CELLS", 10)
     found = requirement(f"require {region} -> !depends_on(s) over inputs", grid, model=model)
     assert (found["verdict"], "limit" in found["results"][0]["reason"]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("name", ["forest", "boosting", "xgboost, sparse", "mixed voting"])
+def test_the_complete_method_covers_every_fair_input_of_a_small_model(name):
+    model, grid, truth = fitted(name, 1)
+    # Given a few rows, it must still cover all the others.
+    rows = grid.sample(40, random_state=0)
+    found = fairlogic.parse(HEADER).verify(rows, model, method="complete", top=1000).to_dict()
+    union = " | ".join(f"({condition['formula']})" for condition in found["conditions"])
+    assert found["complete"]
+    assert found["d"] == pytest.approx(truth.flips[rows.index].mean()) == found["d_tilde"]
+    assert value(f"count(default({union}, false) == flips)", truth) == 0
+
+
+def test_boxes_that_are_too_many_are_tightened_until_d_is_the_truth(monkeypatch):
+    model, grid, truth = fitted("forest with ties", 0)
+    prove = Oracle.prove
+
+    def without_the_exact_list(self, box, work, **options):
+        return prove(self, box, 0 if options.get("most_boxes", 0) > 1000 else work, **options)
+
+    monkeypatch.setattr(Oracle, "prove", without_the_exact_list)
+    found = fairlogic.parse(HEADER).verify(grid, model, method="complete", top=1).to_dict()
+    assert (found["complete"], found["d"]) == (False, pytest.approx(truth.flips.mean()))
+
+
+@pytest.mark.parametrize("name", ["xgboost", "logistic"])
+def test_a_seed_gives_one_answer_whatever_the_time_allowed(name):
+    model, grid, _ = fitted(name, 0)
+    first, second = (
+        fairlogic.parse(HEADER).verify(grid, model, top=6, effort=0.1, seconds=own) for own in (None, 900)
+    )
+    assert str(first) == str(second)
+
+
+@pytest.mark.parametrize(
+    "make", [LogisticRegression, lambda: ensemble.RandomForestClassifier(9, max_depth=6, random_state=0)]
+)
+def test_longer_conditions_are_grown_or_else_a_reason_is_given(make, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = (
+        pd.DataFrame(rng.normal(size=(300, 16)).round(1)).add_prefix("x").assign(s=rng.integers(2, size=300))
+    )
+    model = make().fit(rows, rows.sum(axis=1) + 2 * rows.s > 1.5)
+    policy = fairlogic.parse("sensitive s")
+    short = policy.verify(rows, model, max_length=1, effort=0.02)
+    assert (short.conditions, "raise --max-length" in short.to_dict()["reason"]) == ([], True)
+    monkeypatch.setattr("fairlogic.commands.verify.problem.USUAL_LENGTH", 1)
+    (condition, *_) = policy.verify(rows, model, top=2, effort=0.02).to_dict()["conditions"]
+    assert (
+        requirement(
+            f"sensitive s\nrequire {condition['formula']} -> !depends_on(s) over inputs", rows, model=model
+        )["basis"]
+        == "proved"
+    )
+
+
+def test_a_tampered_linear_proof_is_rejected():
+    rows = pd.DataFrame(product([0, 1, 2], "pq", "xy"), columns=list("acs"))
+    model = make_pipeline(
+        make_column_transformer((preprocessing.OneHotEncoder(), ["c", "s"]), remainder="passthrough"),
+        LogisticRegression(),
+    )
+    model.fit(rows, rows.a > 0)
+    # The sums are whole numbers less a half, and s adds a tenth, so no decision flips.
+    model[-1].coef_[:] = [0, 1, 0, 0.1, 1]
+    model[-1].intercept_[:] = -3.5
+    policy = fairlogic.parse("sensitive s\nassume a in 0..5000")
+    (proved,) = policy.verify(rows, model).conditions
+    loaded = load_policy(policy._program, Request(rows, model))
+    (line,) = fairlogic.parse("require !depends_on(s)")._program.written
+    reading, (obligation,) = proof_obligations(loaded.formula(line.claim), loaded)
+    form = reading.neutral
+    checker_for(form, [obligation]).check(obligation, proved.proof)
+    (tree,) = proved.proof["trees"]
+    steps = tree["steps"]
+    forged = [
+        {**tree, "steps": own}
+        for own in (steps[:-1], [*steps, 0], [0], [1], [2], [3], [0 if s < 4 else s for s in steps])
+    ]
+    forged.append(
+        {**tree, "splits": [[name, side, "4000.0", bits] for name, side, _, bits in tree["splits"]]}
+    )
+    for neutral, own in [*((form, own) for own in forged), (form.shifted(0.45, 0), tree)]:
+        with pytest.raises(Rejected):
+            checker_for(neutral, [obligation]).check(obligation, {"trees": [own]})
+    assert fairlogic.parse("sensitive s").verify(rows, model).verdict == "fail"
+
+
+def test_a_linear_model_is_proved_only_beyond_its_rounding():
+    rows = pd.DataFrame({"x": [0.0, 1.0, 2.0, 3.0], "s": [0, 1, 0, 1]})
+    model = LogisticRegression().fit(rows, [0, 0, 1, 1])
+    model.coef_[:] = [0.1, 0]
+    model.intercept_[:] = -0.3
+    verdicts = [
+        check(f"require x >= {x} -> decision over inputs", rows, model=model)["verdict"]
+        for x in (3.000001, 2.9, 3)
+    ]
+    assert verdicts[:2] == ["pass", "fail"] and verdicts[2] != "pass"
+    assert requirement("require !depends_on(s) over inputs", rows, model=model)["basis"] == "proved"
+    model.coef_[0, 1] = 1e-6
+    assert requirement("require !depends_on(s) over inputs", rows, model=model)["basis"] == "refuted"
+
+
+def test_a_logarithm_of_a_negative_number_is_missing_to_xgboost_and_impossible_for_others():
+    rows = pd.DataFrame({"x": np.tile([np.nan, 1, 2, 8, 9], 20)})
+    logarithm = preprocessing.FunctionTransformer(np.log)
+    line = "require x <= 2 -> !decision over inputs"
+    boosted = make_pipeline(logarithm, xgb()).fit(rows, ~(rows.x < 5))
+    with pytest.warns(RuntimeWarning):
+        assert boosted.predict(pd.DataFrame({"x": [-1.0]}))[0]
+        assert requirement(line, rows, model=boosted)["basis"] == "refuted"
+    known = rows.dropna()
+    found = requirement(
+        line, known, model=make_pipeline(logarithm, LogisticRegression()).fit(known, known.x > 5)
+    )
+    assert (found["basis"], "x > 0" in found["domain"]) == ("proved", True)
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+def test_a_cut_of_a_frozen_models_calibrated_score(method):
+    inner, grid, truth = fitted("boosting", 0)
+    noisy = truth.given ^ (np.random.default_rng(0).random(len(grid)) < 0.2)
+    model = CalibratedClassifierCV(FrozenEstimator(inner), method=method).fit(grid, noisy)
+    is_refused = model.predict_proba(grid)[:, 1] < 0.6
+    for a in range(-3, 9, 2):
+        line = f'let decision = score >= 0.6\nrequire a == {a} & c == "q" -> decision over inputs'
+        expected = "refuted" if is_refused[(grid.a == a) & (grid.c == "q")].any() else "proved"
+        assert requirement(HEADER + line, grid, model=model)["basis"] == expected

@@ -13,6 +13,7 @@ from fairlogic.commands import check
 from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
 from fairlogic.evaluation.proving import prover_for
+from fairlogic.evaluation.referee import UNFINISHED
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
@@ -21,7 +22,7 @@ from fairlogic.language.program import Program
 from fairlogic.language.sentences import heading, sentence
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.proofs.checker import Rejected
+from fairlogic.proofs.split_trees import Rejected
 from fairlogic.results.base import CheckResult
 
 _STATEMENT_KEYS = ("kind", "name", "source", "sentence", "bounds", "confidence", "is_universal")
@@ -126,7 +127,7 @@ def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> 
         if not inputs.holds_anyway(claim):
             domains = [_checked_proofs(claim, index, audit, comparison) or domains[0]]
     else:
-        obstacle = "the proof was not finished; allow it more `--seconds`"
+        obstacle = UNFINISHED
         try:
             proof_domains = [prover_for(claim, loaded).domain]
         except Unreadable as part:

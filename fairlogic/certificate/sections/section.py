@@ -53,6 +53,11 @@ class Section(ABC):
     def __init__(self, audit: Audit) -> None:
         self.audit = audit
 
+    @property
+    def is_new_since_format_1(self) -> bool:
+        """Whether a certificate of format 1 may rightly lack it, although it applies."""
+        return False
+
     @abstractmethod
     def make(self) -> Json:
         """The section's JSON. Its proofs are added to the audit's."""

@@ -10,6 +10,7 @@ import polars as pl
 from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.evidence import as_columns, breaks, check_proof, stored_proof
 from fairlogic.certificate.folder import Json
+from fairlogic.certificate.format_1_models import was_surely_readable
 from fairlogic.certificate.sections.lines import compare_domains
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
 from fairlogic.commands.options import VerifyOptions
@@ -17,8 +18,9 @@ from fairlogic.evaluation.dependence import with_dependences
 from fairlogic.evaluation.proof_models import read_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
+from fairlogic.loading.scorers import ModelScorer
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.proofs.checker import Checker
+from fairlogic.proofs.checker import checker_for
 from fairlogic.runtime.arrays import Flags
 
 _KEYS = ("question", "verdict", "reason", "conditions", "coverage", "ceiling")
@@ -34,11 +36,18 @@ class VerificationSection(Section):
         try:
             self._reading = read_model(probe.loaded, probe.attributes, probe.attributes)
         except Unreadable as part:
-            raise NotApplicable(f"proofs are for tree ensembles and rules, and cannot read {part}") from None
+            raise NotApplicable(
+                f"proofs are for tree ensembles, linear models and rules, and cannot read {part}"
+            ) from None
+
+    @property
+    def is_new_since_format_1(self) -> bool:
+        scorer = self._probe.loaded.scorer
+        return isinstance(scorer, ModelScorer) and not was_surely_readable(scorer.model.predictor.model)
 
     def make(self) -> Json:
         # Imported here, so that re-checking never loads the prover.
-        from fairlogic.commands.verify import verified
+        from fairlogic.commands.verify.command import verified
 
         audit = self.audit
         context = audit.request.context.within(audit.seconds)
@@ -93,7 +102,7 @@ class VerificationSection(Section):
             return
         steady = self._reading.steady(self._probe.attributes)
         obligations = [replace(steady, premise=formula) for formula in formulas]
-        checker = Checker(self._reading.ensemble, obligations)
+        checker = checker_for(self._reading.neutral, obligations)
         for index, obligation in enumerate(obligations):
             path = f"{self.key}.conditions[{index}] ({show(obligation.premise):.100})"
             check_proof(

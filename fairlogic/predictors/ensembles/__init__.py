@@ -1,1 +1,1 @@
-"""Tree models and rule models, read into one neutral ensemble over the user's own columns."""
+"""Tree, linear and rule models, read into a neutral form over the user's own columns."""

@@ -1,4 +1,4 @@
-"""The exact classes whose trees can be read, each with its reader."""
+"""The exact classes whose trees or weights can be read, each with its reader."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.predictors.boosters import XgboostPredictor
-from fairlogic.predictors.ensembles import scikit_trees
+from fairlogic.predictors.ensembles import scikit_linear, scikit_trees
 from fairlogic.predictors.ensembles.genuine import check_unpatched, class_of
 from fairlogic.predictors.ensembles.lightgbm_trees import read_lightgbm_booster, read_lightgbm_estimator
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.predictors.ensembles.pipelines import split_pipeline
-from fairlogic.predictors.ensembles.trees import Trees
-from fairlogic.predictors.ensembles.xgboost_trees import read_xgboost_booster, read_xgboost_estimator
-from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.ensembles.trees import Trees, Weights
+from fairlogic.predictors.ensembles.xgboost_trees import read_xgboost_estimator
+from fairlogic.predictors.scikit_parts import final_estimator
 
-_READERS: dict[tuple[str, str], Callable[[Any], Trees]] = {
+_LOGISTIC = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
+_WITH_MARGINS = ("LinearSVC", "RidgeClassifier", "RidgeClassifierCV", "SGDClassifier", "Perceptron")
+_READERS: dict[tuple[str, str], Callable[[Any], Trees | Weights]] = {
     ("xgboost", "XGBClassifier"): read_xgboost_estimator,
     ("xgboost", "XGBRFClassifier"): read_xgboost_estimator,
     ("lightgbm", "LGBMClassifier"): read_lightgbm_estimator,
@@ -29,28 +29,27 @@ _READERS: dict[tuple[str, str], Callable[[Any], Trees]] = {
     ("sklearn", "ExtraTreesClassifier"): scikit_trees.read_forest,
     ("sklearn", "GradientBoostingClassifier"): scikit_trees.read_gradient_boosting,
     ("sklearn", "HistGradientBoostingClassifier"): scikit_trees.read_histogram_boosting,
+    ("sklearn", "AdaBoostClassifier"): scikit_trees.read_adaboost,
+    **{("sklearn", name): scikit_linear.read_logistic for name in _LOGISTIC},
+    **{("sklearn", name): scikit_linear.read_margin for name in _WITH_MARGINS},
+    **{("sklearn", name): scikit_linear.read_support_vectors for name in ("SVC", "NuSVC")},
 }
 
 
-def read_trees(predictor: Predictor) -> tuple[list[Any], Trees]:
-    """The steps that prepare a model's features, and the trees that read those. Raises `Unreadable`."""
-    steps, last = split_pipeline(predictor.model)
-    if isinstance(predictor, XgboostPredictor) and class_of(last) == ("xgboost", "Booster"):
-        check_unpatched(last)
-        return steps, read_xgboost_booster(last, predictor.rounds)
-    if class_of(last) not in _READERS:
-        raise Unreadable(type(last).__name__)
-    check_unpatched(last)
-    if len(getattr(last, "classes_", (0, 1))) != 2:
-        raise Unreadable(f"{type(last).__name__} with {len(last.classes_)} classes")
-    trees = _READERS[class_of(last)](last)
-    return [*steps, *trees.own_steps], trees
+def read_estimator(model: Any) -> Trees | Weights:
+    """The inside of a classifier that wraps no other. Raises `Unreadable`."""
+    if class_of(model) not in _READERS:
+        raise Unreadable(type(model).__name__)
+    check_unpatched(model)
+    if len(getattr(model, "classes_", (0, 1))) != 2:
+        raise Unreadable(f"{type(model).__name__} with {len(model.classes_)} classes")
+    return _READERS[class_of(model)](model)
 
 
 def hard_voting(model: Any) -> Any:
     """A copy of a forest, or of a pipeline that ends in one, in which each tree has one whole vote."""
     copied = deepcopy(model)
-    _, forest = split_pipeline(copied)
+    forest = final_estimator(copied)
     if _READERS.get(class_of(forest)) is not scikit_trees.read_forest:
         raise Unreadable(f"hard voting by {type(forest).__name__}, which is no forest")
     for estimator in getattr(forest, "estimators_", [forest]):

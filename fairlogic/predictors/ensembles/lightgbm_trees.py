@@ -69,6 +69,7 @@ def read_lightgbm_booster(booster: Any) -> Trees:
         trees=trees,
         cast=_flushed_to_zero,
         link="logistic",
+        margin_scale=1 / scale,
         scale=scale,
         coded=booster.pandas_categorical,
         rounds_whole_numbers=True,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -28,8 +27,8 @@ class Axis:
     high: float = math.inf
     is_whole: bool = False
     may_be_missing: bool = False
-    # The numbers above the first and up to the second reach the model as 0, which a split may take
-    # as missing.
+    # The numbers above the first and up to the second reach the model as 0, or as its own marker, which a
+    # split may take as missing.
     zero: tuple[float, float] | None = None
 
 
@@ -39,6 +38,9 @@ class Ensemble:
 
     Arrays are by node. A leaf has axis -1. On a range, a split sends numbers up to `cut` left, and what is
     missing as `missing_left` says; on listed values, it sends left those in its entry of `members`.
+
+    The last trees may belong to models whose probabilities are averaged. The sum s of such a model's leaves
+    counts as limit·tanh(s / limit), which is its probability, scaled and centred.
 
     The model adds in floats. Its answer is right for some sum within the leaves' `slack` of the exact one,
     and is monotone in each leaf, up to `error` in all. Leaves with the same `likeness` are interchangeable.
@@ -52,15 +54,24 @@ class Ensemble:
     cut: Floats
     missing_left: Flags
     zero_is_missing: Flags
+    # Where `zero_is_missing`, the way that the zeros go.
+    zero_left: Flags
     members: Mapping[int, Flags]
     value: Floats
     slack: Floats
     likeness: Indices
     error: float
-    # The second class's probability is the logistic of the sum, or the mean of the leaves moved onto 0..1.
-    link: Literal["logistic", "mean", "none"]
-    # What was added to every sum to move the decision away from the model's own.
-    decision_shift: float = 0.0
+    # For each of those models: its first tree, and its limit.
+    saturated_from: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    limits: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def cuts_on(self, position: int) -> Floats:
+        """The numbers at which the model divides one axis."""
+        return np.asarray(self.cut[self.axis == position])
+
+    def model_of(self, trees: Indices) -> Indices:
+        """For each tree, the position of its model in `limits`, or -1 if its leaves are simply added."""
+        return np.searchsorted(self.saturated_from, trees, side="right") - 1
 
     def leaves_of_first_tree(self) -> list[int]:
         """The nodes at which the first tree ends."""
@@ -84,28 +95,15 @@ class Ensemble:
             error=self.error + slack,
         )
 
-    def at_chance(self, chance: float) -> Ensemble:
-        """The ensemble that gives its second class from this probability of it."""
-        if not 0 < chance < 1 or self.link == "none":
-            raise Unreadable(f"a decision at the score {chance:g}")
-        if self.link == "mean":
-            shift = len(self.roots) * (1 - 2 * chance)
-            slack = 1e-12 * len(self.roots)
-        else:
-            shift = math.log((1 - chance) / chance)
-            slack = 1e-6 / (chance * (1 - chance))
-        return replace(self.shifted(shift, slack), decision_shift=shift)
-
-    def chances(self, sums: Floats) -> Floats:
-        """The probability of the second class that each sum stands for."""
-        sums = sums - self.decision_shift
-        if self.link == "mean":
-            return (sums / len(self.roots) + 1) / 2
-        return np.asarray(np.exp(-np.logaddexp(0, -sums)))
+    def bounds(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
+        """For each row, the lowest and the highest sum that the model's own arithmetic may come to."""
+        margin = 2 * (self.error + np.maximum.reduceat(self.slack, np.sort(self.roots)).sum())
+        sums = self.sums(rows)
+        return sums - margin, sums + margin
 
     def sums(self, rows: pl.DataFrame) -> Floats:
         """The sum of the leaves that each row reaches. The rows must lie within the axes."""
-        cells = np.array([_numbered(axis, rows.get_column(axis.name)) for axis in self.axes]).reshape(
+        cells = np.array([numbered(axis, rows.get_column(axis.name)) for axis in self.axes]).reshape(
             -1, rows.height
         )
         zeros = np.array([axis.zero or (0, 0) for axis in self.axes]).reshape(-1, 2)
@@ -119,15 +117,21 @@ class Ensemble:
             node = nodes[going]
             x = cells[self.axis[node], row[going]]
             zero = zeros[self.axis[node]]
-            is_missing = np.isnan(x) | (self.zero_is_missing[node] & (zero[:, 0] < x) & (x <= zero[:, 1]))
-            goes_left = np.where(is_missing, self.missing_left[node], x <= self.cut[node])
+            is_zero = self.zero_is_missing[node] & (zero[:, 0] < x) & (x <= zero[:, 1])
+            goes_left = np.where(is_zero, self.zero_left[node], x <= self.cut[node])
+            goes_left = np.where(np.isnan(x), self.missing_left[node], goes_left)
             is_listed = starts[node] >= 0
             goes_left[is_listed] = listed[starts[node[is_listed]] + x[is_listed].astype(np.int64)]
             nodes[going] = np.where(goes_left, self.left[node], self.right[node])
-        return np.asarray(self.value[nodes].reshape(len(self.roots), -1).sum(axis=0))
+        plain, *saturated = np.split(self.value[nodes].reshape(len(self.roots), -1), self.saturated_from)
+        sums: Floats = plain.sum(axis=0)
+        for values, limit in zip(saturated, self.limits, strict=True):
+            sums += limit * np.tanh(values.sum(axis=0) / limit)
+        return sums
 
 
-def _numbered(axis: Axis, cells: pl.Series) -> Floats:
+def numbered(axis: Axis, cells: pl.Series) -> Floats:
+    """A column's values as numbers: on listed values, their positions."""
     if axis.values is None:
         return cells.cast(pl.Float64).to_numpy()
     place = {value: index for index, value in enumerate(axis.values.to_list())}

@@ -1,82 +1,45 @@
-"""Follows each column through a pipeline's steps to the features that the trees read."""
+"""Follows each column through a pipeline's steps to the features that its last step reads."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fairlogic.predictors.ensembles import monotone_steps
+from fairlogic.predictors.ensembles.feature import Feature
 from fairlogic.predictors.ensembles.genuine import check_settings, check_unpatched, class_of
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.runtime.arrays import Floats
 
-_Map = Callable[[Floats], Floats]
-_SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")
-_PIPELINE_SETTINGS = ("steps", "memory", "verbose", "transform_input")
-
-
-@dataclass(frozen=True)
-class Feature:
-    """Made from one column by `maps` that never fall, or by an encoder that knows these `categories`."""
-
-    column: str
-    maps: tuple[_Map, ...] = ()
-    categories: Sequence[Any] | None = None
-    # Whether the column reached this point with its own values, missing ones apart.
-    is_raw: bool = True
-
-    def of(self, values: Floats) -> Floats:
-        """The feature for numbers of its column."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            for step in self.maps:
-                values = step(values)
-        return values
-
-    def then(self, step: _Map, keeps_values: bool = False) -> Feature:
-        """The feature after one more step of preprocessing."""
-        return replace(self, maps=(*self.maps, step), is_raw=self.is_raw and keeps_values)
-
-
-def split_pipeline(model: Any) -> tuple[list[Any], Any]:
-    """The steps that prepare the features, and the estimator at the end."""
-    package, name = class_of(model)
-    if package != "sklearn" or name not in ("Pipeline", *_SEARCHES):
-        return [], model
-    check_unpatched(model)
-    if name in _SEARCHES:
-        return split_pipeline(model.best_estimator_)
-    check_settings(model, _PIPELINE_SETTINGS)
-    first = [step for _, step in model.steps[:-1] if not _passes_through(step)]
-    further, last = split_pipeline(model.steps[-1][1])
-    return [*first, *further], last
+PIPELINE_SETTINGS = ("steps", "memory", "verbose", "transform_input")
 
 
 def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> list[Feature]:
     """The features after these steps. `rows` are a few real ones, which show the types that steps get."""
     for step in steps:
-        if _passes_through(step):
+        if passes_through(step):
             continue
         package, name = class_of(step)
         if package != "sklearn" or name not in _FOLLOWERS:
             raise Unreadable(f"the pipeline step {name}")
         check_unpatched(step)
-        features = _FOLLOWERS[name](step, features, rows)
-        rows = step.transform(rows)
+        # A step with `copy=False` changes the rows that it is given.
+        features = _FOLLOWERS[name](step, features, deepcopy(rows))
+        rows = step.transform(deepcopy(rows))
         if rows.shape[1] != len(features):
             raise Unreadable(f"the pipeline step {name}, which makes more features than it says")
     return features
 
 
-def _passes_through(step: Any) -> bool:
+def passes_through(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
 def _pipeline(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
-    check_settings(step, _PIPELINE_SETTINGS)
+    check_settings(step, PIPELINE_SETTINGS)
     return through_steps([inner for _, inner in step.steps], features, rows)
 
 
@@ -97,13 +60,15 @@ def _column_transformer(step: Any, features: list[Feature], rows: Any) -> list[F
     return output
 
 
-def _function(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
-    """No function at all, or the `check_array` that HistGradientBoosting passes its numbers through."""
-    from sklearn.utils import check_array
+def _frozen(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
+    return through_steps([thawed(step)], features, rows)
 
-    if step.func is not None and not (isinstance(step.func, partial) and step.func.func is check_array):
-        raise Unreadable("the pipeline step FunctionTransformer")
-    return features
+
+def thawed(frozen: Any) -> Any:
+    """What a `FrozenEstimator` holds. It hands on every attribute that it lacks, so it may have no other."""
+    if own := set(vars(frozen)) - {"estimator"}:
+        raise Unreadable(f"FrozenEstimator whose `{min(own)}` was replaced")
+    return frozen.estimator
 
 
 def _encoder(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
@@ -111,6 +76,9 @@ def _encoder(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
     widths = step._n_features_outs if type(step).__name__ == "OneHotEncoder" else [1] * len(features)
     output = []
     for feature, categories, width in zip(features, step.categories_, widths, strict=True):
+        if feature.bin_tops is not None:
+            output += [feature] * width
+            continue
         known = [value for value in categories.tolist() if isinstance(value, str | int | float)]
         known = [value for value in known if value == value]
         listed = known if feature.is_raw else feature.categories or ()
@@ -132,44 +100,13 @@ def _imputer(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
     pairs = zip(features, step.statistics_, strict=True)
     kept = [feature for feature, fill in pairs if fill == fill or step.keep_empty_features]
     marked = step.indicator_.features_ if step.add_indicator else ()
-    return kept + [features[index].then(np.zeros_like) for index in marked]
+    return kept + [_indicator(features[index]) for index in marked]
 
 
-def _scaler(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
-    settings = ("copy", "with_mean", "with_std", "with_centering", "with_scaling", "quantile_range")
-    check_settings(step, (*settings, "unit_variance", "feature_range", "clip"))
-    if step.scale_ is not None and (step.scale_ <= 0).any():
-        raise Unreadable(f"the pipeline step {type(step).__name__}, with a scale that is not above 0")
-    output = step.transform(rows)
-    is_sparse = hasattr(output, "toarray")
-    dtype = output.dtype if is_sparse else np.asarray(output).dtype
-    return [
-        feature.then(partial(_scaled, _for_one_column(step, index), dtype, is_sparse))
-        for index, feature in enumerate(features)
-    ]
-
-
-def _for_one_column(scaler: Any, index: int) -> Any:
-    """A copy of a scaler that takes only one of its columns."""
-    part = copy(scaler)
-    for name, learned in vars(scaler).items():
-        if isinstance(learned, np.ndarray) and learned.shape == (scaler.n_features_in_,):
-            setattr(part, name, learned[[index]])
-    vars(part).pop("feature_names_in_", None)
-    part.n_features_in_ = 1
-    part._sklearn_output_config = {"transform": "default"}
-    return part
-
-
-def _scaled(scaler: Any, dtype: Any, is_sparse: bool, values: Floats) -> Floats:
-    """The scaler itself is asked, since how it rounds changes with the type, the layout and its version."""
-    from scipy.sparse import csr_matrix
-    from sklearn import config_context
-
-    column = values.astype(dtype)[:, None]
-    with config_context(assume_finite=True):
-        scaled = scaler.transform(csr_matrix(column)).toarray() if is_sparse else scaler.transform(column)
-    return np.asarray(scaled[:, 0], np.float64)
+def _indicator(feature: Feature) -> Feature:
+    """It is the same for every number of its column, as if they were all in one bin."""
+    marked = feature.then(np.zeros_like)
+    return replace(marked, bin_tops=()) if feature.follows_maps else marked
 
 
 _SELECTORS = (
@@ -179,9 +116,16 @@ _SELECTORS = (
 _FOLLOWERS: dict[str, Callable[[Any, list[Feature], Any], list[Feature]]] = {
     "Pipeline": _pipeline,
     "ColumnTransformer": _column_transformer,
-    "FunctionTransformer": _function,
+    "FrozenEstimator": _frozen,
+    "FunctionTransformer": monotone_steps.function,
+    "PowerTransformer": monotone_steps.power,
+    "QuantileTransformer": monotone_steps.quantiles,
+    "KBinsDiscretizer": monotone_steps.bins,
+    "Binarizer": monotone_steps.binariser,
     "SimpleImputer": _imputer,
     **dict.fromkeys(["OneHotEncoder", "OrdinalEncoder", "TargetEncoder"], _encoder),
-    **dict.fromkeys(["StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"], _scaler),
+    **dict.fromkeys(
+        ["StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"], monotone_steps.scaler
+    ),
     **dict.fromkeys(_SELECTORS, _selector),
 }

@@ -64,12 +64,12 @@ def rule_ensemble(
         cut=cuts,
         missing_left=missing_left,
         zero_is_missing=np.zeros(len(axis), bool),
+        zero_left=missing_left,
         members=builder.members,
         value=value,
         slack=np.zeros(len(axis)),
         likeness=np.unique(value, return_inverse=True)[1],
         error=0.0,
-        link="none",
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,24 @@ def read_gradient_boosting(model: Any) -> Trees:
         trees=_members(list(model.estimators_[:, 0])),
         cast=in_single_precision,
         link="logistic",
+        margin_scale=1 / factor,
         offset=factor * float(start[0, 0]),
         scale=factor * model.learning_rate,
     )
+
+
+def read_adaboost(model: Any) -> Trees:
+    """An `AdaBoostClassifier` of single trees, each of which gives all its weight to one class."""
+    check_settings(model, ("estimator", "n_estimators", "learning_rate", "random_state", "algorithm"))
+    if getattr(model, "algorithm", "SAMME") not in ("SAMME", "deprecated"):
+        raise Unreadable(f"AdaBoostClassifier with the algorithm {model.algorithm}")
+    shares = model.estimator_weights_ / model.estimator_weights_.sum()
+    trees = []
+    for tree, share in zip(_members(model.estimators_), shares, strict=False):
+        if tree.value.shape[1] != 2:
+            raise Unreadable("AdaBoostClassifier with a tree that does not have two classes")
+        trees.append(replace(tree, value=2 * share * (2 * tree.value.argmax(axis=1)[:, None] - 1)))
+    return Trees(trees, in_single_precision, "logistic", margin_scale=1.0)
 
 
 def _members(estimators: Sequence[Any]) -> list[Tree]:
@@ -98,6 +114,7 @@ def read_histogram_boosting(model: Any) -> Trees:
         trees=list(map(_histogram_tree, predictors)),
         cast=np.asarray,
         link="logistic",
+        margin_scale=1.0,
         offset=float(model._baseline_prediction.item()),
         own_steps=[] if model._preprocessor is None else [model._preprocessor],
     )

@@ -1,4 +1,4 @@
-"""A library's trees as it has them: over its features, with its exact way of sending one left or right."""
+"""A library's trees or weights as it has them: over its features, with its exact arithmetic."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
+
+# The second class's probability is the logistic of the sum, or the sum's range moved onto 0..1, or unknown.
+Link = Literal["logistic", "mean", "none"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,9 @@ class Trees:
     trees: Sequence[Tree]
     # What the library does to a feature before it compares it.
     cast: Callable[[Floats], Floats]
-    link: Literal["logistic", "mean"]
+    link: Link
+    # The sum of the leaves times this is its `decision_function`. None if that is not known.
+    margin_scale: float | None = None
     offset: float = 0.0
     scale: float = 1.0
     # The relative error of one addition.
@@ -44,10 +49,25 @@ class Trees:
     # The categories of the features that a frame may hold as such.
     coded: Sequence[Sequence[Any] | None] | None = None
     sparse_zero_is_missing: bool = False
+    # A number that the library takes as missing, after its cast.
+    missing_marker: float | None = None
     # Whether the library turns an array of whole numbers into 32-bit reals, though not one of reals.
     rounds_whole_numbers: bool = False
     # The steps that the estimator itself applies to its rows.
     own_steps: Sequence[Any] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A linear model's weights for its features. Its sum is its `decision_function`."""
+
+    weights: Floats
+    offset: float
+    link: Link
+    # By feature, the sizes of all the products into which it enters; and how many additions a sum takes.
+    sizes: Floats
+    additions: int
+    is_single_precision: bool
 
 
 def in_single_precision(values: Floats) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from fairlogic.predictors.boosters import xgboost_categories, xgboost_rounds
 from fairlogic.predictors.ensembles.genuine import check_fields, check_settings, check_unpatched, class_of
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.predictors.ensembles.trees import Tree, Trees, in_single_precision
+from fairlogic.predictors.ensembles.trees import Link, Tree, Trees, in_single_precision
 
 # What these do is in the saved model, or they do nothing when a row is answered.
 _SETTINGS = (
@@ -24,12 +25,13 @@ _SETTINGS = (
     *("scale_pos_weight", "subsample", "tree_method", "validate_parameters", "verbosity"),
     *("alpha", "eta", "lambda", "min_split_loss", "nthread", "num_class", "seed", "silent", "updater"),
     *("use_label_encoder", "verbose", "rate_drop", "skip_drop", "one_drop", "missing"),
+    *("normalize_type", "sample_type"),
 )
 _LEARNER_FIELDS = (
     *("attributes", "feature_names", "feature_types", "gradient_booster", "learner_model_param", "objective"),
 )
 _PARAMETER_FIELDS = ("base_score", "boost_from_average", "num_class", "num_feature", "num_target")
-_MODEL_FIELDS = ("cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees")
+_MODEL_FIELDS = ("cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop")
 _TREE_FIELDS = (
     *("left_children", "right_children", "split_indices", "split_conditions", "split_type", "default_left"),
     *("categories", "categories_nodes", "categories_segments", "categories_sizes"),
@@ -40,48 +42,68 @@ _TREE_FIELDS = (
 def read_xgboost_estimator(model: Any) -> Trees:
     """An `XGBClassifier`, as far as the rounds that its `predict` uses."""
     check_settings(model, _SETTINGS)
-    if model.missing is not None and not math.isnan(model.missing):
-        raise Unreadable(f"{type(model).__name__} with the setting `missing`")
     booster = model.get_booster()
     if class_of(booster) != ("xgboost", "Booster"):
         raise Unreadable(type(booster).__name__)
     check_unpatched(booster)
-    return read_xgboost_booster(booster, xgboost_rounds(booster, as_estimator=True))
+    trees = read_xgboost_booster(booster, xgboost_rounds(booster, as_estimator=True), as_estimator=True)
+    if model.missing is None or math.isnan(model.missing):
+        return trees
+    return replace(trees, missing_marker=float(np.float32(model.missing)))
 
 
-def read_xgboost_booster(booster: Any, rounds: int) -> Trees:
-    """The first `rounds` rounds of a `Booster`."""
+def read_xgboost_booster(booster: Any, rounds: int, as_estimator: bool) -> Trees:
+    """The first `rounds` rounds of a `Booster`, which may be asked as its estimator would ask it."""
     learner = json.loads(booster.save_raw("json"))["learner"]
-    _check_kind(learner)
-    saved = learner["gradient_booster"]["model"]
-    chance = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
+    saved, dropout_weights = _saved_trees(learner)
+    trees = list(map(_tree, saved["trees"][: saved["iteration_indptr"][rounds]]))
+    if dropout_weights is not None:
+        pairs = zip(trees, np.array(dropout_weights, np.float32)[: len(trees)].tolist(), strict=True)
+        trees = [replace(tree, value=tree.value * weight) for tree, weight in pairs]
+    offset, link = _start_and_link(learner, as_estimator)
     kinds = zip(booster.feature_types or (), xgboost_categories(booster), strict=False)
     coded = [known for kind, known in kinds if kind == "c"]
     return Trees(
-        trees=list(map(_tree, saved["trees"][: saved["iteration_indptr"][rounds]])),
+        trees=trees,
         cast=in_single_precision,
-        link="logistic",
-        offset=math.log(chance / (1 - chance)),
-        roundoff=2.0**-24,
+        link=link,
+        offset=offset,
+        # DART rounds up to four times for each tree.
+        roundoff=2.0**-24 if dropout_weights is None else 2.0**-22,
         coded=coded if any(known is not None for known in coded) else None,
         sparse_zero_is_missing=True,
     )
 
 
-def _check_kind(learner: dict[str, Any]) -> None:
+def _start_and_link(learner: dict[str, Any], as_estimator: bool) -> tuple[float, Link]:
+    objective = learner["objective"]["name"]
+    start = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
+    if objective in ("binary:logistic", "reg:logistic"):
+        return math.log(start / (1 - start)), "logistic"
+    if objective == "binary:hinge":
+        return start, "none"
+    if objective == "binary:logitraw":
+        # The estimator cuts even a raw margin at 0.5.
+        return (start - 0.5, "none") if as_estimator else (start, "logistic")
+    raise Unreadable(f"XGBoost with the objective {objective}")
+
+
+def _saved_trees(learner: dict[str, Any]) -> tuple[dict[str, Any], list[float] | None]:
+    """The part that has the trees and, for DART, the weight of each."""
+    check_fields(learner, _LEARNER_FIELDS, "XGBoost")
     booster = learner["gradient_booster"]
-    if booster["name"] == "dart" or "weight_drop" in booster.get("model", ()):
-        raise Unreadable("XGBoost with DART's dropout")
+    weights = booster.get("weight_drop")
+    if booster["name"] == "dart":
+        check_fields(booster, ("gbtree", "name", "weight_drop"), "XGBoost")
+        booster = booster["gbtree"]
     if booster["name"] != "gbtree":
         raise Unreadable(f"XGBoost with the booster {booster['name']}")
-    if learner["objective"]["name"] != "binary:logistic":
-        raise Unreadable(f"XGBoost with the objective {learner['objective']['name']}")
-    check_fields(learner, _LEARNER_FIELDS, "XGBoost")
     check_fields(learner["learner_model_param"], _PARAMETER_FIELDS, "XGBoost")
     check_fields(booster, ("model", "name"), "XGBoost")
     check_fields(booster["model"], _MODEL_FIELDS, "XGBoost")
     if learner["learner_model_param"].get("num_target", "1") != "1":
         raise Unreadable("XGBoost with several outputs")
+    return booster["model"], weights or booster["model"].get("weight_drop") or None
 
 
 def _tree(saved: dict[str, Any]) -> Tree:

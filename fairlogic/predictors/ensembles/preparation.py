@@ -14,26 +14,42 @@ from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller
+from fairlogic.predictors.ensembles.feature import Feature
 from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.predictors.ensembles.pipelines import Feature, through_steps
-from fairlogic.predictors.ensembles.trees import Trees, in_single_precision
+from fairlogic.predictors.ensembles.pipelines import through_steps
+from fairlogic.predictors.ensembles.trees import in_single_precision
 from fairlogic.predictors.view.columns import ColumnView
 from fairlogic.runtime.arrays import Floats
 
 
 class Preparation:
-    """The way from a model's inputs to the features that its trees read. `sample` has a few real rows."""
+    """The way from a model's inputs to the features that its last step reads.
 
-    def __init__(self, caller: Caller, steps: Sequence[Any], trees: Trees, sample: Table) -> None:
+    `sample` has a few real rows, and `coded` the categories with which a booster was trained.
+    """
+
+    def __init__(
+        self,
+        caller: Caller,
+        steps: Sequence[Any],
+        coded: Sequence[Sequence[Any] | None] | None,
+        sample: Table,
+    ) -> None:
         self._caller = caller
         self._steps = steps
-        self._trees = trees
+        self._trained_categories = coded
         with _running_the_pipeline():
             inputs = list(map(_input_feature, caller.view.columns))
             self.features = through_steps(steps, inputs, caller.given(sample))
         prepared = self._prepared(sample)
         self.is_sparse = hasattr(prepared, "toarray")
         self.is_whole_array = isinstance(prepared, np.ndarray) and prepared.dtype.kind != "f"
+        dtypes = (
+            prepared.dtypes
+            if hasattr(prepared, "iloc")
+            else getattr(prepared, "dtypes", None) or [prepared.dtype]
+        )
+        self.has_single_precision = any(str(dtype).lower() in ("float32", "float16") for dtype in dtypes)
         # For the features that a frame holds as categories: those that the codes stand for.
         self.coded = self._categories_of(prepared)
 
@@ -63,11 +79,11 @@ class Preparation:
         frame_categories = {
             index: list(dtype.categories) for index, dtype in enumerate(dtypes) if dtype.name == "category"
         }
-        if not frame_categories or not self._trees.coded:
+        if not frame_categories or not self._trained_categories:
             return dict(frame_categories)
-        if len(frame_categories) != len(self._trees.coded):
+        if len(frame_categories) != len(self._trained_categories):
             raise Unreadable("a booster that was trained with other columns as its categories")
-        pairs = zip(frame_categories, self._trees.coded, strict=True)
+        pairs = zip(frame_categories, self._trained_categories, strict=True)
         return {index: frame_categories[index] if known is None else list(known) for index, known in pairs}
 
 

@@ -1,0 +1,39 @@
+"""Has each engine try an obligation. The tree engine is imported late, since it needs numba."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fairlogic.evaluation.referee import NEAR_A_TIE, UNFINISHED, Attempt
+from fairlogic.linear.search import BOXES_PER_SECOND, LinearSearch
+from fairlogic.predictors.ensembles.linear_form import LinearForm
+from fairlogic.predictors.ensembles.neutral import Obligation
+from fairlogic.runtime.context import RunContext
+
+if TYPE_CHECKING:
+    from fairlogic.trees.oracle import Oracle
+
+
+def attempt_on_trees(oracle: Oracle, seconds: float) -> Attempt:
+    """The oracle's answer, after about as much work as these seconds hold."""
+    from fairlogic.trees.factors import MOST_LEAF_CELLS
+    from fairlogic.trees.oracle import WORK_PER_SECOND
+
+    answer = oracle.decide(WORK_PER_SECOND * seconds)
+    if answer.proof is not None:
+        return Attempt(answer.proof)
+    obstacle = NEAR_A_TIE if answer.status == "refuted" or len(answer.points) > 1 else UNFINISHED
+    if oracle.compiled.is_too_large:
+        obstacle = f"its leaves times its columns pass the limit of {MOST_LEAF_CELLS // 2:,}"
+    return Attempt(None, [oracle.inputs(answer.points, side) for side in (0, 1)], obstacle)
+
+
+def attempt_on_linear(
+    model: LinearForm, obligation: Obligation, context: RunContext, seconds: float
+) -> Attempt:
+    """The linear search's answer, likewise."""
+    search = LinearSearch(model, obligation, context)
+    answer = search.decide(BOXES_PER_SECOND * seconds)
+    if not answer.unsafe:
+        return Attempt(answer.proof)
+    return Attempt(None, [search.inputs(answer.unsafe, side) for side in (0, 1)], NEAR_A_TIE)

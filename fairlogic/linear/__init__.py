@@ -1,0 +1,1 @@
+"""Proofs and conditions for linear models."""

@@ -1,0 +1,234 @@
+"""Accepts a proof only if every box of its split tree is closed by the bound that it names.
+
+Each axis is cut at every number that the model or the obligation mentions, and each cell is stood for by
+its highest value. A set of cells is an integer with a bit for each. A split only ever divides such a set,
+so nothing that a proof says can make a checker skip an input.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.sources import TableSource
+from fairlogic.data.table import Table
+from fairlogic.language import syntax as sx
+from fairlogic.predictors.ensembles.linear_form import LinearForm
+from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation
+from fairlogic.runtime.arrays import Indices
+
+# A box names the cells that it has on each (column, input) that it narrows. Unchanged columns are input 0's.
+Key = tuple[str, int]
+Box = dict[Key, int]
+
+# Steps 0 and 1 close a box by that input's sum, 2 by the differences, and 3 by a premise.
+# Split n is step 4 + 2n, or 5 + 2n if its right half comes first.
+DIFFERENCES = 2
+_PREMISE = 3
+_FIRST_SPLIT = 4
+_MOST_ALTERNATIVES = 1000
+
+
+class Rejected(Exception):
+    """Why a proof does not hold."""
+
+
+def as_set(flags: Any) -> int:
+    """The flagged cells as a set."""
+    return int.from_bytes(np.packbits(np.asarray(flags, bool), bitorder="little").tobytes(), "little")
+
+
+def _intersection(first: Box, second: Box) -> Box | None:
+    """None if it is empty."""
+    box = dict(first)
+    for key, cells in second.items():
+        box[key] = cells & first.get(key, cells)
+    return box if all(box.values()) else None
+
+
+def _intersections(first: list[Box], second: list[Box]) -> list[Box]:
+    boxes = (_intersection(one, other) for one in first for other in second)
+    return [box for box in boxes if box is not None]
+
+
+class Cells:
+    """An axis's cells: first the plain numbers in order, then the special: listed values, zeros, missing."""
+
+    def __init__(self, axis: Axis, mentioned: Sequence[float]) -> None:
+        self.axis = axis
+        self.plain = np.zeros(0)
+        self.zeros = np.zeros(0)
+        if axis.values is not None:
+            self.values = axis.values
+        else:
+            cuts = [number for number in (*mentioned, *(axis.zero or ())) if math.isfinite(number)]
+            if axis.is_whole:
+                cuts = [math.floor(cut) for cut in cuts]
+            tops = np.array(sorted({cut for cut in cuts if axis.low <= cut < axis.high} | {axis.high}), float)
+            is_zero = np.array([axis.zero is not None and axis.zero[0] < top <= axis.zero[1] for top in tops])
+            self.plain = tops[~is_zero]
+            self.zeros = tops[is_zero]
+            missing = [None] if axis.may_be_missing else []
+            self.values = pl.Series([*self.plain, *self.zeros, *missing], dtype=pl.Float64)
+        self.everything = (1 << len(self.values)) - 1
+
+    def up_to(self, number: float, special: int) -> int:
+        """The plain cells up to the number, and these special cells."""
+        plain_count = int(np.searchsorted(self.plain, number, side="right"))
+        return ((1 << plain_count) - 1) | (special << len(self.plain))
+
+    def can_test(self, formula: sx.Expr) -> bool:
+        """Whether a formula about this column alone has one answer on each cell."""
+        if any(isinstance(node, sx.Output | sx.DependsOn) for node in sx.walk(formula)):
+            return False
+        computes = any(
+            isinstance(node, sx.Arithmetic | sx.Call) and not sx.is_call(node, "missing", "default")
+            for node in sx.walk(formula)
+        )
+        return self.axis.values is not None or not computes
+
+    def where(self, formula: sx.Expr, truth: bool) -> int:
+        """The cells on which such a formula has this truth."""
+        table = Table(TableSource(pl.DataFrame({self.axis.name: self.values})))
+        answers = table.evaluate(formula).cast(pl.Boolean)
+        return as_set((answers == truth).fill_null(False).to_numpy())
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    """A node of a proof's split tree. It differs from its parent on the keys `narrowed`."""
+
+    box: Box
+    parent: Region | None
+    narrowed: Sequence[Key]
+    # For each sum that has been asked about here, its rows that meet the box.
+    rows: dict[int, Indices] = field(default_factory=dict)
+
+    def half(self, key: Key, cells: int) -> Region:
+        """The child that has only these cells on one key."""
+        return Region(box={**self.box, key: cells}, parent=self, narrowed=(key,))
+
+
+def numbers_mentioned(
+    model: Ensemble | LinearForm, obligations: Sequence[Obligation]
+) -> dict[str, list[float]]:
+    """By column: the model's cuts, and each constant that it is tested against with the float below it."""
+    mentioned = {axis.name: model.cuts_on(index).tolist() for index, axis in enumerate(model.axes)}
+    formulas = [formula for each in obligations for formula in (each.premise, *each.assumptions)]
+    for formula in formulas:
+        for test in sx.walk(formula):
+            columns = sx.columns_read(test)
+            if len(columns) != 1:
+                continue
+            for child in sx.children(test):
+                if isinstance(child, sx.Number):
+                    number = float(child.value)
+                    mentioned[columns[0]] += [number, math.nextafter(number, -math.inf)]
+    return mentioned
+
+
+@contextmanager
+def rejecting_malformed() -> Iterator[None]:
+    """Turns what reading a malformed proof raises into `Rejected`."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, OverflowError) as failure:
+        raise Rejected(f"it is not well formed: {failure!r}") from None
+
+
+class SplitTreeChecker(ABC):
+    """Walks a proof's split trees. What closes a box depends on the kind of model."""
+
+    def __init__(
+        self, axes: Sequence[Axis], mentioned: Mapping[str, Sequence[float]], changed: Sequence[str]
+    ) -> None:
+        self._changed = changed
+        self._cells = {axis.name: Cells(axis, mentioned[axis.name]) for axis in axes}
+
+    @abstractmethod
+    def _is_bounded(self, reason: int, region: Region) -> bool:
+        """Whether the sum of input 0 or of input 1, or their difference, rules the region out."""
+
+    def check(self, obligation: Obligation, proof: Any) -> None:
+        """Raise `Rejected` unless the proof shows the obligation."""
+        inputs = [0, 1] if obligation.forbidden is None else [1 - obligation.forbidden]
+        # A premise about a changed column may hold of either input alone, so each needs a tree.
+        reads_changed = bool(set(self._changed) & set(sx.columns_read(obligation.premise)))
+        premise_sides = inputs if reads_changed else inputs[:1]
+        with rejecting_malformed():
+            for premise_side, tree in zip(premise_sides, proof["trees"], strict=True):
+                formulas = [(conjunct, premise_side) for conjunct in sx.conjuncts(obligation.premise)]
+                formulas += [(formula, side) for formula in obligation.assumptions for side in inputs]
+                premises = [self._alternatives(formula, True, side) for formula, side in formulas]
+                self._check_tree(tree, premises, inputs)
+
+    def _check_tree(self, tree: Any, premises: list[list[Box]], inputs: list[int]) -> None:
+        root: Box | None = {}
+        for boxes in premises:
+            if root is not None and len(boxes) == 1:
+                root = _intersection(root, boxes[0])
+        if root is None or [] in premises:
+            return  # no input meets the premises
+        splits = [
+            (self._key(name, side), self._cells[name].up_to(float(top), int(special, 16)))
+            for name, side, top, special in tree["splits"]
+        ]
+        pending = [Region(box=root, parent=None, narrowed=list(root))]
+        for step in tree["steps"]:
+            region = pending.pop()
+            if type(step) is not int or step < 0:
+                raise Rejected(f"{step!r} is no step")
+            if step >= _FIRST_SPLIT:
+                number, is_right_first = divmod(step - _FIRST_SPLIT, 2)
+                key, left_cells = splits[number]
+                cells = region.box.get(key, self._cells[key[0]].everything)
+                left = region.half(key, cells & left_cells)
+                right = region.half(key, cells & ~left_cells)
+                pending += [left, right] if is_right_first else [right, left]
+            elif all(region.box.values()) and not self._is_closed(step, region, premises, inputs):
+                raise Rejected("a bound that it names does not hold")
+        if pending:
+            raise Rejected("it leaves some inputs out")
+
+    def _is_closed(self, reason: int, region: Region, premises: list[list[Box]], inputs: list[int]) -> bool:
+        """Whether the step `reason` shows that the region holds no counterexample."""
+        if reason == _PREMISE:
+            return any(all(_intersection(region.box, box) is None for box in boxes) for boxes in premises)
+        if len(inputs) == 1 and reason not in inputs:
+            return False
+        return self._is_bounded(reason, region)
+
+    def _key(self, name: str, side: int) -> Key:
+        return name, int(bool(side) and name in self._changed)
+
+    def _alternatives(self, formula: sx.Expr, truth: bool, side: int) -> list[Box]:
+        """Boxes that hold every input for which the formula has this truth."""
+        columns = sx.columns_read(formula)
+        if len(columns) == 1 and self._cells[columns[0]].can_test(formula):
+            cells = self._cells[columns[0]].where(formula, truth)
+            return [{self._key(columns[0], side): cells}] if cells else []
+        match formula:
+            case sx.Boolean(value):
+                return [{}] if value == truth else []
+            case sx.Not(operand):
+                return self._alternatives(operand, not truth, side)
+            case sx.Implies(body, head):
+                return self._alternatives(sx.Or((sx.Not(body), head)), truth, side)
+            case sx.And(operands) | sx.Or(operands) if isinstance(formula, sx.Or) == truth:
+                return [box for operand in operands for box in self._alternatives(operand, truth, side)]
+            case sx.And(operands) | sx.Or(operands):
+                boxes: list[Box] = [{}]
+                for operand in operands:
+                    others = self._alternatives(operand, truth, side)
+                    # Passing over an operand only leaves more inputs to be proved.
+                    if len(boxes) * len(others) <= _MOST_ALTERNATIVES:
+                        boxes = _intersections(boxes, others)
+                return boxes
+        return [{}]
