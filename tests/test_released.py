@@ -96,7 +96,9 @@ def test_the_attributes_of_results(stored):
         fairlogic.parse("score >= 0.8 .\nscore <= 0.2 .").predict(ROWS)
 
 
-@pytest.mark.parametrize(("name", "proofs"), [("forest", 7), ("searched", 0), ("weighted", 0)])
+@pytest.mark.parametrize(
+    ("name", "proofs"), [("forest", 7), ("searched", 0), ("weighted", 0), ("logistic", 0)]
+)
 def test_a_stored_certificate_is_still_true(name, proofs, stored, cli):
     run = cli("recheck", f"{name}-certificate", "--trust", "--json")
     assert (run.status, run.json["differences"], run.json["proofs"]) == (0, [], proofs)

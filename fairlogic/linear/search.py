@@ -7,9 +7,11 @@ is reached, and only a gap between separate values or a premise of several colum
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import count
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +37,7 @@ _PREMISE = 3
 _FIRST_SPLIT = 4
 BOXES_PER_SECOND = 2000
 _MOST_UNSAFE = 8
+_GRAZING = 0.01
 # A term that varies by no more than this, in units of the model's slack, is not divided.
 _NEGLIGIBLE = 4
 
@@ -45,6 +48,23 @@ class Answer:
 
     proof: dict[str, Any] | None
     unsafe: Sequence[Box] = ()
+
+
+@dataclass(eq=False)
+class _Node:
+    """A box of the split tree, with the step that settles it."""
+
+    box: Box
+    step: int = -1
+    halves: Sequence[_Node] = ()
+
+
+def _in_preorder(root: _Node) -> Iterator[int]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node.step
+        pending += reversed(node.halves)
 
 
 class LinearSearch:
@@ -98,31 +118,33 @@ class LinearSearch:
             root[key] = root[key].only(test[1][root[key].origins])
         if not all(root.values()):
             return Answer({"splits": [], "steps": []})
-        pending = [root]
+        return self._branch(_Node(root), joint, most_boxes)
+
+    def _branch(self, root: _Node, premises: list[_Premise], most_boxes: float) -> Answer:
+        pending = deque([root])
         unsafe = []
-        steps: list[int] = []
         splits: dict[tuple[Any, ...], int] = {}
-        while pending and len(steps) < most_boxes and self._context.seconds_left:
-            box = pending.pop()
-            if (reason := self._closing_step(box, joint)) is not None:
-                steps.append(reason)
-            elif (split := self._split(box, joint)) is None:
+        for looked_at in count():
+            if not pending or looked_at >= most_boxes or not self._context.seconds_left:
+                break
+            node = pending.pop()
+            box = node.box
+            if (reason := self._closing_step(box, premises)) is not None:
+                node.step = reason
+            elif (split := self._split(box, premises)) is None:
                 unsafe.append(box)
                 if len(unsafe) == _MOST_UNSAFE or self._is_sure(box):
                     break
             else:
                 key, left, right = split
-                is_right_first = self._promise(box | {key: right}, key) >= self._promise(
-                    box | {key: left}, key
-                )
-                number = splits.setdefault(_written_split(key, left), len(splits))
-                steps.append(_FIRST_SPLIT + 2 * number + is_right_first)
-                pending += [
-                    box | {key: half} for half in ((left, right) if is_right_first else (right, left))
-                ]
+                node.step = _FIRST_SPLIT + 2 * splits.setdefault(_written_split(key, left), len(splits))
+                node.halves = [_Node(box | {key: left}), _Node(box | {key: right})]
+                for half in sorted(node.halves, key=partial(self._promise, key)):
+                    # A box that only grazes a tie could be divided for ever, so it waits for the others.
+                    (pending.appendleft if self._share(half.box) < _GRAZING else pending.append)(half)
         if pending or unsafe:
             return Answer(None, unsafe)
-        return Answer({"splits": list(map(list, splits)), "steps": steps})
+        return Answer({"splits": list(map(list, splits)), "steps": list(_in_preorder(root))})
 
     def _heights(self, box: Box, side: int) -> tuple[float, float]:
         """The least and the most of an input's sum, negated for input 1. A counterexample's are above 0."""
@@ -143,13 +165,21 @@ class LinearSearch:
             return _PREMISE
         return next((side for side in self._sides if self._heights(box, side)[1] < 0), None)
 
-    def _promise(self, box: Box, key: Key) -> tuple[bool, float]:
-        """More is likelier to hold a counterexample. Finite parts go first, or the search would run off."""
+    def _share(self, box: Box) -> float:
+        """Roughly how much of the box lies on the side of a counterexample."""
         shares = []
         for side in self._sides:
             least, most = self._heights(box, side)
             shares.append(most / (most - least) if math.isfinite(most - least) else float(most > 0))
-        return not box[key].is_endless, min(shares)
+        return min(shares)
+
+    def _promise(self, key: Key, node: _Node) -> tuple[bool, float]:
+        """More is likelier to hold a counterexample. Finite parts go first, or the search would run off."""
+        cells = node.box[key]
+        if key[0] in self._obligation.changed and cells.is_listed:
+            # The further apart the inputs' terms are, the more sums lie between them.
+            return True, -cells.least if key[1] else cells.most
+        return not cells.is_endless, self._share(node.box)
 
     def _split(self, box: Box, premises: list[_Premise]) -> tuple[Key, Cells, Cells] | None:
         """Settle the premises, then listed changes, then the term that varies most. None if none helps."""

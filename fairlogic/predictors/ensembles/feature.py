@@ -30,6 +30,8 @@ class Feature:
     undefined_tops: tuple[float, ...] = ()
     # If it is binned, the last number of each bin but the last.
     bin_tops: tuple[float, ...] | None = None
+    # How many maps it had passed when it entered a sparse matrix, which leaves out the zeros of that time.
+    sparse_from: int | None = None
 
     @property
     def tops(self) -> Floats:

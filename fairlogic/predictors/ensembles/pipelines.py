@@ -26,6 +26,11 @@ def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> l
         if package != "sklearn" or name not in _FOLLOWERS:
             raise Unreadable(f"the pipeline step {name}")
         check_unpatched(step)
+        if hasattr(rows, "toarray"):
+            features = [
+                replace(own, sparse_from=len(own.maps)) if own.sparse_from is None else own
+                for own in features
+            ]
         # A step with `copy=False` changes the rows that it is given.
         features = _FOLLOWERS[name](step, features, deepcopy(rows))
         rows = step.transform(deepcopy(rows))

@@ -57,12 +57,12 @@ class Nodes:
                 self.zero_is_missing[root : root + len(tree.feature)] |= tree.zero_is_missing
         self.features_read: list[int] = np.unique(self.feature[self.feature >= 0]).tolist()
         self.cast = model.cast
-        self._compares_before_cast = skips_zeros and self._marker is None
+        self.compares_before_cast = skips_zeros and self._marker is None
 
     def zero_cast(self, values: Floats) -> Floats:
         """The values, moved so that those which may count as missing are 0."""
         # A sparse matrix leaves out only true zeros, before any cast.
-        return values if self._compares_before_cast else self.cast(values) - (self._marker or 0.0)
+        return values if self.compares_before_cast else self.cast(values) - (self._marker or 0.0)
 
     def goes_left(self, splits: Indices, values: Floats) -> Flags:
         """For each of these splits, which values of its feature it sends left."""
@@ -133,6 +133,8 @@ class _Splits:
         if not len(splits):
             return
         feature = self._probe.preparation.features[index]
+        if self._nodes.compares_before_cast:
+            feature = replace(feature, maps=feature.maps[: feature.sparse_from])
         below_zero, zero = feature.last_at_most(np.array([-5e-324, 0.0]), self._nodes.zero_cast)
         if below_zero == zero:
             return
