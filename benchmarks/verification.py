@@ -154,10 +154,11 @@ def cover(given: argparse.Namespace) -> None:
             )
             formulas = [condition["formula"] for condition in result.to_dict()["conditions"]]
             union = " | ".join(f"({formula})" for formula in formulas) or "false"
-            lines = fairlogic.parse(
-                f"report rate({union}), rate(!depends_on(sex)), rate(({union}) & depends_on(sex))"
-            )
-            held_out, ceiling, wrong = lines.report(test, model).to_frame().value
+            measures = f"rate({union}), rate(!depends_on(sex)), rate(({union}) & depends_on(sex))"
+            # The conditions may name a value that only a training row has.
+            both = pd.concat([train.assign(is_new=False), test.assign(is_new=True)])
+            lines = fairlogic.parse(f'data "" where is_new\nreport {measures}')
+            held_out, ceiling, wrong = lines.report(both, model).to_frame().value
             assert not wrong
             items = np.mean([formula.count("&") + 1 for formula in formulas] or [0])
             figures = {"conditions": len(formulas), "items": items, "coverage": result.coverage}
