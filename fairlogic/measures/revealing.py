@@ -31,6 +31,7 @@ _BINS = 20
 # A number with more values than this is tested by its bins, and by single values only if they are common.
 _MOST_SINGLE_NUMBERS = 1000
 _COMMON_SHARE = 0.01
+_MOST_PARTNERS = 10
 # Of a table that is read in parts.
 _MOST_SAMPLED_ROWS = 1_000_000
 
@@ -105,7 +106,8 @@ def known_to_hold(formula: sx.Expr) -> sx.Expr:
 def kept_together(name: str, values: Sequence[RevealingValue], table: Table) -> list[sx.Expr]:
     """The values of one input that a blind model must not tell apart.
 
-    If all reveal the same group, the input's commonest other value joins them; else they would stand out.
+    If all reveal the same group, they would stand out, so the input's commonest other values join them until
+    those have as many rows. If that takes many values, all the others do.
     """
     formulas = list(dict.fromkeys(value.formula for value in values))
     attributes = {value.attribute for value in values}
@@ -116,8 +118,14 @@ def kept_together(name: str, values: Sequence[RevealingValue], table: Table) -> 
     others = table.columns([name]).to_series().filter(~is_revealing)
     if others.is_empty():
         return formulas
-    commonest = others.drop_nulls().mode().sort()
-    return [*formulas, has_value(sx.Column(name, backticks=False), commonest[0] if len(commonest) else None)]
+    column = sx.Column(name, backticks=False)
+    counts = (
+        others.alias("value").value_counts().sort("count", "value", descending=[True, False], nulls_last=True)
+    )
+    needed = int(np.searchsorted(counts["count"].cum_sum().to_numpy(), is_revealing.sum())) + 1
+    if min(needed, counts.height) > _MOST_PARTNERS:
+        return [*formulas, sx.Not(sx.missing(column))]
+    return [*formulas, *(has_value(column, value) for value in counts["value"].head(needed))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import polars as pl
@@ -44,6 +44,11 @@ class Literals:
         """The rows in which this literal is true."""
         holds: Flags = self.bins[literal][self.codes[:, self.column[literal]]]
         return holds
+
+    def only(self, is_kept: Flags) -> Literals:
+        """Some of the literals, on the same bins."""
+        formulas = list(compress(self.formulas, is_kept))
+        return replace(self, formulas=formulas, column=self.column[is_kept], bins=self.bins[is_kept])
 
     def implies(self, first: int, second: int) -> bool:
         """Whether the first literal is true only where the second is."""

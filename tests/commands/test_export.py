@@ -170,3 +170,9 @@ def test_markers_and_blanks_in_a_text_file(files):
 )
 def test_what_cannot_be_exported_is_refused_by_name(text, form, message):
     assert message in refusal(lambda: fairlogic.parse(text).export(ROWS, to=form))
+
+
+def test_rules_that_fail_their_policy_alone_are_exported_with_a_warning():
+    rules = "1: age >= 40 -> score\n0.5: !score\nrequire rate(decision) <= "
+    warned = [str(fairlogic.parse(rules + bound).export(ROWS, to="sql").warnings) for bound in ("0.1", "0.9")]
+    assert ["verdict fail" in text for text in warned] == [True, False]

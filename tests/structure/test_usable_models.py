@@ -181,3 +181,20 @@ def test_transitivity_is_learned(reward, files):
     result = policy.learn(evaluations=10, max_rules=2, reward=reward)
     assert "P3" in sources(result)
     assert fairlogic.parse(str(result)).infer().evaluations[0]["auc"] > 0.9
+
+
+@pytest.mark.parametrize("column", ["blank for women", "first names"])
+def test_no_rule_rebuilds_the_attribute_from_what_is_left(column):
+    rng = np.random.default_rng(0)
+    is_man = rng.random(1000) < 0.5
+    values = {
+        "blank for women": np.where(is_man | (rng.random(1000) < 0.3), rng.normal(size=1000), np.nan),
+        "first names": [f"n{number}" for number in rng.integers(40, size=1000) + 40 * is_man],
+    }
+    rows = pd.DataFrame(
+        {"sex": np.where(is_man, "M", "F"), "p": values[column], "hired": is_man ^ (rng.random(1000) < 0.1)}
+    )
+    rates = (
+        decided(learn(POLICY, rows, evaluations=40, method="greedy"), rows).decision.groupby(is_man).mean()
+    )
+    assert abs(rates[True] - rates[False]) < 0.15

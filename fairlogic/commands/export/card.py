@@ -13,6 +13,14 @@ MISSING_VALUES = (
 )
 
 
+def overrides(card: Card) -> list[str]:
+    """What its hard rules say, in sentences."""
+    return [
+        *(f"Whatever the points, the total counts as too low if: {show(test)}" for test in card.always_below),
+        *(f"Whatever the points, the total counts as enough if: {show(test)}" for test in card.always_above),
+    ]
+
+
 def as_card(card: Card, decision: sx.Expr, reached: sx.Expr, notes: Sequence[str]) -> str:
     """The card. In `decision`, the node `reached` stands for a total that reaches the cut-off."""
     lines = sorted(card.lines, key=lambda line: (line[1] < 0, -abs(line[1])))
@@ -22,12 +30,7 @@ def as_card(card: Card, decision: sx.Expr, reached: sx.Expr, notes: Sequence[str
     else:
         enough = sx.compare(sx.Name("total"), ">=", sx.number(card.cut_off))
         outcome = [f"Approve if this holds: {show(sx.substitute(decision, {reached: enough}))}"]
-    outcome += [
-        f"Whatever the points, the total counts as too low if: {show(test)}" for test in card.always_below
-    ]
-    outcome += [
-        f"Whatever the points, the total counts as enough if: {show(test)}" for test in card.always_above
-    ]
+    outcome += overrides(card)
     paragraphs = [
         ["Points card", "Start at 0, and add the points of every line whose condition is met."],
         table,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from fairlogic.commands.check import check
 from fairlogic.commands.export.card import as_card
 from fairlogic.commands.export.points import Card, card_of, reaches, varies_with_row
 from fairlogic.commands.export.python import as_python
@@ -21,9 +22,10 @@ from fairlogic.data.table import Table
 from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, listing, warning
-from fairlogic.language.printer import show
+from fairlogic.language.diagnostics import Diagnostic, InputError, error, listing, warning
+from fairlogic.language.printer import column_name, show
 from fairlogic.language.program import Program, path_of
+from fairlogic.language.schema import Kind
 from fairlogic.language.table_rules import TableRule
 from fairlogic.loading.loader import RULE_OUTPUTS, load_policy
 from fairlogic.loading.models import chosen_model
@@ -36,6 +38,7 @@ from fairlogic.results.export import ExportResult
 FORMS = ("points", "sql", "python")
 _MOST_TRIED_ROWS = 200_000
 _ORIGIN = "Exported by fairlogic from a rule model."
+_TYPES = "It needs numbers as 64-bit numbers, and text as text. An unknown decision is missing."
 _FIXED_CUT = (
     "The rule file takes its cut-off from each batch. Here it is fixed at the one for the rows "
     "that it was exported with."
@@ -85,14 +88,15 @@ def export(program: Program, request: Request, form: str, out: Path | None) -> E
         reading = CellReading(
             table, tuple(marker.strip() for marker in cells.missing), table.source.holds_only_text
         )
-        text = (as_sql if form == "sql" else as_python)(formula, reading, notes)
+        text = (as_sql if form == "sql" else as_python)(formula, reading, [*notes, _TYPES])
         tried = table.sliced(0, _MOST_TRIED_ROWS)
+        warnings += _type_warnings(table, sx.columns_read(formula))
         check_agreement(form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows)))
     if out:
         write_files({out: text_writer(text)}, request.input_files(program))
     return ExportResult(
         counts=RowCounts.of(rows) if has_rows else RowCounts(0, 0, 0),
-        warnings=[*warnings, *_where_warnings(program)],
+        warnings=[*warnings, *_where_warnings(program), *_policy_warnings(program, request, has_rows)],
         converged=loaded.has_converged,
         text=text,
         card=card.to_dict() if card else None,
@@ -163,6 +167,40 @@ def _card(decision: sx.Expr, rules: Sequence[TableRule], notes: Sequence[str]) -
         )
     card = card_of(rules, threshold)
     return card, as_card(card, with_acceptance(decision, threshold), ACCEPTED, notes)
+
+
+def _policy_warnings(program: Program, request: Request, has_rows: bool) -> list[Diagnostic]:
+    """Rules that were learned with --joint meet their policy only through `infer`, which no export does."""
+    if not program.all(st.Require):
+        return []
+    try:
+        verdict = check(program, request).verdict if has_rows else None
+    except InputError:
+        verdict = None
+    if verdict == "pass":
+        return []
+    outcome = f"`check` gives them the verdict {verdict}" if verdict else "they could not be checked here"
+    return [warning(f"the export has the rules alone, without the policy's requirements, and {outcome}")]
+
+
+def _type_warnings(table: Table, names: Sequence[str]) -> Iterator[Diagnostic]:
+    """Columns that another program is likely to hold in another form than the policy reads."""
+    for name in names:
+        own = table.own(name)
+        texts = (
+            set(own.drop_nulls().str.strip_chars().str.to_lowercase()) if own.dtype == pl.String else set()
+        )
+        if own.dtype == pl.Float32:
+            problem = "has 32 bits; round it to its written digits, or a value on a threshold may turn"
+        elif table.kind(name) is Kind.NUMBER and any("," in text for text in texts):
+            problem = "is written with commas; load it as numbers"
+        elif table.kind(name) is Kind.TEXT and texts and (texts <= {"yes", "no"} or texts <= {"t", "f"}):
+            problem = (
+                "is compared as text, and DuckDB's read_csv takes it for true and false; load it as text"
+            )
+        else:
+            continue
+        yield warning(f"`{column_name(name)}` {problem}")
 
 
 def _where_warnings(program: Program) -> list[Diagnostic]:

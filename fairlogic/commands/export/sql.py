@@ -147,5 +147,5 @@ class _Translator:
         truths = ""
         if self.reading.table.kind(name) is not Kind.NUMBER:
             truths = f"WHEN LOWER({text}) = 'true' THEN 1 WHEN LOWER({text}) = 'false' THEN 0 "
-        blanks = ", ".join(map(_text, ("", "nan", "-nan", *self.reading.markers)))
+        blanks = ", ".join(map(_text, ("", "nan", "-nan", "NaN", "NAN", *self.reading.markers)))
         return f"CASE {truths}WHEN {text} NOT IN ({blanks}) THEN {number} END"

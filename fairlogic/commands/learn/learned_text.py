@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairlogic.commands.export.card import MISSING_VALUES
+from fairlogic.commands.export.card import MISSING_VALUES, overrides
 from fairlogic.commands.export.points import Card, card_of, varies_with_row
 from fairlogic.commands.learn.sources import TableSources
 from fairlogic.commands.learn.training_tasks import FOLDS
@@ -150,7 +150,7 @@ class LearnedModel:
         elif read := [column_name(name) for name in columns_of(self._table_rules) if name in sensitive]:
             yield f"These rules are not blind: they read {listing(read)}, as the policy allows."
         for values in self.sources.kept_together.values() if self.sources else ():
-            yield f"Kept together, so that no rule reveals a sensitive attribute: {listing(values, 10)}."
+            yield f"Kept together, since they would reveal a sensitive attribute: {listing(values, 10)}."
 
     def _rule_lines(self, unit: str) -> Iterator[str]:
         card = self._card
@@ -159,6 +159,7 @@ class LearnedModel:
             if self.validator.settings.cut.level is not None:
                 outcome = f"approve those with most, which on these rows takes {card.cut_off} or more"
             yield comment(f"By hand: add the points of each rule whose condition is met, and {outcome}.")
+            yield from map(comment, overrides(card))
             yield comment(MISSING_VALUES)
         points = dict(card.lines) if card else {}
         guards = {rule.statement: rule.guard for rule in self._table_rules}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
@@ -16,10 +17,15 @@ from fairlogic.language.diagnostics import error, raise_errors
 from fairlogic.language.printer import is_plain_name, show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.blindness import Blindness
+from fairlogic.measures.memberships import Memberships
 from fairlogic.measures.revealing import Revealer, RevealingValue, known_to_hold
-from fairlogic.runtime.arrays import Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.structure.literals import Literals, Source, propose_literals
 from fairlogic.structure.screening import screened
+
+# A test gives a group away if it cuts the share of the others by this much, where so many would be expected.
+_GIVING_AWAY = 0.9
+_FEWEST_EXPECTED = 4
 
 
 @dataclass(eq=False)
@@ -58,6 +64,13 @@ class TableSources:
 
     def literals(self, rows: Indices, labels: Floats, weights: Floats) -> Literals:
         """The literals for these rows, on the sources that pass the screening."""
+        literals = self._proposed(rows, labels, weights)
+        is_kept = np.ones(len(literals.formulas), bool)
+        for attribute in self.hidden:
+            is_kept &= ~_give_away(literals, Memberships.of(attribute, self.loaded.rows.table).of_row[rows])
+        return literals.only(is_kept)
+
+    def _proposed(self, rows: Indices, labels: Floats, weights: Floats) -> Literals:
         table = self.loaded.rows.table
         sources = [source.at(rows) for source in self.sources]
         sources = [sources[position] for position in screened(sources, labels, weights)]
@@ -110,6 +123,26 @@ class TableSources:
         """For each column that was searched, the values that no rule tells apart, in the rule language."""
         together = self._blindness(list(self._revealing)).together
         return {name: list(map(show, formulas)) for name, formulas in together.items()}
+
+
+def _give_away(literals: Literals, groups: Indices) -> Flags:
+    """For each literal, whether the rows that meet it, or those that do not, are nearly all of one group.
+
+    A set of rare values can reveal a group although none of them does so beyond chance.
+    """
+    is_known = groups >= 0
+    sizes = np.bincount(groups[is_known])
+    counts = np.zeros((literals.bins.shape[1], len(sizes)))
+    for codes in literals.codes[is_known].T:
+        np.add.at(counts, (codes, groups[is_known]), 1)
+    meeting = sparse.csr_array(literals.bins) @ counts
+    others_overall = 1 - sizes / max(1, sizes.sum())
+    gives_away = np.zeros(len(meeting), bool)
+    for side in (meeting, sizes - meeting):
+        rows = side.sum(axis=1, keepdims=True)
+        is_pure = rows - side <= (1 - _GIVING_AWAY) * others_overall * rows
+        gives_away |= (is_pure & (others_overall * rows >= _FEWEST_EXPECTED)).any(axis=1)
+    return gives_away
 
 
 def _values(node: sx.Expr, table: Table) -> pl.Series:
