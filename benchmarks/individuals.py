@@ -1,7 +1,6 @@
 """`search` and `repair` on MAFT's networks and on Aequitas's model families."""
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,8 @@ from timing import ADULT
 import fairlogic
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.maft import zero_order_gradient
-from fairlogic.individuals.prober import Limits, Prober
+from fairlogic.individuals.prober import Limits, Prober, Tuning
+from fairlogic.individuals.regions import regions_reached
 from fairlogic.individuals.searching import run_search
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
@@ -29,50 +29,66 @@ METHODS = ("frontier", "maft", "aequitas", "random")
 
 
 class Bench:
-    """One model and attribute, searched below the command so that the model's own time can be told apart."""
+    """One model and attribute, searched below the command, without the rows that its two rates take."""
 
     def __init__(self, published: Published, model, attribute: str) -> None:
         policy = fairlogic.parse(f"{published.header}sensitive `{attribute}`")
         loaded = load_policy(policy._program, Request(published.rows, model))
         self.question, real = Probe.of(sensitive_dependence(loaded), loaded).question()
         self.seeds = self.question.space.nearest(real.head(20_000), np.random.default_rng(0))
-        self.model_seconds, predictor = 0.0, loaded.require_model().model.predictor
-        answer = predictor.answer
 
-        def timed_answer(*arguments):
-            start = time.perf_counter()
-            answers = answer(*arguments)
-            self.model_seconds += time.perf_counter() - start
-            return answers
-
-        predictor.answer = timed_answer
-
-    def run(self, method: str, queries: int, walkers: int | None = None) -> tuple[float, float, float]:
-        """Finds per query and per second, verifying included, and the share of the time in the model."""
+    def run(
+        self, method: str, queries: int, walkers: int | None = None, **tuning: float
+    ) -> tuple[float, float, int]:
+        """Finds for each row sent and for each second, verifying included, and the regions reached."""
         run_search(self.question, method, self.seeds, Limits(queries // 20), 1, walkers)
-        self.model_seconds = 0.0
-        outcome = run_search(self.question, method, self.seeds, Limits(queries), 0, walkers)
+        outcome = run_search(self.question, method, self.seeds, Limits(queries), 0, walkers, Tuning(**tuning))
         found = outcome.pairs_found.count
-        return found / outcome.queries, found / outcome.seconds, self.model_seconds / outcome.seconds
+        reached = regions_reached(self.question, outcome.pairs_found.chunks())
+        return found / (outcome.queries + outcome.verifications), found / outcome.seconds, reached
 
     def row(self, title: str, queries: int) -> None:
-        cells = ("{:.3f} · {:,.0f} · {:.0%}".format(*self.run(method, queries)) for method in METHODS)
+        cells = ("{:.3f} · {:,.0f} · {:,}".format(*self.run(method, queries)) for method in METHODS)
         print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 def adult(given: argparse.Namespace) -> None:
+    """The whole command, with every row counted by the model itself, and every find asked again."""
     published = Published(given.data / "maft", "adult")
-    bench = Bench(published, published.in_keras(), "sex")
-    bench.row("adult, sex, Keras", 2_000_000)
-    together, alone = bench.run("maft", 5_000_000)[1], bench.run("maft", 60_000, walkers=1)[1]
-    print(f"maft: {together:,.0f} a second in lock step, {alone:.1f} alone: {together / alone:.0f} times")
+    model = published.in_torch()
+    sent = []
+    model.register_forward_pre_hook(lambda _, inputs: sent.append(len(inputs[0])))
+    policy = fairlogic.parse(f"{published.header}sensitive sex")
+    for method, queries in [("frontier", 200_000), *((method, 2_000_000) for method in METHODS)]:
+        sent.clear()
+        result = policy.search(published.rows, model, method=method, queries=queries)
+        rows_sent = sum(sent)
+        finds = result.frame
+        first, second = (
+            policy.predict(rows, model, reasons=False).frame.decision
+            for rows in (finds, finds.assign(sex=finds.sex_other))
+        )
+        figures = f"{result.found / rows_sent:.3f} finds a row, {(first == second).sum()} false"
+        figures += f", {result.regions_reached} regions"
+        print(f"{method}, {queries:,} queries and {rows_sent:,} rows sent: {figures}", flush=True)
+
+
+def aequitas(given: argparse.Namespace) -> None:
+    """Its three variants, by the number of walkers and the size of the offsets."""
+    published = Published(given.data / "maft", "adult")
+    bench = Bench(published, published.in_torch(), "sex")
+    for walkers, offset in [(None, 0.001), (None, 0.0001), (None, 0.01), (30, 0.001)]:
+        yields = [
+            bench.run(method, 300_000, walkers, direction_offset=offset, column_offset=offset)[0]
+            for method in ("aequitas-random", "aequitas-semi", "aequitas")
+        ]
+        print(f"{walkers or 'all'} walkers, offsets of {offset}: {np.round(yields, 3)}", flush=True)
 
 
 def networks(given: argparse.Namespace) -> None:
     for published in (Published(given.data / "maft", name) for name in NETWORKS):
-        for library, model in (("Keras", published.in_keras()), ("torch", published.in_torch())):
-            for attribute in published.domain["protected"]:
-                Bench(published, model, attribute).row(f"{published.name}, {attribute}, {library}", 300_000)
+        for attribute in published.domain["protected"][:1]:
+            Bench(published, published.in_torch(), attribute).row(f"{published.name}, {attribute}", 300_000)
 
 
 def gradients(given: argparse.Namespace) -> None:
@@ -140,7 +156,7 @@ def repair(given: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (adult, networks, gradients, families, repair)}
+    parts = {part.__name__: part for part in (adult, aequitas, networks, gradients, families, repair)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="the folder with maft/ and testsgd/")

@@ -55,9 +55,14 @@ def main() -> None:
             command, size, text = JOBS[job]
             people(size).to_csv(Path(folder) / "people.csv", index=False)
             (policy := Path(folder) / "policy.fl").write_text(HEADER + text)
-            runs = [run_process([given.python, "-m", "fairlogic", command, policy]) for _ in range(given.runs)]
+            runs = [
+                run_process([given.python, "-m", "fairlogic", command, policy]) for _ in range(given.runs)
+            ]
             seconds = statistics.median(run.seconds for run in runs)
-            print(f"{job}: {seconds:.2f} s, {runs[0].megabytes:.0f} MB; {runs[0].output.splitlines()[-1]}", flush=True)
+            print(
+                f"{job}: {seconds:.2f} s, {runs[0].megabytes:.0f} MB; {runs[0].output.splitlines()[-1]}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -286,6 +286,9 @@ class Policy:
         finds: int | None = None,
         attributes: str | Sequence[str] = (),
         by: float | None = None,
+        direction_offset: float | None = None,
+        column_offset: float | None = None,
+        gradient_step: float | None = None,
         out: FilePath | None = None,
         seed: int = 0,
         seconds: float | None = None,
@@ -298,7 +301,14 @@ class Policy:
             return search.search(
                 *task,
                 SearchOptions(
-                    method=method, queries=queries, finds=finds, attributes=_names(attributes), by=by
+                    method=method,
+                    queries=queries,
+                    finds=finds,
+                    attributes=_names(attributes),
+                    by=by,
+                    direction_offset=direction_offset,
+                    column_offset=column_offset,
+                    gradient_step=gradient_step,
                 ),
                 _path(out),
             )

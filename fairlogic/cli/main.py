@@ -395,6 +395,11 @@ def search(
     finds: Annotated[int | None, typer.Option(help="Stop after finding this many.")] = None,
     attributes: Attributes = None,
     by: Annotated[float | None, typer.Option(help="Look for scores that move by more than this.")] = None,
+    direction_offset: Annotated[
+        float | None, typer.Option(help="How fast Aequitas learns a direction.")
+    ] = None,
+    column_offset: Annotated[float | None, typer.Option(help="How fast Aequitas learns a column.")] = None,
+    gradient_step: Annotated[float | None, typer.Option(help="MAFT's h, in steps of a column.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write every find to this CSV or Parquet file.")] = None,
     seed: Seed = 0,
     seconds: Seconds = None,
@@ -412,6 +417,9 @@ def search(
             finds=finds,
             attributes=attributes or (),
             by=by,
+            direction_offset=direction_offset,
+            column_offset=column_offset,
+            gradient_step=gradient_step,
             out=out,
             seed=seed,
             seconds=seconds,

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from threading import Event, Thread
 from typing import Any, NoReturn, TextIO
 
 import typer
@@ -129,12 +130,23 @@ def _progress() -> Iterator[Progress]:
         with Console(stderr=True).status("working") as status:
             yield lambda message: status.update(Text(message))
         return
-    last = time.monotonic()
+    latest = "working"
+    is_done = Event()
 
     def progress(message: str) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _QUIET_SECONDS:
-            last = time.monotonic()
-            print(message, file=sys.stderr, flush=True)
+        nonlocal latest
+        latest = message
 
-    yield progress
+    def report() -> None:
+        # A step that reports nothing itself is still seen to be running.
+        start = time.monotonic()
+        while not is_done.wait(_QUIET_SECONDS):
+            print(f"{latest} ({time.monotonic() - start:.0f} s)", file=sys.stderr, flush=True)
+
+    reporter = Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield progress
+    finally:
+        is_done.set()
+        reporter.join()

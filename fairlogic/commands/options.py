@@ -45,6 +45,10 @@ class SearchOptions:
     finds: int | None = None
     attributes: Sequence[str] = ()
     by: float | None = None
+    # The settings of the papers' methods. None for the papers' own.
+    direction_offset: float | None = None
+    column_offset: float | None = None
+    gradient_step: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

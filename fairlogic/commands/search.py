@@ -19,16 +19,17 @@ from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.dependence import Dependence, dependence
 from fairlogic.individuals.pair_store import PairStore
-from fairlogic.individuals.prober import Limits
+from fairlogic.individuals.prober import Limits, Tuning
 from fairlogic.individuals.questions import STEADINESS_QUERIES, Question
-from fairlogic.individuals.regions import LEAST_CASES, regions
+from fairlogic.individuals.regions import LEAST_CASES, regions, regions_reached
 from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, counted, error, listing, warning
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request
+from fairlogic.loading.request import Request, unused
+from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals import Rate
 from fairlogic.results.base import RowCounts
@@ -72,6 +73,8 @@ def searched(
     check_outputs([out] if out else [], request.input_files(loaded.program))
     probe = Probe.of(sensitive_dependence(loaded, options.attributes, options.by), loaded)
     warnings = [*loaded.warnings, *probe.notes]
+    tuning, unused_settings = _tuning(options)
+    warnings += unused_settings
     if probe.why_vacuous:
         warnings.append(warning(probe.why_vacuous))
     never = Rate(value=0.0, low=0.0, high=0.0, size=loaded.rows.table.height)
@@ -88,14 +91,18 @@ def searched(
     )
     parts: Iterator[pl.DataFrame] = iter([loaded.rows.table.columns(probe.inputs).clear()])
     if probe.attributes:
-        result, parts = _with_finds(result, probe, limits, rng)
+        result, parts = _with_finds(result, probe, limits, tuning, rng)
+    if isinstance(loaded.scorer, ModelScorer):
+        # Workers count their own rows, which are among the queries.
+        sent = loaded.scorer.model.predictor.rows_sent
+        result = replace(result, other_queries=max(result.other_queries, sent - result.queries))
     if out:
         write_files({out: parts_writer(parts, out)})
     return replace(result, files=[out] if out else [])
 
 
 def _with_finds(
-    empty: SearchResult, probe: Probe, limits: Limits, rng: np.random.Generator
+    empty: SearchResult, probe: Probe, limits: Limits, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[SearchResult, Iterator[pl.DataFrame]]:
     """Measure the rates and run the search. Return the filled result, and the finds in parts."""
     context = limits.context
@@ -106,7 +113,7 @@ def _with_finds(
     uniform = _on_uniform_inputs(question, limits, rng)
     on_rows = _on_real_rows(question, real, rows, context, rng)
     seeds = space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
-    outcome = spread_search(question, empty.method, seeds, limits, context.seed, context.workers)
+    outcome = spread_search(question, empty.method, seeds, limits, context.seed, context.workers, tuning)
 
     has_enough_real_cases = on_rows.is_case.sum() >= min(LEAST_CASES, uniform.is_case.sum())
     training = on_rows if has_enough_real_cases else uniform
@@ -119,6 +126,11 @@ def _with_finds(
         rate=on_rows.rate,
         baseline=uniform.rate,
         baseline_yield=uniform.is_case.sum() / max(1, uniform.queries),
+        regions_reached=regions_reached(question, outcome.pairs_found.chunks()),
+        baseline_regions=regions_reached(
+            question, [space.coded(uniform.rows.filter(pl.Series(uniform.is_case)))]
+        ),
+        baseline_queries=uniform.queries,
         found=outcome.pairs_found.count,
         queries=outcome.queries,
         seconds=outcome.seconds,
@@ -167,6 +179,22 @@ def _limits(options: SearchOptions, context: RunContext) -> Limits:
     else:
         usual_queries = _USUAL_QUERIES
     return Limits(queries=options.queries or usual_queries, finds=options.finds or math.inf, context=context)
+
+
+def _tuning(options: SearchOptions) -> tuple[Tuning, list[Diagnostic]]:
+    """The settings that were given, and a warning for each that the method does not have."""
+    methods = {
+        "direction_offset": ("aequitas", "aequitas-semi"),
+        "column_offset": ("aequitas",),
+        "gradient_step": ("maft",),
+    }
+    given = {name: value for name in methods if (value := getattr(options, name)) is not None}
+    if not all(0 < value < math.inf for value in given.values()):
+        raise error("an offset or a step is a number above 0")
+    idle = [name for name in given if options.method not in methods[name]]
+    return Tuning(**given), [
+        unused(f"--{name.replace('_', '-')}", f"it is for {listing(methods[name])}") for name in idle
+    ]
 
 
 def _others(question: Question) -> list[str]:
@@ -231,9 +259,7 @@ def _caveats(question: Question, unconfirmed: int) -> Iterator[Diagnostic]:
     if question.alternatives.doubt:
         yield warning(f"{question.alternatives.doubt}, so the rates may be higher")
     if unconfirmed:
-        yield warning(
-            f"seconds_at_start out {counted(unconfirmed, 'pair')} that did not recur when asked again"
-        )
+        yield warning(f"left out {counted(unconfirmed, 'pair')} that did not recur when asked again")
 
 
 def _pairs(question: Question, measured: _Measured) -> Points:

@@ -20,7 +20,7 @@ from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.runtime.arrays import Flags
 
-NEAR_A_TIE = "what is left is on the edge of a tie, or of a test that proofs do not follow"
+NEAR_A_TIE = "what is left is on the edge of a tie, past 1e30, or in a test that proofs do not follow"
 UNFINISHED = "the proof was not finished; allow it more `--seconds`"
 _SHOWN = 3
 

@@ -35,6 +35,7 @@ _RETRY_ITERATIONS = 5000
 class Outcome:
     """The values that inference ended on, and the problem that they answer.
 
+    `values` end with any unknowns that the lines share.
     `conflict` holds the origins of the rules and lines that cannot all be met.
     """
 
@@ -114,6 +115,9 @@ class FairInference:
         )
 
     def _solve(self, problem: Problem, options: SolverOptions, start: Solution | None) -> Solution:
+        if start is not None and len(start.values) != problem.variables:
+            values = np.resize(start.values, problem.variables)
+            start = Solution(values, start.status)
         solution = solve(problem, options, start)
         self._iterations += solution.iterations
         return solution
@@ -126,21 +130,25 @@ class FairInference:
 
     def _with_score_lines(self) -> Problem:
         """The rules, joined by the inequalities on scores."""
-        parts = [self.rules]
-        count = len(self.rows)
-        row_to_variable = sparse.csr_array(
-            (np.ones(count), self.rows, np.arange(count + 1)), shape=(count, self.rules.variables)
-        )
-        for origin, system in self.systems.items():
-            if not system.on_decisions:
-                offset = system.offset + _STRICT_SCORE_MARGIN * system.is_strict
-                kind = AT_MOST if system.penalty is None else LINEAR
-                parts.append(
-                    Problem.of(system.matrix @ row_to_variable, offset, system.penalty or 0.0, kind, origin)
-                )
-        if len(parts) == 1:
+        systems = {origin: system for origin, system in self.systems.items() if not system.on_decisions}
+        if not systems:
             return self.rules
-        return joined(parts, self.rules.variables)
+        count = len(self.rows)
+        # The unknowns that lines share come after the rules' variables.
+        first_shared = self.rules.variables
+        variables = first_shared + sum(system.shared.shape[1] for system in systems.values())
+        row_to_variable = sparse.csr_array(
+            (np.ones(count), self.rows, np.arange(count + 1)), shape=(count, variables)
+        )
+        parts = [self.rules.over(variables)]
+        for origin, system in systems.items():
+            placed = sparse.eye_array(system.shared.shape[1], variables, k=first_shared, format="csr")
+            first_shared += system.shared.shape[1]
+            matrix = system.matrix @ row_to_variable + system.shared @ placed
+            offset = system.offset + _STRICT_SCORE_MARGIN * system.is_strict
+            kind = AT_MOST if system.penalty is None else LINEAR
+            parts.append(Problem.of(matrix, offset, system.penalty or 0.0, kind, origin))
+        return joined(parts, variables)
 
     def _with_decisions(
         self, rounding: Rounding, systems: list[Inequalities], relaxed: Solution

@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from fairlogic.measures.operators import OPERATORS
 
 MAX_INEQUALITIES = 100_000
+# The best of more forms than this gets an unknown of its own.
+_MOST_PAIRED = 8
+_UNCONNECTED = "it can be met in several unconnected ways (as `abs(…) >= x` or `min(…) <= x` can)"
 
 
 class NotLinearError(Exception):
@@ -52,6 +55,68 @@ class Ratio:
 
 
 Form = Linear | Extreme | Ratio
+
+
+class SharedExtremes:
+    """Gives the largest or smallest of many forms one unknown, from 0 to 1. Its key is negative."""
+
+    def __init__(self) -> None:
+        self._named: list[tuple[Linear, Extreme]] = []
+        # The inequalities that keep each unknown at or above every one of its forms.
+        self.definitions: list[Linear] = []
+        self._known_positive: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self._named)
+
+    def named(self, form: Form) -> Form:
+        """`form` in terms of a new unknown, if it is the best of many linear forms."""
+        if not isinstance(form, Extreme) or len(form.items) <= _MOST_PAIRED:
+            return form
+        sign = 1 if form.is_max else -1
+        items = [
+            item
+            for own in form.items
+            if isinstance(item := scaled(own, sign), Linear) and not _unknowns(item)
+        ]
+        if len(items) < len(form.items):
+            return form
+        low = max(item.low for item in items)
+        high = max(item.high for item in items)
+        if low == high:
+            return form
+        largest = Linear({~len(self._named): high - low}, low, low, high)
+        self.definitions += [row for item in items for row in at_most_zero(added(item, scaled(largest, -1)))]
+        named = scaled(largest, sign)
+        assert isinstance(named, Linear)
+        self._named.append((named, form))
+        return named
+
+    def checked(self, row: Linear) -> Linear:
+        """An unknown may be larger than its forms, so it must count against an inequality."""
+        if any(row.coefficients[key] < 0 for key in _unknowns(row)):
+            raise NotLinearError(_UNCONNECTED)
+        return row
+
+    def positivity(self, denominator: Linear) -> list[Linear]:
+        """Forms that must be below 0 for a denominator to be above it. Those of an unknown are given once."""
+        form: Form = denominator
+        for key in _unknowns(denominator):
+            named, best = self._named[~key]
+            if denominator is named and key in self._known_positive:
+                return []
+            self._known_positive |= {key} if denominator is named else set()
+            factor = denominator.coefficients[key] / named.coefficients[key]
+            form = (
+                best
+                if denominator is named
+                else added(added(form, scaled(named, -factor)), scaled(best, factor))
+            )
+        return [row for linear in _positive(form) for row in at_most_zero(scaled(linear, -1))]
+
+
+def _unknowns(form: Linear) -> list[int]:
+    return [key for key in form.coefficients if key < 0]
 
 
 def real_value(operator: str, operands: Sequence[float]) -> float:
@@ -147,9 +212,7 @@ def at_most_zero(form: Form) -> list[Linear]:
     if isinstance(form, Ratio):
         return at_most_zero(added(form.numerator, scaled(form.denominator, form.shift)))
     if not form.is_max:
-        raise NotLinearError(
-            "it can be met in several unconnected ways (as `abs(…) >= x` or `min(…) <= x` can)"
-        )
+        raise NotLinearError(_UNCONNECTED)
     return [linear for item in form.items for linear in at_most_zero(item)]
 
 
@@ -174,10 +237,12 @@ def _positive(form: Form) -> list[Linear]:
     if any(len(part) != 1 or part[0].low < -1e-9 for part in parts):
         return []
     # The largest of several rates is above 0 exactly when their sum is.
-    total: Form = Linear.fixed(0)
-    for (item,) in parts:
-        total = added(total, item)
-    return _positive(total)
+    items = [item for (item,) in parts]
+    coefficients: dict[int, float] = {}
+    for key, value in (pair for item in items for pair in item.coefficients.items()):
+        coefficients[key] = coefficients.get(key, 0) + value
+    constant, low, high = (sum(getattr(item, name) for item in items) for name in ("constant", "low", "high"))
+    return [Linear({key: value for key, value in coefficients.items() if value}, constant, low, high)]
 
 
 def _lowest(form: Form) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,6 @@ class Vertex:
 
     status: Status
     values: Floats
-    reduced_costs: Floats
 
 
 def solve_program(
@@ -52,8 +52,10 @@ def solve_program(
     solver.setOptionValue("mip_max_nodes", _NODE_LIMIT)
     solver.setOptionValue("mip_abs_gap", gap)
     solver.setOptionValue("presolve", "on" if presolve else "off")
+    # It then looks now and again for a request to stop.
+    solver.HandleUserInterrupt = bool(program.integers)
     solver.passModel(model)
-    solver.run()
+    _run_interruptibly(solver)
 
     solution = solver.getSolution()
     ending = solver.getModelStatus()
@@ -63,9 +65,18 @@ def solve_program(
         status = "optimal"
     elif ending in (highspy.HighsModelStatus.kInfeasible, highspy.HighsModelStatus.kUnboundedOrInfeasible):
         status = "infeasible"
-    return Vertex(
-        status=status, values=np.array(solution.col_value), reduced_costs=np.array(solution.col_dual)
-    )
+    return Vertex(status=status, values=np.array(solution.col_value))
+
+
+def _run_interruptibly(solver: Any) -> None:
+    """Python hears Ctrl-C only outside compiled code, so HiGHS runs on a thread of its own."""
+    thread = Thread(target=solver.run)
+    thread.start()
+    try:
+        thread.join()
+    except KeyboardInterrupt:
+        solver.cancelSolve()
+        raise
 
 
 def _highs_model(program: LinearProgram) -> Any:

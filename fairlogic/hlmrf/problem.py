@@ -78,6 +78,19 @@ class Problem:
             origin=self.origin[rows],
         )
 
+    def over(self, variables: int) -> Problem:
+        """The same terms among more variables, each from 0 to 1."""
+        matrix = sparse.csr_array(
+            (self.matrix.data, self.matrix.indices, self.matrix.indptr), shape=(self.size, variables)
+        )
+        added = variables - self.variables
+        return replace(
+            self,
+            matrix=matrix,
+            lower=np.append(self.lower, np.zeros(added)),
+            upper=np.append(self.upper, np.ones(added)),
+        )
+
     def slacks(self, values: Floats) -> Floats:
         """s = A·z + c, at z = `values`."""
         slacks: Floats = self.matrix @ values + self.offset

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from fairlogic.data.table import Table
 from fairlogic.hlmrf import linear_forms as forms
 from fairlogic.hlmrf.linear_forms import Form, Linear, NotLinearError
+from fairlogic.hlmrf.row_kinds import RowKinds
 from fairlogic.hlmrf.threshold import ACCEPTED
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import is_linear_in_score, reads_score
@@ -24,19 +24,38 @@ from fairlogic.measures.aggregates import AGGREGATES
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.operators import OPERATORS
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term
-from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
 class Inequalities:
-    """matrix·x + offset <= 0, where x is each row's decision or else its score."""
+    """matrix·x + shared·t + offset <= 0 for some t, where x is each row's decision or else its score.
+
+    A row's column of `matrix` is its weight times its kind's column of `by_kind`. Each t is from 0 to 1, and
+    stands for the best of many groups: the inequalities with a negative entry for it keep it above each.
+    """
 
     on_decisions: bool
-    matrix: Any
+    by_kind: Any
+    kind_of_row: Indices
+    weights: Floats
+    shared: Any
     offset: Floats
     is_strict: Flags
     # What a `prefer` charges for each unit by which an inequality is missed.
     penalty: float | None
+
+    @cached_property
+    def matrix(self) -> Any:
+        """By inequality and row."""
+        rows = len(self.weights)
+        members = sparse.csr_array(
+            (self.weights, (self.kind_of_row, np.arange(rows))), shape=(self.by_kind.shape[1], rows)
+        )
+        matrix = self.by_kind @ members
+        matrix.eliminate_zeros()
+        matrix.sort_indices()
+        return matrix
 
 
 def reads_outputs(node: sx.Node) -> bool:
@@ -113,36 +132,53 @@ def _not_linear(line: Line, reason: str) -> Exception:
 
 
 class Lineariser:
-    """Writes measures on one table as forms in its rows' outputs. Lines share the sums over rows."""
+    """Writes measures on one table as forms in its rows' outputs. Lines share the sums over rows.
 
-    def __init__(self, table: Table, weights: Floats) -> None:
-        self._table = table
+    It takes measures that read no more than `lines` do. With `shares_extremes`, a requirement names the
+    best of many groups once, instead of having an inequality for each pair.
+    """
+
+    def __init__(
+        self, table: Table, weights: Floats, lines: Sequence[Line], shares_extremes: bool = False
+    ) -> None:
+        parts = (_at_end(part, is_high=False) for line in lines for part in line.parts)
+        self._kinds = RowKinds(table, parts)
         self._weights = weights
-        # For each sum over rows: its rows, and what each adds when its score or decision is 1.
+        self._kind_weights = self._kinds.totals(weights)
+        self._shares_extremes = shares_extremes
+        # For each sum over rows: its kinds, and what a unit of weight adds when its score or decision is 1.
         self._sums: list[tuple[Any, Floats]] = []
         self._measures: dict[Hashable, Form | None] = {}
         self._terms: dict[Term, Form | None] = {}
+        self._extremes: forms.SharedExtremes | None = None
 
     def inequalities(self, expansion: Expansion) -> Inequalities:
         """The distinct inequalities that hold exactly when the expanded line does."""
         line = expansion.line
         self._terms.clear()
-        rows: list[tuple[Linear, bool]] = []
+        extremes = forms.SharedExtremes()
+        # A preference is charged for each pair, so it keeps them.
+        self._extremes = extremes if self._shares_extremes and line.penalty is None else None
+        distinct: dict[Hashable, tuple[Linear, bool]] = {}
         try:
             for term in (term for case in expansion.cases for term in case.terms):
                 if (form := self._form(term)) is not None:
-                    rows += _bounded(form, line)
-                if len(rows) > forms.MAX_INEQUALITIES:
+                    for row, strict in _bounded(form, line, extremes):
+                        distinct[frozenset(row.coefficients.items()), row.constant, strict] = row, strict
+                if len(distinct) > forms.MAX_INEQUALITIES:
                     raise NotLinearError(f"it would take more than {forms.MAX_INEQUALITIES:,} of them")
         except NotLinearError as failure:
             raise _not_linear(line, str(failure)) from None
-        distinct = {
-            (frozenset(row.coefficients.items()), row.constant, strict): (row, strict) for row, strict in rows
-        }
-        rows = list(distinct.values())
+        finally:
+            self._extremes = None
+        rows = [*distinct.values(), *((row, False) for row in extremes.definitions)]
+        multiples = self._multiples([row for row, _ in rows], len(extremes))
         return Inequalities(
             on_decisions=ACCEPTED in sx.walk(line.measures[0]),
-            matrix=self._matrix([row for row, _ in rows]),
+            by_kind=multiples[:, : len(self._sums)] @ self._sums_by_kind(),
+            kind_of_row=self._kinds.kind_of_row,
+            weights=self._weights,
+            shared=multiples[:, len(self._sums) :],
             offset=np.array([row.constant for row, _ in rows], np.float64),
             is_strict=np.array([strict for _, strict in rows], bool),
             penalty=None if line.penalty is None else line.penalty * float(self._weights.sum()),
@@ -151,10 +187,10 @@ class Lineariser:
     def as_function(self, terms: Sequence[Term]) -> Callable[[Floats], Floats]:
         """The terms' values for any scores or decisions of the rows, linear or not. NaN is undefined."""
         readers = list(map(self._reader, terms))
-        sums = self._matrix([Linear({key: 1.0}, 0, 0, 0) for key in range(len(self._sums))])
+        sums = self._sums_by_kind()
 
         def values(outputs: Floats) -> Floats:
-            totals = (sums @ outputs).tolist()
+            totals = (sums @ self._kinds.totals(self._weights * outputs)).tolist()
             return np.array([read(totals) for read in readers])
 
         return values
@@ -171,22 +207,24 @@ class Lineariser:
             return lambda totals: math.nan
         return lambda totals: forms.real_value(term.operator, [read(totals) for read in operands])
 
-    def _matrix(self, rows: list[Linear]) -> Any:
-        """A matrix row for each form, with the coefficient of each table row's output."""
-        multiples = sparse.dok_array((len(rows), len(self._sums)))
-        for index, row in enumerate(rows):
-            for key, value in row.coefficients.items():
-                multiples[index, key] = value
+    def _multiples(self, rows: list[Linear], extremes: int) -> Any:
+        """A matrix row for each form, with its multiple of each sum and then of each shared extreme."""
+        count = len(self._sums)
+        columns = [key if key >= 0 else count + ~key for row in rows for key in row.coefficients]
+        values = [value for row in rows for value in row.coefficients.values()]
+        starts = np.cumsum([0, *(len(row.coefficients) for row in rows)])
+        return sparse.csr_array(
+            (np.array(values, np.float64), np.array(columns, np.int64), starts),
+            shape=(len(rows), count + extremes),
+        )
+
+    def _sums_by_kind(self) -> Any:
         members = np.concatenate([np.zeros(0), *(summed for summed, _ in self._sums)])
         shares = np.concatenate([np.zeros(0), *(slopes for _, slopes in self._sums)])
         starts = np.cumsum([0, *(len(summed) for summed, _ in self._sums)])
-        sums = sparse.csr_array(
-            (shares, members.astype(np.int64), starts), shape=(len(self._sums), self._table.height)
+        return sparse.csr_array(
+            (shares, members.astype(np.int64), starts), shape=(len(self._sums), len(self._kinds))
         )
-        matrix = multiples.tocsr() @ sums
-        matrix.eliminate_zeros()
-        matrix.sort_indices()
-        return matrix
 
     def _form(self, term: Term) -> Form | None:
         """`term` as a form. None if it is undefined whatever is decided, which is inconclusive."""
@@ -221,7 +259,8 @@ class Lineariser:
             case "abs":
                 return forms.extreme(True, [operands[0], forms.scaled(operands[0], -1)])
             case "min" | "max":
-                return forms.extreme(term.operator == "max", operands)
+                best = forms.extreme(term.operator == "max", operands)
+                return best if self._extremes is None else self._extremes.named(best)
         raise NotLinearError(f"it uses `{term.operator}`")
 
     def _measure(self, function: str, of: sx.Expr, given: sx.Expr) -> Form | None:
@@ -229,18 +268,17 @@ class Lineariser:
 
         A row's part in the numerator and the denominator shows by trying its output at 0 and 1.
         """
-        trials = [{ACCEPTED: sx.Boolean(end), sx.SCORE: sx.number(int(end))} for end in (False, True)]
-        nodes = [sx.substitute(node, trial) for trial in trials for node in (of, given)]
-        columns = self._table.select(nodes).cast(pl.Float64).collect().get_columns()
-        # Low is with the output at 0, and high with it at 1.
-        of_low, given_low, of_high, given_high = (column.to_numpy() for column in columns)
-        weight_low = np.where((given_low == 1) & ~np.isnan(of_low), self._weights, 0)
-        weight_high = np.where((given_high == 1) & ~np.isnan(of_high), self._weights, 0)
+        nodes = [_at_end(node, is_high) for is_high in (False, True) for node in (of, given)]
+        # Low is with the output at 0, and high with it at 1. Each is for a unit of a kind's weight.
+        of_low, given_low, of_high, given_high = map(self._kinds.values, nodes)
+        has_weight = self._kind_weights > 0
+        weight_low = ((given_low == 1) & ~np.isnan(of_low) & has_weight).astype(np.float64)
+        weight_high = ((given_high == 1) & ~np.isnan(of_high) & has_weight).astype(np.float64)
         amount_low = np.nan_to_num(of_low) * weight_low
         amount_high = np.nan_to_num(of_high) * weight_high
         if function == "count":
             return self._sum(amount_low, amount_high, 1.0)
-        size = float(np.maximum(weight_low, weight_high).sum())
+        size = float(self._kind_weights @ np.maximum(weight_low, weight_high))
         if not size:
             return None
         numerator = self._sum(amount_low, amount_high, size)
@@ -257,13 +295,17 @@ class Lineariser:
         self._sums.append((members, slopes[members]))
         return Linear(
             coefficients={key: 1.0} if len(members) else {},
-            constant=float(at_zero.sum()) / divisor,
-            low=float(np.minimum(at_zero, at_one).sum()) / divisor,
-            high=float(np.maximum(at_zero, at_one).sum()) / divisor,
+            constant=float(self._kind_weights @ at_zero) / divisor,
+            low=float(self._kind_weights @ np.minimum(at_zero, at_one)) / divisor,
+            high=float(self._kind_weights @ np.maximum(at_zero, at_one)) / divisor,
         )
 
 
-def _bounded(form: Form, line: Line) -> list[tuple[Linear, bool]]:
+def _at_end(node: sx.N, is_high: bool) -> sx.N:
+    return sx.substitute(node, {ACCEPTED: sx.Boolean(is_high), sx.SCORE: sx.number(int(is_high))})
+
+
+def _bounded(form: Form, line: Line, extremes: forms.SharedExtremes) -> list[tuple[Linear, bool]]:
     """The inequalities that keep `form` within the line's bounds, each with whether it is strict."""
     rows = []
     for bound in line.bounds:
@@ -271,9 +313,11 @@ def _bounded(form: Form, line: Line) -> list[tuple[Linear, bool]]:
         is_strict = "=" not in bound.operator
         signs = {"<": [1], ">": [-1], "=": [1, -1]}[bound.operator[0]]
         for sign in signs:
-            rows += [(row, is_strict) for row in forms.at_most_zero(forms.scaled(excess, sign))]
+            rows += [
+                (extremes.checked(row), is_strict) for row in forms.at_most_zero(forms.scaled(excess, sign))
+            ]
     if line.penalty is None:
         # A requirement is not met by making its measure undefined.
         for denominator in forms.denominators(form):
-            rows += [(row, True) for row in forms.at_most_zero(forms.scaled(denominator, -1))]
+            rows += [(row, True) for row in extremes.positivity(denominator)]
     return rows

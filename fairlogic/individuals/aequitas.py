@@ -13,8 +13,6 @@ import numpy as np
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.prober import MOST_TRIED, Prober
 
-# How far one step moves a learned probability.
-_OFFSET = 0.001
 _LOCAL_STEPS = 100
 
 
@@ -40,9 +38,9 @@ def aequitas_search(
             if direction != "random":
                 # Going down gains from a find below, and from a miss above.
                 votes = np.bincount(moves, np.where(is_found == is_down, 1, -1), len(movable))
-                down_probability = (down_probability + _OFFSET * votes).clip(0, 1)
+                down_probability = (down_probability + prober.tuning.direction_offset * votes).clip(0, 1)
             if direction == "fully":
-                column_probability += _OFFSET * np.bincount(moves, is_found, len(movable))
+                column_probability += prober.tuning.column_offset * np.bincount(moves, is_found, len(movable))
                 column_probability /= column_probability.sum()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.prober import MOST_TRIED, Prober
-from fairlogic.runtime.arrays import Indices
+from fairlogic.runtime.arrays import Flags, Indices
 
 _RESTART_SHARE = 0.1
 _TRIED_AT_RESTART = 6
@@ -58,6 +58,7 @@ class _FrontierSearch:
         self._recent = real[:0]
         self._recent_ends = np.zeros((0, 2), np.int64)
         self._hits = np.ones(len(prober.movable))
+        self._losses = np.zeros(2)
         self._tries = np.full(len(prober.movable), 2.0)
 
     def step_from_finds(self) -> None:
@@ -75,11 +76,22 @@ class _FrontierSearch:
         is_new = self._seen.add(points)
         points = points[is_new]
         ends = self._recent_ends[parents[is_new]]
-        is_found = prober.probe(points, ends).is_found
+        is_found = self._probe(points, ends)
         # Old rounds fade, and a column that is not tried drifts back to a rate of a half.
         self._hits = 0.9 * self._hits + np.bincount(moves[is_new], is_found, width) + 0.1
         self._tries = 0.9 * self._tries + np.bincount(moves[is_new], minlength=width) + 0.2
         self._remember(points[is_found], ends[is_found])
+
+    def _probe(self, points: Points, ends: Indices) -> Flags:
+        """A neighbour is a find if each end keeps its decision. The end that loses it more goes first."""
+        if self._prober.question.by is not None:
+            return self._prober.probe(points, ends).is_found
+        first = int(self._losses.argmax())
+        is_found, is_as_before = self._prober.probe_in_turn(points, ends, first)
+        self._losses *= 0.5
+        self._losses[first] += (~is_as_before).sum()
+        self._losses[1 - first] += (is_as_before & ~is_found).sum()
+        return is_found
 
     def restart(self) -> None:
         """Probe fresh inputs: half of them real rows, while those last, and the others uniform."""

@@ -24,16 +24,18 @@ _MOST_CLUSTERED = 5000
 
 
 def zero_order_gradient(prober: Prober, points: Points) -> Floats:
-    """(f(x + h·e) - f(x)) / h for each movable column e, with h one step, toward the predicted class."""
+    """(f(x + h·e) - f(x)) / h for each movable column e, toward the predicted class."""
     space = prober.space
     movable = prober.movable
-    sides = np.where(points[:, movable] + space.step[movable] > space.high[movable], -1.0, 1.0)
+    steps = np.minimum(prober.tuning.gradient_step * space.step, space.width / 2)
+    steps = np.where(space.is_whole, np.maximum(steps.round(), 1), steps)[movable]
+    sides = np.where(points[:, movable] + steps > space.high[movable], -1.0, 1.0)
     inputs = np.repeat(points[None], len(movable) + 1, axis=0)
-    inputs[np.arange(len(movable)) + 1, :, movable] += (sides * space.step[movable]).T
+    inputs[np.arange(len(movable)) + 1, :, movable] += (sides * steps).T
     scores = prober.ask(inputs.reshape(-1, points.shape[1]), for_scores=True).reshape(len(inputs), -1).T
     base_scores = scores[:, :1]
-    slopes = (scores[:, 1:] - base_scores) * sides
-    return np.nan_to_num(np.where(base_scores > 0.5, slopes, -slopes))
+    slopes = (scores[:, 1:] - base_scores) * sides * space.step[movable] / steps
+    return np.asarray(np.nan_to_num(np.where(base_scores > 0.5, slopes, -slopes)))
 
 
 def maft_search(prober: Prober, real: Points, walkers: int | None) -> None:

@@ -19,6 +19,9 @@ _VERIFIED_TOGETHER = 5000
 # A network's last digit can depend on its batch, so a rare pair on the edge does not recur.
 _TOLERATED_SHARE = 0.01
 _TOLERATED = 3
+# Once so many pairs have all recurred, only one in so many is asked again.
+_ENOUGH_RECURRED = 500
+_SPOT_CHECK = 50
 
 
 class LimitReached(Exception):
@@ -32,6 +35,17 @@ class Limits:
     queries: float = math.inf
     finds: float = math.inf
     context: RunContext = field(default_factory=RunContext)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The settings of the papers' methods."""
+
+    # How far one step of Aequitas moves the chance of a direction, and that of a column.
+    direction_offset: float = 0.001
+    column_offset: float = 0.001
+    # MAFT's h, in steps of a column.
+    gradient_step: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +64,10 @@ class Prober:
     that can take more than one value are `movable`.
     """
 
-    def __init__(self, question: Question, limits: Limits, rng: np.random.Generator) -> None:
+    def __init__(
+        self, question: Question, limits: Limits, rng: np.random.Generator, tuning: Tuning | None = None
+    ) -> None:
+        self.tuning = tuning or Tuning()
         self.question = question
         self.space = question.space
         self.limits = limits
@@ -113,11 +130,29 @@ class Prober:
         high = np.where(is_absent, -np.inf, answers).argmax(1)
         is_found = self.question.differ(answers[rows, low], answers[rows, high])
         ends = np.column_stack([tried[rows, low], tried[rows, high]])
-        if is_found.any():
-            self._queue_new_finds(points[is_found], ends[is_found])
-        if self._pending_count >= min(_VERIFIED_TOGETHER, self._finds_left):
-            self.verify()
+        self._note_finds(points[is_found], ends[is_found])
         return Probed(answers=answers, ends=ends, is_found=is_found)
+
+    def probe_in_turn(self, points: Points, ends: Indices, first: int) -> tuple[Flags, Flags]:
+        """Ask each point with one of its two `ends`, and with the other only if it can still be a find.
+
+        Gives which points are finds, and which gave the answer that their first end should.
+        """
+        is_as_before = self.ask(self.with_alternative(points, ends[:, first]), for_scores=False) == first
+        others = self.with_alternative(points[is_as_before], ends[is_as_before, 1 - first])
+        is_found = is_as_before.copy()
+        is_found[is_as_before] = (
+            self.ask(others, for_scores=False) if len(others) else others[:, 0]
+        ) == 1 - first
+        self._note_finds(points[is_found], ends[is_found])
+        return is_found, is_as_before
+
+    def _note_finds(self, points: Points, ends: Indices) -> None:
+        if len(points):
+            self._queue_new_finds(points, ends)
+        enough = _VERIFIED_TOGETHER if self.pairs_found.count else _ENOUGH_RECURRED
+        if self._pending_count >= min(enough, self._finds_left):
+            self.verify()
 
     def _queue_new_finds(self, points: Points, ends: Indices) -> None:
         is_new = self._seen_finds.add(points)
@@ -131,20 +166,31 @@ class Prober:
         return self.limits.finds - self.pairs_found.count
 
     def verify(self) -> None:
-        """Ask the waiting pairs again, in another batch."""
+        """Ask the waiting pairs again, in another batch: all, or some if the model has never varied."""
         if not self._pending:
             return
         pairs = np.vstack(self._pending)[: int(min(self._pending_count, self._finds_left))]
-        both = np.tile(pairs[:, : self._width], (2, 1))
-        both[len(pairs) :, self.sensitive] = pairs[:, self._width :]
-        is_confirmed = self.question.differ(*self.question.answers(self.space.frame(both)).reshape(2, -1))
+        is_trusted = self.pairs_found.count >= _ENOUGH_RECURRED and not self.unconfirmed
+        if is_trusted and self._recur(pairs[::_SPOT_CHECK]).all():
+            is_confirmed = np.ones(len(pairs), bool)
+        else:
+            if is_trusted:
+                # The model has varied after all, so the finds that were taken on trust are asked again too.
+                pairs = np.vstack([*self.pairs_found.chunks(), pairs])
+                self.pairs_found = PairStore(pairs.shape[1])
+            is_confirmed = self._recur(pairs)
         self._pending = []
         self._pending_count = 0
         self.pairs_found.add(pairs[is_confirmed])
-        self.verifications += len(both)
         self.unconfirmed += int((~is_confirmed).sum())
         if self.unconfirmed > max(_TOLERATED, _TOLERATED_SHARE * self.pairs_found.count):
             raise unsteady(self.unconfirmed, self.verifications // 2)
+
+    def _recur(self, pairs: Points) -> Flags:
+        both = np.tile(pairs[:, : self._width], (2, 1))
+        both[len(pairs) :, self.sensitive] = pairs[:, self._width :]
+        self.verifications += len(both)
+        return self.question.differ(*self.question.answers(self.space.frame(both)).reshape(2, -1))
 
     def moved(self, points: Points, columns: Indices, directions: Indices | Floats) -> Points:
         """Each point one step along its column. At an end of the range it turns back."""
@@ -158,6 +204,6 @@ class Prober:
         return moved if space.is_whole.all() else space.tidied(moved)
 
     def walker_count(self, queries_each: float, most: int = 5000) -> int:
-        """How many walkers the limits leave queries_left for, if each takes so many queries."""
+        """How many walkers the limits leave room for, if each takes so many queries."""
         queries_left = min(self.limits.queries, 50 * self.limits.finds + 5000)
         return int(np.clip(queries_left / queries_each, 1, min(most, 1 + 400_000 // self._width)))

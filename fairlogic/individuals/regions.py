@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from fairlogic.data.inputs import Points
+from fairlogic.individuals.questions import Question
 from fairlogic.language import syntax as sx
 from fairlogic.measures.intervals import Rate
 from fairlogic.runtime.arrays import Flags
@@ -63,6 +65,18 @@ def regions(rows: pl.DataFrame, is_case: Flags, rng: np.random.Generator) -> lis
                 Region(formula=formula, share=size / len(held_out_cases), rate=rate, recall=recall)
             )
     return confirmed
+
+
+def regions_reached(question: Question, finds: Iterable[Points]) -> int:
+    """How many distinct regions hold a find. A region is one half of the values of each other column."""
+    space = question.space
+    others = [column for column in range(len(space.names)) if column not in question.columns]
+    middles = (space.low + space.high)[others] / 2
+    reached: set[bytes] = set()
+    for points in finds:
+        halves = np.packbits(points[:, others] > middles, axis=1)
+        reached.update(map(bytes, np.unique(halves, axis=0) if others else halves[:1]))
+    return len(reached)
 
 
 def _literals(cells: pl.Series, training_rows: int) -> Iterator[tuple[sx.Expr, Flags]]:

@@ -17,7 +17,7 @@ from fairlogic.individuals.aequitas import aequitas_search
 from fairlogic.individuals.frontier import frontier_search, random_search
 from fairlogic.individuals.maft import maft_search
 from fairlogic.individuals.pair_store import PairStore
-from fairlogic.individuals.prober import LimitReached, Limits, Prober
+from fairlogic.individuals.prober import LimitReached, Limits, Prober, Tuning
 from fairlogic.individuals.questions import Question
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.workers import Workers
@@ -54,12 +54,13 @@ def run_search(
     limits: Limits,
     seed: int | list[int],
     walkers: int | None = None,
+    tuning: Tuning | None = None,
 ) -> SearchOutcome:
     """Run one method in this process. An interrupt ends it, and keeps the finds so far."""
     rng = np.random.default_rng(seed)
     start = time.monotonic()
     is_interrupted = False
-    prober = Prober(question, limits, rng)
+    prober = Prober(question, limits, rng, tuning)
     try:
         with suppress(LimitReached):
             METHODS[method](prober, real[rng.permutation(len(real))], walkers)
@@ -71,15 +72,15 @@ def run_search(
 
 
 def spread_search(
-    question: Question, method: str, real: Points, limits: Limits, seed: int, workers: Workers
+    question: Question, method: str, real: Points, limits: Limits, seed: int, workers: Workers, tuning: Tuning
 ) -> SearchOutcome:
     """Run one method on all the workers, in rounds, each from its own seed. Merge their distinct finds."""
     if workers.executor is None:
-        return run_search(question, method, real, limits, seed)
+        return run_search(question, method, real, limits, seed, tuning=tuning)
     # This prober asks nothing: it holds the finds and the counts of all the workers.
     merged = Prober(question, limits, np.random.default_rng(seed))
     start = time.monotonic()
-    run_share = partial(_run_share, question, method, real)
+    run_share = partial(_run_share, question, method, real, tuning)
     seen = merged.new_filter()
     is_interrupted = False
     try:
@@ -143,9 +144,9 @@ def _next_shares(merged: Prober, workers: int, seed: int, first_stream: int) -> 
     ]
 
 
-def _run_share(question: Question, method: str, real: Points, share: _Share) -> _ShareOutcome:
+def _run_share(question: Question, method: str, real: Points, tuning: Tuning, share: _Share) -> _ShareOutcome:
     limits = Limits(queries=share.queries, finds=share.finds, context=RunContext().within(share.seconds))
-    outcome = run_search(question, method, real, limits, share.seed)
+    outcome = run_search(question, method, real, limits, share.seed, tuning=tuning)
     return _ShareOutcome(
         pairs=np.vstack(list(outcome.pairs_found.chunks())),
         queries=outcome.queries,

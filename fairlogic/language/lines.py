@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -87,6 +88,11 @@ class Line:
     def population(self) -> str:
         """What follows `over`: "rows" unless the line says otherwise."""
         return self.statement.scope.population or "rows"
+
+    @cached_property
+    def compares_peers(self) -> bool:
+        """Whether its measure sets a group against its peers."""
+        return sx.contains(self.measures[0], sx.Peers)
 
     @property
     def is_searched(self) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cache
+from operator import is_
 from typing import Any, Literal, TypeVar, cast
 
 from fairlogic.language.diagnostics import Span
@@ -455,13 +456,18 @@ def rewrite(node: N, replacement: Callable[[Node], Node | None]) -> N:
 
     def visit(value: Any) -> Any:
         if isinstance(value, tuple):
-            return tuple(map(visit, value))
+            items = tuple(map(visit, value))
+            return value if all(map(is_, items, value)) else items
         if not isinstance(value, Node):
             return value
         if (new := replacement(value)) is not None:
             return new
-        names = _meaningful_fields(cast(type, type(value)))
-        return replace(value, **{name: visit(getattr(value, name)) for name in names})
+        changes = {}
+        for name in _meaningful_fields(cast(type, type(value))):
+            old = getattr(value, name)
+            if (visited := visit(old)) is not old:
+                changes[name] = visited
+        return replace(value, **changes) if changes else value
 
     result: N = visit(node)
     return result

@@ -132,20 +132,25 @@ class Cube:
             weights = weights[weights.weight > 0]
         return rows, replace(weights, variance=weights.variance * self.repeats)
 
-    @property
+    @cached_property
     def weight_unit(self) -> Fraction:
         """What 1 stands for in the sum `weight`."""
         return self.layout.weight.scale.unit if self.layout.weight else Fraction(1)
 
-    @property
+    @cached_property
+    def size_unit(self) -> Fraction:
+        """What 1 stands for in the square of the sum `weight` over the sum `variance`."""
+        return self.weight_unit**2 / self.variance_unit
+
+    @cached_property
     def variance_unit(self) -> Fraction:
         """What 1 stands for in the sum `variance`."""
         return self.repeats * self.weight_unit ** (1 if self.layout.counts_people else 2)
 
     def totals(self, name: str) -> Totals:
         """One of the layout's sums. Without weights, `weight` and `variance` are the rows."""
-        if name not in self.cells:
-            name = "rows"
+        if name not in self._totals and name not in self.cells:
+            self._totals[name] = self.totals("rows")
         if name not in self._totals:
             high = self.cells.get_column(f"{name} high", default=None)
             bands = (self.cells[band] for band in self.layout.bands[name])

@@ -83,15 +83,15 @@ def _of_formula(
     formula: sx.Expr, groups: Mapping[str, Group], cells: CubeCells, given: Flags, as_count: bool
 ) -> Estimate:
     holds, is_known = cells.truth(formula, groups)
-    value, sample = _share(cells.cube, holds & given, given & is_known, as_count)
-    return Estimate(value, None if isinstance(formula, sx.Boolean) else sample, given & is_known)
+    entered = given & is_known
+    value, sample = _share(cells.cube, holds & given, entered, as_count)
+    return Estimate(value, None if isinstance(formula, sx.Boolean) else sample, entered)
 
 
 def _sample_size(cube: Cube, given: Flags, weight: int) -> float:
     """The number of independent rows. For sampling weights it is Kish's effective size, (Σw)² / Σw²."""
-    return float(
-        (weight * cube.weight_unit) ** 2 / (cube.totals("variance").over(given) * cube.variance_unit)
-    )
+    unit = cube.size_unit
+    return weight**2 * unit.numerator / (cube.totals("variance").over(given) * unit.denominator)
 
 
 def _sample(cube: Cube, given: Flags, weight: int, share: float, variance_of_hits: Fraction | int) -> Sample:
@@ -115,9 +115,11 @@ def _share(cube: Cube, holds: Flags, given: Flags, as_count: bool) -> _Figures:
     whole = cube.totals("weight").over(given)
     if not whole:
         return (Fraction() if as_count else None), None
-    scale = whole * cube.weight_unit if as_count else 1
-    sample = _sample(cube, given, whole, part / whole, cube.totals("variance").over(holds))
-    return Fraction(part, whole) * scale, replace(sample, high=float(scale))
+    variance_of_hits = 0 if cube.layout.counts_people else cube.totals("variance").over(holds)
+    sample = _sample(cube, given, whole, part / whole, variance_of_hits)
+    if as_count:
+        return part * cube.weight_unit, replace(sample, high=float(whole * cube.weight_unit))
+    return Fraction(part, whole), sample
 
 
 def _mean(cube: Cube, node: sx.Expr, given: Flags) -> _Figures:

@@ -27,11 +27,14 @@ from fairlogic.measures.unplaced import Unplaced, unplaced_rows
 from fairlogic.runtime.arrays import Flags
 
 MAX_CASES = 200_000
+# Combinations of groups, times the kinds of row that they tell apart.
+MAX_WORK = 10**10
 DEFAULT_CONFIDENCE = 0.95
 _SHOWN_SUBGROUPS = 10
 
 _AIMS: dict[str, Aim] = {"min": "min", "max": "max"}
 _Family = list[Group] | sx.Subgroups
+_Leaves = dict[tuple[Group, ...], Leaf]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +117,10 @@ class Expander:
         self._known: dict[tuple[object, ...], Term] = {}
         self._lists: dict[tuple[object, ...], list[Group]] = {}
         self._reads: dict[int, tuple[list[str], list[str]]] = {}
+        self._is_searched = line is not None and line.is_searched
+        # The leaves of each measure, whatever its variables are called, by their groups.
+        self._leaves: dict[sx.Measure, _Leaves] = {}
+        self._shapes: dict[int, tuple[sx.Measure, list[str], _Leaves]] = {}
         self._spans = Spans()
         # The cells that some measure of the line cannot place.
         self._left_out = 0
@@ -122,6 +129,7 @@ class Expander:
         """`shown_rate` is for a group that is not judged, and `decision` for the rows that are left out."""
         assert self._line is not None
         line = self._line
+        self._refuse_endless(line)
         choices = list(islice(self._choices(line.loops, _Choice()), MAX_CASES + 1))
         if len(choices) > MAX_CASES:
             message = f"this line has more than {MAX_CASES:,} combinations of groups"
@@ -136,6 +144,19 @@ class Expander:
             warnings=self._cells.warnings,
             searches=[searched for _, searched in self._searches],
         )
+
+    def _refuse_endless(self, line: Line) -> None:
+        """Refuse, before any work, a line whose attributes alone show it to be too large."""
+        combinations = 1
+        for loop in line.loops:
+            partitions = [family for family in loop.families if isinstance(family, sx.Partition)]
+            combinations *= sum(len(self._cells.partition(family)) for family in partitions) or 1
+        if combinations * self._cells.cube.cells.height > MAX_WORK:
+            message = (
+                f"this line has {combinations:,} combinations of groups over "
+                f"{self._cells.cube.cells.height:,} kinds of row; their product may be {MAX_WORK:,}"
+            )
+            raise error(message, line.statement.span, "use fewer `for`s, or put the values in bins")
 
     def _case(self, line: Line, choice: _Choice, shown_rate: sx.Expr | None) -> Case:
         is_chosen = self._holds(line.condition, choice.before_any_if())
@@ -247,9 +268,8 @@ class Expander:
         return max(1, sum(1 for _ in self._choices(listed, _Choice()))) * (2 * beside or 1)
 
     def _inside(self, groups: Iterable[Group]) -> Flags:
-        return reduce(
-            np.logical_and, (group.truth()[0] for group in groups), self._cells.truth(sx.TRUE, {})[0]
-        )
+        masks = [group.truth()[0] for group in groups]
+        return reduce(np.logical_and, masks) if masks else self._cells.truth(sx.TRUE, {})[0]
 
     def _is_in_strata(self, choice: _Choice) -> bool:
         """A group with no row in a stratum is not one of that stratum's groups."""
@@ -362,7 +382,21 @@ class Expander:
         return any(self._holds(condition, peer) is None for peer in peers)
 
     def _leaf(self, measure: sx.Measure, choice: _Choice) -> Leaf:
-        return read_leaf(measure, choice.groups, self._cells)
+        if self._line is None or self._is_searched:
+            return read_leaf(measure, choice.groups, self._cells)
+        # A group's own rate is also its rate as a peer, under another variable.
+        if id(measure) not in self._shapes:
+            names = sorted(sx.free_groups(measure))
+            shape = sx.substitute(
+                measure,
+                {sx.GroupVariable(name): sx.GroupVariable(str(place)) for place, name in enumerate(names)},
+            )
+            self._shapes[id(measure)] = measure, names, self._leaves.setdefault(shape, {})
+        _, names, leaves = self._shapes[id(measure)]
+        groups = tuple(choice.groups[name] for name in names)
+        if groups not in leaves:
+            leaves[groups] = read_leaf(measure, choice.groups, self._cells)
+        return leaves[groups]
 
     def _open_leaf(self, measure: OpenMeasure, choice: _Choice) -> Leaf:
         leaf = self._leaf(measure.as_measured, choice)

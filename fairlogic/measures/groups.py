@@ -54,7 +54,7 @@ class CubeCells:
         if isinstance(formula, sx.GroupVariable):
             return groups[formula.name].truth()
         if isinstance(formula, sx.Boolean):
-            return self._everywhere & formula.value, self._everywhere
+            return (self._everywhere if formula.value else ~self._everywhere), self._everywhere
         if formula in self.cube.layout.keys:
             if formula not in self._keys:
                 values = self.cube.key(formula).cast(pl.Boolean)
@@ -138,13 +138,14 @@ class CubeCells:
         code_of = [
             dict(zip(column, own.tolist(), strict=True)) for column, own in zip(columns, codes, strict=True)
         ]
+        are_known = [own > 0 for own in codes]
         groups = []
         for row in present.iter_rows():
             pairs = list(zip(family.attributes, row, strict=True))
             formula = sx.all_of(self.test(found, found.value, value) for found, value in pairs)
             spelling = sx.all_of(self.test(found, found.spelling, value) for found, value in pairs)
             own = [known[value] for known, value in zip(code_of, row, strict=True)]
-            groups.append(Group(formula, spelling, partial(_has_codes, codes, own)))
+            groups.append(Group(formula, spelling, partial(_has_codes, codes, are_known, own)))
         return groups
 
     def test(self, attribute: sx.Attribute, subject: sx.Expr, value: Any) -> sx.Expr:
@@ -193,8 +194,9 @@ def _in_all(groups: Sequence[Group]) -> Truth:
     return _all_true([group.truth() for group in groups])
 
 
-def _has_codes(codes: Sequence[NDArray[np.uint32]], own: Sequence[int]) -> Truth:
-    return _all_true([(column == code, column > 0) for column, code in zip(codes, own, strict=True)])
+def _has_codes(codes: Sequence[NDArray[np.uint32]], are_known: Sequence[Flags], own: Sequence[int]) -> Truth:
+    parts = zip(codes, are_known, own, strict=True)
+    return _all_true([(column == code, is_known) for column, is_known, code in parts])
 
 
 def in_bin(subject: sx.Expr, edges: tuple[Fraction, ...], index: int) -> sx.Expr:
@@ -208,7 +210,13 @@ def in_bin(subject: sx.Expr, edges: tuple[Fraction, ...], index: int) -> sx.Expr
 
 def closed(node: sx.Expr, groups: Mapping[str, Group]) -> sx.Expr:
     """`node` with each group variable replaced by its group's formula."""
-    return sx.substitute(node, {sx.GroupVariable(name): group.formula for name, group in groups.items()})
+
+    def formula(part: sx.Node) -> sx.Expr | None:
+        if isinstance(part, sx.GroupVariable) and part.name in groups:
+            return groups[part.name].formula
+        return None
+
+    return sx.rewrite(node, formula)
 
 
 def spelled(node: sx.Expr, groups: Mapping[str, Group]) -> sx.Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 
 from fairlogic.data.expressions import COMPARISONS
 from fairlogic.language import statements as st
@@ -63,9 +64,10 @@ def judge(
         case for case in expansion.cases if is_require and any(map(has_no_peer, case.terms))
     )
     judged = [case for case in expansion.cases if case.is_chosen is not False and case not in alone]
+    measures = written_measures(line)
     for case in judged:
         is_shown = all(group.is_shown for group in case.groups.values())
-        for position, measure in enumerate(written_measures(line)):
+        for position, measure in enumerate(measures):
             result = GroupResult(case.spelling, case.rows, measure, None, reason="its `if` is undefined")
             if case.is_chosen:
                 result = _measured(result, case, position, intervals[case][position], spans)
@@ -212,7 +214,6 @@ def _judged(result: GroupResult, line: Line, slack: Fraction) -> GroupResult:
     verdict: Verdict = "pass"
     reason = None
     for bound in line.bounds:
-        limit = show(sx.Number(bound.value))
         holds = holds_throughout(possible, bound.operator, bound.value)
         if holds is None:
             verdict = "inconclusive"
@@ -225,13 +226,18 @@ def _judged(result: GroupResult, line: Line, slack: Fraction) -> GroupResult:
             holds = holds_throughout((result.low, result.high), bound.operator, bound.value)
             if holds is None:
                 verdict = "inconclusive"
-                reason = f"the interval straddles {limit}"
+                reason = f"the interval straddles {_limit(bound)}"
         elif not holds and slack and "=" in bound.operator and abs(result.value - bound.value) <= slack:
             holds = True
             reason = reason or f"met to within {float(slack):g}"
         if holds is False:
-            return replace(result, verdict="fail", reason=f"{_BROKEN[bound.operator]} {limit}")
+            return replace(result, verdict="fail", reason=f"{_BROKEN[bound.operator]} {_limit(bound)}")
     return replace(result, verdict=verdict, reason=reason)
+
+
+@lru_cache(maxsize=16)
+def _limit(bound: Bound) -> str:
+    return show(sx.Number(bound.value))
 
 
 def _span_text(span: Span) -> str:
@@ -247,13 +253,14 @@ def _claim_of(
     claim = statement.claim
     if statement.unless:
         statement = replace(statement, unless=spelled(statement.unless, case.groups))
-    if case.terms and sx.contains(line.measures[0], sx.Peers):
-        is_shipped = not {("impact_ratio", 1), ("ratio", 2)} & set(program.definitions)
+    if case.terms and line.compares_peers:
+        is_shipped = program.definitions.keys().isdisjoint([("impact_ratio", 1), ("ratio", 2)])
         match result.measure:
             case sx.Call("impact_ratio", (sx.Name() | sx.Compare() as group,)) if (
                 is_shipped and result.reference
             ):
-                claim = sx.substitute(claim, {result.measure: sx.Call("ratio", (group, result.reference))})
+                ratio = sx.Call("ratio", (group, result.reference))
+                claim = sx.rewrite(claim, lambda part: ratio if part == result.measure else None)
             case _:
                 measure = written_out(case.terms[0])
                 claim = sx.all_of(

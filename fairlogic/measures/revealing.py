@@ -122,7 +122,7 @@ def kept_together(name: str, values: Sequence[RevealingValue], table: Table) -> 
     counts = (
         others.alias("value").value_counts().sort("count", "value", descending=[True, False], nulls_last=True)
     )
-    needed = int(np.searchsorted(counts["count"].cum_sum().to_numpy(), is_revealing.sum())) + 1
+    needed = int(np.searchsorted(counts["count"].cum_sum().to_numpy(), int(is_revealing.sum()))) + 1
     if min(needed, counts.height) > _MOST_PARTNERS:
         return [*formulas, sx.Not(sx.missing(column))]
     return [*formulas, *(has_value(column, value) for value in counts["value"].head(needed))]

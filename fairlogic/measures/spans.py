@@ -20,6 +20,8 @@ def holds_throughout(span: Span, operator: str, bound: Fraction) -> bool | None:
     low, high = span
     if low != low or high != high:
         return None
+    if low is high:
+        return bool(COMPARISONS[operator](low, bound))
     points = [low, high, *([bound] if low <= bound <= high else [])]
     answers = {bool(COMPARISONS[operator](point, bound)) for point in points}
     return answers.pop() if len(answers) == 1 else None

@@ -131,11 +131,9 @@ class Totals:
 
     def over(self, cells: Flags) -> int:
         """The sum over the chosen cells."""
-        if self.values.dtype != object:
-            return int(self.values @ cells)
-        if 2 * cells.sum() > len(cells):
-            return int(self._total - self.values[~cells].sum())
-        return int(self.values[cells].sum())
+        if 2 * np.count_nonzero(cells) > len(cells):
+            return int(self._total - np.add.reduce(self.values[~cells]))
+        return int(np.add.reduce(self.values[cells]))
 
     def times(self, unit: Fraction) -> Floats:
         """Each cell's total as a real."""

@@ -89,6 +89,7 @@ class Caller:
 
     def _ask_once(self, table: Table, with_scores: bool) -> Answers:
         given = self.given(table)
+        self.predictor.rows_sent += table.height
         with self.blaming_model():
             answers = self.predictor.answer(given, with_scores)
         prediction = np.asarray(answers.prediction)

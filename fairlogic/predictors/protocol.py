@@ -58,6 +58,8 @@ class Predictor(ABC):
     batch: int = 1 << 18
     # What the user should know about how the model is asked.
     notes: Sequence[Diagnostic] = ()
+    # How many rows this process has given it.
+    rows_sent: int = 0
 
     def __init__(self, model: Any, name: str) -> None:
         self.model = model

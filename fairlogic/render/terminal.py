@@ -123,7 +123,10 @@ def _print_frontier(console: Console, points: Sequence[Mapping[str, Any]]) -> No
 def _print_changes(console: Console, result: InferResult) -> None:
     console.print(JOINT_NOTICE)
     rows = []
-    for change in result.changed:
+    changes = result.changed
+    if len(changes) > _MOST_ROWS:
+        changes = sorted(changes, key=lambda change: -(change.gained + change.lost))
+    for change in changes:
         counts = [change.rows, change.gained + change.lost, change.gained, change.lost]
         rows.append([show(change.group), *(f"{count:,}" for count in counts)])
     _print_table(console, ["group", "rows", "changed", "gained", "lost"], rows)
@@ -171,8 +174,8 @@ def _print_finding(console: Console, finding: Finding, remarks: list[str]) -> No
 def _print_requirement(console: Console, finding: Finding) -> None:
     results: Sequence[GroupResult] = finding.results
     if len(results) > _MOST_ROWS:
-        # The table will be cut, and no failure should be among the rows left out.
-        results = sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict or "pass"))
+        # The table will be cut, so the worst groups come first.
+        results = sorted(results, key=lambda result: _badness(result, finding))
     level = f"{float(finding.line.confidence or DEFAULT_CONFIDENCE) * 100:g}% interval"
     rows: list[list[str | Text]] = [
         [
@@ -182,9 +185,10 @@ def _print_requirement(console: Console, finding: Finding) -> None:
             interval(result),
             Text(result.verdict or "", _STYLES[result.verdict or "pass"]),
         ]
-        for result in results
+        for result in results[:_MOST_ROWS]
     ]
     _print_table(console, ["group", "rows", "value", level, "verdict"], rows)
+    _print_rest(console, len(results) - _MOST_ROWS)
     not_passed = [result for result in results if result.verdict != "pass"]
     for result in not_passed[:_MOST_CLAIMS]:
         if result.claim and result.claim != finding.line.statement:
@@ -192,6 +196,17 @@ def _print_requirement(console: Console, finding: Finding) -> None:
         else:
             console.print(f"  {result.reason}", soft_wrap=True)
     _print_rest(console, len(not_passed) - _MOST_CLAIMS)
+
+
+def _badness(result: GroupResult, finding: Finding) -> tuple[int, float]:
+    """A sort key: the verdict, and then how far inside its bounds the value lies."""
+    value = float(result.value or 0)
+    margins = [
+        {"<": -gap, ">": gap}.get(bound.operator[0], -abs(gap))
+        for bound in finding.line.bounds
+        for gap in [value - float(bound.value)]
+    ]
+    return _WORST_FIRST.index(result.verdict or "pass"), min(margins, default=0.0)
 
 
 def _print_report(console: Console, finding: Finding) -> None:

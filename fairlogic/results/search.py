@@ -37,6 +37,10 @@ class SearchResult(Result):
     rate: Rate
     baseline: Rate
     baseline_yield: float = 0.0
+    baseline_queries: int = 0
+    # How many distinct regions hold a find.
+    baseline_regions: int = 0
+    regions_reached: int = 0
     found: int = 0
     queries: int = 0
     seconds: float = 0.0
@@ -56,11 +60,15 @@ class SearchResult(Result):
         return self._frame.value
 
     @property
+    def rows_sent(self) -> int:
+        """Every row that the model was given, for whatever purpose."""
+        return self.queries + self.other_queries
+
+    @property
     def summary(self) -> str:
         """One line on the finds and their cost."""
-        summary = (
-            f"{super().summary}; {self.found:,} found in {self.queries:,} queries and {self.seconds:.1f} s"
-        )
+        finds = f"{self.found:,} found for {self.rows_sent:,} rows sent, in {self.seconds:.1f} s"
+        summary = f"{super().summary}; {finds}"
         if self.is_interrupted:
             summary += "; interrupted"
         if self.queries and not self.found:
@@ -88,7 +96,14 @@ class SearchResult(Result):
             "examples": [
                 {**example.pair.to_dict(), "distance": example.distance} for example in self.examples
             ],
-            "baseline": {**self.baseline.to_dict(), "per_query": float(self.baseline_yield)},
+            "baseline": {
+                **self.baseline.to_dict(),
+                "per_query": float(self.baseline_yield),
+                "queries": self.baseline_queries,
+                "regions_reached": self.baseline_regions,
+            },
+            "regions_reached": self.regions_reached,
+            "rows_sent": self.rows_sent,
             "found": self.found,
             "queries": self.queries,
             "other_queries": self.other_queries,
@@ -121,9 +136,11 @@ class SearchResult(Result):
             other = show(example.pair.other or sx.TRUE)
             yield f"{show(st.Let(f'example{number}', (), example.pair.input))}  # changes with {other}"
         if self.queries:
-            method_yield = f"{self.method} found {self.found / self.queries:.3f}"
-            uniform_yield = f"{self.baseline}, or {self.baseline_yield:.3f} finds a query"
-            yield "\n" + comment(f"Uniform random inputs: {uniform_yield}; {method_yield}.")
+            own = f"{self.found / self.rows_sent:.3f} finds for each row sent"
+            yield "\n" + comment(f"{self.method}: {own}, in {counted(self.regions_reached, 'region')}.")
+            uniform = f"{self.baseline_yield:.3f} for each of {self.baseline_queries:,} rows"
+            reached = counted(self.baseline_regions, "region")
+            yield comment(f"Uniform random inputs: {uniform}, in {reached}; their rate is {self.baseline}.")
 
     def __str__(self) -> str:
         return super().__str__() + self.text

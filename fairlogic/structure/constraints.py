@@ -94,7 +94,9 @@ def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats, cut: Cu
         {sx.SCORE: pl.Series(np.full(count, base_rate)), ACCEPTED: pl.Series(np.ones(count, bool))}
     )
     lines = [*(_as_point_claim(line, cut) for line in lines), *_lines_for_share(cut)]
-    systems, linear_lines, nonlinear = _linearise(lines, rows, Lineariser(rows.table, weights))
+    systems, linear_lines, nonlinear = _linearise(
+        lines, rows, Lineariser(rows.table, weights, [line for line in lines if _is_usable(line)])
+    )
 
     def per_inequality(values: list[Any], dtype: type) -> Any:
         return np.repeat(np.array(values, dtype), [len(system.offset) for system in systems])

@@ -213,3 +213,45 @@ def test_rows_with_no_group_are_decided_but_not_counted():
 def test_an_empty_batch_is_inconclusive():
     empty = pd.DataFrame({"sex": [], "race": [], "skill": []})
     assert infer("require impact_ratio(g) >= 0.9 for g in sex", empty).exit_status == 3
+
+
+def many_groups(size, groups, seed=0):
+    rng = np.random.default_rng(seed)
+    group = rng.permutation(size) % groups
+    x = (0.7 * rng.random(size) + 0.3 * group / groups).round(3)
+    return pd.DataFrame({"g0": group, "x": x, "w": rng.integers(1, 3, size)})
+
+
+NEAR_X = "1: x -> score ^2\n1: !x -> !score ^2\n"
+
+
+@pytest.mark.parametrize("weight", ["", 'data "" weight w\n'])
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "impact_ratio(g) >= 0.8",
+        "rate(decision given g) - min(rate(decision given h) for h in g0) <= 0.15",
+        "mean(score given g) / max(mean(score given h) for h in g0) >= 0.9",
+    ],
+)
+def test_one_unknown_for_the_best_group_costs_what_all_the_pairs_do(claim, weight, monkeypatch):
+    rows = many_groups(480, 12)
+    policy = fairlogic.parse(f"{weight}{NEAR_X}require {claim} for g in g0")
+    shared = policy.infer(rows)
+    monkeypatch.setattr("fairlogic.hlmrf.linear_forms._MOST_PAIRED", 100)
+    paired = policy.infer(rows)
+    assert (shared.verdict, paired.verdict) == ("pass", "pass")
+    assert shared.objective == pytest.approx(paired.objective, rel=0.05 if "score" not in claim else 1e-3)
+
+
+def test_the_best_of_many_groups_cannot_be_asked_to_be_high():
+    policy = fairlogic.parse(f"{NEAR_X}require max(rate(decision given h) for h in g0) >= 0.99")
+    assert "unconnected" in refusal(lambda: policy.infer(many_groups(480, 12)))
+
+
+def test_many_groups_cost_little_more_than_the_cheapest_changes_for_each():
+    rows = many_groups(20_000, 200)
+    result = fairlogic.parse(f"{NEAR_X}require rate(decision given g) >= 0.6 for g in g0").infer(rows)
+    nearest = rows.sort_values("x", ascending=False).groupby("g0").head(60).x
+    assert result.frame.groupby("g0").decision.mean().min() >= 0.6
+    assert result.objective == pytest.approx(((0.5 - nearest).clip(0) ** 2).sum(), rel=0.01)

@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from helpers import check, people, refusal, requirement, value
 from sklearn.compose import make_column_transformer
@@ -11,6 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairlogic
+from fairlogic.data.domains import Domain, Range
+from fairlogic.data.inputs import InputSpace
+from fairlogic.individuals.prober import Limits, Prober
+from fairlogic.individuals.questions import Alternatives, Question
 from fairlogic.individuals.searching import METHODS
 
 ROWS = people(600)
@@ -134,7 +139,7 @@ def test_every_find_is_true_distinct_and_in_the_domain(method, gives):
     ).all()
     assert found["queries"] <= 20_000
     # The real rows are also asked a few more times, to see that the model is steady.
-    assert len(ROWS) <= sum(sent) - found["queries"] - found["other_queries"] <= 5 * len(ROWS)
+    assert sum(sent) == found["queries"] + found["other_queries"] == found["rows_sent"]
     assert found["rate"]["value"] == flips(ROWS).mean()
 
 
@@ -199,3 +204,29 @@ def test_bad_input_is_explained():
     )
     assert (blind["found"], "proxies" in blind["warnings"][0]["hint"]) == (0, True)
     assert "needs a model" in refusal(lambda: check("let decision = hired\nrequire !depends_on(sex)", ROWS))
+
+
+def test_a_model_that_starts_to_vary_has_all_its_finds_asked_again():
+    space = InputSpace(
+        Domain({"x": Range(0, 10**6, True), "s": Range(0, 1, True)}, ()), pl.DataFrame({"x": [0], "s": [0]})
+    )
+    is_broken = []
+
+    def ask(frame, _):
+        return (frame["s"] * (frame["x"] % 200 > 0 if is_broken else 1)).cast(pl.Float64).to_numpy()
+
+    prober = Prober(
+        Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None)),
+        Limits(),
+        np.random.default_rng(0),
+    )
+    for start in (0, 1000, 2000):
+        prober.probe(
+            np.column_stack([np.arange(start, start + 1000.0), np.zeros(1000)]),
+            prober.some_alternatives(1000, 2),
+        )
+        if start == 2000:
+            assert prober.verifications == 2 * (1000 + 20)
+            is_broken.append(True)
+        prober.verify()
+    assert (prober.pairs_found.count, prober.unconfirmed) == (2985, 15)

@@ -156,6 +156,7 @@ WRAPPED = {
     "scaled after sparse": lambda: stepped(
         make_pipeline(preprocessing.StandardScaler(with_mean=False), xgb()), sparse=1
     ),
+    "stored zeros": lambda: encoded(make_pipeline(SimpleImputer(strategy="constant"), xgb()), sparse=1),
     "dart": lambda: encoded(xgb(booster="dart", rate_drop=0.4)),
     "missing marker": lambda: encoded(xgb(missing=3)),
     "raw logits": lambda: encoded(xgb(objective="binary:logitraw")),

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from fairlogic.data.rows import Rows
+from fairlogic.hlmrf.row_kinds import RowKinds
 from fairlogic.language import syntax as sx
 from fairlogic.measures.counting import settled
 from fairlogic.measures.expansion import Expansion
@@ -24,17 +25,19 @@ def changes_by_group(
         return []
     was_accepted = before.table.evaluate(settled(decision, before)).cast(pl.Boolean)
     is_accepted = after.table.evaluate(settled(decision, after)).cast(pl.Boolean)
-    gained = is_accepted & ~was_accepted
-    lost = was_accepted & ~is_accepted
+    kinds = RowKinds(before.table, groups)
+    sizes = kinds.totals(None)
+    gained = kinds.totals((is_accepted & ~was_accepted).fill_null(False).to_numpy())
+    lost = kinds.totals((was_accepted & ~is_accepted).fill_null(False).to_numpy())
     changes = []
     for formula, spelling in groups.items():
-        members = before.table.evaluate(formula).cast(pl.Boolean)
+        members = kinds.values(formula) == 1
         changes.append(
             Change(
                 group=spelling,
-                rows=int(members.sum()),
-                gained=int((members & gained).sum()),
-                lost=int((members & lost).sum()),
+                rows=int(sizes @ members),
+                gained=int(gained @ members),
+                lost=int(lost @ members),
             )
         )
     return changes

@@ -76,12 +76,12 @@ class Inference:
         self._decision = loaded.decision
         self._threshold = score_threshold(self._decision)
         # Lines that cannot be enforced are refused here, before any grounding.
-        self._linear(enforced(self.lines))
+        linear = self._linear(enforced(self.lines))
         formulas = [part for line in self.lines for part in line.parts]
         if self._decision:
             formulas.append(self._decision)
         self._rows = loaded.with_atoms(formulas).rows
-        self._lineariser = Lineariser(self._rows.table, self._rows.weights())
+        self._lineariser = Lineariser(self._rows.table, self._rows.weights(), linear, shares_extremes=True)
         self._earlier: Solution | None = None
 
     def solve(self, rules: RuleModel, lines: Sequence[Line]) -> tuple[Outcome, list[Expansion]]:
@@ -174,6 +174,7 @@ class Inference:
                 conflict=[origins[origin] for origin in outcome.conflict],
             )
 
+        values = outcome.values[: rules.problem.variables]
         before = self._scored(rules.alone.scores)
         after = self._scored(outcome.values[rules.variable_of])
         findings, warnings = judge_lines(lines, loaded, after, _SLACK)
@@ -188,10 +189,10 @@ class Inference:
             ground_rules=rules.problem.size,
             iterations=iterations,
             changed=changes_by_group(expansions, decision, before, after) if decision else (),
-            rules=_rule_costs(rules, outcome.values),
-            evaluations=evaluations(loaded.program, relations, outcome.values) if relations else (),
-            _frame=Deferred(lambda: self._frame(outcome.values)),
-            _atoms=Deferred(lambda: self._atoms(outcome.values)),
+            rules=_rule_costs(rules, values),
+            evaluations=evaluations(loaded.program, relations, values) if relations else (),
+            _frame=Deferred(lambda: self._frame(values)),
+            _atoms=Deferred(lambda: self._atoms(values)),
         )
 
     def _with_outputs(self, values: Floats, as_read: bool) -> pl.DataFrame:

@@ -26,17 +26,20 @@ def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> l
         if package != "sklearn" or name not in _FOLLOWERS:
             raise Unreadable(f"the pipeline step {name}")
         check_unpatched(step)
-        if hasattr(rows, "toarray"):
-            features = [
-                replace(own, sparse_from=len(own.maps)) if own.sparse_from is None else own
-                for own in features
-            ]
+        features = [_entering(feature, is_sparse=hasattr(rows, "toarray")) for feature in features]
         # A step with `copy=False` changes the rows that it is given.
         features = _FOLLOWERS[name](step, features, deepcopy(rows))
         rows = step.transform(deepcopy(rows))
         if rows.shape[1] != len(features):
             raise Unreadable(f"the pipeline step {name}, which makes more features than it says")
+        features = [_entering(feature, is_sparse=hasattr(rows, "toarray")) for feature in features]
     return features
+
+
+def _entering(feature: Feature, is_sparse: bool) -> Feature:
+    if is_sparse and feature.sparse_from is not None:
+        return feature
+    return replace(feature, sparse_from=len(feature.maps) if is_sparse else None)
 
 
 def passes_through(step: Any) -> bool:

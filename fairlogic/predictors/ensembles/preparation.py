@@ -53,14 +53,19 @@ class Preparation:
         # For the features that a frame holds as categories: those that the codes stand for.
         self.coded = self._categories_of(prepared)
 
-    def features_of(self, inputs: pl.DataFrame) -> Floats:
-        """A column for each feature, with categories as their codes."""
+    def features_of(self, inputs: pl.DataFrame, absent: float = 0.0) -> Floats:
+        """A column for each feature, with categories as their codes. `absent` is for what is not stored."""
         prepared = self._prepared(Table(MadeUpSource(inputs)))
         with _running_the_pipeline():
             if hasattr(prepared, "toarray") != self.is_sparse:
                 raise Unreadable("a pipeline whose features are sparse only at times")
+            if self.is_sparse:
+                stored = prepared.tocoo()
+                features = np.full(stored.shape, absent)
+                features[stored.row, stored.col] = stored.data
+                return features
             if not hasattr(prepared, "iloc"):
-                return np.asarray(prepared.toarray() if self.is_sparse else prepared, np.float64)
+                return np.asarray(prepared, np.float64)
             columns = [prepared.iloc[:, index] for index in range(prepared.shape[1])]
             for index, known in self.coded.items():
                 codes = columns[index].cat.set_categories(known).cat.codes

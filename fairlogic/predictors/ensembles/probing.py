@@ -109,12 +109,13 @@ def _above(column: sx.Column, number: float) -> sx.Expr:
 
 
 class Probe:
-    """One pipeline's features for the inputs that matter."""
+    """One pipeline's features for the inputs that matter. `absent` is what a sparse matrix leaves out."""
 
-    def __init__(self, preparation: Preparation, inputs: Inputs) -> None:
+    def __init__(self, preparation: Preparation, inputs: Inputs, absent: float) -> None:
+        self._absent = absent
         self.preparation = preparation
         self.inputs = inputs
-        self._listed = preparation.features_of(inputs.every_listed_value())
+        self._listed = preparation.features_of(inputs.every_listed_value(), absent)
         self._stretches: dict[tuple[object, ...], tuple[Floats, Floats]] = {}
 
     def axis_of(self, index: int) -> Axis:
@@ -159,4 +160,4 @@ class Probe:
         tops = np.array(list(ends))
         if feature.bin_tops is not None:
             tops[-1] = math.inf
-        return tops, self.preparation.features_of(self.inputs.having({axis.name: numbers}))
+        return tops, self.preparation.features_of(self.inputs.having({axis.name: numbers}), self._absent)

@@ -91,7 +91,9 @@ class _MemberReader:
                 yield feature.column, (coded.get(index) if feature.is_raw else feature.categories) or ()
 
     def read(self, inputs: Inputs) -> Neutral:
-        probe = Probe(self.preparation, inputs)
+        # To XGBoost, a zero that an imputer stored is a number, and one that was left out is missing.
+        absent = np.nan if self._nodes and self._nodes.compares_before_cast else 0.0
+        probe = Probe(self.preparation, inputs, absent)
         if isinstance(self._core, Weights):
             return _linear_form(self._core, self._features_read, probe)
         assert self._nodes is not None

@@ -65,9 +65,10 @@ class Nodes:
         return values if self.compares_before_cast else self.cast(values) - (self._marker or 0.0)
 
     def goes_left(self, splits: Indices, values: Floats) -> Flags:
-        """For each of these splits, which values of its feature it sends left."""
+        """For each of these splits, which values of its feature it sends left. One left out is NaN."""
         cast = self.cast(values)
-        is_missing = np.isnan(cast) | (self.zero_is_missing[splits, None] & (self.zero_cast(values) == 0))
+        is_zero = (self.zero_cast(values) == 0) & (not self.compares_before_cast)
+        is_missing = np.isnan(cast) | (self.zero_is_missing[splits, None] & is_zero)
         is_left = cast <= self.threshold[splits, None]
         for row, node in enumerate(splits.tolist() if self.categories else ()):
             if node in self.categories:

@@ -91,7 +91,7 @@ def _output(estimator: Any, methods: Sequence[str], parts: Parts) -> Output:
     response = parts.response
     is_known = response.has_chances if method == "predict_proba" else response.margin_scale is not None
     if method not in _OUTPUTS or not is_known:
-        raise Unreadable(f"the `{method}` of {type(estimator).__name__}")
+        raise Unreadable(f"the `{method}` of this {parts.members[0].name}")
     return _OUTPUTS[method]
 
 
@@ -202,11 +202,13 @@ def _average(name: str, models: Sequence[Parts], weights: Any) -> Parts:
         if parts.response.calibration:
             parts = _as_logistic(parts)
         for member in parts.members if weight else ():
-            if not isinstance(member.core, Trees) or not parts.response.has_chances:
-                advice = "; calibrate one model, with ensemble=False or FrozenEstimator" * bool(
-                    member.to_logit
+            if not isinstance(member.core, Trees):
+                advice = (
+                    "; calibrate one model, with ensemble=False or FrozenEstimator" if member.to_logit else ""
                 )
                 raise Unreadable(f"{name} that averages {member.name} with other models{advice}")
+            if not parts.response.has_chances:
+                raise Unreadable(f"{name} with {member.name} in it whose objective gives no probabilities")
             members.append(replace(member, share=member.share * weight / sum(weights)))
     return Parts(members, Response("mean"), is_average=True)
 
