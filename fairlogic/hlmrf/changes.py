@@ -27,8 +27,10 @@ _CORE_IN_ALL = 3000
 _CORE_GROWTH = 10
 # The search may stop this share above the least cost.
 _COST_GAP = 1e-3
-# With more queues than this to round, it may also stop within the cost of one row from each.
+# With more queues than this to round, it may also stop within the cost of one row from each,
+# up to this share of the least cost.
 _FEW_TO_ROUND = 8
+_ROUNDING_GAP = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ def cheapest_changes(limits: Limits, queues: Queues, context: RunContext) -> tup
     is_partial = (distances == 0) & (np.abs(changed - changed.round()) > 1e-6)[queues.queue]
     gap = _COST_GAP * least_cost
     if is_partial.sum() > _FEW_TO_ROUND:
-        gap += queues.cost[is_partial].sum()
+        gap += min(queues.cost[is_partial].sum(), _ROUNDING_GAP * least_cost)
     core = int(np.clip(_CORE_IN_ALL // len(changed), 2, _FIRST_CORE))
     while True:
         is_free = np.abs(distances) <= core

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -29,10 +29,12 @@ from fairlogic.predictors.retraining.examples import Examples, Twins
 from fairlogic.predictors.retraining.training import retrained
 from fairlogic.repair.constraints import is_steerable
 from fairlogic.repair.means import Decided, Mean
-from fairlogic.repair.teachers import Teachers
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import SpentError
 from fairlogic.subgroups.finder import SubgroupFinder
+
+if TYPE_CHECKING:
+    from fairlogic.repair.teachers import Teachers
 
 # Twins' scores may differ by the rounding of a sum, and by no more.
 _ROUNDING = 1e-9
@@ -87,6 +89,8 @@ class PolicyStudent:
 
     @cached_property
     def _teachers(self) -> Teachers:
+        from fairlogic.repair.teachers import Teachers
+
         table = self._loaded.rows.table
         inputs = self._blindness.seen(table, self._loaded.model_inputs)
         is_ordered = None
