@@ -53,6 +53,14 @@ from fairlogic.runtime.workers import ClusterError, workers_at
 FilePath = str | os.PathLike[str]
 
 
+class _Unstated(int):
+    """A default that can be told from the same number given by the caller."""
+
+
+# Unless the caller states a length, longer conditions are grown where these fail.
+_USUAL_LENGTH = _Unstated(12)
+
+
 class Policy:
     """A parsed rule file. Make one with `load` or `parse`.
 
@@ -339,7 +347,7 @@ class Policy:
         model: object = None,
         *,
         top: int = VerifyOptions.top,
-        max_length: int | None = VerifyOptions.max_length,
+        max_length: int | None = _USUAL_LENGTH,
         method: str = VerifyOptions.method,
         attributes: str | Sequence[str] = (),
         hard_voting: bool = False,
@@ -359,7 +367,7 @@ class Policy:
                 *task,
                 VerifyOptions(
                     top=top,
-                    max_length=max_length,
+                    max_length=None if isinstance(max_length, _Unstated) else max_length,
                     method=method,
                     attributes=_names(attributes),
                     hard_voting=hard_voting,
@@ -376,6 +384,10 @@ class Policy:
         title: str = CertifyOptions.title,
         source: str | None = None,
         with_rows: bool = False,
+        joint: bool = False,
+        min_cell: int = CertifyOptions.min_cell,
+        alternatives: Mapping[str, object] | None = None,
+        sign: FilePath | None = None,
         seed: int = 0,
         seconds: float | None = None,
         trust: bool = False,
@@ -383,10 +395,19 @@ class Policy:
         progress: Progress | None = None,
     ) -> CertifyResult:
         """Check, mine, search and verify, as far as each applies. `out` is the certificate's folder."""
+        if not isinstance(alternatives, Mapping | None):
+            raise error("`alternatives` must give each model a name", hint='write   {"repaired": model}')
+        options = CertifyOptions(
+            title=title,
+            source=source,
+            with_rows=with_rows,
+            joint=joint,
+            min_cell=min_cell,
+            sign=_path(sign),
+            alternatives={str(name): _unwrapped(own) for name, own in (alternatives or {}).items()},
+        )
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
-            return build.certify(
-                *task, CertifyOptions(title=title, source=source, with_rows=with_rows), Path(out)
-            )
+            return build.certify(*task, options, Path(out))
 
     def _task(
         self,
@@ -460,12 +481,15 @@ def recheck(
     data: object = None,
     model: object = None,
     *,
+    signer: FilePath | None = None,
     trust: bool = False,
     progress: Progress | None = None,
 ) -> RecheckResult:
     """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
     return rechecking.recheck(
-        Path(certificate), Request(data, _unwrapped(model), trust, run_context(progress=progress))
+        Path(certificate),
+        Request(data, _unwrapped(model), trust, run_context(progress=progress)),
+        _path(signer),
     )
 
 

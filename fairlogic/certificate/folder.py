@@ -17,6 +17,7 @@ Json = dict[str, Any]
 CERTIFICATE_FORMAT = 2
 DOCUMENT = "certificate.json"
 PROOFS = "proofs.json.xz"
+ENVELOPE = "certificate.dsse.json"
 PAGES = ("certificate.html", "certificate.md", "certificate.fl")
 _MOST_PROOF_BYTES = 200_000_000
 
@@ -24,6 +25,11 @@ _MOST_PROOF_BYTES = 200_000_000
 def text_hash(text: str | bytes) -> str:
     """The hash of some bytes, as a certificate writes it."""
     return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()
+
+
+def file_hash(name: str, content: bytes) -> str:
+    """The hash of one of a certificate's own files. Git may have changed the line ends of those with text."""
+    return text_hash(content if name == PROOFS else content.replace(b"\r\n", b"\n"))
 
 
 def digest(document: Json) -> str:

@@ -7,19 +7,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
-from fairlogic.certificate.comparison import ends_of
 from fairlogic.certificate.folder import Json
+from fairlogic.certificate.presentation.bias_audit import category_tables, lacking_outcomes
+from fairlogic.certificate.presentation.numbers import (
+    amount,
+    figure,
+    interval,
+    number,
+    percent,
+    result_amount,
+    result_interval,
+)
+from fairlogic.certificate.presentation.opening import opening, worst_first
+from fairlogic.certificate.presentation.plots import plot_of
+from fairlogic.certificate.presentation.small_cells import concealed
+from fairlogic.certificate.presentation.trends import trends
+from fairlogic.certificate.presentation.words import label, words
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.parser import parse_expression
 from fairlogic.language.printer import comment, show
-from fairlogic.measures.figures import figure_text, interval_ends, number_text
 from fairlogic.results.verify import steadiness_line
 
 _BASES = {
@@ -30,35 +42,58 @@ _BASES = {
     "refuted": "Refuted by a counterexample",
     "searched": "Only searched, not proved",
 }
-_PLOT_WIDTH = 190
-_PLOT_MARGIN = 8
+_MOST_TABLE_ROWS = 40
 
 
 def pages(document: Json) -> dict[str, str]:
     """The text of each page, made from the document alone."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    def rendered(name: str) -> str:
-        loader = PackageLoader("fairlogic.certificate")
+    is_format_1 = document["format"] == 1
+    shown = document if is_format_1 else concealed(document)
+    context = {**shown, **_summaries(shown), "bases": _BASES}
+    if not is_format_1:
+        context |= _bias_audit_view(shown) if document["layout"] == "ll144" else _certificate_view(shown)
+    layout = "certificate" if is_format_1 else document["layout"]
+
+    def rendered(ending: str) -> str:
         environment = Environment(
-            loader=loader,
-            autoescape=name.endswith("html"),
+            loader=PackageLoader("fairlogic.certificate"),
+            autoescape=ending == "html",
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        environment.filters |= _FILTERS
-        if document["format"] > 1:
-            environment.filters["number"] = _figure
-        return environment.get_template(f"{document['format']}/{name}.jinja").render(
-            {**document, **_summaries(document), "bases": _BASES}
-        )
+        environment.filters |= _FILTERS if is_format_1 else _FILTERS | _FORMAT_2_FILTERS
+        return environment.get_template(f"{document['format']}/{layout}.{ending}.jinja").render(context)
 
     return {
-        **{name: rendered(name) for name in ("certificate.html", "certificate.md")},
-        "certificate.fl": _as_policy(document),
+        **{f"certificate.{ending}": rendered(ending) for ending in ("html", "md")},
+        "certificate.fl": _as_policy(shown),
     }
+
+
+def _certificate_view(document: Json) -> Json:
+    model = document["model"]
+    search = document["search"]
+    is_unread = bool(model and search and not model["sensitive_inputs"])
+    return {
+        "opening": opening(document),
+        "trends": list(trends(document)),
+        "excused": [
+            (place, result)
+            for place, line in enumerate(document["requirements"], 1)
+            for result in line["results"]
+            if result.get("excused")
+        ],
+        # Changing a column that nothing reads is no test, and takes one line.
+        "is_attribute_unread": is_unread and not search["rate"]["value"] and not search["found"],
+    }
+
+
+def _bias_audit_view(document: Json) -> Json:
+    return {"tables": category_tables(document), "lacking_outcomes": lacking_outcomes(document)}
 
 
 def _summaries(document: Json) -> dict[str, Any]:
@@ -83,7 +118,7 @@ def _summaries(document: Json) -> dict[str, Any]:
 
 def _domains(document: Json) -> Iterator[Json]:
     """Each once, with what it was assumed for."""
-    users = [(f"requirement {number}", line) for number, line in enumerate(document["requirements"], 1)]
+    users = [(f"requirement {place}", line) for place, line in enumerate(document["requirements"], 1)]
     users += [("the proved conditions", document["verification"])] * bool(document["verification"])
     uses: dict[frozenset[str], list[tuple[str, list[str]]]] = {}
     for name, part in (user for user in users if user[1]["domain"]):
@@ -100,6 +135,9 @@ def _limits(document: Json) -> Iterator[str]:
     yield "That the data is correct and complete, or that its recorded outcomes are themselves fair."
     if (proved := document["verification"]) and proved["verdict"] != "pass":
         yield f"Individual fairness for the {1 - proved['coverage']:.1%} of rows that no condition covers."
+    if document["format"] > 1:
+        yield from _limits_of_format_2(document)
+        return
     if document["search"]:
         yield "Freedom from proxies: a decision can follow a sensitive column through other columns."
     names = {
@@ -110,23 +148,31 @@ def _limits(document: Json) -> Iterator[str]:
     yield from (f"{names[part]}: {reason}." for part, reason in document["not_run"].items())
 
 
+def _limits_of_format_2(document: Json) -> Iterator[str]:
+    if document["joint"]:
+        yield "That the rules alone meet the policy, or that like people are treated alike."
+    elif document["model"]:
+        yield "Freedom from proxies: a decision can follow a sensitive attribute through other inputs."
+
+
 def _as_policy(document: Json) -> str:
-    opening = f"{document['title']}, {document['created'][:10]}. {_summaries(document)['outcome']}"
-    lines = [comment(opening), document["program"].rstrip("\n")]
+    heading = f"{document['title']}, {document['created'][:10]}. {_summaries(document)['outcome']}"
+    if document["format"] > 1 and document["joint"]:
+        heading += "\nThat is for the decisions of `infer`. `check` judges the rules alone."
+    lines = [comment(heading), document["program"].rstrip("\n")]
     for line in (line for line in document["requirements"] if line["verdict"] != "pass"):
         short = (
-            f"  {r['group']}: {_number(r['value'])}, {r['reason']}".replace(
+            f"  {r['group']}: {number(r['value'])}, {r['reason']}".replace(
                 "undefined, undefined", "undefined"
             )
             for r in line["results"]
-            if r["verdict"] != "pass"
+            if r["verdict"] not in ("pass", "hidden")
         )
         lines += ["", comment("\n".join([f"{line['verdict']}: {line['source']}", *short]))]
     if (mined := document["subgroups"]) and mined["groups"]:
         lines += ["", comment(f"Measured: the subgroups with the largest {mined['measure']}.")]
         lines += [
-            f"let {g['name']} = {g['group']}  # {_number(g['value'])} ({_interval(g)})"
-            for g in mined["groups"]
+            f"let {g['name']} = {g['group']}  # {number(g['value'])} ({interval(g)})" for g in mined["groups"]
         ]
         lines += [
             f"report {mined['measure']} for g in {{{', '.join(group['name'] for group in mined['groups'])}}}"
@@ -134,7 +180,7 @@ def _as_policy(document: Json) -> str:
     if searched := document["search"]:
         lines += [
             "",
-            f"report rate({searched['question']})  # measured: {_percent(searched['rate']['value'])}",
+            f"report rate({searched['question']})  # measured: {percent(searched['rate']['value'])}",
         ]
     if (proved := document["verification"]) and proved["conditions"]:
         question = parse_expression(proved["question"])
@@ -148,58 +194,10 @@ def _as_policy(document: Json) -> str:
         )
         lines += [
             "",
-            comment(f"Proved for {_percent(proved['coverage'])} of the rows."),
+            comment(f"Proved for {percent(proved['coverage'])} of the rows."),
             *(show(c).replace("require", keyword, 1) for c in claims),
         ]
     return "\n".join(lines) + "\n"
-
-
-def _number(value: float | None, bounds: Sequence[Json] = ()) -> str:
-    return number_text(value, places=3, marks=(bound["value"] for bound in bounds))
-
-
-def _figure(value: float | None, bounds: Sequence[Json] = ()) -> str:
-    return figure_text(value, places=3, marks=(bound["value"] for bound in bounds))
-
-
-def _percent(value: float | None) -> str:
-    if value is None:
-        return "undefined"
-    return f"{value:.{next((n for n in range(1, 9) if value in (0, 1) or 0 < round(value, n + 2) < 1), 9)}%}"
-
-
-def _interval(result: Json) -> str:
-    if result["value"] is None:
-        return ""
-    low, high = interval_ends(*ends_of(result))
-    return f"{low} to {high}".replace("inf", "∞")
-
-
-@dataclass(frozen=True)
-class Plot:
-    """One scale for a table's values, intervals and bounds."""
-
-    low: float
-    high: float
-    marks: Sequence[float]
-    width: int = _PLOT_WIDTH
-
-    def x(self, value: float | None, otherwise: float = 0.0) -> float:
-        share = (
-            otherwise if value is None else min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
-        )
-        return round(_PLOT_MARGIN + share * (self.width - 2 * _PLOT_MARGIN), 1)
-
-
-def _plot(results: Sequence[Json], bounds: Sequence[Json] = ()) -> Plot:
-    marks = [bound["value"] for bound in bounds] or [0.0]
-    values = [*marks, *(result["value"] for result in results if result["value"] is not None)]
-    # One very wide interval must not squeeze the others into a dot.
-    reach = 3 * max(max(values) - min(values), 0.05)
-    ends = [end for result in results for end in (result["low"], result["high"]) if end is not None]
-    low = max(min(values + ends), min(values) - reach)
-    high = min(max(values + ends), max(values) + reach)
-    return Plot(low, max(high, low + 1e-9), marks)
 
 
 def _by_group(results: Sequence[Json]) -> list[list[Json]]:
@@ -207,6 +205,18 @@ def _by_group(results: Sequence[Json]) -> list[list[Json]]:
     width = len(dict.fromkeys(result["measure"] for result in results))
     runs = [list(run) for _, run in groupby(results, lambda result: result["group"])]
     return [run[start : start + width] for run in runs for start in range(0, len(run), width)]
+
+
+def _leading_results(line: Json) -> list[Json]:
+    """All of a requirement's results or, of very many, those that do not pass and the worst of the others."""
+    results: list[Json] = line["results"]
+    if len(results) <= _MOST_TABLE_ROWS:
+        return results
+    order = {id(result): place for place, result in enumerate(worst_first(line))}
+    ranked = sorted(
+        results, key=lambda own: (own["verdict"] in ("pass", "hidden"), order.get(id(own), len(order)))
+    )
+    return ranked[:_MOST_TABLE_ROWS]
 
 
 def _code(text: str) -> str:
@@ -224,10 +234,10 @@ def _prose(text: str) -> str:
 
 
 _FILTERS: dict[str, Any] = {
-    "number": _number,
-    "percent": _percent,
-    "interval": _interval,
-    "plot": _plot,
+    "number": number,
+    "percent": percent,
+    "interval": interval,
+    "plot": plot_of,
     "by_group": _by_group,
     "counted": counted,
     "people": lambda group: "everyone" if group == "true" else group,
@@ -235,4 +245,15 @@ _FILTERS: dict[str, Any] = {
     "code": _code,
     "cell": lambda text: _code(text).replace("|", "\\|"),
     "prose": _prose,
+}
+_FORMAT_2_FILTERS: dict[str, Any] = {
+    "number": figure,
+    "amount": amount,
+    "result_amount": result_amount,
+    "result_interval": result_interval,
+    "words": words,
+    "label": label,
+    "worst_first": worst_first,
+    "leading_results": _leading_results,
+    "sentence_case": lambda text: text[:1].upper() + text[1:],
 }

@@ -37,11 +37,11 @@ class Privacy:
 
     def revealing(self, values: Sequence[RevealingValue]) -> list[Json]:
         """Those that are not values of a column which names people."""
-        return [value.to_dict() for value in values if not self._identifies(value.input)]
+        return [value.to_dict() for value in values if not self.identifies(value.input)]
 
     def _described(self, formula: sx.Expr) -> str:
         match formula:
-            case sx.InSet(sx.Column(name), members) if len(members) > _MOST_LISTED or self._identifies(name):
+            case sx.InSet(sx.Column(name), members) if len(members) > _MOST_LISTED or self.identifies(name):
                 return f"{column_name(name)} is one of {len(members):,} values, which are not listed"
         return show(formula)
 
@@ -51,9 +51,9 @@ class Privacy:
             test for test in sx.conjuncts(pair.input) if changed.isdisjoint(sx.columns_read(test))
         )
         is_real = bool(self.table.evaluate(shared).cast(pl.Boolean).any())
-        return is_real or any(map(self._identifies, sx.columns_read(pair.input)))
+        return is_real or any(map(self.identifies, sx.columns_read(pair.input)))
 
-    def _identifies(self, name: str) -> bool:
+    def identifies(self, name: str) -> bool:
         """Whether a column is text that most rows have a value of their own in."""
         if name not in self._identifying:
             cells = self.table.columns([name]).to_series()

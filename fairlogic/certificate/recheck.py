@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairlogic.certificate.comparison import Comparison
+from fairlogic.certificate.exhibits.listing import EXHIBITS
 from fairlogic.certificate.fingerprints import content_hash, files_hash, input_files
 from fairlogic.certificate.folder import (
     CERTIFICATE_FORMAT,
@@ -15,17 +16,20 @@ from fairlogic.certificate.folder import (
     PROOFS,
     Json,
     digest,
+    file_hash,
     read_document,
     read_proofs,
     schema_breaches,
     text_hash,
 )
+from fairlogic.certificate.joint import joint_json, stored_values, with_joint_values
 from fairlogic.certificate.pages import pages
 from fairlogic.certificate.policy_text import check_policy
 from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.sections.lines import recheck_lines
 from fairlogic.certificate.sections.listing import SECTIONS
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
+from fairlogic.certificate.signing import check_signature, load_public_key
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.diagnostics import InputError, Source, error
 from fairlogic.language.program import Program, parse_program
@@ -41,8 +45,9 @@ _CORRECTED = (
 )
 
 
-def recheck(place: Path, request: Request) -> RecheckResult:
-    """Check the certificate in a folder against its data and its model."""
+def recheck(place: Path, request: Request, signer: Path | None = None) -> RecheckResult:
+    """Check the certificate in a folder against its data, its model and its signer's public key."""
+    key = load_public_key(signer) if signer else None
     folder = place.parent if place.name == DOCUMENT else place
     document = read_document(folder)
     counts = RowCounts(0, 0, 0)
@@ -54,6 +59,7 @@ def recheck(place: Path, request: Request) -> RecheckResult:
         "title, created, source, versions, with_rows and the names of files",
         "nothing but their author vouches for them",
     )
+    signed_by = check_signature(folder, key, comparison)
     altered = list(_altered_files(document, folder))
     try:
         program = parse_program(Source("<the certified policy>", document["program"], folder.absolute()))
@@ -65,7 +71,7 @@ def recheck(place: Path, request: Request) -> RecheckResult:
         counts = RowCounts.of(loaded.rows)
         privacy = Privacy(loaded.rows.table, document["with_rows"])
         _recheck_findings(
-            Audit(bind_lines(loaded), request, privacy, document, read_proofs(folder)), comparison
+            Audit(bind_lines(loaded), request, privacy, document, read_proofs(folder), folder), comparison
         )
         if is_intact and comparison.differences and document["format"] < CERTIFICATE_FORMAT:
             comparison.differences.append(_CORRECTED)
@@ -75,18 +81,41 @@ def recheck(place: Path, request: Request) -> RecheckResult:
         comparison.differences.append(f"nothing more could be counted: {failure.diagnostics[0].message}")
     differences = [*comparison.differences, *altered]
     return RecheckResult(
-        counts, [], True, document["verdict"], differences, comparison.proofs, comparison.unchecked
+        counts, [], True, document["verdict"], differences, comparison.proofs, comparison.unchecked, signed_by
     )
 
 
 def _recheck_findings(audit: Audit, comparison: Comparison) -> None:
     """Data that opens, but on which the certified policy is now refused, makes the certificate false."""
     try:
+        if comparison.format > 1:
+            audit = _with_joint_decisions(audit, comparison)
         recheck_lines(audit, comparison)
         for section in SECTIONS:
             _recheck_section(section, audit, comparison)
+        if comparison.format > 1:
+            _recheck_exhibits(audit, comparison)
     except InputError as failure:
         comparison.differences.append(f"it cannot be counted again: {failure.diagnostics[0].message}")
+
+
+def _with_joint_decisions(audit: Audit, comparison: Comparison) -> Audit:
+    """The audit of the stored scores, if the certificate is for joint decisions."""
+    stated = audit.document["joint"]
+    if stated is None:
+        return audit
+    values = stored_values(audit.proofs, audit.loaded)
+    comparison.equal("joint", stated, joint_json(audit.loaded, values))
+    comparison.leave("joint", "that no other decisions meet the policy at less cost")
+    return replace(audit, loaded=with_joint_values(audit.loaded, values))
+
+
+def _recheck_exhibits(audit: Audit, comparison: Comparison) -> None:
+    document = audit.document
+    if document["layout"] == "ll144" and (document["requirements"] or audit.loaded.has_model):
+        comparison.refute("layout", "the summary for Local Law 144 would hide requirements or a model")
+    for exhibit in EXHIBITS:
+        exhibit(audit).recheck(document[exhibit.key], comparison)
 
 
 def _recheck_section(kind: type[Section], audit: Audit, comparison: Comparison) -> None:
@@ -124,12 +153,11 @@ def _altered_files(document: Json, folder: Path) -> Iterator[str]:
             yield f"{name} is missing"
             continue
         content = (folder / name).read_bytes()
-        if name != PROOFS:
-            # Git may have changed the line ends.
-            content = content.replace(b"\r\n", b"\n")
-        if text_hash(content) != document["files"][name]:
+        if file_hash(name, content) != document["files"][name]:
             yield f"{name} was changed after it was made"
-        elif name in expected and expected[name].encode(errors="replace") != content:
+        elif (
+            name in expected and text_hash(expected[name].encode(errors="replace")) != document["files"][name]
+        ):
             yield f"{name} does not say what {DOCUMENT} does"
 
 

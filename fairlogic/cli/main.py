@@ -48,6 +48,8 @@ Attributes = Annotated[
 Table = Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)]
 Folder = Annotated[Path, typer.Option(help="The folder to write the certificate in.")]
 Origin = Annotated[str | None, typer.Option(help="Where the data comes from, to be stated on the pages.")]
+MinCell = Annotated[int, typer.Option(help="The pages show no outcome of a group with fewer rows than this.")]
+SigningKey = Annotated[Path | None, typer.Option(help="A private key, in PEM, to sign the certificate with.")]
 Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, or local to start one.")]
 GroupAware = Annotated[
     bool, typer.Option("--group-aware", help="Let it use the sensitive attributes and what reveals them.")
@@ -523,6 +525,12 @@ def certify(
     with_rows: Annotated[
         bool, typer.Option("--with-rows", help="Let examples be real people's rows.")
     ] = False,
+    joint: Annotated[bool, typer.Option("--joint", help="Certify the decisions that `infer` makes.")] = False,
+    alternative: Annotated[
+        list[str] | None, typer.Option(help="Another model to show beside it. It may repeat.")
+    ] = None,
+    min_cell: MinCell = CertifyOptions.min_cell,
+    sign: SigningKey = None,
     seed: Seed = 0,
     seconds: Seconds = None,
     trust: Trust = False,
@@ -538,6 +546,10 @@ def certify(
             title=title,
             source=source,
             with_rows=with_rows,
+            joint=joint,
+            min_cell=min_cell,
+            alternatives={name: name for name in alternative or ()},
+            sign=sign,
             seed=seed,
             seconds=seconds,
             trust=trust,
@@ -553,11 +565,19 @@ def recheck(
     folder: Annotated[Path, typer.Argument(help="A certificate's folder.", show_default=False)],
     data: Data = None,
     model: Model = None,
+    signer: Annotated[
+        Path | None, typer.Option(help="The public key, in PEM, that must have signed it.")
+    ] = None,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
     """Compare a certificate's hashes, count its figures again and check its proofs."""
-    run(lambda progress: fairlogic.recheck(folder, data, model, trust=trust, progress=progress), json)
+    run(
+        lambda progress: fairlogic.recheck(
+            folder, data, model, signer=signer, trust=trust, progress=progress
+        ),
+        json,
+    )
 
 
 @app.command()
@@ -566,16 +586,41 @@ def ll144(
     out: Folder,
     sex: Annotated[str | None, typer.Option(help="The column with each person's sex.")] = None,
     race: Annotated[str | None, typer.Option(help="The column with their race or ethnicity.")] = None,
-    selected: Annotated[str | None, typer.Option(help="COLUMN, or COLUMN=VALUE, for those selected.")] = None,
+    selected: Annotated[
+        list[str] | None, typer.Option(help="COLUMN, or COLUMN=VALUE, for those selected. It may repeat.")
+    ] = None,
     score: Annotated[str | None, typer.Option(help="The column with their score, for scoring rates.")] = None,
     omit_small: Annotated[
         bool, typer.Option("--omit-small", help="No ratio for categories under 2%.")
     ] = False,
+    job: Annotated[str | None, typer.Option(help="The column with their job, for tables by job.")] = None,
+    sheet: Annotated[list[str] | None, typer.Option(help="A sheet to read. It may repeat.")] = None,
+    unknown: Annotated[
+        list[str] | None, typer.Option(help="An answer that gives no sex or race. It may repeat.")
+    ] = None,
+    category: Annotated[
+        list[str] | None, typer.Option(help="ANSWER=CATEGORY, to count an answer there. It may repeat.")
+    ] = None,
+    min_cell: MinCell = 0,
+    sign: SigningKey = None,
     source: Origin = None,
     json: Json = False,
 ) -> None:
     """From a spreadsheet to the summary that NYC Local Law 144 asks for."""
-    asked = bias_audit.Audit(sex, race, selected, score, omit_small, source)
+    asked = bias_audit.Audit(
+        sex=sex,
+        race=race,
+        selected=selected or (),
+        score=score,
+        job=job,
+        sheets=sheet or (),
+        unknown=unknown or (),
+        categories=category or (),
+        omit_small=omit_small,
+        source=source,
+        min_cell=min_cell,
+        sign=sign,
+    )
     run(lambda progress: bias_audit.summarise(data, asked, out, run_context(progress=progress)), json)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
-from fairlogic.evaluation.requirements import judge_lines
+from fairlogic.evaluation.requirements import JOINT_SLACK, judge_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, warning
@@ -60,7 +61,8 @@ def checked(loaded: LoadedPolicy, lines: Sequence[Line], finder: SubgroupFinder 
     parts = [part for line in lines for part in line.parts]
     rows = loaded.with_atoms([*parts, *filter(None, [loaded.decision])]).scored_rows()
     loaded.context.progress("counting")
-    findings, warnings = judge_lines(lines, loaded, rows, finder=finder)
+    slack = Fraction() if loaded.joint_scores is None else JOINT_SLACK
+    findings, warnings = judge_lines(lines, loaded, rows, slack, finder)
     if loaded.has_model and lines and not any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in parts):
         hint = "`decision` and `score` are the model's only if no `let` defines them otherwise"
         warnings.append(warning("no line reads what the model gives, so the model is not checked", hint=hint))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -76,3 +76,10 @@ class CertifyOptions:
     title: str = "Fairness certificate"
     source: str | None = None
     with_rows: bool = False
+    joint: bool = False
+    # The pages show no outcome of a cell with fewer rows than this.
+    min_cell: int = 5
+    sign: Path | None = None
+    alternatives: Mapping[str, object] = field(default_factory=dict)
+    # Which pages are written: `certificate`, or `ll144` for the summary under that law.
+    layout: str = "certificate"

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairlogic.certificate.build import certify
 from fairlogic.commands.options import CertifyOptions
+from fairlogic.data.files import kind_of
+from fairlogic.data.formats.workbooks import filled_sheets
 from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
+from fairlogic.editing.categories import CATEGORIES, sort_answers
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Place, Source, closest, error, listing
+from fairlogic.language.diagnostics import (
+    Diagnostic,
+    InputError,
+    Place,
+    Source,
+    closest,
+    error,
+    folded,
+    listing,
+    warning,
+)
 from fairlogic.language.printer import quoted, show_all
-from fairlogic.language.program import parse_program
+from fairlogic.language.program import load_program, parse_program
+from fairlogic.language.resources import shipped
 from fairlogic.loading.request import Request
 from fairlogic.results.certificates import CertifyResult
 from fairlogic.runtime.context import RunContext
@@ -31,10 +46,17 @@ class Audit:
 
     sex: str | None
     race: str | None
-    selected: str | None
+    selected: Sequence[str]
     score: str | None
+    job: str | None
+    sheets: Sequence[str]
+    unknown: Sequence[str]
+    # Each is ANSWER=CATEGORY.
+    categories: Sequence[str]
     omit_small: bool
     source: str | None
+    min_cell: int
+    sign: Path | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,33 +74,147 @@ class Summary(CertifyResult):
 
 def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summary:
     """Write the summary of the table `data` in the folder `out`."""
-    statements = _statements(Table(open_source(data)), audit, Place(str(data)))
+    place = Place(str(data))
+    sheets = _sheets(data, audit)
+    cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
+    table = Table(open_source(data, cells=cells))
+    definitions, warnings = _categories(table, audit, place)
+    statements = [*definitions, *_tables(table, audit, place)]
+    if sheets:
+        statements.insert(0, st.Data(sx.Text(data.name), cells=cells))
     program = parse_program(Source("<ll144>", show_all(statements)))
-    heading = CertifyOptions(title=_TITLE, source=audit.source or data.name)
-    result = certify(program, Request(data, context=context), heading, out)
-    return Summary(
-        counts=result.counts,
-        warnings=result.warnings,
-        converged=result.converged,
-        findings=result.findings,
-        files=result.files,
+    source = data.name + (f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else "")
+    options = CertifyOptions(
+        title=_TITLE, source=audit.source or source, min_cell=audit.min_cell, sign=audit.sign, layout="ll144"
     )
+    result = certify(program, Request(data, context=context), options, out)
+    warnings += [*result.warnings, *_small_cell_warnings(result, audit)]
+    return replace(Summary(**vars(result)), warnings=warnings)
 
 
-def _statements(table: Table, audit: Audit, place: Place) -> Iterator[st.Statement]:
-    """The policy that gives the law's tables."""
+def _sheets(data: Path, audit: Audit) -> Sequence[str]:
+    """The sheets to read. Without --sheet, only one sheet of a workbook may list people."""
+    if kind_of(data, None) != "workbook":
+        if audit.sheets:
+            raise error("this is no workbook, so it has no sheets", Place(str(data)), "leave out --sheet")
+        return ()
+    if audit.sheets:
+        return audit.sheets
+    filled = filled_sheets(data)
+    if len(filled) == 1:
+        return ()
+    with_people = [sheet for sheet in filled if _may_list_people(data, sheet, audit)]
+    if len(with_people) == 1:
+        return with_people
+    flags = " ".join(f"--sheet {shlex.quote(sheet)}" for sheet in with_people or filled)
+    message = f"it is unclear which of the sheets {listing(map(quoted, with_people or filled))} to read"
+    raise error(message, Place(str(data)), f"name each that lists people, as in   {flags}")
+
+
+def _may_list_people(data: Path, sheet: str, audit: Audit) -> bool:
+    """Whether it has a column for sex or race, or cannot be read and so is not known to lack one."""
+    try:
+        table = Table(open_source(data, cells=st.Cells(sheet=sheet)))
+    except InputError:
+        return True
+    is_named = audit.sex in table.names or audit.race in table.names
+    return is_named or (len(table.names) > 1 and bool(guessing.named(table, (*guessing.SEX, *guessing.RACE))))
+
+
+def _categories(table: Table, audit: Audit, place: Place) -> tuple[list[st.Let], list[Diagnostic]]:
+    """The definitions of `sex` and `race`, and a warning for each with answers that the law does not know."""
+    unknown = list(map(folded, audit.unknown))
+    moved = {}
+    for flag in audit.categories:
+        answer, _, category = flag.rpartition("=")
+        if not answer.strip() or not category.strip():
+            raise error(
+                f"--category {flag} is not ANSWER=CATEGORY", hint='write, say,   --category "Latin=Hispanic"'
+            )
+        moved[folded(answer)] = category.strip()
+    definitions = []
+    warnings = []
+    seen: list[str] = []
     for attribute, given, words in (("sex", audit.sex, guessing.SEX), ("race", audit.race, guessing.RACE)):
         name = _column_for(attribute, given, guessing.named(table, words), table, place)
-        if name != attribute:
-            yield st.Let(attribute, (), guessing.column(name))
+        answers = guessing.values_of(table, name)
+        seen += answers
+        sorting = sort_answers(attribute, answers, unknown, moved)
+        if not sorting.categories:
+            raise error(
+                f"nobody has a known {attribute} in {quoted(name)}", place, f"name another with --{attribute}"
+            )
+        definition = sorting.definition(table, name)
+        if definition != guessing.column(attribute):
+            definitions.append(st.Let(attribute, (), definition))
+        if sorting.unrecognised:
+            warnings.append(_unrecognised(attribute, name, sorting.unrecognised, place))
+    for answer in (*unknown, *moved):
+        if answer not in map(folded, seen):
+            hint = f"the answers are {listing(map(quoted, seen), 30)}"
+            warnings.append(warning(f"nobody gave the answer {quoted(answer)}", place, hint))
+    return definitions, warnings
+
+
+def _unrecognised(attribute: str, name: str, answers: Sequence[str], place: Place) -> Diagnostic:
+    message = (
+        f"the law has no category {listing(map(quoted, answers), 30)} for {quoted(name)}, "
+        "so each is shown as a category of its own"
+    )
+    hint = (
+        f"if it gives no {attribute}, pass   --unknown {shlex.quote(answers[0])}   and if it is another "
+        f"name for a category, pass   --category {shlex.quote(f'{answers[0]}=NAME')}   "
+        f"with one of {', '.join(CATEGORIES[attribute])}"
+    )
+    return warning(message, place, hint)
+
+
+def _small_cell_warnings(result: CertifyResult, audit: Audit) -> list[Diagnostic]:
+    sizes = [own.size for finding in result.findings for own in finding.results]
+    sizes += [group.rows for finding in result.findings for group in finding.excluded]
+    few = CertifyOptions.min_cell
+    if audit.min_cell or not any(0 < size < few for size in sizes):
+        return []
+    message = f"the summary shows the outcomes of categories with fewer than {few} people, as the law asks"
+    return [warning(message, hint=f"--min-cell {few} hides them")]
+
+
+def _tables(table: Table, audit: Audit, place: Place) -> Iterator[st.Statement]:
+    """The rest of the policy that gives the law's tables."""
     if audit.omit_small:
         yield st.Let("smallest_share", (), sx.number(_SMALLEST_SHARE))
+    policies = []
     if audit.selected or not audit.score:
-        yield st.Let("decision", (), _selection(audit.selected or "", table, place))
-        yield st.Use(sx.Text("nyc-ll144"))
+        yield st.Let("decision", (), _any_selection(audit.selected or [""], table, place))
+        policies.append("nyc-ll144")
     if audit.score:
         yield st.Let("score", (), sx.Column(_column_for("score", audit.score, [], table, place)))
-        yield st.Use(sx.Text("nyc-ll144-scoring"))
+        policies.append("nyc-ll144-scoring")
+    yield from (st.Use(sx.Text(name)) for name in policies)
+    if not audit.job:
+        return
+    column = guessing.column(_column_for("job", audit.job, [], table, place))
+    if column != guessing.column("job"):
+        yield st.Let("job", (), column)
+    each_job = sx.Loop("j", (sx.Name("job"),))
+    for name in policies:
+        for report in load_program(shipped("models") / f"{name}.fl").all(st.Report):
+            yield replace(report, scope=replace(report.scope, loops=(each_job, *report.scope.loops)))
+
+
+def _any_selection(flags: Sequence[str], table: Table, place: Place) -> sx.Expr:
+    """The test for those whom any --selected names. Several values of one column are one test."""
+    values: dict[str, list[str]] = {}
+    for flag in dict.fromkeys(flags):
+        name, _, value = flag.partition("=")
+        if value and name in table.names and flag not in table.names:
+            values.setdefault(name, []).append(value)
+    several = {name: own for name, own in values.items() if len(own) > 1}
+    tests = [guessing.is_among(table, name, own) for name, own in several.items()]
+    singles = [
+        flag for flag in dict.fromkeys(flags) if flag.partition("=")[0] not in several or "=" not in flag
+    ]
+    return guessing.either([*tests, *(_selection(flag, table, place) for flag in singles)])
 
 
 def _selection(selected: str, table: Table, place: Place) -> sx.Expr:

@@ -146,11 +146,11 @@ def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) 
     if not good or len(good) + len(bad) < len(values):
         return None
     if is_mark:
-        return _false_if_blank(_is_among(table, name, good))
+        return _false_if_blank(is_among(table, name, good))
     # A column that never varies would pass any policy.
     if not bad and not is_chosen:
         return None
-    return _is_among(table, name, good)
+    return is_among(table, name, good)
 
 
 def selects(table: Table, name: str, value: str) -> sx.Expr:
@@ -159,6 +159,11 @@ def selects(table: Table, name: str, value: str) -> sx.Expr:
     if _is_mark_or_blank(table, name):
         return _false_if_blank(test)
     return test
+
+
+def either(tests: Sequence[sx.Expr]) -> sx.Expr:
+    """The test that one of these holds."""
+    return tests[0] if len(tests) == 1 else sx.Or(tuple(tests))
 
 
 def column(name: str) -> sx.Column:
@@ -200,13 +205,15 @@ def _false_if_blank(test: sx.Expr) -> sx.Expr:
     return sx.Call("default", (test, sx.Boolean(False)))
 
 
-def _is_among(table: Table, name: str, values: Sequence[str]) -> sx.Expr:
-    if len(values) == 1:
-        return _equals(table, name, values[0])
+def is_among(table: Table, name: str, values: Sequence[str]) -> sx.Expr:
+    """The test that a column holds one of these values."""
+    if len(values) == 1 or table.kind(name) is not Kind.TEXT:
+        return either([_equals(table, name, value) for value in values])
     return sx.InSet(column(name), tuple(map(sx.Text, values)))
 
 
 def _equals(table: Table, name: str, value: str) -> sx.Expr:
+    """The test that a column holds the value with this text, whatever the column's kind."""
     kind = table.kind(name)
     if kind is Kind.FORMULA and folded(value) == "true":
         return column(name)

@@ -28,6 +28,9 @@ from fairlogic.measures.needs import is_formula
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.subgroups.finder import SubgroupFinder
 
+# How far a joint score may miss a bound that leaves the solver no room, such as `== 0`.
+JOINT_SLACK = Fraction(1, 10**6)
+
 
 def judge_lines(
     lines: Sequence[Line],

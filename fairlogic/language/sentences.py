@@ -5,6 +5,7 @@ from __future__ import annotations
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import MIRRORED
+from fairlogic.language.plain_names import groups_present, plain_name
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 
@@ -76,6 +77,16 @@ _COMPARISONS = {
     "pooled_odds_ratio": ("Pooled odds ratio", "the odds of a favourable decision, divided by those of"),
     "pooled_p_value": ("Pooled p-value", "the probability of so large a gap by chance alone to"),
 }
+_SHARES = (
+    "rate",
+    "share",
+    "selection_rate",
+    "scoring_rate",
+    "accuracy",
+    "true_positive_rate",
+    "false_positive_rate",
+    "precision",
+)
 _BOUNDS = {
     "<": "below",
     "<=": "at most",
@@ -88,10 +99,13 @@ _BOUNDS = {
 _POPULATIONS = {"inputs": "over all possible inputs", "samples": "over samples near the real rows"}
 
 
-def sentence(statement: st.Require | st.Report, program: Program) -> str:
-    """One English sentence that says what a `require`, `prefer` or `report` asks for."""
+def sentence(statement: st.Require | st.Report, program: Program, is_format_1: bool = False) -> str:
+    """One English sentence that says what a `require`, `prefer` or `report` asks for.
+
+    Certificates of format 1 hold sentences that had fewer plain names, and those are still compared.
+    """
     statement = sx.substitute(statement, _constants(program))
-    wording = _Wording(program)
+    wording = _Wording(program, is_format_1)
     clauses = wording.scope(statement.scope)
     if isinstance(statement, st.Report):
         text = f"figures {', '.join(clauses)}" if clauses else "figures"
@@ -115,8 +129,10 @@ def _constants(program: Program) -> dict[sx.Name, sx.Number]:
     }
 
 
-def heading(measure: sx.Expr, program: Program) -> str:
+def heading(measure: sx.Expr, program: Program, is_format_1: bool = False) -> str:
     """The heading of a table's column for `measure`: its plain name, or else its source text."""
+    if not is_format_1 and (plain := plain_name(measure, program)):
+        return plain.heading
     match measure:
         case sx.Call("count", (sx.And((sx.Name(), sx.Name("decision"))),), None):
             return "Selected"
@@ -126,6 +142,26 @@ def heading(measure: sx.Expr, program: Program) -> str:
         case sx.Call(name, (sx.Name(group), reference), None) if _Wording(program).is_comparison(name, 2):
             return f"{_COMPARISONS[name][0]} against {show(reference)}" if len(group) == 1 else show(measure)
     return show(measure)
+
+
+def unit(measure: sx.Expr, program: Program) -> str | None:
+    """`share` for a measure that reads best as a percentage; or `people`, `probability` or None."""
+    if plain := plain_name(measure, program):
+        return plain.unit
+    match measure:
+        case sx.Call("count" | "shortfall" as name, arguments) if _is_built_in(name, arguments, program):
+            return "people"
+        case sx.Call(name, arguments) if name in _SHARES and _is_built_in(name, arguments, program):
+            return "share"
+        case sx.Call("p_value" | "pooled_p_value" as name, arguments) if _is_built_in(
+            name, arguments, program
+        ):
+            return "probability"
+    return None
+
+
+def _is_built_in(name: str, arguments: tuple[sx.Expr, ...], program: Program) -> bool:
+    return (name, len(arguments)) not in program.definitions
 
 
 def _listed(words: list[str], conjunction: str = "and") -> str:
@@ -143,8 +179,9 @@ def _has_call(node: sx.Expr) -> bool:
 class _Wording:
     """English for the parts of a line."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_format_1: bool = False) -> None:
         self._program = program
+        self._is_format_1 = is_format_1
 
     def is_metric(self, name: str) -> bool:
         """Whether `name` has a plain name, and the program has not given it another meaning."""
@@ -195,6 +232,8 @@ class _Wording:
                 if sign == ">=" and share == sx.number(0):
                     return ""
                 return f" with {_BOUNDS[sign]} {show(share)} of the people"
+        if not self._is_format_1 and (groups := groups_present(node)):
+            return f" that has {_listed(groups)}"
         return f" for which {show(node)}"
 
     def claim(self, node: sx.Expr, modal: str) -> str:
@@ -220,6 +259,8 @@ class _Wording:
         return f"{show(node)} {modal} hold for everyone"
 
     def _measure(self, node: sx.Expr) -> str:
+        if not self._is_format_1 and (plain := plain_name(node, self._program)) and plain.description:
+            return plain.description
         match node:
             case sx.Call("abs", (inner,)):
                 return f"{self._measure(inner).removesuffix(',')}, in either direction,"

@@ -19,6 +19,8 @@ class TypeChecker:
     """Checks bound expressions against the data. A wrong part is reported and comes back as `Invalid`."""
 
     def __init__(self, schema: Schema) -> None:
+        # The texts of the set that is being checked. A spelling that stands in it is not overlooked.
+        self.listed: set[str] = set()
         self.schema = schema
         self.diagnostics: list[Diagnostic] = []
         self.assumed: set[tuple[str, str]] = set()
@@ -222,7 +224,7 @@ class TypeChecker:
             return
         if (column, text.value) not in self.assumed and not self.schema.has_value(column, text.value):
             self._report_absent_text(operand, column, text)
-        elif twin := self.schema.twin(column, text.value):
+        elif (twin := self.schema.twin(column, text.value)) and twin not in self.listed:
             message = f"{_named(operand)} also holds {quoted(twin)}, which does not count as {show(text)}"
             self.warn(message, text.span, "if they are one, spell them alike in the data")
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import polars as pl
+
 from fairlogic.data.domains import Domain, domain_of
 from fairlogic.data.relational_rows import with_atom_values
 from fairlogic.data.relations import Relations
@@ -23,6 +25,7 @@ from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs
+from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
 
 
@@ -63,6 +66,8 @@ class LoadedPolicy:
     has_model: bool = False
     # Finds the values of the scorer's inputs that give an attribute away.
     revealer: Revealer | None = None
+    # The rows' scores, if they were decided jointly and not by the rules alone.
+    joint_scores: Floats | None = None
 
     @property
     def rows(self) -> Rows:
@@ -219,8 +224,14 @@ class LoadedPolicy:
         table = with_atom_values(self.rows.table, nodes, self.relations)
         return replace(self, row_set=replace(self.rows, table=table))
 
+    def decided_jointly(self, scores: Floats) -> LoadedPolicy:
+        """The policy with these scores. It has no scorer, since no row's answer follows from it alone."""
+        return replace(self, joint_scores=scores, scorer=None, revealer=None)
+
     def scored_rows(self) -> RowSet:
-        """The rows with their outputs: a model's, or those of the rules alone."""
+        """The rows with their outputs: a model's, the joint ones, or those of the rules alone."""
+        if self.joint_scores is not None:
+            return self.rows.with_values({sx.SCORE: pl.Series(self.joint_scores)})
         if self.rules is None:
             return self.row_set
         sample = scored_alone(self.rules, Rows(self.row_set.sample)).table

@@ -60,11 +60,18 @@ class GroupResult:
     is_excused: bool = False
     # For groups known by probability: the weighted value, and that by least squares.
     estimates: tuple[Fraction | None, Fraction | None] | None = None
+    # The rows of the smallest sample that the figure rests on, such as the women in a gap to men.
+    fewest_rows: int | None = None
 
     @property
     def size(self) -> int:
         """The group's rows in all."""
         return self.rows if self.group_rows is None else self.group_rows
+
+    @property
+    def thinnest_sample(self) -> int:
+        """The fewest rows that any part of its figure rests on."""
+        return self.size if self.fewest_rows is None else min(self.size, self.fewest_rows)
 
     @property
     def is_significant(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -22,6 +22,12 @@ from fairlogic.measures.operators import ANYTHING, Span
 from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.statistics.base import Interval
 from fairlogic.measures.terms import (
+    FittedSample,
+    Leaf,
+    Operation,
+    OrderedSample,
+    Sample,
+    Term,
     compares_only_with_itself,
     has_no_peer,
     leaves,
@@ -204,7 +210,21 @@ def _measured(
         reason=f"undefined: {why_undefined(term)}" if term.value is None else None,
         reference=reference.spelling if reference else None,
         possible=spans.of(term) if term.is_open else None,
+        fewest_rows=min(_sample_sizes(term), default=None),
     )
+
+
+def _sample_sizes(term: Term) -> Iterator[int]:
+    """Those of its own means and other statistics. A group's peers have results of their own."""
+    if (
+        isinstance(term, Leaf)
+        and term.measure.function != "count"
+        and isinstance(term.sample, Sample | OrderedSample | FittedSample)
+    ):
+        yield round(term.sample.draws)
+    elif isinstance(term, Operation) and not term.over:
+        for operand in term.operands:
+            yield from _sample_sizes(operand)
 
 
 def _judged(result: GroupResult, line: Line, slack: Fraction) -> GroupResult:

@@ -154,7 +154,10 @@ class Reweigher:
             constraint.excess(end.decided) - constraint.excess(start.decided) for constraint in constraints
         ]
         following = float(np.clip(taught @ moved / (taught @ taught + 1e-12), 0.3, 3.0))
-        if abs(((self._excesses(end)[: len(aims)] - aims) / margins).max()) >= min(distances):
+        if np.array_equal(end.decisions, start.decisions):
+            # Many equal rows turn only together, so a short step may move nothing.
+            self._following /= 2
+        elif abs(((self._excesses(end)[: len(aims)] - aims) / margins).max()) >= min(distances):
             # The next step starts from the same model, so it must be a shorter one.
             self._following = 1.5 * max(following, self._following)
         else:

@@ -20,9 +20,11 @@ class CertifyResult(CheckResult):
     """The result of `check`, with the certificate's files."""
 
     files: Sequence[Path] = ()
+    # The identifier of the key that signed it.
+    signed_by: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "files": list(map(str, self.files))}
+        return {**super().to_dict(), "files": list(map(str, self.files)), "signed_by": self.signed_by}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +35,8 @@ class RecheckResult(Result):
     differences: Sequence[str]
     proofs: int = 0
     unchecked: Sequence[str] = ()
+    # The identifier of the given key, if that signed the certificate.
+    signed_by: str | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -43,6 +47,8 @@ class RecheckResult(Result):
         if self.differences:
             return f"fail: the certificate does not hold; {counted(len(self.differences), 'difference')}"
         checked = f"{self.counts} counted again, {counted(self.proofs, 'proof')} checked"
+        if self.signed_by:
+            checked += f"; signed by the given key, {self.signed_by[:16]}"
         return f"pass: the certificate is true, and its own verdict is {self.certified}; {checked}"
 
     @property
@@ -60,6 +66,7 @@ class RecheckResult(Result):
             "differences": list(self.differences),
             "proofs": self.proofs,
             "unchecked": list(self.unchecked),
+            "signed_by": self.signed_by,
         }
 
     def __str__(self) -> str:

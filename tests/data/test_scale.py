@@ -169,7 +169,9 @@ def test_search_verification_and_learning_on_a_cluster(client):
     assert len(finds) > 100 and flips(finds).all() and not finds.duplicated(["skill", "age"]).any()
     proved = on_workers(policy.verify, rows, model, top=3, seconds=20)
     assert proved.coverage > 0.5 and fairlogic.parse(str(proved)).check(rows, model).verdict == "pass"
-    learned = on_workers(policy.learn, rows[[*inputs, "hired"]], max_rules=4, evaluations=120)
+    learned = on_workers(
+        policy.learn, rows[[*inputs, "hired"]], max_rules=4, evaluations=120, group_aware=True
+    )
     assert value("rate(decision == label)", rows, str(learned)) > 0.63
 
 

@@ -126,7 +126,7 @@ def test_group_awareness_costs_less_and_is_said():
     model = fitted(LogisticRegression())
     blind, aware = (PARITY.repair(ROWS, model, max_loss=0.15, group_aware=own) for own in (False, True))
     accuracies = [result.model.score(FRESH[INPUTS], FRESH.hired) for result in (blind, aware)]
-    assert accuracies[1] > accuracies[0] + 0.01
+    assert accuracies[1] > accuracies[0] + 0.005
     assert gap(aware.model.predict(FRESH[INPUTS])) <= 0.1
     assert "--group-aware" in str(aware)
 

@@ -189,7 +189,7 @@ def test_a_subgroups_line_steers_the_learner():
     header = "sensitive sex, race\nlet label = hired\nlearn score from skill, effort\n"
     line = "require abs(parity_gap(g)) <= 0.2 for g in subgroups(10%)\n"
     free, steered = (
-        str(fairlogic.parse(text).learn(rows, method="greedy", max_rules=4))
+        str(fairlogic.parse(text).learn(rows, method="greedy", max_rules=4, group_aware=True))
         for text in (header, header + line)
     )
     assert check(free + line, rows)["verdict"] == "fail"

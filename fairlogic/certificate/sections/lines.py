@@ -10,7 +10,7 @@ from fairlogic.certificate.evidence import breaks, parsed_example, stored_proof
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.sections.section import Audit
 from fairlogic.commands import check
-from fairlogic.evaluation.dependence import on_real_rows
+from fairlogic.evaluation.dependence import on_real_rows, with_revealing_values
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.referee import UNFINISHED
@@ -19,13 +19,25 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
-from fairlogic.language.sentences import heading, sentence
+from fairlogic.language.sentences import heading, sentence, unit
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.results.base import CheckResult
 
 _STATEMENT_KEYS = ("kind", "name", "source", "sentence", "bounds", "confidence", "is_universal")
+_RESULT_KEYS = (
+    "group",
+    "measure",
+    "heading",
+    "unit",
+    "verdict",
+    "reference",
+    "possible",
+    "excused",
+    "estimates",
+    "fewest_rows",
+)
 _COUNT_KEYS = ("missing_rate", "excluded", "not_compared")
 
 
@@ -59,10 +71,14 @@ def _definitions(program: Program) -> list[str]:
 def _entry(finding: Finding, audit: Audit) -> Json:
     line = finding.line
     program = audit.loaded.program
-    entry = {"kind": finding.kind, **finding.to_dict(), "sentence": sentence(line.statement, program)}
+    is_format_1 = audit.document["format"] == 1
+    words = sentence(line.statement, program, is_format_1)
+    entry = {"kind": finding.kind, **finding.to_dict(), "sentence": words}
     del entry["file"]
     for result, own in zip(entry["results"], finding.results, strict=True):
-        result["heading"] = heading(own.measure, program)
+        result["heading"] = heading(own.measure, program, is_format_1)
+        result["unit"] = unit(own.measure, program)
+        result["fewest_rows"] = own.thinnest_sample
     examples = audit.privacy.examples([finding.counterexample] if finding.counterexample else [])
     return {
         **entry,
@@ -144,7 +160,7 @@ def _confirmed(line: Line, index: int, audit: Audit, comparison: Comparison) -> 
             domains += proof_domains
     domain = next((own for own in domains if audit.privacy.domain(own) == stated["domain"]), domains[-1])
     shown = parsed_example(example) if example and finding.basis == "refuted" else None
-    return replace(finding, domain=tuple(domain), counterexample=shown)
+    return with_revealing_values(replace(finding, domain=tuple(domain), counterexample=shown), loaded)
 
 
 def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Comparison) -> list[sx.Expr] | None:
@@ -211,12 +227,7 @@ class _Entry:
     def _compare_result(self, index: int, stated: Json, found: Json) -> None:
         path = f"{self._path}.results[{index}] ({found['group']:.100})"
         comparison = self._comparison
-        comparison.keys(
-            path,
-            stated,
-            found,
-            ["group", "measure", "heading", "verdict", "reference", "possible", "excused", "estimates"],
-        )
+        comparison.keys(path, stated, found, _RESULT_KEYS)
         compare_rows(path, stated, found, comparison)
         comparison.value(path, stated, found)
         comparison.wording(f"{path}.reason", stated["reason"], found["reason"])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar
 
 from fairlogic.certificate.comparison import Comparison
@@ -28,12 +30,17 @@ class Audit:
     privacy: Privacy
     document: Json
     proofs: Any
+    folder: Path
     # How long verification may take. All else has a fixed budget.
     seconds: float = 0.0
+    # Other models to put to the policy, by name.
+    alternatives: Mapping[str, object] = field(default_factory=dict)
 
     def sensitive_probe(self) -> Probe:
         """`depends_on` for all the sensitive columns. Raises `NotApplicable`."""
         loaded = self.loaded
+        if loaded.joint_scores is not None:
+            raise NotApplicable("a joint decision depends on the other rows too")
         if loaded.scorer is None:
             raise NotApplicable("there is no model of single rows to ask")
         if loaded.scorer.steadiness is not Steadiness.STEADY:

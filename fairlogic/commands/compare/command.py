@@ -26,7 +26,9 @@ def compare(program: Program, request: Request, models: Mapping[str, object]) ->
         hint = 'in Python, write   models={"current": a, "candidate": b}'
         raise error("`compare` needs two different models or more", hint=hint)
     names = list(map(str, models))
-    policies = [_loaded(program, replace(request, model=model), str(name)) for name, model in models.items()]
+    policies = [
+        loaded_candidate(program, replace(request, model=model), str(name)) for name, model in models.items()
+    ]
     results = [checked(loaded, loaded.lines) for loaded in policies]
     figures = [figures_of(loaded, [result.findings for result in results]) for loaded in policies]
     values = [own.on_all_rows() for own in figures]
@@ -49,7 +51,8 @@ def compare(program: Program, request: Request, models: Mapping[str, object]) ->
     )
 
 
-def _loaded(program: Program, request: Request, name: str) -> LoadedPolicy:
+def loaded_candidate(program: Program, request: Request, name: str) -> LoadedPolicy:
+    """The bound policy under the request's model. An error names that model."""
     request.context.progress(f"asking {name}")
     try:
         loaded = bind_lines(load_policy(program, request))

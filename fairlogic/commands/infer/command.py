@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from fairlogic.data.output import Writer, table_writer, write_files
 from fairlogic.data.rows import Rows
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
-from fairlogic.evaluation.requirements import judge_lines
+from fairlogic.evaluation.requirements import JOINT_SLACK, judge_lines
 from fairlogic.hlmrf.fair_inference import FairInference, Outcome
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import Solution
@@ -45,8 +44,6 @@ from fairlogic.results.infer import InferResult, RuleCost
 from fairlogic.runtime.arrays import Floats
 from fairlogic.subgroups.finder import SubgroupFinder
 
-# How far a score may miss a bound that leaves the solver no room, such as `== 0`.
-_SLACK = Fraction(1, 10**6)
 # Constraint generation, for lines about all subgroups.
 _ADDED_PER_ROUND = 20
 _MOST_ROUNDS = 300
@@ -177,7 +174,7 @@ class Inference:
         values = outcome.values[: rules.problem.variables]
         before = self._scored(rules.alone.scores)
         after = self._scored(outcome.values[rules.variable_of])
-        findings, warnings = judge_lines(lines, loaded, after, _SLACK)
+        findings, warnings = judge_lines(lines, loaded, after, JOINT_SLACK)
         decision = self._decision
         relations = loaded.relations
         return InferResult(

@@ -6,7 +6,8 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,8 +63,15 @@ _DAMAGE = (
 )
 
 
-def read_workbook(path: Path, wanted: Sequence[str]) -> TableSource:
-    """The source of the `wanted` sheets, one below another, or else of the first that is not empty."""
+def filled_sheets(path: Path) -> list[str]:
+    """The names of a workbook's sheets that are not empty."""
+    with _opened(path) as book:
+        return book.candidates(None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[_Workbook]:
+    """The workbook. Whatever its reader raises in the block becomes an `InputError`."""
     import fastexcel
 
     place = Place(str(path))
@@ -71,7 +79,19 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> TableSource:
         message = f"unpacked, this workbook passes {MOST_WORKBOOK_BYTES >> 30} GB"
         raise error(message, place, "save the table as CSV")
     try:
-        book = _Workbook(read_bytes(path), place)
+        yield _Workbook(read_bytes(path), place)
+    except InputError:
+        raise
+    except (fastexcel.FastExcelError, pl.exceptions.PolarsError, *_DAMAGE) as failure:
+        cause = str(failure).partition("\n")[0]
+        hint = "save the table as xlsx or CSV"
+        raise error(f"this is no workbook that can be read: {cause}", place, hint) from None
+
+
+def read_workbook(path: Path, wanted: Sequence[str]) -> TableSource:
+    """The source of the `wanted` sheets, one below another, or else of the first that is not empty."""
+    place = Place(str(path))
+    with _opened(path) as book:
         sheets = [book.candidates(name)[0] for name in wanted]
         others: Sequence[str] = ()
         if not sheets:
@@ -80,12 +100,6 @@ def read_workbook(path: Path, wanted: Sequence[str]) -> TableSource:
         if len(set(sheets)) < len(sheets):
             raise error("a sheet is named twice, so its rows would count twice", place)
         sources = {sheet: _read_sheet(book, sheet, path) for sheet in sheets}
-    except InputError:
-        raise
-    except (fastexcel.FastExcelError, pl.exceptions.PolarsError, *_DAMAGE) as failure:
-        cause = str(failure).partition("\n")[0]
-        hint = "save the table as xlsx or CSV"
-        raise error(f"this is no workbook that can be read: {cause}", place, hint) from None
     source = _StackedSheets(sources, place) if len(sources) > 1 else sources[sheets[0]]
     if others:
         choice = f"read the sheet {quoted(sheets[0])}, and not {listing(map(quoted, others))}"

@@ -1,0 +1,1 @@
+"""What the templates show of a document. What a released format shows never changes."""

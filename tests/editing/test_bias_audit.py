@@ -1,0 +1,92 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairlogic.editing.categories import sort_answers
+
+SEXES = {
+    "Female": "Female",
+    "F": "Female",
+    "Male": "Male",
+    "male": "Male",
+    "Decline to state": None,
+    "X1": None,
+}
+RACES = {"White (Not Hispanic or Latino)": "White", "White": "White", "Asian": "Asian", "Desi": "Asian"}
+RACES |= {"I don't wish to answer": None}
+FLAGS = ["--selected", "Status=Hired", "--selected", "Status=Offer", "--out", "c"]
+SHEETS = ["--sheet", "First half", "--sheet", "Second half"]
+
+
+@pytest.fixture
+def rows(files):
+    rng = np.random.default_rng(0)
+    choices = {
+        "Gender": SEXES,
+        "Ethnicity": RACES,
+        "Role": ["cook", "nurse"],
+        "Status": ["Hired", "Offer", "No"],
+    }
+    frame = pd.DataFrame({name: rng.choice(list(values), 600) for name, values in choices.items()})
+    frame.loc[frame.Gender == "Decline to state", "Status"] = "Hired"
+    with pd.ExcelWriter(files({}) / "a.xlsx", engine="xlsxwriter") as book:
+        pd.DataFrame({"Notes": ["An export"]}).to_excel(book, sheet_name="Read me", index=False)
+        frame[:250].to_excel(book, sheet_name="First half", index=False)
+        frame[250:].to_excel(book, sheet_name="Second half", index=False)
+    return frame.assign(
+        sex=frame.Gender.map(SEXES), race=frame.Ethnicity.map(RACES), won=frame.Status != "No"
+    )
+
+
+def test_a_messy_workbook_gives_the_ratios_of_pandas(rows, cli):
+    run = cli(
+        "ll144", "a.xlsx", *FLAGS, *SHEETS, "--unknown", "x1", "--category", "Desi=Asian", "--job", "Role"
+    )
+    assert (run.status, "no category" in run.err, "also holds" in run.err) == (0, False, False), run.err
+    reports = json.loads(Path("c/certificate.json").read_text())["reports"]
+    families = [["sex"], ["race"], ["sex", "race"]]
+    for report, keys in zip(reports, families + [["Role", *own] for own in families], strict=True):
+        rates = rows.groupby(keys).won.mean()
+        ratios = rates / (rates.groupby("Role").transform("max") if "Role" in keys else rates.max())
+        found = {
+            tuple(re.findall(r'"(.*?)"', result["group"])): result["value"]
+            for result in report["results"]
+            if result["heading"] == "Impact ratio"
+        }
+        assert found == pytest.approx({tuple(np.atleast_1d(key)): ratio for key, ratio in ratios.items()})
+    page = Path("c/certificate.html").read_text()
+    assert f"unknown category: <b>{rows.sex.isna().sum()}</b>" in page and "Job: nurse" in page
+    assert not re.search("subgroup|interval|SHA-256|impact_ratio|Decline to", page)
+    assert cli("recheck", "c").status == 0
+
+
+def test_half_a_workbook_is_never_read_unasked(rows, cli):
+    run = cli("ll144", "a.xlsx", *FLAGS)
+    assert (run.status, "--sheet 'First half' --sheet 'Second half'" in run.err) == (2, True)
+
+
+def test_an_unrecognised_category_is_named_with_the_fix(rows, cli):
+    run = cli("ll144", "a.xlsx", *FLAGS, *SHEETS)
+    assert "--unknown X1" in run.err and "--category Desi=NAME" in run.err
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Declined",
+        "Prefer not to say",
+        "I do not wish to self-identify",
+        "N/A",
+        "Not Specified",
+        "UNKNOWN",
+        "-",
+        "?",
+    ],
+)
+def test_an_answer_that_declines_is_in_no_category(answer):
+    sorting = sort_answers("race", ["Asian", answer, "Not Hispanic or Latino"], [], {})
+    assert (sorting.declined, sorting.unrecognised) == ([answer], ["Not Hispanic or Latino"])
