@@ -141,9 +141,8 @@ def _categories(table: Table, audit: Audit, place: Place) -> tuple[list[st.Let],
         seen += answers
         sorting = sort_answers(attribute, answers, unknown, moved)
         if not sorting.categories:
-            raise error(
-                f"nobody has a known {attribute} in {quoted(name)}", place, f"name another with --{attribute}"
-            )
+            message = f"nobody has a known {attribute} in {quoted(name)}, so its tables are empty"
+            warnings.append(warning(message, place, f"name another column with --{attribute}"))
         definition = sorting.definition(table, name)
         if definition != guessing.column(attribute):
             definitions.append(st.Let(attribute, (), definition))

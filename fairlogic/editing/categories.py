@@ -54,6 +54,8 @@ class Sorting:
         """Each row's category, which is missing for one that declined."""
         if not self.declined and all(list(answers) == [own] for own, answers in self.categories.items()):
             return guessing.column(name)
+        if not self.categories:
+            return sx.Call("case", (sx.Not(guessing.is_among(table, name, self.declined)), sx.Text("Known")))
         parts: list[sx.Expr] = []
         for category, answers in self.categories.items():
             parts += [

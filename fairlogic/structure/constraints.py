@@ -113,10 +113,21 @@ def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats, cut: Cu
         is_required=per_inequality([line.penalty is None for line in linear_lines], bool),
         is_enforced=per_inequality([not line.reads_label for line in linear_lines], bool),
         error=np.sqrt(matrix.power(2).sum(axis=1) * base_rate * (1 - base_rate)),
-        slack=-(matrix.sum(axis=1) * base_rate + offset),
+        slack=_slack(matrix, offset, base_rate),
         truth_excess=matrix @ labels + offset,
         nonlinear=nonlinear,
     )
+
+
+def _slack(matrix: Any, offset: Floats, base_rate: float) -> Floats:
+    """The slack of each inequality when all rows are treated alike.
+
+    That is at the base rate, unless the inequality bounds one rate, which can be moved away from its bound.
+    """
+    totals = matrix.sum(axis=1)
+    bounds_one_rate = np.isclose(np.abs(totals), abs(matrix).sum(axis=1))
+    rate = np.where(bounds_one_rate, totals < 0, base_rate)
+    return np.asarray(-(totals * rate + offset))
 
 
 def _linearise(
