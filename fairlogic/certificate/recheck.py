@@ -81,7 +81,15 @@ def recheck(place: Path, request: Request, signer: Path | None = None) -> Rechec
         comparison.differences.append(f"nothing more could be counted: {failure.diagnostics[0].message}")
     differences = [*comparison.differences, *altered]
     return RecheckResult(
-        counts, [], True, document["verdict"], differences, comparison.proofs, comparison.unchecked, signed_by
+        counts,
+        [],
+        True,
+        certified=document["verdict"],
+        differences=differences,
+        proofs=comparison.proofs,
+        unchecked=comparison.unchecked,
+        signed_by=signed_by,
+        requires_nothing=not document["requirements"],
     )
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
-from fairlogic.language.printer import show
+from fairlogic.language.printer import quoted, show
 
 if TYPE_CHECKING:
     from fairlogic.measures.revealing import RevealingValue
@@ -188,6 +188,12 @@ class Finding:
     def source(self) -> str:
         """The line as text."""
         return show(self.line.statement)
+
+    @property
+    def title(self) -> str:
+        """The line in a table: its name, or else its text."""
+        name = self.line.statement.name
+        return quoted(name) if name else self.source
 
     def to_dict(self) -> dict[str, Any]:
         """Its part of the JSON document."""

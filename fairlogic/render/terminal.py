@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -15,6 +16,7 @@ from rich.text import Text
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
+from fairlogic.language.resources import shipped
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE
 from fairlogic.measures.finding_text import figure, interval, notes
 from fairlogic.measures.findings import Finding, GroupResult
@@ -95,7 +97,8 @@ def _print_comparison(console: Console, result: CompareResult) -> None:
     _print_table(console, ["", first, *others], result.table)
     for name in others:
         console.print(f"\n{name} less {first}, on the same rows:", soft_wrap=True)
-        rows = [difference.cells for difference in result.differences if difference.model == name]
+        # A figure that no model can move, such as a group's size, is left to the JSON.
+        rows = [own.cells for own in result.differences if own.model == name and own.interval != (0, 0)]
         _print_table(console, ["measure", "group", "difference", "95% interval", ""], rows)
     console.print()
 
@@ -154,11 +157,18 @@ def _badge(finding: Finding) -> str:
     return finding.verdict
 
 
+def _place(finding: Finding) -> str:
+    span = finding.line.statement.span
+    if span is None:
+        return ""
+    if span.source.folder == shipped("models"):
+        return f"{Path(span.source.name).stem}, line {span.line}: "
+    return f"line {span.line}: "
+
+
 def _print_finding(console: Console, finding: Finding, remarks: list[str]) -> None:
     badge = _badge(finding)
-    span = finding.line.statement.span
-    place = f"line {span.line}: " if span else ""
-    heading = Text.assemble((badge.upper(), _STYLES.get(badge, "bold")), f"  {place}")
+    heading = Text.assemble((badge.upper(), _STYLES.get(badge, "bold")), f"  {_place(finding)}")
     console.print(heading.append(finding.source), soft_wrap=True)
     if finding.kind == "report":
         _print_report(console, finding)

@@ -37,6 +37,7 @@ class RecheckResult(Result):
     unchecked: Sequence[str] = ()
     # The identifier of the given key, if that signed the certificate.
     signed_by: str | None = None
+    requires_nothing: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -49,7 +50,8 @@ class RecheckResult(Result):
         checked = f"{self.counts} counted again, {counted(self.proofs, 'proof')} checked"
         if self.signed_by:
             checked += f"; signed by the given key, {self.signed_by[:16]}"
-        return f"pass: the certificate is true, and its own verdict is {self.certified}; {checked}"
+        own = "it requires nothing" if self.requires_nothing else f"its own verdict is {self.certified}"
+        return f"pass: the certificate is true, and {own}; {checked}"
 
     @property
     def text(self) -> str:

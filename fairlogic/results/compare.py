@@ -100,7 +100,7 @@ class CompareResult(Result):
         ]
         for findings in zip(*(model.checked.findings for model in self.models), strict=True):
             if findings[0].kind != "report":
-                rows.append([findings[0].source, *map(worst_figure, findings)])
+                rows.append([findings[0].title, *map(worst_figure, findings)])
         return rows
 
     def to_dict(self) -> dict[str, Any]:

@@ -146,8 +146,8 @@ class RepairResult(Result):
         return "; ".join(f"{name}: {meaning}" for name, meaning in _LEGEND.items() if name in self.standings)
 
     @property
-    def _claims(self) -> list[str]:
-        return [finding.source for finding in self.after.findings if finding.kind != "report"]
+    def _claims(self) -> list[Finding]:
+        return [finding for finding in self.after.findings if finding.kind != "report"]
 
     @property
     def table(self) -> list[list[str]]:
@@ -157,11 +157,11 @@ class RepairResult(Result):
         if self.question:
             rates = (figure(model.rate.value) if model.rate else "" for model in models)
             rows.append([f"rate({show(self.question)})", *rates])
-        headings = ["accuracy", "auc", "selection rate", *self._claims]
+        headings = ["accuracy", "auc", "selection rate", *(claim.title for claim in self._claims)]
         return rows + [list(row) for row in zip(headings, *map(self._cells, models), strict=True)]
 
     def _cells(self, model: Standing) -> list[str]:
-        findings = map(model.finding, self._claims)
+        findings = (model.finding(claim.source) for claim in self._claims)
         figures = map(figure, (model.accuracy, model.auc, model.selection_rate))
         return [*figures, *(worst_figure(finding) if finding else "" for finding in findings)]
 
@@ -173,7 +173,7 @@ class RepairResult(Result):
             "accuracy",
             "auc",
             "selection rate",
-            *(f"line {n + 1}" for n in range(len(self._claims))),
+            *(f"requirement {n + 1}" for n in range(len(self._claims))),
         ]
 
     @property
