@@ -28,7 +28,6 @@ from fairlogic.commands.options import (
     VerifyOptions,
 )
 from fairlogic.commands.predict import command as predict
-from fairlogic.commands.repair import command as repair
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.language.diagnostics import Source, error, missing_package
 from fairlogic.language.printer import show_all
@@ -337,6 +336,9 @@ class Policy:
         progress: Progress | None = None,
     ) -> RepairResult:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
+        # It loads scipy's optimisers, which would slow the start of every other command.
+        from fairlogic.commands.repair import command as repair
+
         task = self._task(data, model, run_context(seed, seconds, progress), trust)
         options = RepairOptions(method=method, max_loss=max_loss, group_aware=group_aware, plot=_path(plot))
         return repair.repair(*task, options, _path(out))

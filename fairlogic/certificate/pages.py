@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from fairlogic.certificate.folder import Json
-from fairlogic.certificate.presentation.bias_audit import category_tables, lacking_outcomes
+from fairlogic.certificate.presentation.bias_audit import category_tables, empty_tables, is_any_job_blank
 from fairlogic.certificate.presentation.numbers import (
     amount,
     figure,
@@ -26,7 +26,7 @@ from fairlogic.certificate.presentation.opening import opening, worst_first
 from fairlogic.certificate.presentation.plots import plot_of
 from fairlogic.certificate.presentation.small_cells import concealed
 from fairlogic.certificate.presentation.trends import trends
-from fairlogic.certificate.presentation.words import label, words
+from fairlogic.certificate.presentation.words import label, sentence_case, words
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
@@ -93,7 +93,11 @@ def _certificate_view(document: Json) -> Json:
 
 
 def _bias_audit_view(document: Json) -> Json:
-    return {"tables": category_tables(document), "lacking_outcomes": lacking_outcomes(document)}
+    return {
+        "tables": category_tables(document),
+        "empty_tables": empty_tables(document),
+        "is_any_job_blank": is_any_job_blank(document),
+    }
 
 
 def _summaries(document: Json) -> dict[str, Any]:
@@ -255,5 +259,5 @@ _FORMAT_2_FILTERS: dict[str, Any] = {
     "label": label,
     "worst_first": worst_first,
     "leading_results": _leading_results,
-    "sentence_case": lambda text: text[:1].upper() + text[1:],
+    "sentence_case": sentence_case,
 }

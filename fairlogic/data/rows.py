@@ -105,6 +105,12 @@ class Rows(RowSet):
             return np.ones(self.table.height)
         return self.table.evaluate(self.weighting.column).cast(pl.Float64).to_numpy()
 
+    def people(self) -> Floats:
+        """How many independent people each row stands for."""
+        if self.weighting and self.weighting.counts_people:
+            return self.weights()
+        return (self.weights() > 0).astype(np.float64)
+
     def with_values(self, values: Mapping[sx.Expr, pl.Series]) -> Rows:
         """The rows, with a value in each for nodes such as the model's `score`."""
         return replace(self, table=self.table.with_values(values))

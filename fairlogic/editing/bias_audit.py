@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.files import kind_of
 from fairlogic.data.formats.workbooks import filled_sheets
 from fairlogic.data.rows import open_source
+from fairlogic.data.sources import LIKELY_MARKERS
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
 from fairlogic.editing.categories import CATEGORIES, sort_answers
@@ -31,6 +33,7 @@ from fairlogic.language.diagnostics import (
 from fairlogic.language.printer import quoted, show_all
 from fairlogic.language.program import load_program, parse_program
 from fairlogic.language.resources import shipped
+from fairlogic.language.schema import Kind
 from fairlogic.loading.request import Request
 from fairlogic.results.certificates import CertifyResult
 from fairlogic.runtime.context import RunContext
@@ -78,9 +81,14 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     sheets = _sheets(data, audit)
     cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
     table = Table(open_source(data, cells=cells))
+    if markers := _markers_among_scores(table, audit, place):
+        cells = replace(cells, missing=markers)
+        table = Table(open_source(data, cells=cells))
     definitions, warnings = _categories(table, audit, place)
+    if markers:
+        warnings.append(warning(f"read {listing(map(quoted, markers))} as a blank, in every column", place))
     statements = [*definitions, *_tables(table, audit, place)]
-    if sheets:
+    if sheets or markers:
         statements.insert(0, st.Data(sx.Text(data.name), cells=cells))
     program = parse_program(Source("<ll144>", show_all(statements)))
     source = data.name + (f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else "")
@@ -88,7 +96,9 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
         title=_TITLE, source=audit.source or source, min_cell=audit.min_cell, sign=audit.sign, layout="ll144"
     )
     result = certify(program, Request(data, context=context), options, out)
-    warnings += [*result.warnings, *_small_cell_warnings(result, audit)]
+    # The hint of these is for a rule file, and an answer such as N/A is already counted as unknown.
+    warnings += [found for found in result.warnings if not found.message.endswith("counts as a value")]
+    warnings += _small_cell_warnings(result, audit)
     return replace(Summary(**vars(result)), warnings=warnings)
 
 
@@ -119,6 +129,20 @@ def _may_list_people(data: Path, sheet: str, audit: Audit) -> bool:
         return True
     is_named = audit.sex in table.names or audit.race in table.names
     return is_named or (len(table.names) > 1 and bool(guessing.named(table, (*guessing.SEX, *guessing.RACE))))
+
+
+def _markers_among_scores(table: Table, audit: Audit, place: Place) -> tuple[str, ...]:
+    """The texts such as N/A that stand for a missing score. Any other text there is refused."""
+    if not audit.score:
+        return ()
+    name = _column_for("score", audit.score, [], table, place)
+    if table.kind(name) is not Kind.TEXT:
+        return ()
+    values = guessing.values_of(table, name)
+    if texts := [value for value in values if value not in LIKELY_MARKERS and not re.search(r"\d", value)]:
+        message = f"the scores in {quoted(name)} are not all numbers: it holds {listing(map(quoted, texts))}"
+        raise error(message, place, "leave the cell empty where there is no score")
+    return tuple(sorted(value for value in values if value in LIKELY_MARKERS))
 
 
 def _categories(table: Table, audit: Audit, place: Place) -> tuple[list[st.Let], list[Diagnostic]]:
@@ -202,41 +226,44 @@ def _tables(table: Table, audit: Audit, place: Place) -> Iterator[st.Statement]:
 
 
 def _any_selection(flags: Sequence[str], table: Table, place: Place) -> sx.Expr:
-    """The test for those whom any --selected names. Several values of one column are one test."""
+    """The test for those whom any --selected names. A flag is empty, COLUMN or COLUMN=VALUE."""
     values: dict[str, list[str]] = {}
+    tests = []
     for flag in dict.fromkeys(flags):
-        name, _, value = flag.partition("=")
-        if value and name in table.names and flag not in table.names:
+        given, _, value = (flag, "", "") if flag in table.names else flag.partition("=")
+        name = _column_for("selected", given, guessing.decision_columns(table), table, place)
+        if not table.values(name):
+            raise error(f"the column {quoted(name)} is empty", place, "name another with --selected")
+        if value:
             values.setdefault(name, []).append(value)
-    several = {name: own for name, own in values.items() if len(own) > 1}
-    tests = [guessing.is_among(table, name, own) for name, own in several.items()]
-    singles = [
-        flag for flag in dict.fromkeys(flags) if flag.partition("=")[0] not in several or "=" not in flag
-    ]
-    return guessing.either([*tests, *(_selection(flag, table, place) for flag in singles)])
+        else:
+            tests.append(_guessed_selection(name, bool(given), table, place))
+    return guessing.either([*tests, *(_selection(name, own, table, place) for name, own in values.items())])
 
 
-def _selection(selected: str, table: Table, place: Place) -> sx.Expr:
-    """The test for those selected, from a flag that is empty, COLUMN or COLUMN=VALUE."""
-    if selected in table.names:
-        given = selected
-        value = ""
+def _selection(name: str, values: Sequence[str], table: Table, place: Place) -> sx.Expr:
+    """The test that the column holds one of these values."""
+    if all(guessing.blank_means(table, name, value) for value in values):
+        return sx.missing(guessing.column(name))
+    held = []
+    for value in values:
+        spellings = guessing.spellings_of(table, name, value)
+        if not spellings:
+            hint = f"its values are {listing(map(quoted, table.values(name)), 30)}"
+            raise error(f"nobody has {quoted(value)} in {quoted(name)}", place, hint)
+        held += spellings
+    return guessing.selects(table, name, list(dict.fromkeys(held)))
+
+
+def _guessed_selection(name: str, is_chosen: bool, table: Table, place: Place) -> sx.Expr:
+    test = guessing.favourable(table, name, "decision", is_chosen=is_chosen)
+    if test is not None:
+        return test
+    if guessing.is_bad_outcome(name) and guessing.blank_means(table, name, "no"):
+        hint = f"if a blank means selected, write --selected {shlex.quote(f'{name}=no')}"
     else:
-        given, _, value = selected.partition("=")
-    name = _column_for("selected", given, guessing.decision_columns(table), table, place)
-    if value:
-        return guessing.selects(table, name, value)
-    values = table.values(name)
-    if not values:
-        raise error(f"the column {quoted(name)} is empty", place, "name another with --selected")
-    test = guessing.favourable(table, name, "decision", is_chosen=bool(given))
-    if test is None:
-        raise error(
-            f"it is unclear which value of {quoted(name)} means selected",
-            place,
-            f"write --selected {name}=VALUE, with one of {listing(values)}",
-        )
-    return test
+        hint = f"write --selected {name}=VALUE, with one of {listing(table.values(name))}"
+    raise error(f"it is unclear which value of {quoted(name)} means selected", place, hint)
 
 
 def _column_for(flag: str, given: str | None, guesses: Sequence[str], table: Table, place: Place) -> str:

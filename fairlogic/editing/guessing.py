@@ -145,7 +145,7 @@ def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) 
     bad = [value for value in values if _spelling(value) in bad_spellings]
     if not good or len(good) + len(bad) < len(values):
         return None
-    if is_mark:
+    if role == "decision" and not bad and table.column(name).has_nulls():
         return _false_if_blank(is_among(table, name, good))
     # A column that never varies would pass any policy.
     if not bad and not is_chosen:
@@ -153,12 +153,23 @@ def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) 
     return is_among(table, name, good)
 
 
-def selects(table: Table, name: str, value: str) -> sx.Expr:
-    """The decision that a column holds `value`. If it holds only that or a blank, a blank means no."""
-    test = _equals(table, name, value)
-    if _is_mark_or_blank(table, name):
+def spellings_of(table: Table, name: str, value: str) -> list[str]:
+    """The column's values that are `value`, whatever their case and spacing."""
+    return [own for own in values_of(table, name) if _spelling(own) == _spelling(value)]
+
+
+def selects(table: Table, name: str, values: Sequence[str]) -> sx.Expr:
+    """The decision that a column holds one of its `values`. If it holds only those or a blank, a blank is no."""
+    test = is_among(table, name, values)
+    if set(values_of(table, name)) <= set(values) and table.column(name).has_nulls():
         return _false_if_blank(test)
     return test
+
+
+def blank_means(table: Table, name: str, value: str) -> bool:
+    """Whether `value` says no, and the column holds one mark that does not, or else a blank."""
+    marks = set(map(_spelling, values_of(table, name)))
+    return _spelling(value) in _NO and _is_mark_or_blank(table, name) and not marks & _NO
 
 
 def either(tests: Sequence[sx.Expr]) -> sx.Expr:

@@ -85,7 +85,7 @@ def _preference_warnings(findings: Sequence[Finding]) -> Iterator[Diagnostic]:
     for finding in findings:
         if finding.kind == "prefer" and finding.verdict != "pass":
             outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
-            yield warning(f"this preference {outcome}", finding.line.statement.span)
+            yield warning(f"this preference {outcome}: {finding.title}", finding.line.statement.span)
 
 
 def _on_interval_if_random(line: Line) -> Line:

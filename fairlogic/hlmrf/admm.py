@@ -12,6 +12,7 @@ import numpy as np
 
 from fairlogic.hlmrf import kernels
 from fairlogic.hlmrf.epochs import Epoch, available_threads
+from fairlogic.hlmrf.mirrors import Mirrors, find_mirrors
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import EQUAL, Problem, Solution, Status, costs
 from fairlogic.hlmrf.unary import Unary, lowest_minimisers
@@ -39,7 +40,8 @@ def solve_by_admm(
     problem: Problem, unary: Unary, is_coupling: Flags, options: SolverOptions, start: Solution | None
 ) -> Solution:
     """Minimise `problem`, from `start` if given. `unary` and `is_coupling` come from `fold`."""
-    run = _Run(problem, unary, is_coupling, options)
+    mirrors = find_mirrors(problem, is_coupling)
+    run = _Run(problem, unary, is_coupling, mirrors, options)
     duals = np.zeros(problem.size)
     if start is not None:
         run.z = np.clip(start.values, unary.lower, unary.upper)
@@ -47,18 +49,28 @@ def solve_by_admm(
         if start.duals is not None and len(start.duals) <= problem.size:
             # Terms added since then come last.
             duals[: len(start.duals)] = start.duals * is_coupling[: len(start.duals)]
+    # While it is solved, the first term of a pair holds the multiplier of both.
+    duals[mirrors.first] -= duals[mirrors.second]
+    duals[mirrors.second] = 0
     with ThreadPoolExecutor(available_threads()) as pool:
         status = run.solve(duals, pool)
+    duals[mirrors.second] = np.maximum(-duals[mirrors.first], 0)
+    duals[mirrors.first] = np.maximum(duals[mirrors.first], 0)
     return Solution(values=run.z, status=status, iterations=run.iterations, duals=duals, step=run.step_size)
 
 
 class _Run:
     """The state of one solve: the values z, the step size, and the work done so far."""
 
-    def __init__(self, problem: Problem, unary: Unary, is_coupling: Flags, options: SolverOptions) -> None:
+    def __init__(
+        self, problem: Problem, unary: Unary, is_coupling: Flags, mirrors: Mirrors, options: SolverOptions
+    ) -> None:
         self._problem = problem
         self._unary = unary
-        self._is_coupling = is_coupling
+        self._is_coupling = is_coupling.copy()
+        self._is_coupling[mirrors.second] = False
+        self._is_two_sided = problem.kind == EQUAL
+        self._is_two_sided[mirrors.first] = True
         self._options = options
         # The kernels count the folded terms' cost from z = 0, so this much is added back.
         folded = np.flatnonzero(~is_coupling)
@@ -80,7 +92,7 @@ class _Run:
         `duals` holds every term's multiplier, to start from and at the end.
         """
         status = None
-        kept: Indices = np.flatnonzero((duals != 0) | (self._problem.kind == EQUAL))
+        kept: Indices = np.flatnonzero((duals != 0) | self._is_two_sided)
         while status is None:
             slacks = self._problem.slacks(self.z)
             is_member = slacks > -_NEARLY_ACTIVE
@@ -90,7 +102,7 @@ class _Run:
                 is_member[:] = True
             members = np.flatnonzero(is_member & self._is_coupling)
             waiting = np.flatnonzero(~is_member & self._is_coupling)
-            working = working_set(self._problem, members, slacks, self._unary)
+            working = working_set(self._problem, members, slacks, self._is_two_sided, self._unary)
             status, duals[working.members], keeps = self._solve_on(
                 working, waiting, duals[working.members], pool
             )
@@ -112,8 +124,8 @@ class _Run:
                 return "optimal", y, keep_all
             if self._options.is_spent(self.iterations):
                 return "unfinished", y, keep_all
-            is_needed = (y != 0) | (slacks > -_NEARLY_ACTIVE) | (working.problem.kind == EQUAL)
-            if self._shrinks < _SHRINKS and np.count_nonzero(is_needed) < 0.7 * len(y):
+            is_needed = (y != 0) | (slacks > -_NEARLY_ACTIVE) | (working.terms.floor < 0)
+            if self.iterations and self._shrinks < _SHRINKS and np.count_nonzero(is_needed) < 0.7 * len(y):
                 self._shrinks += 1
                 return None, y, is_needed
             y, is_infeasible = self._epoch(working, y, pool)

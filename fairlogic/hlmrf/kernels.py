@@ -6,6 +6,8 @@ multiplier y_j stands for them all. Every g_j has the conjugate y²·softness/2 
 
     linear hinge    0..w        softness 0          s <= 0    0..inf       softness 0
     squared hinge   0..inf      softness 1/(2w)     s = 0     -inf..inf    softness 0
+
+A hinge that stands for its mirror image too has the floor -ceiling.
 """
 
 from __future__ import annotations
@@ -266,13 +268,11 @@ def optimality(
             force[terms.variables[entry]] += terms.coefficients[entry] * y[j]
         slacks[j] = slack
         term_cost = 0.0
-        hinge = max(slack, 0.0)
+        hinge = abs(slack) if terms.floor[j] < 0 else max(slack, 0.0)
         if terms.softness[j] > 0:
             term_cost = hinge * hinge / (2 * terms.softness[j])
         elif terms.ceiling[j] < np.inf:
             term_cost = terms.ceiling[j] * hinge
-        elif terms.floor[j] < 0:
-            miss = max(miss, abs(slack))
         else:
             miss = max(miss, hinge)
         cost += term_cost

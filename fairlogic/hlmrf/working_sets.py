@@ -9,7 +9,7 @@ import numpy as np
 from fairlogic.hlmrf import kernels
 from fairlogic.hlmrf.problem import EQUAL, LINEAR, SQUARED, Problem
 from fairlogic.hlmrf.unary import Unary
-from fairlogic.runtime.arrays import Floats, Indices
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 # A variable that only exact rows touch still needs some penalty, as a share of its own weight.
 _LEAST_PULL = 0.05
@@ -32,7 +32,9 @@ class WorkingSet:
     step: Floats
 
 
-def working_set(whole: Problem, members: Indices, slacks: Floats, unary: Unary) -> WorkingSet:
+def working_set(
+    whole: Problem, members: Indices, slacks: Floats, is_two_sided: Flags, unary: Unary
+) -> WorkingSet:
     """The terms `members` of `whole`, ordered so that the constraints to be met exactly come last."""
     soft = members[~whole.is_hard[members]]
     hard = members[whole.is_hard[members]]
@@ -40,11 +42,11 @@ def working_set(whole: Problem, members: Indices, slacks: Floats, unary: Unary) 
     is_taken = np.zeros(whole.variables, bool)
     # Equations have the first claim to be exact, then the constraints that are most violated.
     order = np.lexsort((-slacks[hard], whole.kind[hard] != EQUAL))
-    kernels.disjoint_rows(unary, _terms(whole.only(hard)), order, is_taken, is_exact)
+    kernels.disjoint_rows(unary, _terms(whole.only(hard), is_two_sided[hard]), order, is_taken, is_exact)
 
     members = np.concatenate([soft, hard[~is_exact], hard[is_exact]])
     problem = whole.only(members)
-    terms = _terms(problem)
+    terms = _terms(problem, is_two_sided[members])
     inexact_count = len(members) - int(is_exact.sum())
     inexact = _part(terms, 0, inexact_count)
 
@@ -64,15 +66,16 @@ def working_set(whole: Problem, members: Indices, slacks: Floats, unary: Unary) 
     )
 
 
-def _terms(problem: Problem) -> kernels.Terms:
+def _terms(problem: Problem, is_two_sided: Flags) -> kernels.Terms:
     """Each term by its conjugate, as in the table at the top of `kernels`."""
+    ceiling = np.where(problem.kind == LINEAR, problem.weight, np.inf)
     return kernels.Terms(
         starts=problem.matrix.indptr.astype(np.uint32),
         variables=problem.matrix.indices.astype(np.uint32),
         coefficients=problem.matrix.data,
         offset=problem.offset,
-        floor=np.where(problem.kind == EQUAL, -np.inf, 0.0),
-        ceiling=np.where(problem.kind == LINEAR, problem.weight, np.inf),
+        floor=np.where(is_two_sided, -ceiling, 0.0),
+        ceiling=ceiling,
         softness=np.divide(0.5, problem.weight, out=np.zeros(problem.size), where=problem.kind == SQUARED),
     )
 

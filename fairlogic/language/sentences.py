@@ -134,6 +134,8 @@ def heading(measure: sx.Expr, program: Program, is_format_1: bool = False) -> st
     if not is_format_1 and (plain := plain_name(measure, program)):
         return plain.heading
     match measure:
+        case sx.Call("abs", (inner,), None) if not is_format_1 and heading(inner, program) != show(inner):
+            return f"{heading(inner, program)}, in either direction"
         case sx.Call("count", (sx.And((sx.Name(), sx.Name("decision"))),), None):
             return "Selected"
         case sx.Call(name, (sx.Name(group),), None) if _Wording(program).is_metric(name) and len(group) == 1:

@@ -47,6 +47,8 @@ class Case:
     terms: tuple[Term, ...]
     # For each term, how many of these rows entered it.
     entered: tuple[int, ...]
+    # The same in people, or all the case's people where none entered it.
+    people: tuple[int, ...]
     # The share of these rows with the favourable decision, shown for a group that is left out.
     rate: Term | None = None
     # What the line's `unless` says of these groups, or None if that is undefined.
@@ -165,12 +167,14 @@ class Expander:
         rate = None
         if isinstance(shown_rate, sx.Measure) and (not is_chosen or any(map(has_no_peer, terms))):
             rate = read_leaf(shown_rate, choice.groups, self._cells)
+        entered = [inside & self._cells.as_mask(term.support) for term in terms]
         return Case(
             groups=choice.groups,
             rows=self._cells.rows(inside),
             is_chosen=is_chosen,
             terms=terms,
-            entered=tuple(self._cells.rows(inside & self._cells.as_mask(term.support)) for term in terms),
+            entered=tuple(map(self._cells.rows, entered)),
+            people=tuple(self._cells.people(own) or self._cells.people(inside) for own in entered),
             rate=rate,
             is_excused=self._holds(line.excuse, choice) if line.excuse and is_chosen else False,
         )

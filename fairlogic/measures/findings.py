@@ -60,7 +60,7 @@ class GroupResult:
     is_excused: bool = False
     # For groups known by probability: the weighted value, and that by least squares.
     estimates: tuple[Fraction | None, Fraction | None] | None = None
-    # The rows of the smallest sample that the figure rests on, such as the women in a gap to men.
+    # The people in the smallest sample that the figure rests on, such as the women in a gap to men.
     fewest_rows: int | None = None
 
     @property
@@ -70,8 +70,8 @@ class GroupResult:
 
     @property
     def thinnest_sample(self) -> int:
-        """The fewest rows that any part of its figure rests on."""
-        return self.size if self.fewest_rows is None else min(self.size, self.fewest_rows)
+        """The fewest people that any part of its figure rests on."""
+        return self.size if self.fewest_rows is None else self.fewest_rows
 
     @property
     def is_significant(self) -> bool:
@@ -117,6 +117,8 @@ class ExcludedGroup:
     group: sx.Expr
     rows: int
     rate: Fraction | None
+    # The people whose decision is known, and so is in the rate.
+    rated: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """Its part of the JSON document."""
@@ -170,6 +172,8 @@ class Finding:
     not_compared: tuple[ExcludedGroup, ...] = ()
     # For a line with `depends_on`: the values of other inputs that give its attributes away.
     revealing: tuple[RevealingValue, ...] = ()
+    # The people whom `missing_rate` rests on.
+    missing_rated: int = 0
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:

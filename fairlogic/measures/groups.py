@@ -84,6 +84,12 @@ class CubeCells:
         """The number of rows in these cells."""
         return int(self.cube.totals("rows").over(cells))
 
+    def people(self, cells: Flags) -> int:
+        """The number of people in these cells: their rows, unless weights count copies."""
+        if not self.cube.layout.counts_people or self.cube.layout.weight is None:
+            return self.rows(cells)
+        return round(self.cube.totals("weight").over(cells) * self.cube.weight_unit)
+
     def groups_of(self, family: sx.Expr, groups: Mapping[str, Group]) -> list[Group]:
         """The groups of an attribute, a list or a product, for this choice of other groups."""
         match family:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -19,15 +19,10 @@ from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Ver
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.intervals import passing_intervals, sampling_margin, simultaneous_intervals
 from fairlogic.measures.operators import ANYTHING, Span
+from fairlogic.measures.sample_sizes import sample_sizes
 from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.statistics.base import Interval
 from fairlogic.measures.terms import (
-    FittedSample,
-    Leaf,
-    Operation,
-    OrderedSample,
-    Sample,
-    Term,
     compares_only_with_itself,
     has_no_peer,
     leaves,
@@ -93,6 +88,7 @@ def judge(
         not_compared=tuple(map(_unjudged, alone)),
         missing=expansion.unplaced.rows,
         missing_rate=expansion.unplaced.rate,
+        missing_rated=expansion.unplaced.rated,
         reason=_why_no_pass(expansion, judged, results, bool(alone)),
         searched=sum(search.searched for search in expansion.searches) if expansion.searches else None,
         depth=next((search.depth for search in expansion.searches), None),
@@ -105,7 +101,9 @@ def _reaching(interval: Interval, value: Fraction | None) -> Interval:
 
 
 def _unjudged(case: Case) -> ExcludedGroup:
-    return ExcludedGroup(case.spelling, case.rows, case.rate.value if case.rate else None)
+    if case.rate is None:
+        return ExcludedGroup(case.spelling, case.rows, None)
+    return ExcludedGroup(case.spelling, case.rows, case.rate.value, min(sample_sizes(case.rate), default=0))
 
 
 def _why_no_pass(
@@ -210,21 +208,8 @@ def _measured(
         reason=f"undefined: {why_undefined(term)}" if term.value is None else None,
         reference=reference.spelling if reference else None,
         possible=spans.of(term) if term.is_open else None,
-        fewest_rows=min(_sample_sizes(term), default=None),
+        fewest_rows=min([case.people[position], *sample_sizes(term)]),
     )
-
-
-def _sample_sizes(term: Term) -> Iterator[int]:
-    """Those of its own means and other statistics. A group's peers have results of their own."""
-    if (
-        isinstance(term, Leaf)
-        and term.measure.function != "count"
-        and isinstance(term.sample, Sample | OrderedSample | FittedSample)
-    ):
-        yield round(term.sample.draws)
-    elif isinstance(term, Operation) and not term.over:
-        for operand in term.operands:
-            yield from _sample_sizes(operand)
 
 
 def _judged(result: GroupResult, line: Line, slack: Fraction) -> GroupResult:

@@ -188,13 +188,6 @@ class _Tally:
         return self.rows.weights()
 
     @cached_property
-    def _people(self) -> Floats:
-        """How many independent people each row stands for."""
-        if self.rows.weighting and self.rows.weighting.counts_people:
-            return self._weights
-        return (self._weights > 0).astype(np.float64)
-
-    @cached_property
     def _overall_shares(self) -> Floats:
         is_known = self.memberships.of_row >= 0
         totals = np.bincount(self.memberships.of_row[is_known], self._weights[is_known])
@@ -210,7 +203,7 @@ class _Tally:
                     "cell": cells.of_row,
                     "group": self.memberships.of_row,
                     "weight": self._weights,
-                    "people": self._people,
+                    "people": self.rows.people(),
                 }
             )
             .filter(pl.col("cell") >= 0, pl.col("group") >= 0, pl.col("weight") > 0)

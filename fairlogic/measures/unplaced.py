@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
 
@@ -16,6 +16,7 @@ from fairlogic.measures.aggregates import read_leaf
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.intervals import simultaneous_intervals
 from fairlogic.measures.needs import key_of
+from fairlogic.measures.sample_sizes import sample_sizes
 from fairlogic.measures.terms import Leaf, operate
 from fairlogic.runtime.arrays import Flags
 
@@ -28,6 +29,8 @@ class Unplaced:
 
     rows: int = 0
     rate: Fraction | None = None
+    # The people whose decision is known, and so is in the rate.
+    rated: int = 0
     warning: Diagnostic | None = None
 
 
@@ -39,17 +42,18 @@ def unplaced_rows(line: Line, cells: CubeCells, left_out: int, decision: sx.Expr
         return Unplaced(rows)
     own = _selection_rate(decision, is_unplaced, cells)
     others = _selection_rate(decision, ~is_unplaced, cells)
+    unplaced = Unplaced(rows, own.value, min(sample_sizes(own), default=0))
     if own.value is None or others.value is None:
-        return Unplaced(rows, own.value)
+        return unplaced
     ((low, high),) = simultaneous_intervals([operate("-", [own, others])], _ERROR_RATE)
     if low <= 0 <= high:
-        return Unplaced(rows, own.value)
+        return unplaced
     message = (
         f"the selection rate of the {counted(rows, 'row')} left out for a missing value is "
         f"{float(own.value):.3g}, against {float(others.value):.3g} for the others, which is beyond chance"
     )
     hint = 'to judge them as a group, write for example   let sex = default(sex, "Unknown")'
-    return Unplaced(rows, own.value, warning(message, line.statement.span, hint))
+    return replace(unplaced, warning=warning(message, line.statement.span, hint))
 
 
 def _unknown_to_families(line: Line, cells: CubeCells) -> Iterator[Flags]:

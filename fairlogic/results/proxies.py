@@ -117,6 +117,8 @@ class Driver:
     gap: float
     # The largest first. They add up to the gap.
     contributions: Mapping[str, float]
+    # Those of the smaller side whose outcome is known.
+    fewest_people: int
 
     @property
     def measure(self) -> sx.Expr:

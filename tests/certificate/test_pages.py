@@ -143,3 +143,29 @@ def test_joint_decisions_on_relations(tmp_path):
 
 def test_there_is_nothing_joint_about_a_trained_model(model):
     assert "nothing to infer" in refusal(lambda: certified(LENDER, joint=True))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "report selection_rate(g) for g in team if share(g) > 10%",
+        'report count(team == "tiny" & decision) / 3',
+        "report min(selection_rate(h) for h in team)",
+        "report min(count(h & decision) for h in team) / 3",
+    ],
+)
+def test_no_other_line_shows_a_cell_with_few_known_outcomes(files, line):
+    rows = pd.DataFrame({"team": ["big"] * 200 + ["tiny"] * 7 + [None] * 7})
+    rows["decision"] = [1, 0] * 100 + [1, 0, 0, None, None, None, None] * 2
+    files({"d.csv": rows.to_csv(index=False)})
+    for min_cell in (0, 5):
+        _, page = certified(f'data "d.csv"\nsensitive team\n{line}\n', min_cell=min_cell)
+        shown = page.partition("Reported figures")[2]
+        assert bool(re.search(r"33\.3%|0\.333", shown)) == (not min_cell)
+
+
+def test_a_table_of_counts_is_as_large_as_its_people(files):
+    files({"d.csv": "team,decision,n\na,1,30\na,0,70\nb,1,1\nb,0,2\n"})
+    policy = 'data "d.csv" weight n copies\nsensitive team\nreport selection_rate(g) for g in team\n'
+    _, page = certified(policy)
+    assert ("30.0%" in page, "33.3%" in page) == (True, False)

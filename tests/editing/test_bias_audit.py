@@ -90,3 +90,31 @@ def test_an_unrecognised_category_is_named_with_the_fix(rows, cli):
 def test_an_answer_that_declines_is_in_no_category(answer):
     sorting = sort_answers("race", ["Asian", answer, "Not Hispanic or Latino"], [], {})
     assert (sorting.declined, sorting.unrecognised) == ([answer], ["Not Hispanic or Latino"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "flags"),
+    [
+        ("Status", ["Hired", "Offer", "", ""], ["Status=Hired", "Status=Offer"]),
+        ("Hired", ["Yes", "yes", "No", "NO"], ["Hired=Yes"]),
+        ("Rejected", ["", "", "X", "X"], ["Rejected=no"]),
+    ],
+)
+def test_marks_blanks_and_spellings_select_the_same_people(files, cli, name, cells, flags):
+    rows = pd.DataFrame({"sex": ["F"] * 8 + ["M"] * 2, "race": "N/A", name: cells * 2 + cells[:2]})
+    files({"a.csv": rows.to_csv(index=False)})
+    run = cli("ll144", "a.csv", "--out", "c", *(f"--selected={flag}" for flag in flags))
+    assert (run.status, "counts as a value" in run.err) == (0, False), run.err
+    page = Path("c/certificate.md").read_text()
+    assert "| 8 | 4 | 50.0% | 0.500 |" in page
+    assert "## Race or ethnicity\n\nPeople in an unknown category: 10" in page
+    assert "nobody has" in cli("ll144", "a.csv", "--out", "d", "--selected", f"{name}=Nope").err
+
+
+def test_blank_scores_and_jobs_are_said(files, cli):
+    rows = pd.DataFrame({"sex": ["F", "M"] * 4, "race": "White", "Points": [1, 2, 3, 4, 5, 6, "N/A", "N/A"]})
+    files({"a.csv": rows.assign(job=["cook"] * 7 + [None]).to_csv(index=False)})
+    assert cli("ll144", "a.csv", "--out", "c", "--score", "Points", "--job", "job").status == 0
+    page = Path("c/certificate.md").read_text()
+    assert "| 4 | 33.3% | 0.500 |" in page and "their score is blank: 2" in page and "job is blank" in page
+    assert cli("recheck", "c").status == 0

@@ -1,11 +1,14 @@
 """ADMM against cvxpy, on problems written out here without any of the product's code."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
 
 from fairlogic.hlmrf.conflicts import conflicting_lines
+from fairlogic.hlmrf.mirrors import find_mirrors
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem
 from fairlogic.hlmrf.solving import solve
@@ -81,3 +84,30 @@ def test_threads_reach_the_same_optimum(monkeypatch):
     monkeypatch.setattr("fairlogic.hlmrf.epochs._WORK_PER_THREAD", 1)
     monkeypatch.setattr("fairlogic.hlmrf.epochs.available_threads", lambda: 3)
     assert solve(problem, SolverOptions()).values == pytest.approx(alone.values, abs=1e-6)
+
+
+def with_mirror_images(problem, seed):
+    """Each soft term gets its mirror image. A third of those differ in their offset, and a third in weight."""
+    images = problem.only(np.flatnonzero(~problem.is_hard))
+    change = np.random.default_rng(seed).integers(3, size=images.size)
+    return replace(
+        problem,
+        matrix=sparse.csr_array(sparse.vstack([problem.matrix, -images.matrix])),
+        offset=np.concatenate([problem.offset, 0.1 * (change == 1) - images.offset]),
+        weight=np.concatenate([problem.weight, images.weight * (1 + (change == 2))]),
+        kind=np.concatenate([problem.kind, images.kind]),
+        origin=np.arange(problem.size + images.size, dtype=np.int32),
+    )
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_hinges_that_mirror_each_other_reach_the_optimum_and_start_warm(seed):
+    problem = with_mirror_images(random_problem(seed), seed)
+    assert len(find_mirrors(problem, np.ones(problem.size, bool)).first)
+    solution = solve(problem, SolverOptions())
+    assert solution.status == "optimal"
+    assert problem.objective(solution.values) == pytest.approx(optimum(problem), abs=1e-4)
+    assert (solution.duals[~problem.is_hard] >= 0).all()
+    again = solve(problem, SolverOptions(), solution)
+    assert again.iterations < solution.iterations
+    assert problem.objective(again.values) == pytest.approx(optimum(problem), abs=1e-4)

@@ -10,6 +10,7 @@ from fairlogic.certificate.exhibits.exhibit import Exhibit
 from fairlogic.certificate.folder import Json
 from fairlogic.commands.explain.drivers import drivers_of
 from fairlogic.commands.explain.proxies import proxies_of
+from fairlogic.language.printer import show
 from fairlogic.language.schema import Kind
 
 # How far two estimates of an AUC may be apart, and of a contribution as a share of all of them in size.
@@ -68,16 +69,12 @@ class DriversExhibit(Exhibit):
         if loaded.scorer is None:
             return []
         drivers, _ = drivers_of(loaded)
-        rows = {
-            (line["source"], result["group"]): result["fewest_rows"]
-            for line in self.audit.document["requirements"]
-            for result in line["results"]
-        }
         entries = [driver.to_dict() for driver in drivers]
         for entry, driver in zip(entries, drivers, strict=True):
             del entry["line"]
             entry["is_rate"] = loaded.binder().types.kind(driver.outcome) is Kind.FORMULA
-            entry["fewest_rows"] = rows.get((entry["source"], entry["group"]), 0)
+            entry["rows"] = show(driver.rows)
+            entry["fewest_rows"] = driver.fewest_people
         return entries
 
     def recheck(self, stated: list[Json], comparison: Comparison) -> None:

@@ -68,7 +68,7 @@ def figures_by_group(loaded: LoadedPolicy, family: sx.Expr) -> list[Json]:
             {
                 "group": show(own[0].group),
                 "rows": own[0].size,
-                "fewest_rows": min(result.rows for result in own if result.rows or result is own[0]),
+                "fewest_rows": min(filter(None, (result.thinnest_sample for result in own)), default=0),
                 **{name: values.get(name) for name in _MEASURES},
             }
         )

@@ -11,6 +11,7 @@ from fairlogic.certificate.presentation.words import parts_of, subject_and_value
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 
+_RATES = ("Selection rate", "Scoring rate")
 _TITLES = {("sex",): "Sex", ("race",): "Race or ethnicity", ("sex", "race"): "Sex and race or ethnicity"}
 
 
@@ -23,6 +24,8 @@ class CategoryTable:
     headings: list[str]
     rows: list[list[str]] = field(default_factory=list)
     people: list[int] = field(default_factory=list)
+    # For each row, the people whose outcome is blank.
+    unrated: list[int] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -41,13 +44,17 @@ def category_tables(document: Json) -> list[CategoryTable]:
     return sorted(tables, key=lambda table: (table.job is not None, table.job or ""))
 
 
-def lacking_outcomes(document: Json) -> int:
-    """The most people of known category that a table counts, but whose outcome is blank."""
-    rates = ("Selection rate", "Scoring rate")
-    return max(
-        sum(result["group_rows"] - result["rows"] for result in line["results"] if result["heading"] in rates)
-        for line in document["reports"]
-    )
+def is_any_job_blank(document: Json) -> bool:
+    """Whether there are tables by job, and they hold fewer people than those of all the applicants."""
+    tables = category_tables(document)
+    by_job = sum(sum(table.people) for table in tables if table.job is not None)
+    return 0 < by_job < sum(sum(table.people) for table in tables if table.job is None)
+
+
+def empty_tables(document: Json) -> list[str]:
+    """The titles of the law's tables in which nobody has a known category."""
+    filled = {table.attributes for table in category_tables(document)}
+    return [title for attributes, title in _TITLES.items() if attributes not in filled]
 
 
 def _tables_of(line: Json) -> Iterator[CategoryTable]:
@@ -56,13 +63,17 @@ def _tables_of(line: Json) -> Iterator[CategoryTable]:
         return
     cells: dict[str, list[str]] = {}
     sizes = {}
+    unrated = {}
     for result in line["results"]:
         cells.setdefault(result["group"], []).append(result_amount(result))
         sizes[result["group"]] = result["group_rows"]
+        if result["heading"] in _RATES:
+            unrated[result["group"]] = result["group_rows"] - result["rows"]
     for group in line["excluded"]:
         rate = "hidden" if group.get("is_hidden") else amount(group["rate"], "share")
         cells[group["group"]] = [f"{group['rows']:,}", *[""] * (len(headings) - 3), rate, "none: under 2%"]
         sizes[group["group"]] = group["rows"]
+        unrated[group["group"]] = group["rows"] - group["fewest_rows"]
     tables: dict[str | None, CategoryTable] = {}
     for group, own in cells.items():
         names = dict(map(_name_and_value, parts_of(group)))
@@ -71,6 +82,7 @@ def _tables_of(line: Json) -> Iterator[CategoryTable]:
         if sizes[group]:
             table.rows.append([*names.values(), *(cell.replace("undefined", "none") for cell in own)])
             table.people.append(sizes[group])
+            table.unrated.append(unrated[group])
     for table in tables.values():
         table.rows.sort()
         yield table

@@ -175,7 +175,7 @@ def _rows(document: Json) -> Iterator[str]:
         yield f"It also left out {counted(document['rows_unknown'], 'row')} that it could not place."
     missing = max((line["missing"] for line in (*document["requirements"], *document["reports"])), default=0)
     if missing:
-        yield f"Up to {missing:,} of them lack a value that some figure needs, and are left out of it."
+        yield f"Some of the rows used lack a value, so a figure below leaves out as many as {missing:,}."
     elif not document["rows_excluded"] and not document["rows_unknown"]:
         yield "None was left out."
 

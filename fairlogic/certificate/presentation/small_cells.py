@@ -22,8 +22,8 @@ def concealed(document: Json) -> Json:
             if result["heading"] not in _SIZES:
                 cells.hide(result, result["fewest_rows"], {**_NO_RESULT, "verdict": "hidden"})
         for group in (*line["excluded"], *line["not_compared"]):
-            cells.hide(group, group["rows"], {"rate": None})
-        if cells.is_small(line["missing"]):
+            cells.hide(group, group["fewest_rows"], {"rate": None})
+        if cells.is_small(line["missing_fewest_rows"]):
             line["missing_rate"] = None
     figures = dict.fromkeys(("selection_rate", "accuracy", "auc"))
     if performance := document["performance"]:

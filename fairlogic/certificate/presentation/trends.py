@@ -6,7 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fairlogic.certificate.folder import Json
-from fairlogic.certificate.presentation.words import PERIODS, label_of, parts_of, subject_and_value
+from fairlogic.certificate.presentation.words import (
+    PERIODS,
+    label_of,
+    parts_of,
+    sentence_case,
+    subject_and_value,
+)
 from fairlogic.language import syntax as sx
 
 _MOST_SERIES = 8
@@ -75,7 +81,7 @@ def trends(document: Json) -> Iterator[Trend]:
                 result["value"]
             )
         for (heading, unit), series in by_measure.items():
-            title = f"{line['name']}: {heading}" if line["name"] else heading
+            title = f"{sentence_case(line['name'])}: {heading}" if line["name"] else heading
             yield Trend(title, unit, [bound["value"] for bound in line["bounds"]], series)
 
 

@@ -32,6 +32,11 @@ def label(formula: str) -> str:
     return "Everyone" if formula == "true" else label_of(parts_of(formula))
 
 
+def sentence_case(text: str) -> str:
+    """The text with a capital first letter."""
+    return text[:1].upper() + text[1:]
+
+
 def label_of(tests: tuple[sx.Expr, ...]) -> str:
     """The name of the group that meets these tests."""
     pairs = [(test, subject_and_value(test)) for test in tests]

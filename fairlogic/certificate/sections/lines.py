@@ -38,7 +38,7 @@ _RESULT_KEYS = (
     "estimates",
     "fewest_rows",
 )
-_COUNT_KEYS = ("missing_rate", "excluded", "not_compared")
+_COUNT_KEYS = ("missing_rate", "missing_fewest_rows", "excluded", "not_compared")
 
 
 def lines_json(checked: CheckResult, audit: Audit) -> Json:
@@ -79,6 +79,11 @@ def _entry(finding: Finding, audit: Audit) -> Json:
         result["heading"] = heading(own.measure, program, is_format_1)
         result["unit"] = unit(own.measure, program)
         result["fewest_rows"] = own.thinnest_sample
+    if not is_format_1:
+        unjudged = (*finding.excluded, *finding.not_compared)
+        for group, left_out in zip((*entry["excluded"], *entry["not_compared"]), unjudged, strict=True):
+            group["fewest_rows"] = left_out.rated
+        entry["missing_fewest_rows"] = finding.missing_rated
     examples = audit.privacy.examples([finding.counterexample] if finding.counterexample else [])
     return {
         **entry,

@@ -116,6 +116,7 @@ def _driver(line: Line, case: Case, contrast: Contrast, rows: Rows, loaded: Load
         rows=contrast.group.spelling,
         reference=contrast.reference.spelling,
         gap=gap,
+        fewest_people=min(round(rows.people()[side > 0].sum()) for side in (group, reference)),
         contributions=dict(sorted(zip(inputs, shares.tolist(), strict=True), key=lambda pair: -abs(pair[1]))),
     )
 
