@@ -8,7 +8,6 @@ import numpy as np
 
 from fairlogic.certificate.folder import Json
 from fairlogic.commands.infer.command import Inference, enforced
-from fairlogic.hlmrf.rule_models import RuleModel
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -35,7 +34,7 @@ def joint_values(loaded: LoadedPolicy, request: Request) -> Floats:
 
 def stored_values(proofs: Any, loaded: LoadedPolicy) -> Floats:
     """The values in the file of proofs. Raises `InputError` unless the rules allow them."""
-    problem = _rules(loaded).problem
+    problem = loaded.require_rules().problem
     try:
         values = np.array(proofs["joint"], np.float64)
     except (LookupError, TypeError, ValueError, OverflowError):
@@ -49,7 +48,7 @@ def stored_values(proofs: Any, loaded: LoadedPolicy) -> Floats:
 
 def with_joint_values(loaded: LoadedPolicy, values: Floats) -> LoadedPolicy:
     """The policy whose rows have the scores among `values`."""
-    return loaded.decided_jointly(values[_rules(loaded).variable_of])
+    return loaded.decided_jointly(values[loaded.require_rules().variable_of])
 
 
 def joint_json(loaded: LoadedPolicy, values: Floats) -> Json:
@@ -62,10 +61,4 @@ def joint_json(loaded: LoadedPolicy, values: Floats) -> Json:
             for own in (alone, with_joint_values(alone, values))
         )
         changed = int((before != after).sum())
-    return {"objective": _rules(loaded).problem.objective(values), "changed": changed}
-
-
-def _rules(loaded: LoadedPolicy) -> RuleModel:
-    if loaded.rules is None:
-        raise error("the policy has no rules, so nothing can have been decided jointly")
-    return loaded.rules
+    return {"objective": loaded.require_rules().problem.objective(values), "changed": changed}

@@ -159,7 +159,7 @@ def spellings_of(table: Table, name: str, value: str) -> list[str]:
 
 
 def selects(table: Table, name: str, values: Sequence[str]) -> sx.Expr:
-    """The decision that a column holds one of its `values`. If it holds only those or a blank, a blank is no."""
+    """The decision that a column holds one of `values`. If it holds only those and blanks, a blank is no."""
     test = is_among(table, name, values)
     if set(values_of(table, name)) <= set(values) and table.column(name).has_nulls():
         return _false_if_blank(test)

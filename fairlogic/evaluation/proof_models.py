@@ -14,8 +14,8 @@ import polars as pl
 
 from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values
 from fairlogic.evaluation.agreement import confirm_reading
-from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import syntax as sx
+from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable

@@ -22,7 +22,7 @@ from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, Status, 
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.rounding import Rounding
 from fairlogic.hlmrf.solving import solve
-from fairlogic.hlmrf.threshold import Threshold
+from fairlogic.language.threshold import Threshold
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _DECISION_MARGINS = (0.0, 1e-5, 1e-3)

@@ -15,11 +15,11 @@ from fairlogic.data.table import Table
 from fairlogic.hlmrf import linear_forms as forms
 from fairlogic.hlmrf.linear_forms import Form, Linear, NotLinearError
 from fairlogic.hlmrf.row_kinds import RowKinds
-from fairlogic.hlmrf.threshold import ACCEPTED
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import is_linear_in_score, reads_score
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
+from fairlogic.language.threshold import ACCEPTED
 from fairlogic.measures.aggregates import AGGREGATES
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.operators import OPERATORS

@@ -18,8 +18,8 @@ from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import EQUAL, Problem, Status
 from fairlogic.hlmrf.requirements import Inequalities
-from fairlogic.hlmrf.threshold import Threshold
 from fairlogic.hlmrf.unary import Unary, fold
+from fairlogic.language.threshold import Threshold
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 

@@ -164,6 +164,12 @@ class LoadedPolicy:
             raise error(f"{purpose} needs a model to ask", at, hint)
         return self.scorer
 
+    def require_rules(self) -> RuleModel:
+        """The policy's own ground rules. Raises `InputError` if it has none."""
+        if self.rules is None:
+            raise error("the policy has no rules, so nothing can have been decided jointly")
+        return self.rules
+
     def require_model(self) -> ModelScorer:
         """The scorer, which must be a trained model."""
         scorer = self.require_scorer("this command")

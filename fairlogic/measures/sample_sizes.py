@@ -9,7 +9,7 @@ from fairlogic.measures.terms import FittedSample, Leaf, Operation, OrderedSampl
 
 
 def sample_sizes(term: Term, is_of_own_group: bool = True) -> Iterator[int]:
-    """The size of each sample in a term. A group's peers are left out, since they have results of their own."""
+    """The size of each sample in a term. Peers are left out, since they have results of their own."""
     if isinstance(term, Leaf):
         if isinstance(term.sample, Sample | OrderedSample | FittedSample):
             yield round(term.sample.draws)

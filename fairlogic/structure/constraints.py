@@ -13,11 +13,11 @@ from scipy import sparse
 
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
-from fairlogic.hlmrf.threshold import ACCEPTED
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Bound, Line
+from fairlogic.language.threshold import ACCEPTED
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.runtime.arrays import Flags, Floats

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairlogic.hlmrf.threshold import ACCEPTED, Threshold, score_threshold, with_acceptance
 from fairlogic.language import syntax as sx
+from fairlogic.language.threshold import ACCEPTED, Threshold, score_threshold, with_acceptance
 from fairlogic.runtime.arrays import Flags, Floats
 
 

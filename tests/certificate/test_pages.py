@@ -166,6 +166,6 @@ def test_no_other_line_shows_a_cell_with_few_known_outcomes(files, line):
 
 def test_a_table_of_counts_is_as_large_as_its_people(files):
     files({"d.csv": "team,decision,n\na,1,30\na,0,70\nb,1,1\nb,0,2\n"})
-    policy = 'data "d.csv" weight n copies\nsensitive team\nreport selection_rate(g) for g in team\n'
+    policy = 'data "d.csv" copies n\nsensitive team\nreport selection_rate(g) for g in team\n'
     _, page = certified(policy)
     assert ("30.0%" in page, "33.3%" in page) == (True, False)

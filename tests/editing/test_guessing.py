@@ -135,7 +135,7 @@ def test_a_label_is_guessed_only_on_evidence(columns, label, init):
     ],
 )
 def test_who_ll144_takes_as_selected(flag, columns, decision):
-    assert show(bias_audit._selection(flag, Table(open_source(table(columns))), Place("d"))) == decision
+    assert show(bias_audit._any_selection([flag], Table(open_source(table(columns))), Place("d"))) == decision
 
 
 @pytest.mark.parametrize("name", ["rejected", "not_selected", "unselected"])

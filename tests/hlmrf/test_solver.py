@@ -87,7 +87,7 @@ def test_threads_reach_the_same_optimum(monkeypatch):
 
 
 def with_mirror_images(problem, seed):
-    """Each soft term gets its mirror image. A third of those differ in their offset, and a third in weight."""
+    """Each soft term gets its mirror image. A third of those differ in offset, and a third in weight."""
     images = problem.only(np.flatnonzero(~problem.is_hard))
     change = np.random.default_rng(seed).integers(3, size=images.size)
     return replace(

@@ -8,9 +8,9 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.exhibits.exhibit import Exhibit
 from fairlogic.certificate.folder import Json
 from fairlogic.commands.export.points import card_of, varies_with_row
-from fairlogic.hlmrf.threshold import Threshold, score_threshold
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
+from fairlogic.language.threshold import Threshold, score_threshold
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.measures.counting import settled

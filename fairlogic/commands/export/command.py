@@ -19,7 +19,6 @@ from fairlogic.commands.export.sql import as_sql
 from fairlogic.commands.export.trial import check_agreement
 from fairlogic.data.output import check_outputs, text_writer, write_files
 from fairlogic.data.table import Table
-from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, InputError, error, listing, warning
@@ -27,6 +26,7 @@ from fairlogic.language.printer import column_name, show
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.schema import Kind
 from fairlogic.language.table_rules import TableRule
+from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loader import RULE_OUTPUTS, load_policy
 from fairlogic.loading.models import chosen_model
 from fairlogic.loading.request import Request

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.hlmrf.threshold import Threshold
 from fairlogic.hlmrf.unary import DECIMALS, FLAT
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.language.table_rules import TableRule
+from fairlogic.language.threshold import Threshold
 
 # Exact points up to this size are kept. For larger ones, smaller ones that decide alike are looked for.
 _SMALL = 100

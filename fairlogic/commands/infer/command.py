@@ -23,7 +23,6 @@ from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import Solution
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.rule_models import RuleModel
-from fairlogic.hlmrf.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.hlmrf.truth_metrics import evaluations
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -32,6 +31,7 @@ from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_called
+from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request, unused

@@ -13,8 +13,8 @@ from fairlogic.commands.learn.training_tasks import FOLDS, TrainingTask, rows_at
 from fairlogic.commands.learn.validation import Candidate, Validator, figures_of
 from fairlogic.commands.options import LearnOptions
 from fairlogic.evaluation.requirements import judge_lines
-from fairlogic.hlmrf.threshold import ACCEPTED
 from fairlogic.language import syntax as sx
+from fairlogic.language.threshold import ACCEPTED
 from fairlogic.measures.findings import Finding
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext

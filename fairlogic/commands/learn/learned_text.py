@@ -14,13 +14,13 @@ from fairlogic.commands.learn.sources import TableSources
 from fairlogic.commands.learn.training_tasks import FOLDS
 from fairlogic.commands.learn.validation import Candidate, Validator
 from fairlogic.commands.options import LearnOptions
-from fairlogic.hlmrf.threshold import Threshold
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted, listing
 from fairlogic.language.printer import column_name, comment, show, show_all
 from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule, columns_of
+from fairlogic.language.threshold import Threshold
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.program_files import portable_statements
 from fairlogic.loading.request import Request

@@ -18,12 +18,12 @@ from fairlogic.data.output import parts_writer, write_files
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
-from fairlogic.hlmrf.threshold import Threshold, score_threshold
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
 from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule
+from fairlogic.language.threshold import Threshold, score_threshold
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
