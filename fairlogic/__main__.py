@@ -38,8 +38,9 @@ def main() -> None:
         signal.signal(signal.SIGINT, ctrl_c)
     # Imports make many objects and little garbage; sweeping them is a fifth of a short run.
     gc.set_threshold(500_000)
-    # OpenBLAS's idle threads would otherwise spin on the cores that the work needs.
+    # The idle threads of OpenBLAS and OpenMP would otherwise spin on the cores that the work needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from fairlogic.cli.main import app
     from fairlogic.cli.running import guarded_streams
 

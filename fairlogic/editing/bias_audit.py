@@ -262,7 +262,7 @@ def _guessed_selection(name: str, is_chosen: bool, table: Table, place: Place) -
     if guessing.is_bad_outcome(name) and guessing.blank_means(table, name, "no"):
         hint = f"if a blank means selected, write --selected {shlex.quote(f'{name}=no')}"
     else:
-        hint = f"write --selected {name}=VALUE, with one of {listing(table.values(name))}"
+        hint = f"write --selected {shlex.quote(f'{name}=VALUE')}, with one of {listing(table.values(name))}"
     raise error(f"it is unclear which value of {quoted(name)} means selected", place, hint)
 
 

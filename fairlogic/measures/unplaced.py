@@ -12,6 +12,7 @@ import numpy as np
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic, counted, warning
 from fairlogic.language.lines import Line
+from fairlogic.language.printer import show
 from fairlogic.measures.aggregates import read_leaf
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.intervals import simultaneous_intervals
@@ -52,7 +53,10 @@ def unplaced_rows(line: Line, cells: CubeCells, left_out: int, decision: sx.Expr
         f"the selection rate of the {counted(rows, 'row')} left out for a missing value is "
         f"{float(own.value):.3g}, against {float(others.value):.3g} for the others, which is beyond chance"
     )
-    hint = 'to judge them as a group, write for example   let sex = default(sex, "Unknown")'
+    attributes = (part for node in line.parts for part in sx.walk(node) if isinstance(part, sx.Attribute))
+    names = (own.spelling for own in attributes if isinstance(own.spelling, sx.Name) and own.bins is None)
+    name = next(map(show, names), "sex")
+    hint = f'to judge them as a group, write for example   let {name} = default({name}, "Unknown")'
     return replace(unplaced, warning=warning(message, line.statement.span, hint))
 
 

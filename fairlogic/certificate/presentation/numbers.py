@@ -64,6 +64,10 @@ def result_interval(result: Json) -> str:
     low, high = result["low"], result["high"]
     if result["value"] is None or (low is None and high is None) or low == high:
         return ""
-    if result["unit"] is None or low is None or high is None:
+    if result["unit"] is None:
         return interval(result)
+    if low is None:
+        return f"at most {amount(high, result['unit'])}"
+    if high is None:
+        return f"at least {amount(low, result['unit'])}"
     return f"{amount(low, result['unit'])} to {amount(high, result['unit'])}"

@@ -75,14 +75,20 @@ class Figures:
         lines = [Line(st.Report(measures), measures), *self.lines.values()]
         values = {}
         for position, expansion in zip(positions, expand_lines(lines, rows), strict=True):
-            names = list(
-                self.performance if position is None else map(show, written_measures(expansion.line))
-            )
+            names = self.performance if position is None else _compared_names(expansion.line)
             for case in expansion.cases:
                 for name, term in zip(names, case.terms, strict=False):
-                    if term.value is not None:
+                    if name and term.value is not None:
                         values[FigureKey(position, name, case.spelling)] = float(term.value)
         return values
+
+
+def _compared_names(line: Line) -> list[str | None]:
+    """The name of each of the line's measures, or None for a p-value, whose difference means nothing."""
+    return [
+        None if sx.is_call(measure, "p_value", "pooled_p_value") else show(measure)
+        for measure in written_measures(line)
+    ]
 
 
 def figures_of(loaded: LoadedPolicy, findings: Sequence[Sequence[Finding]]) -> Figures:
