@@ -61,6 +61,10 @@ def main() -> None:
         gc.freeze()
     if status == _INTERRUPTED:
         _say_interrupted()
+        with suppress(OSError):
+            sys.stdout.flush()
+        # A solver's thread may take seconds to notice that it was cancelled.
+        os._exit(_INTERRUPTED)
     sys.exit(status)
 
 

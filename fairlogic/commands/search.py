@@ -189,8 +189,11 @@ def _tuning(options: SearchOptions) -> tuple[Tuning, list[Diagnostic]]:
         "gradient_step": ("maft",),
     }
     given = {name: value for name in methods if (value := getattr(options, name)) is not None}
-    if not all(0 < value < math.inf for value in given.values()):
-        raise error("an offset or a step is a number above 0")
+    for name, value in given.items():
+        if name == "gradient_step" and not 0 < value < math.inf:
+            raise error(f"--gradient-step is a number above 0, not {value:g}")
+        if name != "gradient_step" and not 0 < value <= 1:
+            raise error(f"--{name.replace('_', '-')} is a chance above 0 and at most 1, not {value:g}")
     idle = [name for name in given if options.method not in methods[name]]
     return Tuning(**given), [
         unused(f"--{name.replace('_', '-')}", f"it is for {listing(methods[name])}") for name in idle

@@ -8,13 +8,15 @@ if that fails. There the rows of one cell, which share a kind and a weight, coun
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.limits import Limits
-from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
+from fairlogic.hlmrf.linear_programs import LinearProgram, Vertex, solve_program
 from fairlogic.hlmrf.numbering import numbered, ranks_within
 from fairlogic.hlmrf.problem import Status
 from fairlogic.runtime.arrays import Flags, Floats, Indices
@@ -31,6 +33,8 @@ _COST_GAP = 1e-3
 # up to this share of the least cost.
 _FEW_TO_ROUND = 8
 _ROUNDING_GAP = 0.03
+# Or it may stop after this many nodes, since small groups of unequal weights can take minutes to gain 3%.
+_PATIENCE = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +86,15 @@ def cheapest_changes(limits: Limits, queues: Queues, context: RunContext) -> tup
     distances = queues.distances(changed)
     is_partial = (distances == 0) & (np.abs(changed - changed.round()) > 1e-6)[queues.queue]
     gap = _COST_GAP * least_cost
+    patience = np.inf
     if is_partial.sum() > _FEW_TO_ROUND:
+        patience = _PATIENCE
         gap += min(queues.cost[is_partial].sum(), _ROUNDING_GAP * least_cost)
     core = int(np.clip(_CORE_IN_ALL // len(changed), 2, _FIRST_CORE))
     while True:
         is_free = np.abs(distances) <= core
-        status, is_changed = _in_integers(limits, queues, is_free, distances < -core, gap, context)
+        solve = partial(solve_program, seconds=context.seconds_left, gap=gap, patience=patience)
+        status, is_changed = _in_integers(limits, queues, is_free, distances < -core, solve)
         if status == "optimal" or is_free.all() or not context.seconds_left:
             return (status if is_free.all() or status == "optimal" else "unfinished"), queues.rows[is_changed]
         core *= _CORE_GROWTH
@@ -127,7 +134,11 @@ def _relaxed(limits: Limits, queues: Queues, context: RunContext) -> tuple[Statu
 
 
 def _in_integers(
-    limits: Limits, queues: Queues, is_free: Flags, is_settled: Flags, gap: float, context: RunContext
+    limits: Limits,
+    queues: Queues,
+    is_free: Flags,
+    is_settled: Flags,
+    solve: Callable[[LinearProgram], Vertex],
 ) -> tuple[Status, Flags]:
     """Which rows change, given that the settled ones do, and that no other does unless it is free."""
     free = np.flatnonzero(is_free)
@@ -158,7 +169,7 @@ def _in_integers(
         shape=(cells, len(program.cost)),
     )
     program = _with_equations(program, members + sparse.eye_array(cells, len(program.cost)))
-    vertex = solve_program(replace(program, integers=cells), context.seconds_left, gap=gap)
+    vertex = solve(replace(program, integers=cells))
     is_changed = is_settled.copy()
     if vertex.status == "optimal":
         # The free rows are in the order of their queues already.

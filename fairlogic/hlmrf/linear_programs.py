@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from threading import Thread
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairlogic.hlmrf.problem import Status
 from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.workers import result_of
 
 _NODE_LIMIT = 20_000
 
@@ -37,11 +39,16 @@ class Vertex:
 
 
 def solve_program(
-    program: LinearProgram, seconds: float = np.inf, presolve: bool = True, gap: float = 1e-6
+    program: LinearProgram,
+    seconds: float = np.inf,
+    presolve: bool = True,
+    gap: float = 1e-6,
+    patience: float = np.inf,
 ) -> Vertex:
     """Solve `program` within `seconds`.
 
     An integer search ends within `gap` of the best cost, or with its best so far at the node limit.
+    Once it has any answer, that limit is `patience`.
     """
     import highspy
 
@@ -54,6 +61,8 @@ def solve_program(
     solver.setOptionValue("presolve", "on" if presolve else "off")
     # It then looks now and again for a request to stop.
     solver.HandleUserInterrupt = bool(program.integers)
+    if program.integers and patience < _NODE_LIMIT:
+        solver.cbMipInterrupt.subscribe(partial(_stop_with_answer, patience))
     solver.passModel(model)
     _run_interruptibly(solver)
 
@@ -68,15 +77,21 @@ def solve_program(
     return Vertex(status=status, values=np.array(solution.col_value))
 
 
+def _stop_with_answer(patience: float, event: Any) -> None:
+    if event.data_out.mip_node_count >= patience and event.data_out.mip_primal_bound < np.inf:
+        event.interrupt()
+
+
 def _run_interruptibly(solver: Any) -> None:
     """Python hears Ctrl-C only outside compiled code, so HiGHS runs on a thread of its own."""
-    thread = Thread(target=solver.run)
-    thread.start()
+    thread = ThreadPoolExecutor(1)
     try:
-        thread.join()
+        result_of(thread.submit(solver.run))
     except KeyboardInterrupt:
         solver.cancelSolve()
         raise
+    finally:
+        thread.shutdown(wait=False)
 
 
 def _highs_model(program: LinearProgram) -> Any:

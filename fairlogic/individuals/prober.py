@@ -78,7 +78,7 @@ class Prober:
         self.others = [column for column in range(self._width) if column not in self.sensitive]
         self.movable = np.array([column for column in self.others if self.space.width[column]], np.int64)
         self.pairs_found = PairStore(self._width + len(self.sensitive))
-        self.queries = self.verifications = self.unconfirmed = self._pending_count = 0
+        self.queries = self.verifications = self.unconfirmed = self._pending_count = self._random_count = 0
         self._seen_finds = self.new_filter()
         self._pending: list[Points] = []
 
@@ -183,7 +183,12 @@ class Prober:
         self._pending_count = 0
         self.pairs_found.add(pairs[is_confirmed])
         self.unconfirmed += int((~is_confirmed).sum())
-        if self.unconfirmed > max(_TOLERATED, _TOLERATED_SHARE * self.pairs_found.count):
+        if not is_confirmed.all():
+            # The same batch gets the same last digits, so whatever changes now is random.
+            self._random_count += int((self._recur(pairs) != is_confirmed).sum())
+        if self._random_count > _TOLERATED or self.unconfirmed > max(
+            _TOLERATED, _TOLERATED_SHARE * self.pairs_found.count
+        ):
             raise unsteady(self.unconfirmed, self.verifications // 2)
 
     def _recur(self, pairs: Points) -> Flags:

@@ -31,7 +31,9 @@ def steadiness_of(caller: Caller, table: Table, answers: Answers) -> Steadiness:
     for rows in _batches(sample, answers) if len(sample) else ():
         again = caller.trial(table.at(rows))
         if again is not None and differing(answers_at(answers, rows), again).any():
-            return Steadiness.RANDOM if _varies(caller, table.at(rows), again) else Steadiness.BY_BATCH
+            # A rare random answer may have been in the first asking, which was of the whole table.
+            is_random = _varies(caller, table.at(rows), again) or _varies(caller, table, answers)
+            return Steadiness.RANDOM if is_random else Steadiness.BY_BATCH
     return Steadiness.STEADY
 
 

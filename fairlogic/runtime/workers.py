@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -17,6 +17,13 @@ _CONNECT_SECONDS = 10
 
 class ClusterError(Exception):
     """The cluster cannot be reached, or has lost the work."""
+
+
+def result_of(future: Future[R]) -> R:
+    """Its result, waited for so that Ctrl-C is heard: polars's handler resumes a wait with no timeout."""
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 @dataclass
@@ -38,9 +45,9 @@ class Workers:
             for item in items:
                 waiting.append(self.executor.submit(work, item))
                 if len(waiting) > 2 * self.count:
-                    yield waiting.popleft().result()
+                    yield result_of(waiting.popleft())
             while waiting:
-                yield waiting.popleft().result()
+                yield result_of(waiting.popleft())
         except Exception as failure:
             if type(failure).__module__.startswith(("distributed", "concurrent")):
                 raise ClusterError(f"the cluster lost the work: {failure}") from None

@@ -16,6 +16,7 @@ import numpy as np
 
 from fairlogic.predictors.ensembles.conditions import Condition
 from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.workers import result_of
 from fairlogic.trees.conditions import Ranks
 from fairlogic.trees.refining import Refined, Refiner
 
@@ -113,7 +114,7 @@ class Cover:
         running = [
             self._threads.submit(run, own, *job) for own, job in zip(self._refiners, jobs, strict=False)
         ]
-        outcomes = [own.result() for own in running]
+        outcomes = list(map(result_of, running))
         self._spent += max(refiner.work - work for refiner, work in zip(self._refiners, before, strict=True))
         self._refiners[0].exchange_counterexamples(self._refiners[1])
         return outcomes

@@ -152,3 +152,30 @@ def test_ctrl_c_at_any_stage_is_one_line_and_no_verdict(module, raised, audit):
     script = CTRL_C_AT_AN_IMPORT.format(module=module, raised=raised)
     run = subprocess.run([sys.executable, "-c", script, "check", "sub/p.fl"], capture_output=True, text=True)
     assert (run.returncode, run.stdout, run.stderr) == (130, "", "interrupted\n")
+
+
+CTRL_C_IN_A_WAIT = """
+import signal, threading, time
+from concurrent.futures import ThreadPoolExecutor
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import polars
+from fairlogic.runtime.workers import result_of
+
+def work():
+    time.sleep(0.3)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    return was_heard.wait(30)
+
+was_heard = threading.Event()
+future = ThreadPoolExecutor(1).submit(work)
+try:
+    result_of(future)
+except KeyboardInterrupt:
+    was_heard.set()
+print(future.result())
+"""
+
+
+def test_ctrl_c_is_heard_while_a_thread_works():
+    run = subprocess.run([sys.executable, "-c", CTRL_C_IN_A_WAIT], capture_output=True, text=True)
+    assert run.stdout == "True\n", run.stderr

@@ -230,3 +230,30 @@ def test_a_model_that_starts_to_vary_has_all_its_finds_asked_again():
             is_broken.append(True)
         prober.verify()
     assert (prober.pairs_found.count, prober.unconfirmed) == (2985, 15)
+
+
+def test_a_model_that_is_random_in_a_corner_is_refused():
+    space = InputSpace(
+        Domain({"x": Range(0, 10**6, True), "s": Range(0, 1, True)}, ()), pl.DataFrame({"x": [0], "s": [0]})
+    )
+    rng = np.random.default_rng(0)
+
+    def ask(frame, _):
+        return np.where(frame["x"] < 30, rng.integers(2, size=len(frame)), frame["s"]).astype(float)
+
+    question = Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None))
+    prober = Prober(question, Limits(), rng)
+
+    def search():
+        prober.probe(np.column_stack([np.arange(4000.0), np.zeros(4000)]), prober.some_alternatives(4000, 2))
+        prober.verify()
+
+    assert "different answers" in refusal(search)
+
+
+@pytest.mark.parametrize("flag", ["column_offset", "direction_offset", "gradient_step"])
+def test_a_setting_out_of_range_is_named(flag):
+    policy = fairlogic.parse("sensitive sex")
+    value = -1 if flag == "gradient_step" else 1e308
+    message = refusal(lambda: policy.search(ROWS, lambda rows: rows.sex == rows.sex[0], **{flag: value}))
+    assert f"--{flag.replace('_', '-')} is a" in message

@@ -161,3 +161,13 @@ def test_onnx_finds_a_column_whose_name_its_converter_changed():
     rows = ROWS.rename(columns={"hours": "hours-per-week"}).astype(np.float32)
     model = make_pipeline(make_column_transformer(("passthrough", list(rows))), DecisionTreeClassifier())
     assert value("rate(decision)", rows, model=to_onnx(model.fit(rows, LABEL), rows[:1])) == LABEL.mean()
+
+
+def test_one_stray_answer_is_called_random():
+    calls = []
+
+    def model(rows):
+        calls.append(len(rows))
+        return np.full(len(rows), int(len(calls) == 1))
+
+    assert "answers at random" in warnings_of(FOUR_FIFTHS, ROWS, model=model)
