@@ -25,7 +25,7 @@ from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 
 WORKLOADS = {"classify": psl_workloads.classify, "links": psl_workloads.links}
-PSL_SECONDS = 200
+PSL_SECONDS = 400
 
 
 def make(folder: Path, name: str, size: int, seed: int = 0, linear: bool = False) -> Path:
@@ -59,9 +59,9 @@ def read_values(file: Path) -> dict[str, float]:
 
 def compare(folder: Path, name: str, linear: bool, size: int, jar: Path) -> None:
     config = make(folder, name, size, linear=linear)
-    runs = [ours("infer", config) for _ in range(1 if linear else 3)]
+    runs = [ours("infer", config) for _ in range(2)]
     psl = theirs(config, jar)
-    runs += [ours("infer", config) for _ in range(1 if linear else 2)]
+    runs.append(ours("infer", config))
     seconds, document = median(run.seconds for run in runs), json.loads(runs[0].output)
 
     # The reference is solved until its duality gap certifies it.

@@ -1,4 +1,7 @@
-"""The Python face: a policy, and a method for each command."""
+"""The Python face: a policy, and a method for each command.
+
+A method imports its own command where that would slow the start of `check` and `infer`.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairlogic.certificate import build
-from fairlogic.certificate import recheck as rechecking
-from fairlogic.commands import check, mine, search
-from fairlogic.commands.compare import command as compare
-from fairlogic.commands.explain import command as explain
-from fairlogic.commands.export import command as export
+from fairlogic.commands import check
 from fairlogic.commands.infer import command as infer
 from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, with_bounds
 from fairlogic.commands.learn.weights import learn_rule_weights
@@ -178,6 +176,8 @@ class Policy:
         progress: Progress | None = None,
     ) -> ExplainResult:
         """A model's proxies and the drivers of its failing gaps. For rules, also their costs and pushes."""
+        from fairlogic.commands.explain import command as explain
+
         solving = solver_options(max_ground_rules=max_ground_rules)
         task = self._task(data, model, run_context(seed, seconds, progress), trust, solving)
         return explain.explain(*task, ExplainOptions(atoms=_names(atoms), top=top, plot=_path(plot)))
@@ -193,6 +193,8 @@ class Policy:
         progress: Progress | None = None,
     ) -> CompareResult:
         """Check each of the named `models`, and set each against the first on the same rows."""
+        from fairlogic.commands.compare import command as compare
+
         named = models if isinstance(models, Mapping) else {}
         task = self._task(data, None, run_context(seed, seconds, progress), trust)
         return compare.compare(*task, {name: _unwrapped(model) for name, model in named.items()})
@@ -255,6 +257,8 @@ class Policy:
         progress: Progress | None = None,
     ) -> ExportResult:
         """A table's rule model as "points", "sql" or "python". `str(result)` is what `out` gets."""
+        from fairlogic.commands.export import command as export
+
         return export.export(*self._task(data, model, run_context(progress=progress)), to, _path(out))
 
     def mine(
@@ -275,6 +279,8 @@ class Policy:
         progress: Progress | None = None,
     ) -> MineResult:
         """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
+        from fairlogic.commands import mine
+
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return mine.mine(
                 *task,
@@ -304,6 +310,8 @@ class Policy:
         progress: Progress | None = None,
     ) -> SearchResult:
         """Inputs whose decision changes when only a sensitive attribute does. `result.frame` has them all."""
+        from fairlogic.commands import search
+
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return search.search(
                 *task,
@@ -336,7 +344,6 @@ class Policy:
         progress: Progress | None = None,
     ) -> RepairResult:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
-        # It loads scipy's optimisers, which would slow the start of every other command.
         from fairlogic.commands.repair import command as repair
 
         task = self._task(data, model, run_context(seed, seconds, progress), trust)
@@ -397,6 +404,8 @@ class Policy:
         progress: Progress | None = None,
     ) -> CertifyResult:
         """Check, mine, search and verify, as far as each applies. `out` is the certificate's folder."""
+        from fairlogic.certificate import build
+
         if not isinstance(alternatives, Mapping | None):
             raise error("`alternatives` must give each model a name", hint='write   {"repaired": model}')
         options = CertifyOptions(
@@ -488,6 +497,8 @@ def recheck(
     progress: Progress | None = None,
 ) -> RecheckResult:
     """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
+    from fairlogic.certificate import recheck as rechecking
+
     return rechecking.recheck(
         Path(certificate),
         Request(data, _unwrapped(model), trust, run_context(progress=progress)),

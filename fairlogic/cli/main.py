@@ -10,7 +10,6 @@ from typer.core import TyperCommand
 
 import fairlogic
 from fairlogic.cli.running import run
-from fairlogic.commands import demo as tour
 from fairlogic.commands.options import (
     CertifyOptions,
     ExplainOptions,
@@ -20,7 +19,6 @@ from fairlogic.commands.options import (
     SearchOptions,
     VerifyOptions,
 )
-from fairlogic.editing import bias_audit, formatter, starter
 from fairlogic.language.diagnostics import InputError
 from fairlogic.loading.request import Request, run_context
 from fairlogic.policy import Policy, load
@@ -607,6 +605,8 @@ def ll144(
     json: Json = False,
 ) -> None:
     """From a spreadsheet to the summary that NYC Local Law 144 asks for."""
+    from fairlogic.editing import bias_audit
+
     asked = bias_audit.Audit(
         sex=sex,
         race=race,
@@ -631,6 +631,8 @@ def init(
     json: Json = False,
 ) -> None:
     """Write a commented first policy from a table's columns."""
+    from fairlogic.editing import starter
+
     run(lambda _: starter.start(data, out), json)
 
 
@@ -643,6 +645,8 @@ def fmt(
     json: Json = False,
 ) -> None:
     """Lay rule files out in the usual way, keeping their comments."""
+    from fairlogic.editing import formatter
+
     run(lambda _: formatter.format_files(files, check), json)
 
 
@@ -661,4 +665,6 @@ def demo(
     json: Json = False,
 ) -> None:
     """Take the tour: a rule model fails its policy, is solved under it, and passes."""
+    from fairlogic.commands import demo as tour
+
     run(lambda progress: tour.demo(out, Request(context=run_context(seed, None, progress))), json)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def _grammar() -> Lark:
 
 def _cache() -> str | bool:
     """The file for Lark's tables. They are a pickle, so they lie by our bytecode, in no shared folder."""
-    folder = Path(__file__).with_name("__pycache__")
+    folder = Path(cache_from_source(__file__)).parent
     return str(folder / "fairlogic.lark.cache") if os.access(folder, os.W_OK) else False
 
 
