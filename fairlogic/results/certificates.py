@@ -47,7 +47,7 @@ class RecheckResult(Result):
     def summary(self) -> str:
         if self.differences:
             return f"fail: the certificate does not hold; {counted(len(self.differences), 'difference')}"
-        checked = f"{self.counts} counted again, {counted(self.proofs, 'proof')} checked"
+        checked = f"{counted(self.rows, 'row')} counted again, {counted(self.proofs, 'proof')} checked"
         if self.signed_by:
             checked += f"; signed by the given key, {self.signed_by[:16]}"
         own = "it requires nothing" if self.requires_nothing else f"its own verdict is {self.certified}"

@@ -122,7 +122,7 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
     if unstated := [message for message in found["warnings"] if message not in document["warnings"]]:
         comparison.leave("warnings", f"this release also warns: {'; '.join(unstated):.600}")
     elif set(document["warnings"]) != set(found["warnings"]):
-        comparison.leave("warnings", "this release does not give all of them")
+        comparison.leave("warnings", "some of them were not raised again")
     for key, own in by_key.items():
         for index, line in enumerate(own):
             _Entry(f"{key}[{index}]", line, audit, comparison).compare(
