@@ -1,4 +1,4 @@
-"""What release 0.1.0 offered and stored must keep working."""
+"""What earlier releases offered and stored must keep working."""
 
 import inspect
 import json
@@ -102,6 +102,15 @@ def test_the_attributes_of_results(stored):
 def test_a_stored_certificate_is_still_true(name, proofs, stored, cli):
     run = cli("recheck", f"{name}-certificate", "--trust", "--json")
     assert (run.status, run.json["differences"], run.json["proofs"]) == (0, [], proofs)
+
+
+@pytest.mark.parametrize("name", ["forest", "logistic", "learned", "joint", "ll144"])
+def test_a_stored_certificate_of_format_2_is_still_true(name, cli):
+    folder = STORED.with_name("0.2.0")
+    signer = ["--signer", folder / "public.pem"] if name == "forest" else []
+    run = cli("recheck", folder / f"{name}-certificate", *signer, "--json")
+    assert (run.status, run.json["differences"], bool(run.json["signed_by"])) == (0, [], bool(signer))
+    assert bool(run.json["proofs"]) == (name in ("forest", "logistic"))
 
 
 def test_a_stored_learned_model_gives_its_scores():
