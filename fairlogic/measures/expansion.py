@@ -168,13 +168,17 @@ class Expander:
         if isinstance(shown_rate, sx.Measure) and (not is_chosen or any(map(has_no_peer, terms))):
             rate = read_leaf(shown_rate, choice.groups, self._cells)
         entered = [inside & self._cells.as_mask(term.support) for term in terms]
+        entered_rows = tuple(map(self._cells.rows, entered))
+        people = (
+            tuple(map(self._cells.people, entered)) if self._cells.cube.layout.counts_people else entered_rows
+        )
         return Case(
             groups=choice.groups,
             rows=self._cells.rows(inside),
             is_chosen=is_chosen,
             terms=terms,
-            entered=tuple(map(self._cells.rows, entered)),
-            people=tuple(self._cells.people(own) or self._cells.people(inside) for own in entered),
+            entered=entered_rows,
+            people=tuple(count or self._cells.people(inside) for count in people),
             rate=rate,
             is_excused=self._holds(line.excuse, choice) if line.excuse and is_chosen else False,
         )

@@ -74,12 +74,16 @@ def revealing_notes(values: Sequence[RevealingValue]) -> list[str]:
 
 def _group_notes(finding: Finding) -> Iterator[str]:
     for result in finding.results:
-        subject = show(result.group) + (f", {show(result.measure)}" if finding.kind == "report" else "")
         if result.is_excused:
-            yield f"{subject}: {result.reason}"
+            yield f"{_subject(finding, result)}: {result.reason}"
         if result.estimates and result.estimates[0] != result.estimates[1]:
             weighted, least_squares = map(figure, result.estimates)
-            yield f"{subject}: {weighted} weighted by probability, {least_squares} by least squares"
+            both = f"{weighted} weighted by probability, {least_squares} by least squares"
+            yield f"{_subject(finding, result)}: {both}"
+
+
+def _subject(finding: Finding, result: GroupResult) -> str:
+    return show(result.group) + (f", {show(result.measure)}" if finding.kind == "report" else "")
 
 
 def as_rule_text(finding: Finding) -> str:
@@ -87,12 +91,11 @@ def as_rule_text(finding: Finding) -> str:
     lines = [finding.source if finding.kind == "report" else f"{finding.source}  # {finding.verdict}"]
     for result in finding.results:
         value = f"{figure(result.value, finding.line)} {interval(result)}".strip()
-        subject = show(result.group) + (f", {show(result.measure)}" if finding.kind == "report" else "")
         figures = f"{value}, {counted(result.rows, 'row')}" + (f", {result.reason}" if result.reason else "")
         if result.claim and result.claim != finding.line.statement:
             lines.append(f"{show(result.claim)}  # {result.verdict}: {figures}")
         else:
-            lines.append(comment(f"  {subject}: {figures}"))
+            lines.append(comment(f"  {_subject(finding, result)}: {figures}"))
     return "\n".join([*lines, *(comment(f"  {note}") for note in notes(finding))]) + "\n"
 
 

@@ -264,7 +264,15 @@ def _claim_of(
             case sx.Call("impact_ratio", (sx.Name() | sx.Compare() as group,)) if (
                 is_shipped and result.reference
             ):
-                ratio = sx.Call("ratio", (group, result.reference))
+                ratio = sx.Call("ratio", (spelled(group, case.groups), result.reference))
+                if isinstance(claim, sx.Compare) and result.measure in claim.operands:
+                    # The usual claim, spelled side by side, since a line may have thousands.
+                    sides = [
+                        ratio if side == result.measure else spelled(side, case.groups)
+                        for side in claim.operands
+                    ]
+                    claim = replace(claim, operands=tuple(sides))
+                    return replace(statement, claim=claim, scope=replace(scope, loops=strata))
                 claim = sx.rewrite(claim, lambda part: ratio if part == result.measure else None)
             case _:
                 measure = written_out(case.terms[0])
