@@ -275,6 +275,9 @@ def _column_for(flag: str, given: str | None, guesses: Sequence[str], table: Tab
         raise error(f"it is unclear which column is --{flag}", place, hint)
     if given in table.names:
         return given
+    alike = [name for name in table.names if name.casefold() == given.casefold()]
+    if len(alike) == 1:
+        return alike[0]
     if similar := closest(given, table.names):
         hint = f"did you mean {quoted(similar)}?"
     else:

@@ -96,7 +96,7 @@ def test_an_answer_that_declines_is_in_no_category(answer):
     ("name", "cells", "flags"),
     [
         ("Status", ["Hired", "Offer", "", ""], ["Status=Hired", "Status=Offer"]),
-        ("Hired", ["Yes", "yes", "No", "NO"], ["Hired=Yes"]),
+        ("Hired", ["Yes", "yes", "No", "NO"], ["hired=Yes"]),
         ("Rejected", ["", "", "X", "X"], ["Rejected=no"]),
     ],
 )
