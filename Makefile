@@ -19,6 +19,9 @@ QUICK_TESTS := tests/language tests/evaluation tests/editing tests/render \
 	$(patsubst %,tests/data/test_%.py,files real_files text_reading workbooks) \
 	$(patsubst %,tests/predictors/test_%.py,model_view outputs)
 
+# Many tests start the command, which is slow without its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo quick test test-lowest test-newest
 
 demo: .venv/base

@@ -39,4 +39,5 @@ def test_example(name, tmp_path, monkeypatch, cli):
     stand_in_for_users_files(folder)
     blocks = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
-    run_shell_lines(blocks[0], cli)
+    # The whole search for a shipped model takes minutes.
+    run_shell_lines(re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 100", blocks[0]), cli)
