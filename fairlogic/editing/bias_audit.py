@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,10 +30,10 @@ from fairlogic.language.diagnostics import (
     listing,
     warning,
 )
-from fairlogic.language.printer import quoted, show_all
+from fairlogic.language.printer import column_name, quoted, show_all
 from fairlogic.language.program import load_program, parse_program
 from fairlogic.language.resources import shipped
-from fairlogic.language.schema import Kind
+from fairlogic.language.schema import Kind, column_called
 from fairlogic.loading.request import Request
 from fairlogic.results.certificates import CertifyResult
 from fairlogic.runtime.context import RunContext
@@ -84,7 +84,8 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     if markers := _markers_among_scores(table, audit, place):
         cells = replace(cells, missing=markers)
         table = Table(open_source(data, cells=cells))
-    definitions, warnings = _categories(table, audit, place)
+    columns = _attribute_columns(table, audit, place)
+    definitions, warnings = _categories(table, columns, audit, place)
     if markers:
         warnings.append(warning(f"read {listing(map(quoted, markers))} as a blank, in every column", place))
     statements = [*definitions, *_tables(table, audit, place)]
@@ -96,8 +97,13 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
         title=_TITLE, source=audit.source or source, min_cell=audit.min_cell, sign=audit.sign, layout="ll144"
     )
     result = certify(program, Request(data, context=context), options, out)
-    # The hint of these is for a rule file, and an answer such as N/A is already counted as unknown.
-    warnings += [found for found in result.warnings if not found.message.endswith("counts as a value")]
+    # An answer such as N/A for sex or race does not count as a value, since it is sorted as unknown.
+    settled = tuple(f"{column_name(name)} holds " for name in columns.values())
+    warnings += [
+        found
+        for found in result.warnings
+        if not (found.message.startswith(settled) and found.message.endswith("counts as a value"))
+    ]
     warnings += _small_cell_warnings(result, audit)
     return replace(Summary(**vars(result)), warnings=warnings)
 
@@ -145,7 +151,17 @@ def _markers_among_scores(table: Table, audit: Audit, place: Place) -> tuple[str
     return tuple(sorted(value for value in values if value in LIKELY_MARKERS))
 
 
-def _categories(table: Table, audit: Audit, place: Place) -> tuple[list[st.Let], list[Diagnostic]]:
+def _attribute_columns(table: Table, audit: Audit, place: Place) -> dict[str, str]:
+    """The column of `sex`, and that of `race`."""
+    return {
+        attribute: _column_for(attribute, given, guessing.named(table, words), table, place)
+        for attribute, given, words in (("sex", audit.sex, guessing.SEX), ("race", audit.race, guessing.RACE))
+    }
+
+
+def _categories(
+    table: Table, columns: Mapping[str, str], audit: Audit, place: Place
+) -> tuple[list[st.Let], list[Diagnostic]]:
     """The definitions of `sex` and `race`, and a warning for each with answers that the law does not know."""
     unknown = list(map(folded, audit.unknown))
     moved = {}
@@ -159,8 +175,7 @@ def _categories(table: Table, audit: Audit, place: Place) -> tuple[list[st.Let],
     definitions = []
     warnings = []
     seen: list[str] = []
-    for attribute, given, words in (("sex", audit.sex, guessing.SEX), ("race", audit.race, guessing.RACE)):
-        name = _column_for(attribute, given, guessing.named(table, words), table, place)
+    for attribute, name in columns.items():
         answers = guessing.values_of(table, name)
         seen += answers
         sorting = sort_answers(attribute, answers, unknown, moved)
@@ -273,11 +288,8 @@ def _column_for(flag: str, given: str | None, guesses: Sequence[str], table: Tab
             return guesses[0]
         hint = f"name one of {listing(map(quoted, guesses or table.names), 30)}"
         raise error(f"it is unclear which column is --{flag}", place, hint)
-    if given in table.names:
-        return given
-    alike = [name for name in table.names if name.casefold() == given.casefold()]
-    if len(alike) == 1:
-        return alike[0]
+    if name := column_called(given, table.names):
+        return name
     if similar := closest(given, table.names):
         hint = f"did you mean {quoted(similar)}?"
     else:

@@ -118,3 +118,13 @@ def test_blank_scores_and_jobs_are_said(files, cli):
     page = Path("c/certificate.md").read_text()
     assert "| 4 | 33.3% | 0.500 |" in page and "their score is blank: 2" in page and "job is blank" in page
     assert cli("recheck", "c").status == 0
+
+
+@pytest.mark.parametrize(
+    ("cells", "flag"), [(["Hired", "N/A"], "--selected=Outcome=Hired"), ([70, -999], "--score=Outcome")]
+)
+def test_a_marker_among_the_outcomes_gets_a_warning(files, cli, cells, flag):
+    rows = pd.DataFrame({"sex": ["F", "F", "M", "M"], "race": ["White", "N/A"] * 2, "Outcome": cells * 2})
+    files({"a.csv": rows.to_csv(index=False)})
+    run = cli("ll144", "a.csv", "--out", "c", flag)
+    assert (run.status, "Outcome holds" in run.err, "race holds" in run.err) == (0, True, False), run.err
