@@ -169,3 +169,11 @@ def test_a_table_of_counts_is_as_large_as_its_people(files):
     policy = 'data "d.csv" copies n\nsensitive team\nreport selection_rate(g) for g in team\n'
     _, page = certified(policy)
     assert ("30.0%" in page, "33.3%" in page) == (True, False)
+
+
+def test_no_warning_gives_a_rate_that_is_hidden(files):
+    files({"d.csv": "team,decision,n\na,1,990\na,0,10\n,0,3\n" + ",1,0\n" * 5})
+    policy = 'data "d.csv" copies n\nsensitive team\nreport selection_rate(g) for g in team\n'
+    for min_cell in (0, 5):
+        _, page = certified(policy, min_cell=min_cell)
+        assert ("left out for a missing value is 0," in page) == (not min_cell)

@@ -17,6 +17,8 @@ def concealed(document: Json) -> Json:
     """A copy in which each such cell has no figures and `is_hidden`. Its `hidden_cells` counts them."""
     document = deepcopy(document)
     cells = _Cells(document["min_cell"])
+    # A warning names the rows that were left out, and their rate may rest on fewer people than that.
+    hidden_left_out = set()
     for line in (*document["requirements"], *document["reports"]):
         for result in line["results"]:
             if result["heading"] not in _SIZES:
@@ -25,6 +27,7 @@ def concealed(document: Json) -> Json:
             cells.hide(group, group["fewest_rows"], {"rate": None})
         if cells.is_small(line["missing_fewest_rows"]):
             line["missing_rate"] = None
+            hidden_left_out.add(line["missing"])
     figures = dict.fromkeys(("selection_rate", "accuracy", "auc"))
     if performance := document["performance"]:
         groups = (group for attribute in performance["attributes"] for group in attribute["groups"])
@@ -39,7 +42,11 @@ def concealed(document: Json) -> Json:
         shown = [group for group in mined["groups"] if not cells.is_small(group["rows"])]
         mined["optimal"] &= shown[:1] == mined["groups"][:1]
         mined["groups"] = shown
-    document["warnings"] = [text for text in document["warnings"] if not cells.is_small(_rows_named(text))]
+    document["warnings"] = [
+        text
+        for text in document["warnings"]
+        if (rows := _rows_named(text)) not in hidden_left_out and not cells.is_small(rows)
+    ]
     return document | {"hidden_cells": cells.hidden}
 
 
