@@ -225,12 +225,19 @@ def closed(node: sx.Expr, groups: Mapping[str, Group]) -> sx.Expr:
     return sx.rewrite(node, formula)
 
 
-def spelled(node: sx.Expr, groups: Mapping[str, Group]) -> sx.Expr:
-    """`node`, bound or as written, with each group variable replaced by its group's spelling."""
+def spelled(
+    node: sx.Expr, groups: Mapping[str, Group], written: Mapping[sx.Node, sx.Expr] | None = None
+) -> sx.Expr:
+    """`node`, bound or as written, with each group variable replaced by its group's spelling.
+
+    `written` has the parts that are written out already.
+    """
 
     def spelling(part: sx.Node) -> sx.Expr | None:
+        if written and part in written:
+            return written[part]
         if isinstance(part, sx.And):
-            return sx.all_of(spelled(operand, groups) for operand in part.operands)
+            return sx.all_of(spelled(operand, groups, written) for operand in part.operands)
         if isinstance(part, sx.Comprehension) and part.loop.variable in groups:
             return spelled(
                 part, {name: group for name, group in groups.items() if name != part.loop.variable}

@@ -255,7 +255,7 @@ def _claim_of(
     """The line for this case alone, with its groups and its reference group written out."""
     scope = st.Scope(population=statement.scope.population, confidence=statement.scope.confidence)
     strata = tuple(sx.Loop(name, (sx.Braces((case.groups[name].spelling,)),)) for name in line.strata)
-    claim = statement.claim
+    written: dict[sx.Node, sx.Expr] = {}
     if statement.unless:
         statement = replace(statement, unless=spelled(statement.unless, case.groups))
     if case.terms and line.compares_peers:
@@ -265,19 +265,12 @@ def _claim_of(
                 is_shipped and result.reference
             ):
                 ratio = sx.Call("ratio", (spelled(group, case.groups), result.reference))
-                if isinstance(claim, sx.Compare) and result.measure in claim.operands:
-                    # The usual claim, spelled side by side, since a line may have thousands.
-                    sides = [
-                        ratio if side == result.measure else spelled(side, case.groups)
-                        for side in claim.operands
-                    ]
-                    claim = replace(claim, operands=tuple(sides))
-                    return replace(statement, claim=claim, scope=replace(scope, loops=strata))
-                claim = sx.rewrite(claim, lambda part: ratio if part == result.measure else None)
+                written[result.measure] = ratio
             case _:
                 measure = written_out(case.terms[0])
                 claim = sx.all_of(
                     sx.compare(measure, bound.operator, sx.Number(bound.value)) for bound in line.bounds
                 )
                 return replace(statement, claim=claim, scope=scope)
-    return replace(statement, claim=spelled(claim, case.groups), scope=replace(scope, loops=strata))
+    claim = spelled(statement.claim, case.groups, written)
+    return replace(statement, claim=claim, scope=replace(scope, loops=strata))
