@@ -10,7 +10,7 @@ import pytest
 import yaml
 from helpers import ROOT, run_shell_lines, skip_without_model_hub
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
