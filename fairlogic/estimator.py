@@ -17,7 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from fairlogic.commands.learn.training_tasks import FEWEST_TO_SPLIT
-from fairlogic.data.rows import open_source
+from fairlogic.data.opening import open_source
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show_all

@@ -51,7 +51,7 @@ def input_files(program: Program, request: Request) -> dict[str, list[Path]]:
 
     def named(given: object, statement: st.Data | st.Model | None) -> list[Path]:
         if given is None:
-            return [path_of(statement.path)] if statement else []
+            return [path_of(statement.path)] if statement and statement.path else []
         return [Path(given)] if isinstance(given, str | os.PathLike) else []
 
     contents = (source.content for predicate in program.all(st.Predicate) for source in predicate.sources)

@@ -38,7 +38,11 @@ def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) ->
         with _progress() as progress, redirect_stdout(sys.stderr):
             result = command(progress)
     except InputError as failure:
-        document = {"format": RESULT_FORMAT, "errors": [found.to_dict() for found in failure.diagnostics]}
+        document = {
+            "format": RESULT_FORMAT,
+            "errors": [found.to_dict() for found in failure.diagnostics],
+            "doubts": [found.to_dict() for found in failure.diagnostics if found.is_doubt],
+        }
         _stop(str(failure), document if as_json else None, _BAD_INPUT)
     except InfeasibleError as failure:
         _stop(f"fail: {failure}", failure.to_dict() if as_json else None, _FAILED)

@@ -8,8 +8,9 @@ from functools import partial
 from typing import TypeVar
 
 from fairlogic.data.dates import DateForm
+from fairlogic.data.opening import data_of
 from fairlogic.data.partitions import Partitions, parts_of
-from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting, data_of
+from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table

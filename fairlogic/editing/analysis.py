@@ -11,7 +11,8 @@ from pathlib import Path
 
 import polars as pl
 
-from fairlogic.data.rows import RowFilter, Rows, open_table
+from fairlogic.data.opening import open_table
+from fairlogic.data.rows import RowFilter, Rows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
@@ -67,7 +68,7 @@ def diagnose(source: Source) -> list[Diagnostic]:
         program = parse_program(source)
         if program.predicates:
             loaded = load_policy(program, Request())
-        elif program.one(st.Data):
+        elif program.data_path:
             loaded = _loaded_without_model(program, _table_of(program))
         else:
             return []
@@ -106,7 +107,7 @@ def _loaded_without_model(program: Program, table: Table) -> LoadedPolicy:
 
 def _table_of(program: Program) -> Table:
     statement = program.one(st.Data)
-    assert statement is not None
+    assert statement and statement.path
     path = path_of(statement.path)
     if path.is_file():
         return _opened(path, path.stat().st_mtime_ns, statement)
@@ -133,7 +134,7 @@ class Names:
         program = Program(tuple(statements), tuple(statements), source)
         self._lets = [*program.all(st.Let), *library().values()]
         self._table: Table | None = None
-        if program.one(st.Data):
+        if program.data_path:
             with suppress(InputError):
                 self._table = _table_of(program)
 

@@ -12,7 +12,7 @@ from fairlogic.certificate.build import certify
 from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.files import kind_of
 from fairlogic.data.formats.workbooks import filled_sheets
-from fairlogic.data.rows import open_source
+from fairlogic.data.opening import open_source
 from fairlogic.data.sources import LIKELY_MARKERS
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing

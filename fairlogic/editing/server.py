@@ -22,7 +22,11 @@ _KINDS = {
     "function": lsp.CompletionItemKind.Function,
     "value": lsp.CompletionItemKind.Value,
 }
-_SEVERITIES = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
+_SEVERITIES = {
+    "error": lsp.DiagnosticSeverity.Error,
+    "doubt": lsp.DiagnosticSeverity.Warning,
+    "warning": lsp.DiagnosticSeverity.Information,
+}
 _BYTE_ORDER_MARK = "\ufeff"
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairlogic.data.opening import open_source
 from fairlogic.data.output import text_writer, write_files
-from fairlogic.data.rows import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
 from fairlogic.editing.formatter import formatted

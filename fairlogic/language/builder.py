@@ -246,7 +246,7 @@ class Builder:
     def data_option(self, keyword: Token, *values: Any) -> tuple[Token, tuple[Any, ...]]:
         return keyword, values
 
-    def data(self, path: sx.Text, *options: tuple[Token, tuple[Any, ...]]) -> st.Statement:
+    def data(self, path: sx.Text | None, *options: tuple[Token, tuple[Any, ...]]) -> st.Statement:
         """A `data` statement, whose options come in any order, each at most once."""
         by_key: dict[str, Any] = {}
         for keyword, values in options:
@@ -266,6 +266,7 @@ class Builder:
             sheet=sheets[0] if sheets else None,
             more_sheets=tuple(sheets[1:]),
             categories=tuple(name.name for name in by_key.get("categories", ())),
+            columns=tuple(name.name for name in by_key.get("columns", ())),
             **formats,
         )
         return st.Data(
@@ -274,6 +275,7 @@ class Builder:
             copies=any(keyword == "copies" for keyword, _ in options),
             where=by_key.get("where"),
             cells=cells,
+            optional=by_key.get("optional", ()),
         )
 
     def row(self, *cells: sx.Expr) -> tuple[sx.Expr, ...]:
@@ -295,7 +297,7 @@ class Builder:
     def model_option(self, keyword: Token, value: Any) -> tuple[Token, Any]:
         return keyword, value
 
-    def model(self, path: sx.Text, *options: tuple[Token, Any]) -> st.Statement:
+    def model(self, path: sx.Text | None, *options: tuple[Token, Any]) -> st.Statement:
         """A `model` statement, whose options come in any order, each at most once."""
         given: dict[str, Any] = {}
         for keyword, value in options:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from fairlogic.language.codes import Code, Grade
 
 _WIDEST_EXCERPT = 160
 
@@ -68,17 +70,35 @@ class Place:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """An error or a warning, with its place and a hint at the fix."""
+    """An error, a doubt or a warning, with its place and a hint at the fix.
+
+    An error stops the run, and a doubt keeps it from passing. `data` holds the message's facts as JSON.
+    """
 
     message: str
     at: Span | Place | None = None
     hint: str = ""
-    severity: Literal["error", "warning"] = "error"
+    severity: Literal["error", "doubt", "warning"] = "error"
+    code: Code = Code.BAD_INPUT
+    data: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def is_doubt(self) -> bool:
+        """Whether it says that a figure may be wrong."""
+        return self.code.grade is Grade.DOUBT
 
     def to_dict(self) -> dict[str, Any]:
         """The diagnostic as `--json` gives it."""
         file, line, column = self._position()
-        return {"message": self.message, "file": file, "line": line, "column": column, "hint": self.hint}
+        return {
+            "code": str(self.code),
+            "message": self.message,
+            "file": file,
+            "line": line,
+            "column": column,
+            "hint": self.hint,
+            "data": dict(self.data),
+        }
 
     def _position(self) -> tuple[str | None, int | None, int | None]:
         if isinstance(self.at, Span):
@@ -116,13 +136,28 @@ def error(message: str, at: Span | Place | None = None, hint: str = "") -> Input
 
 def warning(message: str, at: Span | Place | None = None, hint: str = "") -> Diagnostic:
     """A diagnostic that does not stop the run."""
-    return Diagnostic(message, at, hint, "warning")
+    return diagnose(Code.UNCODED, message, at, hint)
+
+
+def diagnose(
+    code: Code, message: str, at: Span | Place | None = None, hint: str = "", **data: Any
+) -> Diagnostic:
+    """A diagnostic that lets the run go on: a warning or a doubt, as the table of codes classes it."""
+    return Diagnostic(message, at, hint, "warning" if code.grade is Grade.NOTE else "doubt", code, data)
+
+
+def refusal(
+    code: Code, message: str, at: Span | Place | None = None, hint: str = "", **data: Any
+) -> Diagnostic:
+    """A diagnostic that stops the run. Collect it with the others, so that one run names them all."""
+    return Diagnostic(message, at, hint, "error", code, data)
 
 
 def missing_package(package: str, extra: str, at: Span | None = None, otherwise: str = "") -> InputError:
     """The error for an optional package that is not installed, naming the extra that has it."""
     hint = f'install the extra fairlogic[{extra}]: in its source folder, pip install ".[{extra}]"{otherwise}'
-    return error(f"this needs {package}, which is not installed", at, hint)
+    message = f"this needs {package}, which is not installed"
+    return InputError(refusal(Code.MISSING_PACKAGE, message, at, hint, package=package, extra=extra))
 
 
 def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:

@@ -265,8 +265,10 @@ def _statement(node: sx.Node) -> str:
 
 
 def _data(data: st.Data) -> str:
-    text = f"data {show(data.path)}"
+    text = f"data {show(data.path)}" if data.path else "data"
     cells = data.cells
+    if cells.columns:
+        text += f" columns {', '.join(map(column_name, cells.columns))}"
     if cells.sheets:
         text += f" sheet {', '.join(map(quoted, cells.sheets))}"
     if cells.categories:
@@ -276,6 +278,8 @@ def _data(data: st.Data) -> str:
             text += f" {keyword} {quoted(value)}"
     if cells.missing:
         text += f" missing {', '.join(map(quoted, cells.missing))}"
+    if data.optional:
+        text += f" optional {_list(data.optional)}"
     weight_keyword = "copies" if data.copies else "weight"
     return text + _optional(weight_keyword, data.weight) + _optional("where", data.where)
 
@@ -289,7 +293,7 @@ def _predicate(predicate: st.Predicate) -> str:
 
 
 def _model(model: st.Model) -> str:
-    text = f"model {show(model.path)}"
+    text = f"model {show(model.path)}" if model.path else "model"
     if model.inputs:
         text += f" inputs {_list(model.inputs)}"
     if model.favourable:

@@ -68,6 +68,12 @@ class Program:
                 return statement
         return None
 
+    @property
+    def data_path(self) -> Text | None:
+        """The table's path as `data` writes it. None if the caller must give the table."""
+        statement = self.one(st.Data)
+        return statement.path if statement else None
+
     def in_split(self, split: str) -> Program:
         """The program for one stage, `learn` or `infer`, without the data and rules kept for another."""
         statements = []

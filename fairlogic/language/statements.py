@@ -43,6 +43,11 @@ class Cells:
     more_sheets: tuple[str, ...] = ()
     # The columns whose numbers are codes with no order.
     categories: tuple[str, ...] = ()
+    # The names of the columns, for a file with no header.
+    columns: tuple[str, ...] = ()
+    # Every name and every quoted text in the policy. They are filled in when the table is opened.
+    policy_names: frozenset[str] = frozenset()
+    policy_texts: frozenset[str] = frozenset()
 
     @property
     def sheets(self) -> tuple[str, ...]:
@@ -54,11 +59,14 @@ class Cells:
 class Data(Statement):
     """`data "people.csv"`: the table. With `copies`, a weight narrows intervals as that many rows would."""
 
-    path: Text
+    # None where the caller gives the table.
+    path: Text | None = None
     weight: Identifier | None = None
     copies: bool = False
     where: Expr | None = None
     cells: Cells = Cells()
+    # The columns that may be blank without a doubt.
+    optional: tuple[Identifier, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -108,7 +116,8 @@ class PslOptions(Statement):
 class Model(Statement):
     """`model "forest.skops"`: the model under test, and how to read its outputs."""
 
-    path: Text
+    # None where the caller gives the model.
+    path: Text | None = None
     inputs: tuple[Identifier, ...] | None = None
     favourable: Expr | None = None
     gives: Gives | None = None

@@ -40,6 +40,8 @@ _INNER_WORDS = (
     "gives",
     "unless",
     "categories",
+    "columns",
+    "optional",
     "probabilities",
 )
 _FOREIGN_WORDS = {"and": "&", "or": "|", "is": "==", "not": "!"}

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from fairlogic.data.opening import data_of, open_table
 from fairlogic.data.relational_rows import row_atom, rows_of
 from fairlogic.data.relations import load_relations
-from fairlogic.data.rows import RowFilter, Rows, RowSet, data_of, open_table
+from fairlogic.data.rows import RowFilter, Rows, RowSet
 from fairlogic.data.sources import TableSource
 from fairlogic.data.streams import open_in_parts
 from fairlogic.data.table import Table
@@ -81,7 +82,7 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
         every_row = open_in_parts(program, request.data, names_read_by(model, program), request.context)
     if every_row is None:
         every_row = Rows(open_table(program, request.data))
-    is_new_batch = request.data is not None and (predicting or program.one(st.Data) is not None)
+    is_new_batch = request.data is not None and (predicting or program.data_path is not None)
     vocabulary = Vocabulary(every_row.sample, values_may_be_absent=is_new_batch and predicting)
     binder = vocabulary.binder(program)
     row_filter = RowFilter.of(binder, weighted=not predicting)

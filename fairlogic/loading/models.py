@@ -32,6 +32,8 @@ def chosen_model(program: Program, request: Request) -> Program | Predictor | No
     if statement and has_rules:
         raise error("this file has both a `model` and rules", statement.span, "keep one of the two")
     if statement:
+        if statement.path is None:
+            raise error("`model` names no file", statement.span, "write its path, or pass --model")
         folder = statement.span.source.folder if statement.span else Path()
         return _model_file(statement.path.value, folder, request.trust, statement.path.span)
     return program if has_rules else None

@@ -35,14 +35,14 @@ def portable_statements(
 
     data = program.one(st.Data)
     if isinstance(request.data, str | os.PathLike):
-        data = replace(data or st.Data(sx.Text("")), path=moved(Path(request.data)))
-    elif data:
+        data = replace(data or st.Data(), path=moved(Path(request.data)))
+    elif data and data.path:
         data = replace(data, path=moved(path_of(data.path)))
     rest = [found for found in program.statements if not isinstance(found, st.Version | st.Data | st.Model)]
     model = program.one(st.Model) if with_model else None
     if with_model and isinstance(request.model, str | os.PathLike):
-        model = replace(model or st.Model(sx.Text("")), path=sx.Text(os.fspath(request.model)))
-    if model and path_of(model.path).exists():
+        model = replace(model or st.Model(), path=sx.Text(os.fspath(request.model)))
+    if model and model.path and path_of(model.path).exists():
         model = replace(model, path=moved(path_of(model.path)))
     if with_model and request.model is not None:
         rest = [found for found in rest if not isinstance(found, st.Rule)]

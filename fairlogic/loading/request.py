@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fairlogic.hlmrf.options import SOLVERS, SolverOptions
 from fairlogic.language import statements as st
-from fairlogic.language.diagnostics import Diagnostic, error, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose, error
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.syntax import Text
 from fairlogic.runtime.context import Progress, RunContext, silent
@@ -35,7 +36,7 @@ class Request:
 
     def input_files(self, program: Program) -> list[Path]:
         """The files that no output may replace."""
-        named = [found.path for found in program.statements if isinstance(found, st.Data | st.Model)]
+        named = [found.path for found in (*program.all(st.Data), *program.all(st.Model)) if found.path]
         contents = (source.content for predicate in program.all(st.Predicate) for source in predicate.sources)
         named += [content for content in contents if isinstance(content, Text)]
         given = [Path(value) for value in (self.data, self.model) if isinstance(value, str | os.PathLike)]
@@ -70,7 +71,7 @@ def solver_options(
 
 def unused(flag: str, why: str) -> Diagnostic:
     """The warning for a flag that was given, and has no effect on this run."""
-    return warning(f"{flag} does not apply here: {why}")
+    return diagnose(Code.UNUSED_FLAG, f"{flag} does not apply here: {why}", flag=flag)
 
 
 def _check_not_negative(**arguments: float | None) -> None:

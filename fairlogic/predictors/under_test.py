@@ -138,7 +138,7 @@ def put_under_test(
     predictor: Predictor, binder: Binder, rows: RowSet, context: RunContext
 ) -> tuple[ModelUnderTest, Outputs]:
     """Reconcile a model with the rows, ask it about them, and settle what its outputs are."""
-    statement = binder.program.one(st.Model) or st.Model(sx.Text(""))
+    statement = binder.program.one(st.Model) or st.Model()
     label = binder.value(sx.Name("label")) if binder.defines("label") else None
     inputs = model_inputs(predictor, binder, label)
     raise_errors(binder.diagnostics)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, final
 
 from fairlogic.data.rows import RowSet
 from fairlogic.language import syntax as sx
@@ -15,7 +15,7 @@ from fairlogic.measures.finding_text import as_rule_text
 from fairlogic.measures.findings import Finding, Verdict
 from fairlogic.results.deferred import Deferred
 from fairlogic.results.notebook import as_html
-from fairlogic.results.verdicts import EXIT_STATUS, policy_verdict
+from fairlogic.results.verdicts import EXIT_STATUS, in_doubt, policy_verdict
 from fairlogic.runtime.version import RESULT_FORMAT
 
 NOT_CONVERGED = "the solver did not converge, so these are not the rules' true scores"
@@ -75,8 +75,19 @@ class Result:
         return self.counts.used
 
     @property
+    def doubts(self) -> list[Diagnostic]:
+        """The reasons why a figure may be wrong."""
+        return [found for found in self.warnings if found.is_doubt]
+
+    @property
+    @final
     def verdict(self) -> Verdict | None:
-        """`pass`, `fail` or `inconclusive`, or None where nothing is judged."""
+        """`pass`, `fail` or `inconclusive`, or None where nothing is judged. A doubt never passes."""
+        return in_doubt(self._verdict) if self.doubts else self._verdict
+
+    @property
+    def _verdict(self) -> Verdict | None:
+        """The verdict, if nothing is in doubt."""
         return None if self.converged else "inconclusive"
 
     @property
@@ -107,7 +118,8 @@ class Result:
             **self.counts.to_dict(),
             "converged": self.converged,
             "inputs": list(self.inputs),
-            "warnings": [found.to_dict() for found in self.warnings],
+            "warnings": [found.to_dict() for found in self.warnings if not found.is_doubt],
+            "doubts": [found.to_dict() for found in self.doubts],
         }
 
     def assert_passed(self) -> None:
@@ -126,7 +138,7 @@ class Result:
         notes = [
             self.summary,
             *filter(None, [self.inputs_note]),
-            *(f"warning: {found.message}" for found in self.warnings),
+            *(f"{found.severity}: {found.message}" for found in self.warnings),
         ]
         return comment("\n".join(notes)) + "\n"
 
@@ -167,7 +179,7 @@ class CheckResult(JudgedResult):
     favourable: Sequence[Any] = ()
 
     @property
-    def verdict(self) -> Verdict:
+    def _verdict(self) -> Verdict:
         """Having checked nothing is no pass."""
         return policy_verdict(self.findings, self.converged) or "inconclusive"
 

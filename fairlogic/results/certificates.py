@@ -40,7 +40,7 @@ class RecheckResult(Result):
     requires_nothing: bool = False
 
     @property
-    def verdict(self) -> Verdict:
+    def _verdict(self) -> Verdict:
         return "fail" if self.differences else "pass"
 
     @property

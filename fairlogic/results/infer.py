@@ -90,14 +90,14 @@ class InferResult(JudgedResult):
         return any(is_enforced(finding) for finding in self.findings)
 
     @property
-    def verdict(self) -> Verdict | None:
+    def _verdict(self) -> Verdict | None:
         """The verdict over every `require`, also those that are only reported. None if there is none."""
         return "fail" if self.conflict else policy_verdict(self.findings, self.converged)
 
     @property
     def exit_status(self) -> int:
         """The command's exit status. A line that reads `label` is only reported, so it fails nothing."""
-        if self.conflict or not self.converged:
+        if self.conflict or self.doubts or not self.converged:
             return super().exit_status
         return EXIT_STATUS[policy_verdict(filter(is_enforced, self.findings))]
 

@@ -32,7 +32,7 @@ class LearnResult(JudgedResult):
     files: Sequence[Path] = ()
 
     @property
-    def verdict(self) -> Verdict | None:
+    def _verdict(self) -> Verdict | None:
         return policy_verdict(self.findings, self.converged)
 
     @property
@@ -88,7 +88,7 @@ class StoredLearnResult(LearnResult):
         )
 
     @property
-    def verdict(self) -> Verdict | None:
+    def _verdict(self) -> Verdict | None:
         verdict: Verdict | None = self.document["verdict"]
         return verdict
 

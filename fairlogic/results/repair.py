@@ -119,7 +119,7 @@ class RepairResult(Result):
         return self.after.model
 
     @property
-    def verdict(self) -> Verdict | None:
+    def _verdict(self) -> Verdict | None:
         """That on the held-out rows, unless `check` on all rows or the want of a margin objects."""
         if self.after.verdict is None:
             return None

@@ -15,3 +15,8 @@ def policy_verdict(findings: Iterable[Finding], converged: bool = True) -> Verdi
         return "inconclusive"
     verdicts = [finding.verdict for finding in findings if finding.kind == "require"]
     return worst(verdicts) if verdicts else None
+
+
+def in_doubt(verdict: Verdict | None) -> Verdict:
+    """What is left of a verdict beside a doubt. A failure stands."""
+    return "fail" if verdict == "fail" else "inconclusive"

@@ -73,7 +73,7 @@ class VerifyResult(Result):
     revealing: Sequence[RevealingValue] = ()
 
     @property
-    def verdict(self) -> Verdict:
+    def _verdict(self) -> Verdict:
         """The verdict for all inputs at once."""
         return self.outcome
 

@@ -8,7 +8,7 @@ import xlsxwriter
 from helpers import check
 
 from fairlogic.data import partitions
-from fairlogic.data.rows import open_source
+from fairlogic.data.opening import open_source
 
 
 def columns(path):

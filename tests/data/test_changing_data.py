@@ -10,7 +10,7 @@ from helpers import check, refusal
 from reading import small_parts, workbook
 
 import fairlogic
-from fairlogic.data.rows import open_source
+from fairlogic.data.opening import open_source
 from fairlogic.data.streams import open_in_parts
 from fairlogic.runtime.context import RunContext
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from fairlogic.data.rows import open_source
+from fairlogic.data.opening import open_source
 from fairlogic.data.table import Table
 from fairlogic.editing import bias_audit
 from fairlogic.language.diagnostics import Place

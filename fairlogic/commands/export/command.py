@@ -105,8 +105,8 @@ def export(program: Program, request: Request, form: str, out: Path | None) -> E
 
 
 def _has_rows(program: Program, request: Request) -> bool:
-    data = program.one(st.Data)
-    return request.data is not None or (data is not None and os.path.lexists(path_of(data.path)))
+    path = program.data_path
+    return request.data is not None or (path is not None and os.path.lexists(path_of(path)))
 
 
 def _on_blank_row(program: Program, rule_file: Program, request: Request) -> tuple[Program, Request]:

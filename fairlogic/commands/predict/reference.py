@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 
 from fairlogic.commands.predict.model_reasons import APPLICANTS, ModelReasons
+from fairlogic.data.opening import open_table
 from fairlogic.data.row_samples import evenly_sampled
-from fairlogic.data.rows import RowFilter, Rows, open_table
+from fairlogic.data.rows import RowFilter, Rows
 from fairlogic.data.streams import open_in_parts
 from fairlogic.data.table import Table
 from fairlogic.evaluation.asking import why_not_askable
-from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.diagnostics import Diagnostic, InputError, counted, warning
@@ -53,7 +53,7 @@ def _reference_rows(loaded: LoadedPolicy, request: Request) -> Table:
     """The rows whose average a refusal is held against: the policy's own, if it has any, or the batch."""
     inputs = loaded.model_inputs
     batch = loaded.row_set
-    if request.data is not None and loaded.program.one(st.Data):
+    if request.data is not None and loaded.program.data_path:
         # A deployed policy often names training data that is not deployed with it.
         with suppress(InputError):
             past = open_in_parts(loaded.program, None, None, request.context) or Rows(

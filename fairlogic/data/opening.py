@@ -1,0 +1,64 @@
+"""Opens a program's `data`, or the caller's, as a table."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import narwhals.stable.v2 as nw
+from narwhals.dependencies import is_dask_dataframe
+
+from fairlogic.data.files import open_file
+from fairlogic.data.frames import FrameSource
+from fairlogic.data.sources import TableSource
+from fairlogic.data.table import Table
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Span, error
+from fairlogic.language.program import Program, path_of
+
+
+def data_of(program: Program, data: object) -> tuple[object, Span | None, st.Cells]:
+    """The caller's `data`, or else the program's own; and how the program says that its cells are read."""
+    statement = program.one(st.Data)
+    parts = [part for own in program.statements for part in sx.walk(own)]
+    cells = replace(
+        statement.cells if statement else st.Cells(),
+        policy_names=frozenset(part.name for part in parts if isinstance(part, sx.Name | sx.Column)),
+        policy_texts=frozenset(part.value for part in parts if isinstance(part, sx.Text)),
+    )
+    if data is not None:
+        return data, None, cells
+    if statement is None or statement.path is None:
+        hint = 'add a line   data "people.csv"   or pass --data'
+        if program.source.name.lower().endswith(".psl"):
+            hint = "pass --data with its .data file, or run its JSON or YAML config"
+        raise error(f"{program.source.name} names no data", hint=hint)
+    return path_of(statement.path), statement.path.span, cells
+
+
+def open_table(program: Program, data: object) -> Table:
+    """The whole table of the caller's `data`, or else of the program's own."""
+    return Table(open_source(*data_of(program, data)))
+
+
+def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> TableSource:  # noqa: B008
+    """The source for a path or a data frame, whose cells are read as `cells` says."""
+    if isinstance(data, str | os.PathLike):
+        source = open_file(Path(data), at, cells)
+    else:
+        try:
+            if is_dask_dataframe(data):
+                data = data.compute()
+            frame: Any = nw.from_native(data)
+        except TypeError:
+            raise error(f"`data` must be a path or a data frame, not {type(data).__name__}") from None
+        except nw.exceptions.DuplicateError:
+            raise error("two columns of the data frame have the same name", hint="rename one") from None
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        source = FrameSource(frame)
+    source.cells = cells
+    return source

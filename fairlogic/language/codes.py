@@ -1,0 +1,35 @@
+"""The table of diagnostic codes, which classes each as a note, a doubt or an error."""
+
+from __future__ import annotations
+
+from enum import Enum, StrEnum, unique
+
+
+class Grade(StrEnum):
+    """What a diagnostic means for the result."""
+
+    # It cannot change a figure that a verdict rests on.
+    NOTE = "note"
+    # A figure may be wrong, so the run is refused or inconclusive.
+    DOUBT = "doubt"
+    # The input cannot be used at all.
+    ERROR = "error"
+
+
+@unique
+class Code(Enum):
+    """What a diagnostic is about. Programs read this and the diagnostic's `data`, never its wording."""
+
+    def __init__(self, grade: Grade, meaning: str) -> None:
+        self.grade = grade
+        self.meaning = meaning
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+    BAD_INPUT = Grade.ERROR, "A rule file, a table, a model or an argument cannot be used."
+    MISSING_PACKAGE = Grade.ERROR, "An optional package is not installed."
+    NEEDS_TRUST = Grade.ERROR, "A file can run code, and `--trust` was not given."
+    UNFORESEEN = Grade.ERROR, "The command failed in a way that fairlogic did not foresee."
+    UNCODED = Grade.NOTE, "A warning that has no code of its own."
+    UNUSED_FLAG = Grade.NOTE, "A flag has no effect on this run."
