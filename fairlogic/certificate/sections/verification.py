@@ -11,7 +11,7 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.evidence import as_columns, breaks, check_proof, stored_proof
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.format_1_models import was_surely_readable
-from fairlogic.certificate.sections.lines import compare_domains
+from fairlogic.certificate.sections.input_claims import compare_domains
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
 from fairlogic.commands.options import VerifyOptions
 from fairlogic.evaluation.dependence import with_dependences
