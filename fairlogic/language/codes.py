@@ -33,3 +33,8 @@ class Code(Enum):
     UNFORESEEN = Grade.ERROR, "The command failed in a way that fairlogic did not foresee."
     UNCODED = Grade.NOTE, "A warning that has no code of its own."
     UNUSED_FLAG = Grade.NOTE, "A flag has no effect on this run."
+    SETTING_NOT_KEPT = Grade.ERROR, "A model cannot be trained again with one of its settings."
+    SETTINGS_NOT_SAVED = Grade.NOTE, "A model's file lacks some settings, so `repair` used others."
+    NOT_BLIND = Grade.ERROR, "A new model still answers to what it must not see."
+    SEEN_HELD_OUT_ROWS = Grade.NOTE, "The given model may have been trained on the held-out rows."
+    SEARCH_CUT_SHORT = Grade.NOTE, "A search for a model ended early; its best is judged in full."
