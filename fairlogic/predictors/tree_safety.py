@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def has_sound_trees(model: Any) -> bool:
             ):
                 return False
         else:
-            pending += [(child, features) for child in _parts(part)]
+            pending += [(child, features) for child in parts_of(part)]
     return True
 
 
@@ -48,9 +49,25 @@ def points_inside(is_split: Any, left: Any, right: Any, feature: Any, features: 
     return size > 0 and bool(is_sound[is_split].all())
 
 
-def _parts(value: Any) -> Iterable[Any]:
+def objects_inside(model: Any) -> Iterator[Any]:
+    """The model and all that it holds, at any depth, each once."""
+    pending = [model]
+    # The objects are held too, so that no other takes the identity of one.
+    seen = {}
+    while pending:
+        part = pending.pop()
+        if id(part) not in seen:
+            seen[id(part)] = part
+            yield part
+            pending += parts_of(part)
+
+
+def parts_of(value: Any) -> Iterable[Any]:
+    """What a container or an object holds directly."""
+    if isinstance(value, type | ModuleType | FunctionType):
+        return ()
     if isinstance(value, np.ndarray):
-        return value.flat if value.dtype == object else ()
+        return np.asarray(value).flat if value.dtype == object else ()
     if isinstance(value, list | tuple | set):
         return value
     return value.values() if isinstance(value, dict) else getattr(value, "__dict__", {}).values()

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from fairlogic.language.diagnostics import Diagnostic, warning
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor, packages_of
 from fairlogic.predictors.retraining.examples import Examples
+from fairlogic.predictors.retraining.settings import lightgbm_settings
 from fairlogic.predictors.scikit_parts import final_estimator
-
-# Settings of a saved LightGBM model that were about the rows of its first training.
-_STALE_IN_LIGHTGBM = ("num_iter", "early_stop", "categorical_", "n_estim")
 
 
 def train_xgboost(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
@@ -78,7 +78,7 @@ def train_lightgbm(predictor: Any, reading: OutputReading, examples: Examples) -
     import lightgbm
 
     booster = predictor.model
-    settings = {key: value for key, value in booster.params.items() if not key.startswith(_STALE_IN_LIGHTGBM)}
+    settings = lightgbm_settings(_saved_settings(booster), predictor.name)
     saved = booster.dump_model(num_iteration=1)
     infos = [saved["feature_infos"].get(name, {}) for name in saved["feature_names"]]
     categorical = [position for position, info in enumerate(infos) if info.get("values")]
@@ -87,3 +87,13 @@ def train_lightgbm(predictor: Any, reading: OutputReading, examples: Examples) -
     )
     rounds = booster.best_iteration if booster.best_iteration > 0 else booster.current_iteration()
     return lightgbm.train({**settings, "verbosity": -1}, rows, rounds)
+
+
+def _saved_settings(booster: Any) -> dict[str, Any]:
+    """Each setting under its main name. Before 4.7, LightGBM reads them from a file but not from a text."""
+    import lightgbm
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.txt"
+        booster.save_model(path, num_iteration=1)
+        return dict(lightgbm.Booster(model_file=path).params)

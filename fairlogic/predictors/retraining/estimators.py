@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import base_classes, packages_of
 from fairlogic.predictors.retraining.examples import Examples, differing_features
+from fairlogic.predictors.retraining.settings import safe_copy
 from fairlogic.predictors.scikit_parts import final_estimator, is_pipeline, wrapped_models
 
 
@@ -21,12 +21,12 @@ def train_estimator(predictor: Any, reading: OutputReading, examples: Examples) 
     """A copy with the same settings. For soft labels, its preprocessing and its wrappers stay as fitted."""
     from sklearn.base import clone
 
+    model = safe_copy(predictor.model)
     if examples.is_soft:
-        model = copy.deepcopy(predictor.model)
         positions = np.argmax(examples.classes[:, None] == np.array(reading.classes), axis=1)
         _refit_inside(model, replace(examples, classes=positions))
         return model
-    model = clone(predictor.model)
+    model = clone(model)
     _fit(model, examples, like=predictor.model)
     return model
 
