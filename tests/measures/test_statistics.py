@@ -145,7 +145,6 @@ def test_sampling_weights_keep_their_scale_out_of_a_test():
     ("measure", "reason"),
     [
         ("auc(score, label given label)", "only one class"),
-        (f"adjusted_gap(score, {SIDES}, {{x, 2 * x}})", "collinear"),
         (f"adjusted_gap(score, {SIDES}, {{group}})", "collinear"),
         (f"adjusted_odds_ratio(score > 0.5, {SIDES}, {{score}})", "separation"),
         (f'adjusted_odds_ratio(decision | site == "x", {SIDES}, {{site}})', "separation"),
@@ -301,3 +300,24 @@ def test_a_blank_score_leaves_only_its_own_groups_calibration_in_doubt():
     rows.loc[rows.group.eq("A").idxmax(), "score"] = None
     results = requirement("require calibration_error(g) <= 0.9 for g in group", rows)["results"]
     assert [result["verdict"] for result in results] == ["inconclusive", "pass", "pass"]
+
+
+def test_the_continuity_correction_never_overshoots():
+    rows = selected(A=(0, 5), B=(1, 100)).assign(job="a")
+    table = StratifiedTable([[[0, 5], [1, 99]]])
+    assert value(f"pooled_p_value({SIDES}, job)", rows) == pytest.approx(table.test_null_odds().pvalue)
+    assert table.test_null_odds().pvalue == pytest.approx(0.82, abs=0.005)
+
+
+def test_controls_that_follow_from_one_another_leave_the_groups_coefficient():
+    rows = people().assign(is_x=lambda own: np.where(own.race == "x", "yes", "no"), one=1)
+    sides = 'sex == "F", sex == "M"'
+    gap, odds = figures(
+        f"adjusted_gap(skill, {sides}, {{is_x, race, one, age, 2 * age}}), "
+        f"adjusted_odds_ratio(hired == 1, {sides}, {{race, is_x, age}})",
+        rows,
+    )
+    rows = rows.assign(f=(rows.sex == "F").astype(int))
+    assert gap["value"] == pytest.approx(smf.ols("skill ~ f + race + age", rows).fit().params["f"])
+    logistic = smf.logit("hired ~ f + race + age", rows).fit(disp=0)
+    assert [odds["low"], odds["high"]] == pytest.approx(np.exp(logistic.conf_int().loc["f"]).tolist())

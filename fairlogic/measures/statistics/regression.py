@@ -25,7 +25,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 
 MOST_COLUMNS = 2_000
 MOST_CELLS = 200_000_000
-# A column of which the earlier ones leave less than this share of its length is taken to follow from them.
+# A column of which the others leave less than this share of its length is taken to follow from them.
 _COLLINEAR = 1e-7
 _NEWTON_STEPS = 30
 _HALVINGS = 20
@@ -54,37 +54,48 @@ class Design:
 
     @staticmethod
     def of(is_member: Flags, controls: Sequence[Control], weights: RowWeights) -> Design:
-        """Raises `UndefinedError` if a column follows from the others, or the rows are too few."""
-        names, matrix = _matrix(is_member, controls)
-        if len(matrix) < len(names) or weights.size <= len(names):
-            raise UndefinedError(f"has too few rows for its {len(names):,} coefficients")
-        root = np.sqrt(weights.weight)[:, None]
-        matrix *= root
-        orthonormal, triangle = np.linalg.qr(matrix)
-        lengths = np.diag(triangle)
-        follows = np.abs(lengths) <= _COLLINEAR * np.linalg.norm(matrix, axis=0)
-        if follows.any():
-            name = names[int(follows.argmax())]
-            raise UndefinedError(f"has collinear controls: {name} is constant, or follows from the others")
-        return Design(orthonormal / root, float(lengths[-1]), weights)
+        """Raises `UndefinedError` if the group follows from the controls, or the rows are too few.
+
+        Controls may follow from one another: the group's coefficient depends only on their span.
+        """
+        root = np.sqrt(weights.weight)
+        span = _span(_matrix(len(is_member), controls) * root[:, None])
+        width = span.shape[1] + 1
+        if len(span) < width or weights.size <= width:
+            raise UndefinedError(f"has too few rows for its {width:,} coefficients")
+        group = is_member * root
+        rest = group - span @ (span.T @ group)
+        length = float(np.linalg.norm(rest))
+        if length <= _COLLINEAR * np.linalg.norm(group):
+            raise UndefinedError("has collinear controls: the group follows from them")
+        return Design(np.column_stack([span, rest / length]) / root[:, None], length, weights)
 
 
-def _matrix(is_member: Flags, controls: Sequence[Control]) -> tuple[list[str], Floats]:
-    """The intercept, a column for each number and each level but the first, and then the group."""
+def _span(matrix: Floats) -> Floats:
+    """An orthonormal basis for the columns, by QR with pivoting."""
+    from scipy.linalg import qr
+
+    lengths = np.linalg.norm(matrix, axis=0)
+    matrix /= np.where(lengths > 0, lengths, 1)
+    orthonormal, triangle, _ = qr(
+        matrix, overwrite_a=True, mode="economic", pivoting=True, check_finite=False
+    )
+    return np.asarray(orthonormal[:, np.abs(np.diag(triangle)) > _COLLINEAR])
+
+
+def _matrix(rows: int, controls: Sequence[Control]) -> Floats:
+    """The intercept, and a column for each number and for each level but the first."""
     levels = [np.unique(control.values)[1:] if control.is_factor else None for control in controls]
     width = 2 + sum(1 if own is None else len(own) for own in levels)
-    if width > MOST_COLUMNS or width * len(is_member) > MOST_CELLS:
-        raise UndefinedError(f"is too large to fit, with {width:,} coefficients on {len(is_member):,} rows")
-    names = ["the intercept"]
-    columns: list[NDArray[Any]] = [np.ones(len(is_member))]
+    if width > MOST_COLUMNS or width * rows > MOST_CELLS:
+        raise UndefinedError(f"is too large to fit, with {width:,} coefficients on {rows:,} rows")
+    columns: list[NDArray[Any]] = [np.ones(rows)]
     for control, own in zip(controls, levels, strict=True):
         if own is None:
-            added = [control.values - control.values[0]]
+            columns.append(control.values - control.values[0])
         else:
-            added = [control.values == level for level in own]
-        columns += added
-        names += [control.name] * len(added)
-    return [*names, "the group"], np.column_stack([*columns, is_member]).astype(np.float64)
+            columns += [control.values == level for level in own]
+    return np.column_stack(columns).astype(np.float64)
 
 
 def adjusted_gap(values: Floats, design: Design) -> Statistic:

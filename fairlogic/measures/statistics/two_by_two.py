@@ -62,7 +62,10 @@ def fisher_p_value(pairs: Sequence[Pair]) -> Statistic:
 
 
 def mantel_haenszel_p_value(pairs: Sequence[Pair]) -> Statistic:
-    """The p-value of χ² = (|Σ(a - E a)| - ½)² / Σ Var a, where a is the group's count with the outcome."""
+    """The p-value of χ² = (|Σ(a - E a)| - ½)² / Σ Var a, where a is the group's count with the outcome.
+
+    The ½ is left out where the sum is under ½, since it would overshoot.
+    """
     _check_both_outcomes(pairs)
     excess = 0.0
     variance = 0.0
@@ -73,7 +76,8 @@ def mantel_haenszel_p_value(pairs: Sequence[Pair]) -> Statistic:
             raise UndefinedError("has a stratum that counts as one row or less")
         excess += group.counts[0] - group.size * hits / size
         variance += group.size * reference.size * hits * (size - hits) / (size**2 * (size - 1))
-    return Statistic(normal_p_value((abs(excess) - 0.5) / math.sqrt(variance)))
+    correction = 0.5 if abs(excess) >= 0.5 else 0.0
+    return Statistic(normal_p_value((abs(excess) - correction) / math.sqrt(variance)))
 
 
 def odds_ratio(pairs: Sequence[Pair]) -> Statistic:
