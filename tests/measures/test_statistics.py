@@ -27,6 +27,12 @@ def figures(measures, rows, before=""):
     return check(f"{before}\nreport {measures}", rows)["reports"][0]["results"]
 
 
+def _excess(strata):
+    """How far the group's count is from what is expected of it."""
+    (a, b), (c, d) = strata.table
+    return abs((a - (a + b) * (a + c) / (a + b + c + d)).sum())
+
+
 def values(measures, rows, before=""):
     return [result["value"] for result in figures(measures, rows, before)]
 
@@ -116,7 +122,7 @@ def test_each_agrees_with_its_library_with_ties_and_weights(seed):
         "p_value(g, ref)": stats.fisher_exact(table(both)).pvalue,
         "z_score(g, ref) * z_score(g, ref)": stats.chi2_contingency(table(both), correction=False).statistic,
         "pooled_odds_ratio(g, ref, site)": strata.oddsratio_pooled,
-        "pooled_p_value(g, ref, site)": strata.test_null_odds(correction=True).pvalue,
+        "pooled_p_value(g, ref, site)": strata.test_null_odds(correction=_excess(strata) >= 0.5).pvalue,
         "adjusted_gap(score, g, ref, {site, x})": smf.ols("score ~ a + site + x", both).fit().params["a"],
         "log(adjusted_odds_ratio(decision, g, ref, {site, x}))": (
             smf.logit("decision ~ a + site + x", both).fit(disp=0).params["a"]
@@ -312,11 +318,8 @@ def test_the_continuity_correction_never_overshoots():
 def test_controls_that_follow_from_one_another_leave_the_groups_coefficient():
     rows = people().assign(is_x=lambda own: np.where(own.race == "x", "yes", "no"), one=1)
     sides = 'sex == "F", sex == "M"'
-    gap, odds = figures(
-        f"adjusted_gap(skill, {sides}, {{is_x, race, one, age, 2 * age}}), "
-        f"adjusted_odds_ratio(hired == 1, {sides}, {{race, is_x, age}})",
-        rows,
-    )
+    (gap,) = figures(f"adjusted_gap(skill, {sides}, {{is_x, race, one, age, 2 * age}})", rows)
+    (odds,) = figures(f"adjusted_odds_ratio(hired == 1, {sides}, {{race, is_x, age}})", rows)
     rows = rows.assign(f=(rows.sex == "F").astype(int))
     assert gap["value"] == pytest.approx(smf.ols("skill ~ f + race + age", rows).fit().params["f"])
     logistic = smf.logit("hired ~ f + race + age", rows).fit(disp=0)

@@ -71,6 +71,7 @@ def test_a_file_without_trust_opens_no_cache_when_it_is_reweighed(files):
     assert (result.rounds > 0, (folder / "cache").exists()) == (True, False)
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_text_that_is_not_known_is_refused_and_every_default_is_known():
     assert "`input`" in refusal(lambda: safe_copy(make_pipeline(CountVectorizer(input="filename"))))
     assert "`C`" in refusal(lambda: safe_copy(GridSearchCV(cached(), {"logisticregression__C": ["a/b"]})))
