@@ -106,14 +106,21 @@ class _Compiler:
                 if self._is_text(call):
                     return pl.coalesce(map(self._text, operands))
                 return pl.coalesce(map(self.value, operands))
-            case "case", operands:
-                return self._case(operands, self._text if self._is_text(call) else self.value)
+            case "case", _:
+                return self._case(call, self._text if self._is_text(call) else self.value)
             case "sqrt", (operand,):
                 return self._real(operand).sqrt().fill_nan(None)
             case "log", (operand,):
                 return self._real(operand).replace(0.0, None).log().fill_nan(None)
             case "exp", (operand,):
                 return self._real(operand).exp()
+            case "round", (operand, sx.Number(places)):
+                return _rounded(self._real(operand), int(places))
+            case "rank", (operand, sx.Standings(ladder)):
+                return _rank(self._real(operand), ladder)
+            case "bands", _:
+                hint = "it can only name the groups of a measure, as in   for q in bands(pay, 4)"
+                raise error("tied rows are shared among bands, so no row has a band", call.span, hint)
             case "year" | "quarter" | "month", (operand,):
                 return dates.period(call.function, self._text(operand))
             case "as_factor", (operand,):
@@ -126,12 +133,11 @@ class _Compiler:
                 return pl.when(are_known).then(extreme(map(self._real, operands)))
         raise TypeError(f"not a function of rows: {call.function}")
 
-    def _case(self, operands: Sequence[sx.Expr], value: Callable[[sx.Expr], pl.Expr]) -> pl.Expr:
-        """As in SQL, a condition that is unknown is passed over like one that is false."""
+    def _case(self, call: sx.Call, value: Callable[[sx.Expr], pl.Expr]) -> pl.Expr:
         chain: Any = pl
-        for condition, result in zip(operands[::2], operands[1::2], strict=False):
+        for condition, result in sx.branches(call):
             chain = chain.when(self._truth(condition)).then(value(result))
-        chosen: pl.Expr = chain.otherwise(value(operands[-1]) if len(operands) % 2 else None)
+        chosen: pl.Expr = chain.otherwise(None)
         return chosen
 
     def _comparison(self, left: sx.Expr, sign: str, right: sx.Expr) -> pl.Expr:
@@ -200,6 +206,22 @@ class _Compiler:
 
     def _text(self, node: sx.Expr) -> pl.Expr:
         return self.value(node).cast(pl.String)
+
+
+def _rounded(values: pl.Expr, places: int) -> pl.Expr:
+    """Rounds the decimal that a real stands for, so 1.005 gives 1.01 though its binary form is below."""
+    scale = 10.0 ** abs(places)
+    scaled = values * scale if places >= 0 else values / scale
+    whole = (scaled * (1 + 2**-51)).round(0, mode="half_away_from_zero")
+    # Polars divides by a constant as a product with its inverse, which is not exact.
+    unscaled = (whole / scale).round(places) if places >= 0 else whole * scale
+    return pl.when(scaled.abs() < 2**48).then(unscaled).otherwise(values)
+
+
+def _rank(values: pl.Expr, ladder: sx.Ladder) -> pl.Expr:
+    above = pl.lit(pl.Series(ladder.values, dtype=pl.Float64)).search_sorted(values, side="right")
+    weight_above = pl.lit(pl.Series(ladder.weights_from, dtype=pl.Float64)).gather(above)
+    return pl.when(values.is_not_null()).then(1 + weight_above)
 
 
 def whole_phrase(phrase: str) -> str:

@@ -80,7 +80,7 @@ def diagnose(source: Source) -> list[Diagnostic]:
 
 def _loaded_without_model(program: Program, table: Table) -> LoadedPolicy:
     """The policy bound to its table, with stand-ins for what a model would give."""
-    plain = Binder(program, table)
+    plain = Binder(program, table, SpecialNames(inputs=()))
     has_rules = bool(program.all(st.Rule))
     rows = RowFilter.of(plain, weighted=True)(Rows(table))
     outputs: dict[str, sx.Expr] = {}
@@ -92,7 +92,7 @@ def _loaded_without_model(program: Program, table: Table) -> LoadedPolicy:
             "decision": sx.compare(sx.SCORE, ">=", sx.number(0.5)),
         }
         rows = rows.with_values({sx.Output("prediction"): pl.repeat(None, rows.table.height, eager=True)})
-    vocabulary = Vocabulary(rows.table, SpecialNames(outputs))
+    vocabulary = Vocabulary(rows.table, SpecialNames(outputs, inputs=()))
     binder = vocabulary.binder(program)
     if has_rules:
         lower_table_rules(binder)

@@ -30,6 +30,12 @@ class ArgumentBinder(Protocol):
     def family(self, node: sx.Expr, frame: Frame) -> sx.Expr:
         """Bind a family of groups."""
 
+    def defines(self, name: str) -> bool:
+        """Whether `name` already means something."""
+
+    def blank_inputs(self, span: Span | None) -> sx.Expr:
+        """Bind `missing(inputs)`."""
+
     def revealed(
         self, attributes: Sequence[sx.Expr], by: sx.Number | None, frame: Frame, span: Span | None
     ) -> sx.Expr:

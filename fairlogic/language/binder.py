@@ -1,7 +1,8 @@
 """Resolves names and expands definitions, leaving expressions over columns and measures.
 
 A name is looked up as a parameter, your own `let`, what the model gives, a column, then the
-library. Definitions in the library see only one another and `label`, `decision` and `score`.
+library. Definitions in the library see only `label`, `decision`, `score` and one another, and your own
+`let` replaces one of them there too.
 
 `families` binds what follows `for g in`, and `built_ins` binds calls such as `mean(x)`. Each reaches
 back into the binder only through a protocol of its own.
@@ -58,6 +59,8 @@ class SpecialNames:
     score_is_from_logits: bool = False
     # Columns of numbers that can hold only the values that they do hold.
     codes: frozenset[str] = frozenset()
+    # The columns that the model reads, which `missing(inputs)` stands for. None if there is no model.
+    inputs: Sequence[str] | None = None
     # Gives the formula for the values of the model's inputs that reveal an attribute, by so much.
     revealing: Callable[[sx.Attribute, Fraction | None], sx.Expr] | None = None
 
@@ -346,6 +349,17 @@ class Binder:
             formulas.append(revealing(family.attributes[0], by.value if by else None))
         return formulas[0] if len(formulas) == 1 else sx.Or(tuple(formulas))
 
+    def blank_inputs(self, span: Span | None) -> sx.Expr:
+        """Bind `missing(inputs)`: some input of the model is blank."""
+        inputs = self.special_names.inputs
+        if inputs is None:
+            hint = "name a `model` with its `inputs`, or write out   missing(a) | missing(b)"
+            return self.types.fail("`missing(inputs)` needs a model whose inputs are known here", span, hint)
+        blanks = [
+            sx.missing(self.bind(sx.Column(name, backticks=False, span=span), Frame())) for name in inputs
+        ]
+        return sx.Or(tuple(blanks)) if len(blanks) > 1 else next(iter(blanks), sx.Boolean(False))
+
     # Comparisons and arithmetic
 
     def _comparison_side(self, node: sx.Expr, other: sx.Expr, frame: Frame) -> sx.Expr:
@@ -438,13 +452,18 @@ class Binder:
         """Bind a call. The user's definitions come first, then predicates, the library and built-ins."""
         name = call.function
         signature = (name, len(call.arguments))
-        is_defined = signature in library() or (frame.site is None and signature in self.program.definitions)
-        if call.given is not None and (name not in TAKING_GIVEN or is_defined):
+        is_in_library = frame.site is not None
+        own = self.program.definitions.get(signature)
+        if signature in library():
+            # Inside its own definition, a redefined metric means the library's.
+            own = None if own in frame.expanding else own
+        elif is_in_library:
+            own = None
+        if call.given is not None and (name not in TAKING_GIVEN or own or signature in library()):
             hint = f"narrow the group instead, as in {name}(g & {show(call.given)})"
             return self.types.fail("`given` belongs in a measure of rows, such as mean or rate", span, hint)
-        is_in_library = frame.site is not None
-        if not is_in_library and signature in self.program.definitions:
-            return self._expand(self.program.definitions[signature], call.arguments, frame, span)
+        if own:
+            return self._expand(own, call.arguments, frame, span)
         if not is_in_library and name.upper() in self.program.predicates:
             return self.atom(call, frame, span, truth=False)
         if signature in library():

@@ -23,9 +23,12 @@ from fairlogic.language.measure_calls import (
 )
 from fairlogic.language.printer import show
 from fairlogic.language.program import library
-from fairlogic.language.real_functions import REAL_FUNCTIONS
+from fairlogic.language.real_functions import REAL_FUNCTIONS, rounded
 from fairlogic.language.schema import Kind
 from fairlogic.language.typecheck import TypeChecker
+
+_MOST_PLACES = 12
+_MOST_BANDS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +66,10 @@ def _bind_numeric(
 
 
 def _bind_missing(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    if call.arguments[0] == sx.Name("inputs") and not (
+        "inputs" in frame.parameters or binder.defines("inputs")
+    ):
+        return binder.blank_inputs(span)
     operand = binder.value(call.arguments[0], frame)
     return row_level(sx.missing(operand), binder.types, span)
 
@@ -81,6 +88,49 @@ def _bind_real(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span |
     if value is None:
         return binder.types.fail(f"{call.function}({show(operand)}) is undefined, or too large", span)
     return sx.Number(value)
+
+
+def _bind_round(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    operand = binder.types.numeric(binder.bind(call.arguments[0], frame))
+    places = _whole_constant(binder.bind(call.arguments[1], frame), -_MOST_PLACES, _MOST_PLACES)
+    if places is None:
+        message = f"`round` takes a whole number of places, from -{_MOST_PLACES} to {_MOST_PLACES}"
+        return binder.types.fail(message, span, "write for example   round(x, 2)")
+    if isinstance(operand, sx.Number):
+        return sx.Number(rounded(operand.value, places))
+    return sx.Call("round", (operand, sx.number(places)))
+
+
+def _bind_rank(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    operand = _ordered_rows(binder, call, frame, span)
+    if isinstance(operand, sx.Invalid):
+        return operand
+    return sx.Call("rank", (operand, sx.Measure("standings", operand, sx.TRUE, span=span)))
+
+
+def _bind_bands(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    operand = _ordered_rows(binder, call, frame, span)
+    count = _whole_constant(binder.bind(call.arguments[1], frame), 2, _MOST_BANDS)
+    if count is None:
+        return binder.types.fail(f"the number of bands is a whole number from 2 to {_MOST_BANDS}", span)
+    return operand if isinstance(operand, sx.Invalid) else sx.Call("bands", (operand, sx.number(count)))
+
+
+def _ordered_rows(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    """The number by which `rank` or `bands` puts all the rows in order."""
+    operand = binder.types.numeric(binder.value(call.arguments[0], frame))
+    if sx.contains(operand, sx.Invalid):
+        return sx.Invalid(span=span)
+    is_shared = any(isinstance(part, sx.Probable) or sx.is_call(part, "bands") for part in sx.walk(operand))
+    if not sx.varies_by_row(operand) or sx.free_groups(operand) or is_shared:
+        return binder.types.fail(f"`{call.function}` orders the rows by a number that each has", span)
+    return operand
+
+
+def _whole_constant(node: sx.Expr, least: int, most: int) -> int | None:
+    if isinstance(node, sx.Number) and node.value.denominator == 1 and least <= node.value <= most:
+        return int(node.value)
+    return None
 
 
 def _bind_case(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
@@ -233,6 +283,15 @@ BUILT_INS: dict[str, BuiltIn] = {
     "sqrt": BuiltIn(usage="sqrt(x)", meaning="the square root", bind=_bind_real),
     "log": BuiltIn(usage="log(x)", meaning="the natural logarithm", bind=_bind_real),
     "exp": BuiltIn(usage="exp(x)", meaning="e to the power x", bind=_bind_real),
+    "round": BuiltIn(
+        usage="round(x, n)", meaning="x to n decimal places, halves away from 0", bind=_bind_round, arity=2
+    ),
+    "rank": BuiltIn(
+        usage="rank(x)", meaning="1 for the highest x; ties share the best rank", bind=_bind_rank
+    ),
+    "bands": BuiltIn(
+        usage="bands(x, n)", meaning="n groups of equal headcount, lowest x first", bind=_bind_bands, arity=2
+    ),
     "year": BuiltIn(usage="year(date)", meaning="a date's year, such as 2024", bind=_bind_period),
     "quarter": BuiltIn(usage="quarter(date)", meaning='its quarter, such as "2024-Q1"', bind=_bind_period),
     "month": BuiltIn(usage="month(date)", meaning='its month, such as "2024-01"', bind=_bind_period),

@@ -170,7 +170,7 @@ class FamilyBinder:
                 return _term_groups(self.terms[name], node.span)
             case sx.Name() | sx.Column():
                 return sx.Partition((self._attribute(node, frame),), span=node.span)
-            case sx.Call(function) if function in sx.PERIODS:
+            case sx.Call(function) if function in sx.FAMILY_FUNCTIONS:
                 period = self._binder.value(node, frame)
                 return sx.Partition(
                     (sx.Attribute(period, period if frame.parameters else node),), span=node.span
@@ -343,6 +343,6 @@ def _equated_subject(formula: sx.Expr) -> sx.Expr | None:
     match formula:
         case sx.Compare((subject, sx.Text() | sx.Number() | sx.Boolean()), ("==",)) if isinstance(
             subject, sx.Column | sx.Probable
-        ) or sx.is_call(subject, "case", "default", *sx.PERIODS):
+        ) or sx.is_call(subject, "case", "default", *sx.FAMILY_FUNCTIONS):
             return subject
     return None

@@ -151,6 +151,8 @@ def _primary(node: sx.Expr) -> str:
             return column_name(name)
         case sx.Call("as_factor", (column,)):
             return show(column)
+        case sx.Call("rank", (operand, sx.Standings() | sx.Measure("standings"))):
+            return f"rank({show(operand)})"
         case sx.Name(name) | sx.Variable(name) | sx.Output(name):
             return name
         case sx.GroupVariable(name):

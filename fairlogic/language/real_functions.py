@@ -1,4 +1,4 @@
-"""`sqrt`, `log` and `exp` of one number."""
+"""`sqrt`, `log`, `exp` and `round` of one number."""
 
 from __future__ import annotations
 
@@ -25,3 +25,10 @@ REAL_FUNCTIONS = {
     "log": _on_fractions(math.log),
     "exp": _on_fractions(math.exp),
 }
+
+
+def rounded(value: Fraction | float, places: Fraction | float) -> Fraction:
+    """A number to so many decimal places. A half goes away from 0, as in SQL and in spreadsheets."""
+    unit = Fraction(10) ** -int(places)
+    size = math.floor(abs(sx.number(value).value) / unit + Fraction(1, 2)) * unit
+    return -size if value < 0 else size

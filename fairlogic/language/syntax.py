@@ -6,7 +6,7 @@ third. Spans take no part in equality, so a printed and re-parsed tree equals th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from functools import cache
@@ -276,6 +276,21 @@ class Measure(Expr):
         return all_of([self.given, Or(self.sides)]) if self.sides else self.given
 
 
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """A number's distinct values, rising, and the weight of the rows from each upwards. That ends in 0."""
+
+    values: Sequence[float]
+    weights_from: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Standings(Expr):
+    """What `rank` looks a value up in. Until the rows are counted, the measure `standings` stands here."""
+
+    ladder: Ladder
+
+
 @dataclass(frozen=True)
 class Probable(Expr):
     """A text that no row shows: each has only a probability of each of `values`, and the rest of none."""
@@ -353,6 +368,7 @@ SCORE = Output("score")
 CONNECTIVES = (Not, And, Or, Implies)
 # The functions of a date, each of which is a family too.
 PERIODS = ("year", "quarter", "month")
+FAMILY_FUNCTIONS = (*PERIODS, "bands", "round")
 
 N = TypeVar("N", bound=Node)
 
@@ -397,6 +413,40 @@ def choices(node: Node) -> tuple[Expr, ...]:
             otherwise = arguments[-1:] if len(arguments) % 2 else ()
             return (*arguments[1::2], *otherwise)
     return ()
+
+
+def branches(case: Call) -> list[tuple[Expr, Expr]]:
+    """A `case` as conditions and values, of which the first true one counts. With none true it is missing.
+
+    An unknown condition could be true, so a later branch with another value also needs it to be false.
+    That is waived for a branch which itself says what a blank in the same column means.
+    """
+    written = list(zip(case.arguments[::2], case.arguments[1::2], strict=False))
+    if len(case.arguments) % 2:
+        written.append((TRUE, case.arguments[-1]))
+    guarded = []
+    for position, (condition, value) in enumerate(written):
+        rivals = [earlier for earlier, other in written[:position] if other != value]
+        guards = [Not(earlier) for earlier in rivals if not _speaks_for(condition, earlier)]
+        guarded.append((all_of([condition, *guards]), value))
+    return guarded
+
+
+def _speaks_for(condition: Expr, earlier: Expr) -> bool:
+    """Whether a condition is never true by oversight where an earlier one is unknown."""
+    subject = _tested(condition)
+    if subject is not None and subject == _tested(earlier):
+        return True
+    settled = (part for part in walk(condition) if is_call(part, "missing", "default"))
+    return any(not set(columns_read(part)).isdisjoint(columns_read(earlier)) for part in settled)
+
+
+def _tested(test: Expr) -> Expr | None:
+    """What a test compares with constants, if that is all that it does."""
+    match test:
+        case InSet(subject) | Compare((subject, Number() | Text() | Boolean())):
+            return subject
+    return None
 
 
 def conjuncts(formula: Expr) -> tuple[Expr, ...]:

@@ -199,7 +199,9 @@ class LoadedPolicy:
             # Equal rows each get a draw of their own.
             row_set = row_set.row_by_row()
         revealer = self.revealer or Revealer(self.row_set, model.inputs)
-        special_names = replace(model.context(row_set.sample), revealing=revealer.formula)
+        special_names = replace(
+            model.context(row_set.sample), inputs=model.inputs, revealing=revealer.formula
+        )
         if ("decision", 0) in self.program.definitions and model.reading.classes:
             # As for recorded decisions, a `score` that nothing defines is the decision.
             special_names = replace(special_names, withheld=())

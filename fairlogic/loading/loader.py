@@ -19,14 +19,15 @@ from fairlogic.hlmrf.rule_models import relational_model, table_model
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import SpecialNames
+from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
     Diagnostic,
     InputError,
     counted,
+    diagnose,
     error,
     listing,
     raise_errors,
-    warning,
 )
 from fairlogic.language.printer import column_name
 from fairlogic.language.program import PSL_CONFIGS, Program
@@ -60,7 +61,8 @@ def load_policy(
         loaded = _on_table(program, request, predicting, in_parts)
     notes = [note for options in program.all(st.PslOptions) for note in options.warnings]
     if split == "infer" and program.has_learning_data and program.source.name.lower().endswith(PSL_CONFIGS):
-        notes.append(warning("the weights are used as written", hint="`learn --weights-only` learns them"))
+        hint = "`learn --weights-only` learns them"
+        notes.append(diagnose(Code.WEIGHTS_AS_WRITTEN, "the weights are used as written", hint=hint))
     if request.trust and not loaded.has_model:
         notes.append(unused("--trust", "there is no model to load"))
     if request.solver.ground_rules != Request().solver.ground_rules and not program.predicates:
@@ -83,7 +85,8 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     if every_row is None:
         every_row = Rows(open_table(program, request.data))
     is_new_batch = request.data is not None and (predicting or program.data_path is not None)
-    vocabulary = Vocabulary(every_row.sample, values_may_be_absent=is_new_batch and predicting)
+    special_names = SpecialNames(inputs=_stated_inputs(model, program))
+    vocabulary = Vocabulary(every_row.sample, special_names, is_new_batch and predicting)
     binder = vocabulary.binder(program)
     row_filter = RowFilter.of(binder, weighted=not predicting)
     if not isinstance(every_row, Rows):
@@ -99,6 +102,13 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     if isinstance(model, Program):
         return _with_rules(loaded, model, request, is_new_batch)
     return loaded if model is None else _with_predictor(loaded, model)
+
+
+def _stated_inputs(model: Program | Predictor | None, program: Program) -> Sequence[str] | None:
+    """A trained model's inputs, as far as they are known before it has met the rows."""
+    if (statement := program.one(st.Model)) and statement.inputs:
+        return [name.name for name in statement.inputs]
+    return None if model is None or isinstance(model, Program) else model.inputs or None
 
 
 def uses_reveals(program: Program) -> bool:
@@ -131,7 +141,8 @@ def _with_rules(
     loaded = replace(
         loaded.noting(binder.diagnostics),
         vocabulary=replace(
-            loaded.vocabulary, special_names=SpecialNames(outputs, revealing=revealer.formula)
+            loaded.vocabulary,
+            special_names=SpecialNames(outputs, inputs=columns_of(rules), revealing=revealer.formula),
         ),
         revealer=revealer,
         scorer=RuleScorer(rules),
@@ -159,7 +170,8 @@ def _ungrounded_notes(rules: Sequence[TableRule], rows: RowSet) -> list[Diagnost
         f"some rules cannot ground on {counted(count, 'row')}, for want of {listing(blank)}; "
         "the other rules alone decide those"
     )
-    return [warning(message, hint=f"say what a blank means, as in   default({blank[0]}, …)")]
+    hint = f"say what a blank means, as in   default({blank[0]}, …)"
+    return [diagnose(Code.RULES_NOT_GROUNDED, message, hint=hint, rows=count, columns=blank)]
 
 
 def _on_relations(program: Program, request: Request) -> LoadedPolicy:

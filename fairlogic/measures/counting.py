@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+
+import polars as pl
 
 from fairlogic.data.rows import RowSet
 from fairlogic.data.table import Table
@@ -16,6 +19,7 @@ from fairlogic.measures.aggregates import needs_of
 from fairlogic.measures.cube import count_cube
 from fairlogic.measures.expansion import Expander, Expansion, measured
 from fairlogic.measures.groups import CubeCells
+from fairlogic.measures.needs import Needs
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.probable_cells import probable_cells
 from fairlogic.measures.settling import Settler
@@ -77,7 +81,17 @@ def settled(node: sx.Expr, rows: RowSet) -> sx.Expr:
 
 
 def _settler(rows: RowSet) -> Settler:
-    return Settler(lambda measure: measured(measure, count_cube(rows, needs_of([measure]))))
+    return Settler(
+        measured=lambda measure: measured(measure, count_cube(rows, needs_of([measure]))),
+        ladder=partial(_ladder, rows),
+    )
+
+
+def _ladder(rows: RowSet, number: sx.Expr) -> sx.Ladder:
+    cube = count_cube(rows, Needs(keys={number: None}))
+    cells = pl.DataFrame({"value": cube.key(number).cast(pl.Float64), "weight": cube.weights()})
+    rungs = cells.drop_nulls().group_by("value").sum().sort("value")
+    return sx.Ladder(rungs["value"].to_list(), [*rungs["weight"].cum_sum(reverse=True), 0.0])
 
 
 def _blank_columns(node: sx.Node, table: Table) -> list[str]:

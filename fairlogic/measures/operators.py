@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from fairlogic.language.real_functions import REAL_FUNCTIONS
+from fairlogic.language.real_functions import REAL_FUNCTIONS, rounded
 
 # Both ends are included. They are fractions in a term's span, and reals in a confidence interval.
 Span = tuple[Any, Any]
@@ -77,6 +77,11 @@ def _real_function(name: str, least: float, why_undefined: str) -> Operator:
     )
 
 
+def _round(operands: Sequence[Any]) -> Any:
+    value, places = operands
+    return rounded(value, places) if math.isfinite(value) else value
+
+
 OPERATORS: dict[str, Operator] = {
     "+": _rising(sum),
     "-": Operator(lambda values: values[0] - values[1], _difference),
@@ -87,6 +92,7 @@ OPERATORS: dict[str, Operator] = {
     "mean": _rising(lambda values: sum(values) / len(values)),
     "min": _rising(min),
     "max": _rising(max),
+    "round": replace(_rising(_round), is_arithmetic=False),
     "sqrt": _real_function("sqrt", 0, "is below 0, so it has no square root"),
     "log": _real_function("log", -math.inf, "is 0 or less, so it has no logarithm"),
     "exp": _real_function("exp", 0, "is too large to be an exponent"),

@@ -138,7 +138,7 @@ class Outcomes:
         return _filled(test, _any_missing(outcomes), is_high) if outcomes else test
 
     def _against_extreme_median(self, test: sx.Expr, is_high: bool) -> sx.Expr | None:
-        """In `score > median(score)` the median is in doubt too. None if any other measure in the test is."""
+        """In `score > median(score)` the median is in doubt too, as is a rank. None for any other measure."""
         measures = [part for part in sx.walk(test) if isinstance(part, sx.Measure) and self.read_by(part)]
         match test, measures:
             case _, []:
@@ -150,6 +150,15 @@ class Outcomes:
                 extreme = self._measure(median, is_high == raises_truth)
                 if extreme and median in (left, right):
                     return sx.substitute(test, {median: extreme})
+            case sx.Compare((left, right), (sign,)), [sx.Measure("standings", score)] if sign in _ORDERS:
+                # Each unknown score may stand above the row, or below it.
+                rank = left if sx.is_call(left, "rank") else right
+                if sx.is_call(rank, "rank"):
+                    unknown = sx.Measure("count", sx.missing(score), sx.TRUE)
+                    is_pushed_down = is_high == (_ORDERS[sign] == (rank is left))
+                    return sx.substitute(
+                        test, {rank: sx.Arithmetic("+", rank, unknown)} if is_pushed_down else {}
+                    )
         return None
 
 

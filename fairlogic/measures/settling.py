@@ -14,9 +14,10 @@ from fairlogic.measures.terms import Term, why_undefined
 
 @dataclass
 class Settler:
-    """`measured` takes a measure that names no group over all the rows."""
+    """`measured` takes a measure that names no group over all the rows, and `ladder` orders them."""
 
     measured: Callable[[sx.Expr], Term]
+    ladder: Callable[[sx.Expr], sx.Ladder]
     _values: dict[sx.Expr, sx.Expr] = field(default_factory=dict)
 
     def in_measures(self, node: sx.N) -> sx.N:
@@ -48,6 +49,12 @@ class Settler:
         return self.in_rows(part) if isinstance(part, sx.Attribute | sx.Listed) else None
 
     def _value(self, measure: sx.Expr) -> sx.Expr:
+        if (
+            measure not in self._values
+            and isinstance(measure, sx.Measure)
+            and measure.function == "standings"
+        ):
+            self._values[measure] = sx.Standings(self.ladder(self.in_rows(measure.of)))
         if measure not in self._values:
             if sx.free_groups(measure):
                 raise error("a measure inside a formula about rows cannot depend on a group", measure.span)

@@ -61,7 +61,7 @@ class Spans:
         if term.operator == "/" and operands[1][0] <= 0 <= operands[1][1]:
             return ANYTHING
         operator = OPERATORS[term.operator]
-        if not operator.is_arithmetic and operator.value([operands[0][0]]) is None:
+        if not operator.is_arithmetic and operator.value([low for low, _ in operands]) is None:
             return ANYTHING
         return operator.span(operands)
 
