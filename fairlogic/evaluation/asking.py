@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError
+from fairlogic.language.diagnostics import InputError, Span
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, Scorer
 from fairlogic.runtime.arrays import Floats
@@ -21,6 +21,27 @@ def why_not_askable(loaded: LoadedPolicy) -> str | None:
     except InputError as failure:
         return failure.diagnostics[0].message
     return None
+
+
+def flipping_outcome(
+    loaded: LoadedPolicy, name: sx.OutputName = "decision", at: Span | None = None
+) -> sx.Expr:
+    """The `decision` or the `score` that a question about flips compares, bound.
+
+    It needs no favourable class. Of two classes either serves; of more, the class itself is compared.
+    """
+    if isinstance(loaded.scorer, ModelScorer) and (name, 0) not in loaded.program.definitions:
+        reading = loaded.scorer.model.reading
+        if reading.is_side_unknown:
+            return sx.Output(name)
+        if (
+            reading.classes
+            and reading.favourable is None
+            and reading.units != "labels"
+            and name == "decision"
+        ):
+            return sx.Output("prediction")
+    return (loaded.formula if name == "decision" else loaded.value)(sx.Name(name, span=at))
 
 
 def outcome_of_made_up_rows(scorer: Scorer, outcome: sx.Expr, rows: pl.DataFrame) -> Floats:

@@ -12,6 +12,7 @@ import polars as pl
 from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
+from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.proof_models import telling_values
 from fairlogic.individuals.dependence import dependence
 from fairlogic.individuals.questions import MOST_ALTERNATIVES, Question, alternatives_of
@@ -27,6 +28,7 @@ from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
 
 _TRIED_CHANGES = 5000
+_PREDICTION = sx.Output("prediction")
 _PROXIES = "other columns can still stand in for it as proxies, which `fairlogic explain` finds"
 
 
@@ -72,8 +74,8 @@ class Probe:
     def of(node: sx.DependsOn, loaded: LoadedPolicy) -> Probe:
         """The probe for one `depends_on`. Raises `InputError` if the model cannot answer it."""
         scorer = loaded.require_scorer("`depends_on`", node.span)
-        name = "score" if node.by else "decision"
-        outcome = (loaded.value if node.by else loaded.formula)(sx.Name(name, span=node.span))
+        name: sx.OutputName = "score" if node.by else "decision"
+        outcome = flipping_outcome(loaded, name, node.span)
         if not sx.contains(outcome, sx.Output):
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
         if isinstance(scorer, ModelScorer):
@@ -134,7 +136,7 @@ class Probe:
         domain = self.loaded.domain(names, sx.columns_read(self.node))
         real = self.scorer.seed_rows(table, [*domain.columns, *self.inputs])
         space = InputSpace(domain, real)
-        score = self.outcome if self.node.by else sx.SCORE
+        score = self.outcome if self.node.by or self.outcome == _PREDICTION else sx.SCORE
         wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
         alternatives = alternatives_of(
             space, self.attributes, real, telling_values(self.loaded, wide, domain)
@@ -150,7 +152,11 @@ def _answers(
 ) -> Floats:
     node = score if for_scores else decision
     table = scorer.asked(frame, with_scores=sx.SCORE in sx.walk(node))
-    return np.asarray(table.evaluate(node).cast(pl.Float64).to_numpy())
+    answers = table.evaluate(node)
+    if answers.dtype == pl.String:
+        # Classes are only told apart, and a float holds 53 bits.
+        answers = answers.hash() % 2**53
+    return np.asarray(answers.cast(pl.Float64).to_numpy())
 
 
 @dataclass(frozen=True, eq=False)

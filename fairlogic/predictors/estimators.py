@@ -14,6 +14,8 @@ from fairlogic.predictors.protocol import Answers, Expectation, Predictor, base_
 from fairlogic.predictors.scikit_parts import final_estimator, input_names, scikit_expectations
 from fairlogic.predictors.text_models import reads_raw_text
 
+_MODEL_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+
 
 class EstimatorPredictor(Predictor):
     """Anything with scikit-learn's `predict`."""
@@ -28,6 +30,8 @@ class EstimatorPredictor(Predictor):
             self.classes = np.asarray(classes).tolist()
             self.gives = None if self._gives_margins else "classes"
             self.ends_linear = self._gives_margins
+            if ("fairlogic", "FairRuleClassifier") in base_classes(last):
+                self.favourable = self.classes[last._favoured]
         elif _is_regressor(model):
             self.gives = "values"
         if reads_raw_text(model):
@@ -60,7 +64,9 @@ class FunctionPredictor(Predictor):
     def __init__(self, model: Any, name: str) -> None:
         super().__init__(model, name)
         owner = getattr(model, "__self__", None)
-        if getattr(model, "__name__", "") == "predict_proba" and hasattr(owner, "classes_"):
+        method = getattr(model, "__name__", "")
+        self.is_function = owner is None or method not in _MODEL_METHODS
+        if method == "predict_proba" and hasattr(owner, "classes_"):
             self.classes = np.asarray(owner.classes_).tolist()  # type: ignore[union-attr]
 
     def answer(self, given: Any, with_scores: bool) -> Answers:

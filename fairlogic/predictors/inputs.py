@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import Span, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, Span, diagnose, listing, refusal
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import Kind, column_called
+from fairlogic.predictors.asking import Caller, differing, seeded
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.scikit_parts import reads_by_position
+
+_STEMS = ("", "f", "x", "X", "V", "Column_", "column_", "feature_")
 
 
 def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) -> list[str]:
@@ -21,9 +27,10 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
     Mistakes and warnings are left with `binder`.
     """
     statement = binder.program.one(st.Model)
-    at = statement.path.span if statement else None
+    at = statement and (statement.path or statement).span
     names = binder.schema.names
     named = [_column_for(name, names) for name in predictor.inputs or ()]
+    unlabelled = [name for name in names if label is None or name not in sx.columns_read(label)]
     if statement and statement.inputs:
         for written in statement.inputs:
             binder.value(sx.Column(written.name, span=written.span))
@@ -33,21 +40,52 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
         inputs = named
         if absent := [name for name in inputs if name not in names]:
             message = f"the model {predictor.name} takes columns that the data lacks: {listing(absent)}"
-            binder.types.fail(message, at)
+            hint = _order_hint(unlabelled) if are_positions(named) else ""
+            binder.types.fail(message, at, hint)
     else:
-        inputs = [name for name in names if label is None or name not in sx.columns_read(label)]
-        if predictor.takes in ("array", "matrix") and len(inputs) > 1:
-            binder.types.diagnostics.append(
-                warning(
-                    f"the model {predictor.name} does not name its inputs, so they are taken to be, "
-                    f"in this order: {listing(map(column_name, inputs), 50)}",
-                    at,
-                    'state the order in which it was trained:   model "…" inputs a, b',
-                )
-            )
+        inputs = unlabelled
     if predictor.takes == "texts" and len(inputs) != 1:
         return _text_input(inputs, predictor, binder, at)
     return inputs
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether these names only number the columns from the first, as `f0, f1` and `x1, x2` do."""
+    numbered = ([f"{stem}{start + at}" for at in range(len(names))] for stem in _STEMS for start in (0, 1))
+    return bool(names) and list(names) in numbered
+
+
+def unknown_order(caller: Caller, statement: st.Model, table: Table) -> list[Diagnostic]:
+    """The refusal for a model that takes its inputs by position, unless something fixes their order."""
+    predictor = caller.predictor
+    names = caller.view.names
+    if statement.inputs or predictor.inputs or predictor.is_function or len(names) < 2:
+        return []
+    if are_positions(names) or (predictor.takes == "frame" and _reads_by_name(caller, table)):
+        return []
+    message = f"the model {predictor.name} does not name its inputs, so their order is not known"
+    return [refusal(Code.INPUT_ORDER, message, caller.at, _order_hint(names), columns=list(names))]
+
+
+def _reads_by_name(caller: Caller, table: Table) -> bool:
+    """Whether the model's answers stay when every column moves, in each of two ways."""
+    columns = list(caller.view.columns)
+    orders = (columns, columns[::-1], [*columns[1:], columns[0]])
+    # A model that answers by the batch may refuse a small one.
+    sample = table.at(caller.trial_rows(table))
+    table = table if caller.trial(sample) is None else sample
+    answers = []
+    for order in orders:
+        with seeded(0):
+            answers.append(replace(caller, view=replace(caller.view, columns=order)).trial(table))
+    first, *others = answers
+    # A model that cannot answer at all says more in its own error.
+    return first is None or all(other is not None and not differing(first, other).any() for other in others)
+
+
+def _order_hint(names: Sequence[str]) -> str:
+    columns = ", ".join(map(column_name, names))
+    return f"put these in the order in which it was trained, after its path if any:   model inputs {columns}"
 
 
 def _column_for(name: str, names: Sequence[str]) -> str:
@@ -68,14 +106,15 @@ def _in_model_order(
         return declared
     if set(declared) <= set(named):
         return [name for name in named if name in declared]
-    if reads_by_position(predictor.model):
+    if reads_by_position(predictor.model) or are_positions(named):
         pairs = [(given, actual) for given, actual in zip(declared, named, strict=False) if given != actual]
         message = f"the model {predictor.name} takes {listing(map(column_name, named), 50)}, in this order"
         if len(declared) != len(named) or any(given in named for given, _ in pairs):
-            binder.types.fail(message, at, "put `inputs` in that order, or leave it out")
-        else:
+            binder.types.fail(message, at, "let `inputs` list one column for each, in that order")
+        elif not are_positions(named):
             renamed = listing(f"{column_name(given)} for {column_name(actual)}" for given, actual in pairs)
-            binder.types.diagnostics.append(warning(f"{message}; it is given {renamed}", at))
+            note = diagnose(Code.INPUTS_RENAMED, f"{message}; it is given {renamed}", at, inputs=declared)
+            binder.types.diagnostics.append(note)
     return declared
 
 

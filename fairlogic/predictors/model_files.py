@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from fairlogic.data.formats.archives import unpacked_size
-from fairlogic.language.diagnostics import Span, error, listing
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import InputError, Span, error, listing, refusal
 from fairlogic.language.text_files import read_bytes
 from fairlogic.predictors.adapters import adapt, opening_model
 from fairlogic.predictors.booster_files import MOST_MODEL_BYTES, read_lightgbm, read_xgboost
@@ -37,7 +38,8 @@ class _File:
 
     def need_trust(self, risk: str) -> None:
         if not self.trust:
-            raise error(risk, self.at, "if you trust its source, pass --trust (in Python, trust=True)")
+            hint = "if you trust its source, pass --trust (in Python, trust=True)"
+            raise InputError(refusal(Code.NEEDS_TRUST, risk, self.at, hint, model=self.reference))
 
 
 def load_predictor(reference: str, folder: Path, trust: bool, at: Span | None = None) -> Predictor:

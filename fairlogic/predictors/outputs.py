@@ -36,6 +36,8 @@ class OutputReading:
     classes: tuple[Any, ...] = ()
     # None if it is not known which are.
     favourable: tuple[Any, ...] | None = None
+    # Whether nobody said which of two classes is favourable. One then stands in, for flips alone.
+    is_side_unknown: bool = False
     # Whether the classes come with their probabilities.
     has_probabilities: bool = False
     # For a model that does not list its classes: how to judge one that it has not given before.

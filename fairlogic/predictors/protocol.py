@@ -50,10 +50,14 @@ class Predictor(ABC):
     # The columns that the model names, in its order.
     inputs: Sequence[str] | None = None
     classes: Sequence[Any] | None = None
+    # The class that one of our own classifiers was fitted to favour.
+    favourable: Any = None
     gives: Gives | None = None
     units: Units | None = None
     # Whether a network ends in a linear layer, so that its outputs are logits or values.
     ends_linear: bool = False
+    # Whether it is the user's own function, and not a model or one of a model's methods.
+    is_function: bool = False
     # The most rows in one call.
     batch: int = 1 << 18
     # What the user should know about how the model is asked.

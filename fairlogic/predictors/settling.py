@@ -32,6 +32,15 @@ _CLEARLY_A_LOGIT = -0.5
 
 def settle_outputs(caller: Caller, answers: Answers, declared: Gives | None, favour: Favour) -> OutputReading:
     """The reading of a model's outputs. `answers` are those for the real rows."""
+    reading = _reading(caller, answers, declared, favour)
+    has_two_classes = len(reading.classes) == 2 and (reading.favour is None or reading.classes == (0, 1))
+    if reading.favourable is None and has_two_classes and reading.units != "labels":
+        # A flip is a flip whichever class is the favourable one.
+        return replace(reading, favourable=reading.classes[1:], is_side_unknown=True)
+    return reading
+
+
+def _reading(caller: Caller, answers: Answers, declared: Gives | None, favour: Favour) -> OutputReading:
     predictor = caller.predictor
     prediction = answers.prediction
     gives = _agreed(caller, answers, declared) or _shown_by(prediction, predictor)
@@ -43,10 +52,11 @@ def settle_outputs(caller: Caller, answers: Answers, declared: Gives | None, fav
         return OutputReading(gives)
     if gives == "classes":
         return _of_classes(caller, answers, favour)
-    if width == 1 and predictor.classes is None and not _numbers_its_classes(predictor):
+    if width == 1 and predictor.is_function:
         is_reversed = favour.declared is not None and favour.among([0, 1], is_complete=True) == (0,)
-        is_guessed = declared is None and predictor.gives is None
-        return OutputReading(gives, favourable=(0,) if is_reversed else (), may_overshoot=is_guessed)
+        return OutputReading(gives, favourable=(0,) if is_reversed else (), may_overshoot=declared is None)
+    # A column for each class does not say which is favourable, even from a function.
+    favour = replace(favour, is_function=False)
     classes = tuple(predictor.classes or range(max(2, width)))
     if len(prediction) and len(classes) != max(2, width):
         raise caller.failure(f"has {len(classes)} classes, but returned shape {prediction.shape}")
@@ -94,11 +104,6 @@ def _shown_by(prediction: NDArray[Any], predictor: Predictor) -> Gives | None:
     if are_probabilities(prediction):
         return "probabilities"
     return None if is_network else "values"
-
-
-def _numbers_its_classes(predictor: Predictor) -> bool:
-    """Whether one number is about the class 1. A function's is about whichever outcome is favourable."""
-    return isinstance(predictor, Network) or predictor.ends_linear
 
 
 def _add_up_to_one(probabilities: NDArray[Any]) -> bool:

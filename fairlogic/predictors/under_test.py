@@ -15,10 +15,10 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, SpecialNames
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, listing, raise_errors, warning
+from fairlogic.language.diagnostics import Diagnostic, InputError, counted, raise_errors, warning
 from fairlogic.predictors.asking import Caller, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
-from fairlogic.predictors.inputs import model_inputs
+from fairlogic.predictors.inputs import model_inputs, unknown_order
 from fairlogic.predictors.outputs import Misread, OutputReading
 from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.settling import GIVES_HINT, reading_notes, settle_outputs
@@ -54,8 +54,9 @@ class ModelUnderTest:
 
     @property
     def favourable(self) -> tuple[Any, ...]:
-        """The favourable classes. There are none for a model that gives no classes."""
-        return (self.reading.favourable or ()) if self.reading.classes else ()
+        """The favourable classes. There are none for a model that gives no classes, or if nobody said."""
+        is_known = self.reading.classes and not self.reading.is_side_unknown
+        return (self.reading.favourable or ()) if is_known else ()
 
     def with_predictor(self, predictor: Predictor) -> ModelUnderTest:
         """Another model that takes the same rows and gives the same kind of outputs."""
@@ -93,13 +94,11 @@ class ModelUnderTest:
             hints = dict.fromkeys(
                 withheld, f"the model's one number could be a logit or a value; {GIVES_HINT}"
             )
-        elif reading.favourable is None:
+        elif reading.favourable is None or reading.is_side_unknown:
             withheld = ("score", "decision")
-            hints = dict.fromkeys(
-                withheld, f"the model has no known favourable class; {_declare_it(reading)}"
-            )
+            hints = dict.fromkeys(withheld, _favourable_hint(reading))
         return SpecialNames(
-            outputs={name: sx.Output(name) for name in reading.names},
+            outputs={name: sx.Output(name) for name in reading.names if name not in withheld},
             hints=hints,
             withheld=withheld,
             score_is_decision=reading.score_is_decision,
@@ -142,12 +141,13 @@ def put_under_test(
     label = binder.value(sx.Name("label")) if binder.defines("label") else None
     inputs = model_inputs(predictor, binder, label)
     raise_errors(binder.diagnostics)
-    caller, notes = choose_view(predictor, inputs, rows.sample, statement.path.span)
-    unknown = reconcile(caller, rows)
+    caller, notes = choose_view(predictor, inputs, rows.sample, (statement.path or statement).span)
+    # Refusals wait among the notes, so that one run names them together with those of the lines.
+    unknown = unknown_order(caller, statement, rows.sample) or reconcile(caller, rows)
     try:
         answers = caller.answers(rows.sample, progress=context.progress)
     except InputError as failure:
-        # A value that the model does not know is the likely cause.
+        # An order or a value that the model does not know is the likely cause.
         raise InputError(*failure.diagnostics, *unknown) from failure.__cause__
     if rows.sample.height:
         with caller.blaming_model():
@@ -156,10 +156,8 @@ def put_under_test(
     if steadiness is not Steadiness.STEADY:
         answers, note = _asked_as_unsteady(caller, rows, steadiness, context.seed)
         notes.append(note)
-    favour = Favour(predictor.name, statement.favourable, label)
+    favour = Favour.of(predictor, binder.program, label, rows.sample)
     reading = settle_outputs(caller, answers, statement.gives, favour)
-    if reading.favourable is None and len(reading.classes) == 2 and not _reads_prediction(binder):
-        raise caller.failure("has no known favourable class", _declare_it(reading))
     model = ModelUnderTest(caller, reading, steadiness)
     outputs = model.read(answers)
     notes += reading_notes(caller, reading, answers, statement.gives)
@@ -187,11 +185,9 @@ def _asked_as_unsteady(
         return caller.answers(rows.sample), note
 
 
-def _declare_it(reading: OutputReading) -> str:
-    names = class_names(reading.classes)
-    return f'declare it, as in   model "…" favourable {names[-1]}   (its classes are {listing(names)})'
-
-
-def _reads_prediction(binder: Binder) -> bool:
-    parts = (part for statement in binder.program.statements for part in sx.walk(statement))
-    return any(isinstance(part, sx.Name) and part.name == "prediction" for part in parts)
+def _favourable_hint(reading: OutputReading) -> str:
+    choices = "   or   ".join(f"model favourable {name}" for name in class_names(reading.classes[:8]))
+    return (
+        "the model has no known favourable class; state the one that a person would want "
+        f"(after the path, if `model` has one):   {choices}"
+    )

@@ -18,6 +18,7 @@ from fairlogic.language.diagnostics import Diagnostic, Span, counted, listing, w
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import column_called
 from fairlogic.predictors.asking import Caller, differing, seeded
+from fairlogic.predictors.inputs import are_positions
 from fairlogic.predictors.protocol import Expectation, Predictor
 from fairlogic.predictors.view import cells
 from fairlogic.predictors.view.columns import ColumnView
@@ -40,14 +41,16 @@ def choose_view(
         values = {name: _some_values(head, name) for name in inputs}
         expectations = predictor.expectations(values)
     columns = []
-    for name in inputs:
+    own_names = predictor.inputs or ()
+    is_by_position = are_positions(own_names) and len(own_names) == len(inputs)
+    for position, name in enumerate(inputs):
         expectation = expectations.get(name, Expectation())
         if source.holds_only_text:
             column = _text_column(whole, name, expectation, predictor)
         else:
             column = _own_column(whole, name, expectation, predictor)
         # The data may spell a name in another letter case than the model.
-        label = column_called(name, predictor.inputs or ()) or name
+        label = own_names[position] if is_by_position else column_called(name, own_names) or name
         columns.append(replace(column, label=source.label(name) if label == name else label))
     caller = Caller(
         predictor, ModelView(columns, predictor.takes, source.frame_kind, source.empty_frame()), at

@@ -1,0 +1,98 @@
+"""Finds a decision that is upside down.
+
+`decision` and `label` are both true of the favourable outcome, so they go together. If they oppose each other
+beyond chance, then one of them names the wrong side, and every ratio is of the wrong rates.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.rows import Rows, RowSet
+from fairlogic.evaluation.dependence import on_real_rows
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, refusal
+from fairlogic.language.lines import Line
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.scorers import ModelScorer
+from fairlogic.predictors.favourable import class_names
+from fairlogic.runtime.arrays import Floats
+
+# Of a one-sided test, by Fisher's method.
+_ERROR_RATE = 0.005
+_SETTING = "opposes_label"
+
+
+def check_orientation(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet) -> list[Diagnostic]:
+    """Raise if a requirement reads a decision that opposes its label. If only reports do, give a note.
+
+    `rows` have their outputs.
+    """
+    decision = loaded.decision
+    setting = loaded.program.definitions.get((_SETTING, 0))
+    if decision is None or loaded.program.predicates or (setting and setting.body == sx.TRUE):
+        return []
+    label = loaded.binder().formula(sx.Name("label"))
+    reading = [line for line in lines if any(_reads(part, loaded) for part in line.parts)]
+    if not reading or sx.contains(label, (sx.Invalid, sx.DependsOn)):
+        return []
+    formulas = on_real_rows(decision, loaded), on_real_rows(label, loaded)
+    counts = sum(rows.map(partial(_cross_table, *formulas)), np.zeros((2, 2)))
+    if not _is_opposed(counts):
+        return []
+    refused, favoured = counts[:, 1] / counts.sum(axis=1)
+    message = (
+        f"`decision` opposes `label`, which is true for {favoured:.0%} of those with a favourable decision, "
+        f"and for {refused:.0%} of the others"
+    )
+    hint = f"{_turning_hint(loaded)}; if both are right as they are, write   let {_SETTING} = true"
+    let = loaded.program.definitions.get(("decision", 0)) or loaded.program.definitions.get(("label", 0))
+    at = let.span if let else None
+    facts = {"among_favoured": float(favoured), "among_others": float(refused)}
+    if any(isinstance(line.statement, st.Require) for line in reading):
+        raise InputError(refusal(Code.OPPOSES_LABEL, message, at, hint, **facts))
+    return [diagnose(Code.REPORT_OPPOSES_LABEL, message, at, hint, **facts)]
+
+
+def _reads(part: sx.Node, loaded: LoadedPolicy) -> bool:
+    """Whether `part` reads the decision, or the score by which the model itself decides."""
+    decision = loaded.decision
+    is_models_own = decision == sx.Output("decision")
+    return decision in loaded.outcomes.read_by(part) or (is_models_own and sx.SCORE in sx.walk(part))
+
+
+def _cross_table(decision: sx.Expr, label: sx.Expr, rows: Rows) -> Floats:
+    """The people by decision and by label, false first. Those who lack either are left out."""
+    cells = 2 * rows.table.evaluate(decision).cast(pl.Int8) + rows.table.evaluate(label).cast(pl.Int8)
+    repeats = rows.table.repeats()
+    people = rows.people() * (1 if repeats is None else np.asarray(repeats))
+    return np.bincount(cells.fill_null(4).to_numpy(), people, minlength=5)[:4].reshape(2, 2)
+
+
+def _is_opposed(counts: Floats) -> bool:
+    (neither, only_label), (only_decision, both) = counts.round()
+    if both * neither >= only_label * only_decision:
+        return False
+    from scipy.stats import hypergeom
+
+    total = neither + only_label + only_decision + both
+    return bool(hypergeom.cdf(both, total, both + only_label, both + only_decision) <= _ERROR_RATE)
+
+
+def _turning_hint(loaded: LoadedPolicy) -> str:
+    both = "both must be true of the outcome that a person would want"
+    if not isinstance(loaded.scorer, ModelScorer) or loaded.scorer.model.reading.gives == "values":
+        return f"{both}, so turn one round"
+    if ("decision", 0) in loaded.program.definitions:
+        return f"{both}, and `score` is the chance of that outcome, so turn one round"
+    reading = loaded.scorer.model.reading
+    others = [class_ for class_ in reading.classes or (0, 1) if class_ not in (reading.favourable or (1,))]
+    if not others:
+        return f"{both}, so turn one round"
+    return f"{both}, so turn `label` round, or state   model favourable {class_names(others)[0]}"
