@@ -94,3 +94,7 @@ class Code(Enum):
     WEIGHTS_AS_WRITTEN = Grade.NOTE, "A PSL config has data to learn from, which this command does not use."
     RULES_NOT_GROUNDED = Grade.NOTE, "Some rules do not apply to rows that lack a value."
     NO_SUBGROUP = Grade.NOTE, "The search for subgroups has no group to show."
+    REJECTED_PROOF = Grade.NOTE, "A condition was left out, since the checker rejected its proof."
+    ROWS_OUTSIDE_PROOFS = Grade.NOTE, "Some rows are not among the inputs that proofs cover."
+    LONG_CONDITIONS = Grade.NOTE, "Some conditions are longer than usual."
+    CONDITIONS_CUT_SHORT = Grade.NOTE, "The search for conditions was cut short."
