@@ -108,3 +108,4 @@ class Code(Enum):
     EXPORT_SCOPE = Grade.NOTE, "An export holds the rules alone, for every row that it is given."
     EXPORT_NOT_TRIED = Grade.NOTE, "There were no rows on which to try an export."
     NOT_EXPORTABLE = Grade.ERROR, "An export would not decide as the rules do."
+    STORED_WARNING = Grade.NOTE, "A warning in a result that an earlier release stored."
