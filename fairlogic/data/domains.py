@@ -50,10 +50,17 @@ class Domain:
 
     def allows(self, frame: pl.DataFrame) -> Flags:
         """By the constraints alone. One that is unknown for a row does not rule it out."""
-        allowed = np.ones(frame.height, bool)
-        for formula in self.constraints:
-            allowed &= Table(TableSource(frame)).evaluate(formula).cast(pl.Boolean).fill_null(True).to_numpy()
-        return allowed
+        if not self.constraints:
+            return np.ones(frame.height, bool)
+        holds = Table(TableSource(frame)).evaluate(sx.all_of(self.constraints))
+        return holds.cast(pl.Boolean).fill_null(True).to_numpy(writable=True)
+
+    def allows_blank(self, name: str) -> bool:
+        """Whether no assumption about this column alone is false where it is blank."""
+        tests = [test for test in self.constraints if sx.columns_read(test) == [name]]
+        extent = self.columns[name]
+        dtype = extent.values.dtype if isinstance(extent, Values) else pl.Float64()
+        return bool(len(_meeting(name, pl.Series([None], dtype=dtype), tests)))
 
     def with_missing(self, names: Iterable[str], as_seen: bool = False) -> Domain:
         """The domain in which these columns may be missing too, as far as their values can be listed.
@@ -100,7 +107,7 @@ def domain_of(
     one has the values of the whole table, whatever `where` keeps. `known` has further values of the model's.
     """
     written = [part for found in binder.program.all(st.Assume) for part in sx.conjuncts(found.formula)]
-    assumptions = [(part, bound) for part in written for bound in sx.conjuncts(binder.formula(part))]
+    assumptions = [(part, bound) for part in written for bound in separate_tests(binder.formula(part))]
     wanted = dict.fromkeys(names)
     for _, bound in assumptions * len(assumptions):
         if wanted.keys() & set(sx.columns_read(bound)):
@@ -126,6 +133,18 @@ def domain_of(
     return Domain(columns, tuple(constraints))
 
 
+def separate_tests(formula: sx.Expr) -> list[sx.Expr]:
+    """The conjuncts of a formula, with `!missing(inputs)` as one for each input."""
+    tests: list[sx.Expr] = []
+    for test in sx.conjuncts(formula):
+        match test:
+            case sx.Not(sx.Or(operands)) if all(sx.is_call(operand, "missing") for operand in operands):
+                tests += map(sx.Not, operands)
+            case _:
+                tests.append(test)
+    return tests
+
+
 def _extent(
     name: str,
     cells: pl.Series,
@@ -145,7 +164,8 @@ def _extent(
     if sets or is_few or not is_number:
         values = _listed(sets[0].members, cells.dtype) if sets else _distinct(cells, known)
         if len(values := _meeting(name, values, tests)):
-            return Values(values, bool(sets)), [] if sets else tests
+            barring_blanks = [test for test in tests if not len(_meeting(name, values.clear(1), [test]))]
+            return Values(values, bool(sets)), barring_blanks if sets else tests
     else:
         has_fractions = cells.dtype.is_numeric() and bool((cells != cells.floor()).any())
         # `x in 0..1` means whole numbers only if the data has no others.

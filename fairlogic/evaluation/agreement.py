@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 # Rows times trees.
 _MADE_UP_CELLS = 200_000
 _REAL_CELLS = 1_000_000
+_BLANK_SHARE = 0.25
 # XGBoost's probabilities have 32 bits.
 _SCORE_ROUNDING = 5e-7
 
@@ -37,15 +39,39 @@ def confirm_reading(reading: ProofModel, loaded: LoadedPolicy) -> None:
     if reading.scored_class is not None:
         _compare(reading, real.keeping(pl.Series(reading.has(real.columns(names), ()))), "real rows")
     count = int(np.clip(_MADE_UP_CELLS // breadth, 200, 2000))
-    inputs = pl.DataFrame(
-        {
-            axis.name: _near_cuts(axis, neutral.cuts_on(position), real, count, rng)
-            for position, axis in enumerate(neutral.axes)
-        }
-    )
-    inputs = inputs.filter(pl.Series(reading.domain.allows(inputs)))
-    if inputs.height:
-        _compare(reading, loaded.require_scorer("a proof").asked(inputs), "inputs at its thresholds")
+    for inputs in _made_up(reading, real, count, rng):
+        if (inputs := inputs.filter(reading.has(inputs, ()))).height:
+            _compare(reading, loaded.require_scorer("a proof").asked(inputs), "inputs at its thresholds")
+
+
+def _made_up(
+    reading: ProofModel, real: Table, count: int, rng: np.random.Generator
+) -> Iterator[pl.DataFrame]:
+    """Inputs with reals, with whole numbers where the rows have those, and with blanks.
+
+    Each kind is a batch of its own, since one fraction or blank changes the type that the model gets.
+    """
+    neutral = reading.neutral
+
+    def near_cuts(axes: Sequence[Axis]) -> pl.DataFrame:
+        return pl.DataFrame(
+            {
+                axis.name: _near_cuts(axis, neutral.cuts_on(at), real, count, rng)
+                for at, axis in enumerate(axes)
+            }
+        )
+
+    inputs = near_cuts(neutral.axes)
+    yield inputs
+    rounded = [
+        axis for axis in neutral.axes if axis.values is None and real.column(axis.name).dtype.is_integer()
+    ]
+    if not all(axis.is_whole for axis in rounded):
+        yield near_cuts([replace(axis, is_whole=True) if axis in rounded else axis for axis in neutral.axes])
+    if names := reading.blanks.names:
+        yield inputs.with_columns(
+            inputs[name].set(pl.Series(rng.random(count) < _BLANK_SHARE), None) for name in names
+        )
 
 
 def check_covers_no_case(covers: Sequence[Flags], is_case: Flags, table: Table) -> None:
@@ -74,7 +100,7 @@ def _compare(reading: ProofModel, answered: Table, where: str) -> None:
 def _near_cuts(axis: Axis, cuts: Floats, real: Table, count: int, rng: np.random.Generator) -> pl.Series:
     """Random values of a column: half of them real ones, and half on either side of a cut."""
     if axis.values is not None:
-        return axis.values.gather(rng.integers(len(axis.values), size=count))
+        return axis.values.gather(rng.integers(max(1, axis.values.count()), size=count))
     cuts = np.append(cuts[np.abs(cuts) < LARGEST_TRIED], 0.0)
     if axis.is_whole:
         near = np.append(np.floor(cuts), np.floor(cuts) + 1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -14,6 +16,7 @@ from fairlogic.data.inputs import InputSpace, Points, as_formula
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
+from fairlogic.evaluation.blanks import Blanks, blanked, is_answered, listed, present
 from fairlogic.evaluation.dependence import (
     Probe,
     Probed,
@@ -22,14 +25,14 @@ from fairlogic.evaluation.dependence import (
     on_real_rows,
     with_dependences,
 )
-from fairlogic.evaluation.provers import Proved, Refuted, Undecided
+from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import counted, error, listing
+from fairlogic.language.diagnostics import InputError, counted, error
 from fairlogic.language.lines import Line
-from fairlogic.language.printer import column_name
+from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
@@ -44,6 +47,8 @@ _QUERIES = 4_000_000
 _FEWEST_SAMPLES = 10_000
 _MOST_SAMPLES = 100_000
 _MOST_CELLS = 20_000_000
+_BLANK_SHARE = 0.25
+_SINGLE_TRIALS = 64
 
 
 def judge_on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
@@ -52,7 +57,7 @@ def judge_on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) ->
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
     inputs = Inputs(line, loaded)
     finding = inputs.universal() if line.is_universal else inputs.measured(finder)
-    return replace(finding, domain=finding.domain or tuple(inputs.space.domain.formulas()))
+    return replace(finding, domain=finding.domain or tuple(inputs.domain))
 
 
 def about_every_input(line: Line, basis: Basis, **figures: Any) -> Finding:
@@ -69,9 +74,13 @@ def about_every_input(line: Line, basis: Basis, **figures: Any) -> Finding:
 
 
 class Inputs:
-    """The possible inputs of one line, and the ways to judge it on them."""
+    """The possible inputs of one line, and the ways to judge it on them.
 
-    def __init__(self, line: Line, loaded: LoadedPolicy) -> None:
+    Without `with_unseen`, an input may be blank only if it is so in some row.
+    """
+
+    def __init__(self, line: Line, loaded: LoadedPolicy, with_unseen: bool = True) -> None:
+        self._with_unseen = with_unseen
         self._line = line
         self._loaded = loaded
         self._rng = np.random.default_rng(loaded.context.seed)
@@ -84,10 +93,18 @@ class Inputs:
         changed = [name for probe in self._probes for name in probe.attributes]
         domain = loaded.domain(names, changed, with_known=names if self._reads_model or self._probes else ())
         self._real = loaded.rows.table.columns(domain.columns)
-        self._blank = [
-            name for name in domain.columns if name not in changed and self._real[name].has_nulls()
-        ]
+        self._changed = changed
+        self._asks_model = self._reads_model or any(probe.attributes for probe in self._probes)
+        self.blanks = Blanks.of(loaded, domain, with_unseen and self._asks_model)
+        self._blank = [name for name in self.blanks.seen if name not in changed]
         domain = domain.with_missing(self._blank, as_seen=not line.is_universal)
+        # The space has no place for these blanks, so they are put into its inputs afterwards.
+        self._added_blanks = [
+            name
+            for name in self.blanks.names
+            if (name not in self._blank or isinstance(domain.columns[name], Range))
+            if name not in changed or self._reads_model
+        ]
         self.space = InputSpace(domain, self._real)
         cost = 1 + sum(
             len(p.question(only_attributes=True)[0].alternatives.points) for p in self._probes if p.attributes
@@ -99,24 +116,56 @@ class Inputs:
         scorer = loaded.scorer if self._reads_model else None
         is_random = scorer is not None and scorer.steadiness is Steadiness.RANDOM
         self._is_small = self.space.size() <= self._affordable and not is_random
+        growth = (1 + 1 / self.space.size(self.space.positions([name])) for name in self._added_blanks)
+        self._is_small_with_blanks = (
+            self._is_small and self.space.size() * math.prod(growth) <= self._affordable
+        )
+
+    @property
+    def domain(self) -> list[sx.Expr]:
+        """The inputs on which the line is judged by asking, as `assume` would say it."""
+        columns = self.space.domain.columns
+        blank = {name for name in self._blank if not isinstance(columns[name], Range)}
+        blank.update(self._added_blanks if self._line.is_universal else ())
+        barred = present(name for name in columns if name not in blank)
+        return list(dict.fromkeys([*self.space.domain.formulas(), *sx.conjuncts(barred)]))
 
     def measured(self, finder: SubgroupFinder) -> Finding:
         """The finding for a measure: exact on a small domain, and otherwise sampled."""
         line = self._line
         if self._is_small:
-            finding = self._judged(line.without_interval, self.space.every_input(), finder)
+            frame = self.space.frame(self.space.every_input())
+            finding = self._judged(line.without_interval, frame, finder)
             exact = (
                 replace(r, low=float(r.value), high=float(r.value)) if r.value is not None else r
                 for r in finding.results
             )
             finding = replace(finding, line=line, results=tuple(exact), basis="enumerated")
-            return doubted(finding, self._untried_blanks)
+            finding = doubted(finding, self._untried_blanks or self._untried_spellings)
+            return doubted(finding, self._fails_with_blanks(finding, finder))
         parts = (part for measure in line.measures for part in sx.walk(measure))
         if any(isinstance(part, sx.Measure) and part.function == "count" for part in parts):
             raise error("these inputs are too many to count", line.statement.span, "use `rate` or `share`")
         # An estimate passes only on its interval.
         points = self.space.uniform(min(self._affordable, _MOST_SAMPLES), self._rng)
-        return replace(self._judged(line.on_interval, points, finder), line=line, basis="sampled")
+        finding = self._judged(line.on_interval, self.space.frame(points), finder)
+        return replace(finding, line=line, basis="sampled")
+
+    def _fails_with_blanks(self, finding: Finding, finder: SubgroupFinder) -> str | None:
+        """A measure gives no weight to blanks that no row has, so it cannot pass if they would fail it."""
+        if finding.kind == "report" or finding.verdict != "pass" or not self._added_blanks:
+            return None
+        if self._is_small_with_blanks:
+            frames = list(self._every_input())
+        else:
+            frames = [self._with_some_blanks(self.space.frame(self.space.every_input()))]
+        try:
+            judged = self._judged(self._line.without_interval, pl.concat(frames), finder)
+        except InputError:
+            return self._fails_on_blanks
+        if judged.verdict != "fail":
+            return None
+        return f"it fails if inputs may be blank, as the model allows; {self.blanks.advice}"
 
     def universal(self) -> Finding:
         """The finding for a claim about every input."""
@@ -143,59 +192,155 @@ class Inputs:
         unread = {probe.node: sx.Boolean(False) for probe in self._probes if not probe.attributes}
         return _is_always_true(sx.substitute(claim, unread))
 
-    def by_asking(self, claim: sx.Expr, obstacle: str) -> Finding:
-        """`obstacle` is why there is no proof."""
-        points = self.space.every_input() if self._is_small else self._likely(claim)
-        probed = self._asked(points)
-        breaking = (~probed.table.evaluate(claim).cast(pl.Boolean)).arg_true()
-        share = 1 - Fraction(len(breaking), len(points))
-        figures = {"rows": len(points), "value": share, "low": float(share), "high": float(share)}
-        if len(breaking):
-            finding = about_every_input(self._line, "refuted", **(figures if self._is_small else {}))
-            return replace(
-                finding, counterexample=self._counterexample(self.space.frame(points[[int(breaking[0])]]))
+    def by_asking(self, claim: sx.Expr, obstacle: str, is_unknown: bool = False) -> Finding:
+        """`obstacle` is why there is no proof. With `is_unknown`, it is that the claim can be unknown."""
+        frames = self._every_input() if self._is_small_with_blanks else self._some_inputs(claim)
+        doubt = obstacle if is_unknown else None
+        tried = 0
+        breaking = []
+        for frame in (frame for frame in frames if frame.height):
+            try:
+                probed = self._asked(frame)
+            except InputError:
+                if not any(frame[name].has_nulls() for name in self.blanks.unseen):
+                    raise
+                doubt = self._fails_on_blanks
+                continue
+            holds = probed.table.evaluate(claim).cast(pl.Boolean)
+            tried += frame.height
+            breaking.append(frame.filter(~holds))
+            doubt = (
+                doubt
+                or probed.doubt_about([claim])
+                or self._why_unknown(claim, frame.filter(holds.is_null()))
             )
-        if doubt := probed.doubt_about([claim]) or self._why_no_proof(obstacle):
-            reason = f"no counterexample in {counted(len(points), 'input')}, but {doubt}"
+            if breaking[-1].height:
+                break
+        if breaking and breaking[-1].height:
+            is_counted = self._is_small and len(breaking) == 1
+            figures = _share_holding(breaking[-1].height, tried) if is_counted else {}
+            return self._refuted(self._counterexample(breaking[-1].head(1)), **figures)
+        if doubt := doubt or self._why_no_proof(obstacle):
+            reason = f"no counterexample in {counted(tried, 'input')}, but {doubt}"
             return about_every_input(self._line, "searched", reason=reason)
-        return about_every_input(self._line, "enumerated", **figures)
+        return about_every_input(self._line, "enumerated", **_share_holding(0, tried))
+
+    def _refuted(self, example: Counterexample, **figures: Any) -> Finding:
+        finding = about_every_input(self._line, "refuted", **figures)
+        return replace(finding, counterexample=example, reason=self.blanks.about(example))
 
     def _by_proof(self, claim: sx.Expr) -> Finding:
         """What a prover makes of the claim or, if it does not decide it, what asking the model shows."""
+        decision, domain = self._decided(claim, self._with_unseen)
+        if isinstance(decision, Proved):
+            finding = about_every_input(self._line, "proved")
+            return replace(finding, proofs=decision.proofs, domain=domain)
+        if isinstance(decision, Undecided) and decision.is_unknown:
+            return self.by_asking(claim, decision.reason, is_unknown=True)
+        if self.blanks.unseen and (
+            isinstance(decision, Undecided) or self.blanks.about(decision.counterexamples[0])
+        ):
+            # A counterexample without such blanks says more.
+            narrower, narrower_domain = self._decided(claim, with_unseen=False)
+            if isinstance(narrower, Refuted):
+                decision = narrower
+                domain = domain or narrower_domain
+        if isinstance(decision, Undecided):
+            return self.by_asking(claim, decision.reason)
+        return replace(self._refuted(decision.counterexamples[0]), domain=domain)
+
+    def _decided(self, claim: sx.Expr, with_unseen: bool) -> tuple[Decision, tuple[sx.Expr, ...]]:
+        """A prover's decision, and the inputs that it is about."""
         try:
-            prover = prover_for(claim, self._loaded)
+            prover = prover_for(claim, self._loaded, with_unseen)
         except Unreadable as part:
-            return self.by_asking(claim, f"proofs cannot read {part}")
-        decision = prover.decide()
-        match decision:
-            case Proved(proofs):
-                finding = replace(about_every_input(self._line, "proved"), proofs=proofs)
-            case Refuted(counterexamples):
-                finding = replace(about_every_input(self._line, "refuted"), counterexample=counterexamples[0])
-            case Undecided(reason):
-                return self.by_asking(claim, reason)
-        return replace(finding, domain=tuple(prover.domain))
+            return Undecided(f"proofs cannot read {part}"), ()
+        return prover.decide(), tuple(prover.domain)
+
+    def _why_unknown(self, claim: sx.Expr, unknown: pl.DataFrame) -> str | None:
+        """An input that lacks an attribute is no input of a claim about changing it."""
+        if not (unknown := unknown.drop_nulls(self._changed) if self._changed else unknown).height:
+            return None
+        lacking = [name for name, cell in unknown.row(0, named=True).items() if cell is None]
+        return self.blanks.why_unknown(claim, lacking)
 
     def _why_no_proof(self, obstacle: str) -> str | None:
         if not self._is_small:
             return f"a search is no proof, and {obstacle}"
         unstated = [
-            column_name(name)
+            name
             for name, extent in self.space.domain.columns.items()
             if isinstance(extent, Range)
             and not np.isfinite(extent.stated).all()
             and (extent.low, extent.high) != (0, 1)
         ]
         if unstated:
-            return f"`assume` does not bound {listing(unstated)}, and {obstacle}"
-        return self._untried_blanks and f"{self._untried_blanks}, and {obstacle}"
+            return f"`assume` does not bound {listed(unstated)}, and {obstacle}"
+        if not self._is_small_with_blanks:
+            advice = f"; {self.blanks.advice}" if self.blanks.unseen else ""
+            return f"the inputs with blanks are too many to try, and {obstacle}{advice}"
+        return self._untried_spellings or self._partly_taken_blanks()
 
     @property
     def _untried_blanks(self) -> str | None:
-        """What is said of the columns that some real row lacks, and no made-up input does."""
-        columns = self.space.domain.columns
-        untried = [column_name(name) for name in self._blank if isinstance(columns[name], Range)]
-        return f"no input that lacks {listing(untried)} was tried" if untried else None
+        """What is said of the columns that some real row lacks, and no input of a measure does."""
+        untried = [name for name in self._blank if name in self._added_blanks]
+        return f"no input that lacks {listed(untried)} was tried" if untried else None
+
+    @property
+    def _untried_spellings(self) -> str | None:
+        """A made-up input has each value in one spelling, which is too few if the model tells them apart."""
+        return None
+
+    @property
+    def _fails_on_blanks(self) -> str:
+        return f"the model answers only some of the inputs that have a blank; {self.blanks.advice}"
+
+    def _partly_taken_blanks(self) -> str | None:
+        """A model may refuse a batch of blanks for the sake of some rows, so some are also tried alone."""
+        scorer = self._loaded.scorer
+        if scorer is None or not self._asks_model or not self._with_unseen:
+            return None
+        refused = [
+            name
+            for name in scorer.inputs
+            if name not in (*self.blanks.names, *self._changed) and self.space.domain.allows_blank(name)
+        ]
+        frame = self.space.frame(self.space.every_input())
+        for name in refused:
+            trials = blanked(frame, name).unique(maintain_order=True)
+            chosen = self._rng.permutation(trials.height)[: _SINGLE_TRIALS // len(refused) + 1]
+            if any(is_answered(scorer, trials[[row]]) is not False for row in chosen.tolist()):
+                advice = f"if those cannot occur, add   assume {show(present([name]))}"
+                return f"the model answers only some of the inputs that lack {listed([name])}; {advice}"
+        return None
+
+    def _every_input(self) -> Iterator[pl.DataFrame]:
+        """The inputs of the space, and then those with further blanks."""
+        space = self.space
+        yield space.frame(space.every_input())
+        if self._added_blanks:
+            frame = space.frame(space.enumerated(range(len(space.names))))
+            count = frame.height
+            for name in self._added_blanks:
+                frame = frame.vstack(blanked(frame.filter(frame[name] == frame[name][0]), name))
+            yield frame[count:].filter(space.domain.allows(frame[count:]))
+
+    def _some_inputs(self, claim: sx.Expr) -> Iterator[pl.DataFrame]:
+        """Inputs that are likely to break the claim, and then the same with further blanks."""
+        frame = self.space.frame(self.space.every_input() if self._is_small else self._likely(claim))
+        yield frame
+        if self._added_blanks:
+            yield self._with_some_blanks(frame)
+
+    def _with_some_blanks(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Each input with one of the further blanks, and every other input with several."""
+        lone = self._rng.integers(len(self._added_blanks), size=frame.height)
+        has_several = np.arange(frame.height) % 2 == 1
+        for position, name in enumerate(self._added_blanks):
+            is_blank = (lone == position) | (has_several & (self._rng.random(frame.height) < _BLANK_SHARE))
+            frame = frame.with_columns(frame[name].set(pl.Series(is_blank), None))
+        return frame.filter(self.space.domain.allows(frame))
 
     def _likely(self, claim: sx.Expr) -> Points:
         """Uniform inputs and real ones; and both again with cells on and beside the claim's constants."""
@@ -213,16 +358,15 @@ class Inputs:
         edged = np.where(space.is_whole, np.rint(edged), edged).clip(space.low, space.high)
         return np.vstack([points, edged[space.allows(edged) & (edged != points).any(axis=1)]])
 
-    def _asked(self, points: Points) -> Probed:
-        frame = self.space.frame(points)
+    def _asked(self, frame: pl.DataFrame) -> Probed:
         scorer = self._loaded.scorer
         table = scorer.asked(frame) if scorer and self._reads_model else Table(TableSource(frame))
         return with_dependences(table, self._line.parts, self._loaded)
 
-    def _judged(self, line: Line, points: Points, finder: SubgroupFinder) -> Finding:
-        probed = self._asked(points)
+    def _judged(self, line: Line, frame: pl.DataFrame, finder: SubgroupFinder) -> Finding:
+        probed = self._asked(frame)
         (expansion,) = expand_lines([line], Rows(probed.table), self._loaded.outcomes, finder)
-        finding = replace(judge(expansion, self._loaded.program), samples=len(points))
+        finding = replace(judge(expansion, self._loaded.program), samples=frame.height)
         return doubted(finding, probed.doubt_about(line.parts))
 
     def _counterexample(self, row: pl.DataFrame) -> Counterexample:
@@ -237,6 +381,12 @@ class Inputs:
                     as_formula(row.row(0, named=True)), as_formula(other.row(0, named=True))
                 )
         return Counterexample(as_formula(row.row(0, named=True)))
+
+
+def _share_holding(breaking: int, count: int) -> dict[str, Any]:
+    """The figures of a claim that so many of the inputs break."""
+    share = 1 - Fraction(breaking, count)
+    return {"rows": count, "value": share, "low": float(share), "high": float(share)}
 
 
 def _is_always_true(formula: sx.Expr) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,12 +12,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values
+from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values, separate_tests
 from fairlogic.evaluation.agreement import confirm_reading
+from fairlogic.evaluation.asking import flipping_outcome
+from fairlogic.evaluation.blanks import Blanks, present
 from fairlogic.language import syntax as sx
+from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
+from fairlogic.predictors.ensembles.conditions import cuts_for
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable
 from fairlogic.predictors.ensembles.reading import Neutral, Reading, read_trained
 from fairlogic.predictors.ensembles.responses import Cut, Response
@@ -44,19 +48,39 @@ class ProofModel:
     scored_class: int | None = None
     # The columns that a pair of inputs may differ in. Neither lacks them.
     changed: Sequence[str] = ()
+    blanks: Blanks = field(default_factory=Blanks)
+    # By column, the size of number up to which the model's arithmetic surely does not overflow.
+    limits: Mapping[str, float] = field(default_factory=dict)
 
     def formulas(self) -> list[sx.Expr]:
         """The inputs that a proof covers, as `assume` would say it."""
         blank = (axis for axis in self.neutral.axes if axis.name in self.changed and _may_be_missing(axis))
-        return [
+        formulas = [
             *(formula for axis in self.neutral.axes for formula in _described(axis)),
             *(sx.Not(sx.missing(sx.Column(axis.name, backticks=False))) for axis in blank),
             *self.domain.constraints,
+            *self._within_limits,
         ]
+        return list(dict.fromkeys(formulas))
+
+    @property
+    def _within_limits(self) -> list[sx.Expr]:
+        return [
+            sx.compare(sx.Call("abs", (sx.Column(name, backticks=False),)), "<=", sx.number(limit))
+            for name, limit in self.limits.items()
+        ]
+
+    def check_within_limits(self, formulas: Sequence[sx.Expr]) -> None:
+        """Raise `Unreadable` if these formulas ask about numbers that proofs leave out."""
+        for axis in (axis for axis in self.neutral.axes if axis.name in self.limits):
+            ends = np.append(cuts_for(formulas, axis.name), [axis.low, axis.high])
+            if (np.abs(ends[np.isfinite(ends)]) > (limit := self.limits[axis.name])).any():
+                name = column_name(axis.name)
+                raise Unreadable(f"a linear model for {name} past {limit:g}, where its sum may overflow")
 
     def has(self, rows: pl.DataFrame, changed: Sequence[str]) -> Flags:
         """Which rows are among those inputs. A `changed` column may hold any value, but must hold one."""
-        is_inside = self.domain.allows(rows)
+        is_inside = Domain({}, (*self.domain.constraints, *self._within_limits)).allows(rows)
         for name in changed:
             is_inside &= rows.get_column(name).is_not_null().to_numpy()
         for axis in (axis for axis in self.neutral.axes if axis.name not in changed):
@@ -71,31 +95,54 @@ class ProofModel:
                 )
         return is_inside
 
-    def obligations(self, claim: sx.Expr) -> list[Obligation] | None:
-        """None if some way of breaking the claim is about neither `decision` nor a plain `depends_on`."""
-        known = [sx.Not(sx.missing(sx.Column(name))) for name in _essential(claim, False)]
+    def obligations(self, claim: sx.Expr) -> list[Obligation]:
+        """One for each way in which the claim could be false. Raises `Unreadable`."""
+        known = present(_essential(claim, False))
+        return [self._obligation([*way, known]) for way in self._ways_to_break(claim)]
+
+    def obligations_if_unknown(self, claim: sx.Expr) -> list[Obligation]:
+        """One for each way in which an unknown test could keep the claim from being true."""
+        absent = {axis.name for axis in self.neutral.axes if _may_be_missing(axis)} - set(self.changed)
         found = []
-        for literals in _ways_to_break(sx.substitute(claim, {self.decision: ACCEPTED}), False):
-            premise = sx.all_of(
-                [*(part for part in literals if not sx.contains(part, (sx.Output, sx.DependsOn))), *known]
-            )
-            if changes := [part for part in literals if isinstance(part, sx.DependsOn) and not part.by]:
-                found.append(self.steady(sx.columns_read(changes[0]), premise))
-            elif ACCEPTED in literals or sx.Not(ACCEPTED) in literals:
-                forbidden = self.favourable if ACCEPTED in literals else 1 - self.favourable
-                found.append(Obligation(premise, (), forbidden, self._assumptions))
-            else:
-                return None
+        for way in self._ways_to_break(false_if_unknown(claim)):
+            stated = separate_tests(sx.all_of(way))
+            lacking = {name for name in absent if present([name]) not in stated}
+            unknowns = [
+                sx.missing(test)
+                for test in _column_tests(claim)
+                if lacking.intersection(_needed(test)) or sx.contains(test, sx.Arithmetic)
+            ]
+            if unknowns:
+                some_unknown = sx.Or(tuple(unknowns)) if len(unknowns) > 1 else unknowns[0]
+                found.append(self._obligation([*way, some_unknown, present(self.changed)]))
         return found
+
+    def unknown_without(self, formula: sx.Expr) -> list[str]:
+        """The columns that may be blank, and can then make a formula unknown."""
+        return [name for name in _needed(formula) if name in self.blanks.names]
+
+    def _ways_to_break(self, claim: sx.Expr) -> list[list[sx.Expr]]:
+        return _ways_to_break(sx.substitute(claim, {self.decision: ACCEPTED}), False)
+
+    def _obligation(self, literals: Sequence[sx.Expr]) -> Obligation:
+        """That no input meets all the literals."""
+        tests = sx.all_of(part for part in literals if not sx.contains(part, (sx.Output, sx.DependsOn)))
+        premise = sx.all_of(separate_tests(tests))
+        if changes := [part for part in literals if isinstance(part, sx.DependsOn) and not part.by]:
+            return self.steady(sx.columns_read(changes[0]), premise)
+        if ACCEPTED in literals or sx.Not(ACCEPTED) in literals:
+            forbidden = self.favourable if ACCEPTED in literals else 1 - self.favourable
+            return Obligation(premise, (), forbidden, self._assumptions)
+        raise Unreadable("a claim that is about neither `decision` nor a plain `depends_on`")
 
     def steady(self, changed: Sequence[str], premise: sx.Expr = sx.TRUE) -> Obligation:
         """Neither input lacks a changed value."""
         place = {axis.name: axis for axis in self.neutral.axes}
-        present = [
-            sx.Not(sx.Call("missing", (sx.Column(name),))) for name in changed if _may_be_missing(place[name])
-        ]
-        own = sx.all_of(part for part in sx.conjuncts(premise) if not _is_presence(part, changed))
-        return Obligation(own, tuple(changed), None, [*self._assumptions, *present])
+        has_values = present(name for name in changed if _may_be_missing(place[name]))
+        own = sx.all_of(
+            part for part in separate_tests(premise) if part not in sx.conjuncts(present(changed))
+        )
+        return Obligation(own, tuple(changed), None, [*self._assumptions, *sx.conjuncts(has_values)])
 
     @property
     def _assumptions(self) -> list[sx.Expr]:
@@ -112,8 +159,26 @@ class ProofModel:
         ]
 
 
-def _is_presence(test: sx.Expr, names: Sequence[str]) -> bool:
-    return any(test == sx.Not(sx.Call("missing", (sx.Column(name),))) for name in names)
+def false_if_unknown(claim: sx.Expr, helps: bool = True) -> sx.Expr:
+    """The claim with each unknown test of columns counted against it. It is false unless the claim is true."""
+    match claim:
+        case sx.Not(operand):
+            return sx.Not(false_if_unknown(operand, not helps))
+        case sx.Implies(body, head):
+            return sx.Implies(false_if_unknown(body, not helps), false_if_unknown(head, helps))
+        case sx.And(operands) | sx.Or(operands):
+            return type(claim)(tuple(false_if_unknown(operand, helps) for operand in operands))
+    if not _column_tests(claim):
+        return claim
+    return sx.And((claim, sx.Not(sx.missing(claim)))) if helps else sx.Or((claim, sx.missing(claim)))
+
+
+def _column_tests(formula: sx.Expr) -> list[sx.Expr]:
+    """The tests that the connectives join, as far as they are about columns alone and can be unknown."""
+    if isinstance(formula, sx.Not | sx.Implies | sx.And | sx.Or):
+        parts = (part for part in sx.children(formula) if isinstance(part, sx.Expr))
+        return [test for part in parts for test in _column_tests(part)]
+    return [formula] if _needed(formula) and not sx.contains(formula, (sx.Output, sx.DependsOn)) else []
 
 
 def _may_be_missing(axis: Axis) -> bool:
@@ -183,25 +248,39 @@ def _described(axis: Axis) -> Iterator[sx.Expr]:
         yield sx.Not(sx.Call("missing", (column,)))
 
 
-def read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
-    """The model as proofs read it, over its inputs and the columns `also`. Raises `Unreadable`."""
-    others = tuple(
-        dict.fromkeys(name for name in also if name not in loaded.require_scorer("a proof").inputs)
-    )
-    key = others, tuple(changed)
+def read_model(
+    loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str], with_unseen: bool = True
+) -> ProofModel:
+    """The model as proofs read it, over its inputs and the columns `also`. Raises `Unreadable`.
+
+    Without `with_unseen`, an input may be blank only if it is so in some row.
+    """
+    scorer = loaded.require_scorer("a proof")
+    if scorer.steadiness is not Steadiness.STEADY:
+        raise Unreadable("a model whose answer to a row is not decided by that row alone")
     readings = _READINGS.setdefault(loaded, {})
+    if isinstance(scorer, ModelScorer) and not readings:
+        # A model that cannot be read is refused before it is asked anything.
+        parts_of(scorer.model.predictor)
+    named = scorer.inputs if isinstance(scorer, RuleScorer) else ()
+    domain = loaded.domain([*scorer.inputs, *also], changed, with_known=named)
+    blanks = Blanks.of(loaded, domain, with_unseen)
+    key = tuple(domain.columns), tuple(changed), blanks
     if key not in readings:
-        readings[key] = _read_model(loaded, others, changed)
+        try:
+            readings[key] = _read_model(loaded, domain, changed, blanks)
+        except Unreadable as part:
+            if not blanks.unseen:
+                raise
+            read_model(loaded, also, changed, with_unseen=False)
+            raise Unreadable(f"{part}, where an input is blank; {blanks.advice}") from None
     return readings[key]
 
 
-def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str]) -> ProofModel:
+def _read_model(loaded: LoadedPolicy, domain: Domain, changed: Sequence[str], blanks: Blanks) -> ProofModel:
     scorer = loaded.require_scorer("a proof")
     table = loaded.rows.table
-    if scorer.steadiness is not Steadiness.STEADY:
-        raise Unreadable("a model whose answer to a row is not decided by that row alone")
-    decision = loaded.formula(sx.Name("decision"))
-    domain = loaded.domain([*scorer.inputs, *also], changed)
+    decision = flipping_outcome(loaded)
     threshold = score_threshold(decision)
     side = with_acceptance(decision, threshold)
     if side not in (ACCEPTED, sx.Not(ACCEPTED)):
@@ -209,7 +288,7 @@ def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str
 
     def axes_for(known: Mapping[str, Sequence[Any]]) -> list[Axis]:
         return [
-            _axis(name, extent, table.columns([name]).to_series(), known.get(name))
+            _axis(name, extent, table.columns([name]).to_series(), known.get(name), name in blanks.names)
             for name, extent in domain.columns.items()
         ]
 
@@ -217,11 +296,10 @@ def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str
     scored_class = None
     if isinstance(scorer, ModelScorer):
         classes = scorer.model.reading.classes
-        if len(loaded.favourable) != 1 or len(classes) != 2:
-            # What the model itself is refused for says more.
-            parts_of(scorer.model.predictor)
+        favoured = scorer.model.reading.favourable or ()
+        if len(favoured) != 1 or len(classes) != 2:
             raise Unreadable("a model that does not have one favourable class of two")
-        scored_class = classes.index(loaded.favourable[0])
+        scored_class = classes.index(favoured[0])
         cut = Cut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
         if cut and scorer.model.reading.score_is_decision:
             raise Unreadable("a cut of the `score` of a model that has no probabilities")
@@ -237,13 +315,16 @@ def _read_model(loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")
     domain = replace(domain, constraints=(*domain.constraints, *read.answered))
-    reading = ProofModel(read.neutral, read.response, decision, favourable, domain, scored_class, changed)
+    reading = ProofModel(
+        read.neutral, read.response, decision, favourable, domain, scored_class, changed, blanks, read.limits
+    )
+    reading.check_within_limits(domain.constraints)
     confirm_reading(reading, loaded)
     return reading
 
 
-def proof_obligations(claim: sx.Expr, loaded: LoadedPolicy) -> tuple[ProofModel, list[Obligation]]:
-    """Raises `Unreadable`."""
+def read_for_claim(claim: sx.Expr, loaded: LoadedPolicy, with_unseen: bool = True) -> ProofModel:
+    """The model over the columns that a claim reads too. Raises `Unreadable`."""
     if loaded.scorer is None:
         raise Unreadable("a claim that is about no model")
     for part in sx.walk(claim):
@@ -252,19 +333,20 @@ def proof_obligations(claim: sx.Expr, loaded: LoadedPolicy) -> tuple[ProofModel,
     changed = [
         name for part in sx.walk(claim) if isinstance(part, sx.DependsOn) for name in sx.columns_read(part)
     ]
-    reading = read_model(loaded, sx.columns_read(claim), changed)
-    if (obligations := reading.obligations(claim)) is None:
-        raise Unreadable("a claim that is about neither `decision` nor a plain `depends_on`")
-    return reading, obligations
+    reading = read_model(loaded, sx.columns_read(claim), changed, with_unseen)
+    reading.check_within_limits([claim])
+    return reading
 
 
-def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[Any] | None) -> Axis:
+def _axis(
+    name: str, extent: Range | Values, cells: pl.Series, known: Sequence[Any] | None, may_be_missing: bool
+) -> Axis:
     """A number that `assume` does not bound may be any real.
 
     Categories are the data's and the model's own.
     """
     if isinstance(extent, Range) and known is None:
-        return Axis(name, None, *extent.stated, extent.is_stated_whole, cells.has_nulls())
+        return Axis(name, None, *extent.stated, extent.is_stated_whole, may_be_missing)
     if isinstance(extent, Values):
         values = extent.values.drop_nulls()
         is_closed = extent.is_stated
@@ -285,14 +367,14 @@ def _axis(name: str, extent: Range | Values, cells: pl.Series, known: Sequence[A
         )
         values = values.filter(values.is_between(*extent.stated)) if isinstance(extent, Range) else values
     values = values.drop_nulls().unique().sort() if values.dtype != pl.Null else values
-    return Axis(name, values.extend_constant(None, int(cells.has_nulls() or not len(values))))
+    return Axis(name, values.extend_constant(None, int(may_be_missing or not len(values))))
 
 
 def telling_values(loaded: LoadedPolicy, names: Sequence[str], domain: Domain) -> dict[str, Floats]:
     """For ranges that a tree model cuts: a value from each stretch that it treats alike."""
     ranges = {name: extent for name in names if isinstance(extent := domain.columns[name], Range)}
     try:
-        ensemble = read_model(loaded, names, names).neutral if ranges else None
+        ensemble = read_model(loaded, names, names, with_unseen=False).neutral if ranges else None
     except Unreadable:
         return {}
     if not isinstance(ensemble, Ensemble):

@@ -28,9 +28,10 @@ class Refuted:
 
 @dataclass(frozen=True)
 class Undecided:
-    """Neither a proof nor a counterexample was found."""
+    """Neither a proof nor a counterexample was found. With `is_unknown`, there is no proof to find."""
 
     reason: str
+    is_unknown: bool = False
 
 
 Decision = Proved | Refuted | Undecided
@@ -46,5 +47,9 @@ class Prover(Protocol):
     def decide(self) -> Decision:
         """Prove or refute the claim for every input."""
 
-    def check(self, proofs: Any) -> int:
-        """Check stored proofs without searching, and say how many there were. Raises `Rejected`."""
+    def check(self, proofs: Any, may_lack_unknowns: bool = False) -> int:
+        """Check stored proofs without searching, and say how many there were. Raises `Rejected`.
+
+        With `may_lack_unknowns` they need only show that the claim is never false. That it is never unknown
+        is then proved afresh.
+        """

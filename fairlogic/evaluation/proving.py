@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from fairlogic.evaluation.attempts import attempt_on_linear, attempt_on_trees
-from fairlogic.evaluation.proof_models import proof_obligations
+from fairlogic.evaluation.blanks import blanks_in
+from fairlogic.evaluation.proof_models import false_if_unknown, read_for_claim
 from fairlogic.evaluation.provers import Decision, Proved, Prover, Refuted, Undecided
 from fairlogic.evaluation.referee import Attempt, Referee
 from fairlogic.language import syntax as sx
@@ -25,10 +26,12 @@ class _NeutralProver(ABC):
 
     form: ClassVar[type]
 
-    def __init__(self, claim: sx.Expr, loaded: LoadedPolicy) -> None:
+    def __init__(self, claim: sx.Expr, loaded: LoadedPolicy, with_unseen: bool) -> None:
         self._claim = claim
         self._loaded = loaded
-        self._model, self._obligations = proof_obligations(claim, loaded)
+        self._model = read_for_claim(claim, loaded, with_unseen)
+        self._if_false = self._model.obligations(claim)
+        self._if_unknown = self._model.obligations_if_unknown(claim)
         if not isinstance(self._model.neutral, self.form):
             raise Unreadable("this kind of model")
 
@@ -41,22 +44,41 @@ class _NeutralProver(ABC):
         return self._model.formulas()
 
     def decide(self) -> Decision:
+        never_false = self._decide(self._if_false, self._claim)
+        if not isinstance(never_false, Proved):
+            return never_false
+        never_unknown = self._decide_unknowns()
+        if not isinstance(never_unknown, Proved):
+            return never_unknown
+        return Proved((*never_false.proofs, *never_unknown.proofs))
+
+    def _decide_unknowns(self) -> Proved | Undecided:
+        decision = self._decide(self._if_unknown, false_if_unknown(self._claim))
+        if isinstance(decision, Refuted):
+            lacking = blanks_in(decision.counterexamples[0])
+            return Undecided(self._model.blanks.why_unknown(self._claim, lacking), is_unknown=True)
+        return decision
+
+    def _decide(self, obligations: Sequence[Obligation], claim: sx.Expr) -> Decision:
         context = self._loaded.context
         decisions = []
-        for obligation in self._obligations:
+        for obligation in obligations:
             attempt = self._attempt(obligation, context.seconds_left if context.is_timed else _USUAL_SECONDS)
-            decisions.append(Referee(self._loaded, self._model, obligation, self._claim).decision(attempt))
+            decisions.append(Referee(self._loaded, self._model, obligation, claim).decision(attempt))
         for kind in (Refuted, Undecided):
             for decision in decisions:
                 if isinstance(decision, kind):
                     return decision
         return Proved(tuple(proof for own in decisions if isinstance(own, Proved) for proof in own.proofs))
 
-    def check(self, proofs: Any) -> int:
-        if not isinstance(proofs, list) or len(proofs) != len(self._obligations):
+    def check(self, proofs: Any, may_lack_unknowns: bool = False) -> int:
+        obligations = self._if_false if may_lack_unknowns else [*self._if_false, *self._if_unknown]
+        if not isinstance(proofs, list) or len(proofs) != len(obligations):
             raise Rejected("it is missing")
-        for obligation, proof in zip(self._obligations, proofs, strict=True):
+        for obligation, proof in zip(obligations, proofs, strict=True):
             checker_for(self._model.neutral, [obligation]).check(obligation, proof)
+        if may_lack_unknowns and isinstance(decision := self._decide_unknowns(), Undecided):
+            raise Rejected(decision.reason)
         return len(proofs)
 
 
@@ -84,15 +106,18 @@ class LinearProver(_NeutralProver):
         return attempt_on_linear(self._model.neutral, obligation, self._loaded.context, seconds)
 
 
-PROVERS: tuple[Callable[[sx.Expr, LoadedPolicy], Prover], ...] = (EnsembleProver, LinearProver)
+PROVERS: tuple[Callable[[sx.Expr, LoadedPolicy, bool], Prover], ...] = (EnsembleProver, LinearProver)
 
 
-def prover_for(claim: sx.Expr, loaded: LoadedPolicy) -> Prover:
-    """The first prover that reads this claim and model. Raises the first one's `Unreadable` if none does."""
+def prover_for(claim: sx.Expr, loaded: LoadedPolicy, with_unseen: bool = True) -> Prover:
+    """The first prover that reads this claim and model. Raises the first one's `Unreadable` if none does.
+
+    Without `with_unseen`, an input may be blank only if it is so in some row.
+    """
     refusals = []
     for prover in PROVERS:
         try:
-            return prover(claim, loaded)
+            return prover(claim, loaded, with_unseen)
         except Unreadable as refusal:
             refusals.append(refusal)
     raise refusals[0]

@@ -133,7 +133,7 @@ class VerifyResult(Result):
         for example in self.counterexamples:
             yield comment(f"counterexample: {example}")
         if self.reason:
-            yield comment(f"undecided: {self.reason}")
+            yield comment(self.reason if self.outcome == "fail" else f"undecided: {self.reason}")
         yield from map(comment, revealing_notes(self.revealing))
 
     def __str__(self) -> str:

@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+
+import numpy as np
+import polars as pl
 
 from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.evidence import breaks, parsed_example, stored_proof
 from fairlogic.certificate.sections.section import Audit
-from fairlogic.evaluation.dependence import on_real_rows, with_revealing_values
+from fairlogic.evaluation.dependence import on_real_rows, with_dependences, with_revealing_values
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
+from fairlogic.evaluation.proof_models import read_for_claim
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.referee import UNFINISHED
 from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.proofs.split_trees import Rejected
+
+_PASSING = ("proved", "enumerated")
+# Numbers so large that a linear model's sum may overflow, in 32 and in 64 bits.
+_EXTREMES = (3e38, 1e300, 1e305, 1e307, 1e308)
+_EXTREME_ROWS = 2000
+
+
+def covers_unseen_blanks(audit: Audit) -> bool:
+    """Before format 3, an input was taken to be blank only if it was so in some row."""
+    return bool(audit.document["format"] >= 3)
 
 
 def confirmed_claim(line: Line, index: int, audit: Audit, comparison: Comparison) -> Finding:
@@ -27,8 +44,9 @@ def confirmed_claim(line: Line, index: int, audit: Audit, comparison: Comparison
     measure = line.measures[0]
     assert isinstance(measure, sx.Measure)
     claim = on_real_rows(measure.of, loaded)
-    inputs = Inputs(line, loaded)
-    domains = [inputs.space.domain.formulas()]
+    with_unseen = covers_unseen_blanks(audit)
+    inputs = Inputs(line, loaded, with_unseen)
+    domains = [inputs.domain]
     example = stated["counterexample"]
     if example and not breaks(example, claim, loaded):
         comparison.refute(path, "the model does not repeat its counterexample")
@@ -37,13 +55,14 @@ def confirmed_claim(line: Line, index: int, audit: Audit, comparison: Comparison
         if not inputs.holds_anyway(claim):
             domains = [_checked_proofs(claim, index, audit, comparison) or domains[0]]
     else:
-        obstacle = UNFINISHED
-        try:
-            proof_domains = [prover_for(claim, loaded).domain]
-        except Unreadable as part:
-            proof_domains = []
-            obstacle = f"proofs cannot read {part}"
-        finding = inputs.by_asking(claim, inputs.why_vacuous or obstacle)
+        proof_domains = []
+        obstacles = []
+        for has_unseen in {with_unseen, False}:
+            try:
+                proof_domains.append(prover_for(claim, loaded, has_unseen).domain)
+            except Unreadable as part:
+                obstacles.append(f"proofs cannot read {part}")
+        finding = inputs.by_asking(claim, inputs.why_vacuous or next(iter(obstacles), UNFINISHED))
         is_prover_evidence = stated["basis"] == "refuted" and all(
             r["value"] is None for r in stated["results"]
         )
@@ -52,28 +71,102 @@ def confirmed_claim(line: Line, index: int, audit: Audit, comparison: Comparison
         if is_prover_evidence and (example or finding.basis != "enumerated"):
             finding = about_every_input(line, "refuted")
             domains += proof_domains
-    domain = next((own for own in domains if audit.privacy.domain(own) == stated["domain"]), domains[-1])
+        elif stated["basis"] == "searched" and finding.basis == "enumerated" and not with_unseen:
+            # Those releases tried fewer blanks, and so could not pass it.
+            finding = about_every_input(line, "searched", reason=stated["results"][0]["reason"])
+    if finding.basis in _PASSING and not with_unseen:
+        _try_beyond_its_domain(line, claim, path, audit, comparison)
+    as_stated = (
+        own for own in domains if _is_stated(stated["domain"], audit.privacy.domain(own), comparison)
+    )
     shown = parsed_example(example) if example and finding.basis == "refuted" else None
-    return with_revealing_values(replace(finding, domain=tuple(domain), counterexample=shown), loaded)
+    finding = replace(finding, domain=tuple(next(as_stated, domains[-1])), counterexample=shown)
+    if shown:
+        finding = replace(finding, reason=inputs.blanks.about(shown))
+    return with_revealing_values(finding, loaded)
 
 
 def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Comparison) -> list[sx.Expr] | None:
     """Check a requirement's proofs, and give the inputs that they cover."""
     path = f"requirements[{index}]"
+    is_current = covers_unseen_blanks(audit)
     try:
-        prover = prover_for(claim, audit.loaded)
+        prover = prover_for(claim, audit.loaded, with_unseen=is_current)
     except Unreadable as part:
         comparison.refute(path, f"a proof cannot be about {part}")
         return None
     try:
-        comparison.proofs += prover.check(stored_proof(audit.proofs, "requirements", index))
+        proofs = stored_proof(audit.proofs, "requirements", index)
+        comparison.proofs += prover.check(proofs, may_lack_unknowns=not is_current)
     except Rejected as rejection:
         comparison.refute(path, f"the proof is rejected: {rejection}")
+    stated = audit.document["requirements"][index]["domain"]
+    _check_blanks_stated(path, stated, audit.privacy.domain(prover.domain), comparison)
     return prover.domain
 
 
+def _try_beyond_its_domain(
+    line: Line, claim: sx.Expr, path: str, audit: Audit, comparison: Comparison
+) -> None:
+    """An older pass is false if the model breaks it on a blank, or where a linear sum overflows."""
+    inputs = Inputs(line, audit.loaded)
+    if inputs.blanks.unseen:
+        today = inputs.universal()
+        if today.verdict == "fail":
+            comparison.refute(path, "the model breaks it on an input with a blank")
+        elif today.verdict != "pass":
+            comparison.leave(path, f"inputs with a blank; {inputs.blanks.advice}")
+    if _breaks_by_overflow(claim, inputs, audit.loaded):
+        comparison.refute(path, "the model breaks it on a number so large that its sum overflows")
+
+
+def _breaks_by_overflow(claim: sx.Expr, inputs: Inputs, loaded: LoadedPolicy) -> bool:
+    try:
+        model = read_for_claim(claim, loaded, with_unseen=False)
+    except Unreadable:
+        return False
+    rng = np.random.default_rng(0)
+    usual = inputs.space.frame(inputs.space.uniform(_EXTREME_ROWS, rng))
+    axes = [axis for axis in model.neutral.axes if axis.name in model.limits and axis.name in usual.columns]
+    for size in _EXTREMES if axes else ():
+        frame = usual
+        for axis in axes:
+            extremes = rng.choice([-size, 0, size], usual.height)
+            numbers = np.where(extremes, extremes, usual[axis.name].to_numpy()).clip(axis.low, axis.high)
+            frame = frame.with_columns(pl.Series(axis.name, numbers, nan_to_null=True))
+        # The model may refuse such numbers, which breaks nothing.
+        with suppress(InputError):
+            table = loaded.require_scorer("a proof").asked(frame.filter(model.domain.allows(frame)))
+            if not with_dependences(table, [claim], loaded).table.evaluate(claim).all():
+                return True
+    return False
+
+
 def compare_domains(path: str, stated: Sequence[str], found: Sequence[str], comparison: Comparison) -> None:
-    """Format 1 did not say that neither input of a pair lacks the changed column."""
-    if comparison.format == 1:
-        found = [text for text in found if text in stated or not text.startswith("!missing(")]
-    comparison.equal(f"{path}.domain", list(stated), list(found))
+    """The inputs that a certificate says were taken to be possible must be those that were."""
+    if not _is_stated(stated, found, comparison):
+        comparison.equal(f"{path}.domain", list(stated), list(found))
+
+
+def compare_proof_domains(
+    path: str, stated: Sequence[str], found: Sequence[str], comparison: Comparison
+) -> None:
+    """The same, for the inputs that a proof covers."""
+    compare_domains(path, stated, found, comparison)
+    _check_blanks_stated(path, stated, found, comparison)
+
+
+def _check_blanks_stated(
+    path: str, stated: Sequence[str], found: Sequence[str], comparison: Comparison
+) -> None:
+    """Format 2 did list the blanks that a proof leaves out."""
+    if comparison.format == 2 and any(text.startswith("!missing(") for text in set(found) - set(stated)):
+        comparison.refute(f"{path}.domain", "it has blanks that the proof leaves out")
+
+
+def _is_stated(stated: Sequence[str], found: Sequence[str], comparison: Comparison) -> bool:
+    """Older formats did not list every input that is never blank, nor the limits of a linear model."""
+    if comparison.format >= 3:
+        return list(stated) == list(found)
+    unstated = set(found) - set(stated)
+    return set(stated) <= set(found) and all(text.startswith(("!missing(", "abs(")) for text in unstated)

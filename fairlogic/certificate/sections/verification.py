@@ -11,7 +11,7 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.evidence import as_columns, breaks, check_proof, stored_proof
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.format_1_models import was_surely_readable
-from fairlogic.certificate.sections.input_claims import compare_domains
+from fairlogic.certificate.sections.input_claims import compare_proof_domains, covers_unseen_blanks
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
 from fairlogic.commands.options import VerifyOptions
 from fairlogic.evaluation.dependence import with_dependences
@@ -34,7 +34,9 @@ class VerificationSection(Section):
         super().__init__(audit)
         self._probe = probe = audit.sensitive_probe()
         try:
-            self._reading = read_model(probe.loaded, probe.attributes, probe.attributes)
+            self._reading = read_model(
+                probe.loaded, probe.attributes, probe.attributes, covers_unseen_blanks(audit)
+            )
         except Unreadable as part:
             raise NotApplicable(
                 f"proofs are for tree ensembles, linear models and rules, and cannot read {part}"
@@ -68,7 +70,7 @@ class VerificationSection(Section):
     def recheck(self, stated: Json, comparison: Comparison) -> None:
         probe = self._probe
         loaded = probe.loaded
-        formulas = [loaded.formula(as_columns(found["formula"])) for found in stated["conditions"]]
+        formulas = [loaded.formula(self._parsed(found["formula"])) for found in stated["conditions"]]
         if not all(map(self._is_about_inputs, formulas)):
             comparison.refute(self.key, "a condition is not about the model's inputs")
             return
@@ -88,9 +90,15 @@ class VerificationSection(Section):
         found["verdict"] = self._verdict(stated, formulas, has_real_case, comparison)
         found["reveals"] = self.audit.privacy.revealing(loaded.revealing_values(sx.columns_read(probe.node)))
         comparison.keys(self.key, stated, found | {"question": show(probe.node)}, [*found, "question"])
-        compare_domains(
-            self.key, stated["domain"], self.audit.privacy.domain(self._reading.formulas()), comparison
-        )
+        domain = self.audit.privacy.domain(self._reading.formulas())
+        compare_proof_domains(self.key, stated["domain"], domain, comparison)
+
+    def _parsed(self, text: str) -> sx.Expr:
+        """A condition, in which every name is a column but that of `missing(inputs)`."""
+        formula = as_columns(text)
+        if "inputs" in self.audit.loaded.rows.table.names:
+            return formula
+        return sx.substitute(formula, {sx.Column("inputs"): sx.Name("inputs")})
 
     def _is_about_inputs(self, formula: sx.Expr) -> bool:
         is_of_inputs = set(sx.columns_read(formula)) <= set(self._reading.domain.columns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -14,13 +15,15 @@ from fairlogic.commands.verify.on_trees import OnTrees
 from fairlogic.commands.verify.problem import USUAL_LENGTH, Acceptance, Found, Problem
 from fairlogic.evaluation.agreement import check_covers_no_case
 from fairlogic.evaluation.binding import bind_lines
+from fairlogic.evaluation.blanks import briefly_present, present
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proof_models import ProofModel, read_model
 from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.referee import Referee
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, error, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose, error, listing
 from fairlogic.language.printer import column_name
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -30,7 +33,7 @@ from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.ensembles.conditions import Condition
 from fairlogic.predictors.ensembles.libraries import hard_voting
 from fairlogic.predictors.ensembles.linear_form import LinearForm
-from fairlogic.predictors.ensembles.neutral import Unreadable
+from fairlogic.predictors.ensembles.neutral import Ensemble, Unreadable
 from fairlogic.results.base import RowCounts
 from fairlogic.results.verify import ProvedCondition, Uncovered, VerifyResult
 from fairlogic.runtime.arrays import Flags
@@ -39,6 +42,7 @@ from fairlogic.runtime.context import RunContext
 # The question for all inputs gets the work of about so many seconds, and at most this share of the time.
 _VERDICT_SECONDS = 7.5
 _VERDICT_SHARE = 0.25
+_ENGINES: dict[type, type[OnTrees | OnLinear]] = {Ensemble: OnTrees, LinearForm: OnLinear}
 
 
 def verify(program: Program, request: Request, options: VerifyOptions) -> VerifyResult:
@@ -89,8 +93,8 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
         )
     result = _passing_result(loaded, probe, model, options)
     if not probe.attributes:
-        everywhere = ProvedCondition(formula=sx.TRUE, coverage=1.0, added=1.0, proof=None)
-        return replace(result, conditions=[everywhere])
+        always = ProvedCondition(formula=sx.TRUE, coverage=1.0, added=1.0, proof=None)
+        return replace(result, conditions=[always])
 
     question, real_rows = probe.question(only_attributes=True)
     on_rows = dependence(question, real_rows, RunContext(progress=context.progress))
@@ -112,16 +116,33 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
 
     # The ceiling is always counted in full, and must not leave the proofs without time.
     context = context.within(max(context.seconds_left, seconds / 2))
-    engine = OnLinear(problem, context) if is_linear else OnTrees(problem, context)
-    attempt = engine.attempt(
-        _VERDICT_SECONDS * options.effort, context.within(_VERDICT_SHARE * context.seconds_left)
-    )
-    decision = Referee(loaded, model, problem.obligation, sx.Not(probe.node)).decision(attempt)
-    result = _with_outcome(result, decision, has_case=bool((problem.is_case & problem.is_inside).any()))
+    # The question is first put without the blanks that no row has, since such a counterexample says more.
+    unseen = [name for name in model.blanks.unseen if name not in probe.attributes]
+    as_seen = problem
+    if unseen:
+        narrower = read_model(loaded, probe.attributes, probe.attributes, with_unseen=False)
+        as_seen = replace(problem, model=narrower, obligation=narrower.steady(probe.attributes))
+    engines = cache(lambda own: _ENGINES[type(own.model.neutral)](own, context))
+
+    def decided(own: Problem) -> Decision:
+        attempt = engines(own).attempt(
+            _VERDICT_SECONDS * options.effort, context.within(_VERDICT_SHARE * context.seconds_left)
+        )
+        return Referee(loaded, own.model, own.obligation, sx.Not(probe.node)).decision(attempt)
+
+    decision_as_seen = decided(as_seen)
+    decision = decided(problem) if unseen and not isinstance(decision_as_seen, Refuted) else decision_as_seen
+    result = _with_outcome(result, decision, problem)
+    # Where rows have blanks, conditions are sought among all inputs, and name only the blanks that matter.
+    has_blanks = any(name not in probe.attributes for name in model.blanks.seen)
+    searched = problem if has_blanks and not isinstance(decision_as_seen, Proved) else as_seen
+    never_blank = unseen if searched is as_seen and not isinstance(decision, Proved) else []
+    engine = engines(searched)
     found = Found()
-    accept = Acceptance(problem)
-    if isinstance(decision, Proved):
-        found.conditions = [Condition(formula=sx.TRUE, covers=problem.is_inside, proof=decision.proofs[0])]
+    accept = Acceptance(problem, never_blank)
+    if proved := next((own for own in (decision, decision_as_seen) if isinstance(own, Proved)), None):
+        everywhere = Condition(formula=sx.TRUE, covers=problem.is_inside, proof=proved.proofs[0])
+        found.conditions = [everywhere] if proved is decision or accept(everywhere) else []
         if options.method == "complete":
             outside = problem.share(~problem.is_inside)
             found.scores = {"d": outside, "d_tilde": outside, "boxes": 0, "synthesised": 1, "complete": True}
@@ -139,7 +160,13 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     result = replace(result, warnings=warnings, scores=found.scores)
     if not found.conditions:
         result = replace(result, why_none=_why_none(problem, engine.is_too_large, is_cut))
-    return _with_conditions(result, found.conditions, problem, on_rows.is_known)
+    guards = sx.conjuncts(present(never_blank))
+    opening = briefly_present(never_blank, rows.filter(problem.is_inside), loaded)
+    printed = []
+    for condition in found.conditions:
+        tests = (test for test in sx.conjuncts(accept.guarded(condition.formula)) if test not in guards)
+        printed.append(replace(condition, formula=sx.all_of([opening, *tests])))
+    return _with_conditions(result, printed, problem, on_rows.is_known)
 
 
 def _passing_result(
@@ -158,11 +185,12 @@ def _passing_result(
     )
 
 
-def _with_outcome(result: VerifyResult, decision: Decision, has_case: bool) -> VerifyResult:
+def _with_outcome(result: VerifyResult, decision: Decision, problem: Problem) -> VerifyResult:
     if isinstance(decision, Refuted):
-        return replace(result, outcome="fail", counterexamples=decision.counterexamples)
+        reason = problem.model.blanks.about(decision.counterexamples[0])
+        return replace(result, outcome="fail", counterexamples=decision.counterexamples, reason=reason)
     if isinstance(decision, Undecided):
-        if has_case:
+        if (problem.is_case & problem.is_inside).any():
             # A real row settles what the search could not.
             return replace(result, outcome="fail")
         return replace(result, outcome="inconclusive", reason=decision.reason)
@@ -173,19 +201,26 @@ def _warnings(
     problem: Problem, found: Found, accept: Acceptance, is_known: Flags, is_cut: bool
 ) -> Iterator[Diagnostic]:
     for formula in accept.rejected:
-        yield warning(f"left out {formula}: the checker rejected its proof")
+        yield diagnose(
+            Code.REJECTED_PROOF, f"left out {formula}: the checker rejected its proof", condition=formula
+        )
     if count := int((~problem.is_inside).sum()):
         reason = "`assume` rules out" if is_known.all() else "lack an attribute or break `assume`"
-        yield warning(f"no condition covers the {count:,} rows that {reason}")
+        yield diagnose(
+            Code.ROWS_OUTSIDE_PROOFS, f"no condition covers the {count:,} rows that {reason}", rows=count
+        )
     if longer := sum(
         len(sx.conjuncts(own.formula)) > USUAL_LENGTH
         for own in found.conditions
         if not problem.options.max_length
     ):
         message = f"short conditions ran out, so {longer} of these have more than {USUAL_LENGTH} items"
-        yield warning(message, hint="`assume` a range for each number to shorten them, or set --max-length")
+        hint = "`assume` a range for each number to shorten them, or set --max-length"
+        yield diagnose(Code.LONG_CONDITIONS, message, hint=hint, conditions=longer)
     if is_cut and found.conditions and found.conditions[0].formula != sx.TRUE:
-        yield warning("the search was cut short, so another run may find other conditions")
+        yield diagnose(
+            Code.CONDITIONS_CUT_SHORT, "the search was cut short, so another run may find other conditions"
+        )
 
 
 def _why_none(problem: Problem, is_too_large: bool, is_cut: bool) -> str:

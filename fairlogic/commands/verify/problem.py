@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from fairlogic.commands.options import VerifyOptions
+from fairlogic.evaluation.blanks import present
 from fairlogic.evaluation.proof_models import ProofModel
+from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.predictors.ensembles.conditions import Condition
 from fairlogic.predictors.ensembles.neutral import Obligation
@@ -51,20 +54,30 @@ class Found:
 
 
 class Acceptance:
-    """Has the checker confirm a condition as it is printed, and lists those that it rejects."""
+    """Has the checker confirm a condition as it is printed, and lists those that it rejects.
 
-    def __init__(self, problem: Problem) -> None:
-        self._neutral = problem.model.neutral
+    The search took the inputs `never_blank` to have values, so each condition has to say that.
+    """
+
+    def __init__(self, problem: Problem, never_blank: Sequence[str]) -> None:
+        self._model = problem.model
+        self._never_blank = never_blank
         self._obligation = problem.obligation
         self._checker: Checker | None = None
         self.rejected: list[str] = []
 
+    def guarded(self, formula: sx.Expr) -> sx.Expr:
+        """The condition in a form that is never unknown, as a line `over inputs` needs it."""
+        return sx.all_of([present([*self._never_blank, *self._model.unknown_without(formula)]), formula])
+
     def __call__(self, condition: Condition) -> bool:
         # Made on first use, since it cannot be sent to a worker.
         if self._checker is None:
-            self._checker = checker_for(self._neutral, [self._obligation])
+            self._checker = checker_for(self._model.neutral, [self._obligation])
         try:
-            self._checker.check(replace(self._obligation, premise=condition.formula), condition.proof)
+            self._checker.check(
+                replace(self._obligation, premise=self.guarded(condition.formula)), condition.proof
+            )
         except Rejected:
             self.rejected.append(show(condition.formula))
             return False

@@ -43,12 +43,13 @@ class Preparation:
             self.features = through_steps(steps, inputs, caller.given(sample))
         prepared = self._prepared(sample)
         self.is_sparse = hasattr(prepared, "toarray")
-        self.is_whole_array = isinstance(prepared, np.ndarray) and prepared.dtype.kind != "f"
+        self.is_pandas = hasattr(prepared, "iloc")
         dtypes = (
             prepared.dtypes
             if hasattr(prepared, "iloc")
             else getattr(prepared, "dtypes", None) or [prepared.dtype]
         )
+        self.has_reals = any("float" in str(dtype).lower() for dtype in dtypes)
         self.has_single_precision = any(str(dtype).lower() in ("float32", "float16") for dtype in dtypes)
         # For the features that a frame holds as categories: those that the codes stand for.
         self.coded = self._categories_of(prepared)

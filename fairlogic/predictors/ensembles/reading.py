@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,11 @@ from fairlogic.predictors.under_test import ModelUnderTest
 AxesFor = Callable[[Mapping[str, Sequence[Any]]], Sequence[Axis]]
 Neutral = Ensemble | LinearForm
 
+# The limits that a linear model's numbers may be given, and what its sum may then come to in 32 and 64 bits.
+_LIMITS = np.array([float(10**power) for power in range(31)])
+_SINGLE_ROOM = 1e37
+_DOUBLE_ROOM = 1e200
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -34,6 +39,8 @@ class Reading:
     neutral: Neutral
     response: Response
     answered: Sequence[sx.Expr] = ()
+    # By column, the size of number past which the reading is not vouched for.
+    limits: Mapping[str, float] = field(default_factory=dict)
 
 
 def read_trained(model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: Cut | None) -> Reading:
@@ -61,7 +68,7 @@ def read_trained(model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: Cu
     if cut := cut or parts.cut:
         response, slack = response.deciding_at(cut)
         neutral = neutral.shifted(response.shift, slack)
-    return Reading(neutral, response, list(inputs.answered()))
+    return Reading(neutral, response, list(inputs.answered()), readers[0].limits(neutral))
 
 
 class _MemberReader:
@@ -89,6 +96,30 @@ class _MemberReader:
         for index, feature in enumerate(self.preparation.features):
             if feature.categories is not None or index in coded:
                 yield feature.column, (coded.get(index) if feature.is_raw else feature.categories) or ()
+
+    def limits(self, neutral: Neutral) -> dict[str, float]:
+        """For each range that needs one, a size of number up to which no part of a linear sum overflows."""
+        if not isinstance(self._core, Weights):
+            return {}
+        is_single = self._core.is_single_precision or self.preparation.has_single_precision
+        room = (_SINGLE_ROOM if is_single else _DOUBLE_ROOM) / self._core.additions
+        axes = {axis.name: axis for axis in neutral.axes if axis.values is None}
+        limits: dict[str, float] = {}
+        for index in self._features_read:
+            feature = self.preparation.features[index]
+            if feature.column not in axes or not feature.follows_maps:
+                continue
+            axis = axes[feature.column]
+            lowest = max(axis.low, np.nextafter(max(feature.undefined_tops, default=-np.inf), np.inf))
+            sizes = np.maximum(
+                *(np.abs(feature.of(ends.clip(lowest, axis.high))) for ends in (-_LIMITS, _LIMITS))
+            )
+            limit = float(_LIMITS[sizes < room / max(1.0, self._core.sizes[index])].max(initial=0))
+            if not limit:
+                raise Unreadable(f"a linear model whose sum may overflow on `{axis.name}`")
+            if max(-axis.low, axis.high) > limit:
+                limits[axis.name] = min(limit, limits.get(axis.name, limit))
+        return limits
 
     def read(self, inputs: Inputs) -> Neutral:
         # To XGBoost, a zero that an imputer stored is a number, and one that was left out is missing.

@@ -23,8 +23,10 @@ _NEIGHBOURS = 4
 
 def as_ensemble(nodes: Nodes, trees: Trees, probe: Probe) -> Ensemble:
     """The trees over the model's inputs. The axes of `probe` learn which numbers count as missing."""
-    is_too_large = probe.preparation.is_whole_array and np.abs(nodes.threshold).max() >= 2**24
-    if trees.rounds_whole_numbers and is_too_large:
+    preparation = probe.preparation
+    is_whole_array = not preparation.has_reals and (trees.gets_array or not preparation.is_pandas)
+    sizes = np.abs(nodes.threshold)
+    if trees.rounds_whole_numbers and is_whole_array and ((sizes >= 2**24) & (sizes <= 2.0**64)).any():
         raise Unreadable("LightGBM on an array of whole numbers that are too large for 32 bits")
     splits = _Splits(nodes, probe)
     splits.confirm_cuts()

@@ -53,6 +53,8 @@ class Trees:
     missing_marker: float | None = None
     # Whether the library turns an array of whole numbers into 32-bit reals, though not one of reals.
     rounds_whole_numbers: bool = False
+    # Whether a wrapper turns its frame into an array first.
+    gets_array: bool = False
     # The steps that the estimator itself applies to its rows.
     own_steps: Sequence[Any] = ()
 

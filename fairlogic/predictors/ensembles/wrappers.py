@@ -173,7 +173,7 @@ def _bagging(model: Any) -> Parts:
     average = _average("BaggingClassifier", bag, np.ones(len(bag)))
     cores = [member.core for member in average.members if isinstance(member.core, Trees)]
     if any(core.link != "mean" or len(core.trees) > 1 for core in cores) or any(
-        parts.is_average for parts in bag
+        parts.is_average or parts.response.calibration for parts in bag
     ):
         return average
     # A bag of single trees is a forest, whose ties are exact.
@@ -190,7 +190,7 @@ def _on_features(parts: Parts, features: Indices) -> Parts:
             replace(tree, feature=np.where(tree.feature < 0, -1, features[tree.feature.clip(0)]))
             for tree in member.core.trees
         ]
-        members.append(replace(member, core=replace(member.core, trees=trees)))
+        members.append(replace(member, core=replace(member.core, trees=trees, gets_array=True)))
     return replace(parts, members=members)
 
 

@@ -79,7 +79,9 @@ def _start_and_link(learner: dict[str, Any], as_estimator: bool) -> tuple[float,
     objective = learner["objective"]["name"]
     start = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
     if objective in ("binary:logistic", "reg:logistic"):
-        return math.log(start / (1 - start)), "logistic"
+        # XGBoost takes the odds in 32 bits, which loses digits for a rate near 1.
+        odds_against = np.float32(1) / np.float32(start) - np.float32(1)
+        return -math.log(odds_against), "logistic"
     if objective == "binary:hinge":
         return start, "none"
     if objective == "binary:logitraw":
