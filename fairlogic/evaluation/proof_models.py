@@ -160,7 +160,7 @@ class ProofModel:
 
 
 def false_if_unknown(claim: sx.Expr, helps: bool = True) -> sx.Expr:
-    """The claim with each unknown test of columns counted against it. It is false unless the claim is true."""
+    """The claim with each unknown test of columns counted against it, so that it is true or false."""
     match claim:
         case sx.Not(operand):
             return sx.Not(false_if_unknown(operand, not helps))
