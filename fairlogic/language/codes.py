@@ -109,3 +109,5 @@ class Code(Enum):
     EXPORT_NOT_TRIED = Grade.NOTE, "There were no rows on which to try an export."
     NOT_EXPORTABLE = Grade.ERROR, "An export would not decide as the rules do."
     STORED_WARNING = Grade.NOTE, "A warning in a result that an earlier release stored."
+    NOT_EXPLAINED = Grade.NOTE, "`explain` left out a gap or an attribute."
+    FEW_RESAMPLES = Grade.NOTE, "Time ran out, so a comparison's intervals rest on fewer resamples."
