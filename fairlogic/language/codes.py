@@ -111,3 +111,7 @@ class Code(Enum):
     STORED_WARNING = Grade.NOTE, "A warning in a result that an earlier release stored."
     NOT_EXPLAINED = Grade.NOTE, "`explain` left out a gap or an attribute."
     FEW_RESAMPLES = Grade.NOTE, "Time ran out, so a comparison's intervals rest on fewer resamples."
+    MODEL_SHADOWS_COLUMN = Grade.NOTE, "A name means the model's output, though a column has it too."
+    SCORE_IS_DECISION = Grade.NOTE, "The model gives only decisions, so its score is 0 or 1."
+    COLUMN_MATCHED = Grade.NOTE, "A name was taken for a column that differs by letter case or spacing."
+    BINS_CHOSEN = Grade.NOTE, "A number with many values was put in bins of equal size."
