@@ -115,3 +115,4 @@ class Code(Enum):
     SCORE_IS_DECISION = Grade.NOTE, "The model gives only decisions, so its score is 0 or 1."
     COLUMN_MATCHED = Grade.NOTE, "A name was taken for a column that differs by letter case or spacing."
     BINS_CHOSEN = Grade.NOTE, "A number with many values was put in bins of equal size."
+    NO_LABEL = Grade.NOTE, "A new batch has no `label`, so the lines that read it are not judged."
