@@ -24,7 +24,8 @@ from fairlogic.individuals.questions import STEADINESS_QUERIES, Question
 from fairlogic.individuals.regions import LEAST_CASES, regions, regions_reached
 from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, counted, error, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, error, listing
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
@@ -75,8 +76,8 @@ def searched(
     warnings = [*loaded.warnings, *probe.notes]
     tuning, unused_settings = _tuning(options)
     warnings += unused_settings
-    if probe.why_vacuous:
-        warnings.append(warning(probe.why_vacuous))
+    if probe.doubt:
+        warnings.append(diagnose(Code.PARTIAL_SEARCH, probe.doubt))
     never = Rate(value=0.0, low=0.0, high=0.0, size=loaded.rows.table.height)
     result = SearchResult(
         counts=RowCounts.of(loaded.rows),
@@ -260,9 +261,10 @@ def _on_uniform_inputs(question: Question, limits: Limits, rng: np.random.Genera
 
 def _caveats(question: Question, unconfirmed: int) -> Iterator[Diagnostic]:
     if question.alternatives.doubt:
-        yield warning(f"{question.alternatives.doubt}, so the rates may be higher")
+        yield diagnose(Code.PARTIAL_SEARCH, f"{question.alternatives.doubt}, so the rates may be higher")
     if unconfirmed:
-        yield warning(f"left out {counted(unconfirmed, 'pair')} that did not recur when asked again")
+        message = f"left out {counted(unconfirmed, 'pair')} that did not recur when asked again"
+        yield diagnose(Code.PARTIAL_SEARCH, message, pairs=unconfirmed)
 
 
 def _pairs(question: Question, measured: _Measured) -> Points:

@@ -34,12 +34,8 @@ def flipping_outcome(
         reading = loaded.scorer.model.reading
         if reading.is_side_unknown:
             return sx.Output(name)
-        if (
-            reading.classes
-            and reading.favourable is None
-            and reading.units != "labels"
-            and name == "decision"
-        ):
+        gives_one_class = reading.classes and reading.units != "labels" and not reading.is_decision_unsure
+        if gives_one_class and reading.favourable is None and name == "decision":
             return sx.Output("prediction")
     return (loaded.formula if name == "decision" else loaded.value)(sx.Name(name, span=at))
 

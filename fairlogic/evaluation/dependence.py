@@ -14,11 +14,13 @@ from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.proof_models import telling_values
+from fairlogic.evaluation.recodings import Ties, ties_of, with_recodings
 from fairlogic.individuals.dependence import dependence
 from fairlogic.individuals.questions import MOST_ALTERNATIVES, Question, alternatives_of
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, listing, warning
-from fairlogic.language.printer import column_name
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose, error, listing
+from fairlogic.language.printer import column_name, show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, Scorer
 from fairlogic.measures.counting import settled
@@ -63,12 +65,13 @@ def on_real_rows(node: sx.Expr, loaded: LoadedPolicy) -> sx.Expr:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """`outcome` is the decision or, with a tolerance, the score."""
+    """`outcome` is the decision or, with a tolerance, the score. `scorer` works out the `ties` itself."""
 
     loaded: LoadedPolicy
     scorer: Scorer
     node: sx.DependsOn
     outcome: sx.Expr
+    ties: Ties
 
     @staticmethod
     def of(node: sx.DependsOn, loaded: LoadedPolicy) -> Probe:
@@ -80,12 +83,20 @@ class Probe:
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
         if isinstance(scorer, ModelScorer):
             scorer.model.refuse_randomness("`depends_on`")
-        return Probe(loaded, scorer, node, on_real_rows(outcome, loaded))
+        outcome = on_real_rows(outcome, loaded)
+        ties = ties_of(loaded, sx.columns_read(node), sx.columns_read(outcome))
+        return Probe(loaded, with_recodings(scorer, ties), node, outcome, ties)
+
+    @property
+    def recoded(self) -> list[str]:
+        """The inputs that change with an attribute, although `depends_on` does not name them."""
+        return [recoding.input for recoding in self.ties.recodings]
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that the outcome can depend on."""
-        return list(dict.fromkeys([*self.scorer.inputs, *sx.columns_read(self.outcome)]))
+        """The columns that the outcome can depend on. An attribute stands for the inputs that recode it."""
+        names = [*self.scorer.inputs, *sx.columns_read(self.outcome), *dict(self.ties.loose).values()]
+        return [name for name in dict.fromkeys(names) if name not in self.recoded]
 
     @cached_property
     def attributes(self) -> tuple[str, ...]:
@@ -97,12 +108,29 @@ class Probe:
         tied = self.loaded.domain(read).columns
         return tuple(name for name in named if name in tied)
 
-    @cached_property
+    @property
     def why_vacuous(self) -> str | None:
-        """Why finding no dependence would show nothing: some attribute can never be given another value."""
+        """Why a proof that the attributes alone change nothing would show nothing."""
+        if self.doubt or not self.recoded:
+            return self.doubt
+        obstacle = f"proofs do not change {_names(self.recoded)} with {_names(self.attributes)}"
+        return f"{obstacle}; {self._name(self.recoded)}"
+
+    def _name(self, columns: Sequence[str]) -> str:
+        more = (sx.Column(name, backticks=False) for name in columns)
+        return f"write {show(replace(self.node, attributes=(*self.node.attributes, *more)))}"
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why finding no dependence would show nothing: some attribute cannot be given its other values."""
+        if loose := dict(self.ties.loose):
+            attributes = _names(dict.fromkeys(loose.values()))
+            return f"the model reads {attributes} through {_names(loose)}; {self._name(list(loose))}"
         if not self.attributes:
             return None
         domain = self.loaded.domain(self.attributes, sx.columns_read(self.node))
+        if unseen := [own.input for own in self.ties.recodings if not own.covers(domain)]:
+            return f"no row shows {_names(unseen)} for some possible values; {self._name(unseen)}"
         space = InputSpace(domain, self.loaded.row_set.sample.columns(domain.columns))
         rng = np.random.default_rng(0)
         before = space.uniform(_TRIED_CHANGES, rng)
@@ -122,10 +150,16 @@ class Probe:
 
     @property
     def notes(self) -> list[Diagnostic]:
-        """The warning for attributes that the model does not take."""
-        unread = [column_name(name) for name in sx.columns_read(self.node) if name not in self.inputs]
-        message = f"the model does not take {listing(unread)}, so changing that alone changes nothing"
-        return [warning(message, self.node.span, _PROXIES)] if unread else []
+        """The notes on attributes that the model does not take, and on inputs that recode them."""
+        notes = []
+        if unread := [name for name in sx.columns_read(self.node) if name not in self.inputs]:
+            message = f"the model does not take {_names(unread)}, so changing that alone changes nothing"
+            notes.append(diagnose(Code.NOT_AN_INPUT, message, self.node.span, _PROXIES, columns=unread))
+        if self.recoded:
+            attributes = _names(dict.fromkeys(recoding.attribute for recoding in self.ties.recodings))
+            message = f"changed {_names(self.recoded)} with {attributes}, as the rows have them"
+            notes.append(diagnose(Code.RECODED_ATTRIBUTE, message, self.node.span, columns=self.recoded))
+        return notes
 
     def question(
         self, also: Sequence[str] = (), only_attributes: bool = False
@@ -138,13 +172,17 @@ class Probe:
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by or self.outcome == _PREDICTION else sx.SCORE
         wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
-        alternatives = alternatives_of(
-            space, self.attributes, real, telling_values(self.loaded, wide, domain)
-        )
+        # The thresholds on an attribute are not those on the inputs that recode it.
+        telling = {} if self.recoded else telling_values(self.loaded, wide, domain)
+        alternatives = alternatives_of(space, self.attributes, real, telling)
         by = float(self.node.by.value) if self.node.by else None
         return Question(
             partial(_answers, self.scorer, self.outcome, score), space, self.attributes, alternatives, by
         ), real
+
+
+def _names(columns: Iterable[str]) -> str:
+    return listing(map(column_name, columns))
 
 
 def _answers(
@@ -212,8 +250,8 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolic
             if doubt := question.alternatives.doubt if found.is_finished else "time ran out":
                 hint = "; `assume x in {…}` states the values" if found.is_finished else ""
                 doubts[node] = f"{doubt}, so more decisions may depend on it{hint}"
-            if probe.why_vacuous:
-                doubts[node] = probe.why_vacuous
+            if probe.doubt:
+                doubts[node] = probe.doubt
         table = table.with_values({node: holds})
     return Probed(table, doubts, questions)
 

@@ -56,6 +56,8 @@ def _of_slice(question: Question, rows: pl.DataFrame, size: int, context: RunCon
     is_known = ~np.isnan(original) & has_values
     alternatives = question.space.frame(question.alternatives.points, question.columns)
     witness = np.full(rows.height, -1)
+    # An alternative whose decision is unknown may be one that changes it.
+    may_differ = np.zeros(rows.height, bool)
     queries = rows.height
     start = 0
     while start < alternatives.height:
@@ -76,8 +78,11 @@ def _of_slice(question: Question, rows: pl.DataFrame, size: int, context: RunCon
         is_queried = ~is_same & question.allows_change(changed)
         row = row[is_queried]
         alternative = alternative[is_queried]
-        differs = question.differ(original[row], question.answers(changed.filter(pl.Series(is_queried))))
+        answers = question.answers(changed.filter(pl.Series(is_queried)))
+        may_differ[row[np.isnan(answers)]] = True
+        differs = question.differ(original[row], answers)
         witness[row[differs]] = alternative[differs]
         queries += len(row)
         start += len(block)
+    is_known &= (witness >= 0) | ~may_differ
     return Dependence(witness=witness, is_known=is_known, queries=queries, is_finished=True)

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.data.table import Table
-from fairlogic.language.diagnostics import InputError, Span, counted, error, first_line, listing
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import InputError, Span, counted, first_line, listing, refusal
 from fairlogic.language.printer import column_name
 from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.view.table_view import ModelView
@@ -64,9 +65,9 @@ class Caller:
         count = min(table.height, _MOST_TRIAL_ROWS, max(1, self.predictor.batch // 16))
         return np.random.default_rng(0).choice(table.height, count, replace=False)
 
-    def failure(self, problem: str, hint: str = "") -> InputError:
+    def failure(self, problem: str, hint: str = "", code: Code = Code.BAD_INPUT) -> InputError:
         """The error that says the model has `problem`."""
-        return error(f"the model {self.predictor.name} {problem}", self.at, hint)
+        return InputError(refusal(code, f"the model {self.predictor.name} {problem}", self.at, hint))
 
     @contextmanager
     def blaming_model(self) -> Iterator[None]:

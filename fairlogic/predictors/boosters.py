@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.statements import Gives
 from fairlogic.predictors.protocol import Answers, Expectation, Form, Predictor, packages_of
 
@@ -123,11 +124,13 @@ def _xgboost_notes(booster: Any, rounds: int, name: str) -> list[Diagnostic]:
     if rounds == best:
         return [_stopped_at_best(name, best, total)]
     message = f"audited all {total:,} rounds of {name}, as `Booster.predict` uses them; the best was {best:,}"
-    return [warning(message, hint=f"if only the best rounds are served, give booster[:{best}] instead")]
+    hint = f"if only the best rounds are served, give booster[:{best}] instead"
+    return [diagnose(Code.BEST_ROUNDS, message, hint=hint, rounds=rounds, best=best, total=total)]
 
 
 def _stopped_at_best(name: str, best: int, total: int) -> Diagnostic:
-    return warning(f"audited the best {best:,} of the {total:,} rounds of {name}, as its `predict` uses them")
+    message = f"audited the best {best:,} of the {total:,} rounds of {name}, as its `predict` uses them"
+    return diagnose(Code.BEST_ROUNDS, message, rounds=best, best=best, total=total)
 
 
 def gives_raw_margins(model: Any) -> bool:
@@ -198,10 +201,16 @@ def _xgboost_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> list
 def _lightgbm_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> list[Expectation | None]:
     """LightGBM keeps a list of categories for each such column, in order, but not which columns they are."""
     lists = booster.pandas_categorical or []
-    if not lists or len(values) != booster.num_feature():
+    if len(values) != booster.num_feature():
         return []
     saved = booster.dump_model(num_iteration=1)
     infos = [saved["feature_infos"].get(name) for name in saved["feature_names"]]
+    if not lists:
+        # A model that was trained from a saved `Dataset` has the codes of its categories, but no names.
+        return [
+            Expectation(needs_category_type=True) if info and info["values"] and _is_text(seen) else None
+            for seen, info in zip(values, infos, strict=True)
+        ]
     fits = [
         [_fit(known, column_values, info) for column_values, info in zip(values, infos, strict=True)]
         for known in lists
@@ -223,10 +232,13 @@ def _lightgbm_expectations(booster: Any, values: Sequence[Sequence[Any]]) -> lis
     return expectations
 
 
+def _is_text(values: Sequence[Any]) -> bool:
+    return any(isinstance(value, str) for value in values)
+
+
 def _fit(categories: Sequence[Any], values: Sequence[Any], info: Mapping[str, Any] | None) -> float:
     """How well a list of categories suits a feature, by what the model and the data show of the feature."""
-    is_text = any(isinstance(value, str) for value in values)
-    fit = 2.0 * is_text
+    fit = 2.0 * _is_text(values)
     if info and info["values"]:
         fit += 2
     elif info and not 0 <= info["min_value"] <= info["max_value"] < len(categories):

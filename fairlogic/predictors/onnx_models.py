@@ -89,8 +89,9 @@ class OnnxPredictor(Network):
         first, *rest = in_fixed_batches(run, len(given), self._ports[0].shape[0])
         if self.gives != "classes" or not rest:
             return Answers(np.asarray(first))
-        # A converted classifier gives its label, then a score for each class: in a mapping, or in a matrix.
-        scores = rest[0]
+        # A converted classifier gives its label, then a score for each class: in a mapping, in a matrix,
+        # or in an output of its own.
+        scores = np.column_stack(rest) if all(np.ndim(own) == 1 for own in rest) and rest[1:] else rest[0]
         if isinstance(scores[0], dict):
             scores = np.array([[row[label] for label in self.classes or ()] for row in scores])
         return Answers(np.asarray(first).reshape(-1), scores)

@@ -38,6 +38,8 @@ class OutputReading:
     favourable: tuple[Any, ...] | None = None
     # Whether nobody said which of two classes is favourable. One then stands in, for flips alone.
     is_side_unknown: bool = False
+    # Whether the highest of its outputs and the favourable one's own cut may decide differently.
+    is_decision_unsure: bool = False
     # Whether the classes come with their probabilities.
     has_probabilities: bool = False
     # For a model that does not list its classes: how to judge one that it has not given before.

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.statements import Gives
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.favourable import Favour
@@ -33,11 +34,22 @@ _CLEARLY_A_LOGIT = -0.5
 def settle_outputs(caller: Caller, answers: Answers, declared: Gives | None, favour: Favour) -> OutputReading:
     """The reading of a model's outputs. `answers` are those for the real rows."""
     reading = _reading(caller, answers, declared, favour)
+    if reading.width > 1 and reading.units == "one against the rest" and caller.predictor.classes is None:
+        return replace(reading, is_decision_unsure=_could_decide_two_ways(reading, answers))
     has_two_classes = len(reading.classes) == 2 and (reading.favour is None or reading.classes == (0, 1))
     if reading.favourable is None and has_two_classes and reading.units != "labels":
         # A flip is a flip whichever class is the favourable one.
         return replace(reading, favourable=reading.classes[1:], is_side_unknown=True)
     return reading
+
+
+def _could_decide_two_ways(reading: OutputReading, answers: Answers) -> bool:
+    """A network's several sigmoid units may be classes, of which the highest wins, or labels."""
+    if reading.favourable is None:
+        return True
+    outputs = reading.outputs(answers)
+    is_cut_otherwise = outputs[sx.Output("decision")] != (outputs[sx.SCORE] >= 0.5)
+    return len(reading.favourable) == 1 and is_cut_otherwise.any()
 
 
 def _reading(caller: Caller, answers: Answers, declared: Gives | None, favour: Favour) -> OutputReading:
@@ -159,18 +171,10 @@ def _classes_seen(prediction: NDArray[Any]) -> list[Any]:
     return seen
 
 
-def reading_notes(
-    caller: Caller, reading: OutputReading, answers: Answers, declared: Gives | None
-) -> Iterator[Diagnostic]:
-    """Warnings for what had to be assumed of the outputs."""
+def reading_notes(caller: Caller, reading: OutputReading, declared: Gives | None) -> Iterator[Diagnostic]:
+    """The note for a model's one number, if only its answers show what that is."""
     predictor = caller.predictor
-    is_assumed = declared is None and predictor.gives is None and reading.width == 1
-    if is_assumed and reading.classes and reading.gives in ("probabilities", "logits"):
-        message = f"took the outputs of the model {predictor.name} for {reading.gives}, as they look"
-        yield warning(message, caller.at, GIVES_HINT)
-    if reading.width > 1 and reading.units == "one against the rest" and len(reading.favourable or ()) == 1:
-        outputs = reading.outputs(answers)
-        if (outputs[sx.Output("decision")] != (outputs[sx.SCORE] >= 0.5)).any():
-            message = f"the model {predictor.name} scores each class by itself, and the highest decides"
-            hint = "if each output is a label of its own, write   let decision = score >= 0.5"
-            yield warning(message, caller.at, hint)
+    is_shown = declared is None and predictor.gives is None and reading.width == 1
+    if is_shown and reading.classes and reading.gives in ("probabilities", "logits"):
+        message = f"the answers of the model {predictor.name} show that it gives {reading.gives}"
+        yield diagnose(Code.OUTPUT_KIND, message, caller.at, GIVES_HINT, gives=reading.gives)

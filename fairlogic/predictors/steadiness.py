@@ -23,17 +23,28 @@ class Steadiness(Enum):
     STEADY = "steady"
     RANDOM = "random"
     BY_BATCH = "by batch"
+    # It failed on some small batch, so it may be either.
+    UNKNOWN = "unknown"
 
 
 def steadiness_of(caller: Caller, table: Table, answers: Answers) -> Steadiness:
     """Ask some rows again, in other company and in another order. `answers` are those for the whole table."""
     sample = caller.trial_rows(table)
+    has_failed = False
     for rows in _batches(sample, answers) if len(sample) else ():
         again = caller.trial(table.at(rows))
-        if again is not None and differing(answers_at(answers, rows), again).any():
+        if again is None and len(rows) == 1:
+            # A model that squeezes its output has no shape for a single row.
+            rows = np.repeat(rows, 2)
+            again = caller.trial(table.at(rows))
+        if again is None:
+            has_failed = True
+        elif differing(answers_at(answers, rows), again).any():
             # A rare random answer may have been in the first asking, which was of the whole table.
             is_random = _varies(caller, table.at(rows), again) or _varies(caller, table, answers)
             return Steadiness.RANDOM if is_random else Steadiness.BY_BATCH
+    if has_failed:
+        return Steadiness.RANDOM if _varies(caller, table, answers) else Steadiness.UNKNOWN
     return Steadiness.STEADY
 
 

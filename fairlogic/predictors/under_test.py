@@ -15,8 +15,9 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, SpecialNames
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, raise_errors, warning
-from fairlogic.predictors.asking import Caller, differing, seeded
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose, raise_errors
+from fairlogic.predictors.asking import Caller, answers_at, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
 from fairlogic.predictors.inputs import model_inputs, unknown_order
 from fairlogic.predictors.outputs import Misread, OutputReading
@@ -29,6 +30,10 @@ from fairlogic.runtime.context import RunContext
 
 Outputs = dict[sx.Expr, pl.Series]
 _ROW_BY_ROW = "let no row's answer depend on the other rows; rank in the policy, as in score > median(score)"
+_BY_BATCH = {
+    Steadiness.BY_BATCH: "answers a row by the other rows in its batch",
+    Steadiness.UNKNOWN: "fails on a small batch, and may answer a row by the other rows in its batch",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +102,13 @@ class ModelUnderTest:
         elif reading.favourable is None or reading.is_side_unknown:
             withheld = ("score", "decision")
             hints = dict.fromkeys(withheld, _favourable_hint(reading))
+        elif reading.is_decision_unsure:
+            withheld = ("decision",)
+            hints["decision"] = (
+                "the model scores each class by itself, so say which decides:   "
+                f"let decision = prediction == {class_names(reading.favourable)[0]}   "
+                "(the highest), or   let decision = score >= 0.5"
+            )
         return SpecialNames(
             outputs={name: sx.Output(name) for name in reading.names if name not in withheld},
             hints=hints,
@@ -111,15 +123,14 @@ class ModelUnderTest:
 
         Some real rows are made up again from their values, and must get the same answers as before.
         """
-        if self.steadiness is Steadiness.BY_BATCH:
-            problem = (
-                "answers a row by the other rows in its batch, so it cannot be asked about made-up inputs"
-            )
-            raise self.caller.failure(problem, _ROW_BY_ROW)
+        if self.steadiness in _BY_BATCH:
+            problem = f"{_BY_BATCH[self.steadiness]}, so it cannot be asked about made-up inputs"
+            raise self.caller.failure(problem, _ROW_BY_ROW, Code.UNSTEADY_MODEL)
         view = self.caller.view.with_respellings(table.whole())
         caller = replace(self.caller, view=view)
         sample = table.at(caller.trial_rows(table))
-        if self.steadiness is Steadiness.STEADY and (real := self.caller.trial(sample)) is not None:
+        if self.steadiness is Steadiness.STEADY:
+            real = self.caller.answers(sample)
             remade = caller.answers(Table(MadeUpSource(view.seed_rows(sample, self.inputs))))
             if changed := int(np.count_nonzero(differing(real, remade))):
                 problem = f"gives other answers to {counted(changed, 'row')} made up from the same values"
@@ -130,7 +141,7 @@ class ModelUnderTest:
         """Raise if the model answers at random, since `purpose` then cannot be judged."""
         if self.steadiness is Steadiness.RANDOM:
             problem = f"gives different answers to the same input, so {purpose} cannot be judged"
-            raise self.caller.failure(problem, "switch off its randomness")
+            raise self.caller.failure(problem, "switch off its randomness", Code.UNSTEADY_MODEL)
 
 
 def put_under_test(
@@ -143,7 +154,7 @@ def put_under_test(
     raise_errors(binder.diagnostics)
     caller, notes = choose_view(predictor, inputs, rows.sample, (statement.path or statement).span)
     # Refusals wait among the notes, so that one run names them together with those of the lines.
-    unknown = unknown_order(caller, statement, rows.sample) or reconcile(caller, rows)
+    unknown = unknown_order(caller, statement, rows.sample) or reconcile(caller, rows, binder.program)
     try:
         answers = caller.answers(rows.sample, progress=context.progress)
     except InputError as failure:
@@ -160,7 +171,7 @@ def put_under_test(
     reading = settle_outputs(caller, answers, statement.gives, favour)
     model = ModelUnderTest(caller, reading, steadiness)
     outputs = model.read(answers)
-    notes += reading_notes(caller, reading, answers, statement.gives)
+    notes += reading_notes(caller, reading, statement.gives)
     return replace(model, notes=[*predictor.notes, *unknown, *notes]), outputs
 
 
@@ -169,20 +180,26 @@ def _asked_as_unsteady(
 ) -> tuple[Answers, Diagnostic]:
     """The answers that such a model is judged on, and the warning that goes with them."""
     name = caller.predictor.name
+    table = rows.sample
     if steadiness is Steadiness.RANDOM:
         message = f"the model {name} answers at random, so each line is judged on its interval"
-        note = warning(message, caller.at, "the figures are those of one draw")
-    elif not isinstance(rows, Rows):
-        problem = "answers a row by the other rows in its batch, and this table is read in parts"
-        raise caller.failure(problem, f"give it as one data frame, or {_ROW_BY_ROW}")
-    else:
-        caller.predictor.batch = max(caller.predictor.batch, rows.sample.height)
-        message = (
-            f"the model {name} answers a row by the other rows in its batch; it was given these all at once"
-        )
-        note = warning(message, caller.at, "the result holds only for this very batch")
-    with seeded(seed):
-        return caller.answers(rows.sample), note
+        with seeded(seed):
+            answers = caller.answers(table)
+        return answers, diagnose(Code.RANDOM_MODEL, message, caller.at, "the figures are those of one draw")
+    problem = _BY_BATCH[steadiness]
+    if not isinstance(rows, Rows):
+        hint = f"give it as one data frame, or {_ROW_BY_ROW}"
+        raise caller.failure(f"{problem}, and this table is read in parts", hint, Code.UNSTEADY_MODEL)
+    caller.predictor.batch = max(caller.predictor.batch, table.whole().height)
+    answers = caller.answers(table)
+    if table.rows is not None and table.height < table.whole().height:
+        among_all = caller.trial(table.whole())
+        if among_all is not None and differing(answers, answers_at(among_all, table.rows.to_numpy())).any():
+            hint = "give only the rows of one batch as the data; to judge some of them, use `given` in a line"
+            problem += ", so `where` changes its answers"
+            raise caller.failure(problem, hint, Code.UNSTEADY_MODEL)
+    message = f"the model {name} {problem}; it was given these all at once"
+    return answers, diagnose(Code.BATCH_MODEL, message, caller.at, "the result is about this very batch")
 
 
 def _favourable_hint(reading: OutputReading) -> str:

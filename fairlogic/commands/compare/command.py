@@ -9,7 +9,8 @@ from fairlogic.commands.check import checked
 from fairlogic.commands.compare.pairing import FigureKey, Figures, figures_of, paired_intervals
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, InputError, error, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -41,7 +42,9 @@ def compare(program: Program, request: Request, models: Mapping[str, object]) ->
         differences += _unpaired(name, figures[0], results[0], results[position])
     warnings = list(_warnings(names, results))
     if not request.context.seconds_left:
-        warnings.append(warning(f"time ran out, so the intervals rest on {resamples} resamples"))
+        warnings.append(
+            diagnose(Code.FEW_RESAMPLES, f"time ran out, so the intervals rest on {resamples} resamples")
+        )
     return CompareResult(
         counts=results[0].counts,
         warnings=warnings,

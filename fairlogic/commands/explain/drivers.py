@@ -14,7 +14,8 @@ from fairlogic.evaluation.dependence import dependences_in, on_real_rows
 from fairlogic.explanations.shapley import contributions, opposed_turns
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, counted, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -49,7 +50,7 @@ def drivers_of(loaded: LoadedPolicy) -> tuple[list[Driver], list[Diagnostic]]:
         if not cases:
             continue
         if why := why_not_askable(loaded):
-            return [], [warning(f"no gap is explained: {why}")]
+            return [], [diagnose(Code.NOT_EXPLAINED, f"no gap is explained: {why}")]
         explained = 0
         for case in cases[:_MOST_GROUPS]:
             if not loaded.context.seconds_left:
@@ -64,7 +65,7 @@ def drivers_of(loaded: LoadedPolicy) -> tuple[list[Driver], list[Diagnostic]]:
                 f"for: {show(line.statement)}"
             )
             hint = f"they are for gaps in a mean over fixed groups: the worst {_MOST_GROUPS}, as time allows"
-            warnings.append(warning(message, line.statement.span, hint))
+            warnings.append(diagnose(Code.NOT_EXPLAINED, message, line.statement.span, hint))
     return drivers, warnings
 
 

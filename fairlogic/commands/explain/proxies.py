@@ -12,7 +12,8 @@ from fairlogic.evaluation.asking import outcome_of_made_up_rows, why_not_askable
 from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.explanations.predictability import GroupPredictor, Input, Prediction
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.memberships import Memberships, has_order, has_value
@@ -35,11 +36,17 @@ def proxies_of(loaded: LoadedPolicy) -> tuple[list[AttributeProxies], list[Diagn
         name = show(attribute.spelling)
         loaded.context.progress(f"looking for proxies of {name}")
         if sx.contains(attribute, (sx.Probable, sx.Output, sx.Measure)):
-            warnings.append(warning(f"no proxies were looked for of {name}: no row shows its value"))
+            warnings.append(
+                diagnose(Code.NOT_EXPLAINED, f"no proxies were looked for of {name}: no row shows its value")
+            )
         elif entry := _of_attribute(attribute, loaded):
             entries.append(entry)
         else:
-            warnings.append(warning(f"no proxies were looked for of {name}: its groups have too few rows"))
+            warnings.append(
+                diagnose(
+                    Code.NOT_EXPLAINED, f"no proxies were looked for of {name}: its groups have too few rows"
+                )
+            )
     return entries, warnings
 
 

@@ -14,7 +14,8 @@ import polars as pl
 
 from fairlogic.data.frames import FrameSource
 from fairlogic.data.table import Table
-from fairlogic.language.diagnostics import Diagnostic, Span, counted, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, Span, counted, diagnose, listing
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import column_called
 from fairlogic.predictors.asking import Caller, differing, seeded
@@ -148,4 +149,4 @@ def _with_what_it_takes(caller: Caller, table: Table) -> tuple[Caller, list[Diag
         return caller, []
     message = f"the model gets the markers in {listing(map(column_name, marked))} as the data has them"
     hint = f"as missing values they would change {counted(changed, 'answer')} or more; for that, blank them"
-    return caller, [warning(message, caller.at, hint)]
+    return caller, [diagnose(Code.MARKERS_KEPT, message, caller.at, hint, columns=list(marked))]

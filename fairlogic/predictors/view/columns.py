@@ -35,6 +35,8 @@ class ColumnView:
     objects: Mapping[str, Any] = field(default_factory=dict)
     # Whether some value that the policy reads as one reaches the model in several spellings.
     is_ambiguous: bool = False
+    # Whether it is a column of plain numbers or truths that only a made-up input lacks.
+    is_never_blank: bool = False
 
     def real(self, table: Table) -> pl.Series:
         """The model's cells for real rows."""
@@ -73,7 +75,7 @@ class ColumnView:
         )
         is_ambiguous = commonest.height < counts.height
         missing_is_none = self.missing_is_none
-        if (nones := table.nones(self.name)) is not None:
+        if real_cells.has_nulls() and (nones := table.nones(self.name)) is not None:
             missing_is_none = nones.sum() == real_cells.null_count()
             is_ambiguous |= nones.any() and not missing_is_none
         respellings = commonest.drop("len")
@@ -88,6 +90,7 @@ class ColumnView:
             objects=table.source.objects(self.name),
             missing_is_none=missing_is_none,
             is_ambiguous=is_ambiguous,
+            is_never_blank=not real_cells.has_nulls() and isinstance(self.pandas_dtype, np.dtype | None),
         )
 
     def _only_known(self, seen: pl.DataFrame) -> pl.DataFrame:
@@ -130,6 +133,11 @@ class ColumnView:
             )
         elif cells.dtype == pl.Null:
             column = pd.Series(np.full(len(cells), np.nan))
+        elif cells.dtype == pl.Boolean and cells.has_nulls() and self.is_never_blank:
+            # pandas would hold these as Python objects, which the boosters do not take.
+            column = cells.cast(pl.Float64).to_arrow().to_pandas()
+        elif cells.dtype.is_integer() and cells.has_nulls() and self.is_never_blank:
+            column = cells.cast(self.wide_real).to_arrow().to_pandas()
         else:
             column = cells.to_arrow().to_pandas()
         if isinstance(dtype, pd.CategoricalDtype):

@@ -16,7 +16,8 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.table import Table
-from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.predictors.asking import Caller, differing
 from fairlogic.predictors.booster_files import xgboost_trees
 from fairlogic.predictors.protocol import packages_of
@@ -49,7 +50,7 @@ def with_trained_precision(caller: Caller, table: Table) -> tuple[Caller, list[D
         return best, []
     message = f"the model {caller.predictor.name} was trained on 32-bit numbers, so it is given those"
     hint = "with 64-bit numbers it answers otherwise; a frame or a Parquet file is given in its own types"
-    return best, [warning(message, caller.at, hint)]
+    return best, [diagnose(Code.SINGLE_PRECISION, message, caller.at, hint)]
 
 
 def _xgboost_pipelines(model: Any, before: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,18 +14,28 @@ import polars as pl
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.data.schema_samples import MOST_VALUES
 from fairlogic.data.table import Table
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, listing, warning
-from fairlogic.language.printer import column_name, quoted
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose, folded, listing, refusal
+from fairlogic.language.printer import column_name, quoted, show
+from fairlogic.language.program import Program
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.view.cells import tidy_cells
 from fairlogic.predictors.view.columns import ColumnView
 from fairlogic.predictors.view.table_view import ModelView
 
 _SHOWN = 5
+# Of all the rows, for one unknown value.
+_SMALL_SHARE = 0.02
+_LARGE_SHARE = 0.2
 
 
-def reconcile(caller: Caller, rows: RowSet) -> list[Diagnostic]:
-    """A warning for each column with some values that the model does not know. If it knows none, an error."""
+def reconcile(caller: Caller, rows: RowSet, program: Program) -> list[Diagnostic]:
+    """A note or a refusal for each column with some values that the model does not know.
+
+    Raises if it knows none of a column's values.
+    """
     whole = rows.sample.whole()
     errors = []
     doubtful = []
@@ -46,7 +57,7 @@ def reconcile(caller: Caller, rows: RowSet) -> list[Diagnostic]:
         for total, unknown_counts in zip(counts, part, strict=True):
             total.update(unknown_counts)
     return [
-        _some_unknown(column, unknown_counts, caller)
+        _some_unknown(column, unknown_counts, caller, rows, program)
         for column, unknown_counts in zip(doubtful, counts, strict=True)
         if unknown_counts
     ]
@@ -93,21 +104,94 @@ def _none_known(column: ColumnView, values: Sequence[Any], caller: Caller) -> Di
         f"the data has {listing(map(_shown, values), _SHOWN)}, "
         f"and the model knows {listing(map(_shown, column.known or ()), _SHOWN)}"
     )
-    return Diagnostic(message, caller.at, "give it the column as it was spelled in training")
+    hint = "give it the column as it was spelled in training"
+    return refusal(Code.RESPELLED_CATEGORY, message, caller.at, hint, column=column.name)
 
 
-def _some_unknown(column: ColumnView, counts: Counter[Any], caller: Caller) -> Diagnostic:
+def _some_unknown(
+    column: ColumnView, counts: Counter[Any], caller: Caller, rows: RowSet, program: Program
+) -> Diagnostic:
+    """A few new categories reach the model in production too. Another spelling of a known one does not."""
     ranked = sorted(counts.items(), key=lambda item: (-item[1], str(item[0])))
     values = listing((f"{_shown(value)} ({count:,})" for value, count in ranked), _SHOWN)
+    name = column_name(column.name)
     message = (
-        f"the model {caller.predictor.name} does not know the {column_name(column.name)} "
+        f"the model {caller.predictor.name} does not know the {name} "
         f"of {counted(counts.total(), 'row')}: {values}"
     )
-    return warning(message, caller.at, f"it knows {listing(map(_shown, column.known or ()), _SHOWN)}")
+    known = column.known or []
+    hint = f"it knows {listing(map(_shown, known), _SHOWN)}"
+    facts = {"column": column.name, "rows": counts.total()}
+    present = _distinct(column, rows.sample.whole())
+    spelled = set(map(_comparable, present))
+    absent = [value for value in known if _comparable(value) not in spelled]
+    every = list(dict.fromkeys(map(_as_written, [*known, *present])))
+    is_suspect = _may_be_respelled(counts, rows.height, known, absent, _is_attribute(column.name, program))
+    if not is_suspect or set(every) <= _assumed_values(column.name, program):
+        return diagnose(Code.UNSEEN_CATEGORY, message, caller.at, hint, **facts)
+    hint += (
+        "; spell the column as in training or, if production gives it these very values, write   "
+        f"assume {name} in {{{', '.join(show(sx.literal(value)) for value in every)}}}"
+    )
+    return refusal(Code.RESPELLED_CATEGORY, message, caller.at, hint, **facts)
+
+
+def _may_be_respelled(
+    counts: Counter[Any], height: int, known: Sequence[Any], absent: Sequence[Any], is_attribute: bool
+) -> bool:
+    """`counts` has the rows of each unknown value, and `absent` the known values that no row has."""
+    largest = max(counts.values()) / height
+    if counts.total() > height / 2 or largest > _LARGE_SHARE:
+        return True
+    if absent and (is_attribute or largest > _SMALL_SHARE):
+        return True
+    alike = sum(count for value, count in counts.items() if _resembles(value, known))
+    if alike > (0 if is_attribute else _SMALL_SHARE * height):
+        return True
+    return any(_resembles(value, absent) for value in counts)
+
+
+def _resembles(value: Any, known: Iterable[Any]) -> bool:
+    """Whether it is a known text but for letter case and marks, or one of the two abbreviates the other."""
+    if not isinstance(value, str):
+        return False
+    plain = _letters(value)
+    others = (_letters(text) for text in known if isinstance(text, str))
+    pairs = (sorted((plain, other), key=len) for other in others)
+    return any(
+        short == long or (0 < len(short) <= 3 and long.isalpha() and long.startswith(short))
+        for short, long in pairs
+    )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\s_.-]", "", folded(text))
+
+
+def _as_written(value: Any) -> Any:
+    return value if isinstance(value, int | float) else str(value).strip()
+
+
+def _is_attribute(name: str, program: Program) -> bool:
+    """Whether the policy names the column anywhere but among the model's inputs."""
+    statements = (found for found in program.statements if not isinstance(found, st.Model | st.Data))
+    parts = (part for statement in statements for part in sx.walk(statement))
+    return any(isinstance(part, sx.Name | sx.Column) and folded(part.name) == folded(name) for part in parts)
+
+
+def _assumed_values(name: str, program: Program) -> set[Any]:
+    """The values that `assume` lists for a column."""
+    tests = (part for assumption in program.all(st.Assume) for part in sx.conjuncts(assumption.formula))
+    return {
+        float(member.value) if isinstance(member, sx.Number) else getattr(member, "value", None)
+        for test in tests
+        if isinstance(test, sx.InSet) and getattr(test.operand, "name", None) == name
+        for member in test.members
+    }
 
 
 def _without_codes(column: ColumnView, table: Table, caller: Caller) -> list[Diagnostic]:
-    """An older XGBoost model has a code for each category, but no names. Only the data can give the order."""
+    """Some boosters have a code for each category, but no names. Only the data can give the order."""
     if getattr(column.pandas_dtype, "name", None) == "category":
         return []
     values = _distinct(column, table)
@@ -116,7 +200,7 @@ def _without_codes(column: ColumnView, table: Table, caller: Caller) -> list[Dia
     message = f"the model {caller.predictor.name} does not name its categories of {column_name(column.name)}"
     hint = (
         "give a pandas frame or a Parquet file in which the column has the categories of the training rows, "
-        "or train it again with XGBoost 3.1 or later"
+        "or train it again on a pandas frame (with XGBoost 3.1 or later)"
     )
     return [Diagnostic(message, caller.at, hint)]
 
