@@ -295,22 +295,24 @@ def _nearest(question: Question, pairs: Points, real: Points) -> list[Example]:
 
 
 def _example(question: Question, pair: Points, distance: float | None) -> Example:
-    width = len(question.space.names)
-    frame = question.space.frame
-    original = frame(pair[None, :width])
-    other = frame(pair[None, width:], question.columns)
-    return Example(
-        Counterexample(*(as_formula(row.row(0, named=True)) for row in (original, other))), distance
+    sides = (as_formula(side.row(0, named=True)) for side in _sides(question, pair[None, :]))
+    return Example(Counterexample(*sides), distance)
+
+
+def _sides(question: Question, pairs: Points) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The inputs of some pairs, and the columns in which their partners differ."""
+    space = question.space
+    width = len(space.names)
+    return (
+        question.with_recodings(space.frame(pairs[:, :width])),
+        question.with_recodings(space.frame(pairs[:, width:], question.columns)),
     )
 
 
 def _pair_frames(question: Question, pairs_found: PairStore) -> Iterator[pl.DataFrame]:
-    space = question.space
-    width = len(question.space.names)
-    names = {name: f"{name}_other" for name in question.attributes}
-    while set(names.values()) & set(space.names):
-        names = {name: f"{other}_" for name, other in names.items()}
     for pairs in pairs_found.chunks():
-        yield space.frame(pairs[:, :width]).hstack(
-            space.frame(pairs[:, width:], question.columns).rename(names)
-        )
+        inputs, others = _sides(question, pairs)
+        names = {name: f"{name}_other" for name in others.columns}
+        while set(names.values()) & set(inputs.columns):
+            names = {name: f"{other}_" for name, other in names.items()}
+        yield inputs.hstack(others.rename(names))

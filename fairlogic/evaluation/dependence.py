@@ -94,7 +94,12 @@ class Probe:
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that the outcome can depend on. An attribute stands for the inputs that recode it."""
+        """The columns that the outcome can depend on."""
+        return [*self.free_inputs, *self.recoded]
+
+    @property
+    def free_inputs(self) -> list[str]:
+        """The same, with each attribute in place of the inputs that recode it."""
         names = [*self.scorer.inputs, *sx.columns_read(self.outcome), *dict(self.ties.loose).values()]
         return [name for name in dict.fromkeys(names) if name not in self.recoded]
 
@@ -165,10 +170,10 @@ class Probe:
         self, also: Sequence[str] = (), only_attributes: bool = False
     ) -> tuple[Question, pl.DataFrame]:
         """With the real rows. Its space has the model's inputs and `also`, or only what changes."""
-        names = self.attributes if only_attributes else [*self.inputs, *also]
+        names = self.attributes if only_attributes else [*self.free_inputs, *also]
         table = self.loaded.row_set.sample
         domain = self.loaded.domain(names, sx.columns_read(self.node))
-        real = self.scorer.seed_rows(table, [*domain.columns, *self.inputs])
+        real = self.scorer.seed_rows(table, [*domain.columns, *self.free_inputs])
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by or self.outcome == _PREDICTION else sx.SCORE
         wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
@@ -176,9 +181,8 @@ class Probe:
         telling = {} if self.recoded else telling_values(self.loaded, wide, domain)
         alternatives = alternatives_of(space, self.attributes, real, telling)
         by = float(self.node.by.value) if self.node.by else None
-        return Question(
-            partial(_answers, self.scorer, self.outcome, score), space, self.attributes, alternatives, by
-        ), real
+        ask = partial(_answers, self.scorer, self.outcome, score)
+        return Question(ask, space, self.attributes, alternatives, by, self.ties.applied), real
 
 
 def _names(columns: Iterable[str]) -> str:

@@ -68,6 +68,11 @@ class Ties:
     # Each input that stands for an attribute but cannot be worked out from it, with that attribute.
     loose: tuple[tuple[str, str], ...] = ()
 
+    def applied(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Made-up rows, with each recoding worked out from its attribute, if they have that."""
+        recodings = (recoding for recoding in self.recodings if recoding.attribute in frame.columns)
+        return frame.with_columns(own.applied(frame.get_column(own.attribute)) for own in recodings)
+
 
 _TIES = WeakKeyDictionary[Scorer, dict[tuple[tuple[str, ...], ...], Ties]]()
 
@@ -160,17 +165,17 @@ def _keeps_order(pair: pl.DataFrame) -> bool:
 
 def with_recodings(scorer: Scorer, ties: Ties) -> Scorer:
     """The scorer that takes the attributes in place of the inputs that recode them."""
-    return _RecodingScorer(scorer, ties.recodings) if ties.recodings else scorer
+    return _RecodingScorer(scorer, ties) if ties.recodings else scorer
 
 
 @dataclass(frozen=True, eq=False)
 class _RecodingScorer(Scorer):
     inner: Scorer
-    recodings: Sequence[Recoding]
+    ties: Ties
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        attributes = {recoding.input: recoding.attribute for recoding in self.recodings}
+        attributes = {recoding.input: recoding.attribute for recoding in self.ties.recodings}
         names = [attributes.get(name, name) for name in self.inner.inputs]
         return tuple(dict.fromkeys([*names, *attributes.values()]))
 
@@ -178,12 +183,10 @@ class _RecodingScorer(Scorer):
         return self.inner.scored(rows)
 
     def asked(self, frame: pl.DataFrame, with_scores: bool = True) -> Table:
-        recoded = [recoding.applied(frame.get_column(recoding.attribute)) for recoding in self.recodings]
-        return self.inner.asked(frame.with_columns(recoded), with_scores)
+        return self.inner.asked(self.ties.applied(frame), with_scores)
 
     def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
-        is_made_up = not set(self.inner.inputs) <= set(table.names)
-        return table.columns(dict.fromkeys(names)) if is_made_up else self.inner.seed_rows(table, names)
+        return self.inner.seed_rows(table, names)
 
     def known_values(self, name: str) -> list[Any]:
         return self.inner.known_values(name)

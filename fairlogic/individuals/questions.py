@@ -82,6 +82,8 @@ class Question:
     attributes: tuple[str, ...]
     alternatives: Alternatives
     by: float | None = None
+    # Adds to some inputs the columns that recode their attributes, as `ask` does by itself.
+    with_recodings: Callable[[pl.DataFrame], pl.DataFrame] = pl.DataFrame.clone
 
     @property
     def columns(self) -> list[int]:

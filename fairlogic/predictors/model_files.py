@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import importlib
+import json
 import re
+import shutil
 import sys
 import warnings
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
 
 from fairlogic.data.formats.archives import unpacked_size
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import InputError, Span, error, listing, refusal
+from fairlogic.language.diagnostics import InputError, Span, error, first_line, listing, refusal
 from fairlogic.language.text_files import read_bytes
 from fairlogic.predictors.adapters import adapt, opening_model
 from fairlogic.predictors.booster_files import MOST_MODEL_BYTES, read_lightgbm, read_xgboost
@@ -101,8 +106,6 @@ def _pickle(file: _File) -> Any:
 
 
 def _keras(file: _File) -> Any:
-    if file.path.suffix.lower() == ".h5":
-        file.need_trust(f"loading {file.reference} can run any code, which a .keras file cannot")
     import keras
 
     try:
@@ -111,6 +114,44 @@ def _keras(file: _File) -> Any:
         if "safe_mode" in str(failure):
             file.need_trust(f"{file.reference} holds a function, which can run any code")
         raise
+
+
+def _keras_h5(file: _File) -> Any:
+    file.need_trust(f"loading {file.reference} can run any code, which a .keras file cannot")
+    import h5py
+
+    with TemporaryDirectory() as folder:
+        copy = Path(shutil.copyfile(file.path, Path(folder) / "model.h5"))
+        with h5py.File(copy, "r+") as saved:
+            if "model_config" not in saved.attrs:
+                raise _only_weights(file)
+            saved.attrs["model_config"] = json.dumps(
+                _with_input_layer(json.loads(saved.attrs["model_config"]))
+            )
+            version = np.asarray(saved.attrs.get("keras_version", ""), str).item()
+        try:
+            return _keras(replace(file, path=copy))
+        except (TypeError, ValueError) as failure:
+            if not version.startswith(("1.", "2.")):
+                raise
+            message = f"{file.reference} is from Keras {version}, and cannot be read: {first_line(failure)}"
+            raise error(message, file.at, "load it with that Keras, and convert it to ONNX") from failure
+
+
+def _with_input_layer(model: Any) -> Any:
+    """Keras 2.3 kept a sequential model's input shape in its first layer, where Keras 3 misreads it."""
+    layers = model["config"].get("layers") if isinstance(model["config"], dict) else model["config"]
+    if model["class_name"] == "Sequential" and layers and layers[0]["class_name"] != "InputLayer":
+        first = layers[0]["config"]
+        if shape := first.pop("batch_input_shape", None):
+            port = {"batch_input_shape": shape, "dtype": first.get("dtype"), "name": f"{first['name']}_input"}
+            layers.insert(0, {"class_name": "InputLayer", "config": port})
+    return model
+
+
+def _only_weights(file: _File) -> InputError:
+    hint = "save the whole model, or build it in Python and name it as package.module:name"
+    return error(f"{file.reference} holds weights, but not the network that they belong to", file.at, hint)
 
 
 def _torch(file: _File) -> Any:
@@ -127,8 +168,7 @@ def _torch(file: _File) -> Any:
                     return loader.jit.load(file.path, map_location="cpu")
         model = torch.load(file.path, map_location="cpu", weights_only=False)
     if isinstance(model, dict):
-        hint = "save the whole module, or build it in Python and name it as package.module:name"
-        raise error(f"{file.reference} holds weights, but not the network that they belong to", file.at, hint)
+        raise _only_weights(file)
     return model
 
 
@@ -164,7 +204,8 @@ def _transformers(file: _File) -> Any:
 _LOADERS: dict[str, Callable[[_File], Any]] = {
     ".skops": _skops,
     **dict.fromkeys([".pkl", ".pickle", ".joblib"], _pickle),
-    **dict.fromkeys([".keras", ".h5"], _keras),
+    ".keras": _keras,
+    ".h5": _keras_h5,
     **dict.fromkeys([".pt", ".pth", ".pt2"], _torch),
     ".onnx": _onnx,
     **dict.fromkeys([".json", ".ubj"], _xgboost),
