@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
 
-HEADER = "sensitive sex\nlet label = hired == 1\n"
+HEADER = "model inputs a, b, sex\nsensitive sex\nlet label = hired == 1\n"
 POLICY = fairlogic.parse(f"{HEADER}require rate(depends_on(sex)) <= 2%")
 
 
@@ -90,7 +90,7 @@ def test_the_original_is_kept_when_nothing_helps_and_never_overwritten(files, cl
         {
             "m.skops": content,
             "d.csv": rows.to_csv(index=False),
-            "p.fl": f'data "d.csv"\nmodel "m.skops"\n{POLICY}',
+            "p.fl": f'data "d.csv"\n{POLICY}'.replace("model", 'model "m.skops"'),
         }
     )
     run = cli("repair", "p.fl", "--out", "new.skops")

@@ -28,6 +28,7 @@ from fairlogic.repair.multipliers import multipliers_for
 HEADER = "sensitive sex\nlet label = hired == 1\n"
 PARITY = fairlogic.parse(f"{HEADER}require abs(parity_gap(sex == 0)) <= 0.1")
 INPUTS = ["a", "b", "c", "role", "sex"]
+IN_ORDER = f"model inputs {', '.join(INPUTS)}\n"
 
 
 def applicants(size, seed):
@@ -104,7 +105,7 @@ MODELS = {
 def test_the_new_model_is_of_the_same_kind_blind_and_fair_on_fresh_rows(name):
     model = MODELS[name]()
     before = scores(model, FRESH)
-    result = PARITY.repair(ROWS, model, max_loss=0.15)
+    result = fairlogic.parse(f"{IN_ORDER}{PARITY}").repair(ROWS, model, max_loss=0.15)
     after = scores(result.model, FRESH)
     assert type(result.model) is type(model)
     assert np.array_equal(before, scores(model, FRESH))
@@ -288,7 +289,7 @@ def test_a_written_keras_model_with_normalisation_is_the_one_that_was_judged(fil
     scaling.adapt(rows[INPUTS].to_numpy(np.float32))
     model = keras.Sequential([keras.Input((5,)), scaling, keras.layers.Dense(1, "sigmoid")])
     model.layers[-1].set_weights([np.array([[2], [2], [0], [0], [1]], np.float32), np.zeros(1, np.float32)])
-    result = fairlogic.parse(f"{HEADER}require !depends_on(sex)").repair(
+    result = fairlogic.parse(f"{IN_ORDER}{HEADER}require !depends_on(sex)").repair(
         rows, model, method="reweigh", max_loss=0.1, out=files({}) / "m.keras"
     )
     assert result.model is not model

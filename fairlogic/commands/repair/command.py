@@ -15,7 +15,8 @@ from fairlogic.commands.repair.trainer import PolicyTrainer
 from fairlogic.commands.repair.verdict import objections_to
 from fairlogic.data.output import Writer, check_outputs, write_files
 from fairlogic.evaluation.binding import bind_lines
-from fairlogic.language.diagnostics import error, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import diagnose, error, listing
 from fairlogic.language.program import Program
 from fairlogic.loading.loader import load_policy, uses_reveals
 from fairlogic.loading.request import Request
@@ -63,7 +64,7 @@ def _repaired(trainer: PolicyTrainer, options: RepairOptions) -> RepairResult:
     before = trainer.standing(original, trainer.judging)
     unchanged = trainer.standing(trainer.train(trainer.training_set), trainer.judging)
     dropped = trainer.without_attributes(unchanged)
-    objections = objections_to(original, trainer, unbiased=None, hidden=())
+    objections, doubts = objections_to(original, trainer, unbiased=None, hidden=())
     short = [
         finding.source
         for finding in before.findings
@@ -78,24 +79,29 @@ def _repaired(trainer: PolicyTrainer, options: RepairOptions) -> RepairResult:
     blindness = search.blindness if search.methods == ["reweigh"] else None
     if search.methods:
         after = trainer.standing(search.model, trainer.judging)
-        objections = objections_to(
+        objections, doubts = objections_to(
             search.model, trainer, search.unbiased_rows, blindness.hidden if blindness else ()
         )
 
     warnings = [
         *loaded.warnings,
+        *doubts,
         *(trainer.probe.notes if trainer.probe else ()),
-        *lost_settings(trainer.model.predictor),
+        *lost_settings(trainer.model.predictor, has_weights=bool(loaded.rows.weighting)),
     ]
     if before.accuracy > unchanged.accuracy + 0.01:
         message = "the model may have seen the held-out rows: one trained without them is less accurate"
-        warnings.append(warning(message, hint="compare the repair with `retrained`"))
+        warnings.append(
+            diagnose(Code.SEEN_HELD_OUT_ROWS, message, hint="compare the repair with `retrained`")
+        )
     if search.is_interrupted or not loaded.context.seconds_left:
         cause = "interrupted" if search.is_interrupted else "time ran out"
-        warnings.append(warning(f"{cause}; this is the best model so far"))
+        warnings.append(
+            diagnose(Code.SEARCH_CUT_SHORT, f"{cause}; this is the best model so far", cause=cause)
+        )
     result = RepairResult(
         counts=RowCounts.of(loaded.rows),
-        warnings=warnings,
+        warnings=list(dict.fromkeys(warnings)),
         converged=True,
         before=before,
         after=after,

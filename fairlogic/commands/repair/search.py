@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from fairlogic.commands.options import RepairOptions
 from fairlogic.commands.repair.student import PolicyStudent, blindness_of, steered_lines
 from fairlogic.commands.repair.trainer import PolicyTrainer, reads_model
+from fairlogic.commands.repair.twins import TwinRows
 from fairlogic.evaluation.dependence import dependences_in
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error, listing
@@ -181,4 +182,6 @@ class RepairSearch:
         candidate: Standing = self._trainer.judge(chosen.model)
         is_aimed = chosen.miss <= 0 and bool(steered_lines(self._trainer.loaded))
         if is_aimed or candidate.ranking_key <= self._loop.best.ranking_key:
+            assert self.blindness is not None
+            TwinRows(self._trainer, self.blindness).check_on_real_rows(chosen.model)
             self._loop.adopt(candidate, "reweigh")

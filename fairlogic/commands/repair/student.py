@@ -11,22 +11,19 @@ import numpy as np
 import polars as pl
 
 from fairlogic.commands.repair.trainer import PolicyTrainer, decisions_of
-from fairlogic.data.sources import MadeUpSource
+from fairlogic.commands.repair.twins import TwinRows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import dependences_in
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, listing
+from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.blindness import Blindness
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.memberships import has_order
-from fairlogic.predictors.adapters import adapt
-from fairlogic.predictors.asking import differing
-from fairlogic.predictors.retraining.examples import Examples, Twins
-from fairlogic.predictors.retraining.training import retrained
+from fairlogic.predictors.retraining.examples import Examples
 from fairlogic.repair.constraints import is_steerable
 from fairlogic.repair.means import Decided, Mean
 from fairlogic.runtime.arrays import Flags, Floats
@@ -35,10 +32,6 @@ from fairlogic.subgroups.finder import SubgroupFinder
 
 if TYPE_CHECKING:
     from fairlogic.repair.teachers import Teachers
-
-# Twins' scores may differ by the rounding of a sum, and by no more.
-_ROUNDING = 1e-9
-_BLANKED_ROWS = 50
 
 
 def blindness_of(loaded: LoadedPolicy, is_group_aware: bool) -> Blindness:
@@ -68,6 +61,7 @@ class PolicyStudent:
     def __init__(self, trainer: PolicyTrainer, blindness: Blindness) -> None:
         self._trainer = trainer
         self._blindness = blindness
+        self._twins = TwinRows(trainer, blindness)
         self._kept = trainer.training | trainer.choosing
         self._loaded = loaded = trainer.under(trainer.model.predictor.model, self._kept)
         self._context = trainer.loaded.context
@@ -121,61 +115,11 @@ class PolicyStudent:
             weights=np.concatenate([weights * (1 - chances[learned]), weights * chances[learned]]),
             seed=self._context.seed,
             is_soft=True,
-            twins=self._twins,
+            twins=self._twins.for_training,
         )
-        model = retrained(trainer.model.predictor, trainer.model.reading, examples)
-        self._check_blind(model)
+        model = trainer.fitted(examples)
+        self._twins.check_on_pairs(model)
         return model
-
-    def _pairs(self, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """From every row of the table, since a value that only the judging rows have must be hidden too."""
-        loaded = self._trainer.loaded
-        rows = loaded.require_model().seed_rows(loaded.rows.table, loaded.model_inputs)
-        first, second = self._blindness.twins(loaded.rows.table, rows, np.random.default_rng(seed))
-        return self._with_blanks(first), self._with_blanks(second)
-
-    def _with_blanks(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows, and some again with one input blank, since an imputer may fill that from a hidden one."""
-        blanked = [
-            rows.slice(position * _BLANKED_ROWS % rows.height, _BLANKED_ROWS).with_columns(
-                pl.lit(None, rows.schema[name]).alias(name)
-            )
-            for position, name in enumerate(self._inputs_that_may_be_blank)
-        ]
-        return pl.concat([rows, *blanked])
-
-    @cached_property
-    def _inputs_that_may_be_blank(self) -> list[str]:
-        rows = self._rows.head(2)
-        caller = self._trainer.model.caller
-        return [
-            name
-            for name in self._loaded.model_inputs
-            if caller.trial(
-                Table(MadeUpSource(rows.with_columns(pl.lit(None, rows.schema[name]).alias(name))))
-            )
-        ]
-
-    @cached_property
-    def _twins(self) -> Twins | None:
-        if not self._blindness:
-            return None
-        first, second = self._pairs(seed=0)
-        return self._trainer.given(first), self._trainer.given(second)
-
-    @cached_property
-    def _other_pairs(self) -> list[Table]:
-        return [Table(MadeUpSource(rows)) for rows in self._pairs(seed=1)]
-
-    def _check_blind(self, model: Any) -> None:
-        """Raise unless the model answers alike to twins that it was not made blind with."""
-        if not self._blindness:
-            return
-        caller = self._trainer.model.with_predictor(adapt(model, self._trainer.model.predictor.name)).caller
-        first, second = map(caller.answers, self._other_pairs)
-        if differing(first, second, _ROUNDING).any():
-            hint = "leave those columns out of the model and train it again, or allow them with --group-aware"
-            raise caller.failure(f"cannot be made blind to {listing(self._blindness.descriptions)}", hint)
 
     def decide(self, model: Any) -> tuple[Flags, Decided]:
         loaded = self._trainer.under(model, self._kept)

@@ -28,6 +28,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.measures.findings import Finding, beyond
 from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.retraining.boosters import class_weights
 from fairlogic.predictors.retraining.examples import Examples
 from fairlogic.predictors.retraining.training import retrained
 from fairlogic.repair.augmentations import TrainingSet
@@ -93,6 +94,9 @@ class PolicyTrainer:
             np.flatnonzero(self.training)
         )
         self._fixed_findings = self._findings_about_data()
+        self._class_weights = None
+        if not loaded.rows.weighting:
+            self._class_weights = class_weights(self.model.predictor, self.training_set.classes)
 
     @property
     def is_binary(self) -> bool:
@@ -136,6 +140,15 @@ class PolicyTrainer:
         examples = Examples(
             self.given(training_set.rows), training_set.classes, weights, self.loaded.context.seed
         )
+        return self.fitted(examples)
+
+    def fitted(self, examples: Examples) -> Any:
+        """A copy of the model, trained on `examples` under the class weights that its file shows."""
+        if self._class_weights is not None:
+            weights = self._class_weights[examples.classes.astype(np.int64)]
+            examples = replace(
+                examples, weights=weights * (1 if examples.weights is None else examples.weights)
+            )
         return retrained(self.model.predictor, self.model.reading, examples)
 
     def without_attributes(self, unchanged: Standing) -> Standing:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from fractions import Fraction
 from typing import Any
 
+from fairlogic.commands.check import checked
 from fairlogic.commands.repair.trainer import PolicyTrainer, with_margin
 from fairlogic.evaluation.dependence import Probe, dependences_in
 from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.language import statements as st
-from fairlogic.language.diagnostics import counted
+from fairlogic.language.diagnostics import Diagnostic, counted
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -24,29 +25,27 @@ _CONFIDENCE = Fraction(90, 100)
 
 def objections_to(
     model: Any, trainer: PolicyTrainer, unbiased: Flags | None, hidden: Collection[str]
-) -> list[Objection]:
-    """What `check` finds on all the rows, and each line that holds with too little room to count on.
+) -> tuple[list[Objection], list[Diagnostic]]:
+    """What `check` finds on all the rows, or each line that holds too narrowly; and the doubts of `check`.
 
     The room is measured on the `unbiased` rows, which the model treats as it would new ones; None is all.
     The model is known not to read the `hidden` inputs.
     """
     whole = trainer.under(model, None)
-    findings, _ = judge_lines(_requirements(whole), whole, whole.rows)
+    result = checked(whole, whole.lines)
     objections = [
         Objection(
             verdict=finding.verdict,
             line=finding.source,
             reason=f"on all {counted(whole.rows.table.height, 'row')}, `check` gives {worst_figure(finding)}",
         )
-        for finding in findings
-        if finding.verdict != "pass"
+        for finding in result.findings
+        if finding.kind == "require" and finding.verdict != "pass"
     ]
-    if objections:
-        return objections
-    return [
-        *_narrow_passes(whole if unbiased is None else trainer.under(model, unbiased)),
-        *_unproved(whole, hidden),
-    ]
+    if not objections:
+        objections += _narrow_passes(whole if unbiased is None else trainer.under(model, unbiased))
+        objections += _unproved(whole, hidden)
+    return objections, result.doubts
 
 
 def _requirements(loaded: LoadedPolicy) -> list[Line]:

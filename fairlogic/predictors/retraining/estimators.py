@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fairlogic.language.diagnostics import error
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import base_classes, packages_of
+from fairlogic.predictors.retraining.boosters import check_categories_kept, estimator_settings
 from fairlogic.predictors.retraining.examples import Examples, differing_features
-from fairlogic.predictors.retraining.settings import safe_copy
-from fairlogic.predictors.scikit_parts import final_estimator, is_pipeline, wrapped_models
+from fairlogic.predictors.retraining.settings import estimators_inside, not_kept, safe_copy
+from fairlogic.predictors.retraining.wrappers import is_frozen, learners, thawed, weights_routed
+from fairlogic.predictors.scikit_parts import is_pipeline, wrapped_models
+
+_TURNED_OFF = {
+    "early_stopping_rounds": None,
+    "early_stopping_round": None,
+    "callbacks": None,
+    "warm_start": False,
+}
 
 
 def train_estimator(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
@@ -26,9 +35,9 @@ def train_estimator(predictor: Any, reading: OutputReading, examples: Examples) 
         positions = np.argmax(examples.classes[:, None] == np.array(reading.classes), axis=1)
         _refit_inside(model, replace(examples, classes=positions))
         return model
-    model = clone(model)
+    model = clone(thawed(model))
     _fit(model, examples, like=predictor.model)
-    return model
+    return type(predictor.model)(model) if is_frozen(predictor.model) else model
 
 
 def _refit_inside(model: Any, examples: Examples) -> None:
@@ -44,7 +53,9 @@ def _refit_inside(model: Any, examples: Examples) -> None:
             twins = examples.twins and (step.transform(examples.twins[0]), step.transform(examples.twins[1]))
             if twins and differing_features(*twins).all():
                 # This step mixes its inputs, as PCA does, so it must itself learn without the hidden ones.
-                _refit(model[position:], examples)
+                rest = model[position:]
+                _refit(rest, examples)
+                model.steps = [*model.steps[:position], *rest.steps]
                 return
             examples = replace(examples, given=step.transform(examples.given), twins=twins)
         _refit_inside(model.steps[-1][1], examples)
@@ -59,71 +70,62 @@ def _refit(model: Any, examples: Examples) -> None:
     given = examples.blinded
     classes = np.asarray(model.classes_)[examples.classes]
     weights = examples.weights
-    if not has_fit_parameter(final_estimator(model), "sample_weight"):
+    like = copy.deepcopy(model)
+    model = thawed(model)
+    if not all(has_fit_parameter(learner, "sample_weight") for learner, _ in learners(model, like)):
         # Each row gets one of its two classes, drawn by their weights.
         half = len(weights) // 2
         draws = np.random.default_rng(examples.seed).random(half) * (weights[:half] + weights[half:])
         classes = np.where(draws < weights[:half], classes[:half], classes[half:])
-        _fit(model, Examples(given[:half], classes, None, examples.seed), like=model)
+        _fit(model, Examples(given[:half], classes, None, examples.seed), like)
     else:
-        _fit(model, Examples(given, classes, weights, examples.seed), like=model)
+        _fit(model, Examples(given, classes, weights, examples.seed), like)
     if examples.twins and ("sklearn", "BaseMultilayerPerceptron") in base_classes(model):
         # The weights of an input that was always 0 are still those that it drew at the start.
         model.coefs_[0][differing_features(*examples.twins)] = 0
 
 
 def _fit(model: Any, examples: Examples, like: Any) -> None:
+    """Fit a thawed model in place. `like` is the same model as it was fitted before."""
     from sklearn.utils.validation import has_fit_parameter
 
-    # Weights go to the last step of a pipeline, under the names of the steps that lead to it.
-    last = model
-    prefix = ""
-    while hasattr(last, "steps"):
-        step_name, last = last.steps[-1]
-        prefix += f"{step_name}__"
-    weights = {}
-    if examples.weights is not None:
-        if not has_fit_parameter(last, "sample_weight"):
-            raise error(
-                f"{type(last).__name__} cannot be trained on weighted rows", hint="leave out the weight"
-            )
-        weights[f"{prefix}sample_weight"] = examples.weights
-    with _settings_for_fitting(model, examples.seed, prefix, _best_rounds(final_estimator(like))):
-        model.fit(examples.given, examples.classes, **weights)
-
-
-def _best_rounds(estimator: Any) -> int | None:
-    """How many rounds early stopping kept of XGBoost or LightGBM, if it was used."""
-    if hasattr(estimator, "get_booster") and hasattr(estimator, "best_iteration"):
-        return int(estimator.best_iteration) + 1
-    return getattr(estimator, "best_iteration_", None) or None
+    pairs = list(learners(model, like))
+    for learner, _ in pairs:
+        if examples.weights is not None and not has_fit_parameter(learner, "sample_weight"):
+            hint = "take `weight` out of the policy's `data` line"
+            raise not_kept(type(learner).__name__, "sample_weight", "its `fit` takes no weights", hint)
+    with _settings_for_fitting(model, examples.seed, pairs):
+        if examples.weights is None:
+            model.fit(examples.given, examples.classes)
+        else:
+            with weights_routed(model) as keyword:
+                model.fit(examples.given, examples.classes, **{keyword: examples.weights})
+    for (_, before), (_, after) in zip(pairs, learners(model, model), strict=True):
+        check_categories_kept(before, after)
 
 
 @contextmanager
-def _settings_for_fitting(model: Any, seed: int, prefix: str, rounds: int | None) -> Iterator[None]:
+def _settings_for_fitting(model: Any, seed: int, pairs: Sequence[tuple[Any, Any]]) -> Iterator[None]:
     """Seeds what has no seed, and replaces early stopping, which would need rows to watch, by its result."""
-    settings = model.get_params()
-    changes: dict[str, Any] = {}
-    for key, value in settings.items():
-        if key.endswith("random_state") and value is None:
-            changes[key] = seed
-        elif key.endswith(("early_stopping_rounds", "early_stopping_round", "callbacks")) and value:
-            changes[key] = None
-        elif key.endswith("warm_start") and value:
-            changes[key] = False
-        elif key == f"{prefix}n_estimators" and rounds:
-            changes[key] = rounds
-    _set(model, changes)
+    shown = {id(learner): estimator_settings(old) for learner, old in pairs if type(learner) is type(old)}
+    originals = []
+    for estimator in estimators_inside(model):
+        settings = {} if is_frozen(estimator) else estimator.get_params(deep=False)
+        changes = {key: off for key, off in _TURNED_OFF.items() if settings.get(key)}
+        changes |= shown.get(id(estimator), {})
+        if settings.get("random_state", seed) is None:
+            changes["random_state"] = seed
+        _set(estimator, changes)
+        originals.append((estimator, {key: settings[key] for key in changes if key in settings}))
     yield
-    _set(model, {key: settings[key] for key in changes})
+    for estimator, settings in originals:
+        _set(estimator, settings)
 
 
-def _set(model: Any, changes: dict[str, Any]) -> None:
-    for key, value in changes.items():
-        path, _, name = key.rpartition("__")
-        owner = model.get_params()[path] if path else model
-        if "xgboost" in packages_of(owner):
+def _set(estimator: Any, changes: dict[str, Any]) -> None:
+    for name, value in changes.items():
+        if "xgboost" in packages_of(estimator):
             # Its `set_params` would hand every setting to the fitted booster, which cannot read them all.
-            setattr(owner, name, value)
+            setattr(estimator, name, value)
         else:
-            owner.set_params(**{name: value})
+            estimator.set_params(**{name: value})

@@ -62,7 +62,7 @@ def not_kept(owner: str, setting: str, why: str, hint: str = "") -> InputError:
 def safe_copy(model: Any) -> Any:
     """A deep copy of an estimator, with no cache at any depth. Raises for a setting that is not known."""
     model = copy.deepcopy(model)
-    estimators = [part for part in objects_inside(model) if _is_estimator(part)]
+    estimators = estimators_inside(model)
     kinds = {type(part) for part in estimators}
     for part in estimators:
         if "memory" in vars(part):
@@ -73,8 +73,9 @@ def safe_copy(model: Any) -> Any:
     return model
 
 
-def _is_estimator(value: Any) -> bool:
-    return ("sklearn", "BaseEstimator") in base_classes(value)
+def estimators_inside(model: Any) -> list[Any]:
+    """The model and each estimator that it holds, fitted or not."""
+    return [part for part in objects_inside(model) if ("sklearn", "BaseEstimator") in base_classes(part)]
 
 
 def _check_settings(estimator: Any, kinds: Iterable[type]) -> None:
