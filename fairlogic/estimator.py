@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ from fairlogic.commands.learn.training_tasks import FEWEST_TO_SPLIT
 from fairlogic.data.opening import open_source
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import diagnose
 from fairlogic.language.printer import show_all
 from fairlogic.policy import Policy, load, parse
 from fairlogic.released_pickles import register_old_modules
@@ -166,6 +169,10 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 state["policy"] = Path(path)
         if isinstance(state.get("result_"), dict):
             state["result_"] = StoredLearnResult.of(state["result_"])
+        elif "result_" in state:
+            stored = state["result_"].warnings
+            notes = [diagnose(Code.STORED_WARNING, old.message, old.at, old.hint) for old in stored]
+            state["result_"] = replace(state["result_"], warnings=notes)
         super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:

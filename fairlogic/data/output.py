@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import tempfile
 import threading
@@ -20,9 +21,13 @@ Writer = Callable[[Path], object]
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse an output that is a folder or one of the inputs, or whose folder cannot be written."""
+    """Refuse an output that is a folder or one of the inputs, is named twice, or cannot be written."""
     protected = {path.resolve() for path in inputs}
+    named = set()
     for path in outputs:
+        if path.resolve() in named:
+            raise error(f"{path} is named for two outputs", hint="choose another place for one of them")
+        named.add(path.resolve())
         if path.resolve() in protected:
             raise error(f"{path} is one of the inputs", hint="choose another place for the output")
         if path.is_dir():
@@ -41,7 +46,7 @@ def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> 
     try:
         for path, write in writers.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            write(drafts[path])
+            _write_draft(write, drafts[path], path)
         with _uninterrupted():
             for path, draft in drafts.items():
                 draft.replace(path)
@@ -51,6 +56,16 @@ def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> 
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
+
+
+def _write_draft(write: Writer, draft: Path, path: Path) -> None:
+    """A draft that will replace a file gets its mode, and nobody else can read it before then."""
+    if not path.exists():
+        write(draft)
+        return
+    draft.touch(0o600)
+    write(draft)
+    shutil.copymode(path, draft)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,9 @@ _server = LanguageServer("fairlogic", VERSION, protocol_cls=_Protocol)
 
 def serve() -> None:
     """Answer an editor on standard input and output until it leaves."""
-    _server.start_io()
+    # pygls closes the stream that it writes to, and the process still needs its own.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as editor:
+        _server.start_io(stdout=editor)
 
 
 class _OpenFile:

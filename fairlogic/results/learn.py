@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairlogic.language.diagnostics import Diagnostic, Place, Source
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, Place, Source, diagnose
 from fairlogic.language.parser import parse_statements
 from fairlogic.language.printer import show
 from fairlogic.language.statements import Rule
@@ -68,7 +69,7 @@ class StoredLearnResult(LearnResult):
     @staticmethod
     def of(stored: Mapping[str, Any]) -> StoredLearnResult:
         """The result that `as_plain_values` gave these values for."""
-        document = stored["document"]
+        document = _with_codes(stored["document"])
         rules = [
             (rule, entry["support"])
             for entry in document["rules"]
@@ -77,7 +78,7 @@ class StoredLearnResult(LearnResult):
         ]
         return StoredLearnResult(
             counts=RowCounts(document["rows"], document["rows_excluded"], document["rows_unknown"]),
-            warnings=[_warning(entry) for entry in document["warnings"]],
+            warnings=[_diagnostic(entry) for entry in (*document["warnings"], *document["doubts"])],
             converged=document["converged"],
             findings=(),
             text=stored["text"],
@@ -103,6 +104,14 @@ class StoredLearnResult(LearnResult):
 _FIGURES = ("method", "evaluated", "reward", "held_out", "frontier", "group_aware", "kept_together", "card")
 
 
-def _warning(entry: Mapping[str, Any]) -> Diagnostic:
+def _with_codes(document: Mapping[str, Any]) -> dict[str, Any]:
+    """The document in today's shape. Before release 0.3.0 it had no doubts, and its warnings no codes."""
+    warnings = [{"code": str(Code.STORED_WARNING), "data": {}, **entry} for entry in document["warnings"]]
+    return {"doubts": [], **document, "warnings": warnings}
+
+
+def _diagnostic(entry: Mapping[str, Any]) -> Diagnostic:
     place = Place(entry["file"], entry["line"]) if entry["file"] else None
-    return Diagnostic(entry["message"], place, entry["hint"], "warning")
+    # A code may have gone since; the stored verdict stands in any case.
+    code = Code.__members__.get(entry["code"].upper(), Code.STORED_WARNING)
+    return replace(diagnose(code, entry["message"], place, entry["hint"]), data=entry["data"])

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from helpers import check, people, refusal
+from sklearn.linear_model import LogisticRegression
 
 import fairlogic
 
@@ -96,3 +97,26 @@ def test_a_refusal_gets_its_principal_reasons():
         "missing(skill)",
     ]
     assert fairlogic.parse(rules).predict(data[1:2]).frame.reasons[0].startswith("debts > 2; skill < 0.5")
+
+
+@pytest.mark.parametrize("kind", ["rules", "model"])
+def test_the_result_first_says_how_many_reasons_name_a_sensitive_attribute(kind):
+    data = people().assign(sex=lambda own: (own.sex == "M").astype(int))
+    rules = "1: score ^2\n3: skill < 0.3 -> !score ^2\n3: age < 40 & sex == 0 -> !score ^2"
+    model = None
+    if kind == "model":
+        rules = "model favourable 1"
+        model = LogisticRegression().fit(data[["sex", "skill"]], data.hired)
+    result = fairlogic.parse(f"sensitive sex\n{rules}").predict(data, model)
+    reasons = result.frame.reasons.dropna()
+    first = result.to_dict()["warnings"][0]
+    assert first["code"] == "sensitive_reasons"
+    assert 0 < first["data"]["rows"] == reasons.str.contains("sex").sum() < len(reasons)
+    assert not fairlogic.parse(f"sensitive race\n{rules}").predict(data, model).warnings
+
+
+def test_a_replaced_file_keeps_its_mode(files):
+    out = files({"o.csv": "old"}) / "o.csv"
+    out.chmod(0o640)
+    fairlogic.parse(RULES).predict(people(), out=out)
+    assert (out.stat().st_mode & 0o777, len(pd.read_csv(out))) == (0o640, 400)

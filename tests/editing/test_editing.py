@@ -1,5 +1,7 @@
 import asyncio
+import json
 import re
+import subprocess
 import sys
 from itertools import product
 from pathlib import Path
@@ -177,3 +179,12 @@ def test_the_language_server_ends_lines_only_where_the_protocol_does(files):
             await client.stop()
 
     asyncio.run(asyncio.wait_for(session(), 120))
+
+
+def test_the_language_server_exits_with_0_after_shutdown():
+    start = {"processId": None, "rootUri": None, "capabilities": {}}
+    messages = [{"id": 0, "method": "initialize", "params": start}, {"id": 1, "method": "shutdown"}]
+    bodies = [json.dumps({"jsonrpc": "2.0", **own}) for own in (*messages, {"method": "exit"})]
+    sent = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies).encode()
+    run = subprocess.run([sys.executable, "-m", "fairlogic", "lsp"], input=sent, capture_output=True)
+    assert (run.returncode, run.stderr, run.stdout.count(b'"result"')) == (0, b"", 2)

@@ -268,3 +268,12 @@ def test_no_single_weight_can_improve_on_a_sweep(seed):
 )
 def test_thresholds_are_short(below, above, edge):
     assert float(shortest_between(below, above)) == edge
+
+
+def test_a_frontiers_table_replaces_no_file_but_an_earlier_one(files):
+    folder = files({"results.csv": "my own table\n"})
+    policy = fairlogic.parse(POLICY + "require rate(decision) <= 0.3")
+    for _ in range(2):
+        policy.learn(applicants(), frontier="results.png", method="greedy", evaluations=5, max_rules=2)
+    assert sorted(path.name for path in folder.glob("*.csv")) == ["results-2.csv", "results.csv"]
+    assert (folder / "results.csv").read_text() == "my own table\n"

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fairlogic.commands.learn.cross_validation import CrossValidation
-from fairlogic.commands.learn.frontier import frontier_writers
+from fairlogic.commands.learn.frontier import frontier_table, frontier_writers
 from fairlogic.commands.learn.learned_text import LearnedModel
 from fairlogic.commands.learn.searching import (
     MARGINS,
@@ -31,7 +31,8 @@ from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose, error, listing
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
@@ -61,12 +62,13 @@ def learn_rules(program: Program, request: Request, out: Path | None, options: L
     """Search for a rule list, validate the best on held-out rows, and write it as a rule file."""
     options = replace(options, method=options.method or METHODS[0])
     _check_options(options)
-    outputs = [out, options.frontier, options.frontier and options.frontier.with_suffix(".csv")]
+    outputs = [out, options.frontier, options.frontier and frontier_table(options.frontier)]
     check_outputs(filter(None, outputs), request.input_files(program))
     loaded = bind_lines(_open(program, request))
     if options.method == METHODS[0] and find_spec("torch") is None:
         hint = 'for the actor-critic, install the extra:   pip install ".[learn]"'
-        loaded = loaded.noting([warning("torch is not installed, so the search is greedy", hint=hint)])
+        message = "torch is not installed, so the search is greedy"
+        loaded = loaded.noting([diagnose(Code.SEARCH_NARROWED, message, hint=hint, package="torch")])
         options = replace(options, method="greedy")
     with stopping_on_ctrl_c():
         return _learned(program, loaded, request, out, options)
@@ -87,12 +89,16 @@ def _learned(
     points = []
     if options.frontier:
         points = [chosen, *_frontier(search, learner.validator)]
-        writers |= frontier_writers(points, options.frontier)
+        table = frontier_table(options.frontier)
+        writers |= frontier_writers(points, options.frontier, table)
+        if table != (usual := options.frontier.with_suffix(".csv")):
+            message = f"{usual} is some other file, so the frontier's table is {table}"
+            loaded = loaded.noting([diagnose(Code.OUTPUT_RENAMED, message, file=str(table))])
     write_files(writers, request.input_files(program))
     task = learner.validator.task
     return LearnResult(
         counts=RowCounts.of(loaded.rows),
-        warnings=[*loaded.warnings, *task.warnings, *_warnings(chosen, maker, options)],
+        warnings=loaded.noting([*chosen.doubts, *task.warnings, *_warnings(chosen, maker, options)]).warnings,
         converged=chosen.converged,
         findings=chosen.findings,
         text=text,
@@ -197,20 +203,24 @@ def _preference(candidate: Candidate) -> tuple[bool, bool, bool, float]:
 
 def _warnings(chosen: Candidate, maker: TaskMaker, options: LearnOptions) -> Iterator[Diagnostic]:
     if STOP_REQUEST.is_set():
-        yield warning("interrupted; these are the best rules so far")
+        yield diagnose(
+            Code.SEARCH_CUT_SHORT, "interrupted; these are the best rules so far", cause="interrupted"
+        )
     if maker.sources and len(maker.sources.sources) > MOST_COLUMNS:
         message = (
             f"of {len(maker.sources.sources):,} columns, "
             f"only the {MOST_COLUMNS} that say most by themselves were searched"
         )
-        yield warning(message, hint="choose them yourself with   learn score from …")
+        hint = "choose them yourself with   learn score from …"
+        yield diagnose(Code.SEARCH_NARROWED, message, hint=hint, columns=len(maker.sources.sources))
     if options.workers != LearnOptions.workers and options.method != METHODS[0]:
         yield unused("--workers", f"only the method {METHODS[0]} has workers")
     if chosen.is_constant:
         reason = "nothing predicts better"
         if chosen.findings:
             reason = "no other rule list was found that meets the policy"
-        yield warning(f"the learned rules are constant, giving every row the same decision: {reason}")
+        message = f"the learned rules are constant, giving every row the same decision: {reason}"
+        yield diagnose(Code.CONSTANT_RULES, message)
 
 
 def _check_options(options: LearnOptions) -> None:
@@ -240,9 +250,8 @@ def _open(program: Program, request: Request) -> LoadedPolicy:
         replace(program, statements=(*kept, *placeholder), written=tuple(kept)), request, split="learn"
     )
     if replaced:
-        note = warning(
-            "the learned rules replace this file's own", replaced[0].span, "--weights-only keeps them"
-        )
+        message = "the learned rules replace this file's own"
+        note = diagnose(Code.RULES_REPLACED, message, replaced[0].span, "--weights-only keeps them")
         loaded = loaded.noting([note])
     if loaded.rules is None or not loaded.has_model:
         raise error(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 
 import polars as pl
@@ -14,11 +16,26 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.findings import worst_result
 
+_HEADER = b"accuracy,auc,auc_pr,mse,selection_rate,"
 
-def frontier_writers(points: Sequence[Candidate], plot: Path) -> dict[Path, Writer]:
-    """The table goes beside the plot. The first point is the model that was learned."""
+
+def frontier_table(plot: Path) -> Path:
+    """Where the table goes: beside the plot, under a name that no file has but an earlier such table."""
+    numbered = (plot.with_name(f"{plot.stem}-{number}.csv") for number in count(2))
+    return next(filter(_is_free, chain([plot.with_suffix(".csv")], numbered)))
+
+
+def _is_free(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_HEADER)) == _HEADER
+    except OSError:
+        return not os.path.lexists(path)
+
+
+def frontier_writers(points: Sequence[Candidate], plot: Path, table: Path) -> dict[Path, Writer]:
+    """The first point is the model that was learned."""
     rows = [{**document, **document.pop("values")} for document in (point.to_dict() for point in points)]
-    table = plot.with_suffix(".csv")
     if not any(found.kind != "report" and found.results for found in points[0].findings):
         raise error("a frontier needs a `require` or `prefer` line")
     return {

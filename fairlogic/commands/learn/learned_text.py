@@ -123,6 +123,7 @@ class LearnedModel:
                 outcome += "" if worst.group == sx.TRUE else f" at worst, for {show(worst.group)}"
             outcome += f"; {finding.reason}" if finding.reason else ""
             yield f"{finding.verdict if finding.kind == 'require' else 'prefer'}: {outcome}"
+        yield from (f"inconclusive: {doubt.message}" for doubt in candidate.doubts)
         if "rows_judged" in candidate.figures:
             yield "Those lines were judged on all rows, where they fall short."
         if candidate.is_cross_validated:

@@ -16,7 +16,8 @@ from fairlogic.hlmrf.requirements import beyond_sums
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, closest, error, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, closest, diagnose, error, listing
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.language.schema import column_key
@@ -102,7 +103,12 @@ class TaskMaker:
             for line in requirements
         )
         warnings = [
-            warning(f"this line cannot steer the search, since {reason}", line.statement.span, _ONLY_JUDGED)
+            diagnose(
+                Code.SEARCH_NARROWED,
+                f"this line cannot steer the search, since {reason}",
+                line.statement.span,
+                _ONLY_JUDGED,
+            )
             for line, reason in zip(requirements, reasons, strict=True)
             if reason
         ]
@@ -154,7 +160,11 @@ class TaskMaker:
         literals = sources.literals(seen.variables, seen.values, seen.importance)
         constraints = build_constraints(requirements, rows, seen.values, self.settings.cut)
         if not literals.formulas:
-            warnings.append(warning("no usable column tells the rows apart, so all get the same score"))
+            warnings.append(
+                diagnose(
+                    Code.CONSTANT_RULES, "no usable column tells the rows apart, so all get the same score"
+                )
+            )
         signs = _literal_signs(self._loaded, rows, literals)
         return TableSpace(
             literals, seen.values, seen.importance, constraints, signs, self.settings

@@ -19,6 +19,7 @@ from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language.binder import Binder
 from fairlogic.language.conflicts import InfeasibleError
+from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, lower_table_rules
@@ -28,6 +29,7 @@ from fairlogic.loading.scorers import RuleScorer, scored_alone
 from fairlogic.measures.accuracy import area_under_roc, average_precision
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
 from fairlogic.measures.revealing import Revealer
+from fairlogic.results.base import JudgedResult
 from fairlogic.results.verdicts import policy_verdict
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
@@ -47,6 +49,8 @@ class Candidate:
     # How many rows gave the figures, and whether each did so under rules that were learned without it.
     rows: int
     is_cross_validated: bool = False
+    # Those that `check` has of these rules on all the rows.
+    doubts: Sequence[Diagnostic] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -97,25 +101,29 @@ class Validator:
         truth = self.task.held_out
         statements = [rule for rule, _ in rules]
         if loaded.relations:
-            findings, values, converged = self._run(statements, loaded.rows)
+            judged, values = self._run(statements, loaded.rows)
             scores = values[truth.variables]
         else:
-            findings, scores, converged = self._run(statements, rows_at(loaded.rows, truth))
+            judged, scores = self._run(statements, rows_at(loaded.rows, truth))
         decisions = self.settings.cut.accepts(scores, truth.importance)
         candidate = Candidate(
             rules=rules,
-            findings=findings,
+            findings=judged.findings,
             figures=figures_of(scores, decisions, truth),
-            converged=converged,
+            converged=judged.converged,
             is_constant=truth.is_binary and len(np.unique(decisions)) == 1,
             rows=len(scores),
         )
         is_part_of_table = not loaded.relations and len(scores) < loaded.rows.table.height
-        if candidate.verdict != "fail" and findings and is_part_of_table:
-            whole = replace(candidate, findings=self._run(statements, loaded.rows)[0])
+        if judged.findings and is_part_of_table:
+            if candidate.verdict == "fail":
+                return candidate
+            judged, _ = self._run(statements, loaded.rows)
+            whole = replace(candidate, findings=judged.findings)
             if whole.verdict not in ("pass", candidate.verdict):
-                return replace(whole, figures={**candidate.figures, "rows_judged": loaded.rows.table.height})
-        return candidate
+                figures = {**candidate.figures, "rows_judged": loaded.rows.table.height}
+                candidate = replace(whole, figures=figures)
+        return replace(candidate, doubts=judged.doubts)
 
     def held_out_scores(self, rules: Sequence[tuple[st.Rule, int]]) -> Floats:
         """The scores of a table's held-out rows."""
@@ -161,7 +169,7 @@ class Validator:
         with_atoms = loaded.with_atoms(part for line in self.lines for part in line.parts)
         return scored_alone(loaded.rules, with_atoms.rows)
 
-    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[Sequence[Finding], Floats, bool]:
+    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[JudgedResult, Floats]:
         loaded = self.with_rules(rules, rows)
         model = loaded.rules
         assert model is not None
@@ -171,7 +179,7 @@ class Validator:
             result = inference.result(model, self.lines, outcome, expansions)
             if result.conflict:
                 raise InfeasibleError(result.conflict)
-            return result.findings, outcome.values, result.converged
+            return result, outcome.values
         judged = checked(loaded, self.lines)
         values = model.alone.solution.values if loaded.relations else model.alone.scores
-        return judged.findings, values, judged.converged
+        return judged, values

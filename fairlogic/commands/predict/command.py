@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -20,10 +20,13 @@ from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import Diagnostic, error, raise_errors, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, error, listing, raise_errors
+from fairlogic.language.printer import column_name
 from fairlogic.language.program import Program
-from fairlogic.language.table_rules import TableRule
+from fairlogic.language.table_rules import TableRule, columns_of
 from fairlogic.language.threshold import Threshold, score_threshold
+from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
@@ -58,6 +61,7 @@ def predict(
         decision=settled(decision, rows) if decision else None,
         rules=rules,
         binder=binder,
+        sensitive=_sensitive_inputs(loaded, [*loaded.model_inputs, *columns_of(rules)], decision),
     )
     if isinstance(loaded.scorer, ModelScorer) and scoring.decision and with_reasons is not False:
         reasons, notes = model_reasons(loaded, request, scoring.decision, is_asked_for=bool(with_reasons))
@@ -65,26 +69,38 @@ def predict(
         loaded = loaded.noting(notes)
     scoring = replace(scoring, with_reasons=with_reasons is not False)
     added: list[pl.Series] = []
+    # For each part, the rows whose reasons name a sensitive column.
+    sensitive_rows: list[int] = []
     if isinstance(rows, Rows):
-        added = scoring.columns(rows, loaded.rules, request.context.progress)
+        added, count = scoring.columns(rows, loaded.rules, request.context.progress)
+        sensitive_rows.append(count)
     elif rules:
         # Reasons compare a row with the average of all parts, which takes a pass of its own.
         favours = rows.map(lambda part: Favour.of(table_model(rules, part, SolverOptions())), in_full=True)
         scoring = replace(scoring, batch=reduce(add, favours))
 
-    def parts(as_read: bool) -> Iterable[pl.DataFrame]:
+    def parts(as_read: bool) -> Iterator[pl.DataFrame]:
         if isinstance(rows, Rows):
-            return [beside_inputs(rows, added, as_read)]
-        return rows.map(partial(scoring.part, as_read), in_full=True)
+            yield beside_inputs(rows, added, as_read)
+            return
+        for part, count in rows.map(partial(scoring.part, as_read), in_full=True):
+            sensitive_rows.append(count)
+            yield part
 
     def frame() -> Any:
         return rows.sample.source.like_native(pl.concat(parts(as_read=True), how="vertical_relaxed"))
 
     if out:
         write_files({out: parts_writer(parts(as_read=False), out)}, request.input_files(program))
+    elif scoring.sensitive and scoring.with_reasons and not isinstance(rows, Rows):
+        sensitive_rows += rows.map(scoring.sensitive_rows, in_full=True)
     return PredictResult(
         counts=RowCounts.of(rows),
-        warnings=[*loaded.warnings, *renaming_warnings(rows)],
+        warnings=[
+            *_sensitive_reasons(sum(sensitive_rows), scoring.sensitive),
+            *loaded.warnings,
+            *renaming_warnings(rows),
+        ],
         converged=loaded.has_converged,
         files=[out] if out else [],
         _frame=Deferred(frame),
@@ -100,27 +116,53 @@ class _Scoring:
     decision: sx.Expr | None
     rules: Sequence[TableRule]
     binder: Binder | None
+    sensitive: Sequence[str]
     batch: Favour | None = None
     model_reasons: ModelReasons | None = None
     with_reasons: bool = True
 
-    def columns(self, rows: Rows, model: RuleModel | None, progress: Progress = silent) -> list[pl.Series]:
-        """`score`, `decision` and `reasons`, and for a rule model also `rules`."""
+    def columns(
+        self, rows: Rows, model: RuleModel | None, progress: Progress = silent
+    ) -> tuple[list[pl.Series], int]:
+        """`score`, `decision`, `reasons` and a rule model's `rules`; and the rows with sensitive reasons."""
         added = output_columns(rows, self.score, self.decision)
+        reasons = None
         if self.model_reasons:
-            added.append(self.model_reasons.column(rows.table, progress))
-        if model and model.statements:
+            reasons = self.model_reasons.of_rows(rows.table, self.sensitive, progress)
+        elif model and model.statements:
             threshold = score_threshold(self.decision) or Threshold(cut=0.5, is_strict=False)
             is_high = threshold.accepts(model.alone.scores)
             added.append(weightiest_rules(model, is_high))
             if self.with_reasons:
-                added.append(principal_reasons(model, ~is_high, rows.table, self.binder, self.batch))
-        return added
+                read = {rule.statement: {*self.sensitive} & {*columns_of([rule])} for rule in self.rules}
+                reasons = principal_reasons(model, ~is_high, rows.table, self.binder, self.batch, read)
+        return ([*added, reasons.texts], reasons.sensitive_rows) if reasons else (added, 0)
 
-    def part(self, as_read: bool, rows: Rows) -> pl.DataFrame:
-        """One part of a large table, with its output columns."""
+    def part(self, as_read: bool, rows: Rows) -> tuple[pl.DataFrame, int]:
+        """One part of a large table with its output columns, and its rows with sensitive reasons."""
         model = table_model(self.rules, rows, SolverOptions()) if self.rules else None
-        return beside_inputs(rows, self.columns(rows, model), as_read)
+        added, sensitive_rows = self.columns(rows, model)
+        return beside_inputs(rows, added, as_read), sensitive_rows
+
+    def sensitive_rows(self, rows: Rows) -> int:
+        """How many rows of one part have reasons that name a sensitive column."""
+        return self.part(False, rows)[1]
+
+
+def _sensitive_inputs(loaded: LoadedPolicy, inputs: Sequence[str], decision: sx.Expr | None) -> list[str]:
+    """The sensitive columns that a reason could name."""
+    read = {*inputs, *(sx.columns_read(decision) if decision else ())}
+    names = (name for attribute in loaded.sensitive for name in sx.columns_read(attribute))
+    return [name for name in dict.fromkeys(names) if name in read]
+
+
+def _sensitive_reasons(rows: int, names: Sequence[str]) -> list[Diagnostic]:
+    if not rows:
+        return []
+    columns = listing(map(column_name, names))
+    message = f"the reasons for {counted(rows, 'refusal')} name a sensitive attribute: {columns}"
+    hint = "the decisions rest on it; `repair` and `learn` make models that are blind to it"
+    return [diagnose(Code.SENSITIVE_REASONS, message, hint=hint, rows=rows, columns=list(names))]
 
 
 def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list[pl.Series]:
@@ -134,7 +176,11 @@ def output_columns(rows: Rows, score: sx.Expr, decision: sx.Expr | None) -> list
 def renaming_warnings(rows: RowSet) -> list[Diagnostic]:
     """A warning for each column of the data that gives up its name to an output."""
     taken = [name for name in ("score", "decision") if name in rows.sample.names]
-    return [warning(f"the data's own `{name}` is written as `{_free_name(name, rows)}`") for name in taken]
+    renamed = {name: _free_name(name, rows) for name in taken}
+    return [
+        diagnose(Code.COLUMN_RENAMED, f"the data's own `{name}` is written as `{new}`", column=name, name=new)
+        for name, new in renamed.items()
+    ]
 
 
 def beside_inputs(rows: Rows, added: list[pl.Series], as_read: bool) -> pl.DataFrame:

@@ -7,12 +7,13 @@ a row's reasons do not depend on where it stands in the table.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from fairlogic.commands.predict.reasons import MOST_REASONS, largest, listed
+from fairlogic.commands.predict.reasons import MOST_REASONS, Reasons, largest, listed
 from fairlogic.data.table import Table
 from fairlogic.evaluation.asking import outcome_of_made_up_rows
 from fairlogic.explanations.shapley import contributions, opposed_turns
@@ -55,29 +56,34 @@ class ModelReasons:
             scorer, decision, applicants, is_chance and bool(((scores > 0) & (scores < 1)).all())
         )
 
-    def column(self, table: Table, progress: Progress = silent) -> pl.Series:
+    def of_rows(self, table: Table, sensitive: Collection[str], progress: Progress = silent) -> Reasons:
         """The reasons of each refused row of a table that has the model's outputs."""
         refused = np.flatnonzero(~table.evaluate(self.decision).cast(pl.Boolean).fill_null(True).to_numpy())
         texts = pl.repeat(None, table.height, dtype=pl.String, eager=True).alias("reasons")
         step = max(1, _CELLS_AT_ONCE // (APPLICANTS * len(self.scorer.inputs)))
+        sensitive_rows = 0
         for start in range(0, len(refused), step):
             progress(f"finding reasons: {start:,} of {len(refused):,} refusals")
             some = refused[start : start + step]
-            texts.scatter(some, self._of_refused(table.at(some)))
-        return texts
+            reasons = self._of_refused(table.at(some), sensitive)
+            texts.scatter(some, reasons.texts)
+            sensitive_rows += reasons.sensitive_rows
+        return Reasons(texts, sensitive_rows)
 
-    def _of_refused(self, table: Table) -> pl.Series:
+    def _of_refused(self, table: Table, sensitive: Collection[str]) -> Reasons:
         """The policy's own conditions that a row fails, and then the model's inputs if it refuses too."""
         names = self.scorer.inputs
         on_model = sx.all_of(part for part in sx.conjuncts(self.decision) if sx.contains(part, sx.Output))
         shortfalls = -self._effects(table, on_model) * _fails(on_model, table)[:, None]
         facts = []
+        is_sensitive = []
         for condition in sx.conjuncts(self.decision):
             if not sx.contains(condition, sx.Output):
                 fails = _fails(condition, table)
                 facts.append(
                     pl.select(pl.when(pl.Series(fails)).then(pl.lit(show(sx.Not(condition))))).to_series()
                 )
+                is_sensitive.append(fails & any(name in sensitive for name in sx.columns_read(condition)))
                 shortfalls[np.ix_(fails, np.isin(names, sx.columns_read(condition)))] = 0
         stacked = pl.concat(
             [*(self._facts(name, table) for name in names), pl.Series([None], dtype=pl.String)]
@@ -87,7 +93,9 @@ class ModelReasons:
             facts.append(
                 stacked.gather(np.where(inputs < 0, -1, inputs * table.height + np.arange(table.height)))
             )
-        return listed(facts, MOST_REASONS)
+            is_sensitive.append(np.array([*(name in sensitive for name in names), False])[inputs])
+        is_shown = np.cumsum([fact.is_not_null().to_numpy() for fact in facts], axis=0) <= MOST_REASONS
+        return Reasons(listed(facts, MOST_REASONS), int((is_shown & is_sensitive).any(axis=0).sum()))
 
     def _effects(self, table: Table, on_model: sx.Expr) -> Floats:
         """For each row and input, how far it moves the score toward a favourable decision."""

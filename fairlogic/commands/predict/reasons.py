@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,13 +69,27 @@ def _favour(rules: RuleModel) -> Floats:
     return (charge_at(0.0) - charge_at(1.0))[alone.variable_of]
 
 
+@dataclass(frozen=True, eq=False)
+class Reasons:
+    """Each row's reasons, and for how many rows they name a sensitive column."""
+
+    texts: pl.Series
+    sensitive_rows: int
+
+
 def principal_reasons(
-    rules: RuleModel, is_refused: Flags, table: Table, binder: Binder | None, batch: Favour | None
-) -> pl.Series:
+    rules: RuleModel,
+    is_refused: Flags,
+    table: Table,
+    binder: Binder | None,
+    batch: Favour | None,
+    sensitive: Mapping[st.Rule, Collection[str]],
+) -> Reasons:
     """The rules on which a refused row is furthest below the average row, as facts about that row.
 
     The average is over `batch`, if these rows are only a part of it. It includes one imagined row that does
     as well as any could, so that a row alone has reasons too. Without `binder`, the reasons are the rules.
+    `sensitive` has the sensitive columns that each rule reads.
     """
     favour = _favour(rules)
     refused = np.flatnonzero(is_refused)
@@ -85,7 +99,7 @@ def principal_reasons(
     average = (batch.total + np.where(np.isnan(best), batch.most, best)) / (batch.rows + 1)
     shortfalls = (average - favour[refused]).round(9)
     facts = pl.concat(
-        _shortfall(rule, table, binder)[refused].with_columns(
+        _shortfall(rule, table, binder, sensitive.get(rule, ()))[refused].with_columns(
             row=pl.Series(refused), below=shortfalls[:, position]
         )
         for position, rule in enumerate(rules.statements)
@@ -94,10 +108,14 @@ def principal_reasons(
         facts.filter(pl.col("below") > 1e-9)
         .sort("below", descending=True, maintain_order=True)
         .unique(["row", "columns"], keep="first", maintain_order=True)
+        .unique(["row", "fact"], keep="first", maintain_order=True)
         .group_by("row")
-        .agg(pl.col("fact").unique(maintain_order=True).head(MOST_REASONS).str.join("; "))
+        .agg(
+            pl.col("fact").head(MOST_REASONS).str.join("; "), pl.col("is_sensitive").head(MOST_REASONS).any()
+        )
     )
-    return _repeated(None, table.height).scatter(reasons["row"], reasons["fact"]).alias("reasons")
+    texts = _repeated(None, table.height).scatter(reasons["row"], reasons["fact"])
+    return Reasons(texts.alias("reasons"), int(reasons["is_sensitive"].sum()))
 
 
 def _repeated(text: str | None, height: int) -> pl.Series:
@@ -134,20 +152,28 @@ def _best_favour(rule: st.Rule) -> float:
     return np.nan
 
 
-def _shortfall(rule: st.Rule, table: Table, binder: Binder | None) -> pl.DataFrame:
+def _shortfall(
+    rule: st.Rule, table: Table, binder: Binder | None, sensitive: Collection[str]
+) -> pl.DataFrame:
     """Each row's `fact`, and the `columns` that it is about, of which a row gets one reason only.
 
     For a rule against a row, the fact is its condition; for one in favour, the first part that is not met.
     """
     formula = rule.formula
 
-    def stating(fact: str, columns: str) -> pl.Expr:
-        return pl.struct(fact=pl.lit(fact), columns=pl.lit(columns))
+    def stating(fact: str, about: sx.Expr | None) -> pl.Expr:
+        """A fact is about a bound formula, or else about the whole rule."""
+        names = sensitive if about is None else sorted(sx.columns_read(about))
+        return pl.struct(
+            fact=pl.lit(fact),
+            columns=pl.lit(fact if about is None else repr(names)),
+            is_sensitive=pl.lit(any(name in sensitive for name in names)),
+        )
 
-    stated = stating(show(rule), show(rule))
+    stated = stating(show(rule), None)
     if binder is not None and isinstance(formula, sx.Implies) and not np.isnan(_best_favour(rule)):
         if isinstance(formula.head, sx.Not):
-            stated = stating(show(formula.body), _columns_in(binder.value(formula.body)))
+            stated = stating(show(formula.body), binder.value(formula.body))
         # Backwards, so that an earlier part overwrites a later one.
         for part in () if isinstance(formula.head, sx.Not) else reversed(sx.conjuncts(formula.body)):
             bound = binder.value(part)
@@ -157,16 +183,12 @@ def _shortfall(rule: st.Rule, table: Table, binder: Binder | None) -> pl.DataFra
             unmet = show(sx.compare(part, "<", sx.number(1)) if is_soft else _opposite(part))
             stated = (
                 pl.when(values.is_null())
-                .then(stating(absent, _columns_in(bound)))
+                .then(stating(absent, bound))
                 .when(values < 1)
-                .then(stating(unmet, _columns_in(bound)))
+                .then(stating(unmet, bound))
                 .otherwise(stated)
             )
     return pl.DataFrame(height=table.height).with_columns(stated.alias("stated")).unnest("stated")
-
-
-def _columns_in(formula: sx.Expr) -> str:
-    return repr(sorted(sx.columns_read(formula)))
 
 
 def _opposite(formula: sx.Expr) -> sx.Expr:

@@ -13,7 +13,8 @@ from fairlogic.data.table import Table
 from fairlogic.evaluation.asking import why_not_askable
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose
 from fairlogic.language.schema import Kind
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
@@ -32,21 +33,25 @@ def model_reasons(
     if not loaded.row_set.height:
         return None, []
     if why := why_not_askable(loaded):
-        return None, [warning(f"refusals get no reasons: {why}")]
+        return None, [_none_given(why)]
     cells = loaded.row_set.count(sx.Not(decision)) * APPLICANTS * len(scorer.inputs) ** 2
     if cells > _MOST_CELLS_FOR_REASONS and not is_asked_for:
-        return None, [warning("so many refusals get no reasons by default", hint="pass --reasons, and wait")]
+        message = "so many refusals get no reasons by default"
+        return None, [diagnose(Code.NO_REASONS, message, hint="pass --reasons, and wait")]
     reference = _reference_rows(loaded, request)
     notes = []
     if reference.height < _FEWEST_REFERENCE_ROWS:
         message = f"reasons compare a row with the average of only {counted(reference.height, 'row')}"
-        notes.append(
-            warning(message, hint="name the past applicants after `data`, and pass the batch as --data")
-        )
+        hint = "name the past applicants after `data`, and pass the batch as --data"
+        notes.append(diagnose(Code.NO_REASONS, message, hint=hint, rows=reference.height))
     try:
         return ModelReasons.of(scorer, decision, reference), notes
     except InputError as failure:
-        return None, [warning(f"refusals get no reasons: {failure.diagnostics[0].message}")]
+        return None, [_none_given(failure.diagnostics[0].message)]
+
+
+def _none_given(why: str) -> Diagnostic:
+    return diagnose(Code.NO_REASONS, f"refusals get no reasons: {why}")
 
 
 def _reference_rows(loaded: LoadedPolicy, request: Request) -> Table:
