@@ -42,7 +42,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from fairlogic.cli.main import app
-    from fairlogic.cli.running import guarded_streams
+    from fairlogic.cli.running import guarded_streams, report_unforeseen
 
     status: int | str | None = 0
     try:
@@ -53,9 +53,8 @@ def main() -> None:
         status = ending.code
     except BaseException as failure:
         # Compiled libraries turn Ctrl-C into errors of their own, such as ImportError.
-        if not (ctrl_c.was_pressed or isinstance(failure, KeyboardInterrupt)):
-            raise
-        status = _INTERRUPTED
+        is_interrupted = ctrl_c.was_pressed or isinstance(failure, KeyboardInterrupt)
+        status = _INTERRUPTED if is_interrupted else report_unforeseen(failure)
     finally:
         ctrl_c.is_command_running = False
         gc.freeze()

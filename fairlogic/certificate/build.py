@@ -63,6 +63,7 @@ def certify(program: Program, request: Request, options: CertifyOptions, out: Pa
     request = request.untimed()
     unbound = load_policy(program, request)
     loaded = bind_lines(unbound)
+    check.refuse_unread_model(loaded)
     document = _heading(loaded, request, options, out)
     proofs: Json = {"conditions": []}
     if options.joint:

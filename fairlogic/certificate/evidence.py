@@ -11,6 +11,7 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
+from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.dependence import dependences_in, on_real_rows, with_dependences
 from fairlogic.language import syntax as sx
 from fairlogic.language.parser import parse_expression
@@ -53,7 +54,7 @@ def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
     table = with_dependences(table, [claim], loaded).table
     if pair.other and scorer:
         # The other input may have a value that `depends_on` does not try.
-        decision = on_real_rows(loaded.formula(sx.Name("decision")), loaded)
+        decision = on_real_rows(flipping_outcome(loaded), loaded)
         changed = set(sx.columns_read(pair.other))
         shown = [
             node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))

@@ -14,7 +14,7 @@ from fairlogic.language.text_files import read_bytes, read_text
 
 Json = dict[str, Any]
 
-CERTIFICATE_FORMAT = 2
+CERTIFICATE_FORMAT = 3
 DOCUMENT = "certificate.json"
 PROOFS = "proofs.json.xz"
 ENVELOPE = "certificate.dsse.json"

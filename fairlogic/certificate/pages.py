@@ -66,7 +66,7 @@ def pages(document: Json) -> dict[str, str]:
             keep_trailing_newline=True,
         )
         environment.filters |= _FILTERS if is_format_1 else _FILTERS | _FORMAT_2_FILTERS
-        return environment.get_template(f"{document['format']}/{layout}.{ending}.jinja").render(context)
+        return environment.get_template(f"{1 if is_format_1 else 2}/{layout}.{ending}.jinja").render(context)
 
     return {
         **{f"certificate.{ending}": rendered(ending) for ending in ("html", "md")},

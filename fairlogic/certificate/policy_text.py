@@ -20,6 +20,8 @@ from fairlogic.loading.program_files import relative_path
 
 # JSON holds text, and a hash is of bytes. This keeps every byte, and keeps UTF-8 readable.
 _EVERY_BYTE = "surrogateescape"
+# For each format, the ready policies that have changed since, as they then were.
+_READY_POLICIES = Path(__file__).with_name("ready_policies")
 _NOWHERE = sx.Text("")
 
 
@@ -53,7 +55,7 @@ def check_policy(document: Json, program: Program, folder: Path, comparison: Com
         comparison.differences.append(f"the policy has changed: {', '.join(changed)} has another hash")
         return
     try:
-        original = _original(sources, files, folder)
+        original = _original(sources, files, folder, document["format"])
     except InputError as failure:
         comparison.leave(
             "program", f"it cannot be tied to the policy's hash: {failure.diagnostics[0].message}"
@@ -75,11 +77,12 @@ def _content(source: Json) -> bytes:
         return b""
 
 
-def _original(sources: list[Json], files: list[Path], folder: Path) -> Program:
+def _original(sources: list[Json], files: list[Path], folder: Path, certificate_format: int) -> Program:
     """The policy that was hashed. A PSL config names files of its own, so it must be where it was."""
     if sources and not any(source["name"].lower().endswith(PSL_CONFIGS) for source in sources):
         texts = ((source["name"], decoded(_content(source), Path(source["name"]))) for source in sources)
-        return joined_program([Source(name, text, folder) for name, text in texts])
+        ready = {file.stem: file for file in (_READY_POLICIES / str(certificate_format)).glob("*.fl")}
+        return joined_program([Source(name, text, folder) for name, text in texts], ready)
     if not files:
         raise error("the policy's file is not beside the certificate")
     return load_program(files[0])

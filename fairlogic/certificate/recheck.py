@@ -31,11 +31,15 @@ from fairlogic.certificate.sections.listing import SECTIONS
 from fairlogic.certificate.sections.section import Audit, NotApplicable, Section
 from fairlogic.certificate.signing import check_signature, load_public_key
 from fairlogic.evaluation.binding import bind_lines
-from fairlogic.language.diagnostics import InputError, Source, error
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import InputError, Source, error, raise_errors
 from fairlogic.language.program import Program, parse_program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
+from fairlogic.loading.scorers import ModelScorer
 from fairlogic.results.base import RowCounts
 from fairlogic.results.certificates import RecheckResult
 
@@ -65,7 +69,7 @@ def recheck(place: Path, request: Request, signer: Path | None = None) -> Rechec
         program = parse_program(Source("<the certified policy>", document["program"], folder.absolute()))
         check_policy(document, program, folder, comparison)
         comparison.differences += _changed_input_files(document, program, request)
-        loaded = load_policy(program, request)
+        loaded = _loaded(program, request, document, comparison)
         comparison.differences += _changed_contents(document, loaded)
         is_intact = not altered and not comparison.differences
         counts = RowCounts.of(loaded.rows)
@@ -73,12 +77,15 @@ def recheck(place: Path, request: Request, signer: Path | None = None) -> Rechec
         _recheck_findings(
             Audit(bind_lines(loaded), request, privacy, document, read_proofs(folder), folder), comparison
         )
-        if is_intact and comparison.differences and document["format"] < CERTIFICATE_FORMAT:
-            comparison.differences.append(_CORRECTED)
     except InputError as failure:
-        if not altered and not comparison.differences:
+        is_intact = not altered and not comparison.differences
+        doubts = [found for found in failure.diagnostics if found.is_doubt]
+        if is_intact and not doubts:
             raise
-        comparison.differences.append(f"nothing more could be counted: {failure.diagnostics[0].message}")
+        cause = (doubts or failure.diagnostics)[0]
+        comparison.differences.append(f"nothing more could be counted: {cause.message}")
+    if is_intact and comparison.differences and document["format"] < CERTIFICATE_FORMAT:
+        comparison.differences.append(_CORRECTED)
     differences = [*comparison.differences, *altered]
     return RecheckResult(
         counts,
@@ -91,6 +98,41 @@ def recheck(place: Path, request: Request, signer: Path | None = None) -> Rechec
         signed_by=signed_by,
         requires_nothing=not document["requirements"],
     )
+
+
+def _loaded(program: Program, request: Request, document: Json, comparison: Comparison) -> LoadedPolicy:
+    """The certified policy, loaded.
+
+    Before format 3 the favourable class and the order of a model's inputs could be guessed. Such a
+    certificate states both, and is counted again with them.
+    """
+    if comparison.format > 2 or document["hashes"]["model"] is None:
+        return load_policy(program, request)
+    model = program.one(st.Model) or st.Model()
+    try:
+        loaded = load_policy(program, request)
+        refusals = loaded.warnings
+    except InputError as failure:
+        refusals = list(failure.diagnostics)
+    for found in refusals:
+        if found.code is Code.INPUT_ORDER:
+            comparison.leave("model_inputs", "their order was assumed, and the model does not name them")
+            names = document.get("model_inputs") or found.data["columns"]
+            model = replace(model, inputs=tuple(map(sx.Column, names)))
+    if model != (program.one(st.Model) or st.Model()):
+        loaded = load_policy(_with_model(program, model), request)
+    elif any(found.severity == "error" for found in refusals):
+        raise_errors(refusals)
+    if isinstance(loaded.scorer, ModelScorer) and loaded.scorer.model.reading.is_side_unknown:
+        comparison.leave("favourable", "it was assumed, and nothing in the policy confirms it")
+        (favourable,) = document["favourable"] or [1]
+        loaded = load_policy(_with_model(program, replace(model, favourable=sx.literal(favourable))), request)
+    return loaded
+
+
+def _with_model(program: Program, model: st.Model) -> Program:
+    others = tuple(statement for statement in program.statements if not isinstance(statement, st.Model))
+    return replace(program, statements=(*others, model), written=(model, *program.written))
 
 
 def _recheck_findings(audit: Audit, comparison: Comparison) -> None:

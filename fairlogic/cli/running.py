@@ -7,15 +7,17 @@ import json
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from threading import Event, Thread
 from typing import Any, NoReturn, TextIO
 
 import typer
 
+from fairlogic.language.codes import Code
 from fairlogic.language.conflicts import InfeasibleError
-from fairlogic.language.diagnostics import InputError
+from fairlogic.language.diagnostics import InputError, first_line, refusal
 from fairlogic.results.base import Result
 from fairlogic.results.demo import Tour
 from fairlogic.results.edited import Edited
@@ -26,6 +28,7 @@ _FAILED = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 _QUIET_SECONDS = 2.0
+_TRACEBACK = "FAIRLOGIC_TRACEBACK"
 
 
 def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) -> NoReturn:
@@ -37,18 +40,18 @@ def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) ->
         # What a user's model prints must not end up inside the JSON document.
         with _progress() as progress, redirect_stdout(sys.stderr):
             result = command(progress)
+        _print(result, as_json)
     except InputError as failure:
-        document = {
-            "format": RESULT_FORMAT,
-            "errors": [found.to_dict() for found in failure.diagnostics],
-            "doubts": [found.to_dict() for found in failure.diagnostics if found.is_doubt],
-        }
-        _stop(str(failure), document if as_json else None, _BAD_INPUT)
+        _refuse(failure, as_json)
     except InfeasibleError as failure:
         _stop(f"fail: {failure}", failure.to_dict() if as_json else None, _FAILED)
     except KeyboardInterrupt:
         # `main` says so, for an interruption at any stage.
         raise typer.Exit(_INTERRUPTED) from None
+    raise typer.Exit(result.exit_status)
+
+
+def _print(result: Result | Tour | Edited, as_json: bool) -> None:
     for found in result.warnings if isinstance(result, Result) else ():
         print(found, file=sys.stderr)
     if as_json:
@@ -57,7 +60,26 @@ def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) ->
         from fairlogic.render.terminal import print_result
 
         print_result(result)
-    raise typer.Exit(result.exit_status)
+
+
+def _refuse(failure: InputError, as_json: bool) -> NoReturn:
+    document = {
+        "format": RESULT_FORMAT,
+        "errors": [found.to_dict() for found in failure.diagnostics],
+        "doubts": [found.to_dict() for found in failure.diagnostics if found.is_doubt],
+    }
+    _stop(str(failure), document if as_json else None, _BAD_INPUT)
+
+
+def report_unforeseen(failure: BaseException) -> int:
+    """Say that a command broke down, and give its status. Python's own would be 1, which means `fail`."""
+    if os.environ.get(_TRACEBACK):
+        traceback.print_exception(failure)
+    hint = f"this is a fault in fairlogic or in a library; set {_TRACEBACK}=1 to see where it arose"
+    found = refusal(Code.UNFORESEEN, f"the command broke down: {first_line(failure)}", hint=hint)
+    with suppress(typer.Exit):
+        _refuse(InputError(found), "--json" in sys.argv)
+    return _BAD_INPUT
 
 
 class _Outlet(io.FileIO):

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
+from fairlogic.evaluation.orientation import check_orientation
 from fairlogic.evaluation.requirements import JOINT_SLACK, judge_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import error, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import InputError, error, refusal
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.loader import load_policy
+from fairlogic.loading.loader import load_policy, uses_reveals
 from fairlogic.loading.request import Request, unused
 from fairlogic.render.junit import as_junit
 from fairlogic.results.base import CheckResult, ReportResult, RowCounts
@@ -25,6 +27,7 @@ from fairlogic.subgroups.finder import SubgroupFinder
 def check(program: Program, request: Request, junit: Path | None = None) -> CheckResult:
     """Judge every line."""
     loaded = _loaded(program, request)
+    refuse_unread_model(loaded)
     result = checked(loaded, loaded.lines)
     if junit:
         write_files({junit: text_writer(as_junit(result, program.source.name))}, request.input_files(program))
@@ -51,6 +54,20 @@ def _loaded(program: Program, request: Request) -> LoadedPolicy:
     return loaded
 
 
+def refuse_unread_model(loaded: LoadedPolicy) -> None:
+    """Raise if the policy has a model and requirements, and its verdict would not be about that model."""
+    lines = loaded.lines
+    is_read = any(sx.contains(part, (sx.Output, sx.DependsOn)) for line in lines for part in line.parts)
+    is_read |= any(line.population == "inputs" for line in lines)
+    if loaded.has_model and loaded.program.all(st.Require) and not (is_read or uses_reveals(loaded.program)):
+        message = "no line reads what the model gives, so the model would not be checked"
+        own = [let for name in ("decision", "score") if (let := loaded.program.definitions.get((name, 0)))]
+        hint = "add a line about its `decision` or `score`, or leave the model out"
+        if own:
+            hint = f"remove this `let {own[0].name}` to check the model's own, or leave the model out"
+        raise InputError(refusal(Code.MODEL_NOT_READ, message, own[0].span if own else None, hint))
+
+
 def _is_only_counted(line: Line) -> bool:
     asks_model = any(sx.contains(part, sx.DependsOn) for part in line.parts)
     return line.population == "rows" and not line.is_searched and not asks_model
@@ -60,12 +77,10 @@ def checked(loaded: LoadedPolicy, lines: Sequence[Line], finder: SubgroupFinder 
     """The findings for these lines of a bound policy."""
     parts = [part for line in lines for part in line.parts]
     rows = loaded.with_atoms([*parts, *filter(None, [loaded.decision])]).scored_rows()
+    loaded = loaded.noting(check_orientation(loaded, lines, rows))
     loaded.context.progress("counting")
     slack = Fraction() if loaded.joint_scores is None else JOINT_SLACK
     findings, warnings = judge_lines(lines, loaded, rows, slack, finder)
-    if loaded.has_model and lines and not any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in parts):
-        hint = "`decision` and `score` are the model's only if no `let` defines them otherwise"
-        warnings.append(warning("no line reads what the model gives, so the model is not checked", hint=hint))
     return CheckResult(
         counts=RowCounts.of(rows),
         warnings=loaded.noting(warnings).warnings,

@@ -14,7 +14,8 @@ from fairlogic.data.output import write_files
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Source, error, raise_errors, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Source, diagnose, error, raise_errors
 from fairlogic.language.lines import lower_line
 from fairlogic.language.parser import parse_statements
 from fairlogic.language.printer import show
@@ -75,7 +76,9 @@ def mined(loaded: LoadedPolicy, options: MineOptions) -> MineResult:
     (finding,) = judged.findings
     warnings = list(judged.warnings)
     if not finding.results:
-        warnings.append(warning(finding.reason or "no group matches", hint="lower the support"))
+        warnings.append(
+            diagnose(Code.NO_SUBGROUP, finding.reason or "no group matches", hint="lower the support")
+        )
     names = [name for name, _ in zip(_free_names(loaded), finding.results, strict=False)]
     return MineResult(
         counts=judged.counts,

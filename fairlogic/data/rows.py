@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -117,6 +118,39 @@ class Rows(RowSet):
     def filtered(self, row_filter: RowFilter) -> Rows:
         """The rows that `where` keeps, with their weights."""
         return row_filter(self)
+
+
+@dataclass(frozen=True)
+class ChainedRows(RowSet):
+    """Several sets of rows, one after another, which are counted as one."""
+
+    sets: tuple[RowSet, ...]
+    weighting: Weighting | None = None
+    excluded: int = 0
+    unknown: int = 0
+
+    @property
+    def height(self) -> int:
+        return sum(rows.height for rows in self.sets)
+
+    @property
+    def sample(self) -> Table:
+        return self.sets[0].sample
+
+    def map(self, work: Callable[[Rows], R], in_full: bool = False) -> Iterator[R]:
+        return chain.from_iterable(
+            rows.map(partial(_weighted, work, self.weighting), in_full) for rows in self.sets
+        )
+
+    def after(self, step: Step, sample: Table) -> RowSet:
+        raise TypeError("chained rows are only counted")
+
+    def filtered(self, row_filter: RowFilter) -> RowSet:
+        raise TypeError("chained rows are only counted")
+
+
+def _weighted(work: Callable[[Rows], R], weighting: Weighting | None, rows: Rows) -> R:
+    return work(replace(rows, weighting=weighting))
 
 
 def _count(formula: sx.Expr, rows: Rows) -> int:

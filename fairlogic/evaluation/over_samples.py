@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from functools import cached_property
+from itertools import combinations, cycle, product
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ import polars as pl
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
+from fairlogic.evaluation.recodings import ties_of
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
@@ -24,7 +26,6 @@ from fairlogic.measures.findings import Finding, GroupResult, beyond
 from fairlogic.measures.groups import MAX_GROUPS
 from fairlogic.measures.intervals import sampling_margin
 from fairlogic.measures.judging import judge
-from fairlogic.measures.pairs import values_by_chance
 from fairlogic.measures.terms import leaves
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.arrays import Flags
@@ -87,6 +88,7 @@ class _Sampler:
             for name in sx.columns_read(node)
         ]
         fixed = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
+        fixed |= {recoding.input for recoding in ties_of(loaded, sorted(fixed)).recodings}
         self._movable = [
             name for name in self._scorer.inputs if name not in fixed and not self._scorer.reads_text
         ]
@@ -136,20 +138,18 @@ class _Sampler:
                 line,
                 loops=(replace(line.loops[0], families=(sx.Listed((swap.formula,), (swap.spelling,)),)),),
             )
-            parts = [real.keeping(~real.evaluate(swap.formula).fill_null(True))]
             seeds = order[swap.seeds[order]]
+            parts = [] if swap.terms else [real.keeping(~real.evaluate(swap.formula).fill_null(True))]
             # Two rounds bring any rate's margin under half of `MARGIN`.
             for start in range(0, min(len(seeds), 2 * LEAST_SAMPLES), LEAST_SAMPLES):
-                batch = seeds[start : start + LEAST_SAMPLES]
-                parts.append(self._scorer.asked(self._swapped(self._real[batch], swap, swapper)))
-                samples = samples + len(batch)
+                batch = self._real[seeds[start : start + LEAST_SAMPLES]]
+                for copy in self._copies(batch, swap, swapper):
+                    parts.append(self._scorer.asked(copy))
+                    samples += copy.height
                 expansion = self._expanded(own, parts)
                 if _shortfall(expansion) <= 1:
                     break
-            swapped = self._joined(parts[1:])
-            originals = real.at(seeds[: swapped.height])
-            null_values = values_by_chance(expansion, originals, swapped, len(swaps)) if swap.terms else ()
-            findings.append(judge(expansion, loaded.program, among=len(swaps), null_values=null_values))
+            findings.append(judge(expansion, loaded.program, among=len(swaps)))
         return self._merged(findings, len(swaps), samples)
 
     def _merged(self, findings: Sequence[Finding], groups: int, samples: int) -> Finding:
@@ -194,17 +194,56 @@ class _Sampler:
             kept.append(results)
         return kept
 
-    def _swapped(self, seeds: pl.DataFrame, swap: _Swap, swapper: Swapper) -> pl.DataFrame:
+    def _copies(self, seeds: pl.DataFrame, swap: _Swap, swapper: Swapper) -> Iterator[pl.DataFrame]:
+        """The rows as members of the group and, for terms, the same texts with what it is set against.
+
+        That is each term which the line names, or else the other terms of the same kinds, in turn.
+        """
         if not swap.terms:
-            return perturbed(seeds, self._movable, self._domain, self._rng)
-        columns = seeds.to_dict()
-        for name in {name for kind in swap.terms for name in sx.columns_read(self._terms[kind])}:
-            terms = {
-                kind: term for kind, term in swap.terms.items() if self._terms[kind].value == sx.Column(name)
-            }
-            columns[name] = pl.Series(
-                [swapper.swapped(text, terms) for text in columns[name]], dtype=pl.String
+            yield perturbed(seeds, self._movable, self._domain, self._rng)
+            return
+        yield self._swapped(seeds, [swap.terms], swapper)
+        if self._references:
+            others = (swap.terms | reference for reference in self._references)
+            yield from (self._swapped(seeds, [own], swapper) for own in others if own != swap.terms)
+            return
+        rests = [[own for own in self._terms[kind].terms if own != term] for kind, term in swap.terms.items()]
+        if all(rests):
+            drawn = zip(
+                *(self._rng.permutation(np.resize(rest, seeds.height)) for rest in rests), strict=True
             )
+            yield self._swapped(
+                seeds, [dict(zip(swap.terms, map(str, own), strict=True)) for own in drawn], swapper
+            )
+
+    @cached_property
+    def _references(self) -> list[dict[str, str]]:
+        """The terms that the line's measures name, each with its kind."""
+        nodes = [node for measure in self._line.measures for node in sx.walk(measure)]
+        named = {node.phrase.casefold() for node in nodes if isinstance(node, sx.Mentions)}
+        references = [
+            {kind: term}
+            for kind, found in self._terms.items()
+            for term in found.terms
+            if term.casefold() in named
+        ]
+        if references and any(isinstance(node, sx.Not) and sx.free_groups(node) for node in nodes):
+            message = (
+                "over samples, a group of terms is set against named terms or against the rest, not both"
+            )
+            raise error(message, self._line.statement.span, "give each comparison a line of its own")
+        return references
+
+    def _swapped(
+        self, seeds: pl.DataFrame, terms: Sequence[dict[str, str]], swapper: Swapper
+    ) -> pl.DataFrame:
+        """The rows with new terms in their texts. `terms` has those for each row, or one choice for all."""
+        columns = seeds.to_dict()
+        for name in {name for kind in terms[0] for name in sx.columns_read(self._terms[kind])}:
+            kinds = [kind for kind in terms[0] if self._terms[kind].value == sx.Column(name)]
+            pairs = zip(columns[name], cycle(terms))
+            texts = [swapper.swapped(text, {kind: own[kind] for kind in kinds}) for text, own in pairs]
+            columns[name] = pl.Series(texts, dtype=pl.String)
         return pl.DataFrame(columns)
 
     def _swaps(self, family: sx.Expr) -> Iterator[_Swap]:

@@ -13,11 +13,13 @@ from fairlogic.evaluation.dependence import (
     with_dependences,
     with_revealing_values,
 )
+from fairlogic.evaluation.doubts import Scrutiny
 from fairlogic.evaluation.over_inputs import judge_on_inputs
 from fairlogic.evaluation.over_samples import judge_on_samples
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines
@@ -39,7 +41,7 @@ def judge_lines(
     slack: Fraction = Fraction(),
     finder: SubgroupFinder | None = None,
 ) -> tuple[list[Finding], list[Diagnostic]]:
-    """A finding for each line, and the warnings of judging. `rows` have their outputs.
+    """A finding for each line, and the doubts and notes of judging. `rows` have their outputs.
 
     `slack` is granted only to lines that a solver enforced on scores.
     """
@@ -48,44 +50,53 @@ def judge_lines(
         lines = [_on_interval_if_random(line) for line in lines]
     on_rows = [line for line in lines if line.measures and line.population == "rows"]
     probed = with_dependences(rows.sample, (part for line in on_rows for part in line.parts), loaded)
-    expansions = expand_lines(on_rows, rows.after(probed.for_part, probed.table), loaded.outcomes, finder)
-    next_expansion = iter(expansions)
+    rows = rows.after(probed.for_part, probed.table)
+    expansions = iter(expand_lines(on_rows, rows, loaded.outcomes, finder))
+    scrutiny = Scrutiny(loaded, rows, finder)
+    nodes = dependences_in(part for line in lines for part in line.parts)
+    diagnostics = [note for node in nodes for note in Probe.of(node, loaded).notes]
+    shared = [found for found in (*loaded.warnings, *diagnostics) if found.is_doubt]
     findings = []
     for line in lines:
+        expansion = None
         if not line.measures:
-            findings.append(Finding(line, reason="these rows have no label"))
+            finding = Finding(line, reason="these rows have no label")
         elif line.population == "samples":
-            findings.append(judge_on_samples(line, loaded, finder))
+            finding = judge_on_samples(line, loaded, finder)
         elif line.population == "inputs":
-            findings.append(judge_on_inputs(line, loaded, finder))
+            finding = judge_on_inputs(line, loaded, finder)
         else:
-            finding = judge(
-                next(next_expansion), loaded.program, slack if _is_on_scores(line) else Fraction()
-            )
-            findings.append(doubted(finding, probed.doubt_about(line.parts)))
-    findings = [with_revealing_values(finding, loaded) for finding in findings]
-    nodes = dependences_in(part for line in lines for part in line.parts)
-    warnings = [note for node in nodes for note in Probe.of(node, loaded).notes]
-    return findings, [*warnings, *_counting_warnings(expansions), *_preference_warnings(findings)]
+            expansion = next(expansions)
+            finding = judge(expansion, loaded.program, slack if _is_on_scores(line) else Fraction())
+            finding = doubted(finding, probed.doubt_about(line.parts))
+        doubts = list(scrutiny.doubts(line, finding, expansion))
+        is_passing = finding.kind == "require" and finding.verdict == "pass"
+        finding = finding.in_doubt([*doubts, *shared] if is_passing else doubts)
+        findings.append(with_revealing_values(finding, loaded))
+        diagnostics += [*doubts, *_notes(finding, expansion)]
+    # Lines that meet the same trouble name it once.
+    first = {(found.code, found.message): found for found in reversed(diagnostics)}
+    return findings, [found for found in diagnostics if first[found.code, found.message] is found]
 
 
-def _counting_warnings(expansions: Sequence[Expansion]) -> Iterator[Diagnostic]:
-    # Lines that leave out the same rows warn of them once.
-    unplaced: dict[str, Diagnostic] = {}
-    for expansion in expansions:
-        yield from expansion.warnings
-        if note := expansion.unplaced.warning:
-            unplaced.setdefault(note.message, note)
-        if expansion.open_outcomes and isinstance(expansion.line.statement, st.Report):
-            yield warning(expansion.open_outcomes)
-    yield from unplaced.values()
-
-
-def _preference_warnings(findings: Sequence[Finding]) -> Iterator[Diagnostic]:
-    for finding in findings:
-        if finding.kind == "prefer" and finding.verdict != "pass":
-            outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
-            yield warning(f"this preference {outcome}: {finding.title}", finding.line.statement.span)
+def _notes(finding: Finding, expansion: Expansion | None) -> Iterator[Diagnostic]:
+    """What is said of a line that decides no verdict."""
+    span = finding.line.statement.span
+    if finding.kind == "prefer" and finding.verdict != "pass":
+        outcome = "is not met" if finding.verdict == "fail" else "is inconclusive"
+        message = f"this preference {outcome}: {finding.title}"
+        yield diagnose(Code.PREFERENCE_MISSED, message, span, verdict=finding.verdict)
+    if finding.kind != "report" or expansion is None:
+        return
+    if expansion.open_outcomes:
+        yield expansion.open_outcomes.diagnostic(Code.PARTLY_KNOWN, span)
+    if (left_out := expansion.left_out).is_unlike:
+        message = (
+            f"a report leaves out {counted(left_out.rows, 'row')} for a missing value, "
+            "whose selection rate differs from the others' beyond chance"
+        )
+        hint = 'to show them as a group, write for example   let sex = default(sex, "Unknown")'
+        yield diagnose(Code.UNLIKE_ROWS, message, span, hint, rows=left_out.rated)
 
 
 def _on_interval_if_random(line: Line) -> Line:

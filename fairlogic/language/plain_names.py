@@ -8,7 +8,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 
-# The definitions of `eu-pay-gap`. A name has its plain words only while it is defined like this.
+# The definitions of the pay policies. A name has its plain words only while it is defined like this.
 _PAY_GAPS = {
     "mean_gap": ("mean", "1 - mean(x given women) / mean(x given men)"),
     "median_gap": ("median", "1 - median(x given women) / median(x given men)"),
@@ -23,6 +23,7 @@ _LENDING = {
     ),
     "smd": ("Gap in mean score, in standard deviations", None, None),
 }
+_BASIC_PAY = "pay - default(variable_pay, 0)"
 _CONTROLLED_PAY_GAP = "1 - exp(adjusted_gap(log(pay), women, men, controls))"
 
 
@@ -43,8 +44,8 @@ def plain_name(measure: sx.Expr, program: Program) -> PlainName | None:
         return None
     let = program.definitions.get((measure.function, len(measure.arguments)))
     match measure:
-        case sx.Call(name, (sx.Name(pay),), None) if let and name in _PAY_GAPS:
-            return _pay_gap(name, pay.replace("_", " ")) if show(let.body) == _PAY_GAPS[name][1] else None
+        case sx.Call(name, (amount,), None) if let and name in _PAY_GAPS and (pay := _pay_name(amount)):
+            return _pay_gap(name, pay) if show(let.body) == _PAY_GAPS[name][1] else None
         case _ if let:
             return None
         case sx.Call("abs", (inner,), None) if plain := plain_name(inner, program):
@@ -57,10 +58,10 @@ def plain_name(measure: sx.Expr, program: Program) -> PlainName | None:
             return PlainName(*_LENDING[name])
         case sx.Call("share", (sx.Name(group),), None) if (group, 0) in program.definitions:
             return PlainName(f"Share of {group.replace('_', ' ')}", unit="share")
-        case sx.Call("rate", (sx.Compare((sx.Name(pay), zero), (">",)),), sx.Name(group)) if (
-            zero == sx.number(0) and (group, 0) in program.definitions
+        case sx.Call("rate", (sx.Compare((amount, zero), (">",)),), sx.Name(group)) if (
+            (pay := _pay_name(amount)) and zero == sx.number(0) and (group, 0) in program.definitions
         ):
-            return PlainName(f"{group.capitalize()} with {pay.replace('_', ' ')}", unit="share")
+            return PlainName(f"{group.capitalize()} with {pay}", unit="share")
     return None
 
 
@@ -76,6 +77,15 @@ def groups_present(condition: sx.Expr) -> list[str]:
             case _:
                 return []
     return names
+
+
+def _pay_name(amount: sx.Expr) -> str | None:
+    match amount:
+        case sx.Name(name):
+            return name.replace("_", " ")
+        case sx.Call("default", (sx.Name("variable_pay" | "bonus") as named, sx.Number(0))):
+            return _pay_name(named)
+    return "basic pay" if show(amount) == _BASIC_PAY else None
 
 
 def _pay_gap(name: str, pay: str) -> PlainName:

@@ -70,6 +70,8 @@ def _optional(keyword: str, node: sx.Expr | None) -> str:
 
 def _decimal(value: Fraction) -> str:
     """Exact digits, or a quotient where they would never end."""
+    if 10**21 <= abs(value) < 10**308 and sx.number(float(value)).value == value:
+        return repr(float(value)).replace("e+", "e")
     most = value.denominator.bit_length()
     places = next((n for n in range(most + 1) if 10**n % value.denominator == 0), None)
     if places is None:

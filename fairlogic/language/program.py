@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
@@ -46,6 +46,8 @@ class Program:
     statements: tuple[st.Statement, ...]
     written: tuple[st.Statement, ...]
     source: Source
+    # The definitions of ready policies that the file's own have replaced.
+    replaced: tuple[st.Let, ...] = ()
 
     def all(self, kind: type[S]) -> list[S]:
         """The statements of this kind, in order."""
@@ -158,16 +160,28 @@ def parse_program(source: Source, path: Path | None = None) -> Program:
     """Parse and check a rule file's text, with all that it uses. `path` is its file, if it has one."""
     written = _parse(source)
     chain = [path.resolve()] if path else []
-    statements = _without_overridden_defaults(list(_take_in(written, chain, seen=set(chain))))
-    return _checked(Program(statements=statements, written=written, source=source))
+    taken_in = list(_take_in(written, chain, seen=set(chain)))
+    statements = _without_overridden_defaults(taken_in)
+    replaced = tuple(
+        let for let in taken_in if isinstance(let, st.Let) and is_shipped(let) and let not in statements
+    )
+    return _checked(Program(statements=statements, written=written, source=source, replaced=replaced))
 
 
-def joined_program(sources: Sequence[Source]) -> Program:
-    """The program of a rule file and of the files that it uses, all given. Only shipped ones are read."""
+def joined_program(sources: Sequence[Source], ready: Mapping[str, Path]) -> Program:
+    """The program of a rule file and of the files that it uses, all given. Only shipped ones are read.
+
+    `ready` has the files to read in place of some ready policies.
+    """
     shipped_names = {name for file in shipped("models").glob("*.fl") for name in (file.stem, file.name)}
     given_names = {Path(source.name).name for source in sources[1:]}
     names_to_read = shipped_names - given_names
     files = [_parse(source) for source in sources]
+    used = {own.path.value for file in files for own in file if isinstance(own, st.Use)} & names_to_read
+    for name, path in ready.items():
+        if used & {name, path.name}:
+            names_to_read -= {name, path.name}
+            files.append(_parse(replace(read_source(path, None), folder=shipped("models"))))
     kept = tuple(
         statement
         for file in files
@@ -180,11 +194,11 @@ def joined_program(sources: Sequence[Source]) -> Program:
 
 def _without_overridden_defaults(statements: list[st.Statement]) -> tuple[st.Statement, ...]:
     """Drop each definition of a shipped policy that the user's replaces, or that repeats the first."""
-    user_names = {let.name for let in statements if isinstance(let, st.Let) and not _is_shipped(let)}
+    user_names = {let.name for let in statements if isinstance(let, st.Let) and not is_shipped(let)}
     first_defaults: dict[str, st.Let] = {}
     kept = []
     for statement in statements:
-        if isinstance(statement, st.Let) and _is_shipped(statement):
+        if isinstance(statement, st.Let) and is_shipped(statement):
             first = first_defaults.setdefault(statement.name, statement)
             is_repeat = statement == first and statement is not first
             if statement.name in user_names or is_repeat:
@@ -193,7 +207,8 @@ def _without_overridden_defaults(statements: list[st.Statement]) -> tuple[st.Sta
     return tuple(kept)
 
 
-def _is_shipped(let: st.Let) -> bool:
+def is_shipped(let: st.Let) -> bool:
+    """Whether a definition is a ready policy's."""
     return let.span is not None and let.span.source.folder == shipped("models")
 
 
@@ -343,7 +358,10 @@ def _mixed_kinds_of_data(program: Program) -> Iterator[Diagnostic]:
     if not program.predicates:
         return
     for statement in program.statements:
-        if isinstance(statement, st.Data | st.Model):
+        is_only_optional = isinstance(statement, st.Data) and statement == st.Data(
+            optional=statement.optional
+        )
+        if isinstance(statement, st.Data | st.Model) and not is_only_optional:
             message = (
                 "a program works on a table (`data`, `model`) or on relations (`predicate`), not on both"
             )

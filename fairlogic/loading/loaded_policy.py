@@ -15,6 +15,7 @@ from fairlogic.data.relations import Relations
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.data.table import Table
 from fairlogic.hlmrf.rule_models import RuleModel
+from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, SpecialNames
 from fairlogic.language.diagnostics import Diagnostic, Span, error, raise_errors
@@ -68,6 +69,9 @@ class LoadedPolicy:
     revealer: Revealer | None = None
     # The rows' scores, if they were decided jointly and not by the rules alone.
     joint_scores: Floats | None = None
+    # The bound `where`, and the rows for which it is unknown, if there are any.
+    where: sx.Expr = sx.TRUE
+    unplaced: RowSet | None = None
 
     @property
     def rows(self) -> Rows:
@@ -137,7 +141,10 @@ class LoadedPolicy:
         for form, name in forms:
             if not sx.contains(form, sx.Invalid) and sx.varies_by_row(form):
                 names.setdefault(form, f"`{name}`")
-        return Outcomes(None if sx.contains(decision, sx.Invalid) else decision, names)
+        data = self.program.one(st.Data)
+        allowed = (binder.value(name) for name in (data.optional if data else ()))
+        optional = tuple(value for value in allowed if not sx.contains(value, sx.Invalid))
+        return Outcomes(None if sx.contains(decision, sx.Invalid) else decision, names, optional)
 
     @property
     def decision(self) -> sx.Expr | None:
@@ -202,7 +209,7 @@ class LoadedPolicy:
         special_names = replace(
             model.context(row_set.sample), inputs=model.inputs, revealing=revealer.formula
         )
-        if ("decision", 0) in self.program.definitions and model.reading.classes:
+        if ("decision", 0) in self.program.definitions and model.reading.score_is_decision:
             # As for recorded decisions, a `score` that nothing defines is the decision.
             special_names = replace(special_names, withheld=())
         vocabulary = Vocabulary(row_set.sample, special_names)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,8 +28,10 @@ from fairlogic.language.diagnostics import (
     error,
     listing,
     raise_errors,
+    refusal,
 )
-from fairlogic.language.printer import column_name
+from fairlogic.language.naming import near_misses, redefinitions
+from fairlogic.language.printer import column_name, show
 from fairlogic.language.program import PSL_CONFIGS, Program
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, columns_of, lower_table_rules
@@ -37,10 +39,12 @@ from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
 from fairlogic.loading.models import chosen_model, names_read_by
 from fairlogic.loading.request import Request, unused
 from fairlogic.loading.scorers import RuleScorer
+from fairlogic.measures.needs import is_formula
 from fairlogic.measures.revealing import Revealer
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.under_test import put_under_test
 
+_ZERO, _ONE, _ONE_HUNDRED = map(sx.number, (0, 1, 100))
 RULE_OUTPUTS: dict[str, sx.Expr] = {
     "score": sx.SCORE,
     "prediction": sx.SCORE,
@@ -69,7 +73,50 @@ def load_policy(
         notes.append(unused("--max-ground-rules", "a table's rule has at most one grounding for each row"))
     if in_parts and request.context.workers.executor and isinstance(loaded.row_set, Rows):
         notes.append(unused("--cluster", "this data is held whole, on this machine"))
+    notes += [*redefinitions(program), *near_misses(program), *_unreachable_cuts(loaded)]
+    if not predicting and (data := program.one(st.Data)):
+        binder = loaded.binder()
+        for name in data.optional:
+            binder.value(name)
+        notes += binder.diagnostics
     return loaded.noting(notes)
+
+
+def _unreachable_cuts(loaded: LoadedPolicy) -> Iterator[Diagnostic]:
+    """An error for a cut in `decision` that is not on the scale of the score, as 620 for a probability."""
+    if loaded.decision is None or loaded.program.predicates:
+        return
+    score = loaded.binder().value(sx.Name("score"))
+    comparisons = (node for node in sx.walk(loaded.decision) if isinstance(node, sx.Compare))
+    for node in comparisons if score in loaded.outcomes.names and not is_formula(score) else ():
+        cuts = [side.value for side in node.operands if isinstance(side, sx.Number)]
+        if not cuts or score not in node.operands or node.operators[0] in ("==", "!="):
+            continue
+        if not 0 <= cuts[0] <= 1 and _holds_for_all(sx.Compare((_ZERO, score, _ONE), ("<=", "<=")), loaded):
+            message = f"`score` lies from 0 to 1, so it cannot reach the cut at {show(sx.Number(cuts[0]))}"
+            hint = "cut it at a probability, as in   score >= 0.5"
+        elif (
+            0 < cuts[0] < 1
+            and not loaded.rules
+            and _holds_for_all(sx.compare(score, ">=", _ONE_HUNDRED), loaded)
+        ):
+            message = (
+                f"`score` is always 100 or more, so it cannot reach the cut at {show(sx.Number(cuts[0]))}"
+            )
+            hint = "cut it on its own scale, as in   score >= 620"
+        else:
+            continue
+        yield refusal(Code.UNREACHABLE_CUT, message, node.span, hint, cut=float(cuts[0]))
+
+
+def _holds_for_all(test: sx.Expr, loaded: LoadedPolicy) -> bool:
+    """Whether no row's score breaks a test. The scores of rules are probabilities, and need no solving."""
+    if loaded.rules is not None:
+        return isinstance(test, sx.Compare) and sx.SCORE in test.operands
+    if sx.is_measured(test) or sx.contains(test, sx.DependsOn):
+        return False
+    holds = loaded.row_set.sample.evaluate(test)
+    return bool(holds.any() and holds.all()) and not loaded.row_set.count(sx.Not(test))
 
 
 def _on_table(program: Program, request: Request, predicting: bool, in_parts: bool) -> LoadedPolicy:
@@ -99,6 +146,9 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
         context=request.context,
         diagnostics=tuple(binder.diagnostics),
     )
+    if row_filter.where and row_set.unknown and not predicting:
+        unplaced = every_row.filtered(RowFilter(sx.missing(row_filter.where)))
+        loaded = replace(loaded, where=row_filter.where, unplaced=unplaced)
     if isinstance(model, Program):
         return _with_rules(loaded, model, request, is_new_batch)
     return loaded if model is None else _with_predictor(loaded, model)

@@ -115,8 +115,8 @@ def impossible_rows(measure: sx.Measure) -> dict[sx.Expr, str]:
     Such a row is not blank, so the measure is undefined rather than taken without it.
     """
     formulas: dict[sx.Expr, str] = {}
-    for value in (measure.of, *row_estimates.controls_of(measure)):
-        for part in () if sx.free_groups(value) else sx.walk(value):
+    for value in (measure.of, measure.rows, *row_estimates.controls_of(measure)):
+        for part in sx.walk(value):
             match part:
                 case sx.Call("log", (operand,)):
                     test = sx.compare(operand, "<=", sx.number(0))
@@ -135,7 +135,7 @@ def read_leaf(measure: sx.Measure, groups: Mapping[str, Group], cells: CubeCells
     given, is_placed = cells.truth(measure.rows, groups)
     estimate = _estimate(measure, groups, cells, given)
     for formula, problem in impossible_rows(measure).items():
-        if rows := cells.rows(given & cells.truth(formula, groups)[0]):
+        if rows := cells.rows((given | ~is_placed) & cells.truth(formula, groups)[0]):
             estimate = Estimate(None, None, estimate.cells, f"{problem}, as in {counted(rows, 'row')}")
     return Leaf(
         value=estimate.value,

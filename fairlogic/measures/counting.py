@@ -11,20 +11,21 @@ import polars as pl
 from fairlogic.data.rows import RowSet
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import counted, listing
+from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import column_keys
 from fairlogic.measures.aggregates import needs_of
+from fairlogic.measures.bands import band_cells
 from fairlogic.measures.cube import count_cube
 from fairlogic.measures.expansion import Expander, Expansion, measured
 from fairlogic.measures.groups import CubeCells
+from fairlogic.measures.left_out import as_formula, mean_of
 from fairlogic.measures.needs import Needs
-from fairlogic.measures.outcomes import Outcomes
+from fairlogic.measures.outcomes import Outcomes, UnknownOutcome, exposed
 from fairlogic.measures.probable_cells import probable_cells
 from fairlogic.measures.settling import Settler
 from fairlogic.measures.subgroup_queries import Finder
-from fairlogic.measures.unplaced import selection_rate_of
 
 _CLAIM = "the claim"
 
@@ -40,47 +41,67 @@ def expand_lines(
     if not lines:
         return []
     outcomes = outcomes or Outcomes()
-    settler = _settler(rows)
+    settler = settler_of(rows)
     unknown = _unknown_counts(outcomes, lines, rows, settler)
-    open_outcomes = [_open_in(line, outcomes, unknown, rows.sample) for line in lines]
+    open_outcomes = [_open_in(line, outcomes, unknown, rows, settler) for line in lines]
     opened = [
         own.opened(line).rewritten(settler.settle) for line, own in zip(lines, open_outcomes, strict=True)
     ]
     rates = [_shown_rate(line, outcomes.decision) for line in lines]
     rates = [rate and settler.in_measures(rate) for rate in rates]
-    decision = _decision_for_unplaced(outcomes, lines, rows.sample)
+    decision = _counted_decision(outcomes, lines, rows.sample)
     decision = decision and settler.in_rows(decision)
-    extras = [selection_rate_of(decision)] if decision else []
+    extras = [mean_of(as_formula(decision))] if decision else []
     parts = [[*line.parts, *filter(None, [rate]), *extras] for line, rate in zip(opened, rates, strict=True)]
-    certain = [own for own in parts if not _probable_in(own)]
-    cube = count_cube(rows, needs_of(part for own in certain for part in own), repeats) if certain else None
+    plain = [own for own in parts if not _sharing_in(own)]
+    cube = count_cube(rows, needs_of(part for own in plain for part in own), repeats) if plain else None
     expansions = []
     for line, own_parts, rate, own in zip(opened, parts, rates, open_outcomes, strict=True):
-        all_cells: Sequence[CubeCells]
-        if attribute := _probable_in(own_parts):
-            all_cells = probable_cells(rows, needs_of(own_parts), attribute)
-        else:
-            assert cube is not None
-            all_cells = [CubeCells(cube.only(needs_of(own_parts)))]
-        how_to_settle = _how_to_settle(own, unknown, rows.sample)
+        is_plain = cube is not None and not _sharing_in(own_parts)
+        all_cells = (
+            [CubeCells(cube.only(needs_of(own_parts)))] if cube and is_plain else cells_for(own_parts, rows)
+        )
+        unknown_outcome = _first_unknown(own, unknown, rows.sample)
         first, *others = (
-            replace(Expander(cells, line, finder).expand(rate, decision), open_outcomes=how_to_settle)
+            replace(Expander(cells, line, finder).expand(rate, decision), open_outcomes=unknown_outcome)
             for cells in all_cells
         )
         expansions.append(replace(first, by_least_squares=others[0] if others else None))
     return expansions
 
 
-def _probable_in(nodes: Sequence[sx.Node]) -> sx.Probable | None:
-    return next((part for node in nodes for part in sx.walk(node) if isinstance(part, sx.Probable)), None)
+def cells_for(parts: Sequence[sx.Node], rows: RowSet) -> Sequence[CubeCells]:
+    """Count the rows for one line. Groups known by probability have cells for each of two estimators."""
+    needs = needs_of(parts)
+    match _sharing_in(parts):
+        case []:
+            return [CubeCells(count_cube(rows, needs))]
+        case [sx.Probable() as attribute]:
+            return probable_cells(rows, needs, attribute)
+        case [sx.Call() as bands]:
+            return [band_cells(rows, needs, bands)]
+        case sharing:
+            message = (
+                "a line can share its rows out in only one way: by probability, or among one set of bands"
+            )
+            raise error(message, sharing[-1].span, "give each a line of its own")
+
+
+def _sharing_in(nodes: Sequence[sx.Node]) -> list[sx.Node]:
+    """The attributes that put one row in several groups, in part."""
+    parts = (part for node in nodes for part in sx.walk(node))
+    return list(
+        dict.fromkeys(own for own in parts if isinstance(own, sx.Probable) or sx.is_call(own, "bands"))
+    )
 
 
 def settled(node: sx.Expr, rows: RowSet) -> sx.Expr:
     """An expression about rows, with each measure inside it replaced by its value."""
-    return _settler(rows).in_rows(node)
+    return settler_of(rows).in_rows(node)
 
 
-def _settler(rows: RowSet) -> Settler:
+def settler_of(rows: RowSet) -> Settler:
+    """What gives the measures inside formulas their values over these rows."""
     return Settler(
         measured=lambda measure: measured(measure, count_cube(rows, needs_of([measure]))),
         ladder=partial(_ladder, rows),
@@ -111,47 +132,49 @@ def _unknown_counts(
         outcome for line in lines for part in line.parts for outcome in outcomes.read_by(part)
     )
     doubtful = (outcome for outcome in read if _may_be_unknown(outcome, rows.sample))
-    counts = {outcome: rows.count(sx.missing(settler.in_rows(outcome))) for outcome in doubtful}
+    counts = {outcome: rows.count(settler.in_rows(_lacking(outcome, outcomes))) for outcome in doubtful}
     return {outcome: count for outcome, count in counts.items() if count}
 
 
-def _open_in(line: Line, outcomes: Outcomes, unknown: dict[sx.Expr, int], table: Table) -> Outcomes:
+def _lacking(outcome: sx.Expr, outcomes: Outcomes) -> sx.Expr:
+    """The formula for the rows that lack an outcome, and are not left out for an optional blank."""
+    return sx.And((sx.missing(outcome), sx.Not(outcomes.optional_blank([outcome]))))
+
+
+def _open_in(
+    line: Line, outcomes: Outcomes, unknown: dict[sx.Expr, int], rows: RowSet, settler: Settler
+) -> Outcomes:
     """The outcomes that leave this line in doubt."""
     read = [outcome for part in line.parts for outcome in outcomes.read_by(part)]
     names = {outcome: outcomes.names[outcome] for outcome in read if outcome in unknown}
     rate = line.measures[0]
-    if line.is_universal and isinstance(rate, sx.Measure) and _may_be_unknown(rate.of, table):
-        names.setdefault(rate.of, _CLAIM)
+    if line.is_universal and isinstance(rate, sx.Measure) and _may_be_unknown(rate.of, rows.sample):
+        is_countable = outcomes.optional and not sx.free_groups(rate.of)
+        if not is_countable or rows.count(settler.in_rows(_lacking(rate.of, outcomes))):
+            names.setdefault(rate.of, _CLAIM)
     return Outcomes(outcomes.decision, names)
 
 
-def _how_to_settle(outcomes: Outcomes, unknown: dict[sx.Expr, int], table: Table) -> str | None:
+def _first_unknown(outcomes: Outcomes, unknown: dict[sx.Expr, int], table: Table) -> UnknownOutcome | None:
     if not outcomes.names:
         return None
     outcome, name = next(iter(outcomes.names.items()))
-    rows = counted(unknown[outcome], "row") if outcome in unknown else "some rows"
-    blank = [key for key in _blank_columns(outcome, table) if key in table.names]
-    blank = list(map(column_name, blank))
-    cause = f", where {listing(blank)} is blank" if len(blank) == 1 else ""
-    subject = blank[0] if len(blank) == 1 else "…"
-    return (
-        f"{name} is unknown for {rows}{cause}: say what that means with default({subject}, …), "
-        f"or leave them out with `where !missing({subject})`"
-    )
+    blank = (column_name(key) for key in _blank_columns(exposed(outcome), table) if key in table.names)
+    return UnknownOutcome(name, unknown.get(outcome), tuple(blank))
 
 
-def _decision_for_unplaced(outcomes: Outcomes, lines: Sequence[Line], table: Table) -> sx.Expr | None:
-    """The decision, if some row may be left out. One with a measure in it must be read by a line too."""
+def _counted_decision(outcomes: Outcomes, lines: Sequence[Line], table: Table) -> sx.Expr | None:
+    """The decision, if a line is about it, or if it is cheap to count for the rows that are left out."""
     parts = [part for line in lines for part in line.parts]
     decision = outcomes.decision
     if decision is None or not all(
         key in table.names or key in table.derived for key in column_keys(decision)
     ):
         return None
-    if not any(_blank_columns(part, table) for part in parts):
-        return None
-    is_read = any(decision in outcomes.read_by(part) for part in parts)
-    return decision if is_read or not sx.is_measured(decision) else None
+    if any(decision in outcomes.read_by(part) or sx.contains(part, sx.DependsOn) for part in parts):
+        return decision
+    has_blanks = any(_blank_columns(part, table) for part in parts)
+    return decision if has_blanks and not sx.is_measured(decision) else None
 
 
 def _shown_rate(line: Line, decision: sx.Expr | None) -> sx.Expr | None:

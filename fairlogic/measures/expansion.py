@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, reduce
@@ -11,19 +11,19 @@ from itertools import islice
 import numpy as np
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error
+from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.measures.aggregates import read_leaf
 from fairlogic.measures.cube import Cube
 from fairlogic.measures.groups import CubeCells, Group
+from fairlogic.measures.left_out import LeftOut, left_out_rows
 from fairlogic.measures.operators import ANYTHING, OPERATORS
-from fairlogic.measures.outcomes import OpenMeasure
+from fairlogic.measures.outcomes import OpenMeasure, UnknownOutcome
 from fairlogic.measures.probable_cells import ProbableCells
 from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.subgroup_queries import Aim, Finder, SubgroupQuery, SubgroupsFound
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate
-from fairlogic.measures.unplaced import Unplaced, unplaced_rows
 from fairlogic.runtime.arrays import Flags
 
 MAX_CASES = 200_000
@@ -32,8 +32,11 @@ MAX_WORK = 10**10
 DEFAULT_CONFIDENCE = 0.95
 _SHOWN_SUBGROUPS = 10
 
+# The tests of significance, each with the size of its figure for a gap that cannot be chance.
+_TESTS = {"p_value": Fraction(0), "pooled_p_value": Fraction(0), "z_score": Fraction(10**6)}
 _AIMS: dict[str, Aim] = {"min": "min", "max": "max"}
 _Family = list[Group] | sx.Subgroups
+LeafReader = Callable[[sx.Measure, Mapping[str, Group], CubeCells], Leaf]
 _Leaves = dict[tuple[Group, ...], Leaf]
 
 
@@ -53,6 +56,8 @@ class Case:
     rate: Term | None = None
     # What the line's `unless` says of these groups, or None if that is undefined.
     is_excused: bool | None = False
+    # Whether a test of significance would excuse them whatever their decisions were.
+    is_always_excused: bool = False
 
     @property
     def spelling(self) -> sx.Expr:
@@ -71,13 +76,12 @@ class Expansion:
 
     line: Line
     cases: list[Case]
-    unplaced: Unplaced
+    left_out: LeftOut
     # Families that gave no group, and peers left out of a comparison for want of a value.
     gaps: list[str]
-    warnings: list[Diagnostic]
     searches: Sequence[SubgroupsFound] = ()
     # Which outcomes are unknown and how to settle that, if the line reads any.
-    open_outcomes: str | None = None
+    open_outcomes: UnknownOutcome | None = None
     # For groups known by probability, this is the weighted estimator's, and that is the other's.
     by_least_squares: Expansion | None = None
 
@@ -108,8 +112,15 @@ class _Choice:
 class Expander:
     """Writes one line out over the cells of its cube."""
 
-    def __init__(self, cells: CubeCells, line: Line | None = None, finder: Finder | None = None) -> None:
+    def __init__(
+        self,
+        cells: CubeCells,
+        line: Line | None = None,
+        finder: Finder | None = None,
+        read: LeafReader = read_leaf,
+    ) -> None:
         self._cells = cells
+        self._read = read
         self._line = line
         self._finder = finder
         # With their queries, since terms are remembered by the identity of their nodes.
@@ -124,6 +135,7 @@ class Expander:
         self._leaves: dict[sx.Measure, _Leaves] = {}
         self._shapes: dict[int, tuple[sx.Measure, list[str], _Leaves]] = {}
         self._spans = Spans()
+        self._excuses: list[sx.Expr] = []
         # The cells that some measure of the line cannot place.
         self._left_out = 0
 
@@ -141,9 +153,8 @@ class Expander:
         return Expansion(
             line=line,
             cases=cases,
-            unplaced=unplaced_rows(line, self._cells, self._left_out, decision),
+            left_out=left_out_rows(line, self._cells, self._left_out, decision),
             gaps=list(dict.fromkeys(self._gaps)),
-            warnings=self._cells.warnings,
             searches=[searched for _, searched in self._searches],
         )
 
@@ -172,6 +183,7 @@ class Expander:
         people = (
             tuple(map(self._cells.people, entered)) if self._cells.cube.layout.counts_people else entered_rows
         )
+        is_excused = self._holds(line.excuse, choice) if line.excuse and is_chosen else False
         return Case(
             groups=choice.groups,
             rows=self._cells.rows(inside),
@@ -180,8 +192,38 @@ class Expander:
             entered=entered_rows,
             people=tuple(count or self._cells.people(inside) for count in people),
             rate=rate,
-            is_excused=self._holds(line.excuse, choice) if line.excuse and is_chosen else False,
+            is_excused=is_excused,
+            is_always_excused=bool(is_excused) and self._is_always_excused(line, choice),
         )
+
+    def _is_always_excused(self, line: Line, choice: _Choice) -> bool:
+        """Whether the excuse rests on tests that even the group's most extreme outcomes would meet."""
+        excuse = line.excuse or sx.TRUE
+        tests = [own for own in sx.walk(excuse) if isinstance(own, sx.Measure) and own.function in _TESTS]
+        if not tests:
+            return False
+
+        def holds_with(figure: Callable[[sx.Measure], Fraction | None]) -> bool | None:
+            values = {
+                test: figure(test.as_measured if isinstance(test, OpenMeasure) else test) for test in tests
+            }
+            written = {test: sx.Number(value) for test, value in values.items() if value is not None}
+            # Kept, since terms are remembered by the identity of their nodes.
+            self._excuses.append(sx.substitute(excuse, written))
+            return self._holds(self._excuses[-1], choice)
+
+        def at_extreme(test: sx.Measure) -> Fraction | None:
+            gap = (
+                read_leaf(replace(test, function="z_score", arguments=()), choice.groups, self._cells).value
+                or 0
+            )
+            group = test.sides[0]
+            outcome = sx.Or((test.of, group)) if gap > 0 else sx.And((test.of, sx.Not(group)))
+            return read_leaf(replace(test, of=outcome), choice.groups, self._cells).value
+
+        # An excuse that would hold even for a significant gap, such as a small count, is the policy's choice.
+        needs_test = not any(holds_with(lambda test, end=end: _TESTS[test.function] * end) for end in (-1, 1))
+        return needs_test and holds_with(at_extreme) is True
 
     def _note_empty_families(self, line: Line) -> None:
         """In `for g in race, sex` one family with no rows must not hide behind the other."""
@@ -391,7 +433,7 @@ class Expander:
 
     def _leaf(self, measure: sx.Measure, choice: _Choice) -> Leaf:
         if self._line is None or self._is_searched:
-            return read_leaf(measure, choice.groups, self._cells)
+            return self._read(measure, choice.groups, self._cells)
         # A group's own rate is also its rate as a peer, under another variable.
         if id(measure) not in self._shapes:
             names = sorted(sx.free_groups(measure))
@@ -403,7 +445,7 @@ class Expander:
         _, names, leaves = self._shapes[id(measure)]
         groups = tuple(choice.groups[name] for name in names)
         if groups not in leaves:
-            leaves[groups] = read_leaf(measure, choice.groups, self._cells)
+            leaves[groups] = self._read(measure, choice.groups, self._cells)
         return leaves[groups]
 
     def _open_leaf(self, measure: OpenMeasure, choice: _Choice) -> Leaf:

@@ -34,10 +34,10 @@ def interval(result: GroupResult) -> str:
     return "[{}, {}]".format(*interval_ends(result.low, result.high))
 
 
-def exclusion(group: ExcludedGroup, why: str = "excluded") -> str:
-    """The note on a group that is not judged."""
+def group_text(group: ExcludedGroup) -> str:
+    """A group that is not judged, with its size and its selection rate."""
     rate = "" if group.rate is None else f", rate {figure(group.rate)}"
-    return f"{why}: {show(group.group)} ({counted(group.rows, 'row')}{rate})"
+    return f"{show(group.group)} ({counted(group.rows, 'row')}{rate})"
 
 
 def notes(finding: Finding) -> list[str]:
@@ -46,8 +46,8 @@ def notes(finding: Finding) -> list[str]:
     if finding.missing:
         rate = "" if finding.missing_rate is None else f", selection rate {figure(finding.missing_rate)}"
         unknown = [f"unknown: {counted(finding.missing, 'row')} with a missing value{rate}"]
-    unjudged = list(map(exclusion, finding.excluded))
-    unjudged += [exclusion(group, "not compared, for want of a peer") for group in finding.not_compared]
+    unjudged = [f"excluded: {group_text(group)}" for group in finding.excluded]
+    unjudged += [f"not compared, for want of a peer: {group_text(group)}" for group in finding.not_compared]
     searched = [f"the worst of {counted(finding.searched, 'subgroup')} searched"] if finding.searched else []
     sampled = [f"measured on {counted(finding.samples, 'sample')}"] if finding.samples else []
     if finding.basis in _PROOFS:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import quoted, show
 
@@ -174,6 +175,22 @@ class Finding:
     revealing: tuple[RevealingValue, ...] = ()
     # The people whom `missing_rate` rests on.
     missing_rated: int = 0
+    doubts: tuple[Diagnostic, ...] = ()
+    # The finding by its figures alone, if doubts have changed its verdict.
+    undoubted: Finding | None = field(default=None, compare=False)
+
+    def in_doubt(self, doubts: Sequence[Diagnostic]) -> Finding:
+        """The finding with these doubts, beside which it is inconclusive."""
+        if not doubts:
+            return self
+        reasons = [doubt.message for doubt in doubts if doubt.message not in (self.reason or "")]
+        doubted = replace(
+            self, reason="; ".join([*filter(None, [self.reason]), *reasons]), doubts=tuple(doubts)
+        )
+        if self.verdict == "inconclusive":
+            return doubted
+        results = tuple(replace(result, verdict="inconclusive") for result in self.results)
+        return replace(doubted, results=results, undoubted=self)
 
     @property
     def kind(self) -> Literal["require", "prefer", "report"]:

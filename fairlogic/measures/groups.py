@@ -15,11 +15,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, error, folded, warning
-from fairlogic.language.printer import quoted, show
+from fairlogic.language.diagnostics import error
+from fairlogic.language.printer import show
 from fairlogic.measures.cube import Cube
 from fairlogic.measures.needs import key_of
-from fairlogic.runtime.arrays import Flags
+from fairlogic.runtime.arrays import Flags, Floats
 
 MAX_GROUPS = 20_000
 
@@ -44,7 +44,6 @@ class CubeCells:
 
     def __init__(self, cube: Cube) -> None:
         self.cube = cube
-        self.warnings: list[Diagnostic] = []
         self._everywhere = np.ones(cube.cells.height, bool)
         self._keys: dict[sx.Expr, Truth] = {}
         self._partitions: dict[sx.Partition, list[Group]] = {}
@@ -89,6 +88,13 @@ class CubeCells:
         if not self.cube.layout.counts_people or self.cube.layout.weight is None:
             return self.rows(cells)
         return round(self.cube.totals("weight").over(cells) * self.cube.weight_unit)
+
+    def people_by_cell(self) -> Floats:
+        """The same for each cell."""
+        if self.cube.layout.counts_people:
+            return self.cube.weights()
+        rows = self.cube.totals("rows").times(Fraction(1))
+        return rows * (self.rows(self._everywhere) / (rows.sum() or 1))
 
     def groups_of(self, family: sx.Expr, groups: Mapping[str, Group]) -> list[Group]:
         """The groups of an attribute, a list or a product, for this choice of other groups."""
@@ -137,8 +143,6 @@ class CubeCells:
             raise error(message, family.span, "give a number bins, as in   sensitive age bins 10")
         if present.is_empty():
             return []
-        for attribute, values in zip(family.attributes, present.get_columns(), strict=True):
-            self.warn_of_twins(attribute, values)
         # Ranks start at 1, so 0 stands for a missing value.
         codes = [column.rank("dense").fill_null(0).to_numpy() for column in columns]
         code_of = [
@@ -167,14 +171,6 @@ class CubeCells:
         if isinstance(value, float) and not np.isfinite(value):
             raise error(f"`{show(attribute)}` is infinite in some rows", attribute.span, "give it bins")
         return sx.literal(value)
-
-    def warn_of_twins(self, attribute: sx.Attribute, values: pl.Series) -> None:
-        """Warn of values that differ only in case or punctuation."""
-        first: dict[str, str] = {}
-        for value in values.unique(maintain_order=True) if values.dtype == pl.String else ():
-            if (twin := first.setdefault(folded(value).removesuffix("."), value)) != value:
-                message = f"{quoted(twin)} and {quoted(value)} count as two groups of `{show(attribute)}`"
-                self.warnings.append(warning(message, hint="if they are one, spell them alike in the data"))
 
 
 def as_bits(cells: Flags) -> int:

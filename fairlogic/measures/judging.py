@@ -41,22 +41,18 @@ def judge(
     program: Program,
     slack: Fraction = Fraction(),
     among: int = 1,
-    null_values: Sequence[Fraction | None] = (),
 ) -> Finding:
     """`slack` is how far a solver's result may miss a bound that leaves it no room.
 
-    The intervals hold together with those of `among` expansions in all. `null_values` has, for each
-    measure, a value that other evidence leaves open; the intervals reach it.
+    The intervals hold together with those of `among` expansions in all.
     """
     if expansion.by_least_squares:
         weighted = judge(replace(expansion, by_least_squares=None), program)
         return by_both_estimators(weighted, judge(expansion.by_least_squares, program))
     line = expansion.line
     intervals = _intervals(expansion, among)
-    if among == 1 and not null_values:
+    if among == 1:
         intervals |= _passing_intervals(expansion)
-    if null_values:
-        intervals = {case: list(map(_reaching, own, null_values)) for case, own in intervals.items()}
     spans = Spans()
     results: list[GroupResult] = []
     unshown: list[GroupResult] = []
@@ -86,18 +82,14 @@ def judge(
         results=tuple(results),
         excluded=tuple(_unjudged(case) for case in expansion.cases if case.is_chosen is False),
         not_compared=tuple(map(_unjudged, alone)),
-        missing=expansion.unplaced.rows,
-        missing_rate=expansion.unplaced.rate,
-        missing_rated=expansion.unplaced.rated,
+        missing=expansion.left_out.rows,
+        missing_rate=expansion.left_out.rate,
+        missing_rated=expansion.left_out.rated,
         reason=_why_no_pass(expansion, judged, results, bool(alone)),
         searched=sum(search.searched for search in expansion.searches) if expansion.searches else None,
         depth=next((search.depth for search in expansion.searches), None),
         is_exhaustive=not any(search.doubt for search in expansion.searches),
     )
-
-
-def _reaching(interval: Interval, value: Fraction | None) -> Interval:
-    return interval if value is None else (min(interval[0], float(value)), max(interval[1], float(value)))
 
 
 def _unjudged(case: Case) -> ExcludedGroup:
@@ -121,7 +113,7 @@ def _why_no_pass(
         reasons.append("the measure is undefined for every group")
     is_undecided = any(result.verdict == "inconclusive" for result in results) or bool(expansion.gaps)
     if expansion.open_outcomes and is_undecided:
-        reasons.append(expansion.open_outcomes)
+        reasons.append(str(expansion.open_outcomes))
     return "; ".join(reasons) or None
 
 

@@ -7,10 +7,12 @@ formula is at its highest when each unknown outcome takes the side on which it h
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, Span, counted, diagnose
 from fairlogic.language.lines import Line
 from fairlogic.measures.needs import is_formula
 
@@ -51,6 +53,13 @@ class Outcomes:
 
     decision: sx.Expr | None = None
     names: Mapping[sx.Expr, str] = field(default_factory=dict)
+    # What the policy allows to be blank. A row is then left out, even if its outcome is unknown for it.
+    optional: tuple[sx.Expr, ...] = ()
+
+    def optional_blank(self, nodes: Iterable[sx.Node]) -> sx.Expr:
+        """The formula for the rows that lack an optional value which `nodes` read."""
+        read = {part for node in nodes for part in sx.walk(exposed(node))}
+        return any_missing([value for value in self.optional if value in read or exposed(value) in read])
 
     def read_by(self, node: sx.Node) -> list[sx.Expr]:
         """The outcomes whose being unknown can leave `node` in doubt."""
@@ -80,7 +89,7 @@ class Outcomes:
         return line.rewritten(replacement)
 
     def _opened(self, measure: sx.Measure) -> OpenMeasure:
-        doubt = sx.Measure("count", _any_missing(self.read_by(measure)), self._formula(measure.rows, True))
+        doubt = sx.Measure("count", any_missing(self.read_by(measure)), self._formula(measure.rows, True))
         nested = [part for part in sx.walk(measure) if isinstance(part, sx.Measure) and part is not measure]
         if any(map(self.read_by, nested)):
             doubt = _EVERY_ROW
@@ -135,7 +144,7 @@ class Outcomes:
         if test is None:
             return sx.Boolean(is_high)
         outcomes = self._read_inside(sx.rewrite(formula, _without_measures))
-        return _filled(test, _any_missing(outcomes), is_high) if outcomes else test
+        return _filled(test, any_missing(outcomes), is_high) if outcomes else test
 
     def _against_extreme_median(self, test: sx.Expr, is_high: bool) -> sx.Expr | None:
         """In `score > median(score)` the median is in doubt too, as is a rank. None for any other measure."""
@@ -171,8 +180,53 @@ def _without_measures(node: sx.Node) -> sx.Node | None:
     return sx.TRUE if isinstance(node, sx.Measure) else None
 
 
-def _any_missing(outcomes: list[sx.Expr]) -> sx.Expr:
-    return sx.Or(tuple(map(sx.missing, dict.fromkeys(outcomes))))
+def any_missing(values: Iterable[sx.Expr]) -> sx.Expr:
+    """The formula for the rows that lack one of these values."""
+    blanks = tuple(map(sx.missing, dict.fromkeys(values)))
+    return sx.Or(blanks) if blanks else sx.Boolean(False)
+
+
+def exposed(node: sx.N) -> sx.N:
+    """`node` without what `missing` and `default` read, since a blank there leaves nothing unknown."""
+
+    def settled(part: sx.Node) -> sx.Node | None:
+        match part:
+            case sx.Call("missing"):
+                return sx.TRUE
+            case sx.Call("default", (_, fallback)):
+                return exposed(fallback)
+        return None
+
+    return sx.rewrite(node, settled)
+
+
+@dataclass(frozen=True)
+class UnknownOutcome:
+    """An outcome that some rows lack. `rows` is None if they were not counted."""
+
+    name: str
+    rows: int | None
+    # Its columns that have blanks, as a rule file writes them.
+    columns: tuple[str, ...]
+
+    @property
+    def _message(self) -> str:
+        rows = "some rows" if self.rows is None else counted(self.rows, "row")
+        cause = f", where {self.columns[0]} is blank" if len(self.columns) == 1 else ""
+        return f"{self.name} is unknown for {rows}{cause}"
+
+    @property
+    def _hint(self) -> str:
+        subject = self.columns[0] if len(self.columns) == 1 else "…"
+        kept = " & ".join(f"!missing({column})" for column in self.columns or ["…"])
+        return f"say what that means with default({subject}, …), or leave them out with `where {kept}`"
+
+    def diagnostic(self, code: Code, at: Span | None) -> Diagnostic:
+        """It as a doubt about a `require`, or as a note on a `report`."""
+        return diagnose(code, self._message, at, self._hint, rows=self.rows, columns=list(self.columns))
+
+    def __str__(self) -> str:
+        return f"{self._message}: {self._hint}"
 
 
 def _has_conjuncts(node: sx.Node, outcome: sx.Expr) -> bool:

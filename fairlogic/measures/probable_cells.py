@@ -67,6 +67,10 @@ class ProbableCells(CubeCells):
         """The expected number of rows in these cells."""
         return round(float(self._expected_rows @ cells))
 
+    def people_by_cell(self) -> Floats:
+        """The expected number of rows in each cell."""
+        return self._expected_rows
+
     @cached_property
     def _expected_rows(self) -> Floats:
         cube = self.counted.cube

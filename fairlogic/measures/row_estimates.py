@@ -8,7 +8,6 @@ from fractions import Fraction
 import numpy as np
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.printer import show
 from fairlogic.measures.comparisons import Sides
 from fairlogic.measures.estimates import Estimate
 from fairlogic.measures.groups import CubeCells, Group
@@ -93,7 +92,7 @@ def _adjusted(
         rows, weights = cells.cube.rows_in(sides.both)
         values = cells.cube.values
         controls = [
-            Control(name=show(node), values=values.array(node)[rows], is_factor=values.is_text(node))
+            Control(values=values.array(node)[rows], is_factor=values.is_text(node))
             for node in controls_of(measure)
         ]
         design = Design.of(sides.group[cells.cube.cell_of_row[rows]], controls, weights)

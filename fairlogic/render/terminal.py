@@ -70,7 +70,7 @@ def _print_result(console: Console, result: Result, with_findings: bool = True) 
         console.print(f"wrote {file}", soft_wrap=True)
     if result.inputs_note:
         console.print(result.inputs_note, soft_wrap=True)
-    word, _, rest = result.summary.partition(":")
+    word, _, rest = result.last_line.partition(":")
     console.print(Text.assemble((word.upper(), _STYLES[word]), ":", rest), soft_wrap=True)
 
 
@@ -199,7 +199,7 @@ def _print_requirement(console: Console, finding: Finding) -> None:
     ]
     _print_table(console, ["group", "rows", "value", level, "verdict"], rows)
     _print_rest(console, len(results) - _MOST_ROWS)
-    not_passed = [result for result in results if result.verdict != "pass"]
+    not_passed = [result for result in results if result.verdict != "pass" and result.reason]
     for result in not_passed[:_MOST_CLAIMS]:
         if result.claim and result.claim != finding.line.statement:
             console.print(f"  {show(result.claim)}  # {result.reason}", soft_wrap=True)

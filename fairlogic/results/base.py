@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, final
 
 from fairlogic.data.rows import RowSet
 from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, counted, listing
 from fairlogic.language.printer import column_name, comment, show
-from fairlogic.measures.finding_text import as_rule_text
+from fairlogic.measures.finding_text import as_rule_text, group_text
 from fairlogic.measures.findings import Finding, Verdict
 from fairlogic.results.deferred import Deferred
 from fairlogic.results.notebook import as_html
@@ -105,6 +106,32 @@ class Result:
         return f"{self.verdict or 'done'}: {self.counts}" + ("" if self.converged else f"; {NOT_CONVERGED}")
 
     @property
+    def last_line(self) -> str:
+        """The summary, with all that a reader of the verdict must know besides."""
+        required = [finding for finding in self._findings() if finding.kind == "require"]
+        unjudged = {
+            show(own.group): own for found in required for own in (*found.excluded, *found.not_compared)
+        }
+        # Those who are treated worst come first, since only a few are named.
+        ranked = sorted(unjudged.values(), key=lambda own: (own.rate is None, own.rate or 0, -own.rows))
+        excused = (result.group for found in required for result in found.results if result.is_excused)
+        left_out = max((finding.missing for finding in required), default=0)
+        remarks = {
+            "in doubt": [str(found.code).replace("_", " ") for found in self.doubts],
+            "not judged": list(map(group_text, ranked)),
+            "excused": list(map(show, excused)),
+            "left out for a blank": [f"up to {counted(left_out, 'row')}"] if left_out else [],
+            "redefined": self.redefined,
+        }
+        said = (f"{heading}: {listing(dict.fromkeys(names))}" for heading, names in remarks.items() if names)
+        return "; ".join([self.summary, *said])
+
+    @property
+    def redefined(self) -> list[str]:
+        """The shipped metrics to which the policy gives a meaning of its own."""
+        return [found.data["name"] for found in self.warnings if found.code is Code.REDEFINED]
+
+    @property
     def inputs_note(self) -> str | None:
         """The sentence that names a trained model's inputs."""
         names = listing(map(column_name, self.inputs), 50)
@@ -119,6 +146,7 @@ class Result:
             "converged": self.converged,
             "inputs": list(self.inputs),
             "warnings": [found.to_dict() for found in self.warnings if not found.is_doubt],
+            "redefined": self.redefined,
             "doubts": [found.to_dict() for found in self.doubts],
         }
 
@@ -136,14 +164,14 @@ class Result:
 
     def __str__(self) -> str:
         notes = [
-            self.summary,
+            self.last_line,
             *filter(None, [self.inputs_note]),
             *(f"{found.severity}: {found.message}" for found in self.warnings),
         ]
         return comment("\n".join(notes)) + "\n"
 
     def _repr_html_(self) -> str:
-        return as_html(self.summary, self.to_dict())
+        return as_html(self.last_line, self.to_dict())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.summary}>"

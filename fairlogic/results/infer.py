@@ -97,7 +97,8 @@ class InferResult(JudgedResult):
     @property
     def exit_status(self) -> int:
         """The command's exit status. A line that reads `label` is only reported, so it fails nothing."""
-        if self.conflict or self.doubts or not self.converged:
+        of_lines = [doubt for finding in self.findings for doubt in finding.doubts]
+        if self.conflict or not self.converged or any(doubt not in of_lines for doubt in self.doubts):
             return super().exit_status
         return EXIT_STATUS[policy_verdict(filter(is_enforced, self.findings))]
 

@@ -9,6 +9,7 @@ from typing import Any
 from fairlogic.measures.figures import number_text
 
 _TABLES = (
+    "doubts",
     "groups",
     "conditions",
     "rules",
@@ -20,7 +21,7 @@ _TABLES = (
     "models",
     "proxies",
 )
-_HIDDEN = ("exact", "file", "requirements", "reports", "reveals")
+_HIDDEN = ("data", "exact", "file", "requirements", "reports", "reveals")
 _MODELS = ("before", "after", "retrained", "dropped", "baseline")
 _MOST_ROWS = 100
 

@@ -80,7 +80,6 @@ def _value_axis(attribute: sx.Attribute, cells: CubeCells) -> tuple[Axis, _RuleW
         message = f"`{show(attribute)}` has {len(present):,} values, and subgroups take up to {MAX_VALUES}"
         hint = "give a number bins, or merge the values with a `let` and make that the sensitive attribute"
         raise error(message, attribute.span, hint)
-    cells.warn_of_twins(attribute, present)
     values = present.to_list()
     place = {value: index for index, value in enumerate(values)}
     level = np.array([place.get(key, -1) for key in keys.to_list()], np.int64)

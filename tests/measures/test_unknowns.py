@@ -88,13 +88,15 @@ def test_one_true_side_puts_a_row_in_the_group(group):
     assert value(f"selection_rate({group})", rows) == 0.2
 
 
-def test_those_with_no_sex_have_their_rate_shown_and_a_warning():
+def test_those_with_no_sex_have_their_rate_shown_and_are_a_doubt():
     rows = repeated(["sex", "decision"], *((sex, won, 250) for sex in "FM" for won in (0, 1)), (None, 0, 800))
     result = check(FOUR_FIFTHS, rows)
     assert (result["requirements"][0]["missing"], result["requirements"][0]["missing_rate"]) == (800, 0)
-    assert "800 rows left out" in result["warnings"][0]["message"]
+    assert (result["verdict"], result["doubts"][0]["code"]) == ("inconclusive", "rows_left_out")
+    report = "report selection_rate(g) for g in sex"
+    assert [note["code"] for note in check(report, rows)["warnings"]] == ["unlike_rows"]
     rows.loc[rows.sex.isna(), "decision"] = [0, 1] * 400
-    assert not check(FOUR_FIFTHS, rows)["warnings"]
+    assert not check(report, rows)["warnings"]
 
 
 def test_rules_warn_of_the_rows_on_which_they_cannot_ground():
@@ -109,7 +111,10 @@ def test_a_rule_grounds_and_is_proved_where_one_side_of_an_or_is_true():
     rows = pd.DataFrame({"a": [5, 5, 0, 0], "b": [None, 0, 5, None]})
     rules = "2: (a > 1 | b > 1) -> score\n1: !score\n"
     assert fairlogic.parse(rules).predict(rows).frame.decision.tolist() == [1, 1, 1, 0]
-    assert requirement(f"{rules}require a > 1 -> decision over inputs", rows)["basis"] == "proved"
+    assert (
+        requirement(f"{rules}require default(a > 1, false) -> decision over inputs", rows)["basis"]
+        == "proved"
+    )
     strict = "2: a > 1 & !missing(b) -> score\n2: b > 1 -> score\n1: !score\n"
     refuted = requirement(f"{strict}require a > 1 | b > 1 -> decision over inputs", rows)
     assert "missing(b)" in refuted["counterexample"]["input"]

@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.presentation.numbers import amount, figure, result_amount
 from fairlogic.certificate.presentation.words import RELATIONS, label, words
-from fairlogic.language.diagnostics import counted
+from fairlogic.language.diagnostics import counted, listing
 
 _MOST_NAMED = 3
+_MOST_UNJUDGED = 8
 # The rate of a smaller group than this is too unsteady to lead with.
 _FEWEST_TO_RANK = 30
 _PAY_GAPS = ("Gap in mean", "Gap in median")
@@ -54,6 +55,9 @@ def _shortfalls(number: int, line: Json, document: Json) -> Iterator[str]:
     name = f"Requirement {number}" + (f" ({line['name']})" if line["name"] else "")
     outcome = "fails" if line["verdict"] == "fail" else "is undecided"
     missed = [result for result in worst_first(line) if result["verdict"] == line["verdict"]]
+    if line.get("doubts"):
+        yield f"{name} {outcome}: {line['reason']}."
+        return
     if line["is_universal"] or not missed:
         is_hidden = any(result.get("is_hidden") for result in line["results"])
         reasons = (own["reason"] for own in (line, *line["results"]) if own["verdict"] == line["verdict"])
@@ -174,10 +178,26 @@ def _rows(document: Json) -> Iterator[str]:
     if document["rows_unknown"]:
         yield f"It also left out {counted(document['rows_unknown'], 'row')} that it could not place."
     missing = max((line["missing"] for line in (*document["requirements"], *document["reports"])), default=0)
+    unjudged = list(_unjudged(document)) if document["format"] > 2 else []
+    yield from unjudged
     if missing:
         yield f"Some of the rows used lack a value, so a figure below leaves out as many as {missing:,}."
-    elif not document["rows_excluded"] and not document["rows_unknown"]:
+    elif not unjudged and not document["rows_excluded"] and not document["rows_unknown"]:
         yield "None was left out."
+
+
+def _unjudged(document: Json) -> Iterator[str]:
+    """The groups that a requirement leaves out by its `if`, or for want of a peer."""
+    for number, line in enumerate(document["requirements"], 1):
+        groups = sorted((*line["excluded"], *line["not_compared"]), key=lambda group: -group["rows"])
+        if groups and line["kind"] == "require":
+            named = listing(map(_unjudged_group, groups), _MOST_UNJUDGED)
+            yield f"Requirement {number} does not judge the rows where {named}."
+
+
+def _unjudged_group(group: Json) -> str:
+    rate = "" if group["rate"] is None else f", {amount(group['rate'], 'share')} favourable"
+    return f"{words(group['group'])} ({counted(group['rows'], 'row')}{rate})"
 
 
 def _names(paths: list[str]) -> str:

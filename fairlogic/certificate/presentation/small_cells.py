@@ -25,6 +25,8 @@ def concealed(document: Json) -> Json:
                 cells.hide(result, result["fewest_rows"], {**_NO_RESULT, "verdict": "hidden"})
         for group in (*line["excluded"], *line["not_compared"]):
             cells.hide(group, group["fewest_rows"], {"rate": None})
+        if any(cells.is_small(doubt["rows"] or 0) for doubt in line.get("doubts", ())):
+            line["reason"] = "there is a doubt about rows that are too few to show"
         if cells.is_small(line["missing_fewest_rows"]):
             line["missing_rate"] = None
             hidden_left_out.add(line["missing"])

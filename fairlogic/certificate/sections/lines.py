@@ -10,6 +10,8 @@ from fairlogic.certificate.sections.input_claims import compare_domains, confirm
 from fairlogic.certificate.sections.section import Audit
 from fairlogic.commands import check
 from fairlogic.language import statements as st
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
@@ -45,8 +47,22 @@ def lines_json(checked: CheckResult, audit: Audit) -> Json:
         "definitions": _definitions(audit.loaded.program),
         "requirements": [entry for entry in entries if entry["kind"] != "report"],
         "reports": [entry for entry in entries if entry["kind"] == "report"],
-        "warnings": [found.message for found in checked.warnings],
+        "warnings": [found.message for found in checked.warnings if _is_shown(found, audit)],
+        **(_doubts_json(checked) if audit.document["format"] > 2 else {}),
     }
+
+
+def _is_shown(found: Diagnostic, audit: Audit) -> bool:
+    """Whether it is a note that the pages may print. A doubt stands with its line."""
+    is_of_few = found.code is Code.UNLIKE_ROWS and found.data["rows"] < audit.document.get("min_cell", 0)
+    return not found.is_doubt and not is_of_few
+
+
+def _doubts_json(checked: CheckResult) -> Json:
+    doubts = [
+        {"code": str(found.code), "message": found.message, "hint": found.hint} for found in checked.doubts
+    ]
+    return {"doubts": doubts}
 
 
 def _definitions(program: Program) -> list[str]:
@@ -56,6 +72,8 @@ def _definitions(program: Program) -> list[str]:
         lines.append(f"rows where {show(data.where)}")
     if data and data.weight:
         lines.append(f"rows weighted by {show(data.weight)}")
+    if data and data.optional:
+        lines.append(f"rows may be left out for a blank {', '.join(map(show, data.optional))}")
     kinds = st.Sensitive, st.SensitiveTerms, st.SensitiveProbabilities, st.Let, st.Assume
     return [*lines, *(show(found) for found in program.statements if isinstance(found, kinds))]
 
@@ -76,6 +94,8 @@ def _entry(finding: Finding, audit: Audit) -> Json:
         for group, left_out in zip((*entry["excluded"], *entry["not_compared"]), unjudged, strict=True):
             group["fewest_rows"] = left_out.rated
         entry["missing_fewest_rows"] = finding.missing_rated
+    if audit.document["format"] > 2:
+        entry["doubts"] = [{"code": str(own.code), "rows": own.data.get("rows")} for own in finding.doubts]
     examples = audit.privacy.examples([finding.counterexample] if finding.counterexample else [])
     return {
         **entry,
@@ -109,7 +129,8 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
     judged = check.checked(loaded, others)
     counted_again = iter(judged.findings)
     findings = [confirmed.get(id(line)) or next(counted_again) for line in lines]
-    found = lines_json(replace(judged, findings=findings), audit)
+    judged = replace(judged, findings=findings)
+    found = lines_json(judged if comparison.format > 2 else _with_failures_standing(judged), audit)
     comparison.keys("", document, found, [key for key in found if key not in (*by_key, "warnings")])
     if unstated := [message for message in found["warnings"] if message not in document["warnings"]]:
         comparison.leave("warnings", f"this release also warns: {'; '.join(unstated):.600}")
@@ -120,6 +141,16 @@ def recheck_lines(audit: Audit, comparison: Comparison) -> None:
             _Entry(f"{key}[{index}]", line, audit, comparison).compare(
                 document[key][index], found[key][index]
             )
+
+
+def _with_failures_standing(judged: CheckResult) -> CheckResult:
+    """Before format 3 a line failed on the rows that it kept, and such a failure is still true of them."""
+    failures = (found.undoubted for found in judged.findings)
+    findings = [
+        failure if failure and failure.verdict == "fail" else found
+        for failure, found in zip(failures, judged.findings, strict=True)
+    ]
+    return replace(judged, findings=findings)
 
 
 class _Entry:
@@ -135,7 +166,7 @@ class _Entry:
     def compare(self, stated: Json, found: Json) -> None:
         path = self._path
         comparison = self._comparison
-        comparison.keys(path, stated, found, [*_STATEMENT_KEYS, "verdict", "basis", "reveals"])
+        comparison.keys(path, stated, found, [*_STATEMENT_KEYS, "verdict", "basis", "reveals", "doubts"])
         compare_domains(path, stated["domain"], found["domain"], comparison)
         comparison.wording(f"{path}.reason", stated["reason"], found["reason"])
         if stated["counterexample"] and found["basis"] != "refuted":

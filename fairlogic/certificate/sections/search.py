@@ -43,8 +43,8 @@ class SearchSection(Section):
         for index, example in enumerate(stated["examples"]):
             if not breaks(example, sx.Not(probe.node), probe.loaded):
                 comparison.refute(f"{self.key}.examples[{index}]", "the model does not repeat it")
-        if probe.why_vacuous and not any(probe.why_vacuous in note for note in stated["notes"]):
-            comparison.refute(f"{self.key}.notes", f"they do not say that {probe.why_vacuous}")
+        if probe.doubt and not any(probe.doubt in note for note in stated["notes"]):
+            comparison.refute(f"{self.key}.notes", f"they do not say that {probe.doubt}")
         comparison.leave(
             self.key, "`found`, `queries`, `baseline`, `rules` and `notes` come from a random search"
         )

@@ -27,7 +27,8 @@ from fairlogic.hlmrf.truth_metrics import evaluations
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import reads_score
-from fairlogic.language.diagnostics import Diagnostic, InputError, error, raise_errors, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, raise_errors
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_called
@@ -257,7 +258,7 @@ def _absent_label_warnings(loaded: LoadedPolicy, request: Request) -> list[Diagn
     for name in names:
         if name not in columns and name not in defined and not column_called(name, columns):
             message = f"the data has no `{name}`, so lines that read `label` are not judged"
-            return [warning(message, label.span)]
+            return [diagnose(Code.NO_LABEL, message, label.span, column=name)]
     return []
 
 

@@ -36,7 +36,6 @@ _SEPARATED = "has perfect separation: the group or a control foretells the outco
 class Control:
     """A control's value in each row. Those of a factor are codes with no order."""
 
-    name: str
     values: NDArray[Any]
     is_factor: bool
 
