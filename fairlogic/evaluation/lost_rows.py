@@ -186,7 +186,9 @@ class _Loss:
         sizes = (self.cells.people_by_cell(), self.cells.cube.weights())
         groups = [group.truth() for group in self._groups()]
         groups += [self._truth(test) for test in self._tests]
-        traits = Traits(self.cells, groups, self._decision and self._truth(self._decision), self._numbers)
+        traits = Traits(
+            self.cells, groups, self._truth(self._decision) if self._decision else None, self._numbers
+        )
         blanks = [self._blanks[cause] for cause in self.causes]
         if len(blanks) > 1:
             blanks.append(reduce(np.logical_or, blanks))

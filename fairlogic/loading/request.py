@@ -36,7 +36,8 @@ class Request:
 
     def input_files(self, program: Program) -> list[Path]:
         """The files that no output may replace."""
-        named = [found.path for found in (*program.all(st.Data), *program.all(st.Model)) if found.path]
+        paths = (found.path for found in program.statements if isinstance(found, st.Data | st.Model))
+        named = list(filter(None, paths))
         contents = (source.content for predicate in program.all(st.Predicate) for source in predicate.sources)
         named += [content for content in contents if isinstance(content, Text)]
         given = [Path(value) for value in (self.data, self.model) if isinstance(value, str | os.PathLike)]

@@ -203,27 +203,26 @@ class Expander:
         if not tests:
             return False
 
-        def holds_with(figure: Callable[[sx.Measure], Fraction | None]) -> bool | None:
-            values = {
-                test: figure(test.as_measured if isinstance(test, OpenMeasure) else test) for test in tests
-            }
-            written = {test: sx.Number(value) for test, value in values.items() if value is not None}
+        def holds_with(figures: Iterable[Fraction | None]) -> bool | None:
+            pairs = zip(tests, figures, strict=True)
+            written = {test: sx.Number(figure) for test, figure in pairs if figure is not None}
             # Kept, since terms are remembered by the identity of their nodes.
             self._excuses.append(sx.substitute(excuse, written))
             return self._holds(self._excuses[-1], choice)
 
-        def at_extreme(test: sx.Measure) -> Fraction | None:
-            gap = (
-                read_leaf(replace(test, function="z_score", arguments=()), choice.groups, self._cells).value
-                or 0
-            )
-            group = test.sides[0]
-            outcome = sx.Or((test.of, group)) if gap > 0 else sx.And((test.of, sx.Not(group)))
-            return read_leaf(replace(test, of=outcome), choice.groups, self._cells).value
-
         # An excuse that would hold even for a significant gap, such as a small count, is the policy's choice.
-        needs_test = not any(holds_with(lambda test, end=end: _TESTS[test.function] * end) for end in (-1, 1))
-        return needs_test and holds_with(at_extreme) is True
+        if any(holds_with(_TESTS[test.function] * sign for test in tests) for sign in (-1, 1)):
+            return False
+        return holds_with(self._at_extreme(test, choice) for test in tests) is True
+
+    def _at_extreme(self, test: sx.Measure, choice: _Choice) -> Fraction | None:
+        """A test's figure if the whole group had the outcome to which it leans."""
+        signed = sx.Measure("z_score", test.of, test.given, sides=test.sides)
+        leans_up = (read_leaf(signed, choice.groups, self._cells).value or 0) > 0
+        group = test.sides[0]
+        outcome = sx.Or((test.of, group)) if leans_up else sx.And((test.of, sx.Not(group)))
+        extreme = replace(signed, function=test.function, of=outcome, arguments=test.arguments)
+        return read_leaf(extreme, choice.groups, self._cells).value
 
     def _note_empty_families(self, line: Line) -> None:
         """In `for g in race, sex` one family with no rows must not hide behind the other."""

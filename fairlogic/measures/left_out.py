@@ -143,7 +143,7 @@ class Traits:
 def _p_value_of_share(people: Floats, blank: Flags, trait: Flags, among: Flags) -> float | None:
     """Fisher's test that blanks fall on a trait as they do on the rest. None if the rows cannot tell."""
     total, drawn, marked, both = (
-        round(people @ cells) for cells in (among, among & blank, among & trait, among & blank & trait)
+        round(people[cells].sum()) for cells in (among, among & blank, among & trait, among & blank & trait)
     )
     if not (0 < drawn < total and 0 < marked < total):
         return None

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+import numpy as np
 import polars as pl
 
 from fairlogic.language import syntax as sx
@@ -103,7 +104,12 @@ class _Widening:
 
         def at(moved: Fraction) -> Fraction | None:
             if not 0 <= moved <= 1:
-                return Fraction(FAR if moved > 1 else -FAR)
+                end = (np.max if moved > 1 else np.min)(values[self.entered | self.lost])
+                return (
+                    sx.number(float(end)).value
+                    if math.isfinite(end)
+                    else Fraction(FAR if moved > 1 else -FAR)
+                )
             return read_leaf(
                 replace(measure, arguments=(sx.Number(moved),)), self.leaf.groups, self.cells
             ).value

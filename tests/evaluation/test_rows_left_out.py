@@ -12,7 +12,12 @@ import fairlogic
 
 FOUR_FIFTHS = "require impact_ratio(g) >= 0.8 for g in sex"
 PAY_GAP = 'require abs(1 - mean(pay given sex == "F") / mean(pay given sex == "M")) < 0.05'
-EU = 'let women = sex == "F"\nlet men = sex == "M"\nlet variable_pay = 0 * pay\nlet category = job\nuse "eu-pay-gap"'
+EU = """let women = sex == "F"
+let men = sex == "M"
+let variable_pay = 0 * pay
+let category = job
+use "eu-pay-gap"
+"""
 
 
 def rows(columns, *counted):
