@@ -1,6 +1,7 @@
 """Every verdict is compared with the real model's `predict`."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -22,14 +23,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
-from fairlogic.evaluation.proof_models import proof_obligations
+from fairlogic.evaluation.proof_models import read_for_claim
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.trees.oracle import Oracle
 
-HEADER = "sensitive s\nassume a in -3..8\nassume b in 0..6\n"
+ONE = "model favourable 1\n"
+RANGES = "sensitive s\nassume a in -3..8\nassume b in 0..6\n"
+# As in the grid, only `b` may be blank.
+HEADER = RANGES + "assume !missing(a) & !missing(c) & !missing(s)\n"
 GRID = pd.DataFrame(product(range(-3, 9), [*range(7), np.nan], "pqrt", "xyz"), columns=list("abcs"))
 LIGHT = {"n_estimators": 6, "num_leaves": 6, "min_child_samples": 3, "min_data_per_group": 3, "verbose": -1}
 
@@ -190,20 +194,68 @@ def random_region(rng):
     return " & ".join(test for test in tests if rng.random() < (0.8 if test in tests[:3] else 0.15)) or "true"
 
 
+def true_verdict(region, is_broken, truth):
+    """An input for which the region is unknown keeps the claim from being proved."""
+    if value(f"count({region} & {is_broken})", truth):
+        return "fail", "refuted"
+    if value(f"count(missing({region}) & {is_broken})", truth):
+        return "inconclusive", "searched"
+    return "pass", "proved"
+
+
+def assert_verdicts_equal_enumeration(header, regions, rows, model, truth):
+    heads = {"!depends_on(s)": "flips", "decision": "`given` == 0"}
+    claims = list(product(regions, heads))
+    lines = "".join(f"require {region} -> {head} over inputs\n" for region, head in claims)
+    found = check(ONE + header + lines, rows, model=model)["requirements"]
+    assert [(line["verdict"], line["basis"]) for line in found] == [
+        true_verdict(region, heads[head], truth) for region, head in claims
+    ]
+
+
 @pytest.mark.parametrize(("name", "seed"), [*product(KINDS, [0]), *product(MODELS, [1])])
 def test_the_oracle_equals_enumeration(name, seed):
     (model, grid, truth), rng = fitted(name, seed), np.random.default_rng(seed)
-    regions = [random_region(rng) for _ in range(10)]
-    heads = {"!depends_on(s)": "flips", "decision": "given == 0"}
-    claims = [(region, head) for region in regions for head in heads]
-    lines = "".join(f"require {region} -> {head} over inputs\n" for region, head in claims)
-    for found, (region, head) in zip(
-        check(HEADER + lines, grid, model=model)["requirements"], claims, strict=True
-    ):
-        is_broken = value(f"count({region} & {heads[head].replace('given', '`given`')})", truth) > 0
-        assert (found["verdict"], found["basis"]) == (
-            ("fail", "refuted") if is_broken else ("pass", "proved")
-        )
+    regions = [random_region(rng) for _ in range(7)]
+    assert_verdicts_equal_enumeration(HEADER, regions, grid, model, truth)
+
+
+def with_every_blank(model, grid):
+    """The model's own answers for the grid, and for each blank that it takes."""
+    for name in "ac":
+        blank = grid.assign(**{name: grid[name].where(grid.s.isna())}).drop_duplicates()
+        with suppress(ValueError):
+            model.predict(blank)
+            grid = pd.concat([grid, blank], ignore_index=True)
+    answers = model.predict(grid).reshape(-1, 3)
+    return grid.assign(flips=np.repeat(np.ptp(answers, axis=1) > 0, 3), given=answers.ravel())
+
+
+@pytest.mark.parametrize(
+    "name", ["forest", "histogram", "xgboost", "xgboost, sparse", "lightgbm", "one-hot bins", "logistic"]
+)
+def test_blanks_that_no_row_has_equal_enumeration(name):
+    (model, grid, _), rng = fitted(name, 0), np.random.default_rng(1)
+    truth = with_every_blank(model, grid)
+    assert truth.a.isna().any()
+    regions = [random_region(rng) for _ in range(3)]
+    regions += ['missing(a) & !missing(b) & b <= 1 & !missing(c) & c == "q"', "!missing(a) & a <= -2"]
+    assert_verdicts_equal_enumeration(RANGES + "assume !missing(s)\n", regions, grid.dropna(), model, truth)
+
+
+@pytest.mark.parametrize("name", ["forest", "xgboost", "logistic"])
+@pytest.mark.parametrize("rows_have_blanks", [False, True])
+def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks):
+    model, grid, _ = fitted(name, 2)
+    truth = with_every_blank(model, grid)
+    rows = grid if rows_have_blanks else grid.dropna()
+    verified = fairlogic.parse(RANGES).verify(rows, model, top=3, effort=0.05)
+    assert (verified.coverage > 0.3, verified.warnings) == (True, [])
+    for condition in verified.to_dict()["conditions"]:
+        formula = condition["formula"].replace("!missing(inputs)", "!missing(a) & !missing(b) & !missing(c)")
+        assert true_verdict(formula, "flips", truth) == ("pass", "proved")
+    again = check(RANGES + verified.text, rows, model=model)["requirements"]
+    assert [line["basis"] for line in again] == ["proved"] * len(verified.conditions)
 
 
 @pytest.mark.parametrize(("name", "method"), [*product(KINDS, ["cover"]), *product(MODELS, ["complete"])])
@@ -224,7 +276,7 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
         assert value(f"count({condition['formula']})", truth) / len(truth) == pytest.approx(
             condition["coverage"]
         )
-        assert condition["formula"].count("&") < 4
+        assert len(re.findall("<=|>=|==|!=| in ", condition["formula"])) <= 4
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -259,14 +311,14 @@ def test_a_stump_is_cut_where_float32_cuts_it():
     model = DecisionTreeClassifier().fit(rows, [0, 1])
     for bound, verdict in ((0.50000001, "pass"), (0.5000001, "fail")):
         assert (
-            check(f"require x <= {bound} -> !decision over inputs", rows, model=model)["verdict"] == verdict
+            check(f"{ONE}require !missing(x) & x <= {bound} -> !decision over inputs", rows, model=model)["verdict"] == verdict
         )
 
 
 def test_the_papers_worked_example():
     rows = pd.DataFrame(product(range(10), range(10), (0, 1)), columns=["x1", "x2", "s"])
     policy = """sensitive s
-assume x1 in 0..9 & x2 in 0..9
+assume x1 in 0..9 & x2 in 0..9 & !missing(inputs)
 1: !score ^2
 2: s == 1 & 1 < x1 <= 5 & 3 < x2 <= 8 -> score ^2
 2: s == 1 & 4 < x1 <= 7 & 2 < x2 <= 6 -> score ^2"""
@@ -288,7 +340,7 @@ def test_rule_models_equal_enumeration(seed):
     truth = GRID.assign(flips=np.repeat(answers.min(axis=1) != answers.max(axis=1), 3))
     for region in [random_region(rng) for _ in range(6)]:
         found = requirement(f"{HEADER}{rules}require {region} -> !depends_on(s) over inputs", GRID)
-        assert found["basis"] == ("refuted" if value(f"count({region} & flips)", truth) else "proved")
+        assert (found["verdict"], found["basis"]) == true_verdict(region, "flips", truth)
 
 
 def test_assumptions_that_tie_columns_a_cut_of_the_score_and_a_real_attribute():
@@ -296,8 +348,8 @@ def test_assumptions_that_tie_columns_a_cut_of_the_score_and_a_real_attribute():
     model = DecisionTreeClassifier().fit(rows, (rows.sex == 1) & (rows.age > 50) | (rows.skill > 0.9))
     line = "require !depends_on(sex) over inputs"
     assert requirement(line, rows, model=model)["verdict"] == "fail"
-    assert requirement(f"assume sex == 1 -> age < 40\n{line}", rows, model=model)["basis"] == "proved"
-    assert requirement(f"let decision = score > 0.2\n{line}", rows, model=model)["basis"] == "refuted"
+    assert requirement(f"assume sex == 1 -> age < 40\nassume !missing(age)\n{line}", rows, model=model)["basis"] == "proved"
+    assert requirement(f"{ONE}let decision = score > 0.2\n{line}", rows, model=model)["basis"] == "refuted"
     exact = requirement("require rate(depends_on(skill) given sex == 1 & age > 50) <= 1", rows, model=model)
     assert exact["verdict"] == "pass"
 
@@ -330,7 +382,8 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     )
     loaded = load_policy(policy._program, Request(grid, model))
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
-    reading, (everywhere,) = proof_obligations(loaded.formula(line.claim), loaded)
+    reading = read_for_claim(loaded.formula(line.claim), loaded)
+    everywhere = reading.steady(["s"])
     trees, claimed, (tree,) = (
         reading.neutral,
         replace(everywhere, premise=proved.formula),
@@ -458,7 +511,8 @@ def test_a_tampered_linear_proof_is_rejected():
     (proved,) = policy.verify(rows, model).conditions
     loaded = load_policy(policy._program, Request(rows, model))
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
-    reading, (obligation,) = proof_obligations(loaded.formula(line.claim), loaded)
+    reading = read_for_claim(loaded.formula(line.claim), loaded)
+    obligation = reading.steady(["s"])
     form = reading.neutral
     checker_for(form, [obligation]).check(obligation, proved.proof)
     (tree,) = proved.proof["trees"]
@@ -482,7 +536,7 @@ def test_a_linear_model_is_proved_only_beyond_its_rounding():
     model.coef_[:] = [0.1, 0]
     model.intercept_[:] = -0.3
     verdicts = [
-        check(f"require x >= {x} -> decision over inputs", rows, model=model)["verdict"]
+        check(f"{ONE}require x >= {x} -> decision over inputs", rows, model=model)["verdict"]
         for x in (3.000001, 2.9, 3)
     ]
     assert verdicts[:2] == ["pass", "fail"] and verdicts[2] != "pass"
@@ -494,7 +548,7 @@ def test_a_linear_model_is_proved_only_beyond_its_rounding():
 def test_a_logarithm_of_a_negative_number_is_missing_to_xgboost_and_impossible_for_others():
     rows = pd.DataFrame({"x": np.tile([np.nan, 1, 2, 8, 9], 20)})
     logarithm = preprocessing.FunctionTransformer(np.log)
-    line = "require x <= 2 -> !decision over inputs"
+    line = ONE + "require x <= 2 -> !decision over inputs"
     boosted = make_pipeline(logarithm, xgb()).fit(rows, ~(rows.x < 5))
     with pytest.warns(RuntimeWarning):
         assert boosted.predict(pd.DataFrame({"x": [-1.0]}))[0]
@@ -515,4 +569,4 @@ def test_a_cut_of_a_frozen_models_calibrated_score(method):
     for a in range(-3, 9, 2):
         line = f'let decision = score >= 0.6\nrequire a == {a} & c == "q" -> decision over inputs'
         expected = "refuted" if is_refused[(grid.a == a) & (grid.c == "q")].any() else "proved"
-        assert requirement(HEADER + line, grid, model=model)["basis"] == expected
+        assert requirement(ONE + HEADER + line, grid, model=model)["basis"] == expected
