@@ -27,6 +27,7 @@ from fairlogic.evaluation.dependence import (
 )
 from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving import prover_for
+from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -34,6 +35,7 @@ from fairlogic.language.diagnostics import InputError, counted, error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
@@ -87,6 +89,11 @@ class Inputs:
         self._probes = [Probe.of(node, loaded) for node in dependences_in(line.parts)]
         self._reads_model = any(sx.contains(part, sx.Output) for part in line.parts)
         names = [name for part in line.parts for name in sx.columns_read(part)]
+        self._asks_model = self._reads_model or any(probe.attributes for probe in self._probes)
+        # A claim is put to every input. A measure's groups are compared as the rows recode them.
+        attributes = [name for probe in self._probes for name in sx.columns_read(probe.node)]
+        attributes = list(dict.fromkeys(attributes if line.is_universal else names))
+        self._ties = ties_of(loaded, attributes) if self._asks_model else Ties()
         names += [name for probe in self._probes for name in probe.inputs]
         if self._reads_model:
             names += loaded.require_scorer("`over inputs`", line.statement.span).inputs
@@ -94,7 +101,6 @@ class Inputs:
         domain = loaded.domain(names, changed, with_known=names if self._reads_model or self._probes else ())
         self._real = loaded.rows.table.columns(domain.columns)
         self._changed = changed
-        self._asks_model = self._reads_model or any(probe.attributes for probe in self._probes)
         self.blanks = Blanks.of(loaded, domain, with_unseen and self._asks_model)
         self._blank = [name for name in self.blanks.seen if name not in changed]
         domain = domain.with_missing(self._blank, as_seen=not line.is_universal)
@@ -104,6 +110,7 @@ class Inputs:
             for name in self.blanks.names
             if (name not in self._blank or isinstance(domain.columns[name], Range))
             if name not in changed or self._reads_model
+            if all(name != recoding.input for recoding in self._ties.recodings)
         ]
         self.space = InputSpace(domain, self._real)
         cost = 1 + sum(
@@ -141,7 +148,7 @@ class Inputs:
                 for r in finding.results
             )
             finding = replace(finding, line=line, results=tuple(exact), basis="enumerated")
-            finding = doubted(finding, self._untried_blanks or self._untried_spellings)
+            finding = doubted(finding, self._untried_blanks)
             return doubted(finding, self._fails_with_blanks(finding, finder))
         parts = (part for measure in line.measures for part in sx.walk(measure))
         if any(isinstance(part, sx.Measure) and part.function == "count" for part in parts):
@@ -290,7 +297,14 @@ class Inputs:
     @property
     def _untried_spellings(self) -> str | None:
         """A made-up input has each value in one spelling, which is too few if the model tells them apart."""
-        return None
+        scorer = self._loaded.scorer
+        if not isinstance(scorer, ModelScorer) or not self._asks_model:
+            return None
+        columns = scorer.for_made_up_rows.caller.view.columns
+        names = [own.name for own in columns if own.is_ambiguous or scorer.has_twin_values(own.name)]
+        if not names:
+            return None
+        return f"the model gets one value of {listed(names)} in several spellings, and only one was tried"
 
     @property
     def _fails_on_blanks(self) -> str:
@@ -359,6 +373,7 @@ class Inputs:
         return np.vstack([points, edged[space.allows(edged) & (edged != points).any(axis=1)]])
 
     def _asked(self, frame: pl.DataFrame) -> Probed:
+        frame = self._ties.applied(frame)
         scorer = self._loaded.scorer
         table = scorer.asked(frame) if scorer and self._reads_model else Table(TableSource(frame))
         return with_dependences(table, self._line.parts, self._loaded)
@@ -367,9 +382,22 @@ class Inputs:
         probed = self._asked(frame)
         (expansion,) = expand_lines([line], Rows(probed.table), self._loaded.outcomes, finder)
         finding = replace(judge(expansion, self._loaded.program), samples=frame.height)
-        return doubted(finding, probed.doubt_about(line.parts))
+        return doubted(
+            finding, probed.doubt_about(line.parts) or self._untied_groups or self._untried_spellings
+        )
+
+    @property
+    def _untied_groups(self) -> str | None:
+        """Groups that are drawn apart from the inputs which stand for them would all be treated alike."""
+        inputs = self._loaded.scorer.inputs if self._loaded.scorer else ()
+        loose = {name: attribute for name, attribute in self._ties.loose if attribute not in inputs}
+        if not loose:
+            return None
+        attributes = listed(dict.fromkeys(loose.values()))
+        return f"the model reads {attributes} through {listed(loose)}; name the groups by those inputs"
 
     def _counterexample(self, row: pl.DataFrame) -> Counterexample:
+        row = self._ties.applied(row)
         for probe in (probe for probe in self._probes if probe.attributes):
             question, real = probe.question(only_attributes=True)
             (witness,) = dependence(
@@ -377,6 +405,7 @@ class Inputs:
             ).witness
             if witness >= 0:
                 other = question.space.frame(question.alternatives.points[[witness]], question.columns)
+                other = probe.ties.applied(other)
                 return Counterexample(
                     as_formula(row.row(0, named=True)), as_formula(other.row(0, named=True))
                 )

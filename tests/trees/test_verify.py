@@ -310,9 +310,8 @@ def test_a_stump_is_cut_where_float32_cuts_it():
     rows = pd.DataFrame({"x": [0.0, 1.0]})
     model = DecisionTreeClassifier().fit(rows, [0, 1])
     for bound, verdict in ((0.50000001, "pass"), (0.5000001, "fail")):
-        assert (
-            check(f"{ONE}require !missing(x) & x <= {bound} -> !decision over inputs", rows, model=model)["verdict"] == verdict
-        )
+        line = f"require !missing(x) & x <= {bound} -> !decision over inputs"
+        assert check(ONE + line, rows, model=model)["verdict"] == verdict
 
 
 def test_the_papers_worked_example():
@@ -348,7 +347,8 @@ def test_assumptions_that_tie_columns_a_cut_of_the_score_and_a_real_attribute():
     model = DecisionTreeClassifier().fit(rows, (rows.sex == 1) & (rows.age > 50) | (rows.skill > 0.9))
     line = "require !depends_on(sex) over inputs"
     assert requirement(line, rows, model=model)["verdict"] == "fail"
-    assert requirement(f"assume sex == 1 -> age < 40\nassume !missing(age)\n{line}", rows, model=model)["basis"] == "proved"
+    tied = "assume sex == 1 -> age < 40\nassume !missing(age)\n"
+    assert requirement(tied + line, rows, model=model)["basis"] == "proved"
     assert requirement(f"{ONE}let decision = score > 0.2\n{line}", rows, model=model)["basis"] == "refuted"
     exact = requirement("require rate(depends_on(skill) given sex == 1 & age > 50) <= 1", rows, model=model)
     assert exact["verdict"] == "pass"

@@ -143,7 +143,8 @@ class VerificationSection(Section):
     ) -> str:
         """The verdict that the evidence bears out."""
         if self._probe.why_vacuous:
-            return "inconclusive"
+            is_shown = has_real_case and (stated["verdict"] == "fail" or comparison.format >= 3)
+            return "fail" if is_shown else "inconclusive"
         if sx.TRUE in formulas:
             return "pass"
         if has_real_case or stated["counterexamples"] or self._search_has_examples():

@@ -110,9 +110,8 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     )
     result = replace(result, ceiling=1 - problem.share(on_rows.holds | ~on_rows.is_known))
     if probe.why_vacuous:
-        return _with_conditions(
-            replace(result, outcome="inconclusive", reason=probe.why_vacuous), [], problem, on_rows.is_known
-        )
+        result = _with_outcome(result, Undecided(probe.why_vacuous), problem)
+        return _with_conditions(replace(result, reason=probe.why_vacuous), [], problem, on_rows.is_known)
 
     # The ceiling is always counted in full, and must not leave the proofs without time.
     context = context.within(max(context.seconds_left, seconds / 2))
