@@ -76,7 +76,7 @@ def test_rules_take_every_blank():
 
 def test_a_model_that_refuses_blanks_needs_no_assumption():
     model = LogisticRegression().fit(WHOLE, (WHOLE.x > 50) * 1)
-    found = requirement(f"{ONE}require x < 40 -> !decision over inputs", WHOLE, model=model)
+    found = requirement(f"{ONE}sensitive sex\nrequire x < 40 -> !decision over inputs", WHOLE, model=model)
     assert (found["basis"], "!missing(x)" in found["domain"]) == ("proved", True)
     assert (
         requirement(BOUNDED + BLIND, WHOLE, model=lambda rows: rows.x.astype(int) > 50)["verdict"] == "pass"
@@ -144,7 +144,7 @@ def test_a_linear_proof_states_where_the_sum_cannot_overflow():
     found = requirement(line, rows, model=model)
     (limit,) = (text.removeprefix("abs(x) <= ") for text in found["domain"] if text.startswith("abs"))
     assert (found["basis"], float(limit)) == ("proved", 1e30)
-    assert requirement(f"assume x >= -1e307\n{line}", rows, model=model)["verdict"] != "pass"
+    assert requirement(f"assume x >= -1e40\n{line}", rows, model=model)["verdict"] != "pass"
 
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"]).astype("float32")
     model = LogisticRegression(C=100).fit(rows, (2 * rows.a + rows.b > 0) * 1)
@@ -155,7 +155,9 @@ def test_a_linear_proof_states_where_the_sum_cannot_overflow():
 @pytest.mark.parametrize(
     "model",
     [
-        xgboost.XGBClassifier(n_estimators=10, max_depth=2, min_child_weight=0, base_score=0.99995),
+        xgboost.XGBClassifier(
+            n_estimators=12, max_depth=1, max_delta_step=3, min_child_weight=0, base_score=0.99995
+        ),
         BaggingClassifier(
             CalibratedClassifierCV(DecisionTreeClassifier(max_depth=2), ensemble=False), 3, random_state=0
         ),
