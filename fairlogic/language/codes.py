@@ -116,3 +116,4 @@ class Code(Enum):
     COLUMN_MATCHED = Grade.NOTE, "A name was taken for a column that differs by letter case or spacing."
     BINS_CHOSEN = Grade.NOTE, "A number with many values was put in bins of equal size."
     NO_LABEL = Grade.NOTE, "A new batch has no `label`, so the lines that read it are not judged."
+    OVERLAPPING_REFERENCE = Grade.DOUBT, "A line tests groups against a reference of another attribute."
