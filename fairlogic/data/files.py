@@ -5,10 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Literal
 
+from fairlogic.data.extra_rows import people_of
 from fairlogic.data.formats.parquet import ParquetTable
 from fairlogic.data.formats.parquet_folders import PARQUET_MAGIC
+from fairlogic.data.formats.sheets import read_workbook
 from fairlogic.data.formats.text import read_whole_text
-from fairlogic.data.formats.workbooks import WORKBOOK_MAGICS, read_workbook
+from fairlogic.data.formats.workbooks import WORKBOOK_MAGICS
 from fairlogic.data.snapshots import Snapshot
 from fairlogic.data.sources import TableSource
 from fairlogic.language.diagnostics import Span, error
@@ -38,9 +40,13 @@ def open_file(path: Path, at: Span | None, cells: Cells) -> TableSource:
     """The whole table in a file or a folder."""
     kind = kind_of(path, at)
     if kind == "parquet":
-        return ParquetTable(path).whole()
+        return people_of(ParquetTable(path).whole(), cells)
     snapshot = Snapshot.of_file(path)
     with snapshot.reading():
-        source = read_workbook(path, cells.sheets) if kind == "workbook" else read_whole_text(path)
+        source = (
+            read_workbook(path, cells)
+            if kind == "workbook"
+            else people_of(read_whole_text(path, cells), cells)
+        )
     source.snapshot = snapshot
     return source

@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import narwhals.stable.v2 as nw
-from narwhals.dependencies import is_dask_dataframe
-
+from fairlogic.data.extra_rows import people_of
 from fairlogic.data.files import open_file
-from fairlogic.data.frames import FrameSource
+from fairlogic.data.frames import frame_source
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
@@ -47,18 +44,7 @@ def open_table(program: Program, data: object) -> Table:
 def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> TableSource:  # noqa: B008
     """The source for a path or a data frame, whose cells are read as `cells` says."""
     if isinstance(data, str | os.PathLike):
-        source = open_file(Path(data), at, cells)
-    else:
-        try:
-            if is_dask_dataframe(data):
-                data = data.compute()
-            frame: Any = nw.from_native(data)
-        except TypeError:
-            raise error(f"`data` must be a path or a data frame, not {type(data).__name__}") from None
-        except nw.exceptions.DuplicateError:
-            raise error("two columns of the data frame have the same name", hint="rename one") from None
-        if isinstance(frame, nw.LazyFrame):
-            frame = frame.collect()
-        source = FrameSource(frame)
-    source.cells = cells
-    return source
+        return open_file(Path(data), at, cells)
+    source = frame_source(data, cells)
+    # With no policy, a frame is an estimator's input, and every row gets an answer.
+    return people_of(source, cells) if cells.policy_names else source

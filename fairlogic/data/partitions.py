@@ -12,24 +12,27 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-import narwhals.stable.v2 as nw
 import polars as pl
-from narwhals.dependencies import is_dask_dataframe
+from narwhals.dependencies import is_dask_dataframe, is_duckdb_relation, is_into_dataframe
 
+from fairlogic.data.extra_rows import ExtraRows
 from fairlogic.data.files import kind_of
 from fairlogic.data.formats.archives import unpacked_length
 from fairlogic.data.formats.json_lines import JsonLines
+from fairlogic.data.formats.layout import distinct_names
 from fairlogic.data.formats.parquet import ParquetSource, ParquetTable
 from fairlogic.data.formats.text import HEAD_BYTES, TextForm, read_form, read_parts
-from fairlogic.data.frames import FrameSource
+from fairlogic.data.frames import frame_source
 from fairlogic.data.snapshots import Snapshot
 from fairlogic.data.sources import FIRST_ROWS, TableSource
+from fairlogic.data.stored import StoredSource
 from fairlogic.language.diagnostics import Diagnostic, Span, error
+from fairlogic.language.statements import Cells
 from fairlogic.language.text_files import Decoder
 from fairlogic.runtime.workers import Workers
 
 R = TypeVar("R")
-Opener = Callable[[], TableSource]
+Opener = Callable[[], StoredSource]
 # A table is read in parts if it is larger than two of them.
 PART_BYTES = 48 << 20
 PART_CELLS = 16_000_000
@@ -43,55 +46,83 @@ class Partitions(ABC):
     like: TableSource = TableSource(pl.DataFrame())
     # What there is to say about the file as a whole. It is complete after one pass.
     warnings: Sequence[Diagnostic] = ()
-    # The number of rows that the first pass saw.
-    _height: int | None = None
+    holds_only_text = False
+    # The rows that are nobody, once they are known. Every later pass leaves them out.
+    extra_rows: ExtraRows | None = None
+    # The columns that every pass has. Those of a live table are compared between the passes.
+    watched: Sequence[str] = ()
+    _is_live = False
+    # The number of rows that the first pass saw, and the sum of their hashes.
+    _first_seen: tuple[int, int] | None = None
 
-    def map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None = None) -> Iterator[R]:
+    def map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None = None) -> Iterator[R]:
         """The result of `work` for each part, in order.
 
         If only these columns are `counted`, equal rows may come as one, with its `repeats`.
         """
         height = 0
-        for rows, result in self._map(partial(_with_height, work), counted):
+        digest = 0
+        watched = self.watched if self._is_live else ()
+        for rows, hashes, result in self._map(partial(_with_digest, work, watched, self.extra_rows), counted):
             height += rows
+            digest += hashes
             yield result
-        self._check_height(height)
+        self._check_seen(height, digest % 2**64)
 
     @abstractmethod
-    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         """One pass, as for `map`."""
 
     def check_unchanged(self) -> None:
         """Raise an `InputError` if the table is no longer the one that was read."""
-        self._check_height(sum(self._map(TableSource.people, self.names[:1])))
+        list(self.map(TableSource.people, self.watched or self.names[:1]))
 
     def first_rows(self) -> pl.DataFrame:
         """The first rows of a file of text, with all its columns. Other tables give none."""
         return pl.DataFrame()
 
-    def _check_height(self, height: int) -> None:
-        if self._height is None:
-            self._height = height
-        if height != self._height:
-            message = (
-                f"the data changed while it was in use: its rows went from {self._height:,} to {height:,}"
-            )
-            raise error(message, hint="read a table that stays the same, such as a saved copy of this one")
+    def _check_seen(self, height: int, digest: int) -> None:
+        self._first_seen = self._first_seen or (height, digest)
+        if (height, digest) != self._first_seen:
+            change = "its cells differ between two readings"
+            if height != self._first_seen[0]:
+                change = f"its rows went from {self._first_seen[0]:,} to {height:,}"
+            hint = "read a table that stays the same, such as a saved copy of this one"
+            raise error(f"the data changed while it was in use: {change}", hint=hint)
 
 
-def _with_height(work: Callable[[TableSource], R], source: TableSource) -> tuple[int, R]:
-    return source.people(), work(source)
+def _with_digest(
+    work: Callable[[StoredSource], R],
+    watched: Sequence[str],
+    extra_rows: ExtraRows | None,
+    source: StoredSource,
+) -> tuple[int, int, R]:
+    """A part's number of rows, the sum of their hashes, and the result of `work` for its people."""
+    height = source.people()
+    digest = 0
+    if watched and height:
+        # A database may add up reals in another order each time.
+        hashes = source.stored(watched).cast({pl.Float64: pl.Float32, pl.Categorical: pl.String}).hash_rows()
+        repeats = 1 if source.repeats is None else source.repeats.cast(pl.UInt64).to_numpy()
+        digest = int((hashes.to_numpy() * repeats).sum())
+    if extra_rows:
+        extra_rows.leave_out(source)
+    return height, digest, work(source)
 
 
-def _opened(work: Callable[[TableSource], R], opener: Opener) -> R:
+def _opened(work: Callable[[StoredSource], R], opener: Opener) -> R:
     return work(opener())
 
 
-def _on_workers(work: Callable[[TableSource], R], openers: Iterable[Opener], workers: Workers) -> Iterator[R]:
+def _on_workers(
+    work: Callable[[StoredSource], R], openers: Iterable[Opener], workers: Workers
+) -> Iterator[R]:
     return workers.map(partial(_opened, work), openers)
 
 
-def parts_of(data: object, at: Span | None, workers: Workers, width: int | None) -> Partitions | None:
+def parts_of(
+    data: object, at: Span | None, cells: Cells, workers: Workers, width: int | None
+) -> Partitions | None:
     """The parts of a table, or None if it is best held whole.
 
     `width` is how many columns will be read, if not all.
@@ -105,15 +136,15 @@ def parts_of(data: object, at: Span | None, workers: Workers, width: int | None)
         if kind == "parquet":
             return _parquet_parts(path, workers, pieces, width)
         if kind == "text" and path.is_file():
-            return _text_parts(path, workers, pieces)
+            return _text_parts(path, cells, workers, pieces)
         return None
     if is_dask_dataframe(data):
-        return _DaskParts(data, workers)
-    frame: Any = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame) and frame.implementation.is_duckdb():
+        return _DaskParts(data, cells, workers)
+    # SQL cannot tell apart columns of one name, so such a relation is held whole.
+    if is_duckdb_relation(data) and len(set(data.columns)) == len(data.columns):
         return _DuckParts(data, workers)
-    if isinstance(frame, nw.DataFrame) and pieces > 1:
-        return _FrameParts(frame, workers, pieces)
+    if pieces > 1 and is_into_dataframe(data):
+        return _FrameParts(data, cells, workers, pieces)
     return None
 
 
@@ -126,14 +157,14 @@ def _parquet_parts(path: Path, workers: Workers, pieces: int, width: int | None)
     return _ParquetParts(table, workers, max(1, min(size, math.ceil(table.height / pieces))))
 
 
-def _text_parts(path: Path, workers: Workers, pieces: int) -> Partitions | None:
+def _text_parts(path: Path, cells: Cells, workers: Workers, pieces: int) -> Partitions | None:
     snapshot = Snapshot.of_file(path)
     with snapshot.reading():
         length = unpacked_length(path, enough=max(2, pieces) * PART_BYTES)
         is_small = length <= 2 * PART_BYTES
         if is_small and pieces == 1:
             return None
-        form = read_form(path)
+        form = read_form(path, cells)
     size = min(PART_BYTES, length // pieces + 1)
     if not isinstance(form, JsonLines):
         return _TextParts(form, snapshot, workers, size)
@@ -157,7 +188,7 @@ class _FileParts(Partitions):
     def _openers(self) -> Iterator[Opener]:
         """What opens each part, here or on a worker."""
 
-    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         with self._snapshot.reading():
             for result in _on_workers(work, self._openers(), self._workers):
                 # The caller may act on this result, or stop, before the pass ends.
@@ -189,11 +220,13 @@ class _ParquetParts(_FileParts):
 class _TextParts(_FileParts):
     """Parts of about `size` bytes. They are unpacked and decoded here, and all have the file's one form."""
 
+    holds_only_text = True
+
     def __init__(self, form: TextForm, snapshot: Snapshot, workers: Workers, size: int) -> None:
         super().__init__(snapshot, workers)
         self._form = form
         self._size = size
-        self.names = form.names
+        self.names = distinct_names(form.names)
 
     def _openers(self) -> Iterator[Opener]:
         decoder = Decoder(self._form.path)
@@ -214,8 +247,8 @@ class _TextParts(_FileParts):
         return pl.concat(frames).head(FIRST_ROWS)
 
 
-def _frame_part(native: Any, first_row: int = 0) -> TableSource:
-    source = FrameSource(nw.from_native(native, eager_only=True))
+def _frame_part(native: Any, cells: Cells = Cells(), first_row: int = 0) -> StoredSource:  # noqa: B008
+    source = frame_source(native, cells)
     source.first_row = first_row
     return source
 
@@ -223,41 +256,47 @@ def _frame_part(native: Any, first_row: int = 0) -> TableSource:
 class _FrameParts(Partitions):
     """A frame in memory, cut up for a cluster."""
 
-    def __init__(self, frame: nw.DataFrame[Any], workers: Workers, pieces: int) -> None:
-        self._frame = frame
+    def __init__(self, native: Any, cells: Cells, workers: Workers, pieces: int) -> None:
+        whole = frame_source(native, cells)
+        whole.check_copies()
+        self._frame = whole.user_frame
         self._workers = workers
-        most_rows = PART_CELLS // max(1, len(frame.columns))
-        self._size = max(1, min(math.ceil(len(frame) / pieces), most_rows))
-        self.names = list(map(str, frame.columns))
-        self.like = FrameSource(frame[:0])
+        most_rows = PART_CELLS // max(1, len(whole.names))
+        self._size = max(1, min(math.ceil(whole.height / pieces), most_rows))
+        self.names = whole.names
+        self.like = _frame_part(whole.empty_frame())
 
-    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         openers = (
-            partial(_frame_part, self._frame[start : start + self._size].to_native(), start)
+            partial(_frame_part, self._frame[start : start + self._size].to_native(), first_row=start)
             for start in range(0, len(self._frame) or 1, self._size)
         )
         return _on_workers(work, openers, self._workers)
 
     def check_unchanged(self) -> None:
         """Raise an `InputError` if the data has changed since it was opened."""
-        self._check_height(len(self._frame))
+        self._check_seen(len(self._frame), 0)
 
 
 class _DaskParts(Partitions):
     """A Dask frame. Each partition is worked on where Dask has it."""
 
-    def __init__(self, frame: Any, workers: Workers) -> None:
-        self._frame = frame
-        self._workers = workers
-        self.names = list(map(str, frame.columns))
-        self.like = _frame_part(frame._meta)
+    _is_live = True
 
-    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def __init__(self, frame: Any, cells: Cells, workers: Workers) -> None:
+        self._frame = frame
+        self._cells = cells
+        self._workers = workers
+        self.like = _frame_part(frame._meta, cells)
+        self.names = self.like.names
+
+    def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         import dask
 
         labels = [label for label in self._frame.columns if counted is None or str(label) in counted]
         partitions = self._frame[labels or list(self._frame.columns[:1])].to_delayed()
-        task = dask.delayed(lambda native: [work(_frame_part(native))], traverse=False)
+        cells = self._cells
+        task = dask.delayed(lambda native: [work(_frame_part(native, cells))], traverse=False)
         at_once = 4 * max(self._workers.count, os.cpu_count() or 1)
         for start in range(0, len(partitions), at_once):
             tasks = map(task, partitions[start : start + at_once])
@@ -268,20 +307,31 @@ class _DaskParts(Partitions):
 class _DuckParts(Partitions):
     """A DuckDB relation. DuckDB counts the equal rows, and only the distinct ones leave it."""
 
+    _is_live = True
+
     def __init__(self, relation: Any, workers: Workers) -> None:
         self._relation = relation
         self._workers = workers
         self.names = relation.columns
         self.like = _frame_part(relation.limit(0).to_arrow_table())
 
-    def _map(self, work: Callable[[TableSource], R], counted: Sequence[str] | None) -> Iterator[R]:
+    def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         import pyarrow
 
         relation = self._relation
-        open_part: Callable[[Any], TableSource] = _frame_part
+        open_part: Callable[[Any], StoredSource] = _frame_part
         if counted:
-            columns = ", ".join('"' + name.replace('"', '""') + '"' for name in counted)
-            relation = relation.aggregate(f"{columns}, count(*)", columns).order(columns)
+            names = {name: '"' + name.replace('"', '""') + '"' for name in counted}
+            types = dict(zip(relation.columns, map(str, relation.types), strict=True))
+            # Under a collation, DuckDB takes different texts for equal.
+            exact = (
+                f'{own} collate "binary" as {own}' if types[name] == "VARCHAR" else own
+                for name, own in names.items()
+            )
+            columns = ", ".join(names.values())
+            relation = (
+                relation.project(", ".join(exact)).aggregate(f"{columns}, count(*)", columns).order(columns)
+            )
             open_part = _repeated_part
         batches = relation.to_arrow_reader(PART_CELLS // max(16, len(relation.columns)))
         tables = (pyarrow.Table.from_batches([batch]) for batch in batches)
@@ -289,13 +339,8 @@ class _DuckParts(Partitions):
         openers = (partial(open_part, table) for table in chain([first], tables))
         return _on_workers(work, openers, self._workers)
 
-    def check_unchanged(self) -> None:
-        """Raise an `InputError` if the data has changed since it was opened."""
-        [(height,)] = self._relation.aggregate("count(*)").fetchall()
-        self._check_height(height)
 
-
-def _repeated_part(table: Any) -> TableSource:
+def _repeated_part(table: Any) -> StoredSource:
     """The source of distinct rows, whose last column says how often each occurs."""
     source = _frame_part(table.remove_column(table.num_columns - 1))
     source.repeats = pl.Series(table.columns[-1])

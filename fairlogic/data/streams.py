@@ -7,12 +7,16 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
+import polars as pl
+
 from fairlogic.data.dates import DateForm
+from fairlogic.data.extra_rows import Survey, surveyed_columns
 from fairlogic.data.opening import data_of
 from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
 from fairlogic.data.sources import TableSource
+from fairlogic.data.stored import StoredSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import folded
@@ -21,6 +25,7 @@ from fairlogic.language.statements import Cells
 from fairlogic.runtime.context import Progress, RunContext
 
 R = TypeVar("R")
+_MOST_OUTLINES = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +75,33 @@ class _Stream:
     def sampled(self) -> SchemaSample:
         """The schema sample of the rows, which takes one pass."""
         return self.sampler.merged(self.map(partial(_sample_of, self.sampler)), self.recipe.cells)
+
+    def first_sampled(self) -> SchemaSample:
+        """The schema sample of all the people. The same pass looks for rows that are nobody."""
+        parts = self.parts
+        cells = self.recipe.cells
+        parts.watched = self.sampler.columns
+        survey = Survey(surveyed_columns(parts.names, cells, parts.holds_only_text, is_large=True))
+        outlines: list[pl.DataFrame] = []
+
+        def samples() -> Iterator[SchemaSample]:
+            for sample, outline in self.map(partial(_first_look, self.sampler, survey)):
+                outlines.append(outline)
+                if len(outlines) > _MOST_OUTLINES:
+                    outlines[:] = [survey.joined(outlines)]
+                yield sample
+
+        sample = self.sampler.merged(samples(), cells)
+        for_each_part = partial(parts.map, counted=self.sampler.columns)
+        parts.extra_rows = survey.extra_rows(survey.joined(outlines), for_each_part, cells, sample.file)
+        return self.sampled() if parts.extra_rows else sample
+
+
+def _first_look(sampler: SchemaSampler, survey: Survey, rows: Rows) -> tuple[SchemaSample, pl.DataFrame]:
+    source = rows.table.source
+    assert isinstance(source, StoredSource)
+    source.check_copies()
+    return _sample_of(sampler, rows), survey.outline(source)
 
 
 def _sample_of(sampler: SchemaSampler, rows: Rows) -> SchemaSample:
@@ -142,15 +174,16 @@ def open_in_parts(
     named = {folded(part.name) for part in nodes if isinstance(part, sx.Name | sx.Column)}
     named |= {"label", "decision", "score"}
     width = None if read is None else len(named)
-    parts = parts_of(data, at, context.workers, width)
+    parts = parts_of(data, at, cells, context.workers, width)
     if parts is None:
         return None
     literals: set[str | float] = {node.value for node in nodes if isinstance(node, sx.Text)}
     literals |= {float(node.value) for node in nodes if isinstance(node, sx.Number)}
     sampler = SchemaSampler([name for name in parts.names if read is None or folded(name) in named], literals)
     stream = _Stream(parts, sampler, _Recipe(cells), context.progress)
-    sample = stream.sampled()
+    sample = stream.first_sampled()
     source = SchemaSampleSource(sample, parts)
+    source.warnings += parts.extra_rows.notes if parts.extra_rows else ()
     source.cells = cells
     recipe = _Recipe(
         cells=cells,

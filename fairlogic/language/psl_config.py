@@ -7,16 +7,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fairlogic.language import statements as st
+from fairlogic.language.codes import Code
 from fairlogic.language.config_nodes import ConfigNode, read_config
 from fairlogic.language.diagnostics import (
     Diagnostic,
     InputError,
     Source,
     closest,
+    diagnose,
     error,
     listing,
     raise_errors,
-    warning,
 )
 from fairlogic.language.psl_layout import parse_psl
 from fairlogic.language.syntax import Text
@@ -60,7 +61,8 @@ class _Reader:
         warnings = []
         if ignored:
             names = listing(dict.fromkeys(ignored), 100)
-            warnings.append(warning(f"these options of {self._root.source.name} are not honoured: {names}"))
+            message = f"these options of {self._root.source.name} are not honoured: {names}"
+            warnings.append(diagnose(Code.IGNORED_OPTIONS, message, options=list(dict.fromkeys(ignored))))
         folder = self._options.get(_RESULTS_FOLDER)
         return st.PslOptions(warnings=tuple(warnings), results_folder=folder.text() if folder else None)
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
+from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
     Diagnostic,
     InputError,
@@ -14,11 +16,17 @@ from fairlogic.language.diagnostics import (
     Source,
     Span,
     closest,
+    diagnose,
     error,
-    warning,
 )
 
 MOST_TEXT_BYTES = 64 << 20
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_SAVE_AS_UTF8 = "save the file as UTF-8"
+# What some programs write after the text: NULs up to a block's size, or the end mark of DOS.
+_PADDING = b"\0\x1a"
+# What a failed write leaves in place of a disk sector.
+_HOLE = bytes(512)
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
@@ -49,97 +57,59 @@ def read_bytes(path: Path, at: Span | None = None, most: int | None = None) -> b
 
 
 class Decoder:
-    """Turns one file's bytes into UTF-8 with no byte-order mark, whose lines end in LF or CRLF.
-
-    The file is UTF-16 if it begins so. Otherwise its first byte beyond ASCII settles whether it is UTF-8 or
-    Windows-1252, and the rest must agree. How the file is cut into blocks makes no difference, provided that
-    the first block has four bytes.
-    """
+    """Turns one file's bytes into UTF-8 with no byte-order mark and no NUL, whose lines end in LF or CRLF."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._place = Place(str(path))
         self._encoding = "ascii"
-        self._decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")()
-        # How many lines have ended in the text that `decode` has given.
-        self.lines = 0
-        self._first_line_not_utf8: int | None = None
 
     @property
     def warnings(self) -> list[Diagnostic]:
         """What there is to say about the bytes decoded so far."""
         if self._encoding != "cp1252":
             return []
-        return [warning("this is not UTF-8, and was read as Windows-1252", Place(str(self._path)))]
+        return [diagnose(Code.ENCODING, "this is not UTF-8, and was read as Windows-1252", self._place)]
 
     def decode(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """The text of the file's blocks. Each piece holds whole characters."""
         held = b""
-        for number, block in enumerate(filter(None, blocks)):
-            if number == 0:
-                block = self._after_mark(block)
-            text = held + self._as_utf8(block, is_last=False)
-            if b"\0" in text:
-                raise error("this is not a text file", Place(str(self._path)), "save the file as UTF-8 text")
-            # The next block may complete a line end.
-            end = max(len(text.rstrip(b"\r")), len(text) - 2)
-            held = text[end:]
-            yield self._counted(_without_lone_returns(text[:end]))
-        yield self._counted(_without_lone_returns(held + self._as_utf8(b"", is_last=True)))
+        for piece in self._as_utf8(iter(blocks)):
+            text = held + piece
+            # The next block may complete a line end, or show that these NULs are no padding.
+            kept = text.rstrip(_PADDING)
+            end = max(len(kept.rstrip(b"\r")), len(kept) - 2)
+            held = text[end : len(kept) + len(_HOLE)]
+            if _HOLE in kept:
+                message = "this file is damaged: a long run of NUL bytes stands in the midst of its text"
+                raise error(message, self._place, "copy or export it again")
+            yield _without_lone_returns(text[:end].replace(b"\0", b""))
+        yield _without_lone_returns(held.rstrip(_PADDING))
 
-    def _counted(self, text: bytes) -> bytes:
-        self.lines += text.count(b"\n")
-        return text
+    def _as_utf8(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            # Plain ASCII says nothing of the encoding, and needs no decoding.
+            if block.isascii() and b"\0" not in block.rstrip(_PADDING):
+                yield block
+            else:
+                yield from self._recoded(block + next(blocks, b""), blocks)
 
-    def _after_mark(self, start: bytes) -> bytes:
-        if encoding := _wide_encoding(start):
-            self._encoding = encoding
-            self._decoder = codecs.getincrementaldecoder(encoding)()
-        elif start.startswith(codecs.BOM_UTF8):
-            self._encoding = "utf-8"
-        return start.removeprefix(codecs.BOM_UTF8)
+    def _recoded(self, first: bytes, later: Iterator[bytes]) -> Iterator[bytes]:
+        """The text of these blocks, in the encoding that the first shows."""
+        import chardet
 
-    def _as_utf8(self, block: bytes, is_last: bool) -> bytes:
-        if self._encoding == "cp1252":
-            return self._from_windows_1252(block)
-        unfinished, _ = self._decoder.getstate()
-        if self._encoding in ("ascii", "utf-8") and not unfinished and block.isascii():
-            return block
+        sample = first.rstrip(_PADDING)
+        guess = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)["encoding"]
+        if guess is None:
+            raise error("this is not a text file", self._place, "save the file as UTF-8 text")
+        self._encoding = codecs.lookup(guess).name
         try:
-            text = self._decoder.decode(block, is_last)
-        except UnicodeDecodeError as failure:
-            self._first_line_not_utf8 = self.lines + failure.object.count(b"\n", 0, failure.start) + 1
-            if self._encoding != "ascii":
-                raise self._not_utf8() from None
-            self._encoding = "cp1252"
-            self._decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-            return self._from_windows_1252(unfinished + block)
-        if self._encoding == "ascii" and not text.isascii():
-            self._encoding = "utf-8"
-        return text.encode()
-
-    def _from_windows_1252(self, block: bytes) -> bytes:
-        # Text that is UTF-8 in places would be garbled.
-        if not self._decoder.decode(block).isascii():
-            raise self._not_utf8()
-        try:
-            return block.decode("cp1252").encode()
+            for text in codecs.iterdecode(chain([first], later), self._encoding):
+                if self._encoding == "cp1252" and not text.encode("cp1252").decode(errors="ignore").isascii():
+                    # It would spell one category in two ways.
+                    raise error("this file mixes UTF-8 with another encoding", self._place, _SAVE_AS_UTF8)
+                yield text.encode()
         except UnicodeDecodeError:
-            raise self._not_utf8() from None
-
-    def _not_utf8(self) -> InputError:
-        place = Place(str(self._path), self._first_line_not_utf8)
-        return error("this is not UTF-8 text", place, "save the file as UTF-8")
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = [byte == 0 for byte in start[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    if zeros == [True, False, True, False]:
-        return "utf-16-be"
-    return None
+            raise error("this is not UTF-8 text", self._place, _SAVE_AS_UTF8) from None
 
 
 def _without_lone_returns(text: bytes) -> bytes:

@@ -113,3 +113,15 @@ def test_a_dask_frame_that_shrinks(files):
     message = refusal(lambda: check("report mean(x)", frame, progress=lambda _: save(ROWS.head(9), "d.csv")))
     assert "its rows went from 40 to 9" in message
     assert CHANGED in refusal(source.check_unchanged)
+
+
+def test_a_duckdb_table_whose_cells_change():
+    database = duckdb.connect()
+    database.execute("create table people as select 1 as x from range(40)")
+
+    def update(_message):
+        database.cursor().execute("update people set x = x + 1 where rowid = 7")
+
+    assert "its cells differ" in refusal(
+        lambda: check("report mean(x)", database.table("people"), progress=update)
+    )

@@ -13,16 +13,18 @@ CLEAN = 'group,code,x\n"A, a",01,1.5\nB,1,\nB,1,-2e1\n'
     ("content", "message"),
     [
         ("", "d.csv: error: this file is empty"),
-        ("a,a\n1,2\n", 'd.csv:1: error: two columns are named "a"'),
+        ("x,x\n1,2\n", 'd.csv: error: two columns are named "x", and they differ'),
         ("a,x\n1,2\n1,2,3\n", "d.csv:3: error: this row has 3 cells"),
         ('a,x\n"two\nlines",2\n1\n', "d.csv:4: error: this row has 1 cell"),
         ('a,x\n1,2\n"1,2\n3,4\n', "d.csv:3: error: the quotes in this row do not match"),
-        ("a,x\né,1\n".encode() + b"\xe9,2\n", "d.csv:3: error: this is not UTF-8"),
+        ("a,x\né,1\n".encode() + b"\xe9,2\n", "d.csv: error: this file mixes UTF-8"),
         (gzip.compress(b"a,x\n1,2\n", mtime=0)[:-6], "cut short"),
+        (b"a,x\n1,2\n" * 20_000 + bytes(600) + b"1,2\n", "this file is damaged"),
         (b"PAR1 and no more", "Parquet file cannot be read"),
         ("a,x\n1,2\n1,NA\n", 'line 3 of d.csv holds "NA"'),
         ("a,x\n1,2\n1,inf\n", "d.csv:3: error: row 2 has an infinite `x`"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_bad_file_is_named_with_its_line(content, message, files):
     files({"d.csv": content})

@@ -123,20 +123,12 @@ def test_a_final_point_makes_a_near_twin():
     assert '"M" and "M." count as two groups' in found["message"]
 
 
-def test_a_row_of_totals_is_counted_with_a_warning(files):
-    rows = pd.DataFrame({"group": ["A", "B", "Total:"], "pay": [1, 2, 3]})
-    files({"d.csv": rows.to_csv(index=False), "d.xlsx": workbook(rows)})
-    for name in ("d.csv", "d.xlsx"):
-        assert value("count(pay > 0)", name) == 3
-        assert 'begins with "Total:"' in check("report mean(pay)", name)["warnings"][0]["message"]
-
-
 def test_sheets_and_damaged_files(files):
     files({"empty.jsonl": "\n"})
     assert "this file is empty" in refusal(lambda: check("", "empty.jsonl"))
     files({"d.xlsx": workbook(cover=True), "bad.xlsx": workbook()[:500], "bad.jsonl": '{"x": 1}\n\n{"x": \n'})
-    assert 'not "People"' in str(check("report count(true)", "d.xlsx")["warnings"])
-    assert 'not "People"' in refusal(lambda: check("report mean(pay)", "d.xlsx"))
+    assert value("count(true)", "d.xlsx") == 4
+    assert 'not "About"' in refusal(lambda: check("report mean(pay), mean(turnover)", "d.xlsx"))
     assert value("count(true)", None, 'data "d.xlsx" sheet "People"') == 4
     assert 'did you mean "People"' in refusal(lambda: check('data "d.xlsx" sheet "people"'))
     assert "no workbook" in refusal(lambda: check("", "bad.xlsx"))
@@ -146,7 +138,7 @@ def test_sheets_and_damaged_files(files):
 def test_a_model_finds_its_columns_in_another_letter_case():
     rows = pd.DataFrame({"age": [1, 2, 3, 4]})
     model = DecisionTreeClassifier().fit(rows, [0, 1, 1, 1])
-    assert value("rate(decision)", rows.rename(columns=str.upper), model=model) == 0.75
+    assert value("rate(decision)", rows.rename(columns=str.upper), "model favourable 1", model=model) == 0.75
 
 
 def test_a_file_saved_like_the_published_student_dropout_table(files):

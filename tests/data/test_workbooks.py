@@ -2,13 +2,17 @@
 
 import io
 import re
+import struct
 import zipfile
 from datetime import date, datetime, time
 
 import pytest
 import xlsxwriter
-from helpers import refusal, value
+import xlwt
+from helpers import check, refusal, value
 from reading import columns, outcome, workbook
+
+from fairlogic.data.formats.sheet_extents import merges_of
 
 
 @pytest.mark.parametrize(
@@ -90,12 +94,155 @@ def write_merged(path, merged):
         sheet.merge_range(merged, "F")
 
 
-@pytest.mark.parametrize("merged", ["A3:A6", "A4:B4", "A6:A7"])
-def test_merged_cells_in_the_table_are_refused(merged, files):
-    write_merged(files({}) / "d.xlsx", merged)
-    assert f'the cells {merged} of the sheet "People" are merged' in refusal(lambda: columns("d.xlsx"))
+def test_a_merged_cell_gives_its_value_to_each_of_its_rows(files):
+    folder = files({})
+    sexes = ["M"] * 3 + ["F"] * 2
+    with xlsxwriter.Workbook(folder / "d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("B1", ["sex", "pay"])
+        sheet.write_column("C2", range(5))
+        sheet.merge_range("B2:B4", "M")
+        sheet.merge_range("B5:B7", "F")
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("People")
+    for row, cell in enumerate(["pay", *range(5)]):
+        sheet.write(row, 2, cell)
+    for top, bottom, cell in ((0, 0, "sex"), (1, 3, "M"), (4, 5, "F")):
+        sheet.write_merge(top, bottom, 1, 1, cell)
+    book.save(folder / "d.xls")
+    write_ods(folder / "d.ods", [("sex", 1), ("M", 3), None, None, ("F", 2), None], ["pay", *range(5)])
+    for name in ("d.xlsx", "d.xls", "d.ods"):
+        assert columns(name) == {"sex": sexes, "pay": [0, 1, 2, 3, 4]}
+
+
+def write_ods(path, spans, others):
+    """Two columns. The first has a text with the rows that it spans, or None where it is covered."""
+    cell = '<table:table-cell office:value-type="string" table:number-rows-spanned="{1}"><text:p>{0}</text:p>'
+    cell = (cell + "</table:table-cell>").format
+    rows = "".join(
+        f"<table:table-row>{cell(*span) if span else '<table:covered-table-cell/>'}{cell(other, 1)}"
+        "</table:table-row>"
+        for span, other in zip(spans, others, strict=True)
+    )
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        table = f'<table:table table:name="People">{rows}</table:table>'
+        archive.writestr(
+            "content.xml", f"<office:document-content {spaces}>{table}</office:document-content>"
+        )
+
+
+def test_the_merged_cells_of_a_binary_workbook():
+    def text(words):
+        return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+    sheet = bytes(8) + text("r1") + text("People")
+    with zipfile.ZipFile(io.BytesIO(), "w") as archive:
+        archive.writestr("xl/workbook.bin", b"\x83\x01\x00\x9c\x01" + bytes([len(sheet)]) + sheet)
+        archive.writestr("xl/_rels/workbook.bin.rels", '<all><one Id="r1" Target="sheet.bin"/></all>')
+        archive.writestr("xl/sheet.bin", b"\xb0\x01\x10" + struct.pack("<4I", 1, 9, 2, 2))
+        assert list(map(str, merges_of(b"", archive, "People"))) == ["C2:C10"]
+
+
+def test_cells_merged_across_columns_are_refused_where_they_are_read(files):
+    write_merged(files({}) / "d.xlsx", "A4:B4")
+    assert 'the cells A4:B4 of the sheet "People" are merged' in refusal(lambda: value("mean(age)", "d.xlsx"))
+    assert value("mean(pay)", "d.xlsx") == 3.5
 
 
 def test_a_merged_title_does_no_harm(files):
     write_merged(files({}) / "d.xlsx", "A1:C1")
     assert columns("d.xlsx") == {"sex": ["F"] * 4, "age": [30] * 4, "pay": [2, 3, 4, 5]}
+
+
+def write_sheets(path, sheets, hidden=(), **options):
+    with xlsxwriter.Workbook(path, options) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, cells in enumerate(rows):
+                sheet.write_row(number, 0, cells)
+            sheet.hide() if name in hidden else sheet.activate()
+    return path
+
+
+HEADER = [["sex", "hired"]]
+FAIR = [[sex, hired] for sex in "MF" for hired in ("Yes", "No")] * 10
+UNFAIR = [["M", "Yes"], ["F", "No"]] * 50
+FOUR_FIFTHS = 'let decision = hired == "Yes"\nrequire impact_ratio(g) >= 0.8 for g in sex\nreport count(true)'
+
+
+def test_the_sheet_with_the_policys_columns_is_read(tmp_path):
+    about = [["Column", "Meaning"], ["sex", "As stated"], ["hired", "By the year's end"]]
+    sheets = {"About": about, "Staff": HEADER + UNFAIR, "Counts": [["sex", "n"], ["F", 50], ["M", 50]]}
+    path = write_sheets(tmp_path / "d.xlsx", sheets)
+    assert outcome(FOUR_FIFTHS, path)[0] == [("true", 100)]
+    assert columns(path)["hired"] == ["Yes", "No"] * 50
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        HEADER + UNFAIR,
+        [["Second half"], [], ["Hired", "Note", "SEX"], *([hired, "ok", sex] for sex, hired in UNFAIR)],
+        UNFAIR,
+    ],
+    ids=["alike", "titled and reordered", "with no header"],
+)
+def test_people_on_several_sheets(second, tmp_path):
+    path = write_sheets(tmp_path / "d.xlsx", {"a": HEADER + FAIR, "b": second})
+    assert 'write   sheet "a", "b"' in refusal(lambda: check(FOUR_FIFTHS, path))
+    assert outcome(f'data sheet "a", "b"\n{FOUR_FIFTHS}', path)[0] == [("true", 140)]
+
+
+def test_a_hidden_sheet_is_never_read_and_its_people_are_a_doubt(tmp_path):
+    path = write_sheets(tmp_path / "d.xlsx", {"old": HEADER + FAIR, "new": HEADER + UNFAIR}, hidden=["old"])
+    assert check(FOUR_FIFTHS, path)["verdict"] == "fail"
+    path = write_sheets(tmp_path / "d.xlsx", {"old": HEADER + UNFAIR, "new": HEADER + FAIR}, hidden=["old"])
+    assert check(FOUR_FIFTHS, path)["verdict"] == "inconclusive"
+    assert check(f'data sheet "new"\n{FOUR_FIFTHS}', path)["verdict"] == "pass"
+
+
+def test_hidden_rows_count(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["pay", 1, 2, 6])
+        sheet.set_row(3, options={"hidden": True})
+    figures, notes = outcome("report mean(pay)", tmp_path / "d.xlsx")
+    assert (figures, notes) == ([("true", 3)], ["1 hidden or filtered row counted like the others"])
+
+
+@pytest.mark.parametrize("stored", [0, "", None])
+def test_formulas_that_were_never_calculated(stored, tmp_path):
+    path = tmp_path / "d.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet("People")
+        sheet.write_row("A1", ["points", "pay"])
+        for row in range(1, 5):
+            sheet.write(row, 0, row - 1)
+            sheet.write_formula(row, 1, f"=A{row + 1}*10", None, 10 * row - 10 if stored is None else stored)
+        sheet.write_formula("A6", "=SUM(A2:A5)")
+    assert value("mean(points)", path) == 1.5
+    if stored is None:
+        assert value("mean(pay)", path) == 15
+    else:
+        assert 'B2 of the sheet "People" was never calculated' in refusal(lambda: value("mean(pay)", path))
+
+
+def test_the_totals_of_an_excel_table(tmp_path):
+    headers = [{"header": "id", "total_string": "Kokku"}, {"header": "pay", "total_function": "sum"}]
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        table = {"data": [["a", 10], ["b", 20]], "total_row": True, "columns": headers}
+        book.add_worksheet().add_table(0, 0, 3, 1, table)
+    assert value("mean(pay)", tmp_path / "d.xlsx") == 15
+
+
+def test_a_time_of_day_where_dates_count_from_1904(tmp_path):
+    options = {"date_1904": True, "default_date_format": "hh:mm"}
+    assert columns(write_sheets(tmp_path / "d.xlsx", {"a": [["t"], [time(9, 30)]]}, **options)) == {
+        "t": ["09:30:00"]
+    }

@@ -7,27 +7,24 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from fairlogic.data.formats.layout import (
-    SNIFFED_ROWS,
-    FilledRows,
-    RowTally,
-    column_names,
-    header_position,
-    title_warnings,
-)
-from fairlogic.data.sources import TableSource
-from fairlogic.language.diagnostics import Diagnostic, Place, counted, error
+from fairlogic.data.formats.layout import SNIFFED_ROWS, Header, Profile, Record, RowTally, header_position
+from fairlogic.data.stored import GridSource
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, Place, counted, error, refusal
+from fairlogic.language.statements import Cells
 
 _SEPARATORS = ",;\t|"
 # A whole run of an odd number of quotes.
 _ODD_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!")')
 _STRETCH_BYTES = 4096
+# A comment, a footnote, a label with its value, a sentence, or a line with no letter or digit.
+_REMARK = re.compile(r"[#*(\u2020\u00a9]|\D+:\s|(?:\S+\s+){3}\S|\W+$")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
@@ -40,9 +37,10 @@ class Dialect:
     names: Sequence[str]
     header_lines: int
     warnings: Sequence[Diagnostic]
+    profiles: Sequence[Profile]
 
     @staticmethod
-    def of(head: bytes, path: Path) -> Dialect:
+    def of(head: bytes, path: Path, cells: Cells) -> Dialect:
         """The dialect that the start of a file shows."""
         separators = _SEPARATORS
         skipped = 0
@@ -50,18 +48,59 @@ class Dialect:
             separators = declared[1].decode()
             head = head.partition(b"\n")[2]
             skipped = 1
-        trial = max((_Trial.of(head, separator) for separator in separators), key=_Trial.evenness)
-        header = trial.records[trial.header]
-        line = skipped + trial.lines_before[trial.header] + 1
-        place = Place(str(path), line)
-        header_tally = RowTally(swallowed_lines=_swallowed_lines(header, trial.separator, line))
-        return Dialect(
+        trial = max((_Trial.of(head, separator, cells) for separator in separators), key=_Trial.evenness)
+        lines = [skipped + before + 1 for before in trial.lines_before]
+        header = Header.of(trial.records, lines, str(path), cells)
+        above = trial.records[: header.first_row]
+        dialect = Dialect(
             path=path,
             separator=trial.separator,
-            names=column_names(header, place),
-            header_lines=line + sum(cell.count("\n") for cell in header),
-            warnings=title_warnings(trial.records[: trial.header], place) + header_tally.warnings(place),
+            names=header.names,
+            header_lines=skipped + sum(1 + "".join(record).count("\n") for record in above),
+            warnings=header.warnings,
+            profiles=header.profiles,
         )
+        for record, line in zip(above, lines, strict=False):
+            dialect.check_quotes(record, line)
+        return dialect
+
+    def check_quotes(self, record: Record, line: int) -> None:
+        """Refuse a record, which begins on `line`, if a stray quote has drawn other rows into a cell."""
+        for position, cell in enumerate(record):
+            last_line = line + cell.count("\n")
+            if last_line > line and self._holds_rows(cell, position):
+                message = f"quotes join lines {line} to {last_line} into one row, but they look like rows"
+                hint = (
+                    f'if the opening quote in line {line} is part of the text, write the cell like """tall"; '
+                    "if it is all one cell, save the table as xlsx or Parquet"
+                )
+                place = Place(str(self.path), line)
+                raise InputError(refusal(Code.UNCLEAR_ROWS, message, place, hint, lines=[line, last_line]))
+            line = last_line
+
+    def _holds_rows(self, cell: str, position: int) -> bool:
+        """Whether a cell of several lines has the end of one row, perhaps whole rows, and another's start."""
+        first, *middle, last = (line.split(self.separator) for line in cell.split("\n"))
+        width = len(self.names)
+        is_joint = len(first) >= width - position and len(last) > position
+        rows = [cells for cells in middle if len(cells) >= width]
+        if width == 1 or 2 * len(rows) < sum(bool("".join(cells).strip()) for cells in middle):
+            rows = []
+        pairs = [pair for cells in rows for pair in zip(cells, self.profiles, strict=False)]
+        if is_joint:
+            pairs += zip(first[1:], self.profiles[position + 1 :], strict=False)
+            pairs += zip(last[:position], self.profiles, strict=False)
+        if width == 1:
+            return all(self.profiles[0].could_hold(line) for line in cell.split("\n"))
+        telling = [(text, own) for text, own in pairs if text.strip() and (own.is_numeric or own.is_category)]
+        fitting = sum(profile.could_hold(text) for text, profile in telling)
+        if 2 * fitting > len(telling):
+            return True
+        # Prose has a space after each comma, or more words than the columns have.
+        is_prose = all(part.startswith(" ") for part in cell.split(self.separator)[1:]) or any(
+            own.rules_out(text) or len(text.split()) > own.most_words + 2 for text, own in telling
+        )
+        return is_joint and not is_prose
 
     def end_of_rows(self, text: bytes) -> int:
         """Where the last whole row ends, in text that begins with a row. 0 if none ends."""
@@ -87,27 +126,9 @@ class Dialect:
             return None
         return switches[0]
 
-    def source(self, rows: bytes, lines_before: int) -> TableSource:
+    def source(self, rows: bytes, lines_before: int) -> GridSource:
         """The source of some whole rows, which follow that many lines of the file."""
         return _DelimitedSource(self, rows, lines_before)
-
-
-def _swallowed_lines(cells: Sequence[str], separator: str, line: int) -> tuple[int, int] | None:
-    """The first and last line of a quoted cell that looks like rows, in a record that begins on `line`.
-
-    After a stray quote, the cell's first line has the rest of one row, and its last the start of another.
-    """
-    for position, cell in enumerate(cells):
-        if "\n" not in cell:
-            continue
-        lines = cell.split("\n")
-        last_line = line + len(lines) - 1
-        ends_a_row = lines[0].count(separator) == len(cells) - 1 - position
-        starts_a_row = lines[-1].count(separator) == position
-        if ends_a_row and starts_a_row:
-            return line, last_line
-        line = last_line
-    return None
 
 
 def _odd_quotes_backwards(text: bytes, end: int) -> Iterator[int]:
@@ -129,14 +150,12 @@ class _Trial:
     header: int
 
     @staticmethod
-    def of(head: bytes, separator: str) -> _Trial:
+    def of(head: bytes, separator: str, cells: Cells) -> _Trial:
         """The trial of one separator on the start of a file."""
         numbered = list(islice(_records(head, separator), SNIFFED_ROWS)) or [(0, [])]
-        records = [cells for _, cells in numbered]
+        records = [record for _, record in numbered]
         lines_before = [before for before, _ in numbered]
-        return _Trial(
-            separator=separator, records=records, lines_before=lines_before, header=header_position(records)
-        )
+        return _Trial(separator, records, lines_before, header=header_position(records, cells))
 
     def evenness(self) -> tuple[bool, bool, int, int]:
         """A key that is greatest for the separator that makes the most regular table."""
@@ -169,36 +188,26 @@ def _records(text: bytes, separator: str, strict: bool = False) -> Iterator[tupl
             raise _UnmatchedQuotesError(before) from None
 
 
-class _DelimitedSource(TableSource):
+class _DelimitedSource(GridSource):
     """Some whole rows of a delimited file, or all."""
-
-    holds_only_text = True
 
     def __init__(self, dialect: Dialect, rows: bytes, lines_before: int) -> None:
         self._dialect = dialect
         self._rows = rows
         self._lines_before = lines_before
-        self._swallowed_lines: tuple[int, int] | None = None
+        self._blank_lines = 0
+        self._remarks = 0
         # polars takes some names for patterns, so the columns are numbered until they are read.
         schema = {str(position): pl.String for position in range(len(dialect.names))}
+        lines: int | list[int] = lines_before + 1
         cells = self._quick_cells(list(schema))
         if cells is None:
-            cells = pl.DataFrame(list(self._checked_rows()), schema=schema, orient="row")
-        filled = FilledRows.of(cells)
-        filled.cells.columns = list(dialect.names)
-        super().__init__(filled.cells)
-        self.tally = replace(filled.tally, swallowed_lines=self._swallowed_lines)
-        self.file = Place(str(dialect.path))
+            by_line = dict(self._checked_rows())
+            lines = list(by_line)
+            cells = pl.DataFrame(list(by_line.values()), schema=schema, orient="row")
+        super().__init__(cells, dialect.names, str(dialect.path), lines)
+        self.tally = RowTally(max(0, self.tally.empty_rows - self._blank_lines), self._remarks)
         self.may_group_by_points = dialect.separator == ";"
-
-    def place(self, row: int) -> Place | None:
-        """Where a row stands in its file."""
-        lines = (
-            self._lines_before + before + 1
-            for before, cells in _records(self._rows, self._dialect.separator)
-            if len(self.names) == 1 or any(cell.strip() for cell in cells)
-        )
-        return Place(str(self._dialect.path), next(islice(lines, row, None), None))
 
     def name_row(self, row: int) -> str:
         """What a message calls a row."""
@@ -230,28 +239,42 @@ class _DelimitedSource(TableSource):
                 return None
         return cells
 
-    def _checked_rows(self) -> Iterator[list[str | None]]:
-        """The rows by a slow, strict reading, which names the first that is wrong."""
+    def _checked_rows(self) -> Iterator[tuple[int, list[str | None]]]:
+        """Each row with its line, by a slow, strict reading, which names the first that is wrong."""
         separator = self._dialect.separator
         width = len(self._dialect.names)
         try:
             for before, cells in _records(self._rows, separator, strict=True):
+                line = self._lines_before + before + 1
                 if len(cells) == width:
-                    if self._swallowed_lines is None:
-                        self._swallowed_lines = _swallowed_lines(
-                            cells, separator, self._lines_before + before + 1
-                        )
-                    yield [cell or None for cell in cells]
-                elif any(cell.strip() for cell in cells):
+                    if "\n" in "".join(cells):
+                        self._dialect.check_quotes(cells, line)
+                    yield line, [cell or None for cell in cells]
+                elif not any(cell.strip() for cell in cells):
+                    self._blank_lines += 1
+                    yield line, [None] * width
+                elif self._is_remark(cells):
+                    self._remarks += 1
+                else:
                     message = f"this row has {counted(len(cells), 'cell')}, but the header has {width}"
                     hint = f"a cell that holds {separator!r} needs quotes, and nothing may follow the table"
                     raise error(message, self._line_after(before), hint)
-                elif width == 1:
-                    yield [None]
         except _UnmatchedQuotesError as failure:
             place = self._line_after(failure.lines_before)
             hint = 'close the quote, and write a quote inside a quoted cell as ""'
             raise error("the quotes in this row do not match", place, hint) from None
+
+    def _is_remark(self, cells: Record) -> bool:
+        """Whether a line with too few cells is a remark, and no row that is cut short or wrongly split."""
+        width = len(self._dialect.names)
+        first = cells[0].strip()
+        if 2 * len(cells) > width or "\n" in "".join(cells) or not _REMARK.match(first):
+            return False
+        is_split_otherwise = any(first.count(mark) >= width - 1 for mark in _SEPARATORS)
+        # Among texts or long names, words alone may be a row that was cut short.
+        may_be_cell = self._dialect.profiles[0].most_words > 3 or len(first.split()) == width
+        is_plain_words = first[0].isalnum() and ": " not in first
+        return not is_split_otherwise and not (may_be_cell and is_plain_words)
 
     def _line_after(self, lines: int) -> Place:
         return Place(str(self._dialect.path), self._lines_before + lines + 1)

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from fairlogic.data.sources import TableSource
+from fairlogic.data.stored import StoredSource
 from fairlogic.language.diagnostics import Diagnostic, Place, error
 
 
@@ -33,7 +33,7 @@ class JsonLines:
         """Where the last whole row ends. 0 if none ends."""
         return text.rfind(b"\n") + 1
 
-    def source(self, rows: bytes, lines_before: int) -> TableSource:
+    def source(self, rows: bytes, lines_before: int) -> StoredSource:
         """The source of some whole rows, which follow that many lines of the file."""
         return _JsonLinesSource(self, rows, lines_before)
 
@@ -45,7 +45,7 @@ class _Real(str):
 _DECODER = json.JSONDecoder(parse_float=_Real, parse_int=str, parse_constant=str)
 
 
-class _JsonLinesSource(TableSource):
+class _JsonLinesSource(StoredSource):
     holds_only_text = True
 
     def __init__(self, form: JsonLines, rows: bytes, lines_before: int) -> None:
@@ -66,9 +66,14 @@ class _JsonLinesSource(TableSource):
         super().__init__(pl.DataFrame(columns))
         self.file = Place(str(form.path))
 
+    def keep(self, rows: pl.Series) -> None:
+        """Leave out all but these rows."""
+        super().keep(rows)
+        self._frame = self._frame[rows]
+
     def place(self, row: int) -> Place | None:
         """Where a row stands in its file."""
-        return Place(str(self._path), self._lines[row])
+        return Place(str(self._path), self._lines[self.position(row)])
 
     def _record(self, line: bytes, number: int) -> dict[str, Any]:
         try:

@@ -1,127 +1,285 @@
-"""How people lay out a table, in a text file or on a sheet: a title, the header, empty rows and totals."""
+"""How people lay out a table, in a text file or on a sheet: a title, the header, and empty rows."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, zip_longest
 
-import polars as pl
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import (
+    Diagnostic,
+    InputError,
+    Place,
+    counted,
+    diagnose,
+    error,
+    folded,
+    refusal,
+)
+from fairlogic.language.statements import Cells
 
-from fairlogic.language.diagnostics import Diagnostic, Place, counted, error, folded, warning
-from fairlogic.language.printer import quoted
+Record = Sequence[str]
 
 # How many rows are looked at to find the header, and how far down it may stand.
-SNIFFED_ROWS = 50
-_MOST_TITLE_ROWS = 20
-_TOTALS = ("total", "totals", "grand total", "sum")
+SNIFFED_ROWS = 100
+_MOST_TITLE_ROWS = 50
+# A number in any spelling, perhaps with a sign of currency or per cent. Python and polars both read this.
+NUMBER = r"^\W{0,3}[0-9][0-9.,'\s\u2019]*(?:[eE][-+]?[0-9]+)?\W{0,3}$"
+_NUMBER = re.compile(NUMBER)
 
 
-def header_position(records: Sequence[Sequence[str]]) -> int:
-    """Which record is the header.
+def is_number(cell: str) -> bool:
+    """Whether a cell spells a number, in any way."""
+    return _NUMBER.match(cell) is not None
 
-    A title or a note fills few cells, and the header nearly all that the rows below it have.
-    """
-    filled = [sum(bool(cell.strip()) for cell in cells) for cells in records]
-    widths = Counter(len(cells) for cells, count in zip(records, filled, strict=True) if count)
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """What some cells of a column are like. `counts` has the filled ones, in lower case."""
+
+    counts: Counter[str]
+    height: int
+
+    @staticmethod
+    def of_columns(records: Sequence[Record], width: int) -> list[Profile]:
+        """The profile of each column of these rows."""
+        columns = list(zip_longest([""] * width, *records, fillvalue=""))[:width]
+        profiles = [Profile(Counter(), len(records)) for _ in columns]
+        for profile, cells in zip(profiles, columns, strict=True):
+            for cell, uses in Counter(cells).items():
+                if key := _key(cell):
+                    profile.counts[key] += uses
+        return profiles
+
+    def uses(self, cell: str) -> int:
+        """How many of its cells equal this one, in any letter case."""
+        return self.counts[_key(cell)]
+
+    @cached_property
+    def filled(self) -> int:
+        """How many cells are not blank."""
+        return self.counts.total()
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether most of the filled cells are numbers."""
+        return 2 * sum(uses for cell, uses in self.counts.items() if is_number(cell)) > self.filled
+
+    @cached_property
+    def is_category(self) -> bool:
+        """Whether its values repeat, as names and amounts do not."""
+        return 2 * sum(uses for uses in self.counts.values() if uses > 1) > self.filled
+
+    @cached_property
+    def most_words(self) -> int:
+        """The number of words in its longest cell."""
+        return max((len(cell.split()) for cell in self.counts), default=0)
+
+    def could_hold(self, cell: str) -> bool:
+        """Whether a cell is one of its values, or a number of about as many digits."""
+        cell = _key(cell)
+        if cell in self.counts:
+            return True
+        if not (self.is_numeric and is_number(cell)):
+            return False
+        return any(_whole_digits(cell) == _whole_digits(other) for other in self.counts)
+
+    def rules_out(self, cell: str) -> bool:
+        """Whether a cell is a word, where the column has numbers."""
+        return (
+            self.is_numeric and not is_number(cell.strip()) and not self.could_hold(cell) and _has_word(cell)
+        )
+
+
+def _key(cell: str) -> str:
+    return cell.strip().casefold()
+
+
+def _whole_digits(number: str) -> int:
+    return len(number.partition(".")[0])
+
+
+def _has_word(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
+
+
+def _filled(cells: Record) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def is_like_rows(cells: Record, profiles: Sequence[Profile]) -> bool:
+    """Whether a record looks like one more row of the columns with these profiles."""
+    pairs = [(cell, profile) for cell, profile in zip(cells, profiles, strict=False) if cell.strip()]
+    if any(profile.rules_out(cell) for cell, profile in pairs):
+        return False
+    # A name is new in every row, so it tells nothing.
+    telling = [(cell, profile) for cell, profile in pairs if profile.is_numeric or profile.is_category]
+    fitting = sum(profile.could_hold(cell) for cell, profile in telling)
+    return 2 * fitting > len(telling)
+
+
+def named_by_policy(names: Iterable[str], cells: Cells) -> set[str]:
+    """Those of the `names` that the policy has, folded."""
+    return set(map(folded, names)) & set(map(folded, cells.policy_names))
+
+
+def header_position(records: Sequence[Record], cells: Cells) -> int:
+    """Which record is the header: the one with most of the policy's names, or else the first wide one."""
+    first_wide = _first_wide(records)
+    ranks = [
+        (len(named_by_policy(record, cells)), len(set(_filled(record))))
+        for record in records[:_MOST_TITLE_ROWS]
+    ]
+    best = ranks.index(max(ranks))
+    names, width = ranks[best]
+    if names <= ranks[first_wide][0] and (not names or width <= ranks[first_wide][1]):
+        return first_wide
+    # A value may be spelled like a name of the policy.
+    profiles = Profile.of_columns(records[best + 1 :], len(records[best]))
+    is_a_value = any(
+        named_by_policy([cell], cells) and profile.could_hold(cell)
+        for cell, profile in zip(records[best], profiles, strict=True)
+    )
+    is_a_title = width == 1 and best < first_wide
+    if is_a_value or is_a_title or not any(profile.filled for profile in profiles):
+        return first_wide
+    return best
+
+
+def _first_wide(records: Sequence[Record]) -> int:
+    """The first record that fills nearly as many cells as the rows do. A title or a note fills few."""
+    filled = [len(_filled(cells)) for cells in records]
+    widths = Counter(len(cells) for cells, own in zip(records, filled, strict=True) if own)
     if not widths:
         return 0
-    most = min(widths.most_common(1)[0][0], max(filled))
+    width = widths.most_common(1)[0][0]
+    most = min(width, max(filled))
     for position, cells in enumerate(records[:_MOST_TITLE_ROWS]):
-        count = filled[position]
+        own = filled[position]
         # pandas leaves the first name empty.
-        lacks_only_first = count > 0 and not cells[0].strip() and count == most - 1
-        if count > most / 2 or lacks_only_first:
-            is_header = count >= most - 1 or not any(filled[:position])
-            if is_header:
-                return position
-            return 0
+        lacks_only_first = own > 0 and not cells[0].strip() and own == most - 1
+        is_wide = own >= most - 1 or not any(filled[:position])
+        # A filing may open with a shorter record about the sender.
+        is_preface = len(cells) < width and any(is_number(cell.strip()) for cell in cells)
+        if lacks_only_first or (own > most / 2 and is_wide and not is_preface):
+            return position
     return 0
 
 
-def column_names(cells: Sequence[str], place: Place) -> list[str]:
-    """The names in a header, with one made up for each empty cell."""
-    if not any(cell.strip() for cell in cells):
-        raise error("this file is empty", Place(place.file), "it needs a header row, then the data")
-    names = [cell.strip() or f"column_{position}" for position, cell in enumerate(cells, 1)]
-    for name, uses in Counter(names).items():
-        if uses > 1:
-            raise error(f"two columns are named {quoted(name)}", place, "rename one")
-    return names
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """The names, with `a.1`, `a.2`, … for each `a` after the first, as in pandas."""
+    taken = set(names)
+    distinct: dict[str, None] = {}
+    for name in names:
+        if name in distinct:
+            numbered = (f"{name}.{number}" for number in count(1))
+            distinct[next(new for new in numbered if new not in taken and new not in distinct)] = None
+        else:
+            distinct[name] = None
+    return list(distinct)
 
 
-def title_warnings(records: Sequence[Sequence[str]], place: Place) -> list[Diagnostic]:
-    """The warning for these records above the header, unless they are empty."""
-    titles = [cell.strip() for cells in records for cell in cells if cell.strip()]
-    if not titles:
+@dataclass(frozen=True, eq=False)
+class Header:
+    """A table's names, which may repeat, and its first row's position among the records."""
+
+    names: Sequence[str]
+    first_row: int
+    profiles: Sequence[Profile]
+    warnings: Sequence[Diagnostic]
+
+    @staticmethod
+    def of(records: Sequence[Record], lines: Sequence[int], file: str, cells: Cells) -> Header:
+        """The header of a table that begins with these records, which stand on these `lines`."""
+        if not any(map(_filled, records)):
+            raise error("this file is empty", Place(file), "it needs a header row, then the data")
+        if cells.columns:
+            return _declared_header(records, lines, file, cells.columns)
+        position = header_position(records, cells)
+        header = records[position]
+        below = [record for record in records[position + 1 :] if _filled(record) and record != header]
+        profiles = Profile.of_columns(below, len(header))
+        place = Place(file, lines[position])
+        if _is_no_header(header, profiles, cells):
+            raise _no_header(len(header), place)
+        for record, line in zip(records[:position], lines, strict=False):
+            if len(record) == len(header) and _is_somebody(record, profiles):
+                message = "this row stands above the header, but looks like a row of the table"
+                hint = "move it below the header, or delete it"
+                raise InputError(refusal(Code.UNCLEAR_ROWS, message, Place(file, line), hint))
+        names = [cell.strip() or f"column_{number}" for number, cell in enumerate(header, 1)]
+        return Header(names, position + 1, profiles, _title_notes(records[:position], place))
+
+
+def _declared_header(records: Sequence[Record], lines: Sequence[int], file: str, names: Record) -> Header:
+    """The header that `columns` gives. It takes the place of any that the file has."""
+    position = _first_wide(records)
+    if len(records[position]) != len(names):
+        message = f"this row has {counted(len(records[position]), 'cell')}, but `columns` names {len(names)}"
+        raise error(message, Place(file, lines[position]), "name every column, from left to right")
+    profiles = Profile.of_columns([record for record in records[position + 1 :] if record], len(names))
+    if 2 * len(set(map(folded, records[position])) & set(map(folded, names))) > len(names):
+        if list(map(folded, records[position])) != list(map(folded, names)):
+            message = "this file has a header, and it differs from what `columns` says"
+            raise error(message, Place(file, lines[position]), "leave out `columns`")
+        position += 1
+    # With no header to mark the start, a row with blanks must not pass for a title.
+    people = (at for at in range(position) if len(records[at]) == len(names))
+    position = next((at for at in people if _is_somebody(records[at], profiles)), position)
+    return Header(names, position, profiles, _title_notes(records[:position], Place(file)))
+
+
+def _is_somebody(record: Record, profiles: Sequence[Profile]) -> bool:
+    """Whether a sparse record has the values of a row, and is no title."""
+    return is_like_rows(record, profiles) and any(
+        profile.is_category and len(profile.counts) > 1 and profile.uses(cell)
+        for cell, profile in zip(record, profiles, strict=True)
+    )
+
+
+def _is_no_header(record: Record, profiles: Sequence[Profile], cells: Cells) -> bool:
+    # pandas numbers the columns of an array.
+    is_numbered = _filled(record) == [str(number) for number in range(len(_filled(record)))]
+    return not is_numbered and not named_by_policy(record, cells) and is_like_rows(record, profiles)
+
+
+def _no_header(width: int, place: Place) -> InputError:
+    names = [f"c{number}" for number in range(1, width + 1)]
+    message = "this table has no header: its first row looks like the others"
+    hint = f"after the data's path, write   columns {', '.join(names)}   with your own names"
+    return InputError(refusal(Code.NO_HEADER, message, place, hint, columns=names))
+
+
+def _title_notes(records: Sequence[Record], place: Place) -> list[Diagnostic]:
+    """The note for these records above the table. It quotes none, since a title may name somebody."""
+    rows = sum(bool(_filled(record)) for record in records)
+    if not rows:
         return []
-    return [warning(f"skipped {quoted(titles[0][:60])} and all else above the header", place)]
+    message = f"skipped {counted(rows, 'row')} above the header"
+    return [diagnose(Code.SKIPPED_ROWS, message, place, kind="title", rows=rows)]
 
 
 @dataclass(frozen=True)
 class RowTally:
-    """What the warnings about a table's rows rest on. The tallies of its parts add up to its own."""
+    """The rows that a reader skipped. The tallies of a table's parts add up to its own."""
 
     empty_rows: int = 0
-    # The first filled cell of the last row, if there is a row.
-    last_label: str | None = None
-    # The first and last line of the first row whose quotes seem to have swallowed other rows.
-    swallowed_lines: tuple[int, int] | None = None
+    remarks: int = 0
 
     def followed_by(self, later: RowTally) -> RowTally:
         """The tally of these rows and the next."""
-        return RowTally(
-            empty_rows=self.empty_rows + later.empty_rows,
-            last_label=later.last_label or self.last_label,
-            swallowed_lines=self.swallowed_lines or later.swallowed_lines,
-        )
+        return RowTally(self.empty_rows + later.empty_rows, self.remarks + later.remarks)
 
     def warnings(self, place: Place | None) -> list[Diagnostic]:
-        """The warnings for a whole table. A row of totals stays, since it may be somebody's."""
-        notes = []
-        if self.empty_rows:
-            notes.append(warning(f"skipped {counted(self.empty_rows, 'empty row')}", place))
-        if self.swallowed_lines:
-            first, last = self.swallowed_lines
-            message = f"quotes join lines {first} to {last} into one row, though they look like separate rows"
-            hint = f'if the opening quote in line {first} is part of the text, write the cell like """tall"'
-            notes.append(warning(message, place, hint))
-        if self.last_label and folded(self.last_label).rstrip(":") in _TOTALS:
-            message = f"the last row begins with {quoted(self.last_label)}, and counts like any other"
-            hint = "if it holds totals, delete it or leave it out with `where`"
-            notes.append(warning(message, place, hint))
-        return notes
+        """The notes for a whole table."""
+        kinds = {"empty row": self.empty_rows, "remark": self.remarks}
+        return [skipped_note(rows, kind, place) for kind, rows in kinds.items() if rows]
 
 
-@dataclass(frozen=True, eq=False)
-class FilledRows:
-    """A table of text without its empty rows. In a table of one column, an empty row is a missing value."""
-
-    cells: pl.DataFrame
-    tally: RowTally
-    # Which of the rows were kept, unless all were.
-    kept: pl.Series | None = None
-
-    @staticmethod
-    def of(cells: pl.DataFrame) -> FilledRows:
-        """The rows of `cells` that hold more than spaces."""
-        if cells.width == 1:
-            return FilledRows(cells, RowTally())
-        kept = None
-        height = cells.height
-        if not cells.select(_is_filled(pl.first()).all()).item():
-            kept = cells.select(pl.any_horizontal(_is_filled(pl.all()))).to_series().arg_true()
-            cells = cells[kept]
-        last_row = cells.row(-1) if cells.height else ()
-        labels = (cell.strip() for cell in last_row if cell and cell.strip())
-        return FilledRows(cells, RowTally(height - cells.height, next(labels, None)), kept)
-
-    def position(self, row: int) -> int:
-        """Where a row stood before the empty ones were left out."""
-        if self.kept is None:
-            return row
-        return int(self.kept[row])
-
-
-def _is_filled(cells: pl.Expr) -> pl.Expr:
-    return (cells.str.strip_chars_start().str.len_bytes() > 0).fill_null(False)
+def skipped_note(rows: int, kind: str, place: Place | None) -> Diagnostic:
+    """The note for skipped rows of one kind, such as "empty row"."""
+    return diagnose(Code.SKIPPED_ROWS, f"skipped {counted(rows, kind)}", place, kind=kind, rows=rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -11,14 +12,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 
 from fairlogic.data import spellings
 from fairlogic.data.formats.parquet_folders import list_folder
+from fairlogic.data.frames import ODD_OFFSET, FrameSource, within_calendar
 from fairlogic.data.snapshots import Snapshot
-from fairlogic.data.sources import TableSource
-from fairlogic.language.diagnostics import Diagnostic, InputError, Place, error, listing, warning
+from fairlogic.data.stored import StoredSource
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, Place, diagnose, error, listing
 from fairlogic.language.printer import column_name
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -32,6 +36,8 @@ class _File:
     height: int
     schema: pl.Schema
     partition: Mapping[str, pl.Series]
+    # Whether it has a type that polars cannot read, such as pandas' periods.
+    needs_arrow: bool
 
     def dtype(self, name: str) -> pl.DataType | None:
         """A column's type in this file, or None if the file lacks the column."""
@@ -69,7 +75,8 @@ class ParquetTable:
             partitions = _partitions(paths)
             if contents.documents:
                 names = listing(str(file.relative_to(path)) for file in contents.documents)
-                self.warnings.append(warning(f"skipped {names}, as no part of the table", self._place))
+                message = f"skipped {names}, as no part of the table"
+                self.warnings.append(diagnose(Code.SKIPPED_FILES, message, self._place))
         else:
             paths = [path]
             self.snapshot = Snapshot.of_file(path)
@@ -82,7 +89,7 @@ class ParquetTable:
         self.height = sum(file.height for file in self._files)
         self._columns = {name: self._common_dtype(name) for name in self.names}
 
-    def whole(self) -> TableSource:
+    def whole(self) -> StoredSource:
         """The source of all the rows."""
         source = ParquetSource(self.part(0, self.height))
         source.snapshot = self.snapshot
@@ -141,9 +148,35 @@ def _data_files(folder: Path) -> list[Path]:
 
 def _described(path: Path, partition: Mapping[str, pl.Series]) -> _File:
     with _reading(Place(str(path))):
-        scan = _scan([path])
-        height = scan.select(pl.len()).collect().item()
-        return _File(path=path.absolute(), height=height, schema=scan.collect_schema(), partition=partition)
+        types = base64.b64decode(pl.read_parquet_metadata(path).get("ARROW:schema", "")).decode("latin-1")
+        needs_arrow = bool(ODD_OFFSET.search(types)) or "pandas.period" in types or "pandas.interval" in types
+        if needs_arrow:
+            with _arrow_file(path) as file:
+                height = file.metadata.num_rows
+                empty = _from_arrow(file.schema_arrow.empty_table())
+            schema = pl.Schema({name: empty.original(name).dtype for name in empty.names})
+        else:
+            scan = _scan([path])
+            height = scan.select(pl.len()).collect().item()
+            schema = scan.collect_schema()
+        return _File(path.absolute(), height, schema, partition, needs_arrow)
+
+
+def _from_arrow(table: Any) -> FrameSource:
+    return FrameSource(nw.from_native(table, eager_only=True))
+
+
+def _arrow_file(path: Path) -> Any:
+    # pandas tells Arrow of its own types when this is imported.
+    import pandas.core.arrays.arrow.extension_types  # noqa: F401
+    import pyarrow.parquet
+
+    return pyarrow.parquet.ParquetFile(path)
+
+
+def _column_by_arrow(path: Path, name: str) -> pl.Series:
+    with _arrow_file(path) as file:
+        return _from_arrow(file.read([name])).original(name)
 
 
 def _partitions(paths: Sequence[Path]) -> list[dict[str, pl.Series]]:
@@ -198,7 +231,7 @@ def _widest(dtypes: Sequence[pl.DataType]) -> pl.DataType:
     return pl.String()
 
 
-class ParquetSource(TableSource):
+class ParquetSource(StoredSource):
     """Some rows of a Parquet table, or all."""
 
     def __init__(self, part: ParquetPart) -> None:
@@ -218,19 +251,22 @@ class ParquetSource(TableSource):
             pieces = [_widened(cells, dtype).alias(name) for cells in self._pieces(name)]
         if not pieces:
             return pl.Series(name, dtype=dtype)
-        return pl.concat(pieces)
+        cells = within_calendar(pl.concat(pieces))
+        return cells if self.kept is None else cells.gather(self.kept)
 
     def _pieces(self, name: str) -> Iterator[pl.Series]:
         """A column's cells, from each run of files that have the same columns."""
         # Positions count from the start of the run.
         start = self._part.offset
-        end = start + self.height
+        end = start + self._part.height
         for schema, run in groupby(self._part.files, key=lambda file: file.schema):
             files = list(run)
             height = sum(file.height for file in files)
             offset = max(start, 0)
             length = min(end, height) - offset
-            if name in schema:
+            if name in schema and any(file.needs_arrow for file in files):
+                yield pl.concat([_column_by_arrow(file.path, name) for file in files]).slice(offset, length)
+            elif name in schema:
                 scan = _scan([file.path for file in files]).select(pl.nth(schema.names().index(name)))
                 yield scan.slice(offset, length).collect().to_series()
             else:

@@ -10,8 +10,9 @@ from pathlib import Path
 from fairlogic.data.formats.archives import unpacked_blocks
 from fairlogic.data.formats.delimited import Dialect
 from fairlogic.data.formats.json_lines import JsonLines, is_json_lines
-from fairlogic.data.sources import TableSource
+from fairlogic.data.stored import StoredSource
 from fairlogic.language.diagnostics import Place, error
+from fairlogic.language.statements import Cells
 from fairlogic.language.text_files import Decoder
 
 # The limit for a file that is held in memory whole, once it is unpacked.
@@ -24,12 +25,12 @@ _ARFF = re.compile(rb"(?:\s++|%[^\n]*+)*+@relation\s", re.IGNORECASE)
 TextForm = Dialect | JsonLines
 
 
-def read_whole_text(path: Path) -> TableSource:
+def read_whole_text(path: Path, cells: Cells) -> StoredSource:
     """The source of all the rows. The file is opened once, so it may be a pipe."""
     decoder = Decoder(path)
     blocks = decoder.decode(unpacked_blocks(path, HEAD_BYTES))
     head = _head(blocks)
-    form = _form_of(head, path)
+    form = _form_of(head, path, cells)
     kept = []
     size = 0
     for block in _after_lines(chain([head], blocks), form.header_lines):
@@ -46,9 +47,9 @@ def read_whole_text(path: Path) -> TableSource:
     return source
 
 
-def read_form(path: Path) -> TextForm:
+def read_form(path: Path, cells: Cells) -> TextForm:
     """The form of a file that is to be read in parts."""
-    return _form_of(_head(Decoder(path).decode(unpacked_blocks(path, HEAD_BYTES))), path)
+    return _form_of(_head(Decoder(path).decode(unpacked_blocks(path, HEAD_BYTES))), path, cells)
 
 
 def read_parts(form: TextForm, decoder: Decoder, size: int) -> Iterator[tuple[bytes, int]]:
@@ -56,8 +57,8 @@ def read_parts(form: TextForm, decoder: Decoder, size: int) -> Iterator[tuple[by
 
     A file without rows gives one empty run.
     """
-    # The decoder needs four bytes to know UTF-16.
-    blocks = decoder.decode(unpacked_blocks(form.path, max(size, 4)))
+    pieces = decoder.decode(unpacked_blocks(form.path, max(size, HEAD_BYTES)))
+    blocks = (piece[start : start + size] for piece in pieces for start in range(0, len(piece), size))
     lines = form.header_lines
     rest = b""
     for block in _after_lines(blocks, form.header_lines):
@@ -66,7 +67,7 @@ def read_parts(form: TextForm, decoder: Decoder, size: int) -> Iterator[tuple[by
             rows = rest[:end]
             rest = rest[end:]
             yield rows, lines
-            lines = decoder.lines - rest.count(b"\n")
+            lines += rows.count(b"\n")
         if len(rest) > _LONGEST_ROW:
             hint = 'close the quote, and write a quote inside a quoted cell as ""'
             raise error("a row never ends: a quote may not be closed", Place(str(form.path), lines + 1), hint)
@@ -84,13 +85,15 @@ def _head(blocks: Iterator[bytes]) -> bytes:
     return head
 
 
-def _form_of(head: bytes, path: Path) -> TextForm:
+def _form_of(head: bytes, path: Path, cells: Cells) -> TextForm:
     place = Place(str(path))
     if _ARFF.match(head):
         hint = "save the table as CSV: the names of its attributes as the header, then the rows below @data"
         raise error("this is an ARFF file, which cannot be read as data", place, hint)
     if not is_json_lines(head, path):
-        return Dialect.of(head, path)
+        return Dialect.of(head, path, cells)
+    if cells.columns:
+        raise error("JSON Lines names its own columns", place, "leave out `columns`")
     if not head.strip():
         raise error("this file is empty", place, "it needs one JSON object on each line")
     return JsonLines(path)
