@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from helpers import check, value
 
 import fairlogic
 
+FAVOUR_1 = "model favourable 1\n"
 FOUR_FIFTHS = "sensitive sex\nrequire impact_ratio(g) >= 0.8 for g in sex\n"
 
 
@@ -28,7 +30,7 @@ def true_ratio(decisions, sex):
     return rates.min() / rates.max()
 
 
-def audited_ratio(data, model=None, before="", **options):
+def audited_ratio(data, model=None, before=FAVOUR_1, **options):
     result = check(f"{before}\n{FOUR_FIFTHS}", data, model=model, **options)
     return min(group["value"] for group in result["requirements"][0]["results"])
 
@@ -47,9 +49,21 @@ def audited_flips(data, model=None, before="", **options):
     return value("count(depends_on(sex))", data, before, model=model, **options)
 
 
-def scored(data, model=None, policy="", **options):
+def scored(data, model=None, policy=FAVOUR_1, **options):
     return fairlogic.parse(policy).predict(data, model, **options).frame
 
 
 def warnings_of(text, data, **options):
-    return "\n".join(found["message"] for found in check(text, data, **options)["warnings"])
+    return "\n".join(found["message"] for found in check(FAVOUR_1 + text, data, **options)["warnings"])
+
+
+def refused(action):
+    """The diagnostics of a refusal, by their codes."""
+    with pytest.raises(fairlogic.InputError) as caught:
+        action()
+    return {str(found.code): found for found in caught.value.diagnostics}
+
+
+def pasted(diagnostic):
+    """The line that a hint ends with."""
+    return diagnostic.hint.rpartition("   ")[2]

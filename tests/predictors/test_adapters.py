@@ -14,7 +14,7 @@ from fairlogic.predictors.networks import Network
 
 ROWS = people(200)
 INPUTS = ROWS[["age", "skill"]].to_numpy(np.float32)
-POLICY = fairlogic.parse('model "" inputs age, skill')
+POLICY = fairlogic.parse("model inputs age, skill favourable 1")
 
 
 def assert_gives(expected, *models, policy=POLICY, **options):
@@ -47,7 +47,7 @@ def test_torch_logits_with_dropout_off_and_the_model_left_as_it_was(files):
     assert "holds weights" in refusal(lambda: POLICY.predict(ROWS, "weights.pt", trust=True))
 
 
-@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("zipmap", [True, False, "columns"])
 def test_onnx(zipmap, files):
     model = LogisticRegression().fit(INPUTS, ROWS.hired)
     converted = to_onnx(model, INPUTS[:1], options={"zipmap": zipmap})
@@ -67,7 +67,9 @@ def test_boosters_with_categories(library, files):
         )
         booster, path = model.booster_, path / "m.txt"
     booster.save_model(path)
-    assert_gives(model.predict_proba(inputs)[:, 1], model, booster, path, policy=fairlogic.parse(""))
+    assert_gives(
+        model.predict_proba(inputs)[:, 1], model, booster, path, policy=fairlogic.parse("model favourable 1")
+    )
 
 
 def test_a_network_is_asked_in_batches(monkeypatch):

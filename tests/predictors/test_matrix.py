@@ -159,7 +159,7 @@ def test_our_answers_are_the_models_own(library, steps, wrapper, types, source, 
         recorded=model.predict_proba(rows)[:, 1].astype(float),
         flips=true_flips(model.predict, rows),
     )
-    header = f'model "" inputs {", ".join(rows)}\nsensitive sex\n'
+    header = f"model inputs {', '.join(rows)} favourable 1\nsensitive sex\n"
     claims = ["abs(score - recorded) <= 1e-6", "decision -> accepted", "accepted -> decision"]
     claims += ["depends_on(sex) -> flips", "flips -> depends_on(sex)"]
     tally["combinations"] += 1

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import xgboost
 from applicants import (
+    FAVOUR_1,
     FOUR_FIFTHS,
     applicants,
     audited_flips,
@@ -43,7 +44,7 @@ def encoded_tree(rows, *before, column="sex"):
     return make_pipeline(steps, DecisionTreeClassifier(random_state=0)).fit(rows, LABEL)
 
 
-def assert_audited_as_it_is(data, model, rows, predict=None, before=""):
+def assert_audited_as_it_is(data, model, rows, predict=None, before=FAVOUR_1):
     predict = predict or model.predict
     assert (scored(data, model, before).decision.to_numpy() == predict(rows)).all()
     assert audited_flips(data, model, before) == true_flips(predict, rows).sum() > 100
@@ -74,7 +75,7 @@ def test_a_marker_of_missing_values_that_the_model_knows(source, files):
     model = encoded_tree(rows, column="job")
     table = rows.assign(sex=ROWS.sex)
     files({"d.csv": table.to_csv(index=False)})
-    ratio = audited_ratio(table if source == "frame" else source, model, 'data "" missing "?"')
+    ratio = audited_ratio(table if source == "frame" else source, model, FAVOUR_1 + 'data missing "?"')
     assert ratio == pytest.approx(true_ratio(model.predict(rows), ROWS.sex))
 
 
@@ -94,15 +95,9 @@ def test_lightgbm_gets_its_columns_in_its_own_order(native):
     rows = CODED.rename(columns={"hours": "hours per week"})
     model = lightgbm.LGBMClassifier(**LIGHT).fit(rows, LABEL)
     given = model.booster_ if native else model
-    policy = 'model "" inputs `hours per week`, sex, age\n'
+    policy = "model inputs `hours per week`, sex, age favourable 1\n"
     assert (scored(rows.iloc[:, ::-1], given, policy).decision == model.predict(rows)).all()
     assert check(policy + FOUR_FIFTHS, rows, model=given)["inputs"] == ["age", "hours per week", "sex"]
-
-
-def test_a_model_fitted_on_an_array_is_told_the_order_that_was_assumed():
-    model = LogisticRegression().fit(CODED.to_numpy(), LABEL)
-    assert "in this order: sex, hours, age" in warnings_of(FOUR_FIFTHS, CODED.iloc[:, ::-1], model=model)
-    assert not warnings_of('model "" inputs age, hours, sex\n' + FOUR_FIFTHS, CODED, model=model)
 
 
 @pytest.mark.parametrize(
@@ -217,6 +212,6 @@ def test_every_command_gives_a_function_the_frames_own_types(kind):
 def test_recorded_scores_tie_a_model_to_production():
     model = LogisticRegression().fit(CODED, LABEL)
     rows = CODED.assign(recorded=model.predict_proba(CODED)[:, 1])
-    line = "require abs(score - recorded) <= 1e-6"
+    line = FAVOUR_1 + "require abs(score - recorded) <= 1e-6"
     assert check(line, rows, model=model)["verdict"] == "pass"
     assert check(line, rows, model=LogisticRegression(C=0.5).fit(CODED, LABEL))["verdict"] == "fail"

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skops.io
+from applicants import refused as refused_codes
 from helpers import check, people, refusal, value
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -35,12 +36,11 @@ def test_a_saved_pipeline_gives_its_own_predictions(classifier, files):
 @pytest.mark.parametrize(
     ("target", "before", "favourable"),
     [
-        ("hired", "", 1),
+        ("hired", "model favourable 1", 1),
+        ("hired", "let label = hired", 1),
         ("hired", "let label = hired == 0", 0),
         ("hired", "let label = !hired", 0),
-        ("hired", 'let label = outcome == "bad"', 1),
-        ("hired", "let label = age >= 40", 1),
-        ("hired", 'let label = hired\nmodel "" favourable 0', 0),
+        ("hired", "let label = hired\nmodel favourable 0", 0),
         ("outcome", 'let label = outcome != "bad"', "good"),
     ],
 )
@@ -57,7 +57,7 @@ def test_several_favourable_classes():
 
 def test_an_unknown_favourable_class_is_an_error():
     model = LogisticRegression().fit(NUMBERS, DATA.outcome)
-    assert "no known favourable class" in refusal(lambda: check("", DATA, model=model))
+    assert "no known favourable class" in refusal(lambda: value("rate(decision)", DATA, model=model))
     assert 'did you mean "good"' in refusal(lambda: check('model "" favourable "Good"', DATA, model=model))
 
 
@@ -70,7 +70,7 @@ def test_a_regressor_has_no_default_decision():
 
 def test_a_model_fitted_on_an_array_takes_the_declared_inputs():
     model = LogisticRegression().fit(NUMBERS.to_numpy(), DATA.hired)
-    rate = value("rate(decision)", DATA, 'model "" inputs age, skill', model=model)
+    rate = value("rate(decision)", DATA, "model inputs age, skill favourable 1", model=model)
     assert rate == model.predict(NUMBERS.to_numpy()).mean()
 
 
@@ -91,11 +91,9 @@ def test_the_model_outranks_a_column_named_decision():
     assert "backticks" in result["warnings"][0]["hint"]
 
 
-def test_a_model_that_no_line_reads_is_pointed_out():
-    result = check(
-        "let decision = hired\nrequire rate(decision) > 0", DATA, model=lambda frame: frame.age < 0
-    )
-    assert "not checked" in result["warnings"][0]["message"]
+def test_a_model_that_no_line_reads_is_refused():
+    policy = "let decision = hired\nrequire rate(decision) > 0"
+    assert "no line reads" in refusal(lambda: check(policy, DATA, model=lambda frame: frame.age < 0))
 
 
 @pytest.mark.parametrize(
@@ -121,11 +119,12 @@ def test_what_can_run_code_needs_trust(reference, files, cli):
             "m.pkl": pickle.dumps(LogisticRegression().fit(NUMBERS, DATA.hired)),
             "own_scorer.py": "open('ran', 'w').close()\ndef decide(d):\n    print()\n    return d.age > 40",
             "d.csv": DATA.to_csv(index=False),
-            "p.fl": f'data "d.csv"\nmodel "{reference}"\nrequire rate(decision) > 0.1',
+            "p.fl": f'data "d.csv"\nmodel "{reference}" favourable 1\nrequire rate(decision) > 0.1',
         }
     )
     refused = cli("check", "p.fl")
     assert (refused.status, "--trust" in refused.err, (folder / "ran").exists()) == (2, True, False)
+    assert set(refused_codes(lambda: fairlogic.load("p.fl").check())) == {"needs_trust"}
     assert cli("check", "p.fl", "--trust", "--json").json["verdict"] == "pass"
 
 

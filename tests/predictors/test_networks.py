@@ -1,5 +1,7 @@
 """Networks: what their last layer says of their outputs, and the forms in which they take their rows."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from fairlogic.predictors.networks import Network
 torch = pytest.importorskip("torch")
 
 ROWS, _ = applicants(sexes=(0, 1))
-INPUTS = 'model "" inputs age, hours, sex'
+INPUTS = "model inputs age, hours, sex favourable 1"
 
 
 def linear(*weights, bias=0.0):
@@ -44,7 +46,15 @@ def test_logits_that_look_like_probabilities_in_the_first_batch(monkeypatch):
 
 def test_two_sigmoid_units_get_no_softmax():
     model = torch.nn.Sequential(linear([0.02, 0, 0.0], [0, 0.03, 1.0], bias=-1.0), torch.nn.Sigmoid())
-    assert scored(ROWS, model, INPUTS).score.to_numpy() == pytest.approx(outputs_of(model)[:, 1], abs=1e-6)
+    outputs = outputs_of(model)
+    assert "say which decides" in refusal(lambda: value("rate(decision)", ROWS, INPUTS, model=model))
+    for rule, decisions in (
+        ("prediction == 1", outputs.argmax(axis=1)),
+        ("score >= 0.5", outputs[:, 1] >= 0.5),
+    ):
+        frame = scored(ROWS, model, f"{INPUTS}\nlet decision = {rule}")
+        assert frame.score.to_numpy() == pytest.approx(outputs[:, 1], abs=1e-6)
+        assert (frame.decision == decisions).all()
 
 
 def test_a_module_exported_with_static_shapes(files):
@@ -71,6 +81,30 @@ def test_keras_with_a_dict_of_inputs(files):
     for given in (model, "m.keras"):
         assert (scored(rows, given).decision == predict(rows)).all()
         assert audited_flips(rows, given) == true_flips(predict, rows).sum() > 100
+
+
+def test_a_file_from_keras_2_whose_first_layer_has_the_input_shape(files):
+    h5py = pytest.importorskip("h5py")
+    files({})
+
+    def save(layer):
+        config = {"name": "sequential", "layers": [layer], "build_input_shape": [None, 3]}
+        with h5py.File("net.h5", "w") as file:
+            file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": config})
+            weights = file.create_group("model_weights")
+            for group in (file, weights):
+                group.attrs.update(keras_version="2.3.0-tf", backend="tensorflow")
+            weights.attrs["layer_names"] = ["dense"]
+            weights["dense/kernel"] = np.array([[0], [0.1], [2]], np.float32)
+            weights["dense/bias"] = np.array([-5.55], np.float32)
+            weights["dense"].attrs["weight_names"] = ["kernel", "bias"]
+
+    dense = {"name": "dense", "batch_input_shape": [None, 3], "dtype": "float32", "units": 1}
+    save({"class_name": "Dense", "config": {**dense, "activation": "sigmoid"}})
+    score = scored(ROWS, "net.h5", INPUTS, trust=True).score.to_numpy()
+    assert score == pytest.approx(expit(0.1 * ROWS.hours + 2 * ROWS.sex - 5.55), abs=1e-5)
+    save({"class_name": "LocallyConnected1D", "config": dense})
+    assert "is from Keras 2.3.0-tf" in refusal(lambda: scored(ROWS, "net.h5", INPUTS, trust=True))
 
 
 def text_classifier(folder, **settings):

@@ -4,7 +4,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from applicants import FOUR_FIFTHS, applicants, audited_flips, scored, warnings_of
+from applicants import FAVOUR_1, FOUR_FIFTHS, applicants, audited_flips, scored, warnings_of
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from helpers import check, refusal, to_onnx, value
 from scipy.special import expit
@@ -19,7 +19,7 @@ import fairlogic
 ROWS, LABEL = applicants(sexes=(0, 1))
 MATRIX = ROWS.to_numpy(np.float32)
 NAMED = np.where(LABEL, "good", "bad")
-INPUTS = 'model "" inputs age, hours, sex'
+INPUTS = "model inputs age, hours, sex favourable 1"
 CUT = "\nlet decision = score >= 0.8"
 
 
@@ -27,7 +27,7 @@ CUT = "\nlet decision = score >= 0.8"
 def test_onnx_with_named_classes_has_its_probabilities(zipmap):
     model = LogisticRegression().fit(MATRIX, NAMED)
     converted = to_onnx(model, MATRIX[:1], options={"zipmap": zipmap})
-    rate = value("rate(decision)", ROWS, f'{INPUTS} favourable "good"{CUT}', model=converted)
+    rate = value("rate(decision)", ROWS, INPUTS.replace("1", '"good"') + CUT, model=converted)
     assert rate == (model.predict_proba(MATRIX)[:, 1] >= 0.8).mean()
 
 
@@ -90,7 +90,9 @@ def test_lightgbm_with_a_custom_objective():
     model = lightgbm.LGBMClassifier(objective=logistic_loss, n_estimators=20, verbose=-1).fit(ROWS, LABEL)
     chance = expit(model.predict(ROWS, raw_score=True))
     assert scored(ROWS, model).score.to_numpy() == pytest.approx(chance)
-    assert scored(ROWS, model.booster_, 'model "" gives logits').score.to_numpy() == pytest.approx(chance)
+    assert scored(ROWS, model.booster_, "model favourable 1 gives logits").score.to_numpy() == pytest.approx(
+        chance
+    )
 
 
 def test_three_classes_need_no_favourable_one_until_it_is_read():
@@ -107,14 +109,14 @@ def random_model():
 
 def test_a_model_that_answers_at_random_is_judged_on_intervals(random_model):
     policy = FOUR_FIFTHS.replace("0.8", "0.9")
-    first, second = (check(policy, ROWS, model=random_model) for _ in range(2))
+    first, second = (check(FAVOUR_1 + policy, ROWS, model=random_model) for _ in range(2))
     assert first == second
     assert first["verdict"] == "inconclusive"
     assert "answers at random" in warnings_of(policy, ROWS, model=random_model)
 
 
 def test_every_command_notices_a_model_that_answers_at_random(random_model):
-    policy = fairlogic.parse("sensitive sex")
+    policy = fairlogic.parse(FAVOUR_1 + "sensitive sex")
     for result in (policy.predict(ROWS, random_model), policy.mine(ROWS, random_model)):
         assert any("answers at random" in found.message for found in result.warnings)
     for action in (policy.search, policy.verify, audited_flips):
@@ -160,7 +162,10 @@ def test_probabilities_that_name_their_classes_are_not_read_by_position():
 def test_onnx_finds_a_column_whose_name_its_converter_changed():
     rows = ROWS.rename(columns={"hours": "hours-per-week"}).astype(np.float32)
     model = make_pipeline(make_column_transformer(("passthrough", list(rows))), DecisionTreeClassifier())
-    assert value("rate(decision)", rows, model=to_onnx(model.fit(rows, LABEL), rows[:1])) == LABEL.mean()
+    assert (
+        value("rate(decision)", rows, FAVOUR_1, model=to_onnx(model.fit(rows, LABEL), rows[:1]))
+        == LABEL.mean()
+    )
 
 
 def test_one_stray_answer_is_called_random():
