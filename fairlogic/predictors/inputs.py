@@ -15,8 +15,9 @@ from fairlogic.language.diagnostics import Diagnostic, Span, diagnose, listing, 
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import Kind, column_called
 from fairlogic.predictors.asking import Caller, differing, seeded
-from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.scikit_parts import reads_by_position
+from fairlogic.predictors.view.columns import ColumnView
 
 _STEMS = ("", "f", "x", "X", "V", "Column_", "column_", "feature_")
 
@@ -68,19 +69,22 @@ def unknown_order(caller: Caller, statement: st.Model, table: Table) -> list[Dia
 
 
 def _reads_by_name(caller: Caller, table: Table) -> bool:
-    """Whether the model's answers stay when every column moves, in each of two ways."""
-    columns = list(caller.view.columns)
-    orders = (columns, columns[::-1], [*columns[1:], columns[0]])
+    """Whether no other order changes the model's answers. One that checks the names may refuse the order."""
     # A model that answers by the batch may refuse a small one.
     sample = table.at(caller.trial_rows(table))
     table = table if caller.trial(sample) is None else sample
-    answers = []
-    for order in orders:
+
+    def asked(columns: Sequence[ColumnView]) -> Answers | None:
         with seeded(0):
-            answers.append(replace(caller, view=replace(caller.view, columns=order)).trial(table))
-    first, *others = answers
-    # A model that cannot answer at all says more in its own error.
-    return first is None or all(other is not None and not differing(first, other).any() for other in others)
+            return replace(caller, view=replace(caller.view, columns=columns)).trial(table)
+
+    columns = list(caller.view.columns)
+    if (first := asked(columns)) is None:
+        # A model that cannot answer at all says more in its own error.
+        return True
+    needs_names = asked([replace(column, label=f"not {column.name}") for column in columns]) is None
+    moved = map(asked, (columns[::-1], [*columns[1:], columns[0]]))
+    return all(needs_names if other is None else not differing(first, other).any() for other in moved)
 
 
 def _order_hint(names: Sequence[str]) -> str:

@@ -27,7 +27,7 @@ from fairlogic.predictors.view.table_view import ModelView
 
 _SHOWN = 5
 # Of all the rows, for one unknown value.
-_SMALL_SHARE = 0.02
+_SMALL_SHARE = 0.05
 _LARGE_SHARE = 0.2
 
 
