@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,18 +15,23 @@ from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Span, error
+from fairlogic.language.named_values import with_named_values
 from fairlogic.language.program import Program, path_of
 
 
-def data_of(program: Program, data: object) -> tuple[object, Span | None, st.Cells]:
+def data_of(
+    program: Program, data: object, rules: Sequence[Program] = ()
+) -> tuple[object, Span | None, st.Cells]:
     """The caller's `data`, or else the program's own; and how the program says that its cells are read."""
     statement = program.one(st.Data)
-    parts = [part for own in program.statements for part in sx.walk(own)]
+    programs = [program, *rules]
+    parts = [part for each in programs for own in each.statements for part in sx.walk(own)]
     cells = replace(
         statement.cells if statement else st.Cells(),
         policy_names=frozenset(part.name for part in parts if isinstance(part, sx.Name | sx.Column)),
         policy_texts=frozenset(part.value for part in parts if isinstance(part, sx.Text)),
     )
+    cells = with_named_values(cells, programs)
     if data is not None:
         return data, None, cells
     if statement is None or statement.path is None:
@@ -36,9 +42,9 @@ def data_of(program: Program, data: object) -> tuple[object, Span | None, st.Cel
     return path_of(statement.path), statement.path.span, cells
 
 
-def open_table(program: Program, data: object) -> Table:
-    """The whole table of the caller's `data`, or else of the program's own."""
-    return Table(open_source(*data_of(program, data)))
+def open_table(program: Program, data: object, rules: Sequence[Program] = ()) -> Table:
+    """The whole table of the caller's `data`, or else of the program's own. `rules` will read it too."""
+    return Table(open_source(*data_of(program, data, rules)))
 
 
 def open_source(data: object, at: Span | None = None, cells: st.Cells = st.Cells()) -> TableSource:  # noqa: B008

@@ -1,7 +1,7 @@
 """A few rows that stand for a table in parts, wherever the question is what its columns can hold.
 
-They have each value of a column that has few, each column's extremes, each value that the policy names, and
-for each spelling that a column does not have, a cell that rules it out.
+They have each value of a column that has few, each column's extremes and markers, each value that the
+policy names, and for each spelling that a column does not have, a cell that rules it out.
 """
 
 from __future__ import annotations
@@ -12,11 +12,13 @@ from typing import Any
 
 import polars as pl
 
+from fairlogic.data import texts
 from fairlogic.data.dates import kinds_of_cells
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.partitions import Partitions
-from fairlogic.data.sources import LIKELY_MARKERS, TableSource
-from fairlogic.data.spellings import SPELLINGS
+from fairlogic.data.sentinels import EDGE_VALUES
+from fairlogic.data.sources import TEXT_TYPES, TableSource
+from fairlogic.data.spellings import SPELLINGS, currencies
 from fairlogic.language.diagnostics import Place
 from fairlogic.language.statements import Cells
 
@@ -34,6 +36,8 @@ class SchemaSample:
     may_group_by_points: bool
     stored_reals: frozenset[str]
     tally: RowTally
+    # The rows that stand for a table do not tell which spelling of a value is the commonest.
+    text_counts: Mapping[str, texts.TextCounts]
     # The rows that are kept, those for which `where` is false, and those for which it is unknown.
     height: int
     excluded: int = 0
@@ -41,8 +45,12 @@ class SchemaSample:
 
     def followed_by(self, later: SchemaSample) -> SchemaSample:
         """The sample of these parts and the next."""
+        counts = {**later.text_counts, **self.text_counts}
+        for name in self.text_counts.keys() & later.text_counts.keys():
+            counts[name] += later.text_counts[name]
         return replace(
             self,
+            text_counts=counts,
             frame=pl.concat([self.frame, later.frame], how="vertical_relaxed"),
             stored_reals=self.stored_reals | later.stored_reals,
             tally=self.tally.followed_by(later.tally),
@@ -74,6 +82,7 @@ class SchemaSampler:
             may_group_by_points=source.may_group_by_points,
             stored_reals=source.stored_reals,
             tally=source.tally,
+            text_counts=_text_counts(frame, source) if rows is None else {},
             height=source.people(rows),
         )
 
@@ -113,19 +122,31 @@ class SchemaSampler:
         positions = list(range(min(len(values), MOST_VALUES + 1)))
         positions += values.is_not_null().arg_true().head(5).to_list()
         positions += _first(values.is_null())
+        if values.dtype == pl.String:
+            named = texts.as_texts(value for value in self.literals if isinstance(value, str))
+            markers = texts.marker_like(values)
+            positions += _first_of_each(values, markers.to_list())
+            values = values.replace(markers, None)
+            positions += values.is_not_null().arg_true().head(5).to_list()
+            positions += _like_any(values, named)
         readings = [values]
         if values.dtype == pl.String:
             start = values.drop_nulls().head(5)
-            for spelling in SPELLINGS.values():
+            # Amounts are read as the plain numbers among them are, so they tell nothing more of those.
+            has_units = values.str.contains(r"[^-+.,0-9]").any()
+            for spelling in (own for name, own in SPELLINGS.items() if has_units or "amounts" not in name):
                 if not spelling.read(start).has_nulls():
                     readings.append(spelling.read(values))
             # One comma or point among numbers such as 1 234 leaves the decimal mark in doubt.
             positions += _first(values.str.contains_any([",", "."]))
+            positions += currencies(values).arg_unique().to_list()
+            positions += values.str.contains("(", literal=True).arg_unique().to_list()
         for read in readings:
             positions += _first(read.is_null() & values.is_not_null())
             if read.dtype == pl.String:
-                texts = [value for value in self.literals if isinstance(value, str)]
-                positions += _first_of_each(read, [*texts, *LIKELY_MARKERS])
+                positions += _first_of_each(
+                    read, [value for value in self.literals if isinstance(value, str)]
+                )
                 # One date in another form means that the column must be respelled.
                 positions += _first(read != values)
                 # One cell with a time, with a zone or without a date changes how the column compares.
@@ -134,9 +155,34 @@ class SchemaSampler:
             elif read.dtype.is_numeric():
                 numbers = [value for value in self.literals if not isinstance(value, str)]
                 positions += _first_of_each(read.cast(pl.Float64), numbers)
-                positions += [extreme for extreme in (read.arg_min(), read.arg_max()) if extreme is not None]
+                distinct = read.drop_nulls().unique()
+                edges = [*distinct.bottom_k(EDGE_VALUES), *distinct.top_k(EDGE_VALUES)]
+                positions += _first_of_each(read, edges)
                 positions += _first(read != read.floor())
         return positions
+
+
+def _text_counts(frame: pl.DataFrame, source: TableSource) -> dict[str, texts.TextCounts]:
+    """The counts of each text column of a part, unless all its cells are numbers."""
+    counts = {}
+    for name, dtype in frame.schema.items():
+        if dtype not in TEXT_TYPES:
+            continue
+        cells = source.cleaned(frame.get_column(name).alias("value")).cast(pl.String)
+        if (
+            not source.holds_only_text
+            or cells.cast(pl.Float64, strict=False).null_count() > cells.null_count()
+        ):
+            counts[name] = texts.TextCounts.of(cells, source.named_texts(name), source.repeats)
+    return counts
+
+
+def _like_any(values: pl.Series, named: pl.Series) -> list[int]:
+    """The positions of the values that differ from one of the `named` in little more than their spelling."""
+    are_words = values.drop_nulls().head(5).cast(pl.Float64, strict=False).has_nulls()
+    if named.is_empty() or not are_words:
+        return []
+    return texts.skeleton(values).is_in(texts.skeleton(named).implode()).arg_true().to_list()
 
 
 def _first(holds: pl.Series) -> list[int]:
@@ -154,6 +200,7 @@ class SchemaSampleSource(TableSource):
     def __init__(self, sample: SchemaSample, parts: Partitions) -> None:
         super().__init__(sample.frame)
         self._parts = parts
+        self._text_counts = sample.text_counts
         self._like = parts.like
         self.names = parts.names
         self.file = sample.file
@@ -177,6 +224,9 @@ class SchemaSampleSource(TableSource):
         if name in self._frame.columns:
             return super().original(name)
         return pl.repeat(None, self.height, dtype=pl.String, eager=True)
+
+    def _merges(self, distinct: pl.Series, name: str) -> dict[str, str]:
+        return self._text_counts[name].merges() if name in self._text_counts else {}
 
     def add_rows(self, frame: pl.DataFrame) -> pl.Series:
         """Append rows, and return their numbers."""

@@ -2,43 +2,56 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
 
-from fairlogic.data import spellings
+from fairlogic.data import spellings, texts
 from fairlogic.data.dates import DateForm
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.snapshots import Snapshot
-from fairlogic.language.diagnostics import Diagnostic, Place, error, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, Place, diagnose, error, folded, listing
 from fairlogic.language.printer import column_name, quoted
 from fairlogic.language.statements import Cells
 
 FrameKind = Literal["pandas", "polars", "arrow"]
 
-LIKELY_MARKERS = (
-    "?",
-    "NA",
-    "N/A",
-    "n/a",
-    "na",
-    "#N/A",
-    "NULL",
-    "null",
-    "None",
-    "nan",
-    "NaN",
-    "-",
-    "--",
-    ".",
-    "\\N",
-)
-_LIKELY_NUMBERS = (-999, -9999)
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 # How much of a file is looked at for its decimal mark.
 FIRST_ROWS = 1000
 _FIRST_COLUMNS = 200
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a column's text is read. It is settled once, for the whole table."""
+
+    # One of `SPELLINGS`, or None for text.
+    spelling: str | None = None
+    # For a column that stays text because it could be read in two ways: how to say which.
+    ambiguity: str = ""
+    # The cells that are missing although `missing` does not list them.
+    markers: tuple[str, ...] = ()
+    # The spelling that each other spelling of a value is read as.
+    merges: Mapping[str, str] = field(default_factory=dict)
+    # Whether its points were taken for decimal points, where they may as well mark thousands.
+    has_unsure_points: bool = False
+
+    def __call__(self, cells: pl.Series, name: str) -> pl.Series:
+        """The values of cleaned cells."""
+        # A part may have no filled cell in this column.
+        if cells.dtype != pl.String:
+            return cells
+        if self.markers:
+            cells = cells.replace(list(self.markers), None)
+        if self.merges:
+            cells = cells.replace(self.merges)
+        return _normalised(spellings.spelled_out(self.spelling, cells), name)
 
 
 class TableSource:
@@ -66,10 +79,22 @@ class TableSource:
         self.names: Sequence[str] = frame.columns
         self.height: int = frame.height
         self.warnings: list[Diagnostic] = []
-        self.spellings: dict[str, str | None] = {}
+        self.spellings: dict[str, Reading] = {}
         self.date_forms: dict[str, DateForm] = {}
-        # For a column that stays text because it could be read in two ways: how to say which.
-        self.ambiguities: dict[str, str] = {}
+
+    @cached_property
+    def interprets_text(self) -> bool:
+        """Whether spellings are merged, and markers and units known. Our own values are taken as given."""
+        return type(self) is not TableSource and not self.is_made_up
+
+    def verbatim(self) -> TableSource:
+        """The source in which every text stands for itself, unless `missing` lists it."""
+        source = copy.copy(self)
+        source.interprets_text = False
+        source.spellings = {}
+        source.date_forms = {}
+        source.warnings = []
+        return source
 
     def check_unchanged(self) -> None:
         """Raise an `InputError` if the data is no longer what it was when it was opened."""
@@ -96,35 +121,26 @@ class TableSource:
         return self.typed(self.original(name).alias("value"), name).alias(name)
 
     def typed(self, original: pl.Series, name: str) -> pl.Series:
-        """The values that a column's cells spell. Its first use settles the spelling, and warns."""
+        """The values that a column's cells spell. Its first use settles the reading, and notes it."""
         cells = self.cleaned(original, name)
-        is_first_use = name not in self.spellings
-        if is_first_use:
-            self.spellings[name] = self._spelling(original, cells, name)
-        # A part may have no filled cell in this column.
-        if self.spellings[name] is not None and cells.dtype != pl.Null:
-            cells = _normalised(spellings.spelled_out(self.spellings[name], cells), name)
-        if is_first_use:
-            self._warn_of_markers(cells, name)
-        return cells
+        if name not in self.spellings:
+            self.spellings[name] = self._reading(original, cells, name)
+            self._note_spelling(name)
+        return self.spellings[name](cells, name)
 
-    def spelling(self, name: str) -> str | None:
+    def spelling(self, name: str) -> Reading:
         """How the column's text is read, with no word about it if the column is never used."""
         original = self.original(name).alias("value")
-        if original.dtype not in (pl.String, pl.Categorical):
-            return None
-        warnings_before = len(self.warnings)
-        spelling = self._spelling(original, self.cleaned(original, name), name)
-        del self.warnings[warnings_before:]
-        return spelling
+        if original.dtype not in TEXT_TYPES:
+            return Reading()
+        return self._reading(original, self.cleaned(original, name), name)
 
     def date_form(self, name: str) -> DateForm:
         """The kinds of date that a column has, with no word about it if the column is never used."""
         original = self.original(name).alias("value")
-        if original.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime):
+        if original.dtype not in (*TEXT_TYPES, pl.Date, pl.Datetime):
             return DateForm(has_strays=True)
-        cells = self.cleaned(original, name)
-        return DateForm.of(spellings.spelled_out(self.spelling(name), cells))
+        return DateForm.of(self.spelling(name)(self.cleaned(original, name), name))
 
     def cleaned(self, cells: pl.Series, name: str = "") -> pl.Series:
         """The cells with what is declared missing made null. A file's text loses its outer spaces."""
@@ -133,38 +149,79 @@ class TableSource:
         cells = _normalised(cells, name)
         if not self.cells.missing or cells.dtype in (pl.Null, pl.Boolean):
             return cells
-        texts = pl.Series([marker.strip() for marker in self.cells.missing])
-        numbers = texts.cast(pl.Float64, strict=False).drop_nulls()
+        declared = pl.Series([marker.strip() for marker in self.cells.missing])
+        numbers = declared.cast(pl.Float64, strict=False).drop_nulls()
         is_marked = cells.cast(pl.Float64, strict=False).is_in(numbers.implode()).fill_null(False)
         if cells.dtype == pl.String:
-            is_marked |= cells.str.strip_chars().is_in(texts.implode()).fill_null(False)
+            is_marked |= cells.str.strip_chars().is_in(declared.implode()).fill_null(False)
         return _normalised(cells.clone().scatter(is_marked.arg_true(), None), name)
 
-    def _spelling(self, original: pl.Series, cells: pl.Series, name: str) -> str | None:
-        """The spelling that fits all the cells, or None for text.
+    def named_texts(self, name: str) -> list[str]:
+        """The texts that the policy compares a column with."""
+        key = folded(name)
+        return sorted(text for column, text in self.cells.named_texts if column == key)
 
-        A frame's text stays text, unless only its markers kept it from being numbers.
-        """
+    def interprets(self, name: str) -> bool:
+        """Whether a column's texts are values, whose spellings are merged and whose markers are known."""
+        return self.interprets_text and folded(name) not in self.cells.free_texts
+
+    def _reading(self, original: pl.Series, cells: pl.Series, name: str) -> Reading:
+        """A frame's text stays text, unless only markers or units kept it from being numbers."""
+        if cells.dtype != pl.String:
+            return Reading()
         was_marked = bool(self.cells.missing) and cells.null_count() > original.null_count()
-        if cells.dtype != pl.String or not (self.holds_only_text or was_marked):
-            return None
-
-        def decimal_mark() -> str | None:
-            if name in self.stored_reals:
-                return "."
-            return self.decimal_mark
-
+        may_be_typed = self.holds_only_text or was_marked
+        is_interpreted = self.interprets(name) and original.dtype in TEXT_TYPES
+        if not may_be_typed and not is_interpreted:
+            return Reading()
         distinct = cells.drop_nulls().unique(maintain_order=True)
-        spelling, self.ambiguities[name] = spellings.choose(distinct, decimal_mark, self.cells.dates)
-        if spelling is None:
-            return None
-        self._warn_of_spelling(spellings.SPELLINGS[spelling], distinct, name)
-        is_in_doubt = spelling == "real" and self.may_group_by_points and spellings.fits(", whole", distinct)
-        if is_in_doubt and not decimal_mark():
-            message = f"read the points in {column_name(name)} as decimal points"
-            hint = 'if they mark thousands, write   decimal ","   after the path'
-            self.warnings.append(warning(message, self.file, hint))
-        return spelling
+        reading = self._typed_reading(distinct, name) if may_be_typed else Reading()
+        # The text `nan` fits the spelling of reals, and is missing in it too.
+        if not is_interpreted or reading.spelling:
+            return reading
+        return self._interpreted(distinct, name, reading)
+
+    def _interpreted(self, distinct: pl.Series, name: str, plain: Reading) -> Reading:
+        """The reading of cells that are not all numbers, dates or truth values as they stand."""
+        named = self.named_texts(name)
+        unnamed = texts.marker_like(distinct)
+        unnamed = unnamed.filter(~texts.spelling_any(unnamed, named))
+        markers = unnamed.filter(texts.spelling_any(unnamed, texts.MARKERS))
+        among_numbers = unnamed.filter(texts.spelling_any(unnamed, texts.MARKERS_AMONG_NUMBERS))
+        filled = distinct.filter(~distinct.is_in([*markers, *among_numbers]))
+        are_dates = len(filled) > 0 and DateForm.of(filled).is_all_dates
+        reading = plain
+        # A policy that compares the column with "12%" or "3" means its text.
+        if len(filled) and not filled.is_in(named).any():
+            if len(filled) < len(distinct):
+                reading = self._typed_reading(filled, name)
+            if not reading.spelling and not reading.ambiguity:
+                reading = Reading(*spellings.choose_with_unit(filled, lambda: self._decimal_mark_of(name)))
+        if reading.spelling or reading.ambiguity or are_dates:
+            return replace(reading, markers=(*markers.sort(), *among_numbers.sort()))
+        merges = {text: shown for text, shown in self._merges(distinct, name).items() if text not in markers}
+        return Reading(markers=tuple(markers.sort()), merges=merges)
+
+    def _typed_reading(self, distinct: pl.Series, name: str) -> Reading:
+        spelling, ambiguity = spellings.choose(
+            distinct, lambda: self._decimal_mark_of(name), self.cells.dates
+        )
+        may_be_grouped = (
+            spelling == "real" and self.may_group_by_points and spellings.fits(", whole", distinct)
+        )
+        is_unsure = may_be_grouped and not self._decimal_mark_of(name)
+        return Reading(spelling, ambiguity, has_unsure_points=is_unsure)
+
+    def _merges(self, distinct: pl.Series, name: str) -> dict[str, str]:
+        """`Reading.merges` for a column with these values. Its rows are counted only if there are any."""
+        named = self.named_texts(name)
+        if not texts.TextCounts.of(distinct, named).merges():
+            return {}
+        cells = self.cleaned(self.original(name).alias("value"), name)
+        return texts.TextCounts.of(cells, named, self.repeats).merges()
+
+    def _decimal_mark_of(self, name: str) -> str | None:
+        return "." if name in self.stored_reals else self.decimal_mark
 
     @cached_property
     def decimal_mark(self) -> str | None:
@@ -184,26 +241,13 @@ class TableSource:
         """The first rows of a file of text, with all its columns."""
         return self._frame.head(FIRST_ROWS)
 
-    def _warn_of_spelling(self, spelling: spellings.Spelling, distinct: pl.Series, name: str) -> None:
-        declared = self.cells.dates if "dates" in spelling.note else self.cells.decimal
-        if declared or not spelling.note:
-            return
-        example = distinct.filter(spelling.read(distinct).cast(pl.String) != distinct).head(1)
-        for text, value in zip(example, spelling.read(example), strict=True):
-            message = f"read {column_name(name)} as {spelling.note}: {quoted(text)} is {value}"
-            self.warnings.append(warning(message, self.file))
-
-    def _warn_of_markers(self, cells: pl.Series, name: str) -> None:
-        likely = []
-        if cells.dtype == pl.String:
-            likely = cells.filter(cells.is_in(LIKELY_MARKERS)).unique().sort().to_list()
-        elif cells.dtype.is_numeric():
-            likely = [str(number) for number in _LIKELY_NUMBERS if cells.min() == number]
-        if likely:
-            markers = ", ".join(map(quoted, likely))
-            message = f"{column_name(name)} holds {markers}, which counts as a value"
-            hint = f"if that means missing, write   missing {markers}   after the data's path"
-            self.warnings.append(warning(message, self.file, hint))
+    def _note_spelling(self, name: str) -> None:
+        spelling = self.spellings[name].spelling
+        note = spellings.SPELLINGS[spelling].note if spelling else ""
+        is_declared = self.cells.dates if "dates" in note else self.cells.decimal
+        if note and not is_declared:
+            message = f"read {column_name(name)} as {note}"
+            self.warnings.append(diagnose(Code.CELLS_READ_AS, message, self.file, column=name, form=spelling))
 
     def place(self, row: int) -> Place | None:
         """Where a row stands in its file."""
@@ -281,7 +325,9 @@ def _normalised(series: pl.Series, name: str) -> pl.Series:
         raise error(
             f"the column {quoted(name)} holds {dtype}", hint="use numbers, text, truth values or dates"
         )
-    if dtype.is_integer():
+    if isinstance(dtype, pl.Decimal) and not dtype.scale:
+        series = _narrowed(series.cast(pl.Int128))
+    elif dtype.is_integer():
         series = _narrowed(series)
     elif dtype.is_numeric():
         # By way of its digits, a 32-bit 0.1 equals the 0.1 of a rule file, as it would from a CSV.

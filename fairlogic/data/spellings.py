@@ -1,4 +1,4 @@
-"""How a column of text spells its numbers, dates or truth values. A spelling must fit every cell."""
+"""How a column of text spells its numbers, amounts, dates or truth values. A spelling must fit every cell."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ from functools import partial
 import polars as pl
 
 _GROUPING = " '\u00a0\u202f\u2019"
+_CURRENCY = (
+    r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|INR|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|BRL|MXN"
+    "|kr|z\u0142|K\u010d)"
+)
+_CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "\u20ac", "GBP": "\u00a3"}
 _TIME = r"(?:[ T,]+(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?))?$"
 
 
@@ -38,6 +43,24 @@ def _grouped(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Ser
     return _plain(dtype, digits).scatter((~cells.str.contains(pattern)).arg_true(), None)
 
 
+def _amounts(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
+    """Numbers with a currency before or after them. In accounts, (5) is -5 and `$ -` is 0."""
+    bare = cells.str.strip_chars().str.replace(rf"^{_CURRENCY}\s*-$", "0")
+    bare = bare.str.replace(rf"^([-+\u2212(]?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}(\)?)$", "$1$2")
+    return _grouped(decimal, dtype, bare.str.replace(r"^\((.*)\)$", "-$1"))
+
+
+def _percentages(decimal: str, cells: pl.Series) -> pl.Series:
+    """12% is 0.12. The exponent gives the very number that the digits 0.12 do, which dividing may not."""
+    cells = cells.str.strip_chars().replace("0", "0%").str.replace(r"^\((.*)%\)$", "-$1%")
+    return _grouped(decimal, pl.Float64, cells.str.extract(r"^(.*?)\s*%$") + "e-2")
+
+
+def currencies(cells: pl.Series) -> pl.Series:
+    """Each cell's currency, if it has one."""
+    return cells.str.extract(f"({_CURRENCY})").replace(_CURRENCY_SIGNS)
+
+
 def _dates(formats: Iterable[str], cells: pl.Series) -> pl.Series:
     """As ISO text, with the time of day if any cell has one besides midnight."""
     day = cells.str.replace(_TIME, "")
@@ -62,6 +85,9 @@ _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_NAMED_MONTHS)
 DATE_ORDERS = ("day first", "month first")
 _GROUPED_NOTE = "numbers with thousands separators"
 _COMMA_NOTE = "numbers with a decimal comma"
+_AMOUNT_NOTE = "amounts, without their currency, and negative if in brackets"
+_PERCENT_NOTE = "percentages, so that 50% is 0.5"
+_UNSURE_MARK = 'its {} may mark decimals or thousands; after the path, write decimal "," or "."'
 SPELLINGS = {
     "whole": Spelling(partial(_plain, pl.Int64)),
     "real": Spelling(partial(_plain, pl.Float64)),
@@ -70,6 +96,12 @@ SPELLINGS = {
     ". real": Spelling(partial(_grouped, ".", pl.Float64), _GROUPED_NOTE),
     ", whole": Spelling(partial(_grouped, ",", pl.Int64), _GROUPED_NOTE),
     ", real": Spelling(partial(_grouped, ",", pl.Float64), _COMMA_NOTE),
+    ". whole amounts": Spelling(partial(_amounts, ".", pl.Int64), _AMOUNT_NOTE),
+    ". real amounts": Spelling(partial(_amounts, ".", pl.Float64), _AMOUNT_NOTE),
+    ", whole amounts": Spelling(partial(_amounts, ",", pl.Int64), _AMOUNT_NOTE),
+    ", real amounts": Spelling(partial(_amounts, ",", pl.Float64), _AMOUNT_NOTE),
+    ". real percentages": Spelling(partial(_percentages, "."), _PERCENT_NOTE),
+    ", real percentages": Spelling(partial(_percentages, ","), _PERCENT_NOTE),
     "dates": Spelling(partial(_dates, _PLAIN_DATES), "dates"),
     "day first": Spelling(partial(_dates, (*_PLAIN_DATES, "%d/%m/%Y", "%d-%m-%Y")), "dates, day first"),
     "month first": Spelling(partial(_dates, (*_PLAIN_DATES, "%m/%d/%Y", "%m-%d-%Y")), "dates, month first"),
@@ -81,6 +113,14 @@ def fits(name: str, distinct: pl.Series) -> bool:
     return not any(SPELLINGS[name].read(part).has_nulls() for part in (distinct.head(5), distinct))
 
 
+def is_number(cells: pl.Series) -> pl.Series:
+    """Which cells are a number in some spelling, whatever the others are."""
+    distinct = cells.drop_nulls().unique()
+    readings = (own.read(distinct) for name, own in SPELLINGS.items() if "real" in name)
+    numbers = distinct.filter(pl.select(pl.coalesce(readings)).to_series().is_not_null())
+    return cells.is_in(numbers.implode()).fill_null(False)
+
+
 def decimal_mark(distinct: pl.Series) -> str | None:
     """The decimal mark that these cells show, if they are numbers and can be read in only one way."""
     marks = _fitting_marks(distinct)
@@ -89,9 +129,9 @@ def decimal_mark(distinct: pl.Series) -> str | None:
     return marks[0]
 
 
-def _fitting_marks(distinct: pl.Series) -> list[str]:
+def _fitting_marks(distinct: pl.Series, unit: str = "") -> list[str]:
     """The decimal marks with which all the cells are numbers."""
-    return [mark for mark in ".," if fits(f"{mark} real", distinct)]
+    return [mark for mark in ".," if fits(f"{mark} real{unit}", distinct)]
 
 
 def choose(
@@ -111,19 +151,44 @@ def choose(
     return _choose_for_dates(distinct, dates)
 
 
+def choose_with_unit(distinct: pl.Series, decimal: Callable[[], str | None]) -> tuple[str | None, str]:
+    """As `choose`, for amounts and percentages."""
+    if (marks := _fitting_marks(distinct, " percentages")) and distinct.str.contains("%").any():
+        return _choose_for_numbers(
+            distinct, marks, lambda: decimal() or _usual_mark(distinct), " percentages"
+        )
+    if not (marks := _fitting_marks(distinct, " amounts")):
+        return None, ""
+    signs = currencies(distinct).drop_nulls().unique().sort()
+    if len(signs) > 1:
+        return None, f"it mixes the currencies {', '.join(signs)}; convert the amounts to one"
+    # (1) and (2) alone are as likely codes.
+    in_brackets = distinct.str.contains("(", literal=True)
+    if signs.is_empty() and (in_brackets.all() or not in_brackets.any()):
+        return None, ""
+    # Nobody prices to a thousandth with a comma, so $1,234 is over a thousand.
+    has_commas = distinct.str.contains(",").any()
+    return _choose_for_numbers(distinct, marks, lambda: "." if has_commas else decimal(), " amounts")
+
+
+def _usual_mark(percentages: pl.Series) -> str | None:
+    """A rate of 3.125% is usual, and one of 3125% is not."""
+    return None if percentages.str.contains(",").any() else "."
+
+
 def _choose_for_numbers(
-    distinct: pl.Series, marks: list[str], decimal: Callable[[], str | None]
+    distinct: pl.Series, marks: list[str], decimal: Callable[[], str | None], unit: str = ""
 ) -> tuple[str | None, str]:
     """As `choose`, for cells that are numbers with each of these decimal `marks`."""
     mark: str | None = marks[0]
-    is_alike = SPELLINGS[". real"].read(distinct).equals(SPELLINGS[", real"].read(distinct))
-    if len(marks) > 1 and not is_alike:
+    with_point, with_comma = (SPELLINGS[f"{own} real{unit}"].read(distinct) for own in ".,")
+    if len(marks) > 1 and not with_point.equals(with_comma):
         mark = decimal()
     if not mark:
-        return None, 'its comma may mark decimals or thousands; after the path, write decimal "," or "."'
-    if fits(f"{mark} whole", distinct):
-        return f"{mark} whole", ""
-    return f"{mark} real", ""
+        return None, _UNSURE_MARK.format("comma" if distinct.str.contains(",").any() else "point")
+    if (whole := f"{mark} whole{unit}") in SPELLINGS and fits(whole, distinct):
+        return whole, ""
+    return f"{mark} real{unit}", ""
 
 
 def _choose_for_dates(distinct: pl.Series, declared_order: str | None) -> tuple[str | None, str]:

@@ -15,7 +15,7 @@ from fairlogic.data.opening import data_of
 from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
-from fairlogic.data.sources import TableSource
+from fairlogic.data.sources import Reading, TableSource
 from fairlogic.data.stored import StoredSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
@@ -34,7 +34,7 @@ class _Recipe:
 
     cells: Cells
     # These are the whole table's, since one part may not show them.
-    spellings: Mapping[str, str | None] = field(default_factory=dict)
+    spellings: Mapping[str, Reading] = field(default_factory=dict)
     date_forms: Mapping[str, DateForm] = field(default_factory=dict)
     decimal_mark: str | None = None
     steps: tuple[Step, ...] = ()
@@ -163,13 +163,17 @@ class StreamedRows(RowSet):
 
 
 def open_in_parts(
-    program: Program, data: object, read: Sequence[sx.Node] | None, context: RunContext
+    program: Program,
+    data: object,
+    read: Sequence[sx.Node] | None,
+    context: RunContext,
+    rules: Sequence[Program] = (),
 ) -> StreamedRows | None:
     """All the rows of a table, or None if it is best held whole.
 
     Besides the program, `read` names the columns that are needed. If it is None, all are.
     """
-    data, at, cells = data_of(program, data)
+    data, at, cells = data_of(program, data, rules)
     nodes = [part for node in (*program.statements, *(read or ())) for part in sx.walk(node)]
     named = {folded(part.name) for part in nodes if isinstance(part, sx.Name | sx.Column)}
     named |= {"label", "decision", "score"}

@@ -9,16 +9,18 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.data import dates, spellings
+from fairlogic.data import dates, spellings, texts
 from fairlogic.data.expressions import compile_expression
-from fairlogic.data.sources import TableSource
+from fairlogic.data.sources import Reading, TableSource
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError, error, folded
+from fairlogic.language.diagnostics import InputError, error
 from fairlogic.language.printer import quoted
 from fairlogic.language.schema import Kind, column_called, column_key, column_keys
 
 _FIRST_LOOK = 10_000
 _MOST_VALUES = 1000
+_MOST_MARKERS = 8
+_SHORT_YEAR = r"^\d\d?([/.-]\d\d?[/.-]|[ -]\pL{3,9}[ -])\d\d($|[ T])"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class Table:
     derived: Mapping[str, pl.Series] = field(default_factory=dict)
     _typed_columns: dict[str, pl.Series] = field(default_factory=dict, repr=False)
     _originals: dict[str, pl.Series] = field(default_factory=dict, repr=False)
-    _folded_values: dict[str, list[tuple[str, str]]] = field(default_factory=dict, repr=False)
+    _folded_values: dict[str, pl.DataFrame] = field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> Sequence[str]:
@@ -163,7 +165,20 @@ class Table:
         """As `original`, but with a text file's numbers as numbers."""
         if not self.source.holds_only_text:
             return self.original()
-        return pl.DataFrame({name: self.column(name) for name in self.names})
+        columns = {name: self.column(name) for name in self.names}
+        for name in self.names:
+            if (reading := self.reading(name)).spelling is None and (reading.markers or reading.merges):
+                columns[name] = self.source.cleaned(self.own(name))
+        return pl.DataFrame(columns)
+
+    def verbatim(self) -> Table:
+        """These rows, in which every text stands for itself unless `missing` lists it."""
+        return Table(self.source.verbatim(), self.rows, self.derived)
+
+    def reading(self, name: str) -> Reading:
+        """How a column's text is read."""
+        self._whole(name)
+        return self.source.spellings.get(name, Reading())
 
     def error_in_row(self, row: int, problem: str, hint: str = "") -> InputError:
         """An error that points at one of these rows in its file."""
@@ -236,66 +251,99 @@ class Table:
         whole = self._whole(column)
         return bool(((whole == 0) | (whole == 1)).all())
 
+    def is_percentages(self, column: str) -> bool:
+        """Whether a column's numbers were written with a percent sign."""
+        return (self.reading(column).spelling or "").endswith("percentages")
+
     def stray_text(self, column: str) -> str | None:
         """Why a column that seems to hold numbers or dates is text. None if it does not seem to."""
         whole = _plain(self._whole(column))
-        if fix := self.source.ambiguities.get(column):
-            row = int(whole.str.contains("[,/-]").arg_true()[0])
-            return f"{self._where(row)} holds {quoted(whole[row])}: {fix}"
+        if fix := self.reading(column).ambiguity:
+            is_telling = whole.str.contains("[,/-]")
+            row = int((is_telling if is_telling.any() else whole.is_not_null()).arg_true()[0])
+            return f"{self.where(row)} holds {quoted(whole[row])}: {fix}"
         if self.date_form(column).is_all_dates:
             return None
-        if reason := self._stray_among_dates(whole):
+        is_number = spellings.is_number(whole)
+        if reason := self._stray_among_dates(whole, int(is_number.sum())):
             return reason
-        is_number_like = whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$")
-        if is_number_like.sum() * 2 < whole.count():
+        is_number_like = whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$") | is_number
+        if is_number_like.sum() * 2 < whole.count() and whole.filter(is_number).n_unique() < 10:
             return None
-        is_no_number = whole.cast(pl.Float64, strict=False).is_null()
-        is_code = whole.str.contains(r"^0\d")
-        is_stray = whole.is_not_null() & (is_no_number | is_code)
+        return self._stray_among_numbers(whole, is_number)
+
+    def _stray_among_numbers(self, cells: pl.Series, is_number: pl.Series) -> str:
+        """Which cell keeps a column with numbers from being read as numbers."""
+        is_stray = cells.is_not_null() & ~is_number
+        fix = "write every number in one way, as 1234.5"
+        if not is_stray.any():
+            # Each cell is a number in some spelling, but no spelling fits them all.
+            is_stray = cells.is_not_null() & cells.str.strip_chars().cast(pl.Float64, strict=False).is_null()
         if not is_stray.any():
             return "the data holds these numbers as text; convert the column"
+        strays = cells.filter(is_stray).unique(maintain_order=True)
+        words = strays.filter(~strays.str.contains("[0-9]"))
+        if 0 < len(words) <= _MOST_MARKERS:
+            is_stray = cells.is_in(words.implode())
+            markers = ", ".join(map(quoted, words.sort()))
+            fix = f"if it stands for no number, write   missing {markers}   after the data's path"
         row = int(is_stray.arg_true()[0])
-        fix = f"write numbers as 1234.5, or declare a marker with   missing {quoted(whole[row])}"
-        return f"{self._where(row)} holds {quoted(whole[row])}; {fix}"
+        return f"{self.where(row)} holds {quoted(cells[row])}; {fix}"
 
-    def _stray_among_dates(self, cells: pl.Series) -> str | None:
-        """Which cell keeps a column with dates from being read as dates. None if it has no dates."""
+    def _stray_among_dates(self, cells: pl.Series, numbers: int) -> str | None:
+        """Which cell keeps a column from being read as dates. None if it has no more dates than `numbers`."""
         is_iso = dates.is_date(cells)
         is_date = is_iso.clone()
         for order in spellings.DATE_ORDERS:
             is_date |= spellings.SPELLINGS[order].read(cells).is_not_null()
-        if not is_date.any():
+        has_short_year = cells.str.contains(_SHORT_YEAR).fill_null(False)
+        if (is_date | has_short_year).sum() <= numbers:
             return None
         fix = "write dates as 2024-01-31 and timestamps as 2024-01-31 09:30:00"
         strays = (cells.is_not_null() & ~is_date).arg_true()
-        if strays.is_empty():
+        if has_short_year.any():
+            row = int(has_short_year.arg_true()[0])
+            fix = f"its century is not known, so give each year four digits: {fix}"
+        elif strays.is_empty():
             # Each cell is a date in some spelling, but the column was not read in any.
             row = int((cells.is_not_null() & ~is_iso).arg_true()[0])
         else:
             row = int(strays[0])
             fix += f", or declare a marker with   missing {quoted(cells[row])}"
-        return f"{self._where(row)} holds {quoted(cells[row])}; {fix}"
+        return f"{self.where(row)} holds {quoted(cells[row])}; {fix}"
 
     def date_mistake(self, left: sx.Expr, operator: str, right: sx.Expr) -> tuple[str, str] | None:
         """The message and the hint for a comparison of dates that has no sure meaning."""
         return dates.comparison_mistake(left, operator, right, self.date_form, self.stray_text)
 
-    def twin(self, column: str, value: str) -> str | None:
-        """Another value of the column that differs only by letter case, spacing or Unicode form."""
-        whole = self._whole(column)
+    def named_texts(self, column: str) -> Sequence[str]:
+        """The texts that the policy compares the column with."""
+        return self.source.named_texts(column)
+
+    def spelling_of(self, column: str, text: str) -> str:
+        """The column's value that `text` is a spelling of. If there is none, `text` itself."""
+        if column in self.derived or not self.source.interprets(column) or self.kind(column) is not Kind.TEXT:
+            return text
+        [key] = texts.by_fold([text])
+        named = texts.by_fold(self.named_texts(column)).get(key, [])
+        is_kept_apart = len(named) > 1 and text in named
+        if is_kept_apart or self.has_value(column, text):
+            return text
         if column not in self._folded_values:
-            distinct = whole.drop_nulls().unique()
-            texts = []
-            if len(distinct) <= _FIRST_LOOK:
-                texts = _plain(distinct).sort().to_list()
-            self._folded_values[column] = [(folded(text), text) for text in texts]
-        folded_value = folded(value)
-        for folded_text, text in self._folded_values[column]:
-            if folded_text == folded_value and text != value:
-                return text
+            distinct = _plain(self._whole(column).drop_nulls().unique()).sort()
+            self._folded_values[column] = pl.DataFrame({"key": texts.fold(distinct), "value": distinct})
+        values = self._folded_values[column].filter(key=key)["value"]
+        return self.reading(column).merges.get(text, values[0] if len(values) else text)
+
+    def synonym(self, column: str, text: str) -> str | None:
+        """A value of the column that may be another word for `text`, and that the policy does not name."""
+        named = {self.spelling_of(column, own) for own in self.named_texts(column)}
+        for same in texts.synonyms([text, *self.values(column)]):
+            if same[0] == text:
+                return next((value for value in same[1:] if value not in named), None)
         return None
 
-    def _where(self, row: int) -> str:
+    def where(self, row: int) -> str:
         """What a message calls a row of the source."""
         place = self.source.place(row)
         if place and place.line:

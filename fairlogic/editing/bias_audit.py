@@ -13,8 +13,8 @@ from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.files import kind_of
 from fairlogic.data.formats.workbooks import filled_sheets
 from fairlogic.data.opening import open_source
-from fairlogic.data.sources import LIKELY_MARKERS
 from fairlogic.data.table import Table
+from fairlogic.data.texts import ANY_MARKER
 from fairlogic.editing import guessing
 from fairlogic.editing.categories import CATEGORIES, sort_answers
 from fairlogic.language import statements as st
@@ -145,10 +145,12 @@ def _markers_among_scores(table: Table, audit: Audit, place: Place) -> tuple[str
     if table.kind(name) is not Kind.TEXT:
         return ()
     values = guessing.values_of(table, name)
-    if texts := [value for value in values if value not in LIKELY_MARKERS and not re.search(r"\d", value)]:
+    if texts := [
+        value for value in values if folded(value) not in ANY_MARKER and not re.search(r"\d", value)
+    ]:
         message = f"the scores in {quoted(name)} are not all numbers: it holds {listing(map(quoted, texts))}"
         raise error(message, place, "leave the cell empty where there is no score")
-    return tuple(sorted(value for value in values if value in LIKELY_MARKERS))
+    return tuple(sorted(value for value in values if folded(value) in ANY_MARKER))
 
 
 def _attribute_columns(table: Table, audit: Audit, place: Place) -> dict[str, str]:

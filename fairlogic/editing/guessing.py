@@ -15,7 +15,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.binder import SPECIAL
 from fairlogic.language.diagnostics import InputError, folded
 from fairlogic.language.program import FILL_IN
-from fairlogic.language.schema import Kind
+from fairlogic.language.schema import Kind, words_of
 
 
 def _vocabulary(text: str) -> frozenset[str]:
@@ -82,7 +82,7 @@ Role = Literal["decision", "truth"]
 
 def named(table: Table, words: Iterable[str]) -> list[str]:
     """The columns with one of these words in their name: in the words' order, the shortest first."""
-    words_by_name = {name: _words_of(name) for name in sorted(table.names, key=len)}
+    words_by_name = {name: words_of(name) for name in sorted(table.names, key=len)}
     matches = (name for word in words for name in words_by_name if word in words_by_name[name])
     return list(dict.fromkeys(matches))
 
@@ -110,17 +110,17 @@ def truth_columns(table: Table) -> list[str]:
 
 def hints_at_decision(name: str) -> bool:
     """Whether some word of `name` speaks of a decision. That is a reason to ask, but not to guess."""
-    return bool(_words_of(name) & _DECISION_WORDS)
+    return bool(words_of(name) & _DECISION_WORDS)
 
 
 def hints_at_outcome(name: str) -> bool:
     """Whether some word of `name` speaks of a decision or of a truth."""
-    return bool(_words_of(name) & (_DECISION_WORDS | _TRUTH_WORDS))
+    return bool(words_of(name) & (_DECISION_WORDS | _TRUTH_WORDS))
 
 
 def is_bad_outcome(name: str) -> bool:
     """Whether some word of `name` speaks of an outcome that nobody wants."""
-    return bool(_words_of(name) & _ADVERSE)
+    return bool(words_of(name) & _ADVERSE)
 
 
 def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) -> sx.Expr | None:
@@ -128,7 +128,7 @@ def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) 
 
     `is_chosen` means that the user gave this column as the one that says who was selected.
     """
-    words = _words_of(name)
+    words = words_of(name)
     if words & (_ADVERSE | _NEGATIONS):
         return None
     values = values_of(table, name)
@@ -182,12 +182,6 @@ def column(name: str) -> sx.Column:
     return sx.Column(name, backticks=name in (*SPECIAL, FILL_IN))
 
 
-def _words_of(name: str) -> set[str]:
-    """The words of a name in lower case, so that `wasHired_2024` has `was` and `hired`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return set(re.findall(r"[^\W\d_]+", folded(spaced)))
-
-
 def _spelling(value: str) -> str:
     """A value as the lists above spell it."""
     return re.sub(r"[_-](?=\D)", " ", folded(value)).removesuffix(".0").removesuffix(".")
@@ -195,7 +189,7 @@ def _spelling(value: str) -> str:
 
 def role_of(table: Table, name: str) -> Role | None:
     """What a column records, if every word of its name is understood."""
-    words = _words_of(name) - _FILLERS
+    words = words_of(name) - _FILLERS
     if not words or not words <= _DECISION_WORDS | _TRUTH_WORDS:
         return None
     values = values_of(table, name)

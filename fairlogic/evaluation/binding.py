@@ -8,17 +8,22 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from fairlogic.data.counts import count_column
 from fairlogic.data.inputs import InputSpace
+from fairlogic.data.rows import RowFilter
+from fairlogic.evaluation.cell_doubts import ColumnDoubts, uses_of
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
-from fairlogic.language.diagnostics import Diagnostic, counted, raise_errors, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, listing, raise_errors, refusal
 from fairlogic.language.families import is_listed_family
 from fairlogic.language.lines import Line, lower_line
-from fairlogic.language.printer import show
+from fairlogic.language.printer import column_name, quoted, show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 
 _NOT_IN_ASSUMPTIONS = (sx.Output, sx.Atom, sx.Exists, sx.DependsOn, sx.Measure, sx.Comprehension, sx.Probable)
+_MOST_MARKERS = 3
 
 
 def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> LoadedPolicy:
@@ -40,14 +45,14 @@ def bind_lines(loaded: LoadedPolicy, without_label: bool = False) -> LoadedPolic
     for data in filter(None, [program.one(st.Data)]):
         for name in data.cells.categories:
             binder.value(sx.Column(name, span=data.span))
-    for assumption in program.all(st.Assume):
-        _check_assumption(assumption, binder, loaded)
+    assumptions = [part for own in program.all(st.Assume) for part in _bound_assumption(own, binder)]
     if lines and program.predicates and binder.special_names.row_atom is None:
         binder.value(sx.Name("score", span=lines[0].statement.span))
     loaded = loaded.noting(binder.diagnostics)
+    if not program.predicates:
+        loaded = loaded.noting(_CellReview(loaded, lines, assumptions).diagnostics())
     raise_errors(loaded.warnings)
     _check_some_input_is_possible(loaded)
-    loaded = loaded.noting(_unknown_case_warnings(lines, loaded))
     label_columns = _label_columns(loaded)
     return replace(loaded, lines=tuple(_noting_label(line, label_columns) for line in lines))
 
@@ -81,31 +86,109 @@ def _noting_label(line: Line, label_columns: set[str]) -> Line:
     return replace(line, reads_label=True) if label_columns and label_columns <= read else line
 
 
-def _unknown_case_warnings(lines: Sequence[Line], loaded: LoadedPolicy) -> Iterator[Diagnostic]:
-    """As in SQL, `case` gives its last value to a row whose conditions are unknown, which is seldom meant."""
-    parts = (part for line in lines for node in line.parts for part in sx.walk(node))
-    for call in dict.fromkeys(
-        part for part in parts if isinstance(part, sx.Call) and part.function == "case"
-    ):
-        *pairs, otherwise = call.arguments
-        is_settled = sx.Or(tuple(pairs[::2]))
-        if len(pairs) % 2 or sx.contains(is_settled, _NOT_IN_ASSUMPTIONS):
-            continue
-        if rows := loaded.row_set.count(sx.missing(is_settled)):
-            message = f"`case` gives {show(otherwise)} to {counted(rows, 'row')} with unknown conditions"
-            hint = (
-                "to keep those missing, put a condition before the last value too; to mean it, use `default`"
-            )
-            yield warning(message, call.span, hint)
-
-
-def _check_assumption(assumption: st.Assume, binder: Binder, loaded: LoadedPolicy) -> None:
+def _bound_assumption(assumption: st.Assume, binder: Binder) -> list[sx.Expr]:
+    """The parts that `&` joins in an `assume`, bound. One with a mistake has none."""
     formula = binder.formula(assumption.formula)
     if sx.contains(formula, _NOT_IN_ASSUMPTIONS):
         binder.types.fail("`assume` describes the inputs, by their columns alone", assumption.formula.span)
-    elif not sx.contains(formula, sx.Invalid) and (outside := loaded.row_set.count(sx.Not(formula))):
-        message = f"this is false for {counted(outside, 'row')}, which are counted all the same"
-        binder.types.diagnostics.append(warning(message, assumption.span, "to leave them out, use `where`"))
+        return []
+    if sx.contains(formula, sx.Invalid):
+        return []
+    return [replace(part, span=assumption.span) for part in sx.conjuncts(formula)]
+
+
+class _CellReview:
+    """Reviews the cells that a policy reads. A doubt refuses only if a verdict rests on it."""
+
+    def __init__(self, loaded: LoadedPolicy, lines: Sequence[Line], assumptions: Sequence[sx.Expr]) -> None:
+        self._loaded = loaded
+        self._table = loaded.row_set.sample
+        self._lines = lines
+        self._assumptions = assumptions
+        required = [line for line in lines if isinstance(line.statement, st.Require) and line.penalty is None]
+        # With no `require`, the figures are the product.
+        self._judged = required or lines
+        row_filter = RowFilter.of(loaded.binder(), weighted=True)
+        self._where = [row_filter.where] if row_filter.where else []
+        self._weight = [row_filter.weighting.column] if row_filter.weighting else []
+
+    def diagnostics(self) -> list[Diagnostic]:
+        """The refusals, and the notes."""
+        refusals = [*self._doubts(self._judged), *self._outside_assumptions(), *self._table_of_counts()]
+        others = self._doubts(self._lines) if len(self._judged) < len(self._lines) else []
+        return [*refusals, *map(_as_note, (own for own in others if own not in refusals)), *self._notes()]
+
+    def _read_by(self, lines: Sequence[Line], on_rows: bool = False) -> list[sx.Node]:
+        """The trees that these lines read in the rows that are kept. With `on_rows`, a proof reads none."""
+        lines = [line for line in lines if not on_rows or line.population != "inputs"]
+        return [*(part for line in lines for part in line.parts), *self._weight]
+
+    def _doubts(self, lines: Sequence[Line]) -> list[Diagnostic]:
+        doubts: list[Diagnostic] = []
+        # `where` reads every row.
+        for name, use in uses_of(self._where).items():
+            column = ColumnDoubts(self._table.whole(), name, use, self._assumptions, is_filter=True)
+            doubts += [*column.about_texts(), *column.about_numbers()]
+        for name, use in uses_of(self._read_by(lines)).items():
+            doubts += ColumnDoubts(self._table, name, use, self._assumptions).about_texts()
+        for name, use in uses_of(self._read_by(lines, on_rows=True)).items():
+            doubts += ColumnDoubts(self._table, name, use, self._assumptions).about_numbers()
+        return doubts
+
+    def _outside_assumptions(self) -> Iterator[Diagnostic]:
+        """A proof leaves such rows out, as it was told to. A measure would count cells that cannot be."""
+        counted_columns = uses_of([*self._read_by(self._judged, on_rows=True), *self._where])
+        for part in self._assumptions:
+            if not (rows := self._loaded.row_set.count(sx.Not(part))):
+                continue
+            columns = sx.columns_read(part)
+            message = f"{show(part)} is false for {counted(rows, 'row')}"
+            if not counted_columns.keys() & set(columns):
+                message += ", of which a claim about every input says nothing"
+                yield diagnose(Code.UNJUDGED_CELLS, message, part.span, columns=columns, rows=rows)
+                continue
+            hint = f"widen it, or after the data's path write   where {show(part)}"
+            cells = self._table.keeping(self._table.evaluate(sx.Not(part)).cast(pl.Boolean).fill_null(False))
+            values = cells.columns(columns[:1]).to_series().drop_nulls().unique().sort()
+            if len(columns) == 1 and 0 < len(values) <= _MOST_MARKERS and values.dtype != pl.Boolean:
+                hint += f"   or, for a marker,   missing {', '.join(show(sx.literal(own)) for own in values)}"
+            message += ", which would be counted all the same"
+            yield refusal(Code.OUTSIDE_ASSUMPTION, message, part.span, hint, columns=columns, rows=rows)
+
+    def _table_of_counts(self) -> Iterator[Diagnostic]:
+        if self._weight or not self._read_by(self._judged, on_rows=True):
+            return
+        read = uses_of([*self._read_by(self._judged), *self._where, *self._assumptions])
+        inputs = self._loaded.scorer.inputs if self._loaded.scorer else ()
+        if name := count_column(self._loaded.row_set, {*read, *inputs}):
+            message = f"each row seems to stand for as many people as {column_name(name)} says"
+            hint = (
+                f"if so, write   copies {column_name(name)}   after the data's path; "
+                f"if each is one person, add the line   assume {column_name(name)} >= 0"
+            )
+            yield refusal(Code.TABLE_OF_COUNTS, message, self._table.source.file, hint, column=name)
+
+    def _notes(self) -> Iterator[Diagnostic]:
+        """What was taken for granted in the columns that the policy reads."""
+        file = self._table.source.file
+        for name in uses_of([*self._where, *self._read_by(self._lines)]):
+            reading = self._table.reading(name)
+            if markers := sorted({marker.strip() for marker in reading.markers} - {""}):
+                message = f"read {listing(map(quoted, markers))} in {column_name(name)} as missing"
+                yield diagnose(Code.MARKERS_READ, message, file, column=name, markers=markers)
+            if reading.merges:
+                message = (
+                    f"values of {column_name(name)} that differ only by letter case or spacing count as one"
+                )
+                yield diagnose(Code.SPELLINGS_MERGED, message, file, column=name)
+
+
+def _as_note(doubt: Diagnostic) -> Diagnostic:
+    """A doubt about a column that no verdict reads. It quotes no cell, since a certificate shows it."""
+    name = doubt.data["column"]
+    message = f"{column_name(name)} may be misread, though no verdict rests on it"
+    hint = doubt.code.meaning[0].lower() + doubt.code.meaning[1:-1]
+    return diagnose(Code.UNJUDGED_CELLS, message, hint=hint, column=name, doubt=str(doubt.code))
 
 
 def _check_some_input_is_possible(loaded: LoadedPolicy) -> None:

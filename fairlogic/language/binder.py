@@ -19,6 +19,7 @@ from typing import Any
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.built_ins import BUILT_INS, TAKING_GIVEN, refuse_call
+from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, Span, closest, counted, error, listing
 from fairlogic.language.families import FamilyBinder
 from fairlogic.language.frames import Argument, Frame
@@ -247,9 +248,11 @@ class Binder:
     def _output(self, name: str) -> sx.Expr:
         if name in self.schema.names:
             hint = f"write `{name}` in backticks for the column"
-            self.types.warn(f"`{name}` is the model's here, not the column", hint=hint)
+            self.types.warn(
+                Code.MODEL_SHADOWS_COLUMN, f"`{name}` is the model's here, not the column", hint=hint
+            )
         if name == "score" and self.special_names.score_is_decision:
-            self.types.warn("the model gives only decisions, so `score` is 0 or 1")
+            self.types.warn(Code.SCORE_IS_DECISION, "the model gives only decisions, so `score` is 0 or 1")
         return self.special_names.outputs[name]
 
     def _has_column(self, name: str) -> bool:
@@ -261,7 +264,7 @@ class Binder:
     def _column(self, written: sx.Column) -> sx.Column:
         name = column_called(written.name, self.schema.names) or written.name
         if name != written.name:
-            self.types.warn(f"took `{written.name}` for the column {quoted(name, '`')}")
+            self.types.warn(Code.COLUMN_MATCHED, f"took `{written.name}` for the column {quoted(name, '`')}")
         return replace(written, name=name)
 
     def _unknown_name(self, name: str, frame: Frame, span: Span | None) -> sx.Expr:
@@ -421,14 +424,12 @@ class Binder:
     def _membership(self, node: sx.InSet, frame: Frame, span: Span | None) -> sx.Expr:
         operand = self.bind(node.operand, frame)
         members = []
-        self.types.listed = {own.value for own in node.members if isinstance(own, sx.Text)}
         for written in node.members:
             member = self._comparison_side(written, node.operand, frame)
             if not isinstance(member, sx.Number | sx.Text | sx.Boolean | sx.Invalid):
                 member = self.types.fail("a set holds only numbers, text, true or false", member.span)
             _, member = self.types.comparison(operand, "==", member, span)
             members.append(member)
-        self.types.listed = set()
         return sx.InSet(operand, tuple(members))
 
     def _arithmetic(self, sign: str, left: sx.Expr, right: sx.Expr, span: Span | None) -> sx.Expr:

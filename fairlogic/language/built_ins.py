@@ -146,7 +146,7 @@ def _bind_case(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span |
     kinds = dict.fromkeys(kind.value for kind in map(types.kind, sx.choices(bound)) if kind is not Kind.ANY)
     if len(kinds) > 1:
         return types.fail(f"the values of this `case` are of different kinds: {', '.join(kinds)}", span)
-    return bound
+    return types.in_one_spelling([bound])[0]
 
 
 def _bind_period(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.frames import Argument, Frame
 from fairlogic.language.identity_terms import read_terms
@@ -227,7 +228,7 @@ class FamilyBinder:
             return attribute
         message = f"`{show(attribute)}` has many values, so subgroups use ranges of {_USUAL_BINS} equal bins"
         hint = f"choose its bins, as in   sensitive {show(attribute)} bins {_USUAL_BINS}"
-        self._types.warn(message, attribute.span, hint)
+        self._types.warn(Code.BINS_CHOSEN, message, attribute.span, hint)
         return replace(attribute, bins=_USUAL_BINS)
 
     def _family_definition(self, name: str, frame: Frame) -> st.Let | None:

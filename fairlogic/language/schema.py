@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from enum import Enum
 from typing import Protocol
@@ -61,8 +62,17 @@ class Schema(Protocol):
     def date_mistake(self, left: sx.Expr, operator: str, right: sx.Expr) -> tuple[str, str] | None:
         """The message and the hint for a comparison of dates that has no sure meaning."""
 
-    def twin(self, column: str, value: str) -> str | None:
-        """Another of the column's values that differs only by letter case, spacing or Unicode form."""
+    def is_percentages(self, column: str) -> bool:
+        """Whether a column's numbers were written with a percent sign."""
+
+    def named_texts(self, column: str) -> Sequence[str]:
+        """The texts that the policy compares the column with."""
+
+    def spelling_of(self, column: str, text: str) -> str:
+        """The column's value that `text` is a spelling of. If there is none, `text` itself."""
+
+    def synonym(self, column: str, text: str) -> str | None:
+        """A value of the column that may be another word for `text`, and that the policy does not name."""
 
 
 def column_called(name: str, names: Sequence[str]) -> str | None:
@@ -71,6 +81,17 @@ def column_called(name: str, names: Sequence[str]) -> str | None:
         return name
     alike = [other for other in names if folded(other) == folded(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def words_of(name: str) -> set[str]:
+    """The words of a column's name in lower case, so that `wasHired_2024` has `was` and `hired`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return set(re.findall(r"[^\W\d_]+", folded(spaced)))
+
+
+def leaves(node: sx.Expr) -> list[sx.Expr]:
+    """The expressions whose value `node` can have, through `case` and `default`."""
+    return [leaf for choice in sx.choices(node) for leaf in leaves(choice)] or [node]
 
 
 def column_key(node: sx.Expr) -> str | None:

@@ -45,9 +45,13 @@ class Cells:
     categories: tuple[str, ...] = ()
     # The names of the columns, for a file with no header.
     columns: tuple[str, ...] = ()
-    # Every name and every quoted text in the policy. They are filled in when the table is opened.
+    # These are filled in when the table is opened. First, every name and quoted text in the policy.
     policy_names: frozenset[str] = frozenset()
     policy_texts: frozenset[str] = frozenset()
+    # Each text that it or its rules compare a column with, after the column's folded name.
+    named_texts: frozenset[tuple[str, str]] = frozenset()
+    # The folded names of the columns in which it looks for words.
+    free_texts: frozenset[str] = frozenset()
 
     @property
     def sheets(self) -> tuple[str, ...]:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, Span, closest, folded, listing, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, Span, closest, diagnose, folded, listing, refusal
 from fairlogic.language.printer import quoted, show
-from fairlogic.language.schema import Kind, Schema, column_key
+from fairlogic.language.schema import Kind, Schema, column_key, leaves
 
 _NUMERIC = (sx.Number, sx.Arithmetic, sx.Negate, sx.Measure, sx.Comprehension, sx.Atom)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_MOST_RECODED = 200
 _TEXT_FUNCTIONS = ("quarter", "month", "as_factor")
 _PERIOD_FORMS = {"quarter": (r"\d{4}-Q[1-4]", "2024-Q1"), "month": (r"\d{4}-(0[1-9]|1[0-2])", "2024-01")}
 
@@ -19,8 +24,6 @@ class TypeChecker:
     """Checks bound expressions against the data. A wrong part is reported and comes back as `Invalid`."""
 
     def __init__(self, schema: Schema) -> None:
-        # The texts of the set that is being checked. A spelling that stands in it is not overlooked.
-        self.listed: set[str] = set()
         self.schema = schema
         self.diagnostics: list[Diagnostic] = []
         self.assumed: set[tuple[str, str]] = set()
@@ -32,9 +35,20 @@ class TypeChecker:
         self.diagnostics.append(Diagnostic(message, span, hint))
         return sx.Invalid(span=span)
 
-    def warn(self, message: str, span: Span | None = None, hint: str = "") -> None:
-        """Report a warning."""
-        self.diagnostics.append(warning(message, span, hint))
+    def warn(self, code: Code, message: str, span: Span | None = None, hint: str = "", **data: Any) -> None:
+        """Report what does not stop the run."""
+        self.diagnostics.append(diagnose(code, message, span, hint, **data))
+
+    def _refuse(self, code: Code, message: str, span: Span | None, hint: str, **data: Any) -> sx.Invalid:
+        self.diagnostics.append(refusal(code, message, span, hint, **data))
+        return sx.Invalid(span=span)
+
+    def _fail_as_text(self, text: sx.Expr, message: str, span: Span | None, hint: str = "") -> sx.Invalid:
+        """Report that `text` is no number, with the cell that keeps it from being one, or else `hint`."""
+        for leaf in leaves(text):
+            if isinstance(leaf, sx.Column) and (reason := self._why_text(leaf)):
+                return self._refuse(Code.STRAY_TEXT, message, span, reason, column=leaf.name)
+        return self.fail(message, span, hint)
 
     def kind(self, node: sx.Expr) -> Kind:
         """The type of a bound expression."""
@@ -79,9 +93,7 @@ class TypeChecker:
         """`node` where a number is needed. A formula about rows counts as 0 or 1."""
         kind = self.kind(node)
         if kind is Kind.TEXT:
-            return self.fail(
-                f"{_named(node)} is text, but a number is needed here", node.span, self._why_text(node)
-            )
+            return self._fail_as_text(node, f"{_named(node)} is text, but a number is needed here", node.span)
         if isinstance(node, sx.Column) and self.schema.is_category(node.name):
             hint = "name its values, as in x in {1, 2}, or take it out of `categories`"
             return self.fail(
@@ -110,7 +122,40 @@ class TypeChecker:
         if Kind.ANY not in (value_kind, fallback_kind) and value_kind is not fallback_kind:
             message = f"{_named(value)} is {value_kind.value}, but its default is {fallback_kind.value}"
             return self.fail(message, span, self._mismatch_hint(value, fallback))
-        return sx.Call("default", (value, fallback), span=span)
+        return self.in_one_spelling([sx.Call("default", (value, fallback), span=span)])[0]
+
+    def in_one_spelling(self, nodes: Sequence[sx.Expr]) -> list[sx.Expr]:
+        """Expressions whose texts meet, with each value spelled as the first column that holds it does."""
+        columns = [leaf for node in nodes for leaf in leaves(node) if isinstance(leaf, sx.Column)]
+        names = list(dict.fromkeys(own.name for own in columns if self.kind(own) is Kind.TEXT))
+
+        def spelled(text: str) -> str:
+            spellings = ((name, self.schema.spelling_of(name, text)) for name in names)
+            return next((own for name, own in spellings if self.schema.has_value(name, own)), text)
+
+        def respelled(node: sx.Expr) -> sx.Expr:
+            if isinstance(node, sx.Text):
+                return replace(node, value=spelled(node.value))
+            if isinstance(node, sx.Column) and node.name in names[1:]:
+                return self._recoded(node, {own: spelled(own) for own in self._few_values(node.name)})
+            if isinstance(node, sx.Call) and (choices := sx.choices(node)):
+                is_choice = ((own, any(own is choice for choice in choices)) for own in node.arguments)
+                return replace(
+                    node, arguments=tuple(respelled(own) if is_ else own for own, is_ in is_choice)
+                )
+            return node
+
+        return list(map(respelled, nodes) if names else nodes)
+
+    def _few_values(self, column: str) -> Sequence[str]:
+        """A column's values, unless they are so many that they are names or ids."""
+        values = self.schema.values(column)
+        return sorted(values) if len(values) <= _MOST_RECODED else ()
+
+    def _recoded(self, column: sx.Column, spellings: dict[str, str]) -> sx.Expr:
+        pairs = [(sx.Text(old), sx.Text(new)) for old, new in spellings.items() if old != new]
+        branches = [part for old, new in pairs for part in (sx.compare(column, "==", old), new)]
+        return sx.Call("case", (*branches, column), span=column.span) if branches else column
 
     def comparison(
         self, left: sx.Expr, operator: str, right: sx.Expr, span: Span | None
@@ -125,9 +170,13 @@ class TypeChecker:
             if self.kind(left) is Kind.TEXT:
                 return self._fail_mismatch(left, right, span), sx.Invalid()
             return self._fail_mismatch(right, left, span), sx.Invalid()
+        self._check_scale(left, right)
+        self._check_scale(right, left)
         if kinds == {Kind.TEXT} and (mistake := self.schema.date_mistake(left, operator, right)):
             self.fail(mistake[0], span, mistake[1])
         elif operator in ("==", "!=", "="):
+            if kinds == {Kind.TEXT}:
+                left, right = self.in_one_spelling([left, right])
             self._check_value(left, right)
             self._check_value(right, left)
         elif Kind.TEXT not in kinds:
@@ -139,6 +188,18 @@ class TypeChecker:
             hint = self._why_text(left) or self._why_text(right) or hint
             self.fail(f"text has no order for `{operator}`", span, hint)
         return left, right
+
+    def _check_scale(self, side: sx.Expr, bound: sx.Expr) -> None:
+        """Refuse `rate > 50` where the cells say 50%, and so are read as 0.5."""
+        if not isinstance(bound, sx.Number) or abs(bound.value) < 1 or bound.spelling.endswith("%"):
+            return
+        for leaf in leaves(side):
+            if isinstance(leaf, sx.Column) and self.schema.is_percentages(leaf.name):
+                message = (
+                    f"{_named(leaf)} holds percentages, so {show(bound)} would mean {float(bound.value):.0%}"
+                )
+                hint = f"write {show(bound)}% or {float(bound.value):.0%}"
+                self._refuse(Code.UNSURE_SCALE, message, bound.span, hint, column=leaf.name)
 
     def _ordered(self, side: sx.Expr) -> sx.Expr:
         """One side of `<` or its kin, which cannot be a column of codes."""
@@ -156,7 +217,9 @@ class TypeChecker:
 
     def _fail_mismatch(self, text: sx.Expr, other: sx.Expr, span: Span | None) -> sx.Invalid:
         message = f"cannot compare {_named(text)}, which is text, with {_named(other)}, which is "
-        return self.fail(message + self.kind(other).value, span, self._mismatch_hint(text, other))
+        return self._fail_as_text(
+            text, message + self.kind(other).value, span, self._mismatch_hint(text, other)
+        )
 
     def _as_truth_value(self, node: sx.Expr, other: sx.Expr) -> sx.Expr:
         """A file's column of `True` and `False` is read as truth values, so `"True"` must match them."""
@@ -181,7 +244,8 @@ class TypeChecker:
         return all(map(_DATE.match, values)) and not all(map(_DATE.fullmatch, values))
 
     def _why_text(self, node: sx.Expr) -> str:
-        stray = self.schema.stray_text(node.name) if isinstance(node, sx.Column) else None
+        is_text = isinstance(node, sx.Column) and self.kind(node) is Kind.TEXT
+        stray = self.schema.stray_text(node.name) if isinstance(node, sx.Column) and is_text else None
         return f"{show(node)} is read as text because {stray}" if stray else ""
 
     def _mismatch_hint(self, text: sx.Expr, other: sx.Expr) -> str:
@@ -217,27 +281,35 @@ class TypeChecker:
         if number.value in (0, 1) or self.values_may_be_absent:
             return
         if self.kind(operand) is Kind.FORMULA or not self.schema.has_value(column, float(number.value)):
-            self.warn(_absence(operand, number), number.span)
+            self.warn(Code.ABSENT_VALUE, _absence(operand, number), number.span, column=column)
 
     def _check_text(self, operand: sx.Expr, column: str, text: sx.Text) -> None:
         if self._is_date(text) and self._has_times(column):
             return
-        if (column, text.value) not in self.assumed and not self.schema.has_value(column, text.value):
+        if self.schema.has_value(column, text.value):
+            return
+        if synonym := self.schema.synonym(column, text.value):
+            message = f"{_absence(operand, text)}, but it holds {quoted(synonym)}"
+            both = show(sx.InSet(operand, (text, sx.Text(synonym))))
+            hint = f"if that means the same, write {quoted(synonym)}, or test   {both}"
+            self._refuse(Code.TWO_WORDS, message, text.span, hint, column=column, values=[synonym])
+        elif (folded(column), folded(text.value)) not in {tuple(map(folded, own)) for own in self.assumed}:
             self._report_absent_text(operand, column, text)
-        elif (twin := self.schema.twin(column, text.value)) and twin not in self.listed:
-            message = f"{_named(operand)} also holds {quoted(twin)}, which does not count as {show(text)}"
-            self.warn(message, text.span, "if they are one, spell them alike in the data")
 
     def _report_absent_text(self, operand: sx.Expr, column: str, text: sx.Text) -> None:
         present = self.schema.values(column)
         similar = closest(text.value, present)
         hint = f"did you mean {quoted(similar)}?" if similar else f"it holds {listing(map(quoted, present))}"
-        is_misspelt = similar is not None and folded(similar) == folded(text.value)
+        is_twin = similar is not None and folded(similar) == folded(text.value)
+        # A policy may list the spellings of a value, whether or not this table has each.
+        if is_twin and similar in self.schema.named_texts(column):
+            self.warn(Code.ABSENT_VALUE, _absence(operand, text), text.span, hint, column=column)
+            return
         may_be_absent = self.values_may_be_absent or isinstance(operand, sx.Output)
         # With one value in all (nobody was hired), the other one cannot be looked up.
         may_be_other_value = len(present) == 1 and similar is None
-        if not is_misspelt and (may_be_absent or may_be_other_value):
-            self.warn(_absence(operand, text), text.span, hint)
+        if not is_twin and (may_be_absent or may_be_other_value):
+            self.warn(Code.ABSENT_VALUE, _absence(operand, text), text.span, hint, column=column)
         else:
             self.fail(_absence(operand, text), text.span, hint)
 

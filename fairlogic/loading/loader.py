@@ -126,11 +126,14 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     # Made-up inputs are drawn from the real rows, so those must be at hand.
     scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
     every_row: RowSet | None = None
+    rules = [model] if isinstance(model, Program) else []
     is_about_rows = all(scope.population in (None, "rows") for scope in scopes)
     if in_parts and (predicting or is_about_rows) and not uses_reveals(program):
-        every_row = open_in_parts(program, request.data, names_read_by(model, program), request.context)
+        every_row = open_in_parts(
+            program, request.data, names_read_by(model, program), request.context, rules
+        )
     if every_row is None:
-        every_row = Rows(open_table(program, request.data))
+        every_row = Rows(open_table(program, request.data, rules))
     is_new_batch = request.data is not None and (predicting or program.data_path is not None)
     special_names = SpecialNames(inputs=_stated_inputs(model, program))
     vocabulary = Vocabulary(every_row.sample, special_names, is_new_batch and predicting)

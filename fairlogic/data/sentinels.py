@@ -1,0 +1,72 @@
+"""Numbers such as -999, which forms and surveys write where they have no value.
+
+The digits alone show nothing: 99 hours a week and a loan of 999 are honest. A sentinel also stands alone,
+beyond all the column's other values and far from the nearest.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+# So many distinct values at each end of a column decide which are sentinels.
+EDGE_VALUES = 30
+_NEAREST = 10
+_DIGITS = re.compile(r"9{2,}(\.9+)?|9+[678]|7{3,}|8{3,}|1111")
+# Amounts have long tails, and are often capped at a row of nines.
+_LEAST_CAP = 99_990
+
+
+def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
+    """The values of a column that look like sentinels and stand alone."""
+    distinct = numbers.drop_nulls().unique().cast(pl.Float64)
+    distinct = distinct.filter(distinct.is_finite())
+    edges = sorted({*distinct.bottom_k(EDGE_VALUES), *distinct.top_k(EDGE_VALUES)})
+    others = [value for value in edges if not _has_the_digits(value)]
+    if is_age and others[:1] == [0] and len(others) > _NEAREST and others[1] >= 14:
+        return [0, *sentinels(distinct.filter(distinct != 0))]
+    if not others:
+        return []
+    negatives = [value for value in edges if value < 0]
+    is_unsigned = others[0] >= 0 and not {-2, -3, -4, -5, -6} <= set(negatives)
+    return [
+        value
+        for value in edges
+        if _has_the_digits(value)
+        and (
+            _is_lone_negative(value, others, is_age) if value < 0 and is_unsigned else _is_lone(value, others)
+        )
+    ]
+
+
+def _has_the_digits(value: float) -> bool:
+    return value in range(-9, 0) or bool(_DIGITS.fullmatch(repr(abs(value)).removesuffix(".0")))
+
+
+def _is_lone_negative(value: float, others: Sequence[float], is_age: bool) -> bool:
+    """Among values that are never negative. A short scale such as -1, 0, 1 or -3 to 3 is honest."""
+    is_on_scale = others[0] <= 1 and -value in others and others[-1] <= max(3, -value) and len(others) <= 10
+    is_of_wholes = all(other.is_integer() for other in others)
+    return is_age or not (is_on_scale and is_of_wholes)
+
+
+def _is_lone(value: float, others: Sequence[float]) -> bool:
+    """Whether `value` lies beyond the others, by several times or by far more than the nearest are apart."""
+    if value < 0:
+        return value < min(-9, others[0]) and _is_lone(-value, sorted(-other for other in others))
+    if others[0] < value < others[-1]:
+        return False
+    nearest = others[:_NEAREST] if value < others[0] else others[::-1][:_NEAREST]
+    nearest = [other for other in nearest if other > 0]
+    if not nearest:
+        return True
+    gap = abs(math.log(value / nearest[0]))
+    spread = abs(math.log(nearest[-1] / nearest[0]))
+    if gap >= math.log(10 if value >= _LEAST_CAP else 3) and value > nearest[0]:
+        return True
+    # Scores and ages do come up to 99, so it takes many values to show that these stop short.
+    is_telling = value > 100 or (value >= 99 and len(nearest) == _NEAREST)
+    return is_telling and gap > max(math.log(1.15), 2.5 * spread)

@@ -1,0 +1,67 @@
+"""The texts that a policy names for each column, which must be known before the table is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import folded
+from fairlogic.language.program import Program
+
+
+def with_named_values(cells: st.Cells, programs: Sequence[Program]) -> st.Cells:
+    """`cells`, with the texts that these programs compare each column with, and the columns they search."""
+    named: set[tuple[str, str]] = set()
+    searched: set[str] = set()
+    for program in programs:
+        for part in _parts(program):
+            for sides in _equated(part):
+                leaves = [leaf for side in sides for leaf in _leaves(side, program)]
+                texts = [leaf.value for leaf in leaves if isinstance(leaf, sx.Text)]
+                named.update((column, text) for column in _names(leaves) for text in texts)
+            if isinstance(part, sx.Mentions):
+                searched.update(_names(_leaves(part.operand, program)))
+            elif isinstance(part, st.SensitiveTerms):
+                searched.update(_names(_leaves(part.column, program)))
+    return replace(cells, named_texts=frozenset(named), free_texts=frozenset(searched))
+
+
+def _parts(program: Program) -> Iterator[sx.Node]:
+    """Every node, and those of each definition that is called, with the call's arguments filled in."""
+    for statement in program.statements:
+        for part in sx.walk(statement):
+            yield part
+            if not isinstance(part, sx.Call):
+                continue
+            if let := program.definitions.get((part.function, len(part.arguments))):
+                arguments = dict(zip(map(sx.Name, let.parameters), part.arguments, strict=True))
+                yield from sx.walk(sx.substitute(let.body, arguments))
+
+
+def _equated(node: sx.Node) -> list[tuple[sx.Expr, ...]]:
+    """The expressions that `node` tests for equality."""
+    if isinstance(node, sx.InSet):
+        return [(node.operand, *node.members)]
+    if isinstance(node, sx.Compare):
+        return [(left, right) for left, sign, right in node.pairs() if sign in ("==", "!=", "=")]
+    return []
+
+
+def _leaves(node: sx.Expr, program: Program) -> list[sx.Expr]:
+    """What `node` can stand for, through definitions, `case` and `default`."""
+    seen: dict[sx.Expr, None] = {}
+    pending = [node]
+    while pending:
+        if (current := pending.pop()) in seen:
+            continue
+        seen[current] = None
+        pending += sx.choices(current)
+        if isinstance(current, sx.Name) and (let := program.definitions.get((current.name, 0))):
+            pending.append(let.body)
+    return list(seen)
+
+
+def _names(nodes: Sequence[sx.Expr]) -> list[str]:
+    return [folded(node.name) for node in nodes if isinstance(node, sx.Name | sx.Column)]
