@@ -8,8 +8,8 @@ from functools import partial
 
 import polars as pl
 
-_GROUPING = " '\u00a0\u202f\u2019"
-_CURRENCY = (
+GROUPING = " '\u00a0\u202f\u2019"
+CURRENCY = (
     r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|INR|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|BRL|MXN"
     "|kr|z\u0142|K\u010d)"
 )
@@ -36,7 +36,7 @@ def _plain(dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
 
 
 def _grouped(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
-    marks = _GROUPING + ("," if decimal == "." else ".")
+    marks = GROUPING + ("," if decimal == "." else ".")
     whole = rf"[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+|[0-9]+"
     pattern = rf"^[-+\u2212]?({whole})([{decimal}][0-9]+)?([eE][-+]?[0-9]+)?$"
     digits = cells.str.replace_all(f"[{marks}]", "").str.replace(",", ".").str.replace("\u2212", "-")
@@ -45,8 +45,8 @@ def _grouped(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Ser
 
 def _amounts(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
     """Numbers with a currency before or after them. In accounts, (5) is -5 and `$ -` is 0."""
-    bare = cells.str.strip_chars().str.replace(rf"^{_CURRENCY}\s*-$", "0")
-    bare = bare.str.replace(rf"^([-+\u2212(]?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}(\)?)$", "$1$2")
+    bare = cells.str.strip_chars().str.replace(rf"^{CURRENCY}\s*-$", "0")
+    bare = bare.str.replace(rf"^([-+\u2212(]?)\s*{CURRENCY}\s*|\s*{CURRENCY}(\)?)$", "$1$2")
     return _grouped(decimal, dtype, bare.str.replace(r"^\((.*)\)$", "-$1"))
 
 
@@ -58,7 +58,7 @@ def _percentages(decimal: str, cells: pl.Series) -> pl.Series:
 
 def currencies(cells: pl.Series) -> pl.Series:
     """Each cell's currency, if it has one."""
-    return cells.str.extract(f"({_CURRENCY})").replace(_CURRENCY_SIGNS)
+    return cells.str.extract(f"({CURRENCY})").replace(_CURRENCY_SIGNS)
 
 
 def _dates(formats: Iterable[str], cells: pl.Series) -> pl.Series:
