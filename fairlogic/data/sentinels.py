@@ -30,33 +30,33 @@ def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
         return [0, *sentinels(distinct.filter(distinct != 0))]
     if not others:
         return []
-    negatives = [value for value in edges if value < 0]
-    is_unsigned = others[0] >= 0 and not {-2, -3, -4, -5, -6} <= set(negatives)
-    return [
-        value
-        for value in edges
-        if _has_the_digits(value)
-        and (
-            _is_lone_negative(value, others, is_age) if value < 0 and is_unsigned else _is_lone(value, others)
-        )
+    # Surveys use the other small negatives only beside these.
+    small = [value for value in edges if value in range(-9, 0)]
+    has_small = (
+        others[0] >= 0 and bool(small) and (is_age or ({-1, -9} & {*small} and not _is_scale(small, others)))
+    )
+    lone = [
+        value for value in edges if _has_the_digits(value) and value not in small and _is_lone(value, others)
     ]
+    return sorted([*lone, *small] if has_small else lone)
 
 
 def _has_the_digits(value: float) -> bool:
     return value in range(-9, 0) or bool(_DIGITS.fullmatch(repr(abs(value)).removesuffix(".0")))
 
 
-def _is_lone_negative(value: float, others: Sequence[float], is_age: bool) -> bool:
-    """Among values that are never negative. A short scale such as -1, 0, 1 or -3 to 3 is honest."""
-    is_on_scale = others[0] <= 1 and -value in others and others[-1] <= max(3, -value) and len(others) <= 10
-    is_of_wholes = all(other.is_integer() for other in others)
-    return is_age or not (is_on_scale and is_of_wholes)
+def _is_scale(negatives: Sequence[float], others: Sequence[float]) -> bool:
+    """Whether small negatives go on from the other values, as in -1, 0, 1 or in changes from -3 to 12."""
+    if others[0] > 1 or not all(other.is_integer() for other in others):
+        return False
+    is_run = negatives[0] == -len(negatives)
+    return is_run and others[-1] <= (3 if len(negatives) == 1 else 10 * len(negatives))
 
 
 def _is_lone(value: float, others: Sequence[float]) -> bool:
     """Whether `value` lies beyond the others, by several times or by far more than the nearest are apart."""
     if value < 0:
-        return value < min(-9, others[0]) and _is_lone(-value, sorted(-other for other in others))
+        return value < others[0] and _is_lone(-value, sorted(-other for other in others))
     if others[0] < value < others[-1]:
         return False
     nearest = others[:_NEAREST] if value < others[0] else others[::-1][:_NEAREST]
