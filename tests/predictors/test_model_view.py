@@ -215,3 +215,16 @@ def test_recorded_scores_tie_a_model_to_production():
     line = FAVOUR_1 + "require abs(score - recorded) <= 1e-6"
     assert check(line, rows, model=model)["verdict"] == "pass"
     assert check(line, rows, model=LogisticRegression(C=0.5).fit(CODED, LABEL))["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("dtype", [object, "str"])
+def test_a_made_up_blank_is_the_none_that_an_encoder_knows(dtype):
+    job = pd.Series(["clerk", "fitter", None, "nurse"] * 100, dtype=object)
+    trained = ROWS[["hours"]].assign(job=job)
+    steps = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["job"]), remainder="passthrough"
+    )
+    model = make_pipeline(steps, DecisionTreeClassifier(random_state=0)).fit(trained, job.isna())
+    rows = trained.dropna().astype({"job": dtype})
+    claim = requirement("model favourable true\nrequire !decision over inputs", rows, model=model)
+    assert "missing(job)" in claim["counterexample"]["input"]
