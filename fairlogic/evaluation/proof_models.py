@@ -78,6 +78,10 @@ class ProofModel:
                 name = column_name(axis.name)
                 raise Unreadable(f"a linear model for {name} past {limit:g}, where its sum may overflow")
 
+    def without_blanks(self, names: Sequence[str]) -> ProofModel:
+        """The model for the inputs that have these columns. Its proofs hold of those inputs here too."""
+        return replace(self, neutral=self.neutral.without_blanks(names))
+
     def has(self, rows: pl.DataFrame, changed: Sequence[str]) -> Flags:
         """Which rows are among those inputs. A `changed` column may hold any value, but must hold one."""
         is_inside = Domain({}, (*self.domain.constraints, *self._within_limits)).allows(rows)
@@ -253,7 +257,7 @@ def read_model(
 ) -> ProofModel:
     """The model as proofs read it, over its inputs and the columns `also`. Raises `Unreadable`.
 
-    Without `with_unseen`, an input may be blank only if it is so in some row.
+    Without `with_unseen`, blanks are only those of the rows, and rules add no categories.
     """
     scorer = loaded.require_scorer("a proof")
     if scorer.steadiness is not Steadiness.STEADY:
@@ -262,13 +266,13 @@ def read_model(
     if isinstance(scorer, ModelScorer) and not readings:
         # A model that cannot be read is refused before it is asked anything.
         parts_of(scorer.model.predictor)
-    named = scorer.inputs if isinstance(scorer, RuleScorer) else ()
+    named = scorer.inputs if isinstance(scorer, RuleScorer) and with_unseen else ()
     domain = loaded.domain([*scorer.inputs, *also], changed, with_known=named)
     blanks = Blanks.of(loaded, domain, with_unseen)
-    key = tuple(domain.columns), tuple(changed), blanks
+    key = tuple(domain.columns), tuple(changed), with_unseen
     if key not in readings:
         try:
-            readings[key] = _read_model(loaded, domain, changed, blanks)
+            readings[key] = _read_model(loaded, domain, changed, blanks, with_unseen)
         except Unreadable as part:
             if not blanks.unseen:
                 raise
@@ -277,7 +281,9 @@ def read_model(
     return readings[key]
 
 
-def _read_model(loaded: LoadedPolicy, domain: Domain, changed: Sequence[str], blanks: Blanks) -> ProofModel:
+def _read_model(
+    loaded: LoadedPolicy, domain: Domain, changed: Sequence[str], blanks: Blanks, with_unseen: bool
+) -> ProofModel:
     scorer = loaded.require_scorer("a proof")
     table = loaded.rows.table
     decision = flipping_outcome(loaded)
@@ -303,7 +309,7 @@ def _read_model(loaded: LoadedPolicy, domain: Domain, changed: Sequence[str], bl
         cut = Cut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
         if cut and scorer.model.reading.score_is_decision:
             raise Unreadable("a cut of the `score` of a model that has no probabilities")
-        read = read_trained(scorer.for_made_up_rows, table, axes_for, cut)
+        read = read_trained(scorer.for_made_up_rows, table, axes_for, cut, with_unseen)
         favourable = favourable if scored_class else 1 - favourable
     elif not isinstance(scorer, RuleScorer):
         raise Unreadable("this kind of model")

@@ -23,6 +23,7 @@ from fairlogic.predictors.ensembles import libraries
 
 ROWS, LABEL = applicants(sexes=(0, 1))
 BLIND_LABEL = (ROWS.hours > 45).astype(int)
+ONE = "model favourable 1\n"
 BLIND = "require !depends_on(sex) over inputs"
 BY_SEX = fairlogic.parse("sensitive sex")
 
@@ -46,13 +47,12 @@ def test_a_scaler_in_32_bits_before_xgboost(scaler, source, files):
     model = make_pipeline(getattr(preprocessing, scaler)(), xgboost.XGBClassifier(n_estimators=20))
     model.fit(sample, label[sample.index])
     files({"d.parquet": rows.to_parquet(), "d.csv": rows.to_csv(index=False)})
+    long_hours = "require !missing(inputs) & hours >= 62 -> !depends_on(sex) over inputs"
     data = rows if source == "frame" else source
-    assert audited_ratio(data, model) == pytest.approx(true_ratio(model.predict(rows), rows.sex))
+    assert audited_ratio(data, model, ONE) == pytest.approx(true_ratio(model.predict(rows), rows.sex))
     assert audited_flips(data, model) == true_flips(model.predict, rows).sum() > 700
     assert requirement(BLIND, data, model=model)["basis"] == "refuted"
-    assert requirement("require hours >= 62 -> !depends_on(sex) over inputs", data, model=model)["basis"] == (
-        "proved"
-    )
+    assert requirement(long_hours, data, model=model)["basis"] == "proved"
 
 
 def test_the_forest_that_the_next_tests_change_is_proved_blind():
@@ -82,6 +82,7 @@ class Lookalike:
     def __init__(self):
         self.best_estimator_ = blind_forest()
         self.classes_ = self.best_estimator_.classes_
+        self.feature_names_in_ = self.best_estimator_.feature_names_in_
 
     def predict(self, X):
         return refusing_old_women(self.best_estimator_.predict(X), X)
@@ -141,7 +142,10 @@ def test_linear_leaves_are_found_in_the_model(alias):
     model = lightgbm.LGBMClassifier(n_estimators=10, verbose=-1, **{alias: True}).fit(ROWS, LABEL)
     assert "linear trees" in why_refused(model)
     assert "linear trees" in why_refused(lightgbm.Booster(model_str=model.booster_.model_to_string()))
-    assert requirement("require hours >= 62 -> decision over inputs", ROWS, model=model)["verdict"] != "pass"
+    assert (
+        requirement(ONE + "require hours >= 62 -> decision over inputs", ROWS, model=model)["verdict"]
+        != "pass"
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -183,11 +187,13 @@ def test_early_stopping_follows_the_api_that_serves_the_model(files):
     estimator.save_model("estimator.json")
     assert booster.best_iteration == estimator.best_iteration == 0
     for model in (booster, "booster.json"):
-        assert scored(ROWS, model).score.to_numpy() == pytest.approx(booster.predict(xgboost.DMatrix(ROWS)))
+        assert scored(ROWS, model, ONE).score.to_numpy() == pytest.approx(
+            booster.predict(xgboost.DMatrix(ROWS))
+        )
         assert requirement(BLIND, ROWS, model=model)["basis"] == "refuted"
         assert "all 11 rounds" in warnings_of(BLIND, ROWS, model=model)
     for model in (estimator, "estimator.json"):
-        assert scored(ROWS, model).score.to_numpy() == pytest.approx(estimator.predict_proba(ROWS)[:, 1])
+        assert scored(ROWS, model, ONE).score.to_numpy() == pytest.approx(estimator.predict_proba(ROWS)[:, 1])
         assert requirement(BLIND, ROWS, model=model)["basis"] == "proved"
         assert "best 1 of the 11 rounds" in warnings_of(BLIND, ROWS, model=model)
 

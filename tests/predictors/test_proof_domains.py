@@ -1,11 +1,13 @@
 """No line passes over inputs if the model itself breaks it on a blank, or on a number that it rounds."""
 
+import json
+
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from helpers import refusal, requirement
+from helpers import ROOT, refusal, requirement
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
@@ -121,6 +123,42 @@ def test_a_blank_in_a_column_of_truth_values_or_of_none():
     encoded.fit(texts, np.where(texts.x.isna(), texts.sex, 1))
     assert encoded.predict(texts[-2:]).tolist() == [0, 1]
     assert requirement(BLIND, texts.dropna(), model=encoded)["verdict"] == "fail"
+
+
+def test_a_category_that_the_rows_lack_and_the_model_knows(files):
+    rows = pd.DataFrame({"job": np.repeat([1, 2, 3], [60, 60, 300]), "sex": np.tile([0, 1], 210)})
+    model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1, min_data_per_group=5, cat_smooth=1)
+    model.fit(rows, np.where(rows.job == 3, rows.sex, 1), categorical_feature=["job"])
+    assert model.predict(rows[-2:]).tolist() == [0, 1]
+    line = f"assume !missing(inputs)\n{BLIND}"
+    assert "job == 3" in requirement(line, rows[rows.job < 3], model=model)["counterexample"]["input"]
+    files({"rules.fl": '1: score\n2: job == "pilot" & sex == 0 -> !score\n'})
+    clerks = rows.assign(job=np.where(rows.job == 1, "clerk", "nurse"))
+    assert 'job == "pilot"' in requirement(line, clerks, model="rules.fl")["counterexample"]["input"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [("blank", "a blank"), ("unknown", "unknown"), ("overflow", "overflows"), ("true", None)],
+)
+def test_a_stored_proof_is_false_just_if_the_model_breaks_its_line(name, fault):
+    rechecked = fairlogic.recheck(ROOT / "tests" / "stored" / "0.2.0" / "proofs" / f"{name}-certificate")
+    assert rechecked.exit_status == (1 if fault else 0)
+    assert fault is None or fault in rechecked.differences[0]
+
+
+def test_a_certificate_whose_proofs_cover_blanks_is_true(tmp_path):
+    rows = WHOLE.assign(z=np.arange(len(WHOLE)) % 3)
+    model = DecisionTreeClassifier(random_state=0).fit(TRAINING.assign(z=0), by_sex_if_blank(TRAINING))
+    lines = [BLIND, "require z > 1 & !missing(x) & x > 60 -> decision over inputs"]
+    lines += ["require x < 40 -> !decision over inputs", "require rate(depends_on(sex)) <= 0 over inputs"]
+    policy = fairlogic.parse(f"{ONE}{BOUNDED}sensitive sex\n" + "\n".join(lines))
+    policy.certify(rows, model, out=tmp_path / "c")
+    document = json.loads((tmp_path / "c" / "certificate.json").read_text())
+    assert [line["verdict"] for line in document["requirements"]] == ["fail", "pass", *["inconclusive"] * 2]
+    assert document["verification"]["conditions"][0]["formula"] == "!missing(inputs)"
+    rechecked = fairlogic.recheck(tmp_path / "c", data=rows, model=model)
+    assert (rechecked.exit_status, rechecked.differences) == (0, [])
 
 
 def test_bagged_lightgbm_rounds_large_whole_numbers():

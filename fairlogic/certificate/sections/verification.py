@@ -108,11 +108,10 @@ class VerificationSection(Section):
         """A model that takes none of the columns needs no proof."""
         if not formulas or not self._probe.attributes:
             return
-        steady = self._reading.steady(self._probe.attributes)
-        obligations = [replace(steady, premise=formula) for formula in formulas]
+        obligations = [self._reading.steady(self._probe.attributes, formula) for formula in formulas]
         checker = checker_for(self._reading.neutral, obligations)
         for index, obligation in enumerate(obligations):
-            path = f"{self.key}.conditions[{index}] ({show(obligation.premise):.100})"
+            path = f"{self.key}.conditions[{index}] ({show(formulas[index]):.100})"
             check_proof(
                 checker, obligation, stored_proof(self.audit.proofs, "conditions", index), path, comparison
             )

@@ -117,10 +117,7 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     context = context.within(max(context.seconds_left, seconds / 2))
     # The question is first put without the blanks that no row has, since such a counterexample says more.
     unseen = [name for name in model.blanks.unseen if name not in probe.attributes]
-    as_seen = problem
-    if unseen:
-        narrower = read_model(loaded, probe.attributes, probe.attributes, with_unseen=False)
-        as_seen = replace(problem, model=narrower, obligation=narrower.steady(probe.attributes))
+    as_seen = replace(problem, model=model.without_blanks(unseen)) if unseen else problem
     engines = cache(lambda own: _ENGINES[type(own.model.neutral)](own, context))
 
     def decided(own: Problem) -> Decision:

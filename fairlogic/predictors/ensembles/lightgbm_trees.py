@@ -65,6 +65,7 @@ def read_lightgbm_booster(booster: Any) -> Trees:
     scale = float(options.get("sigmoid", 1))
     if saved["average_output"]:
         scale /= len(trees)
+    seen = [saved["feature_infos"].get(name, {}).get("values", ()) for name in saved["feature_names"]]
     return Trees(
         trees=trees,
         cast=_flushed_to_zero,
@@ -72,6 +73,7 @@ def read_lightgbm_booster(booster: Any) -> Trees:
         margin_scale=1 / scale,
         scale=scale,
         coded=booster.pandas_categorical,
+        trained_codes={index: [code for code in codes if code >= 0] for index, codes in enumerate(seen)},
         rounds_whole_numbers=True,
     )
 

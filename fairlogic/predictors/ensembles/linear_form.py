@@ -106,6 +106,14 @@ class LinearForm:
         """With a constant added to every sum."""
         return replace(self, offset=self.offset + amount, slack=self.slack + slack)
 
+    def without_blanks(self, names: Sequence[str]) -> LinearForm:
+        """Over axes on which these columns are never missing."""
+        terms = (
+            replace(term, axis=term.axis.without_blank()) if term.axis.name in names else term
+            for term in self.terms
+        )
+        return replace(self, terms=tuple(terms))
+
     def bounds(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
         """For each row, the lowest and the highest sum that the model's own arithmetic may come to."""
         lower = np.full(rows.height, self.offset - self.slack)

@@ -31,6 +31,12 @@ class Axis:
     # split may take as missing.
     zero: tuple[float, float] | None = None
 
+    def without_blank(self) -> Axis:
+        """The axis less its missing value, which is the last of those listed."""
+        return replace(
+            self, values=None if self.values is None else self.values.drop_nulls(), may_be_missing=False
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
@@ -94,6 +100,13 @@ class Ensemble:
             slack=self.slack + slack * first,
             error=self.error + slack,
         )
+
+    def without_blanks(self, names: Sequence[str]) -> Ensemble:
+        """Over axes on which these columns are never missing."""
+        axes = tuple(axis.without_blank() if axis.name in names else axis for axis in self.axes)
+        sizes = [0 if axis.values is None else len(axis.values) for axis in axes]
+        members = {node: flags[: sizes[self.axis[node]]] for node, flags in self.members.items()}
+        return replace(self, axes=axes, members=members)
 
     def bounds(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
         """For each row, the lowest and the highest sum that the model's own arithmetic may come to."""

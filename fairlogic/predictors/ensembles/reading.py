@@ -43,10 +43,13 @@ class Reading:
     limits: Mapping[str, float] = field(default_factory=dict)
 
 
-def read_trained(model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: Cut | None) -> Reading:
+def read_trained(
+    model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: Cut | None, with_unseen: bool
+) -> Reading:
     """Read a model that takes made-up rows. It decides at `cut` or, without one, as its `predict` does.
 
-    `table` has the real rows. Raises `Unreadable`.
+    `table` has the real rows. `with_unseen` adds the trained categories that no split names.
+    Raises `Unreadable`.
     """
     parts = parts_of(model.predictor)
     if model.predictor.takes == "texts":
@@ -56,7 +59,7 @@ def read_trained(model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: Cu
     caller = model.caller
     readers = [_MemberReader(member, caller, table.sliced(0, 10)) for member in parts.members]
     known: dict[str, list[Any]] = {}
-    for name, values in (pair for reader in readers for pair in reader.known_categories()):
+    for name, values in (pair for reader in readers for pair in reader.known_categories(with_unseen)):
         known.setdefault(name, []).extend(values)
     axes = axes_for({name: caller.view.column(name).as_tidy(values) for name, values in known.items()})
     inputs = Inputs(axes, [feature for reader in readers for feature in reader.preparation.features], caller)
@@ -88,11 +91,14 @@ class _MemberReader:
             if (column := caller.view.column(self.preparation.features[index].column)).is_ambiguous:
                 raise Unreadable(f"a model that gets one value of `{column.name}` in several spellings")
 
-    def known_categories(self) -> Iterator[tuple[str, Sequence[Any]]]:
+    def known_categories(self, with_unseen: bool) -> Iterator[tuple[str, Sequence[Any]]]:
         """The columns that are encoded or split as categories, each with values that the model knows."""
         coded = self.preparation.coded
         if self._nodes:
-            yield from self._nodes.known_categories(self.preparation)
+            assert isinstance(self._core, Trees)
+            yield from self._nodes.known_categories(
+                self.preparation, self._core.trained_codes if with_unseen else {}
+            )
         for index, feature in enumerate(self.preparation.features):
             if feature.categories is not None or index in coded:
                 yield feature.column, (coded.get(index) if feature.is_raw else feature.categories) or ()

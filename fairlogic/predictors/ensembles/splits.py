@@ -77,13 +77,15 @@ class Nodes:
                 is_left[row] = np.isin(np.trunc(cast), self.categories[node])
         return np.asarray(np.where(is_missing, self.missing_left[splits, None], is_left))
 
-    def known_categories(self, preparation: Preparation) -> Iterator[tuple[str, Sequence[Any]]]:
-        """The columns whose own numbers are split as categories, each with some that are listed."""
+    def known_categories(
+        self, preparation: Preparation, trained: Mapping[int, Sequence[int]]
+    ) -> Iterator[tuple[str, Sequence[Any]]]:
+        """The columns whose own numbers are split as categories, each with those listed or `trained`."""
         for node, listed in self.categories.items():
             index = int(self.feature[node])
             feature = preparation.features[index]
             if index not in preparation.coded and feature.bin_tops is None:
-                yield feature.column, listed if feature.is_raw else ()
+                yield feature.column, [*listed, *trained.get(index, ())] if feature.is_raw else ()
 
 
 class _Splits:

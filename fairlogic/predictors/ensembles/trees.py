@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -48,6 +48,8 @@ class Trees:
     roundoff: float = 2.0**-52
     # The categories of the features that a frame may hold as such.
     coded: Sequence[Sequence[Any] | None] | None = None
+    # By feature whose own numbers are categories: those that it was trained on, if the library keeps them.
+    trained_codes: Mapping[int, Sequence[int]] = field(default_factory=dict)
     sparse_zero_is_missing: bool = False
     # A number that the library takes as missing, after its cast.
     missing_marker: float | None = None

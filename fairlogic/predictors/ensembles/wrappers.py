@@ -190,7 +190,9 @@ def _on_features(parts: Parts, features: Indices) -> Parts:
             replace(tree, feature=np.where(tree.feature < 0, -1, features[tree.feature.clip(0)]))
             for tree in member.core.trees
         ]
-        members.append(replace(member, core=replace(member.core, trees=trees, gets_array=True)))
+        codes = {int(features[index]): own for index, own in member.core.trained_codes.items()}
+        core = replace(member.core, trees=trees, trained_codes=codes, gets_array=True)
+        members.append(replace(member, core=core))
     return replace(parts, members=members)
 
 
