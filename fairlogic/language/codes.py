@@ -117,3 +117,6 @@ class Code(Enum):
     BINS_CHOSEN = Grade.NOTE, "A number with many values was put in bins of equal size."
     NO_LABEL = Grade.NOTE, "A new batch has no `label`, so the lines that read it are not judged."
     OVERLAPPING_REFERENCE = Grade.DOUBT, "A line tests groups against a reference of another attribute."
+    UNLISTED_CATEGORY = Grade.NOTE, "An answer is no category of Local Law 144."
+    NO_KNOWN_CATEGORY = Grade.NOTE, "Nobody has a known sex, or nobody a known race."
+    SMALL_CELLS_SHOWN = Grade.NOTE, "A summary shows the outcomes of very few people, as the law asks."
