@@ -120,3 +120,5 @@ class Code(Enum):
     UNLISTED_CATEGORY = Grade.NOTE, "An answer is no category of Local Law 144."
     NO_KNOWN_CATEGORY = Grade.NOTE, "Nobody has a known sex, or nobody a known race."
     SMALL_CELLS_SHOWN = Grade.NOTE, "A summary shows the outcomes of very few people, as the law asks."
+    MARKERS_BLANKED = Grade.NOTE, "A model that shows no sign of knowing a declared marker gets a blank."
+    MODEL_SCALE = Grade.DOUBT, "A model may have been trained on 12 or on 0.12 for 12%."
