@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -75,7 +75,9 @@ def telling_rows(frame: pl.DataFrame, names: Sequence[str]) -> list[int]:
         spellings = [own for name in names for own in (name, name.lower(), name.upper(), name.title())]
         is_name = first.is_in([*spellings, *(f"\ufeff{name}" for name in names), f'\ufeff"{names[0]}"'])
         headers = is_name.arg_true().head(1000)
-        rows.update(headers.filter(frame[headers].to_struct().is_first_distinct()).head(_GAPS))
+        distinct = headers.filter(frame[headers].to_struct().is_first_distinct())
+        for header in (*headers.head(_GAPS), *distinct.head(_GAPS)):
+            rows.update(range(max(0, header - _ROWS_AFTER_GAP), header + 1))
     if first.has_nulls() and frame.width > 1:
         is_gap = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         gaps = (is_gap & ~is_gap.shift(-1, fill_value=True)).arg_true()
@@ -197,6 +199,7 @@ class _Outline:
         if len(self._names) > 1:
             suspects |= dict.fromkeys(self._repeated_headers(), "repeated header")
             footnotes = self._footnotes()
+            suspects |= dict.fromkeys(self._titles(), "repeated title")
             self._check_one_table({row.cells for row in footnotes})
             suspects |= dict.fromkeys(footnotes, "footnote")
             if self._body and self._is_units(rows[tuple(self._body[0])]):
@@ -240,6 +243,18 @@ class _Outline:
             headers.append(self._row(cells))
         return headers
 
+    def _titles(self) -> Iterator[Row]:
+        """The rows of one cell right above a header that repeats."""
+        for position, cells in enumerate(self._all_rows):
+            if not self._is_header(cells):
+                continue
+            for above in reversed(self._all_rows[max(0, position - _ROWS_AFTER_GAP) : position]):
+                row = self._row(above)
+                if len(row.shape.replace("_", "")) > 1 or row.is_personal:
+                    break
+                if row.foreign or _FOOTNOTE.search("".join(above)):
+                    yield row
+
     def _footnotes(self) -> list[Row]:
         """The notes at the end, among which totals may stand."""
         rows = self._all_rows
@@ -261,7 +276,10 @@ class _Outline:
     def _is_footnote(self, row: Row, is_set_apart: bool) -> bool:
         filled = [(cell, own) for cell, own in zip(row.cells, self._profiles, strict=True) if cell]
         text, profile = filled[0]
-        if len(filled) > min(2, len(self._names) // 2) or is_number(text) or profile.uses(text) > 1:
+        # A comma splits a sentence that has no quotes.
+        is_sentence = is_set_apart and _FOOTNOTE.search(text) is not None and "n" not in row.shape
+        is_sparse = len(filled) <= min(2, len(self._names) // 2)
+        if not (is_sparse or is_sentence) or is_number(text) or profile.uses(text) > 1:
             return False
         words = len(text.split())
         is_terse = (

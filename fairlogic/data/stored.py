@@ -96,7 +96,10 @@ class GridSource(StoredSource):
         self._lines = lines
         self._grid = grid
         if grid.width > 1 and not grid.select(_is_filled(pl.first()).all()).item():
-            self.keep(grid.select(pl.any_horizontal(_is_filled(pl.all()))).to_series().arg_true())
+            is_all_missing = pl.all_horizontal(pl.all() == "-")
+            self.keep(
+                grid.select(pl.any_horizontal(_is_filled(pl.all())) | is_all_missing).to_series().arg_true()
+            )
             self.tally = RowTally(empty_rows=grid.height - self.height)
 
     def keep(self, rows: pl.Series) -> None:

@@ -60,8 +60,8 @@ class Row:
     strays: int
     # Whether it has an ordinary value of some category, such as a sex or a decision.
     is_personal: bool
-    # Whether a word such as "Total" stands in a column of numbers or categories, where it is no surname.
-    has_stray_word: bool
+    # The letters of the cells that are foreign to a column of numbers or categories. A w there is no surname.
+    foreign: str
 
     @staticmethod
     def of(cells: Sequence[str], profiles: Sequence[Profile]) -> Row:
@@ -75,7 +75,9 @@ class Row:
         for cell, letter, profile in zip(cells, shape, profiles, strict=True):
             uses = profile.uses(cell)
             if letter == "_":
-                blanks += profile.filled >= 0.6 * profile.height
+                blanks += profile.filled > profile.height / 2
+            elif letter == "n" and profile.is_category and uses == 1 and not profile.is_numeric:
+                strays += letter
             elif letter == "n":
                 if profile.is_category and 1 < len(profile.counts) <= _MOST_CODES:
                     codes.append(uses > 1)
@@ -87,8 +89,15 @@ class Row:
                 has_category = True
         # A sum may happen to equal a code, so all the codes must be ordinary.
         is_personal = has_category or (bool(codes) and all(codes) and "w" not in strays)
-        foreign = len(strays) + (not all(codes))
-        return Row(tuple(cells), shape, frozenset(labels), blanks, foreign, is_personal, "w" in strays)
+        return Row(
+            tuple(cells),
+            shape,
+            frozenset(labels),
+            blanks,
+            len(strays) + (not all(codes)),
+            is_personal,
+            strays,
+        )
 
     @property
     def is_worded(self) -> bool:
@@ -147,7 +156,7 @@ class Totals:
                 continue
             if row in self._unclear:
                 return row
-            if not row.is_personal and row.oddities > 1 and self._is_near_sum(batch):
+            if not row.is_personal and row.oddities > 1 and ("n" in row.foreign or self._is_near_sum(batch)):
                 return row
             is_labelled = row.is_worded and row.oddities > 0
             if is_labelled and (self._stands_out(batch) if row.is_personal else self._is_alone(batch)):
@@ -171,22 +180,30 @@ class Totals:
         sparse = {row.shape for row in odd.values() if row.blanks > 1}
         people = [batch for batch in self._rest if batch not in odd and batch.shape not in sparse]
         for batch, row in odd.items():
-            for reading in self._readings:
-                amount = batch.sums[reading]
-                count = sum(other.counts[reading] for other in people)
-                if not amount or count < 2:
-                    continue
-                mean = sum(other.sums[reading] for other in people) / count
-                # A whole number is often somebody's, and the mean of the others too.
-                places = len(repr(amount).partition(".")[2].rstrip("0"))
-                is_mean = places > 0 and abs(amount - mean) <= 0.5001 * 10.0**-places
-                is_exact = _digits(amount) >= _MANY_DIGITS and row.oddities > 1
-                is_summary = (is_mean and is_exact) or (
-                    row.is_worded and (is_mean or amount in (mean, count))
-                )
-                if is_summary or self._adds_up([batch], people, reading, layers=1):
-                    self._take([batch])
-                    break
+            is_sum = any(self._adds_up([batch], people, reading, layers=1) for reading in self._readings)
+            if is_sum or self._is_mean_or_count(batch, row, people):
+                self._take([batch])
+
+    def _is_mean_or_count(self, batch: Batch, row: Row, people: Sequence[Batch]) -> bool:
+        height = sum(other.rows for other in people)
+        has_count = height > 2 and any(magnitude(cell) == height for cell in row.cells)
+        # An id or an age may be that number too, but not in a column of words.
+        if has_count and row.oddities > 1 and (row.is_worded or "n" in row.foreign):
+            return True
+        means = {}
+        for reading in self._readings:
+            amount = batch.sums[reading]
+            count = sum(other.counts[reading] for other in people)
+            if not amount or count < 2:
+                continue
+            mean = sum(other.sums[reading] for other in people) / count
+            places = len(repr(amount).partition(".")[2].rstrip("0"))
+            if amount == mean or (places > 0 and abs(amount - mean) <= 0.5001 * 10.0**-places):
+                means[reading // 2] = amount
+        # A whole number is often somebody's, and the mean of the others too.
+        fractions = [amount for amount in means.values() if amount % 1]
+        is_exact = any(len(means) > 1 or _digits(amount) >= _MANY_DIGITS for amount in fractions)
+        return (is_exact and row.oddities > 1) or (bool(means) and row.is_worded and row.oddities > 0)
 
     def _take_layers(self, reading: int, layers: int) -> None:
         """Take the batches that are this many layers of totals, if there are such."""
@@ -208,7 +225,7 @@ class Totals:
                 batch
                 for batch in batches
                 if (row := batch.row)
-                and (row.has_stray_word or not row.is_personal)
+                and ("w" in row.foreign or not row.is_personal)
                 and _is_close(batch.sums[reading], batch.rows * people_sum)
             ]
         people = [batch for batch in self._rest if batch not in chosen]
@@ -240,6 +257,9 @@ class Totals:
             # People with a blank may add up to the others' round number.
             return is_long or layers > 1 or columns > 1
         oddities = max((row.oddities for row in rows), default=0)
+        if not any(row.labels for row in rows):
+            # Blanks alone may be those of unknown people in a table of counts.
+            oddities = min(oddities, 1)
         signs = oddities + is_long + (terms >= _MANY_TERMS) + (columns > 1) + (layers > 1)
         if terms > 2 and signs > 1 and (oddities or columns > 1):
             return True
@@ -253,7 +273,8 @@ class Totals:
             row = batch.row
             if batch not in self._rest or not row or not row.is_worded or row.is_personal:
                 continue
-            is_bare = row.blanks > 0 and (row.has_stray_word or "n" not in row.shape)
+            has_gaps = row.blanks > 0 or "n" in row.foreign
+            is_bare = has_gaps and ("w" in row.foreign or "n" not in row.shape)
             if (is_bare or row.shape.count("w") == len(row.shape) > 1) and self._is_alone(batch):
                 # Other rows of its shape are its like, unless they have other text.
                 is_plain = "t" not in row.shape

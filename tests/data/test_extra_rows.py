@@ -163,3 +163,29 @@ def test_a_second_table_below_the_first_is_refused(files):
 def test_a_row_of_units(second, files):
     files({"d.csv": ROWS.to_csv(index=False).replace("\n", f"\n{second}\n", 1) + "\n```\n"})
     assert figures("d.csv") == figures_of(ROWS)
+
+
+WORDS = "sex,hired\n" + "M,Yes\nM,No\nF,Yes\nF,No\n" * 15
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Total,60",
+        "Kokku,60",
+        "Total,",
+        "\n60 rows selected.",
+        "\nNote: provisional, not audited",
+        "\nFeb,\nSEX,Hired",
+    ],
+)
+def test_what_follows_a_table_of_words(end, files):
+    files({"d.csv": WORDS + end})
+    assert figures("d.csv", "report count(true)\nreport count(g) for g in sex") == [60, 30, 30]
+
+
+def test_sorted_people_above_the_header_are_no_title(files):
+    files({"d.csv": "X,Maybe\n" * 30 + WORDS})
+    assert "d.csv:1: error: this row stands above" in refusal(
+        lambda: figures("d.csv", "report count(g) for g in sex")
+    )

@@ -23,8 +23,8 @@ _SEPARATORS = ",;\t|"
 # A whole run of an odd number of quotes.
 _ODD_QUOTES = re.compile(rb'"(?<!"")(?:"")*+(?!")')
 _STRETCH_BYTES = 4096
-# A comment, a footnote, a label with its value, a sentence, or a line with no letter or digit.
-_REMARK = re.compile(r"[#*(\u2020\u00a9]|\D+:\s|(?:\S+\s+){3}\S|\W+$")
+# A comment, a footnote, a label with its value, or a line with no letter or digit.
+_REMARK = re.compile(r"[#*(\u2020\u00a9]|\D+:\s|\W+$")
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
 
 
@@ -268,13 +268,15 @@ class _DelimitedSource(GridSource):
         """Whether a line with too few cells is a remark, and no row that is cut short or wrongly split."""
         width = len(self._dialect.names)
         first = cells[0].strip()
-        if 2 * len(cells) > width or "\n" in "".join(cells) or not _REMARK.match(first):
-            return False
+        is_prose = all(cell.startswith(" ") for cell in cells[1:])
         is_split_otherwise = any(first.count(mark) >= width - 1 for mark in _SEPARATORS)
+        if (2 * len(cells) > width and not is_prose) or is_split_otherwise or "\n" in "".join(cells):
+            return False
+        profile = self._dialect.profiles[0]
+        words = len(first.split())
         # Among texts or long names, words alone may be a row that was cut short.
-        may_be_cell = self._dialect.profiles[0].most_words > 3 or len(first.split()) == width
-        is_plain_words = first[0].isalnum() and ": " not in first
-        return not is_split_otherwise and not (may_be_cell and is_plain_words)
+        is_sentence = profile.most_words < 3 and words > profile.most_words + 1 and words not in (2, width)
+        return (is_sentence or _REMARK.match(first) is not None) and not profile.could_hold(first)
 
     def _line_after(self, lines: int) -> Place:
         return Place(str(self._dialect.path), self._lines_before + lines + 1)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, zip_longest
+from itertools import count, pairwise, zip_longest
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
@@ -206,11 +206,10 @@ class Header:
         place = Place(file, lines[position])
         if _is_no_header(header, profiles, cells):
             raise _no_header(len(header), place)
-        for record, line in zip(records[:position], lines, strict=False):
-            if len(record) == len(header) and _is_somebody(record, profiles):
-                message = "this row stands above the header, but looks like a row of the table"
-                hint = "move it below the header, or delete it"
-                raise InputError(refusal(Code.UNCLEAR_ROWS, message, Place(file, line), hint))
+        if (above := _first_person(records[:position], profiles)) is not None:
+            message = "this row stands above the header, but looks like a row of the table"
+            hint = "move it below the header, or delete it"
+            raise InputError(refusal(Code.UNCLEAR_ROWS, message, Place(file, lines[above]), hint))
         names = [cell.strip() or f"column_{number}" for number, cell in enumerate(header, 1)]
         return Header(names, position + 1, profiles, _title_notes(records[:position], place))
 
@@ -222,28 +221,47 @@ def _declared_header(records: Sequence[Record], lines: Sequence[int], file: str,
         message = f"this row has {counted(len(records[position]), 'cell')}, but `columns` names {len(names)}"
         raise error(message, Place(file, lines[position]), "name every column, from left to right")
     profiles = Profile.of_columns([record for record in records[position + 1 :] if record], len(names))
-    if 2 * len(set(map(folded, records[position])) & set(map(folded, names))) > len(names):
+    has_header = 2 * len(set(map(folded, records[position])) & set(map(folded, names))) > len(names)
+    if has_header:
         if list(map(folded, records[position])) != list(map(folded, names)):
             message = "this file has a header, and it differs from what `columns` says"
             raise error(message, Place(file, lines[position]), "leave out `columns`")
-        position += 1
+        return Header.of(records, lines, file, Cells(policy_names=frozenset(names)))
     # With no header to mark the start, a row with blanks must not pass for a title.
-    people = (at for at in range(position) if len(records[at]) == len(names))
-    position = next((at for at in people if _is_somebody(records[at], profiles)), position)
+    if (above := _first_person(records[:position], profiles)) is not None:
+        position = above
     return Header(names, position, profiles, _title_notes(records[:position], Place(file)))
 
 
+def _first_person(records: Sequence[Record], profiles: Sequence[Profile]) -> int | None:
+    """Which of the records above a table is first to look like one of its rows, if any does."""
+    wide = {at: record for at, record in enumerate(records) if len(record) == len(profiles)}
+    full = [at for at, record in wide.items() if len(_filled(record)) == len(profiles) > 1]
+    # In sorted rows, these may have other values than those below. But details never repeat theirs.
+    repeats = any(own.is_category for own in Profile.of_columns([records[at] for at in full], len(profiles)))
+    if len(full) > 4 and repeats:
+        return full[0]
+    return next((at for at, record in wide.items() if _is_somebody(record, profiles)), None)
+
+
 def _is_somebody(record: Record, profiles: Sequence[Profile]) -> bool:
-    """Whether a sparse record has the values of a row, and is no title."""
-    return is_like_rows(record, profiles) and any(
+    """Whether a record has the values of a row, and is no title."""
+    has_category = any(
         profile.is_category and len(profile.counts) > 1 and profile.uses(cell)
         for cell, profile in zip(record, profiles, strict=True)
     )
+    if len(_filled(record)) < len(record):
+        return has_category and is_like_rows(record, profiles)
+    is_label = record[0].rstrip().endswith(":")
+    return not is_label and (has_category or is_like_rows(record, profiles))
 
 
 def _is_no_header(record: Record, profiles: Sequence[Profile], cells: Cells) -> bool:
-    # pandas numbers the columns of an array.
-    is_numbered = _filled(record) == [str(number) for number in range(len(_filled(record)))]
+    # Columns may be named by years, or numbered as pandas does.
+    numbers = [int(cell) for cell in _filled(record) if cell.isdecimal() and len(cell) < 5]
+    is_numbered = list(record) == ["0"] or (
+        len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers))
+    )
     return not is_numbered and not named_by_policy(record, cells) and is_like_rows(record, profiles)
 
 
