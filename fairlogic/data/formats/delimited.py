@@ -80,27 +80,24 @@ class Dialect:
 
     def _holds_rows(self, cell: str, position: int) -> bool:
         """Whether a cell of several lines has the end of one row, perhaps whole rows, and another's start."""
-        first, *middle, last = (line.split(self.separator) for line in cell.split("\n"))
-        width = len(self.names)
-        is_joint = len(first) >= width - position and len(last) > position
-        rows = [cells for cells in middle if len(cells) >= width]
-        if width == 1 or 2 * len(rows) < sum(bool("".join(cells).strip()) for cells in middle):
-            rows = []
-        pairs = [pair for cells in rows for pair in zip(cells, self.profiles, strict=False)]
-        if is_joint:
-            pairs += zip(first[1:], self.profiles[position + 1 :], strict=False)
-            pairs += zip(last[:position], self.profiles, strict=False)
-        if width == 1:
-            return all(self.profiles[0].could_hold(line) for line in cell.split("\n"))
+        lines = cell.split("\n")
+        if len(self.names) == 1:
+            return all(map(self.profiles[0].could_hold, lines))
+        first, *middle, last = (line.split(self.separator) for line in lines)
+        if len(first) < len(self.names) - position or len(last) <= position:
+            return False
+        pairs = [
+            *zip(first[1:], self.profiles[position + 1 :], strict=False),
+            *(pair for cells in middle for pair in zip(cells, self.profiles, strict=False)),
+            *zip(last[:position], self.profiles, strict=False),
+        ]
         telling = [(text, own) for text, own in pairs if text.strip() and (own.is_numeric or own.is_category)]
-        fitting = sum(profile.could_hold(text) for text, profile in telling)
-        if 2 * fitting > len(telling):
+        if 2 * sum(profile.could_hold(text) for text, profile in telling) > len(telling):
             return True
-        # Prose has a space after each comma, or more words than the columns have.
-        is_prose = all(part.startswith(" ") for part in cell.split(self.separator)[1:]) or any(
-            own.rules_out(text) or len(text.split()) > own.most_words + 2 for text, own in telling
-        )
-        return is_joint and not is_prose
+        # Prose has a space after each comma, or words that the columns could not hold.
+        is_spaced = all(part.startswith(" ") for part in cell.split(self.separator)[1:])
+        is_wordy = any(own.rules_out(text) or len(text.split()) > own.most_words + 2 for text, own in telling)
+        return not (is_spaced or is_wordy)
 
     def end_of_rows(self, text: bytes) -> int:
         """Where the last whole row ends, in text that begins with a row. 0 if none ends."""

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, pairwise, zip_longest
+from itertools import count
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
@@ -46,8 +46,9 @@ class Profile:
 
     @staticmethod
     def of_columns(records: Sequence[Record], width: int) -> list[Profile]:
-        """The profile of each column of these rows."""
-        columns = list(zip_longest([""] * width, *records, fillvalue=""))[:width]
+        """The profile of each column, in those of the rows that are as wide as the table."""
+        records = [record for record in records if len(record) == width]
+        columns = list(zip([""] * width, *records, strict=True))
         profiles = [Profile(Counter(), len(records)) for _ in columns]
         for profile, cells in zip(profiles, columns, strict=True):
             for cell, uses in Counter(cells).items():
@@ -258,10 +259,10 @@ def _is_somebody(record: Record, profiles: Sequence[Profile]) -> bool:
 
 def _is_no_header(record: Record, profiles: Sequence[Profile], cells: Cells) -> bool:
     # Columns may be named by years, or numbered as pandas does.
-    numbers = [int(cell) for cell in _filled(record) if cell.isdecimal() and len(cell) < 5]
-    is_numbered = list(record) == ["0"] or (
-        len(numbers) > 1 and all(b == a + 1 for a, b in pairwise(numbers))
-    )
+    numbers = [int(cell) if cell.isdecimal() and len(cell) < 5 else None for cell in _filled(record)]
+    run = [number for number in numbers if number is not None]
+    is_run = len(run) > 1 and run == list(range(run[0], run[-1] + 1)) == numbers[-len(run) :]
+    is_numbered = is_run or numbers == [0]
     return not is_numbered and not named_by_policy(record, cells) and is_like_rows(record, profiles)
 
 
