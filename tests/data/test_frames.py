@@ -81,10 +81,10 @@ def test_a_sparse_column():
 
 def test_a_collation_merges_no_texts():
     database = duckdb.connect()
-    database.sql("create table people(town text collate noaccent)")
-    database.sql("insert into people values ('Leon'), ('León'), ('León')")
-    policy = "report count(g) for g in town"
-    assert outcome(policy, database.table("people")) == outcome(policy, database.table("people").df())
+    database.sql("create table people(town text collate nocase)")
+    database.sql("insert into people values ('Leon'), ('LEON'), ('LEON')")
+    policy = 'report count(town == "Leon"), count(town == "LEON")'
+    assert outcome(policy, database.table("people"))[0] == [("true", 1), ("true", 2)]
 
 
 def test_a_name_that_two_columns_have():
