@@ -28,6 +28,7 @@ from fairlogic.evaluation.dependence import (
 from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.recodings import Ties, ties_of
+from fairlogic.evaluation.spelled_inputs import as_policy_reads, several_spellings
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -178,7 +179,7 @@ class Inputs:
         """The finding for a claim about every input."""
         measure = self._line.measures[0]
         assert isinstance(measure, sx.Measure)
-        claim = on_real_rows(measure.of, self._loaded)
+        claim = as_policy_reads(on_real_rows(measure.of, self._loaded), self._loaded)
         if self._line.loops:
             raise error(
                 "a claim about every input takes no `for`", self._line.statement.span, "write a line for each"
@@ -302,9 +303,7 @@ class Inputs:
             return None
         columns = scorer.for_made_up_rows.caller.view.columns
         names = [own.name for own in columns if own.is_ambiguous or scorer.has_twin_values(own.name)]
-        if not names:
-            return None
-        return f"the model gets one value of {listed(names)} in several spellings, and only one was tried"
+        return f"the model gets {several_spellings(self._loaded, names[0])}" if names else None
 
     @property
     def _fails_on_blanks(self) -> str:

@@ -16,6 +16,7 @@ from fairlogic.data.domains import MOST_LISTED, Domain, Range, Values, separate_
 from fairlogic.evaluation.agreement import confirm_reading
 from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.blanks import Blanks, present
+from fairlogic.evaluation.spelled_inputs import several_spellings
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
@@ -23,7 +24,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.ensembles.conditions import cuts_for
 from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable
-from fairlogic.predictors.ensembles.reading import Neutral, Reading, read_trained
+from fairlogic.predictors.ensembles.reading import Neutral, Reading, SeveralSpellings, read_trained
 from fairlogic.predictors.ensembles.responses import Cut, Response
 from fairlogic.predictors.ensembles.rules import rule_ensemble
 from fairlogic.predictors.ensembles.wrappers import parts_of
@@ -32,7 +33,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 
 # A reading is confirmed against the model at each threshold, so the lines of a policy share it.
 _READINGS: WeakKeyDictionary[LoadedPolicy, dict[object, ProofModel]] = WeakKeyDictionary()
-_PROVABLE_CALLS = ("missing", "default", "abs", "min", "max")
+_PROVABLE_CALLS = ("missing", "default", "case", "abs", "min", "max")
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ class ProofModel:
             unknowns = [
                 sx.missing(test)
                 for test in _column_tests(claim)
-                if lacking.intersection(_needed(test)) or sx.contains(test, sx.Arithmetic)
+                if lacking.intersection(_needed(test)) or _computes(test)
             ]
             if unknowns:
                 some_unknown = sx.Or(tuple(unknowns)) if len(unknowns) > 1 else unknowns[0]
@@ -185,6 +186,11 @@ def _column_tests(formula: sx.Expr) -> list[sx.Expr]:
     return [formula] if _needed(formula) and not sx.contains(formula, (sx.Output, sx.DependsOn)) else []
 
 
+def _computes(test: sx.Expr) -> bool:
+    """Whether a test may be unknown although its columns are not."""
+    return any(isinstance(part, sx.Arithmetic) or sx.is_call(part, "case") for part in sx.walk(test))
+
+
 def _may_be_missing(axis: Axis) -> bool:
     return axis.may_be_missing if axis.values is None else axis.values.has_nulls()
 
@@ -209,7 +215,7 @@ def _essential(formula: sx.Expr, truth: bool) -> list[str]:
             needs_every_part = isinstance(formula, sx.And) == truth
             return [name for name in names if needs_every_part or all(name in part for part in parts)]
     return sx.columns_read(
-        sx.rewrite(formula, lambda p: sx.TRUE if sx.is_call(p, "missing", "default") else None)
+        sx.rewrite(formula, lambda p: sx.TRUE if sx.is_call(p, "missing", "default", "case") else None)
     )
 
 
@@ -309,7 +315,10 @@ def _read_model(
         cut = Cut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
         if cut and scorer.model.reading.score_is_decision:
             raise Unreadable("a cut of the `score` of a model that has no probabilities")
-        read = read_trained(scorer.for_made_up_rows, table, axes_for, cut, with_unseen)
+        try:
+            read = read_trained(scorer.for_made_up_rows, table, axes_for, cut, with_unseen)
+        except SeveralSpellings as ambiguity:
+            raise Unreadable(f"a model that gets {several_spellings(loaded, ambiguity.column)}") from None
         favourable = favourable if scored_class else 1 - favourable
     elif not isinstance(scorer, RuleScorer):
         raise Unreadable("this kind of model")

@@ -161,6 +161,42 @@ def test_a_certificate_whose_proofs_cover_blanks_is_true(tmp_path):
     assert (rechecked.exit_status, rechecked.differences) == (0, [])
 
 
+def trained_with(odd_job):
+    """Only the people with this spelling of a job are decided by their sex."""
+    rows = pd.DataFrame({"job": np.repeat(["Clerk", "Nurse", odd_job], [60, 60, 20]), "sex": [0, 1] * 70})
+    encoder = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    model = make_pipeline(encoder, DecisionTreeClassifier(random_state=0))
+    return rows, model.fit(rows, np.where(rows.job == odd_job, rows.sex, 1))
+
+
+@pytest.mark.parametrize(
+    ("odd_job", "premise", "verdict"),
+    [
+        ("clerk", 'job == "Clerk"', "fail"),
+        ("clerk", 'job == "Nurse"', "pass"),
+        ("?", "missing(job)", "fail"),
+        ("?", 'job == "Nurse"', "inconclusive"),
+        ("?", '!missing(job) & job != "Nurse"', "pass"),
+    ],
+)
+def test_a_claim_covers_the_spellings_that_only_the_model_has(odd_job, premise, verdict):
+    rows, model = trained_with(odd_job)
+    line = f"require {premise} -> !depends_on(sex) over inputs"
+    assert requirement(line, rows[rows.job != odd_job], model=model)["verdict"] == verdict
+
+
+def test_spellings_in_the_rows_are_never_proved_as_one():
+    rows, model = trained_with("clerk")
+    line = 'require job == "Clerk" -> !depends_on(sex) over inputs\n'
+    assert requirement(line, rows, model=model)["verdict"] == "fail"
+    found = requirement(line, rows, model=lambda given: model.predict(given) == 1)
+    assert found["verdict"] == "inconclusive"
+    pasted = found["results"][0]["reason"].partition("add   ")[2]
+    assert requirement(line + pasted, rows, model=model)["basis"] == "proved"
+    verified = fairlogic.parse("sensitive sex").verify(rows[rows.job != "clerk"], model)
+    assert (verified.verdict, verified.conditions, pasted in verified.why_none) == ("fail", [], True)
+
+
 def test_bagged_lightgbm_rounds_large_whole_numbers():
     rows = pd.DataFrame({"amount": np.repeat([1, 2, 4, 5], 100) * 10**8})
     label = (rows.amount < 3e8) * 1

@@ -17,6 +17,7 @@ from fairlogic.evaluation.over_inputs import Inputs, about_every_input
 from fairlogic.evaluation.proof_models import read_for_claim
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.referee import UNFINISHED
+from fairlogic.evaluation.spelled_inputs import as_policy_reads
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line
@@ -43,7 +44,7 @@ def confirmed_claim(line: Line, index: int, audit: Audit, comparison: Comparison
     path = f"requirements[{index}]"
     measure = line.measures[0]
     assert isinstance(measure, sx.Measure)
-    claim = on_real_rows(measure.of, loaded)
+    claim = as_policy_reads(on_real_rows(measure.of, loaded), loaded)
     with_unseen = covers_unseen_blanks(audit)
     inputs = Inputs(line, loaded, with_unseen)
     domains = [inputs.domain]

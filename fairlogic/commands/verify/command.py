@@ -20,6 +20,7 @@ from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proof_models import ProofModel, read_model
 from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.referee import Referee
+from fairlogic.evaluation.spelled_inputs import aliases, several_spellings
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -113,6 +114,13 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
         result = _with_outcome(result, Undecided(probe.why_vacuous), problem)
         return _with_conditions(replace(result, reason=probe.why_vacuous), [], problem, on_rows.is_known)
 
+    # A condition on such a column would be read of both spellings, and be proved of one.
+    twins = [
+        axis.name
+        for axis in model.neutral.axes
+        if axis.values is not None and axis.name not in probe.attributes
+        if any(target and text in axis.values for text, target in aliases(loaded, axis.name).items())
+    ]
     # The ceiling is always counted in full, and must not leave the proofs without time.
     context = context.within(max(context.seconds_left, seconds / 2))
     # The question is first put without the blanks that no row has, since such a counterexample says more.
@@ -142,7 +150,7 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
         if options.method == "complete":
             outside = problem.share(~problem.is_inside)
             found.scores = {"d": outside, "d_tilde": outside, "boxes": 0, "synthesised": 1, "complete": True}
-    elif options.top and not engine.is_too_large:
+    elif options.top and not engine.is_too_large and not twins:
         try:
             engine.find_conditions(found, accept)
         except KeyboardInterrupt:
@@ -155,7 +163,10 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     warnings = [*result.warnings, *_warnings(problem, found, accept, on_rows.is_known, is_cut)]
     result = replace(result, warnings=warnings, scores=found.scores)
     if not found.conditions:
-        result = replace(result, why_none=_why_none(problem, engine.is_too_large, is_cut))
+        why_none = _why_none(problem, engine.is_too_large, is_cut)
+        if twins:
+            why_none = f"the model knows {several_spellings(loaded, twins[0])}"
+        result = replace(result, why_none=why_none)
     guards = sx.conjuncts(present(never_blank))
     opening = briefly_present(never_blank, rows.filter(problem.is_inside), loaded)
     printed = []

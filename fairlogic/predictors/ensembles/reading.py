@@ -32,6 +32,14 @@ _SINGLE_ROOM = 1e37
 _DOUBLE_ROOM = 1e200
 
 
+class SeveralSpellings(Unreadable):
+    """The model gets one value of this column in several spellings, and a made-up input has only one."""
+
+    def __init__(self, column: str) -> None:
+        super().__init__(column)
+        self.column = column
+
+
 @dataclass(frozen=True, eq=False)
 class Reading:
     """A model whose decision falls at a sum of 0. It has an answer only where `answered` all hold."""
@@ -89,7 +97,7 @@ class _MemberReader:
             self._features_read = np.flatnonzero(core.sizes).tolist()
         for index in self._features_read:
             if (column := caller.view.column(self.preparation.features[index].column)).is_ambiguous:
-                raise Unreadable(f"a model that gets one value of `{column.name}` in several spellings")
+                raise SeveralSpellings(column.name)
 
     def known_categories(self, with_unseen: bool) -> Iterator[tuple[str, Sequence[Any]]]:
         """The columns that are encoded or split as categories, each with values that the model knows."""
