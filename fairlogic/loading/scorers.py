@@ -96,7 +96,8 @@ class ModelScorer(Scorer):
     def known_values(self, name: str) -> list[Any]:
         if not self._categories(name):
             return []
-        return self.for_made_up_rows.caller.view.column(name).as_tidy(self._categories(name))
+        values = self.for_made_up_rows.caller.view.column(name).as_tidy(self._categories(name))
+        return [self.table.spelling_of(name, value) if isinstance(value, str) else value for value in values]
 
     @property
     def steadiness(self) -> Steadiness:
@@ -108,7 +109,7 @@ class ModelScorer(Scorer):
 
     def has_twin_values(self, name: str) -> bool:
         texts = [value for value in self._categories(name) if isinstance(value, str)]
-        return self.table.source.holds_only_text and len(set(map(plain_text, texts))) < len(texts)
+        return len({self.table.spelling_of(name, plain_text(text)) for text in texts}) < len(texts)
 
     def _categories(self, name: str) -> list[Any]:
         return (self.model.caller.view.column(name).known or []) if name in self.inputs else []

@@ -12,7 +12,7 @@ from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import closest, error, listing
+from fairlogic.language.diagnostics import closest, error, folded, listing
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_keys
@@ -88,7 +88,15 @@ class Favour:
             return None
         if literals != {type(sx.literal(classes[0]))} and not (is_zero_one and sx.Text not in literals):
             return None
-        holds = Table(TableSource(pl.DataFrame({columns[0]: classes}))).evaluate(self.label)
+        label = self.label
+        values = list(classes)
+        if isinstance(classes[0], str) and len(set(map(folded, classes))) == len(classes):
+            # The label has the data's spellings, which may not be the model's.
+            label = sx.rewrite(
+                label, lambda part: sx.Text(folded(part.value)) if isinstance(part, sx.Text) else None
+            )
+            values = list(map(folded, classes))
+        holds = Table(TableSource(pl.DataFrame({columns[0]: values}))).evaluate(label)
         if holds.dtype.is_numeric() and is_zero_one and set(holds) == {0, 1}:
             holds = holds.cast(pl.Boolean)
         if holds.dtype != pl.Boolean or (len(classes) > 1 and holds.all()):

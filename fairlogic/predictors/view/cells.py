@@ -5,8 +5,10 @@ Each takes a table and a column's name, and gives the model's cell for each row.
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,42 @@ def own_cells(table: Table, name: str) -> pl.Series:
 def tidy_cells(table: Table, name: str) -> pl.Series:
     """The cells as the policy reads them."""
     return table.columns([name]).to_series()
+
+
+def plain_cells(table: Table, name: str) -> pl.Series:
+    """As the policy reads them, but text keeps its own letter case, and any marker that is not declared."""
+    reading = table.reading(name)
+    if reading.spelling is None and (reading.markers or reading.merges):
+        return table.source.cleaned(table.own(name)).alias(name)
+    return tidy_cells(table, name)
+
+
+def has_unit(table: Table, name: str) -> bool:
+    """Whether the policy reads a column's text as amounts or as percentages."""
+    return (table.reading(name).spelling or "").endswith(("amounts", "percentages"))
+
+
+@dataclass(frozen=True)
+class Unit:
+    """How a column writes its amounts or percentages."""
+
+    before: str
+    after: str
+    scale: int
+    decimal: str
+
+    @staticmethod
+    def of(table: Table, name: str) -> Unit:
+        """The unit that the cell with the highest number has."""
+        cell = str(table.own(name)[tidy_cells(table, name).arg_max() or 0])
+        before, *_, after = re.split(r"[-+(]?\d(?:.*\d)?\)?", cell)
+        decimal = (table.reading(name).spelling or ".")[0]
+        return Unit(before, after, 100 if table.is_percentages(name) else 1, decimal)
+
+    def written(self, numbers: pl.Series) -> pl.Series:
+        """The numbers as the column would write them."""
+        digits = (numbers.cast(pl.Float64) * self.scale).round(10).cast(pl.String).str.strip_suffix(".0")
+        return self.before + digits.str.replace(".", self.decimal, literal=True) + self.after
 
 
 def written_texts(table: Table, name: str) -> pl.Series:

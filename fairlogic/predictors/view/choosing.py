@@ -99,13 +99,13 @@ def _text_column(table: Table, name: str, expectation: Expectation, predictor: P
     column = ColumnView(
         name=name,
         label=name,
-        read=cells.tidy_cells,
+        read=cells.plain_cells,
         expectation=expectation,
         missing_is_none=expectation.missing_is_none,
     )
     if predictor.takes == "texts":
         return replace(column, read=cells.own_cells, dtype=pl.String())
-    tidy = cells.tidy_cells(table, name)
+    tidy = cells.plain_cells(table, name)
     if known := column.known:
         is_numeric = not all(isinstance(value, str) for value in known)
         if is_numeric and tidy.dtype != pl.Boolean and cells.are_numbers(table, name):
@@ -133,7 +133,7 @@ def _with_what_it_takes(caller: Caller, table: Table) -> tuple[Caller, list[Diag
     marked = {name: rows for name in view.names if len(rows := table.marked_missing(name))}
     if not marked:
         return caller, []
-    unmarked = [replace(view.column(name), read=cells.tidy_cells, pandas_dtype=None) for name in marked]
+    unmarked = [replace(view.column(name), read=cells.plain_cells, pandas_dtype=None) for name in marked]
     without_markers = replace(caller, view=view.with_columns(unmarked))
     sample = table.at(
         pl.concat(rows.head(_SHOWN_ROWS) for rows in marked.values()).unique().sort().to_numpy()

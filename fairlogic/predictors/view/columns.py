@@ -11,7 +11,15 @@ import polars as pl
 
 from fairlogic.data.table import Table
 from fairlogic.predictors.protocol import Expectation
-from fairlogic.predictors.view.cells import CellReader, as_type, own_cells, plain_text, tidy_cells
+from fairlogic.predictors.view.cells import (
+    CellReader,
+    Unit,
+    as_type,
+    has_unit,
+    own_cells,
+    plain_text,
+    tidy_cells,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +39,13 @@ class ColumnView:
     wide_real: pl.DataType = field(default_factory=pl.Float64)
     # The model's `cell` for each `tidy` value that a cast does not give it.
     respellings: pl.DataFrame | None = None
+    # How to write a made-up number, for a model that gets amounts or percentages as text.
+    unit: Unit | None = None
     # The pandas values, such as intervals, that the table holds as their text.
     objects: Mapping[str, Any] = field(default_factory=dict)
     # Whether some value that the policy reads as one reaches the model in several spellings.
     is_ambiguous: bool = False
-    # Whether it is a column of plain numbers or truths that only a made-up input lacks.
+    # Whether it is a column that only a made-up input lacks, and not one of pandas' categories.
     is_never_blank: bool = False
 
     def real(self, table: Table) -> pl.Series:
@@ -45,7 +55,7 @@ class ColumnView:
     def made_up(self, tidy: pl.Series) -> pl.Series:
         """The model's cells for values as the policy reads them."""
         if self.respellings is None:
-            return self._typed(tidy)
+            return self._cast(tidy)
         keys = self.respellings["tidy"]
         if keys.dtype.is_numeric() or keys.dtype == pl.Null:
             keys = keys.cast(tidy.dtype, strict=False)
@@ -55,7 +65,7 @@ class ColumnView:
             places = pl.repeat(keys.index_of(None), len(tidy), dtype=pl.UInt32, eager=True)
         else:
             places = tidy.replace_strict(keys, range(len(keys)), default=None, return_dtype=pl.UInt32)
-        others = self._typed(tidy.clone().scatter(places.is_not_null().arg_true(), None))
+        others = self._cast(tidy.clone().scatter(places.is_not_null().arg_true(), None))
         return overlaid(others, self.respellings["cell"].gather(places), places.is_not_null())
 
     def with_respellings(self, table: Table) -> ColumnView:
@@ -81,16 +91,18 @@ class ColumnView:
         respellings = commonest.drop("len")
         if table.source.holds_only_text and self.dtype == pl.String == respellings["tidy"].dtype:
             respellings = respellings.vstack(self._only_known(respellings))
+        unit = Unit.of(table, self.name) if self.dtype == pl.String and has_unit(table, self.name) else None
         cast = self._typed(respellings["tidy"])
-        if cast.dtype == self.dtype:
+        if cast.dtype == self.dtype and unit is None:
             respellings = respellings.filter(cast.ne_missing(respellings["cell"]))
         return replace(
             self,
             respellings=respellings if respellings.height else None,
+            unit=unit,
             objects=table.source.objects(self.name),
             missing_is_none=missing_is_none,
             is_ambiguous=is_ambiguous,
-            is_never_blank=not real_cells.has_nulls() and isinstance(self.pandas_dtype, np.dtype | None),
+            is_never_blank=not real_cells.has_nulls() and str(self.pandas_dtype) != "category",
         )
 
     def _only_known(self, seen: pl.DataFrame) -> pl.DataFrame:
@@ -118,6 +130,9 @@ class ColumnView:
             spelled = {value: float(str(np.float32(value))) for value in values} | spelled
         return [spelled.get(value, value) for value in values]
 
+    def _cast(self, tidy: pl.Series) -> pl.Series:
+        return self.unit.written(tidy) if self.unit else self._typed(tidy)
+
     def _typed(self, cells: pl.Series) -> pl.Series:
         return as_type(cells, self.dtype, self.wide_real)
 
@@ -144,7 +159,8 @@ class ColumnView:
             column = _categorical(column, dtype.categories, dtype.ordered)
         elif dtype is not None:
             column = _with_dtype(column, dtype)
-        is_plain_text = dtype is None and cells.dtype == pl.String
+        # A type of text that no real row lacks has no say in how a blank is given.
+        is_plain_text = (dtype is None or self.is_never_blank) and cells.dtype == pl.String
         if cells.has_nulls() and (column.dtype == object or (is_plain_text and self.missing_is_none)):
             values = column.to_numpy(object, copy=True)
             is_missing = cells.is_null().to_numpy()

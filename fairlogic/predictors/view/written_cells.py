@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.table import Table
-from fairlogic.language.diagnostics import Diagnostic, warning
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, diagnose, refusal
 from fairlogic.language.printer import column_name
 from fairlogic.predictors.asking import Caller, differing, seeded
 from fairlogic.predictors.protocol import Answers
@@ -49,23 +50,28 @@ def with_known_spellings(caller: Caller, table: Table) -> tuple[Caller, list[Dia
     for doubt in doubts:
         tidy = trial.answers(doubt.tidy, doubt.tidy.real(doubt.rows))
         written = trial.answers(doubt.written, doubt.written.real(doubt.rows))
-        if written is None or (tidy is not None and _agree(tidy, written)):
-            chosen.append(doubt.tidy)
-        elif tidy is None or trial.knows_written(doubt, table, tidy, written):
+        if tidy is None or (written is not None and trial.knows_written(doubt, table, tidy, written)):
+            # If it answers neither trial, nothing speaks against what pandas would give it.
             chosen.append(doubt.written)
         else:
             chosen.append(doubt.tidy)
-            if doubt.tidy.real(doubt.rows).has_nulls():
-                notes.append(_markers_note(doubt, caller))
+            notes += trial.doubts_of_tidy(doubt, table, tidy, written)
     return replace(caller, view=caller.view.with_columns(chosen)), notes
 
 
 def _doubt(column: ColumnView, table: Table) -> _Doubt | None:
     name = column.name
-    tidy = cells.tidy_cells(table, name)
-    if tidy.dtype != pl.String and not table.source.cells.missing:
+    tidy = cells.plain_cells(table, name)
+    has_unit = cells.has_unit(table, name)
+    if tidy.dtype != pl.String and not (
+        table.source.cells.missing or table.reading(name).markers or has_unit
+    ):
         return None
-    if tidy.dtype != pl.Boolean and cells.are_numbers(table, name, or_declared_missing=False):
+    if (
+        tidy.dtype != pl.Boolean
+        and not has_unit
+        and cells.are_numbers(table, name, or_declared_missing=False)
+    ):
         written = replace(column, read=cells.written_numbers, dtype=None)
         written = replace(written, dtype=cells.number_type(written.real(table), column.expectation))
         if tidy.dtype == pl.String:
@@ -75,7 +81,7 @@ def _doubt(column: ColumnView, table: Table) -> _Doubt | None:
     else:
         written = replace(column, read=cells.written_texts, dtype=pl.String())
         texts = written.real(table)
-        differs = texts.is_null() != tidy.is_null()
+        differs = texts.is_not_null() if has_unit else texts.is_null() != tidy.is_null()
         if tidy.dtype == pl.String:
             differs |= texts.ne_missing(texts.str.strip_chars().str.normalize("NFC"))
     places = differs.arg_true()
@@ -98,23 +104,52 @@ class _Trial:
             return replace(self.caller, view=self.caller.view.with_columns([constant])).trial(self.sample)
 
     def knows_written(self, doubt: _Doubt, table: Table, tidy: Answers, written: Answers) -> bool:
-        """Whether the model knows the cells as written. It answers both readings, but not alike."""
+        """Whether the model knows the cells as written. It answers both readings."""
+        if _agree(tidy, written):
+            return False
         if doubt.written.dtype != pl.String and doubt.tidy.dtype != pl.String:
             return self._knows_marker(doubt, table, tidy, written)
         nonsense = self.answers(doubt.written, pl.Series([_NONSENSE]))
         return nonsense is None or not _agree(nonsense, written)
 
-    def _knows_marker(self, doubt: _Doubt, table: Table, missing: Answers, marked: Answers) -> bool:
-        """Trees that were trained on a number such as -999 split it from all the real values."""
+    def doubts_of_tidy(
+        self, doubt: _Doubt, table: Table, tidy: Answers, written: Answers | None
+    ) -> list[Diagnostic]:
+        """What is to be said of a column that the model gets as the policy reads it."""
+        name = doubt.tidy.name
+        values = doubt.tidy.real(doubt.rows)
+        at = self.caller.at
+        if _agree(tidy, written):
+            return []
+        if table.is_percentages(name) and not _agree(tidy, self.answers(doubt.tidy, values * 100)):
+            message = f"{column_name(name)} holds percentages, and the model may take 12% as 12 or as 0.12"
+            hint = "give the column as the numbers that it was trained on"
+            return [refusal(Code.MODEL_SCALE, message, at, hint, column=name)]
+        if written is None or not values.has_nulls():
+            return []
+        hint = "a frame or a Parquet file is given as it is"
+        is_number = doubt.written.dtype != pl.String and doubt.tidy.dtype != pl.String
+        if (
+            is_number
+            and self.caller.view.form == "frame"
+            and not _agree(self._towards_markers(doubt, table, 0), written)
+        ):
+            message = f"the model takes the markers in {column_name(name)} for numbers, and a blank otherwise"
+            hint = f"if it should get blanks, let it blank the markers itself; {hint}"
+            return [refusal(Code.MODEL_MARKERS, message, at, hint, column=name)]
+        message = f"the model shows no sign of knowing the markers in {column_name(name)}, so it gets blanks"
+        return [diagnose(Code.MARKERS_BLANKED, message, at, hint, column=name)]
+
+    def _towards_markers(self, doubt: _Doubt, table: Table, share: float) -> Answers | None:
+        """With numbers that lie this share of the way from the nearest real value to each marker."""
         markers = doubt.written.real(doubt.rows).cast(pl.Float64).to_numpy()
         real = doubt.tidy.real(table.whole()).drop_nulls().cast(pl.Float64).to_numpy()
-        if not len(real):
-            return False
-        edges = markers.clip(real.min(), real.max())
+        edges = markers.clip(real.min(), real.max()) if len(real) else markers
+        return self.answers(doubt.written, pl.Series(edges + share * (markers - edges)))
 
-        def towards_markers(share: float) -> Answers | None:
-            return self.answers(doubt.written, pl.Series(edges + share * (markers - edges)))
-
+    def _knows_marker(self, doubt: _Doubt, table: Table, missing: Answers, marked: Answers) -> bool:
+        """Trees that were trained on a number such as -999 split it from all the real values."""
+        towards_markers = partial(self._towards_markers, doubt, table)
         edge = towards_markers(0)
         if _agree(edge, marked) or not _agree(towards_markers(0.75), marked):
             return False
@@ -129,9 +164,3 @@ def _these_cells(values: pl.Series, table: Table, name: str) -> pl.Series:
 
 def _agree(first: Answers | None, second: Answers | None) -> bool:
     return first is not None and second is not None and not differing(first, second).any()
-
-
-def _markers_note(doubt: _Doubt, caller: Caller) -> Diagnostic:
-    message = f"the model gets the markers in {column_name(doubt.tidy.name)} as missing values"
-    hint = "as they are written it answers otherwise; if it was trained on them so, give a frame or Parquet"
-    return warning(message, caller.at, hint)
