@@ -41,34 +41,29 @@ _FOOTNOTE = re.compile(r"^[#*(\[\u2020\u00a9]|\w:(?:\s|$)|^\W+$|\w \w.* .*\w\w\w
 _SEPARATOR = "\x1f"
 
 
-def surveyed_columns(names: Sequence[str], cells: Cells, holds_only_text: bool, is_large: bool) -> list[str]:
-    """The columns by which rows are told apart: the first few, and those that the policy names."""
-    first = _TEXT_COLUMNS if holds_only_text else 0 if is_large else _TYPED_COLUMNS
-    named = named_by_policy(names, cells)
-    return [name for position, name in enumerate(names) if position < first or folded(name) in named]
-
-
 def people_of(source: StoredSource, cells: Cells) -> StoredSource:
     """A whole table's source, which reads `cells` so, and has left out the rows that are nobody."""
     source.cells = cells
     source.check_copies()
     is_large = source.height > MOST_ROWS_TO_CONVERT
-    survey = Survey(surveyed_columns(source.names, source.cells, source.holds_only_text, is_large))
-    extra = survey.extra_rows(survey.outline(source), lambda work: [work(source)], source.cells, source.file)
+    survey = Survey.of(source.names, cells, source.holds_only_text, is_large)
+    extra = survey.extra_rows(survey.outline(source), lambda work: [work(source)], source.file)
     if extra:
         extra.leave_out(source)
         source.warnings += extra.notes
     return source
 
 
-def telling_rows(frame: pl.DataFrame, names: Sequence[str]) -> list[int]:
-    """The rows of an outline. An outline of joined outlines has those of the whole table's."""
+def telling_rows(frame: pl.DataFrame, names: Sequence[str], cells: Cells) -> list[int]:
+    """The rows of an outline, by these columns. An outline of joined outlines is that of the whole table."""
     height = frame.height
     rows = {*range(min(height, _END_ROWS)), *range(max(0, height - _END_ROWS), height)}
     if height <= 2 * _END_ROWS or not frame.width:
         return sorted(rows)
-    for cells in frame.get_columns():
-        if (sizes := _sizes(cells)) is not None:
+    named = named_by_policy(names, cells)
+    for name, column in zip(names, frame.get_columns(), strict=True):
+        is_cheap = height <= MOST_ROWS_TO_CONVERT or folded(name) in named
+        if is_cheap and (sizes := _sizes(column)) is not None:
             rows.update(pl.select(pl.int_range(height).top_k_by(pl.lit(sizes), _PEAKS)).to_series())
     first = frame.to_series(0)
     if first.dtype == pl.String:
@@ -108,16 +103,24 @@ def _texts(frame: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Survey:
-    """The search for extra rows, by these columns."""
+    """The search for extra rows, by the columns with these `names`."""
 
     names: Sequence[str]
+    cells: Cells
+
+    @staticmethod
+    def of(names: Sequence[str], cells: Cells, holds_only_text: bool, is_large: bool) -> Survey:
+        """The survey by a table's first few columns, and those that the policy names."""
+        first = _TEXT_COLUMNS if holds_only_text else 0 if is_large else _TYPED_COLUMNS
+        named = named_by_policy(names, cells)
+        return Survey([name for at, name in enumerate(names) if at < first or folded(name) in named], cells)
 
     def outline(self, source: StoredSource) -> pl.DataFrame:
         """The outline of one part."""
         if not self.names:
             return pl.DataFrame()
         frame = source.as_laid_out(self.names)
-        rows = telling_rows(frame, self.names)
+        rows = telling_rows(frame, self.names, self.cells)
         if source.repeats is not None:
             # A row that stands for several shows that its values repeat.
             rows = [row for row in rows for _ in range(min(2, source.repeats[row]))]
@@ -126,19 +129,18 @@ class Survey:
     def joined(self, outlines: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """The outline of all the parts, which come in order."""
         frame = pl.concat(outlines)
-        return frame[telling_rows(frame, self.names)]
+        return frame[telling_rows(frame, self.names, self.cells)]
 
     def extra_rows(
         self,
         frame: pl.DataFrame,
         for_each_part: Callable[[Callable[[StoredSource], pl.DataFrame]], Iterable[pl.DataFrame]],
-        cells: Cells,
         file: Place | None,
     ) -> ExtraRows | None:
         """The extra rows of the table whose outline is `frame`. Rows that may be people are refused."""
         if not self.names:
             return None
-        outline = _Outline(self.names, _texts(frame).rows(), cells, file)
+        outline = _Outline(self.names, _texts(frame).rows(), self.cells, file)
         suspects = outline.suspects()
         if not suspects:
             return None

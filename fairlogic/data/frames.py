@@ -84,8 +84,9 @@ class FrameSource(StoredSource):
         """As `stored`. Of a large pandas frame, whose text is slow to convert, only the telling rows."""
         if not self.is_pandas_frame or self.height <= MOST_ROWS_TO_CONVERT:
             return self.stored(names)
-        numbers = self.stored([name for name in names if self._series(name).dtype.is_numeric()])
-        rows = telling_rows(numbers if numbers.width else pl.DataFrame(height=self.height), names)
+        numeric = [name for name in names if self._series(name).dtype.is_numeric()]
+        numbers = self.stored(numeric) if numeric else pl.DataFrame(height=self.height)
+        rows = telling_rows(numbers, numeric, self.cells)
         return FrameSource(self.user_frame[rows]).stored(names)
 
     def original(self, name: str) -> pl.Series:

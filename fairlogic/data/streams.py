@@ -10,7 +10,7 @@ from typing import TypeVar
 import polars as pl
 
 from fairlogic.data.dates import DateForm
-from fairlogic.data.extra_rows import Survey, surveyed_columns
+from fairlogic.data.extra_rows import Survey
 from fairlogic.data.opening import data_of
 from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
@@ -81,7 +81,7 @@ class _Stream:
         parts = self.parts
         cells = self.recipe.cells
         parts.watched = self.sampler.columns
-        survey = Survey(surveyed_columns(parts.names, cells, parts.holds_only_text, is_large=True))
+        survey = Survey.of(parts.names, cells, parts.holds_only_text, is_large=True)
         outlines: list[pl.DataFrame] = []
 
         def samples() -> Iterator[SchemaSample]:
@@ -93,7 +93,7 @@ class _Stream:
 
         sample = self.sampler.merged(samples(), cells)
         for_each_part = partial(parts.map, counted=self.sampler.columns)
-        parts.extra_rows = survey.extra_rows(survey.joined(outlines), for_each_part, cells, sample.file)
+        parts.extra_rows = survey.extra_rows(survey.joined(outlines), for_each_part, sample.file)
         return self.sampled() if parts.extra_rows else sample
 
 

@@ -76,7 +76,7 @@ class Row:
             uses = profile.uses(cell)
             if letter == "_":
                 blanks += profile.filled > profile.height / 2
-            elif letter == "n" and profile.is_category and uses == 1 and not profile.is_numeric:
+            elif cell.isdecimal() and profile.is_category and uses == 1 and not profile.is_numeric:
                 strays += letter
             elif letter == "n":
                 if profile.is_category and 1 < len(profile.counts) <= _MOST_CODES:
