@@ -14,7 +14,7 @@ import polars as pl
 from fairlogic.data.domains import Range
 from fairlogic.data.inputs import InputSpace, Points, as_formula
 from fairlogic.data.rows import Rows
-from fairlogic.data.sources import TableSource
+from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.evaluation.blanks import Blanks, blanked, is_answered, listed, present
 from fairlogic.evaluation.dependence import (
@@ -374,7 +374,7 @@ class Inputs:
     def _asked(self, frame: pl.DataFrame) -> Probed:
         frame = self._ties.applied(frame)
         scorer = self._loaded.scorer
-        table = scorer.asked(frame) if scorer and self._reads_model else Table(TableSource(frame))
+        table = scorer.asked(frame) if scorer and self._reads_model else Table(MadeUpSource(frame))
         return with_dependences(table, self._line.parts, self._loaded)
 
     def _judged(self, line: Line, frame: pl.DataFrame, finder: SubgroupFinder) -> Finding:

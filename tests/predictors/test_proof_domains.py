@@ -185,6 +185,12 @@ def test_a_claim_covers_the_spellings_that_only_the_model_has(odd_job, premise, 
     assert requirement(line, rows[rows.job != odd_job], model=model)["verdict"] == verdict
 
 
+def test_a_made_up_blank_reaches_the_model_as_the_rows_write_it():
+    rows, model = trained_with("?")
+    for own in (model, lambda given: ((given.job != "?") | (given.sex == 1)) * 1):
+        assert "missing(job)" in requirement(BLIND, rows, model=own)["counterexample"]["input"]
+
+
 def test_spellings_in_the_rows_are_never_proved_as_one():
     rows, model = trained_with("clerk")
     line = 'require job == "Clerk" -> !depends_on(sex) over inputs\n'
