@@ -14,6 +14,7 @@ from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import Reading, TableSource
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error
+from fairlogic.language.families import MOST_CODES
 from fairlogic.language.printer import quoted
 from fairlogic.language.schema import Kind, column_called, column_key, column_keys
 
@@ -240,7 +241,11 @@ class Table:
 
     def is_factor(self, column: str) -> bool:
         """Whether `categories`, or the type that a frame gives it, makes a column a factor."""
-        return self.is_category(column) or str(self.source.pandas_dtype(column)) == "category"
+        if str(self.source.pandas_dtype(column)) != "category":
+            return self.is_category(column)
+        # Amounts with a word among them come from pandas as text, which is often made a category.
+        are_amounts = self.reading(column).spelling is not None and len(self.values(column)) > MOST_CODES
+        return self.is_category(column) or not are_amounts
 
     def is_dates(self, node: sx.Expr) -> bool:
         """Whether every value of an expression is a date or a timestamp."""
@@ -270,23 +275,28 @@ class Table:
         is_number_like = whole.str.contains(r"^[^\pL]*[0-9][^\pL]*$") | is_number
         if is_number_like.sum() * 2 < whole.count() and whole.filter(is_number).n_unique() < 10:
             return None
-        return self._stray_among_numbers(whole, is_number)
+        return self._stray_among_numbers(column, is_number)
 
-    def _stray_among_numbers(self, cells: pl.Series, is_number: pl.Series) -> str:
+    def words_among_numbers(self, column: str) -> list[str]:
+        """A text column's values that have no digit, if they are few enough to be markers."""
+        values = _plain(self._whole(column)).drop_nulls().unique()
+        words = values.filter(~values.str.contains("[0-9]"))
+        return words.sort().to_list() if len(words) <= _MOST_MARKERS else []
+
+    def _stray_among_numbers(self, column: str, is_number: pl.Series) -> str:
         """Which cell keeps a column with numbers from being read as numbers."""
+        cells = _plain(self._whole(column))
         is_stray = cells.is_not_null() & ~is_number
         fix = "write every number in one way, as 1234.5"
-        if not is_stray.any():
+        if words := self.words_among_numbers(column):
+            is_stray = cells.is_in(words)
+            markers = ", ".join(map(quoted, words))
+            fix = f"if it stands for no number, write   missing {markers}   after the data's path"
+        elif not is_stray.any():
             # Each cell is a number in some spelling, but no spelling fits them all.
             is_stray = cells.is_not_null() & cells.str.strip_chars().cast(pl.Float64, strict=False).is_null()
         if not is_stray.any():
             return "the data holds these numbers as text; convert the column"
-        strays = cells.filter(is_stray).unique(maintain_order=True)
-        words = strays.filter(~strays.str.contains("[0-9]"))
-        if 0 < len(words) <= _MOST_MARKERS:
-            is_stray = cells.is_in(words.implode())
-            markers = ", ".join(map(quoted, words.sort()))
-            fix = f"if it stands for no number, write   missing {markers}   after the data's path"
         row = int(is_stray.arg_true()[0])
         return f"{self.where(row)} holds {quoted(cells[row])}; {fix}"
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,26 +13,28 @@ from fairlogic.data.files import kind_of
 from fairlogic.data.formats.workbooks import filled_sheets
 from fairlogic.data.opening import open_source
 from fairlogic.data.table import Table
-from fairlogic.data.texts import ANY_MARKER
 from fairlogic.editing import guessing
 from fairlogic.editing.categories import CATEGORIES, sort_answers
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
     Diagnostic,
     InputError,
     Place,
     Source,
     closest,
+    diagnose,
     error,
     folded,
     listing,
-    warning,
+    raise_errors,
+    refusal,
 )
-from fairlogic.language.printer import column_name, quoted, show_all
+from fairlogic.language.printer import quoted, show_all
 from fairlogic.language.program import load_program, parse_program
 from fairlogic.language.resources import shipped
-from fairlogic.language.schema import Kind, column_called
+from fairlogic.language.schema import column_called
 from fairlogic.loading.request import Request
 from fairlogic.results.certificates import CertifyResult
 from fairlogic.runtime.context import RunContext
@@ -41,6 +42,8 @@ from fairlogic.runtime.context import RunContext
 _TITLE = "Summary of a bias audit under NYC Local Law 144"
 # 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.
 _SMALLEST_SHARE = 0.02
+# An answer that fewer people gave may be somebody's own words.
+_FEWEST_FOR_A_CATEGORY = 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Audit:
     source: str | None
     min_cell: int
     sign: Path | None
+    # The column that says how many people each row stands for.
+    copies: str | None = None
+    missing: Sequence[str] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,32 +86,50 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     place = Place(str(data))
     sheets = _sheets(data, audit)
     cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
+    cells = replace(cells, missing=tuple(audit.missing))
     table = Table(open_source(data, cells=cells))
-    if markers := _markers_among_scores(table, audit, place):
-        cells = replace(cells, missing=markers)
-        table = Table(open_source(data, cells=cells))
     columns = _attribute_columns(table, audit, place)
     definitions, warnings = _categories(table, columns, audit, place)
-    if markers:
-        warnings.append(warning(f"read {listing(map(quoted, markers))} as a blank, in every column", place))
     statements = [*definitions, *_tables(table, audit, place)]
-    if sheets or markers:
-        statements.insert(0, st.Data(sx.Text(data.name), cells=cells))
+    copies = guessing.column(_column_for("copies", audit.copies, [], table, place)) if audit.copies else None
+    if cells != st.Cells() or copies:
+        statements.insert(0, st.Data(sx.Text(data.name), weight=copies, copies=bool(copies), cells=cells))
     program = parse_program(Source("<ll144>", show_all(statements)))
     source = data.name + (f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else "")
     options = CertifyOptions(
         title=_TITLE, source=audit.source or source, min_cell=audit.min_cell, sign=audit.sign, layout="ll144"
     )
-    result = certify(program, Request(data, context=context), options, out)
-    # An answer such as N/A for sex or race does not count as a value, since it is sorted as unknown.
-    settled = tuple(f"{column_name(name)} holds " for name in columns.values())
-    warnings += [
-        found
-        for found in result.warnings
-        if not (found.message.startswith(settled) and found.message.endswith("counts as a value"))
-    ]
-    warnings += _small_cell_warnings(result, audit)
+    try:
+        result = certify(program, Request(data, context=context), options, out)
+    except InputError as failure:
+        raise InputError(*(_with_flags(found, audit, table) for found in failure.diagnostics)) from None
+    warnings += [*result.warnings, *_small_cell_warnings(result, audit)]
     return replace(Summary(**vars(result)), warnings=warnings)
+
+
+def _with_flags(doubt: Diagnostic, audit: Audit, table: Table) -> Diagnostic:
+    """A refusal whose hint gives flags, since the user has no policy to paste a line into."""
+    name = doubt.data.get("column", "")
+    by_policy = 'if not, write a policy with   use "nyc-ll144"   that says so, and run `certify`'
+    if doubt.code is Code.TABLE_OF_COUNTS:
+        hint = f"if so, pass   --copies {shlex.quote(name)}   and if each is one person, rename that column"
+    elif doubt.code is Code.POSSIBLE_MARKER:
+        hint = f"if so, pass   {_missing_flags(doubt.data['values'])}   and {by_policy}"
+    elif doubt.code is Code.STRAY_TEXT and (words := table.words_among_numbers(name)):
+        hint = f"it holds {listing(map(quoted, words))}; if that is no score, pass   {_missing_flags(words)}"
+    elif doubt.code is Code.TWO_WORDS and any(folded(own).startswith(folded(name)) for own in audit.selected):
+        flags = " ".join(f"--selected {shlex.quote(f'{name}={value}')}" for value in doubt.data["values"])
+        hint = f"if so, pass   {flags}   and {by_policy}"
+    elif doubt.code is Code.TWO_WORDS:
+        hint = f"if so, spell them alike in the file, and {by_policy}"
+    else:
+        return doubt
+    # The policy's lines would mean nothing to the user.
+    return replace(doubt, hint=hint, at=doubt.at if isinstance(doubt.at, Place) else table.source.file)
+
+
+def _missing_flags(markers: Sequence[object]) -> str:
+    return " ".join(shlex.quote(f"--missing={marker}") for marker in markers)
 
 
 def _sheets(data: Path, audit: Audit) -> Sequence[str]:
@@ -137,26 +161,10 @@ def _may_list_people(data: Path, sheet: str, audit: Audit) -> bool:
     return is_named or (len(table.names) > 1 and bool(guessing.named(table, (*guessing.SEX, *guessing.RACE))))
 
 
-def _markers_among_scores(table: Table, audit: Audit, place: Place) -> tuple[str, ...]:
-    """The texts such as N/A that stand for a missing score. Any other text there is refused."""
-    if not audit.score:
-        return ()
-    name = _column_for("score", audit.score, [], table, place)
-    if table.kind(name) is not Kind.TEXT:
-        return ()
-    values = guessing.values_of(table, name)
-    if texts := [
-        value for value in values if folded(value) not in ANY_MARKER and not re.search(r"\d", value)
-    ]:
-        message = f"the scores in {quoted(name)} are not all numbers: it holds {listing(map(quoted, texts))}"
-        raise error(message, place, "leave the cell empty where there is no score")
-    return tuple(sorted(value for value in values if folded(value) in ANY_MARKER))
-
-
 def _attribute_columns(table: Table, audit: Audit, place: Place) -> dict[str, str]:
     """The column of `sex`, and that of `race`."""
     return {
-        attribute: _column_for(attribute, given, guessing.named(table, words), table, place)
+        attribute: _column_for(attribute, given, guessing.attribute_columns(table, words), table, place)
         for attribute, given, words in (("sex", audit.sex, guessing.SEX), ("race", audit.race, guessing.RACE))
     }
 
@@ -179,34 +187,44 @@ def _categories(
     seen: list[str] = []
     for attribute, name in columns.items():
         answers = guessing.values_of(table, name)
-        seen += answers
+        seen += [*answers, *table.reading(name).markers]
         sorting = sort_answers(attribute, answers, unknown, moved)
         if not sorting.categories:
             message = f"nobody has a known {attribute} in {quoted(name)}, so its tables are empty"
-            warnings.append(warning(message, place, f"name another column with --{attribute}"))
+            hint = f"name another column with --{attribute}"
+            warnings.append(diagnose(Code.NO_KNOWN_CATEGORY, message, place, hint, column=name))
         definition = sorting.definition(table, name)
         if definition != guessing.column(attribute):
             definitions.append(st.Let(attribute, (), definition))
         if sorting.unrecognised:
-            warnings.append(_unrecognised(attribute, name, sorting.unrecognised, place))
+            warnings.append(_unrecognised(attribute, name, sorting.unrecognised, table, place))
     for answer in (*unknown, *moved):
         if answer not in map(folded, seen):
             hint = f"the answers are {listing(map(quoted, seen), 30)}"
-            warnings.append(warning(f"nobody gave the answer {quoted(answer)}", place, hint))
+            message = f"nobody gave the answer {quoted(answer)}"
+            warnings.append(diagnose(Code.UNUSED_FLAG, message, place, hint, answer=answer))
+    raise_errors(warnings)
     return definitions, warnings
 
 
-def _unrecognised(attribute: str, name: str, answers: Sequence[str], place: Place) -> Diagnostic:
-    message = (
-        f"the law has no category {listing(map(quoted, answers), 30)} for {quoted(name)}, "
-        "so each is shown as a category of its own"
-    )
+def _unrecognised(
+    attribute: str, name: str, answers: Sequence[str], table: Table, place: Place
+) -> Diagnostic:
+    """The note on answers that the law does not know. One that may be somebody's own words is refused."""
+    cells = table.columns([name]).to_series().cast(str)
+    rare = [answer for answer in answers if (cells == answer).sum() < _FEWEST_FOR_A_CATEGORY]
+    message = f"the law has no category {listing(map(quoted, rare or answers), 30)} for {quoted(name)}"
+    example = (rare or answers)[0]
     hint = (
-        f"if it gives no {attribute}, pass   --unknown {shlex.quote(answers[0])}   and if it is another "
-        f"name for a category, pass   --category {shlex.quote(f'{answers[0]}=NAME')}   "
+        f"if it gives no {attribute}, pass   --unknown {shlex.quote(example)}   and if it is another "
+        f"name for a category, pass   --category {shlex.quote(f'{example}=NAME')}   "
         f"with one of {', '.join(CATEGORIES[attribute])}"
     )
-    return warning(message, place, hint)
+    if rare:
+        message += ", and so few gave that answer that it may name them"
+        return refusal(Code.UNLISTED_CATEGORY, message, place, f"{hint}, or a name to publish", column=name)
+    message += ", so each is shown as a category of its own"
+    return diagnose(Code.UNLISTED_CATEGORY, message, place, hint, column=name)
 
 
 def _small_cell_warnings(result: CertifyResult, audit: Audit) -> list[Diagnostic]:
@@ -216,7 +234,7 @@ def _small_cell_warnings(result: CertifyResult, audit: Audit) -> list[Diagnostic
     if audit.min_cell or not any(0 < size < few for size in sizes):
         return []
     message = f"the summary shows the outcomes of categories with fewer than {few} people, as the law asks"
-    return [warning(message, hint=f"--min-cell {few} hides them")]
+    return [diagnose(Code.SMALL_CELLS_SHOWN, message, hint=f"--min-cell {few} hides them")]
 
 
 def _tables(table: Table, audit: Audit, place: Place) -> Iterator[st.Statement]:

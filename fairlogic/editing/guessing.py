@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from fairlogic.data.table import Table
+from fairlogic.data.texts import possible_markers
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import SPECIAL
 from fairlogic.language.diagnostics import InputError, folded
@@ -38,6 +39,14 @@ SENSITIVE = (
     "marital",
     "veteran",
     "orientation",
+)
+# With one of these, a name speaks of how an attribute was recorded, or of something other than the person.
+_NOT_OF_THE_PERSON = _vocabulary(
+    "source src method basis imputed imputation inferred observed verified verification missing "
+    "unknown known disclosed declined provided collected reason note notes comment comments date updated "
+    "changed confidence prob probability pct percent percentage share ratio rate gap count total avg average "
+    "mean median offender offense offence account loan vehicle car building property house business firm "
+    "company tract file limit requirement"
 )
 # A column with more values than this is no decision and no label.
 MOST_OUTCOMES = 10
@@ -87,6 +96,11 @@ def named(table: Table, words: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(matches))
 
 
+def attribute_columns(table: Table, words: Iterable[str]) -> list[str]:
+    """Those of the `named` columns that hold a person's attribute, which `race_source` does not."""
+    return [name for name in named(table, words) if not words_of(name) & _NOT_OF_THE_PERSON]
+
+
 def values_of(table: Table, name: str) -> list[str]:
     """A column's values as text, the commonest first. A column that cannot be read as text has none."""
     try:
@@ -131,7 +145,9 @@ def favourable(table: Table, name: str, role: Role, *, is_chosen: bool = False) 
     words = words_of(name)
     if words & (_ADVERSE | _NEGATIONS):
         return None
-    values = values_of(table, name)
+    # The policy that is written will ask about these.
+    markers = possible_markers(values_of(table, name))
+    values = [value for value in values_of(table, name) if value not in markers]
     # A blank among decisions means no. Among truths it may as well mean that nobody knows yet.
     is_mark = role == "decision" and _is_mark_or_blank(table, name)
     good_spellings = _GOOD_VALUES

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fairlogic.data.counts import count_column
+from fairlogic.data.files import kind_of
+from fairlogic.data.formats.sheets import sheets_with_people
 from fairlogic.data.opening import open_source
 from fairlogic.data.output import text_writer, write_files
+from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.editing import guessing
 from fairlogic.editing.formatter import formatted
+from fairlogic.evaluation.cell_doubts import ColumnDoubts, Use
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Place, Source, error, listing
-from fairlogic.language.printer import comment, quoted, show
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, Place, Source, error, listing
+from fairlogic.language.printer import column_name, comment, is_plain_name, quoted, show
 from fairlogic.language.program import FILL_IN
 from fairlogic.language.schema import Kind
 from fairlogic.loading.program_files import relative_path
@@ -50,7 +56,7 @@ def start(data: Path, out: Path) -> Edited:
     """Write a first policy about the table `data` to the new file `out`."""
     if out.exists():
         raise error(f"{out} is already there", hint="name another file with --out")
-    table = Table(open_source(data))
+    table = _opened(data)
     if not table.height:
         raise error("this table has no rows", Place(str(data)))
     guesses = _guess(table)
@@ -66,8 +72,22 @@ def start(data: Path, out: Path) -> Edited:
     )
 
 
+def _opened(data: Path) -> Table:
+    """The table, with the sheets that list people, and with made-up names if it has no header."""
+    sheets = sheets_with_people(data) if kind_of(data, None) == "workbook" else []
+    cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
+    try:
+        return Table(open_source(data, cells=cells))
+    except InputError as failure:
+        if failure.diagnostics[0].code is not Code.NO_HEADER:
+            raise
+        names = tuple(failure.diagnostics[0].data["columns"])
+    return Table(open_source(data, cells=replace(cells, columns=names)))
+
+
 def _guess(table: Table) -> _Guesses:
-    sensitive = [name for name in guessing.named(table, guessing.SENSITIVE) if _makes_groups(table, name)]
+    attributes = guessing.attribute_columns(table, guessing.SENSITIVE)
+    sensitive = [name for name in attributes if _makes_groups(table, name)]
     truths = guessing.truth_columns(table)
     if any(_may_be_decision(table, name) for name in table.names):
         decision = _only_outcome(table, guessing.decision_columns(table), "decision")
@@ -80,7 +100,26 @@ def _makes_groups(table: Table, name: str) -> bool:
     value_count = len(guessing.values_of(table, name))
     if value_count < 2:
         return False
-    return value_count <= _MOST_GROUPS or table.kind(name) is Kind.NUMBER
+    return value_count <= _MOST_GROUPS or _holds_numbers(table, name)
+
+
+def _holds_numbers(table: Table, name: str) -> bool:
+    """Whether a column is of numbers, or would be but for a few words."""
+    is_text = table.kind(name) is Kind.TEXT
+    return table.kind(name) is Kind.NUMBER or (is_text and bool(_stray_words(table, name)))
+
+
+def _stray_words(table: Table, name: str) -> list[str]:
+    doubts = _doubts(table, name, guessing.column(name))
+    return [word for doubt in doubts if doubt.code is Code.STRAY_TEXT for word in doubt.data["missing"]]
+
+
+def _doubts(table: Table, name: str, reading: sx.Expr) -> list[Diagnostic]:
+    """What `check` would ask about a column that the policy reads in this way."""
+    is_attribute = isinstance(reading, sx.Column)
+    has_many_values = len(guessing.values_of(table, name)) > _MOST_UNBINNED_AGES
+    column = ColumnDoubts(table, name, Use({reading: None}, is_control=is_attribute and has_many_values))
+    return [*column.about_texts(), *column.about_numbers()]
 
 
 def _may_be_decision(table: Table, name: str) -> bool:
@@ -101,8 +140,13 @@ def _only_outcome(table: Table, names: Sequence[str], role: guessing.Role) -> _O
 
 def _lines(table: Table, guesses: _Guesses, path: str) -> Iterator[str]:
     yield "fairlogic 1"
-    yield show(st.Data(sx.Text(path)))
+    readings: dict[str, sx.Expr] = {name: guessing.column(name) for name in guesses.sensitive}
+    readings |= {own.name: own.test for own in (guesses.decision, guesses.label) if own}
+    doubts = [doubt for name, reading in readings.items() for doubt in _doubts(table, name, reading)]
+    yield from _data_lines(table, path, guesses, doubts)
     yield _note(f"The columns: {listing((show(guessing.column(name)) for name in table.names), 60)}.")
+    for doubt in doubts:
+        yield from _settling_lines(doubt)
     yield from _sensitive_lines(table, guesses)
     yield from _decision_lines(table, guesses)
     yield _note("Each group is selected at 80% of the best group's rate or more. Tiny ones are only listed.")
@@ -110,6 +154,49 @@ def _lines(table: Table, guesses: _Guesses, path: str) -> Iterator[str]:
     yield from _label_lines(table, guesses)
     yield _note("Figures with no pass mark.")
     yield "report count(g), selection_rate(g) for g in sensitive"
+
+
+def _data_lines(table: Table, path: str, guesses: _Guesses, doubts: Sequence[Diagnostic]) -> Iterator[str]:
+    """The `data` statement, and in comments the options that only the user can vouch for."""
+    cells = table.source.cells
+    count = count_column(Rows(table), guesses.sensitive)
+    if cells.columns:
+        yield _note("TO FILL IN: the file has no header, so give its columns their names.")
+    if cells.more_sheets:
+        yield _note("Each of these sheets lists people. Take out any that is not to be audited.")
+    if count:
+        yield _note(f"Each row stands for as many people as {column_name(count)} says.")
+    weight = guessing.column(count) if count else None
+    yield show(st.Data(sx.Text(path), weight=weight, copies=bool(count), cells=cells))
+    marked = [doubt for doubt in doubts if doubt.data.get("missing")]
+    if marked:
+        markers = dict.fromkeys(show(sx.literal(own)) for doubt in marked for own in doubt.data["missing"])
+        names = listing(column_name(doubt.data["column"]) for doubt in marked)
+        yield comment(f"If these stand for a missing value in {names}, remove the next #.")
+        yield comment(f"    missing {', '.join(markers)}")
+    if any(doubt.code is Code.UNSURE_SCALE for doubt in doubts):
+        yield comment(
+            'If 1.234 is a little over one, remove the next #. If it is over a thousand, write ",".'
+        )
+        yield comment('    decimal "."')
+    in_doubt = {doubt.data["column"] for doubt in marked}
+    if blank := [name for name in guesses.sensitive if name in in_doubt or table.column(name).has_nulls()]:
+        yield comment("If people with no value for these may be left out of a line, remove the next #.")
+        yield comment(f"    optional {', '.join(show(guessing.column(name)) for name in blank)}")
+
+
+def _settling_lines(doubt: Diagnostic) -> Iterator[str]:
+    """In comments, the lines that settle a doubt one way or the other."""
+    if "meant" not in doubt.data:
+        return
+    name = doubt.data["column"]
+    yield _note(f"{doubt.message}.")
+    if "recoding" in doubt.data and is_plain_name(name):
+        yield comment(f"If so, remove the next #.\nlet {name} = {doubt.data['recoding']}")
+    elif "recoding" in doubt.data:
+        yield comment("If so, remove the next #, and write recoded in the column's place.")
+        yield comment(f"let recoded = {doubt.data['recoding']}")
+    yield comment(f"If not, remove the next #.\n{doubt.data['meant']}")
 
 
 def _sensitive_lines(table: Table, guesses: _Guesses) -> Iterator[str]:
@@ -121,10 +208,14 @@ def _sensitive_lines(table: Table, guesses: _Guesses) -> Iterator[str]:
     yield _note("The attributes that must not matter, guessed from the columns' names.")
     for name in guesses.sensitive:
         yield show(st.Sensitive((guessing.column(name),), _bins(table, name)))
+    if others := [
+        name for name in guessing.named(table, guessing.SENSITIVE) if name not in guesses.sensitive
+    ]:
+        yield comment(f"Not taken for attributes: {listing(map(column_name, others))}.")
 
 
 def _bins(table: Table, name: str) -> sx.Number | tuple[sx.Number, ...] | None:
-    if table.kind(name) is not Kind.NUMBER:
+    if not _holds_numbers(table, name):
         return None
     value_count = len(guessing.values_of(table, name))
     if value_count > _MOST_UNBINNED_AGES and name in guessing.named(table, ["age"]):

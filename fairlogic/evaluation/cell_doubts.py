@@ -111,11 +111,7 @@ class ColumnDoubts:
         if self.table.kind(self.name) is not Kind.TEXT or not self.table.source.interprets(self.name):
             return
         if self.use.is_control and self._holds_numbers():
-            message = f"{column_name(self.name)} is read as text, so each of its numbers would be a category"
-            hint = (
-                f"{self.table.stray_text(self.name)}; for codes, write   categories {column_name(self.name)}"
-            )
-            yield refusal(Code.STRAY_TEXT, message, self.table.source.file, hint, column=self.name)
+            yield self._stray_doubt()
             return
         named = {self.table.spelling_of(self.name, own) for own in self.table.named_texts(self.name)}
         values = self._telling_values(named)
@@ -186,11 +182,23 @@ class ColumnDoubts:
 
     # Wording
 
-    def _doubt(self, code: Code, problem: str, hint: str, values: Sequence[Any], **data: Any) -> Diagnostic:
-        """A doubt that points at the first cell with the first of `values`."""
+    def _doubt(
+        self, code: Code, problem: str, values: Sequence[Any], fix: str, meant: str, **data: Any
+    ) -> Diagnostic:
+        """A doubt about the first cell with the first of `values`. The line `meant` vouches for them."""
         place = self.table.source.place(self._row_of(values[0]) or 0)
         message = f"{column_name(self.name)} holds {problem}"
-        return refusal(code, message, place, hint, column=self.name, values=list(values), **data)
+        hint = f"if so, {fix}   and if not, add the line   {meant}"
+        return refusal(code, message, place, hint, column=self.name, values=list(values), meant=meant, **data)
+
+    def _stray_doubt(self) -> Diagnostic:
+        name = column_name(self.name)
+        message = f"{name} is read as text, so each of its numbers would be a category"
+        hint = f"{self.table.stray_text(self.name)}; for codes, write   categories {name}"
+        markers = self.table.words_among_numbers(self.name)
+        return refusal(
+            Code.STRAY_TEXT, message, self.table.source.file, hint, column=self.name, missing=markers
+        )
 
     def _sentinel_doubt(self, values: Sequence[float]) -> Diagnostic:
         column = sx.Column(self.name, backticks=False)
@@ -199,24 +207,24 @@ class ColumnDoubts:
         median = self.table.whole().column(self.name).median()
         low = [sx.compare(column, ">=", numbers[0])] if values[0] < median else []
         high = [sx.compare(column, "<=", numbers[-1])] if values[-1] >= median else []
-        fix = f"write   missing {listed}   after the data's path"
+        meant = show(st.Assume(sx.all_of([*low, *high])))
+        plain = [int(value) if value.is_integer() else value for value in map(float, values)]
+        fix = f"after the data's path write   missing {listed}"
+        data: dict[str, Any] = {"missing": plain}
         if 0 in values:
             # `missing` holds for every column, and most have honest zeros.
-            fix = self._recoding(sx.Call("case", (sx.Not(sx.InSet(column, numbers)), column)))
-        hint = f"if so, {fix}; if not, add the line   {show(st.Assume(sx.all_of([*low, *high])))}"
+            recoding = sx.Call("case", (sx.Not(sx.InSet(column, numbers)), column))
+            fix = self._recoding(recoding)
+            data = {"recoding": show(recoding)}
         problem = f"{listed}, apart from its other values, which may stand for a missing one"
-        plain = [int(value) if value.is_integer() else value for value in map(float, values)]
-        return self._doubt(Code.POSSIBLE_MARKER, problem, hint, plain)
+        return self._doubt(Code.POSSIBLE_MARKER, problem, plain, fix, meant, **data)
 
-    def _marker_doubt(self, markers: Sequence[str], values: Sequence[str]) -> Diagnostic:
+    def _marker_doubt(self, markers: list[str], values: Sequence[str]) -> Diagnostic:
         listed = ", ".join(map(quoted, markers))
-        hint = (
-            f"if so, write   missing {listed}   after the data's path; "
-            f"if not, add the line   {self._naming(markers, values)}"
-        )
-        return self._doubt(
-            Code.POSSIBLE_MARKER, f"{listed}, which may stand for a missing value", hint, markers
-        )
+        problem = f"{listed}, which may stand for a missing value"
+        fix = f"after the data's path write   missing {listed}"
+        meant = self._naming(markers, values)
+        return self._doubt(Code.POSSIBLE_MARKER, problem, markers, fix, meant, missing=markers)
 
     def _synonym_doubt(self, sets: Sequence[list[str]], values: Sequence[str], named: set[str]) -> Diagnostic:
         column = sx.Column(self.name, backticks=False)
@@ -232,15 +240,15 @@ class ColumnDoubts:
         if len(sets) == 1 and all(isinstance(own, sx.Compare | sx.InSet) for own in self.use.readings):
             fix = f"test   {show(branches[0])}"
         involved = [value for same in sets for value in (*same[1:], same[0])]
-        hint = f"if so, {fix}; if not, add the line   {self._naming(involved, values)}"
+        meant = self._naming(involved, values)
         pairs = (f"{quoted(same[0])} beside {listing(map(quoted, same[1:]))}" for same in sets)
         problem = f"{', and '.join(pairs)}, which may mean the same"
-        return self._doubt(Code.TWO_WORDS, problem, hint, involved, recoding=show(recoding))
+        return self._doubt(Code.TWO_WORDS, problem, involved, fix, meant, recoding=show(recoding))
 
     def _recoding(self, recoding: sx.Expr) -> str:
         if is_plain_name(self.name):
             return f"add the line   {show(st.Let(self.name, (), recoding))}"
-        return f"put   {show(recoding)}   in the column's place"
+        return f"in the column's place put   {show(recoding)}"
 
     def _naming(self, doubted: Sequence[str], values: Sequence[str]) -> str:
         """A line that names the `doubted` texts as values of the column."""

@@ -21,7 +21,7 @@ CLEAN = 'group,code,x\n"A, a",01,1.5\nB,1,\nB,1,-2e1\n'
         (gzip.compress(b"a,x\n1,2\n", mtime=0)[:-6], "cut short"),
         (b"a,x\n1,2\n" * 20_000 + bytes(600) + b"1,2\n", "this file is damaged"),
         (b"PAR1 and no more", "Parquet file cannot be read"),
-        ("a,x\n1,2\n1,NA\n", 'line 3 of d.csv holds "NA"'),
+        ("a,x\n1,2\n1,TBD\n", 'line 3 of d.csv holds "TBD"'),
         ("a,x\n1,2\n1,inf\n", "d.csv:3: error: row 2 has an infinite `x`"),
     ],
     ids=lambda value: str(value)[:30],

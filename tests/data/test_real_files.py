@@ -7,7 +7,7 @@ from datetime import date
 
 import pandas as pd
 import pytest
-from helpers import check, exact, refusal, value
+from helpers import check, refusal, value
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
@@ -99,7 +99,7 @@ def test_the_same_table_saved_in_other_ways(form, files):
             'rate(x < "2024-02-15")',
             {'dates "day first"': 0.5, 'dates "month first"': 1},
         ),
-        ("1\n?\n3\nNA\n-999", "mean(x)", {'missing "?", "NA", -999': 2}),
+        ("1\n?\n3\nExempt\n-999", "mean(x)", {'missing "Exempt", -999': 2}),
     ],
 )
 def test_what_is_ambiguous_is_asked_about(cells, line, readings, files):
@@ -108,19 +108,6 @@ def test_what_is_ambiguous_is_asked_about(cells, line, readings, files):
     assert "of d.csv holds" in message and next(iter(readings))[:9] in message
     for words, expected in readings.items():
         assert value(line, None, f'data "d.csv" {words} where y == "a"') == expected
-
-
-def test_markers_and_near_twins_get_a_word(files):
-    rows = pd.DataFrame({"sex": ["F", "f", "M", "?"], "pay": ["1", "?", "3", "5"]})
-    messages = str(check('report count(g), rate(sex == "F") for g in sex', rows)["warnings"])
-    assert all(words in messages for words in ('missing "?"', "two groups", 'also holds "f"'))
-    (found,) = check('data "" missing "?"\nreport mean(pay given g) for g in sex', rows)["reports"]
-    assert (exact(found), found["missing"]) == ({'sex == "F"': 1, 'sex == "M"': 3, 'sex == "f"': None}, 2)
-
-
-def test_a_final_point_makes_a_near_twin():
-    (found,) = check("report count(g) for g in sex", pd.DataFrame({"sex": ["F", "M", "M."]}))["warnings"]
-    assert '"M" and "M." count as two groups' in found["message"]
 
 
 def test_sheets_and_damaged_files(files):

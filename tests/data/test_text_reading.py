@@ -122,7 +122,7 @@ def test_one_late_cell_among_many_values_is_noticed(files):
     files({"d": "\n".join(["day,name", *rows])})
     figures, warnings = alike('report count(day < "2000-01-01"), count(name == "n1")', "d", sizes=[80_000])
     assert [count for _, count in figures] == [1, 1]
-    assert any('holds "?"' in message for message in warnings)
+    assert 'read "?" in name as missing' in warnings
 
 
 def test_a_json_number_has_a_decimal_point_whatever_other_columns_show(files):

@@ -18,14 +18,14 @@ from fairlogic.data.formats.sheet_extents import merges_of
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        ([1, "None", "n/a", "?", "NULL", 2.5], ["1", "None", "n/a", "?", "NULL", "2.5"]),
-        ([1, "#DIV/0!", "#N/A", "#REF!"], ["1", "#DIV/0!", "#N/A", "#REF!"]),
+        ([1, "None", "n/a", "?", "NULL", 2.5], ["1", "None", None, None, None, "2.5"]),
+        ([1, "#DIV/0!", "#N/A", "#REF!"], [1, None, None, None]),
         ([0.4999999999, "2", 1e-12, 1e21], [0.4999999999, 2, 1e-12, 1e21]),
         (["01", 1, "1.50"], ["01", "1", "1.50"]),
         ([True, False], [True, False]),
         ([True, 2], ["true", "2"]),
         ([date(2024, 1, 31), datetime(2024, 2, 1, 9, 30)], ["2024-01-31", "2024-02-01 09:30:00"]),
-        ([date(2024, 1, 31), "?", 5], ["2024-01-31", "?", "5"]),
+        ([date(2024, 1, 31), "?", 5], ["2024-01-31", None, "5"]),
         ([time(9, 30)], ["09:30:00"]),
     ],
 )
@@ -37,16 +37,16 @@ def test_cells_are_read_as_from_a_csv(cells, expected, files):
     assert columns("d.csv")["x"] == expected
 
 
-def test_a_marker_among_numbers_must_be_declared(files):
-    rows = [["x", "y"], [0.4999999999, "a"], [], ["n/a", "a"], ["#DIV/0!", "a"], [0, "a"]]
+def test_a_word_among_numbers_must_be_declared(files):
+    rows = [["x", "y"], [0.4999999999, "a"], [], ["exempt", "a"], ["#DIV/0!", "a"], [0, "a"]]
     files({"d.xlsx": workbook({"People": rows})})
-    assert 'line 4 of d.xlsx holds "n/a"' in refusal(lambda: value("mean(x)", "d.xlsx"))
-    assert value("rate(x < 0.5)", None, 'data "d.xlsx" missing "n/a", "#DIV/0!"') == 1
+    assert 'line 4 of d.xlsx holds "exempt"' in refusal(lambda: value("mean(x)", "d.xlsx"))
+    assert value("rate(x < 0.5)", None, 'data "d.xlsx" missing "exempt"') == 1
 
 
 def test_an_error_cell_is_found_on_a_sheet_that_starts_further_in(files):
     files({"d.xlsx": workbook({"People": {(3, 2): "x", (3, 3): "y", (4, 2): 1, (4, 3): "#N/A"}})})
-    assert columns("d.xlsx") == {"x": [1], "y": ["#N/A"]}
+    assert columns("d.xlsx") == {"x": [1], "y": [None]}
 
 
 def test_a_stored_number_is_never_read_as_thousands(files):

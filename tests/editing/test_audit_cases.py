@@ -28,7 +28,8 @@ def test_a_group_named_na_is_a_group_and_no_group_is_unknown(kind, files):
         "pandas": pd.DataFrame({"group": [*groups, np.nan, ""], "decision": decisions}),
         "polars": pl.DataFrame({"group": [*groups, None, ""], "decision": decisions}),
     }[kind]
-    line = requirement(FOUR_FIFTHS, data)
+    assert 'missing "NA"' in refusal(lambda: requirement(FOUR_FIFTHS, data))
+    line = requirement(f'assume group in {{"A", "NA"}}\n{FOUR_FIFTHS}', data)
     assert (exact(line), line["missing"]) == ({A: 1, 'group == "NA"': 1}, 2)
 
 
@@ -88,10 +89,12 @@ def test_groups_are_not_pooled():
     assert min(exact(line).values()) == Fraction(1, 9)
 
 
-def test_a_value_in_the_wrong_case_is_an_error():
-    data = selected(A=(1, 2), B=(1, 2)).assign(hired=["yes", "no", "yes", "no"])
-    message = refusal(lambda: check(f'let decision = hired == "Yes"\n{FOUR_FIFTHS}', data))
-    assert 'did you mean "yes"?' in message
+def test_a_value_matches_in_any_case_but_not_with_a_slip():
+    data = selected(A=(1, 2), B=(1, 2)).assign(hired=["yes", "no", "yes", "yes"])
+    assert exact(requirement(f'let decision = hired == "Yes"\n{FOUR_FIFTHS}', data)) == {A: 0.5, B: 1}
+    assert 'did you mean "yes"?' in refusal(
+        lambda: check(f'let decision = hired == "Yess"\n{FOUR_FIFTHS}', data)
+    )
 
 
 @pytest.mark.parametrize(("weight", "problem"), [("", "missing"), ("-1", "negative")])

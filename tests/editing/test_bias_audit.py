@@ -46,7 +46,7 @@ def test_a_messy_workbook_gives_the_ratios_of_pandas(rows, cli):
     run = cli(
         "ll144", "a.xlsx", *FLAGS, *SHEETS, "--unknown", "x1", "--category", "Desi=Asian", "--job", "Role"
     )
-    assert (run.status, "no category" in run.err, "also holds" in run.err) == (0, False, False), run.err
+    assert (run.status, "no category" in run.err) == (0, False), run.err
     reports = json.loads(Path("c/certificate.json").read_text())["reports"]
     families = [["sex"], ["race"], ["sex", "race"]]
     for report, keys in zip(reports, families + [["Role", *own] for own in families], strict=True):
@@ -104,7 +104,7 @@ def test_marks_blanks_and_spellings_select_the_same_people(files, cli, name, cel
     rows = pd.DataFrame({"sex": ["F"] * 8 + ["M"] * 2, "race": "N/A", name: cells * 2 + cells[:2]})
     files({"a.csv": rows.to_csv(index=False)})
     run = cli("ll144", "a.csv", "--out", "c", *(f"--selected={flag}" for flag in flags))
-    assert (run.status, "counts as a value" in run.err) == (0, False), run.err
+    assert run.status == 0, run.err
     page = Path("c/certificate.md").read_text()
     assert "| 8 | 4 | 50.0% | 0.500 |" in page
     assert "## Race or ethnicity\n\nPeople in an unknown category: 10" in page
@@ -121,10 +121,37 @@ def test_blank_scores_and_jobs_are_said(files, cli):
 
 
 @pytest.mark.parametrize(
-    ("cells", "flag"), [(["Hired", "N/A"], "--selected=Outcome=Hired"), ([70, -999], "--score=Outcome")]
+    ("cells", "flag", "fix"),
+    [
+        (["Yes", "NA", "No"], "--selected=Outcome=Yes", ["--missing=NA"]),
+        (["Yes", "Y", "No"], "--selected=Outcome=Yes", ["--selected", "Outcome=Y"]),
+        ([70, -999, 50], "--score=Outcome", ["--missing=-999"]),
+        ([70, "absent", 50], "--score=Outcome", ["--missing=absent"]),
+    ],
 )
-def test_a_marker_among_the_outcomes_gets_a_warning(files, cli, cells, flag):
-    rows = pd.DataFrame({"sex": ["F", "F", "M", "M"], "race": ["White", "N/A"] * 2, "Outcome": cells * 2})
+def test_a_doubt_about_the_outcomes_names_its_flag(files, cli, cells, flag, fix):
+    rows = pd.DataFrame({"sex": ["F"] * 3 + ["M"] * 3, "race": ["White", "NA"] * 3, "Outcome": cells * 2})
     files({"a.csv": rows.to_csv(index=False)})
     run = cli("ll144", "a.csv", "--out", "c", flag)
-    assert (run.status, "Outcome holds" in run.err, "race holds" in run.err) == (0, True, False), run.err
+    assert (run.status, " ".join(fix) in run.err, "race holds" in run.err) == (2, True, False), run.err
+    assert cli("ll144", "a.csv", "--out", "c", flag, *fix).status == 0
+
+
+def test_a_table_of_counts_is_asked_about(files, cli):
+    counts = {"Female,yes": 100, "Female,no": 900, "Male,yes": 500, "Male,no": 500, "Declined,no": 7}
+    lines = [f"{kind},{race},{count}" for kind, count in counts.items() for race in ("White", "Asian")]
+    files({"a.csv": "\n".join(["sex,selected,race,count", *lines])})
+    run = cli("ll144", "a.csv", "--out", "c")
+    assert (run.status, "--copies count" in run.err) == (2, True)
+    assert cli("ll144", "a.csv", "--out", "c", "--copies", "count").status == 0
+    page = Path("c/certificate.md").read_text()
+    assert "| Female | 2,000 | 200 | 10.0% | 0.200 |" in page
+    assert "People in an unknown category: 14" in page
+    assert cli("recheck", "c").status == 0
+
+
+def test_one_persons_own_words_are_not_published(files, cli):
+    rows = pd.DataFrame({"sex": ["F", "M"] * 4 + ["see my note"], "race": "White", "hired": [1, 0, 0] * 3})
+    files({"a.csv": rows.assign(race_source="self").to_csv(index=False)})
+    run = cli("ll144", "a.csv", "--out", "c")
+    assert (run.status, "--unknown 'see my note'" in run.err, Path("c").exists()) == (2, True, False)

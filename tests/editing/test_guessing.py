@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -43,12 +44,13 @@ def definitions(text):
         ({"Selected (Y/N)": ["Y", "N"]}, '`Selected (Y/N)` == "Y"'),
         ({"loan_status": ["Denied", "Approved"]}, 'loan_status == "Approved"'),
         ({"outcome": ["Not hired", "Hired", "Rejected"]}, 'outcome == "Hired"'),
-        ({"hired": ["Yes", "yes", "no"]}, 'hired in {"Yes", "yes"}'),
+        ({"hired": ["Yes", "yes", "no"]}, 'hired == "Yes"'),
+        ({"hired": ["Yes", "Y", "no", "NA"]}, 'hired in {"Y", "Yes"}'),
         ({"decision": BITS, "hired": BITS}, "`decision` == 1"),
         ({"credit": ["good", "bad"], "lien_status": BITS}, 'credit == "good"'),
         ({"income": [">50K", "<=50K"]}, 'income == ">50K"'),
         ({"hired": ["X", None]}, 'default(hired == "X", false)'),
-        ({"hired": ["X", "x", None]}, 'default(hired in {"X", "x"}, false)'),
+        ({"hired": ["X", "x", None]}, 'default(hired == "X", false)'),
         ({"hired": ["yes", None]}, 'default(hired == "yes", false)'),
         ({"hired": ["yes", "no", None]}, 'hired == "yes"'),
     ],
@@ -143,3 +145,57 @@ def test_ll144_asks_for_the_value_of_a_bad_outcome(name, files, cli):
     files({"d.csv": table({name: YES_NO}).to_csv(index=False)})
     run = cli("ll144", "d.csv", "--selected", name, "--out", "audit")
     assert (run.status, f"--selected {name}=VALUE" in run.err) == (2, True)
+
+
+def check_after(cli, text, *uncommented):
+    """The result of the first policy, once the comments that begin with these words are made lines."""
+    for word in uncommented:
+        text, count = re.subn(rf"(?m)^( *)# ?( *{word} )", r"\1\2", text)
+        assert count == 1, text
+    Path("settled.fl").write_text(text)
+    return cli("check", "settled.fl", "--json")
+
+
+def test_each_doubt_is_written_as_a_comment_that_settles_it(files, cli):
+    rows = [("F", 22, "yes")] * 18 + [("Female", 22, "no")] * 42 + [("Male", -1, "yes")] * 30
+    rows += [("Male", 40 + row % 20, "yes" if row < 240 else "no") for row in range(300)]
+    frame = pd.DataFrame(rows, columns=["sex", "age", "hired"]).assign(race_source=["self", "seen"] * 195)
+    files({"d.csv": frame.to_csv(index=False)})
+    text = cli("init", "d.csv").out
+    assert re.findall(r"(?m)^sensitive (\w+)", text) == ["sex", "age"]
+    asked = check_after(cli, text)
+    assert (asked.status, "missing -1" in asked.out, "case(sex in" in asked.out) == (2, True, True)
+    settled = check_after(cli, text, "missing", "optional", "let sex")
+    ratios = {own["group"]: own["value"] for own in json.loads(settled.out)["requirements"][0]["results"]}
+    assert ratios["age < 25"] == pytest.approx(0.3 / 0.8)
+    assert ratios['sex == "Female"'] == pytest.approx(0.3 / (270 / 330))
+    assert check_after(cli, text, "assume age", "assume sex").status == 1
+
+
+def test_an_age_with_a_word_in_it_is_still_an_attribute(files, cli):
+    ages = [*range(18, 70), "unknown"]
+    files(
+        {
+            "d.csv": pd.DataFrame({"age": ages, "hired": [int(row < 30) for row in range(53)]}).to_csv(
+                index=False
+            )
+        }
+    )
+    text = cli("init", "d.csv").out
+    assert "sensitive age bins [25, 40, 60]" in text
+    assert check_after(cli, text, "missing").status == 1
+
+
+def test_a_table_of_counts_gets_copies(files, cli):
+    files({"d.csv": "sex,selected,count\nF,yes,100\nF,no,900\nM,yes,500\nM,no,500\n"})
+    result = json.loads(check_after(cli, cli("init", "d.csv").out).out)
+    assert [own["value"] for own in result["requirements"][0]["results"]] == [0.2, 1]
+
+
+def test_the_sheet_of_people_and_a_missing_header_are_written_down(files, cli):
+    rows = table({"hired": YES_NO, "age": [31, 45, 52]})
+    with pd.ExcelWriter(files({"bare.csv": rows.to_csv(index=False, header=False)}) / "d.xlsx") as book:
+        pd.DataFrame({"Notes": ["An export"]}).to_excel(book, sheet_name="About", index=False)
+        rows.to_excel(book, sheet_name="Staff", index=False)
+    assert 'data "d.xlsx" sheet "Staff"' in cli("init", "d.xlsx").out
+    assert 'data "bare.csv" columns c1, c2, c3, c4' in cli("init", "bare.csv", "--out", "bare.fl").out
