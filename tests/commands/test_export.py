@@ -164,6 +164,7 @@ def test_markers_and_blanks_in_a_text_file(files):
             "only compare `score` with a number",
         ),
         ("1: flag -> score ^2\nlet decision = 0.2 < score < 0.6", "points", "one cut-off"),
+        ("1: flag -> score ^2\nlet decision = rank(score) <= 5", "points", "cannot export `rank`"),
         ("sensitive kind", "sql", "a file with no rules"),
         ("1: flag -> score", "java", "cannot export to"),
     ],
@@ -176,3 +177,83 @@ def test_rules_that_fail_their_policy_alone_are_exported_with_a_warning():
     rules = "1: age >= 40 -> score\n0.5: !score\nrequire rate(decision) <= "
     warned = [str(fairlogic.parse(rules + bound).export(ROWS, to="sql").warnings) for bound in ("0.1", "0.9")]
     assert ["verdict fail" in text for text in warned] == [True, False]
+
+
+UNTIDY = """own,job,rate,pay,ratio,age
+yes,Chef  de Rang,12%,"£7,287.66","1,5",N/A
+No,chef de rang,7.5%,(£20),"0,25",-999
+YES,ÉLÈVE,?,£ -,NA,30
+no,élève,0.1%,"£12,000",#DIV/0!,41.0
+,NULL,(3%),,"2,0",.
+no,Straße,12.01%,£5,"1,50",24
+"""
+ABOUT_UNTIDY = [
+    'own == "Yes"',
+    'own != "yes"',
+    'job in {"chef de rang", "Élève"}',
+    'job != "strasse"',
+    'default(job, "élève") == "élève"',
+    "missing(job) | missing(age)",
+    "rate >= 12% | rate < 0",
+    "pay > 7287.65 | pay == 0 | pay == -20",
+    "ratio >= 1.5",
+    "age < 31",
+    "round(rate, 2) == 0.08 | round(pay, -1) == 10",
+    'case(age > 35, 1, own == "yes", 0, 1) == 1',
+]
+
+
+@pytest.mark.parametrize("test", ABOUT_UNTIDY)
+def test_an_untidy_file_is_read_as_the_policy_reads_it(test, files):
+    files({"d.csv": UNTIDY})
+    policy = fairlogic.parse(f'data "d.csv" missing -999\n1: score\nlet decision = score > 0.5 & ({test})')
+    expected = as_list(policy.predict(reasons=False).frame.decision)
+    cells = pd.read_csv("d.csv", dtype=str, keep_default_na=False)
+    assert by_each_engine(policy, cells, None) == [expected] * 3
+    assert {0, 1} <= set(expected)
+    duck = duckdb.connect()
+    duck.read_csv("d.csv").create("rows")
+    assert [row[-1] for row in duck.sql(str(policy.export(to="sql"))).fetchall()] == expected
+
+
+def test_spellings_that_the_export_never_saw_and_those_that_the_policy_keeps_apart():
+    seen = pd.DataFrame({"c": ["à b", "N/A", "x", "X"]})
+    later = pd.DataFrame({"c": [" À   B", "n/a", "null", "x", "X"]})
+    policy = fairlogic.parse('1: !score\n2: c in {"à b", "N/A", "x"} -> score\n0.1: c == "X" -> !score')
+    assert by_each_engine(policy, later, seen) == [[1, 1, 0, 1, 0]] * 3
+    duck = duckdb.connect()
+    duck.execute("create table rows as select c collate nocase as c from later")
+    assert [row[-1] for row in duck.sql(str(policy.export(seen, to="sql"))).fetchall()] == [1, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("test", "columns", "expected"),
+    [
+        ("a > 0.3", {"a": np.float32([0.1, 0.3, 0.30000004])}, [0, 0, 1]),
+        ("a >= 0.7", {"a": np.float32([0.6, 0.7])}, [0, 1]),
+        ("a / b > 2", {"a": [np.inf, np.inf, -np.inf], "b": [np.inf, 1, 1]}, [0, 1, 0]),
+        ("round(a, 2) in {1.01, -0.13}", {"a": [1.005, -0.125, 1.004]}, [1, 1, 0]),
+        ("a == b", {"a": ["Yes", "no", "É"], "b": ["yes", "YES", "é"]}, [1, 0, 1]),
+    ],
+)
+def test_the_edges_of_numbers_and_texts(test, columns, expected):
+    rows = pd.DataFrame(columns)
+    policy = fairlogic.parse(f"1: !score\n3: {test} -> score")
+    assert as_list(policy.predict(rows).frame.decision) == expected
+    assert by_each_engine(policy, rows, rows) == [expected] * 3
+
+
+def test_points_add_up_beyond_32_bits():
+    weights = np.random.default_rng(0).uniform(0.5, 2, 21).round(5)
+    rules = [f"{weight}: a > {n} -> {'!' * (n % 7 == 0)}score ^2" for n, weight in enumerate(weights)]
+    policy = fairlogic.parse("\n".join(["3: !score ^2", "let decision = score >= 0.6123", *rules]))
+    rows = pd.DataFrame({"a": [0, 30]})
+    assert as_list(policy.predict(rows).frame.decision) == [0, 1]
+    assert by_each_engine(policy, rows, rows) == [[0, 1]] * 3
+
+
+def test_a_card_says_how_to_read_its_cells(files):
+    files({"d.csv": UNTIDY})
+    rules = 'data "d.csv" missing -999\n1: age < 25 & rate > 5% & own == "no" -> score'
+    card = str(fairlogic.parse(rules).export(to="points"))
+    assert all(fact in card for fact in ('"-999"', '"N/A"', "Letter case", "50% is 0.5"))

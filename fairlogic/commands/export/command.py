@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fairlogic.commands.check import check
-from fairlogic.commands.export.card import as_card
+from fairlogic.commands.export.card import as_card, cell_notes
 from fairlogic.commands.export.points import Card, card_of, reaches, varies_with_row
 from fairlogic.commands.export.python import as_python
 from fairlogic.commands.export.reading import CellReading
@@ -21,11 +21,11 @@ from fairlogic.data.output import check_outputs, text_writer, write_files
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import Diagnostic, InputError, error, listing, warning
-from fairlogic.language.printer import column_name, show
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, listing, refusal
+from fairlogic.language.printer import show
 from fairlogic.language.program import Program, path_of
-from fairlogic.language.schema import Kind
-from fairlogic.language.table_rules import TableRule
+from fairlogic.language.table_rules import TableRule, columns_of
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loader import RULE_OUTPUTS, load_policy
 from fairlogic.loading.models import chosen_model
@@ -38,7 +38,7 @@ from fairlogic.results.export import ExportResult
 FORMS = ("points", "sql", "python")
 _MOST_TRIED_ROWS = 200_000
 _ORIGIN = "Exported by fairlogic from a rule model."
-_TYPES = "It needs numbers as 64-bit numbers, and text as text. An unknown decision is missing."
+_TYPES = "Numbers may be text, spelt as in the rows it was exported with. An unknown decision is missing."
 _FIXED_CUT = (
     "The rule file takes its cut-off from each batch. Here it is fixed at the one for the rows "
     "that it was exported with."
@@ -63,11 +63,12 @@ def export(program: Program, request: Request, form: str, out: Path | None) -> E
     rules = loaded.scorer.rules
     rows = loaded.scored_rows()
     table = rows.sample
-    warnings = (
-        list(loaded.warnings)
-        if has_rows
-        else [warning("there is no data, so the export was not tried on any row")]
-    )
+    _check_no_rank([written, *(part for rule in rules for part in (rule.guard, rule.distance))])
+    warnings = list(loaded.warnings)
+    if not has_rows:
+        warnings = [
+            diagnose(Code.EXPORT_NOT_TRIED, "there is no data, so the export was not tried on any row")
+        ]
     notes = [_ORIGIN]
     decision = written
     if sx.is_measured(written):
@@ -77,20 +78,19 @@ def export(program: Program, request: Request, form: str, out: Path | None) -> E
             )
         decision = _between_scores(settled(written, rows), table)
         notes.append(_FIXED_CUT)
-        warnings.append(warning("the cut-off of `decision` is fixed at its value for these rows"))
+        warnings.append(
+            diagnose(Code.EXPORT_SCOPE, "the cut-off of `decision` is fixed at its value for these rows")
+        )
 
     card = None
     if form == "points":
-        card, text = _card(decision, rules, notes[1:])
+        card, text = _card(decision, rules, [*cell_notes(table, columns_of(rules)), *notes[1:]])
     else:
         formula = sx.rewrite(decision, lambda part: _in_points(part, rules))
-        cells = data.cells if (data := program.one(st.Data)) else st.Cells()
-        reading = CellReading(
-            table, tuple(marker.strip() for marker in cells.missing), table.source.holds_only_text
+        text = (as_sql if form == "sql" else as_python)(
+            formula, CellReading(table, formula), [*notes, _TYPES]
         )
-        text = (as_sql if form == "sql" else as_python)(formula, reading, [*notes, _TYPES])
         tried = table.sliced(0, _MOST_TRIED_ROWS)
-        warnings += _type_warnings(table, sx.columns_read(formula))
         check_agreement(form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows)))
     if out:
         write_files({out: text_writer(text)}, request.input_files(program))
@@ -102,6 +102,13 @@ def export(program: Program, request: Request, form: str, out: Path | None) -> E
         card=card.to_dict() if card else None,
         files=[out] if out else [],
     )
+
+
+def _check_no_rank(nodes: Sequence[sx.Expr]) -> None:
+    for part in (part for node in nodes for part in sx.walk(node) if sx.is_call(part, "rank")):
+        message = "cannot export `rank`: it needs the whole table, and an export decides one row at a time"
+        hint = "compute it beforehand, as a column, or compare with a fixed cut-off"
+        raise InputError(refusal(Code.NOT_EXPORTABLE, message, part.span, hint, part="rank"))
 
 
 def _has_rows(program: Program, request: Request) -> bool:
@@ -119,7 +126,7 @@ def _on_blank_row(program: Program, rule_file: Program, request: Request) -> tup
     names += [part.name for part in parts if isinstance(part, sx.Column)]
     blank = pl.DataFrame({name: [None] for name in names or ["blank"]})
     statements = tuple(
-        replace(own, where=None, cells=st.Cells(missing=own.cells.missing))
+        replace(own, where=None, cells=st.Cells(missing=own.cells.missing, decimal=own.cells.decimal))
         if isinstance(own, st.Data)
         else own
         for own in program.statements
@@ -180,31 +187,13 @@ def _policy_warnings(program: Program, request: Request, has_rows: bool) -> list
     if verdict == "pass":
         return []
     outcome = f"`check` gives them the verdict {verdict}" if verdict else "they could not be checked here"
-    return [warning(f"the export has the rules alone, without the policy's requirements, and {outcome}")]
-
-
-def _type_warnings(table: Table, names: Sequence[str]) -> Iterator[Diagnostic]:
-    """Columns that another program is likely to hold in another form than the policy reads."""
-    for name in names:
-        own = table.own(name)
-        texts = (
-            set(own.drop_nulls().str.strip_chars().str.to_lowercase()) if own.dtype == pl.String else set()
-        )
-        if own.dtype == pl.Float32:
-            problem = "has 32 bits; round it to its written digits, or a value on a threshold may turn"
-        elif table.kind(name) is Kind.NUMBER and any("," in text for text in texts):
-            problem = "is written with commas; load it as numbers"
-        elif table.kind(name) is Kind.TEXT and texts and (texts <= {"yes", "no"} or texts <= {"t", "f"}):
-            problem = (
-                "is compared as text, and DuckDB's read_csv takes it for true and false; load it as text"
-            )
-        else:
-            continue
-        yield warning(f"`{column_name(name)}` {problem}")
+    message = f"the export has the rules alone, without the policy's requirements, and {outcome}"
+    return [diagnose(Code.EXPORT_SCOPE, message, verdict=verdict)]
 
 
 def _where_warnings(program: Program) -> list[Diagnostic]:
     data = program.one(st.Data)
     if data is None or data.where is None:
         return []
-    return [warning("the export decides every row that it is given, whatever `where` says", data.where.span)]
+    message = "the export decides every row that it is given, whatever `where` says"
+    return [diagnose(Code.EXPORT_SCOPE, message, data.where.span)]

@@ -13,24 +13,60 @@ from dataclasses import dataclass, field
 
 from fairlogic.commands.export.points import Total
 from fairlogic.commands.export.reading import CellReading, unwritable
+from fairlogic.data import texts
 from fairlogic.language import syntax as sx
-from fairlogic.language.schema import Kind
 
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
-_READERS = '''
-def _text(cell):
-    """A cell as text, or None if it is missing."""
-    if not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT"):
-        return None
+_READERS = r'''
+def _is_blank(cell):
+    if not isinstance(cell, str) and str(cell) in ("None", "nan", "NaN", "<NA>", "NaT"):
+        return True
+    return str(cell) == "" or str(cell).strip() in MISSING_TEXTS
+
+
+def _fold(text):
+    """A text without its differences of letter case, spacing and Unicode form."""
+    plain = unicodedata.normalize("NFKC", text).lower().replace("\u00df", "ss")
+    return " ".join(re.sub("[\u200b\u2060\ufeff]", "", plain).split())
+
+
+def _text(cell, folded=None, exact=()):
+    """A cell as text, or None if it is missing. `exact` and `folded` give the spellings of the rules."""
     text = {tidy}
-    return None if text == "" or text.strip() in MISSING_TEXTS else text
+    if _is_blank(cell) or not text:
+        return None
+    if folded is None:
+        return text
+    if text in exact:
+        return exact[text]
+    key = _fold(text)
+    return folded.get(key, None if key in MARKERS else key)
 
 
-def _number(cell):
+def _number(cell, decimal=".", currencies=(), is_single=False):
     """A cell as a number, or NaN if it is missing. Any other text raises ValueError."""
-    text = (_text(cell) or "nan").strip().lower()
+    text = _fold(str(cell))
+    if _is_blank(cell) or text in MARKERS or text in MARKERS_AMONG_NUMBERS:
+        return math.nan
+    if isinstance(cell, str):
+        text = _digits(text, decimal, currencies)
     number = float({{"true": 1, "false": 0}}.get(text, text))
+    if is_single:
+        number = _single(number)
     return math.nan if number in MISSING_NUMBERS else number
+
+
+def _digits(text, decimal, currencies):
+    """A number's text without its currency, brackets and thousands separators. 12% is 12e-2."""
+    bare = text
+    for sign in (*currencies, *(own for own in text if unicodedata.category(own) == "Sc")):
+        bare = bare.replace(sign.lower(), "")
+    if bare != text and bare.strip() == "-":
+        return "0"
+    separator = "[ '\u2019" + ("," if decimal == "." else ".") + "]"
+    bare = re.sub(rf"(?<=\d){{separator}}(?=\d\d\d(?!\d))", "", bare).replace(decimal, ".")
+    bare = re.sub(r"^\((.*)\)$", r"-\1", bare.replace(" ", ""))
+    return bare.replace("\u2212", "-").replace("%", "e-2")
 '''
 _HELPERS = {
     "default": "def _default(x, otherwise):\n    return otherwise if x is None or x != x else x",
@@ -40,8 +76,24 @@ _HELPERS = {
     "abs": "def _abs(x):\n    return math.fabs(x)",
     "sqrt": "def _sqrt(x):\n    return math.sqrt(x) if x >= 0 else math.nan",
     "log": "def _log(x):\n    return math.log(x) if x > 0 else math.nan",
+    "round": '''def _round(x, places):
+    """Halves go away from zero. The small factor makes 1.005 a half, though its binary form is below."""
+    scale = 10.0 ** abs(places)
+    scaled = x * scale if places >= 0 else x / scale
+    if not abs(scaled) < 2**48:
+        return x
+    whole = math.copysign(math.floor(abs(scaled) * (1 + 2**-51) + 0.5), x)
+    return whole / scale if places >= 0 else whole * scale''',
     "exp": "def _exp(x):\n    return math.inf if x > 709.78 else math.exp(x)",
 }
+_SINGLE = '''
+def _single(x):
+    """A 32-bit number stands for its shortest digits, and not for all those that it has in 64 bits."""
+    if not abs(x) < 3.4e38 or struct.unpack("f", struct.pack("f", x))[0] != x:
+        return x
+    shortened = (float(f"{x:.{digits}e}") for digits in range(9))
+    return next(short for short in shortened if struct.pack("f", short) == struct.pack("f", x))
+'''
 
 
 def as_python(decision: sx.Expr, reading: CellReading, notes: Sequence[str]) -> str:
@@ -52,18 +104,45 @@ def as_python(decision: sx.Expr, reading: CellReading, notes: Sequence[str]) -> 
         body.append(f"return 0 if {translator.test(decision, False)} else None")
     else:
         body.append("return 0")
-    cells = [f"{local} = {reader}(row[{name!r}])" for (name, reader), local in translator.cells.items()]
+    cells = [
+        f"{local} = {_read(name, reader, reading)}" for (name, reader), local in translator.cells.items()
+    ]
     lines = ['"""1 for the favourable decision and 0 for the other. `row` maps columns to their values."""']
     lines += [*cells, *translator.statements, *body]
     tidy = 'unicodedata.normalize("NFC", str(cell).strip())' if reading.trims else "str(cell)"
+    constants: dict[str, Sequence[object]] = {
+        "MISSING_TEXTS": reading.markers,
+        "MISSING_NUMBERS": reading.number_markers,
+        "MARKERS": texts.MARKERS,
+        "MARKERS_AMONG_NUMBERS": texts.MARKERS_AMONG_NUMBERS,
+    }
     parts = [
-        '"""' + "\n".join(notes) + '\n"""\n\nimport math' + ("\nimport unicodedata" if reading.trims else ""),
-        f"MISSING_TEXTS = {list(reading.markers)!r}\nMISSING_NUMBERS = {reading.number_markers!r}",
+        '"""' + "\n".join(notes) + '\n"""\n\nimport math\nimport re\nimport struct\nimport unicodedata',
+        "\n".join(f"{name} = {list(values)!r}" for name, values in constants.items()),
         "def decide(row):\n" + "\n".join(f"    {line}" for line in lines),
         _READERS.format(tidy=tidy).strip(),
+        _SINGLE.strip(),
         *(helper for name, helper in _HELPERS.items() if name in translator.helpers),
     ]
     return "\n\n\n".join(parts) + "\n"
+
+
+def _read(name: str, reader: str, reading: CellReading) -> str:
+    """The call that reads a column's cell, with what is special about that column."""
+    arguments: dict[str, object] = {}
+    if reader == "_number":
+        form = reading.number_forms[name]
+        arguments["decimal"] = form.decimal != "." and form.decimal
+        arguments |= {"currencies": form.currencies, "is_single": form.is_single_precision}
+        arguments = {key: value for key, value in arguments.items() if value}
+    elif (text := reading.text_forms[name]).is_folded:
+        # A marker that the policy names is a value.
+        arguments["folded"] = {own: own for own in texts.MARKERS if own not in text.markers} | dict(
+            text.folded
+        )
+        if text.exact:
+            arguments["exact"] = text.exact
+    return f"{reader}({', '.join([f'row[{name!r}]', *(f'{key}={own!r}' for key, own in arguments.items())])})"
 
 
 @dataclass
@@ -97,10 +176,7 @@ class _Translator:
             case sx.InSet(operand, members):
                 return self._membership(operand, members, wanted)
             case sx.Call("missing", (operand,)):
-                is_unknown_kind = (
-                    isinstance(operand, sx.Column) and self.reading.table.kind(operand.name) is Kind.ANY
-                )
-                if self.reading.is_text(operand) or is_unknown_kind:
+                if self.reading.may_be_text(operand):
                     return f"{self.value(operand, True)} is {'' if wanted else 'not '}None"
                 return f"{'' if wanted else 'not '}math.isnan({self.value(operand)})"
             case sx.Call("default", (operand, sx.Boolean(False))):
@@ -148,13 +224,12 @@ class _Translator:
                 return self._call("divide", [left, right])
             case sx.Arithmetic(sign, left, right):
                 return f"({self.value(left)} {sign} {self.value(right)})"
-            case sx.Call("case", operands):
-                pairs = zip(operands[::2], operands[1::2], strict=False)
+            case sx.Call("case", _):
                 branches = "".join(
-                    f"{self.value(own, is_text)} if {self.test(test, True)} else " for test, own in pairs
+                    f"{self.value(own, is_text)} if {self.test(test, True)} else "
+                    for test, own in sx.branches(node)
                 )
-                unknown = "None" if is_text else "math.nan"
-                return f"({branches}{self.value(operands[-1], is_text) if len(operands) % 2 else unknown})"
+                return f"({branches}{'None' if is_text else 'math.nan'})"
             case sx.Call(function, operands) if function in _HELPERS:
                 return self._call(function, operands, is_text)
         raise unwritable(node)
@@ -179,7 +254,7 @@ class _Translator:
         """The variable for a column: its own name, where that can clash with nothing."""
         if (name, reader) not in self.cells:
             is_plain = re.fullmatch(
-                r"(?!points|column_|MISSING)[A-Za-z][A-Za-z0-9_]*", name
+                r"(?!points|column_|MISSING|MARKERS)[A-Za-z][A-Za-z0-9_]*", name
             ) and not keyword.iskeyword(name)
             is_free = name not in ("row", "math", *self.cells.values())
             self.cells[name, reader] = name if is_plain and is_free else f"column_{len(self.cells) + 1}"

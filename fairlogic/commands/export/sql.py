@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 from fairlogic.commands.export.points import Total
 from fairlogic.commands.export.reading import CellReading, unwritable
+from fairlogic.commands.export.sql_cells import TextCell, cell, listed, number, number_cell, quoted
+from fairlogic.data import texts
 from fairlogic.language import syntax as sx
-from fairlogic.language.schema import Kind
 
 _SIGNS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _FUNCTIONS = {"abs": "ABS({0})", "exp": "EXP({0})"}
@@ -23,27 +24,11 @@ def as_sql(decision: sx.Expr, reading: CellReading, notes: Sequence[str]) -> str
     columns = ["r.*"]
     if any(name.lower() == "decision" for name in names):
         columns = [
-            _cell(name) + (" AS decision_input" if name.lower() == "decision" else "") for name in names
+            cell(name) + (" AS decision_input" if name.lower() == "decision" else "") for name in names
         ]
     outcome = f"CAST({_Translator(reading).truth(decision)} AS INTEGER) AS decision"
     heading = "".join(f"-- {note}\n" for note in notes)
     return f'{heading}SELECT\n  {", ".join(columns)},\n  {outcome}\nFROM "rows" AS r\n'
-
-
-def _cell(name: str) -> str:
-    return 'r."{}"'.format(name.replace('"', '""'))
-
-
-def _text(text: str) -> str:
-    return "'{}'".format(text.replace("'", "''"))
-
-
-def _number(value: float) -> str:
-    """An exponent makes a fraction a double, where DuckDB would otherwise take it for a decimal."""
-    written = str(int(value)) if value == int(value) and abs(value) < 2**31 else repr(value)
-    if "." in written and "e" not in written:
-        written += "e0"
-    return f"({written})" if value < 0 else written
 
 
 @dataclass(frozen=True)
@@ -51,8 +36,10 @@ class _Translator:
     """SQL's NULL is the rule language's unknown, so the connectives carry over as they are."""
 
     reading: CellReading
+    _text_cells: dict[str, TextCell] = field(default_factory=dict)
 
-    def truth(self, node: sx.Expr) -> str:
+    def truth(self, node: sx.Expr, is_exact: bool = True) -> str:
+        """Unless `is_exact`, only a true answer counts, so false may stand for unknown."""
         match node:
             case sx.Boolean(value):
                 return "(1 = 1)" if value else "(1 = 0)"
@@ -60,25 +47,36 @@ class _Translator:
                 return f"(NOT {self.truth(operand)})"
             case sx.And(operands) | sx.Or(operands):
                 word = " AND " if isinstance(node, sx.And) else " OR "
-                return f"({word.join(map(self.truth, operands))})"
+                return f"({word.join(self.truth(operand, is_exact) for operand in operands)})"
             case sx.Implies(body, head):
                 return self.truth(sx.Or((sx.Not(body), head)))
+            case sx.Compare((sx.Column() as column, sx.Text() as text), ("==",)):
+                return self._membership(column, [text], is_exact)
+            case sx.Compare((sx.Column() as column, sx.Text() as text), ("!=",)):
+                return f"(NOT {self._membership(column, [text], is_exact=True)})"
             case sx.Compare():
                 return f"({' AND '.join(self._comparison(*pair) for pair in node.pairs())})"
             case sx.InSet(operand, members):
-                is_text = max(self.reading.compares_text(operand, "==", member) for member in members)
-                return (
-                    f"({self.value(operand, is_text)} IN "
-                    f"({', '.join(self.value(own, is_text) for own in members)}))"
-                )
+                return self._membership(operand, members, is_exact)
             case sx.Call("missing", (operand,)):
-                return f"({self.value(operand, self._may_be_text(operand))} IS NULL)"
+                return f"({self.value(operand, self.reading.may_be_text(operand))} IS NULL)"
         return f"({self._plain_value(node, is_text=False)} <> 0)"
 
-    def _may_be_text(self, node: sx.Expr) -> bool:
-        return self.reading.is_text(node) or (
-            isinstance(node, sx.Column) and self.reading.table.kind(node.name) is Kind.ANY
-        )
+    def _membership(self, operand: sx.Expr, members: Sequence[sx.Expr], is_exact: bool) -> str:
+        is_text = max(self.reading.compares_text(operand, "==", member) for member in members)
+        literals = [member.value for member in members if isinstance(member, sx.Text)]
+        if isinstance(operand, sx.Column) and len(literals) == len(members):
+            column = self._text_cell(operand.name)
+            if column.form.is_folded and not column.form.exact:
+                test = f"{column.key} IN {listed(texts.by_fold(literals))}"
+                return f"({column.unless_missing(test, knows_markers=is_exact)})"
+        values = ", ".join(self.value(member, is_text) for member in members)
+        return f"({self.value(operand, is_text)} IN ({values}))"
+
+    def _text_cell(self, name: str) -> TextCell:
+        if name not in self._text_cells:
+            self._text_cells[name] = TextCell(self.reading, name)
+        return self._text_cells[name]
 
     def _comparison(self, left: sx.Expr, sign: str, right: sx.Expr) -> str:
         is_text = self.reading.compares_text(left, sign, right)
@@ -92,25 +90,29 @@ class _Translator:
     def _plain_value(self, node: sx.Expr, is_text: bool) -> str:
         match node:
             case sx.Column(name):
-                return self._text_cell(name) if is_text else self._number_cell(name)
+                return self._text_cell(name).value if is_text else number_cell(self.reading, name)
             case sx.Text(text):
-                return _text(text)
-            case sx.Number(number):
-                return _number(float(number))
+                return quoted(text)
+            case sx.Number(exact):
+                return number(exact)
             case Total(conditions, amounts):
                 terms = [self._term(*pair) for pair in zip(conditions, amounts, strict=True)]
-                return "(0" + "".join(f"\n    + {term}" for term in terms) + "\n  )"
-            case sx.Arithmetic("/", left, right):
-                return f"(1e0 * {self.value(left)} / NULLIF({self.value(right)}, 0))"
+                # DuckDB would add small literals in 32 bits.
+                return "(CAST(0 AS BIGINT)" + "".join(f"\n    + {term}" for term in terms) + "\n  )"
             case sx.Arithmetic(sign, left, right):
-                return f"(1e0 * {self.value(left)} {sign} {self.value(right)})"
+                second = f"NULLIF({self.value(right)}, 0)" if sign == "/" else self.value(right)
+                # DuckDB takes the NaN of inf - inf for the largest number.
+                return f"NULLIF(1e0 * {self.value(left)} {sign} {second}, 'NaN')"
+            case sx.Call("round", (operand, sx.Number(places))):
+                return self._rounded(operand, int(places))
             case sx.Call("default", operands):
                 return f"COALESCE({', '.join(self.value(operand, is_text) for operand in operands)})"
-            case sx.Call("case", operands):
-                pairs = zip(operands[::2], operands[1::2], strict=False)
-                branches = [f"WHEN {self.truth(test)} THEN {self.value(own, is_text)}" for test, own in pairs]
-                otherwise = f" ELSE {self.value(operands[-1], is_text)}" if len(operands) % 2 else ""
-                return f"CASE {' '.join(branches)}{otherwise} END"
+            case sx.Call("case", _):
+                branches = (
+                    f"WHEN {self.truth(test, is_exact=False)} THEN {self.value(own, is_text)}"
+                    for test, own in sx.branches(node)
+                )
+                return f"CASE {' '.join(branches)} END"
             case sx.Call("min" | "max" as function, operands):
                 # The two engines have no such function in common.
                 first, second = ("<=", ">") if function == "min" else (">=", "<")
@@ -122,30 +124,12 @@ class _Translator:
 
     def _term(self, condition: sx.Expr, amount: sx.Expr) -> str:
         added = self.value(amount) if isinstance(amount, sx.Number) else f"COALESCE({self.value(amount)}, 0)"
-        return f"CASE WHEN {self.truth(condition)} THEN {added} ELSE 0 END"
+        return f"CASE WHEN {self.truth(condition, is_exact=False)} THEN {added} ELSE 0 END"
 
-    def _text_cell(self, name: str) -> str:
-        text = f"CAST({_cell(name)} AS TEXT)"
-        if self.reading.table.kind(name) is Kind.ANY:
-            # It may turn out to be a column of reals, in which NaN is missing.
-            is_nan = f"TYPEOF({_cell(name)}) IN ('DOUBLE', 'FLOAT') AND {text} IN ('nan', '-nan')"
-            text = f"CASE WHEN NOT ({is_nan}) THEN {text} END"
-        text = f"TRIM({text})" if self.reading.trims else text
-        if not self.reading.markers:
-            return f"NULLIF({text}, '')"
-        return (
-            f"CASE WHEN TRIM({text}) NOT IN ({', '.join(map(_text, self.reading.markers))}) THEN "
-            f"NULLIF({text}, '') END"
-        )
-
-    def _number_cell(self, name: str) -> str:
-        """DuckDB takes NaN for the largest number, and SQLite reads an empty cell as 0."""
-        text = f"TRIM(CAST({_cell(name)} AS TEXT))"
-        number = f"CAST({_cell(name)} AS DOUBLE PRECISION)"
-        for marker in self.reading.number_markers:
-            number = f"NULLIF({number}, {_number(marker)})"
-        truths = ""
-        if self.reading.table.kind(name) is not Kind.NUMBER:
-            truths = f"WHEN LOWER({text}) = 'true' THEN 1 WHEN LOWER({text}) = 'false' THEN 0 "
-        blanks = ", ".join(map(_text, ("", "nan", "-nan", "NaN", "NAN", *self.reading.markers)))
-        return f"CASE {truths}WHEN {text} NOT IN ({blanks}) THEN {number} END"
+    def _rounded(self, operand: sx.Expr, places: int) -> str:
+        """As `round` in a rule: the small factor makes 1.005 a half, though its binary form is below."""
+        value = self.value(operand)
+        there, back = "*/" if places >= 0 else "/*"
+        scaled = f"{value} {there} 1e{abs(places)}"
+        rounded = f"ROUND({scaled} * {number(1 + 2**-51)}) {back} 1e{abs(places)}"
+        return f"CASE WHEN ABS({scaled}) < {2**48} THEN {rounded} ELSE {value} END"
