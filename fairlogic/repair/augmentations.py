@@ -112,7 +112,11 @@ def _copies(
     )
     changed = before.with_columns(others.get_columns())
     kept = np.flatnonzero(~is_same & question.allows_change(changed))
-    return TrainingSet(changed[kept], training_set.classes[rows[kept]], training_set.weights[rows[kept]])
+    return TrainingSet(
+        question.with_recodings(changed[kept]),
+        training_set.classes[rows[kept]],
+        training_set.weights[rows[kept]],
+    )
 
 
 def aequitas_inputs(violation: Violation) -> Iterator[TrainingSet]:
@@ -168,7 +172,7 @@ def _discriminatory_inputs(violation: Violation, method: str) -> TrainingSet:
     vote = VotingClassifier(voters).fit(
         np.nan_to_num(space.coded(real)[:, others], nan=-1), training_set.classes
     )
-    return training_set.made_up(space.frame(points), vote.predict(points[:, others]))
+    return training_set.made_up(question.with_recodings(space.frame(points)), vote.predict(points[:, others]))
 
 
 def in_group_samples(violation: Violation) -> Iterator[TrainingSet]:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import pickle
 
 import lightgbm
 import numpy as np
@@ -35,6 +36,7 @@ X = pd.DataFrame(
 Y = (2 * X.sex + X.x + 2 * (X.code % 2) + RNG.normal(size=600) > 2.5).astype(int)
 ROWS = X.assign(y=Y, w=np.where(Y, 9, 1))
 LINES = "sensitive sex\nlet label = y == 1\nrequire abs(parity_gap(g)) <= {} for g in sex"
+QUICK = {"method": "greedy", "evaluations": 5, "max_rules": 2}
 
 
 def retrained(model, before=""):
@@ -202,3 +204,38 @@ def test_a_product_of_features_does_not_bring_the_attribute_back(monkeypatch):
     # Pairs that change every hidden input at once miss the product, which the real rows then show.
     monkeypatch.setattr(TwinRows, "_parts", lambda self: [self._blindness])
     assert "cannot be made blind to sex" in refusal(lambda: policy.repair(rows, model, max_loss=0.3))
+
+
+@pytest.mark.parametrize(("claim", "most"), [("rate(depends_on(sex)) <= 5%", 0.05), ("!depends_on(sex)", 0)])
+def test_columns_that_recode_the_attribute_are_repaired_with_it(claim, most):
+    def inputs(sex):
+        return pd.DataFrame({"x": X.x, "sex_F": 1 - sex, "sex_M": sex})
+
+    model = LogisticRegression().fit(inputs(X.sex), Y)
+    policy = fairlogic.parse(f"sensitive sex\nlet label = y == 1\nrequire {claim}")
+    result = policy.repair(ROWS.assign(**inputs(X.sex)), model, max_loss=0.3)
+    old, new = (np.mean(own.predict(inputs(0)) != own.predict(inputs(1))) for own in (model, result.model))
+    assert new <= most < 0.3 < old
+    assert most or (result.verdict, result.dropped.rate.value) == ("pass", 0)
+
+
+def test_neither_repair_nor_learn_passes_where_check_has_a_doubt():
+    rows = ROWS.assign(sex=X.sex.mask((X.x < -0.3) & (X.sex == 0)))
+    policy = fairlogic.parse(
+        "sensitive sex\nlet label = y == 1\nrequire abs(parity_gap(g)) <= 0.35 for g in sex"
+    )
+    model = LogisticRegression().fit(X[["x"]], Y)
+    checked = policy.check(rows, model)
+    assert (checked.verdict, checked.findings[0].results[0].verdict) == ("inconclusive", "pass")
+    for result in (policy.repair(rows, model, seconds=1e-9), policy.learn(rows[["sex", "x", "y"]], **QUICK)):
+        assert result.verdict == "inconclusive"
+        assert {doubt.code for doubt in result.doubts} == {doubt.code for doubt in checked.doubts}
+    classifier = fairlogic.FairRuleClassifier(policy, favourable=1, **QUICK)
+    with pytest.warns(UserWarning, match="do not pass"):
+        classifier.fit(rows[["sex", "x"]], Y)
+    stored = pickle.loads(pickle.dumps(classifier)).result_
+    assert (
+        [(own.code, own.data) for own in stored.doubts]
+        == [(own.code, own.data) for own in classifier.result_.doubts]
+        != []
+    )

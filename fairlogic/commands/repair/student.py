@@ -14,6 +14,7 @@ from fairlogic.commands.repair.trainer import PolicyTrainer, decisions_of
 from fairlogic.commands.repair.twins import TwinRows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import dependences_in
+from fairlogic.evaluation.recodings import ties_of
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
@@ -42,6 +43,7 @@ def blindness_of(loaded: LoadedPolicy, is_group_aware: bool) -> Blindness:
     if not is_group_aware:
         names += [name for attribute in loaded.sensitive for name in sx.columns_read(attribute)]
         revealing = loaded.revealing_values()
+    names += [recoding.input for recoding in ties_of(loaded, list(dict.fromkeys(names))).recodings]
     return Blindness.of((name for name in names if name in loaded.model_inputs), revealing, loaded.rows.table)
 
 

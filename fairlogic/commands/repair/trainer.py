@@ -154,7 +154,8 @@ class PolicyTrainer:
     def without_attributes(self, unchanged: Standing) -> Standing:
         """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
         rows = self.training_set.rows
-        names = [name for name in self.probe.attributes if name in rows.columns] if self.probe else []
+        changing = [*self.probe.attributes, *self.probe.recoded] if self.probe else []
+        names = [name for name in changing if name in rows.columns]
         commonest = {name: rows.get_column(name).drop_nulls().mode().sort().head(1) for name in names}
         fixed = {name: value for name, value in commonest.items() if len(value)}
         if not fixed:

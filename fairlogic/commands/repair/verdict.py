@@ -70,7 +70,10 @@ def _narrow_passes(loaded: LoadedPolicy) -> Iterator[Objection]:
 def _unproved(loaded: LoadedPolicy, hidden: Collection[str]) -> Iterator[Objection]:
     """No number of rows shows that a claim such as `!depends_on(sex)` holds in every new one."""
     for line in _requirements(loaded):
-        read = {name for node in dependences_in(line.parts) for name in Probe.of(node, loaded).attributes}
+        probes = [Probe.of(node, loaded) for node in dependences_in(line.parts)]
+        read = {name for probe in probes for name in (*probe.attributes, *probe.recoded)}
+        # An attribute that the model takes only through its recodings is hidden with them.
+        read -= {tie.attribute for probe in probes for tie in probe.ties.recodings} - {*loaded.model_inputs}
         if line.is_universal and line.population == "rows" and read - set(hidden):
             reason = (
                 "it holds in these rows, but the model still reads the attribute, so a new row may break it"
