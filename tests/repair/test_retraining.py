@@ -220,9 +220,9 @@ def test_columns_that_recode_the_attribute_are_repaired_with_it(claim, most):
 
 
 def test_neither_repair_nor_learn_passes_where_check_has_a_doubt():
-    rows = ROWS.assign(sex=X.sex.mask((X.x < -0.3) & (X.sex == 0)))
+    rows = ROWS.assign(sex=X.sex.mask((X.x > 0) & (X.code > 1)))
     policy = fairlogic.parse(
-        "sensitive sex\nlet label = y == 1\nrequire abs(parity_gap(g)) <= 0.35 for g in sex"
+        "sensitive sex\nlet label = y == 1\nrequire abs(parity_gap(g)) <= 0.25 for g in sex"
     )
     model = LogisticRegression().fit(X[["x"]], Y)
     checked = policy.check(rows, model)

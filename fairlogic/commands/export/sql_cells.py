@@ -33,7 +33,8 @@ def listed(items: Iterable[str]) -> str:
 
 def number(value: Fraction | float) -> str:
     """An exponent makes a fraction a double, where DuckDB would otherwise take it for a decimal."""
-    written = str(int(value)) if value == int(value) and abs(value) < 2**63 else repr(float(value))
+    is_whole = value == int(value) and abs(int(value)) < 2**63
+    written = str(int(value)) if is_whole else repr(float(value))
     if "." in written and "e" not in written:
         written += "e0"
     return f"({written})" if value < 0 else written

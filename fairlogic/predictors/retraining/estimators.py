@@ -18,7 +18,7 @@ from fairlogic.predictors.retraining.settings import estimators_inside, not_kept
 from fairlogic.predictors.retraining.wrappers import is_frozen, learners, thawed, weights_routed
 from fairlogic.predictors.scikit_parts import is_pipeline, wrapped_models
 
-_TURNED_OFF = {
+_TURNED_OFF: dict[str, Any] = {
     "early_stopping_rounds": None,
     "early_stopping_round": None,
     "callbacks": None,
