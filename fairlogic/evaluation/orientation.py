@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.rows import Rows, RowSet
-from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -21,6 +20,7 @@ from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, ref
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer
+from fairlogic.measures.counting import settled
 from fairlogic.predictors.favourable import class_names
 from fairlogic.runtime.arrays import Floats
 
@@ -42,13 +42,17 @@ def check_orientation(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet)
     reading = [line for line in lines if any(_reads(part, loaded) for part in line.parts)]
     if not reading or sx.contains(label, (sx.Invalid, sx.DependsOn)):
         return []
-    formulas = on_real_rows(decision, loaded), on_real_rows(label, loaded)
-    counts = sum(rows.map(partial(_cross_table, *formulas)), np.zeros((2, 2)))
+    label = settled(label, rows)
+    counts = _counted(rows, settled(decision, rows), label)
+    if decision == sx.Output("decision") and not counts.sum(axis=1).all():
+        # The chance of a rare outcome may never reach a half, so the higher scores stand for the decision.
+        is_high = sx.compare(sx.SCORE, ">", sx.Measure("mean", sx.SCORE, sx.TRUE))
+        counts = _counted(rows, settled(is_high, rows), label)
     if not _is_opposed(counts):
         return []
     refused, favoured = counts[:, 1] / counts.sum(axis=1)
     message = (
-        f"`decision` opposes `label`, which is true for {favoured:.0%} of those with a favourable decision, "
+        f"`decision` opposes `label`, which is true for {favoured:.0%} of the favoured rows, "
         f"and for {refused:.0%} of the others"
     )
     hint = f"{_turning_hint(loaded)}; if both are right as they are, write   let {_SETTING} = true"
@@ -65,6 +69,10 @@ def _reads(part: sx.Node, loaded: LoadedPolicy) -> bool:
     decision = loaded.decision
     is_models_own = decision == sx.Output("decision")
     return decision in loaded.outcomes.read_by(part) or (is_models_own and sx.SCORE in sx.walk(part))
+
+
+def _counted(rows: RowSet, decision: sx.Expr, label: sx.Expr) -> Floats:
+    return sum(rows.map(partial(_cross_table, decision, label)), np.zeros((2, 2)))
 
 
 def _cross_table(decision: sx.Expr, label: sx.Expr, rows: Rows) -> Floats:

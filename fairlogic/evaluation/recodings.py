@@ -20,6 +20,7 @@ from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import folded
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import Scorer
 from fairlogic.predictors.steadiness import Steadiness
@@ -109,7 +110,9 @@ def _ties(loaded: LoadedPolicy, attributes: Sequence[str], inputs: Sequence[str]
             if strength == "exact" and name not in assumed:
                 table = pair.unique("cause").sort("cause")
                 recodings[name] = Recoding(attribute, name, table["cause"], table["effect"])
-            elif strength != "none" or (attribute not in inputs and _is_finer(pair, is_named)):
+            elif strength != "none" or (
+                attribute not in inputs and (_is_finer(pair, is_named) or _is_dummy(pair, name, attribute))
+            ):
                 loose[name] = attribute
     return Ties(tuple(recodings.values()), tuple(tie for tie in loose.items() if tie[0] not in recodings))
 
@@ -128,6 +131,15 @@ def _mentions(name: str, word: str) -> bool:
 def _is_finer(pair: pl.DataFrame, is_named: bool) -> bool:
     """Whether the input fixes the attribute, as `age` does `age_group`."""
     return _strength(pair.select(cause="effect", effect="cause"), is_named) != "none"
+
+
+def _is_dummy(pair: pl.DataFrame, name: str, attribute: str) -> bool:
+    """Whether `get_dummies` would give the input its name, for a value that some row has or that none has."""
+    prefix, suffix = name[: len(attribute) + 1], name[len(attribute) + 1 :]
+    if folded(prefix) != folded(f"{attribute}_") or pair["effect"].dtype == pl.String:
+        return False
+    is_constant = pair["effect"].n_unique() == 1 and pair["effect"][0] in (0, 1)
+    return is_constant or folded(suffix) in {folded(str(value)) for value in pair["cause"].unique()}
 
 
 def _strength(pair: pl.DataFrame, is_named: bool) -> Strength:

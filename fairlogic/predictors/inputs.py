@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
-from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, Span, diagnose, listing, refusal
+from fairlogic.language.diagnostics import Span, diagnose, listing
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import Kind, column_called
-from fairlogic.predictors.asking import Caller, differing, seeded
-from fairlogic.predictors.protocol import Answers, Predictor
+from fairlogic.predictors.input_order import are_positions, order_hint
+from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.scikit_parts import reads_by_position
-from fairlogic.predictors.view.columns import ColumnView
-
-_STEMS = ("", "f", "x", "X", "V", "Column_", "column_", "feature_")
 
 
 def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) -> list[str]:
@@ -41,55 +36,13 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
         inputs = named
         if absent := [name for name in inputs if name not in names]:
             message = f"the model {predictor.name} takes columns that the data lacks: {listing(absent)}"
-            hint = _order_hint(unlabelled) if are_positions(named) else ""
+            hint = order_hint(unlabelled) if are_positions(named) else ""
             binder.types.fail(message, at, hint)
     else:
         inputs = unlabelled
     if predictor.takes == "texts" and len(inputs) != 1:
         return _text_input(inputs, predictor, binder, at)
     return inputs
-
-
-def are_positions(names: Sequence[str]) -> bool:
-    """Whether these names only number the columns from the first, as `f0, f1` and `x1, x2` do."""
-    numbered = ([f"{stem}{start + at}" for at in range(len(names))] for stem in _STEMS for start in (0, 1))
-    return bool(names) and list(names) in numbered
-
-
-def unknown_order(caller: Caller, statement: st.Model, table: Table) -> list[Diagnostic]:
-    """The refusal for a model that takes its inputs by position, unless something fixes their order."""
-    predictor = caller.predictor
-    names = caller.view.names
-    if statement.inputs or predictor.inputs or predictor.is_function or len(names) < 2:
-        return []
-    if are_positions(names) or (predictor.takes == "frame" and _reads_by_name(caller, table)):
-        return []
-    message = f"the model {predictor.name} does not name its inputs, so their order is not known"
-    return [refusal(Code.INPUT_ORDER, message, caller.at, _order_hint(names), columns=list(names))]
-
-
-def _reads_by_name(caller: Caller, table: Table) -> bool:
-    """Whether no other order changes the model's answers. One that checks the names may refuse the order."""
-    # A model that answers by the batch may refuse a small one.
-    sample = table.at(caller.trial_rows(table))
-    table = table if caller.trial(sample) is None else sample
-
-    def asked(columns: Sequence[ColumnView]) -> Answers | None:
-        with seeded(0):
-            return replace(caller, view=replace(caller.view, columns=columns)).trial(table)
-
-    columns = list(caller.view.columns)
-    if (first := asked(columns)) is None:
-        # A model that cannot answer at all says more in its own error.
-        return True
-    needs_names = asked([replace(column, label=f"not {column.name}") for column in columns]) is None
-    moved = map(asked, (columns[::-1], [*columns[1:], columns[0]]))
-    return all(needs_names if other is None else not differing(first, other).any() for other in moved)
-
-
-def _order_hint(names: Sequence[str]) -> str:
-    columns = ", ".join(map(column_name, names))
-    return f"put these in the order in which it was trained, after its path if any:   model inputs {columns}"
 
 
 def _column_for(name: str, names: Sequence[str]) -> str:

@@ -19,7 +19,8 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose, raise_errors
 from fairlogic.predictors.asking import Caller, answers_at, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
-from fairlogic.predictors.inputs import model_inputs, unknown_order
+from fairlogic.predictors.input_order import unknown_order
+from fairlogic.predictors.inputs import model_inputs
 from fairlogic.predictors.outputs import Misread, OutputReading
 from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.settling import GIVES_HINT, reading_notes, settle_outputs

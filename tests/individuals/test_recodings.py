@@ -104,6 +104,12 @@ def test_an_input_that_cannot_be_worked_out_is_named(attribute, rows, column):
     assert requirement(named, rows, model=model)["verdict"] == "pass"
 
 
+def test_a_dummy_for_a_value_that_no_row_has_is_named():
+    model, rows = fitted(dummies)
+    found = requirement("require rate(depends_on(sex)) <= 1%", rows[rows.sex == "F"], model=model)
+    assert (found["verdict"], "write depends_on(sex, sex_F, sex_M)" in str(found)) == ("inconclusive", True)
+
+
 def test_a_proxy_is_no_recoding():
     rows = PEOPLE.assign(hobby=(PEOPLE.sex == "M") ^ (PEOPLE.index % 10 == 0), number=PEOPLE.index * 7 % 600)
     model = DecisionTreeClassifier(random_state=0).fit(rows[["skill", "hobby", "number"]], LABEL)

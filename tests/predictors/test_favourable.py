@@ -80,6 +80,8 @@ def test_a_question_about_flips_needs_no_favourable_class(classes):
     assert audited_flips(INPUTS, model) == flips.sum() > 0
     policy = fairlogic.parse("sensitive sex")
     assert policy.search(INPUTS, model, queries=500).to_dict()["rate"]["value"] == flips.mean()
+    compared = fairlogic.parse("require !depends_on(sex)").compare(INPUTS, models={"a": model, "b": model})
+    assert [one.checked.verdict for one in compared.models] == ["fail", "fail"]
     if len(classes) == 2:
         assert policy.verify(INPUTS, model, top=0).verdict == "fail"
         claim = "require hours < 20 -> !depends_on(sex) over inputs"
@@ -106,6 +108,12 @@ def test_a_decision_that_opposes_its_label_is_refused(policy, model, source):
     assert found.data == {"among_favoured": 0, "among_others": 1}
     meant = audited_ratio(source(ROWS), model, f"{policy}\n{pasted(found)}")
     assert meant == pytest.approx(true_ratio(DEFAULTS, ROWS.sex))
+
+
+def test_a_score_that_never_decides_may_not_oppose_the_label_either():
+    policy = 'let label = status == "repaid"\nrequire abs(risk_difference(g)) <= 0.1 for g in sex'
+    found = refused(lambda: check(policy, ROWS, model=lambda rows: 0.1 + 0.3 * rows.defaulted))
+    assert pasted(found["opposes_label"]) == "let opposes_label = true"
 
 
 def test_an_opposition_that_is_chance_or_turns_no_verdict_stops_nothing():

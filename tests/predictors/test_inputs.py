@@ -18,8 +18,9 @@ from applicants import (
 )
 from helpers import check, refusal
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 ROWS, LABEL = applicants(sexes=("F", "M"))
@@ -45,6 +46,15 @@ def test_an_order_that_is_not_known_is_refused(model):
     found = refused(lambda: audited_ratio(rows, model))["input_order"]
     assert pasted(found) == "model inputs sex, hours, age"
     assert audited_ratio(rows, model, ORDER) == pytest.approx(true_ratio(LABEL, ROWS.sex))
+
+
+@pytest.mark.parametrize("steps", [(), (StandardScaler(),)], ids=["trees", "scaler"])
+def test_a_stated_order_that_the_model_contradicts_is_refused(steps):
+    model = make_pipeline(*steps, RandomForestClassifier(3, random_state=0)).fit(CODED.to_numpy(), LABEL)
+    found = refused(lambda: audited_ratio(CODED, model, "model inputs sex, hours, age favourable 1"))
+    assert found["input_order"].data["columns"] == ["sex", "age"]
+    older = CODED.assign(age=CODED.age + 60)
+    assert (scored(older, model, ORDER).decision == model.predict(older.to_numpy())).all()
 
 
 def test_one_run_names_the_order_and_the_favourable_class():

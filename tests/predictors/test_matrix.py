@@ -18,7 +18,7 @@ import polars as pl
 import pytest
 import xgboost
 from applicants import applicants, true_flips
-from helpers import check, value
+from helpers import check
 from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -116,6 +116,20 @@ def fitted(library, steps, wrapper, types):
         return WRAPPERS[wrapper](model).fit(rows[:450], label[:450])
 
 
+@lru_cache(maxsize=1)
+def truths(library, steps, wrapper, types):
+    """The audited rows with the model's own answers; and they and unseen rows, with their flips."""
+    model = fitted(library, steps, wrapper, types)
+    rows, unseen = (table(types, steps, seed)[0] for seed in range(2))
+    truth = rows.assign(
+        accepted=model.predict(rows) == 1,
+        recorded=model.predict_proba(rows)[:, 1].astype(float),
+        flips=true_flips(model.predict, rows),
+    )
+    both = pd.concat([truth, unseen.assign(flips=true_flips(model.predict, unseen))])
+    return rows, truth, both[[*rows, "flips"]]
+
+
 def is_possible(library, steps, *_):
     """Only the boosters take categories and missing values as they are, and one takes no sparse matrix."""
     if steps == "none":
@@ -152,39 +166,30 @@ def tally():
 def test_our_answers_are_the_models_own(library, steps, wrapper, types, source, tally, files):
     files({})
     model = fitted(library, steps, wrapper, types)
-    rows, _ = table(types, steps, seed=0)
+    rows, truth, both = truths(library, steps, wrapper, types)
     given = as_function(model, rows) if wrapper == "function" else model
-    truth = rows.assign(
-        accepted=model.predict(rows) == 1,
-        recorded=model.predict_proba(rows)[:, 1].astype(float),
-        flips=true_flips(model.predict, rows),
-    )
+    data = SOURCES[source](truth)
     header = f"model inputs {', '.join(rows)} favourable 1\nsensitive sex\n"
     claims = ["abs(score - recorded) <= 1e-6", "decision -> accepted", "accepted -> decision"]
     claims += ["depends_on(sex) -> flips", "flips -> depends_on(sex)"]
     tally["combinations"] += 1
-    result = check(
-        header + "".join(f"require {claim}\n" for claim in claims), SOURCES[source](truth), model=given
-    )
+    result = check(header + "".join(f"require {claim}\n" for claim in claims), data, model=given)
     assert [line["verdict"] for line in result["requirements"]] == ["pass"] * len(claims)
     assert truth.flips.any()
     tally["decisions, scores and depends_on right"] += 1
 
     try:
-        verified = fairlogic.parse(header).verify(
-            SOURCES[source](truth), given, top=2, max_length=4, effort=0.05
-        )
+        verified = fairlogic.parse(header).verify(data, given, top=2, max_length=4, effort=0.05)
     except fairlogic.InputError as refusal:
         unread = {"calibrated": "", "function": "function"}[wrapper]
         assert wrapper == "function" or "ensemble=False" in str(refusal)
         assert f"cannot read {unread}" in str(refusal)
         tally["proofs refused by name"] += 1
         return
-    unseen, _ = table(types, steps, seed=1)
-    both = pd.concat([truth, unseen.assign(flips=true_flips(model.predict, unseen))])[[*rows, "flips"]]
     if source == "csv":
         both = SOURCES[source](both)
     assert (verified.verdict, bool(verified.conditions)) == ("fail", True)
-    for condition in verified.to_dict()["conditions"]:
-        assert value(f"count(({condition['formula']}) & flips)", both) == 0
+    formulas = [condition["formula"] for condition in verified.to_dict()["conditions"]]
+    counts = check("".join(f"report count(({formula}) & flips)\n" for formula in formulas), both)["reports"]
+    assert [count["results"][0]["value"] for count in counts] == [0] * len(formulas)
     tally["proofs right"] += 1

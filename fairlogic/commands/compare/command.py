@@ -61,7 +61,8 @@ def loaded_candidate(program: Program, request: Request, name: str) -> LoadedPol
         loaded = bind_lines(load_policy(program, request))
     except InputError as failure:
         raise InputError(*(_about(name, found) for found in failure.diagnostics)) from failure.__cause__
-    if not any(sx.contains(outcome, sx.Output) for outcome in loaded.outcomes.names):
+    asked = [*loaded.outcomes.names, *(part for line in loaded.lines for part in line.parts)]
+    if not any(sx.contains(node, (sx.Output, sx.DependsOn)) for node in asked):
         raise error("neither `decision` nor `score` reads the model, so there is nothing to compare")
     return loaded
 

@@ -71,10 +71,10 @@ class Figures:
 
     def _on(self, rows: Rows) -> dict[FigureKey, float]:
         measures = tuple(self.performance.values())
-        positions: list[int | None] = [None, *self.lines]
-        lines = [Line(st.Report(measures), measures), *self.lines.values()]
+        lines: dict[int | None, Line] = {None: Line(st.Report(measures), measures)} if measures else {}
+        lines |= self.lines.items()
         values = {}
-        for position, expansion in zip(positions, expand_lines(lines, rows), strict=True):
+        for position, expansion in zip(lines, expand_lines(list(lines.values()), rows), strict=True):
             names = self.performance if position is None else _compared_names(expansion.line)
             for case in expansion.cases:
                 for name, term in zip(names, case.terms, strict=False):
