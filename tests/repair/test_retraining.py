@@ -226,7 +226,7 @@ def test_neither_repair_nor_learn_passes_where_check_has_a_doubt():
     )
     model = LogisticRegression().fit(X[["x"]], Y)
     checked = policy.check(rows, model)
-    assert (checked.verdict, checked.findings[0].results[0].verdict) == ("inconclusive", "pass")
+    assert (checked.verdict, bool(checked.doubts)) == ("inconclusive", True)
     for result in (policy.repair(rows, model, seconds=1e-9), policy.learn(rows[["sex", "x", "y"]], **QUICK)):
         assert result.verdict == "inconclusive"
         assert {doubt.code for doubt in result.doubts} == {doubt.code for doubt in checked.doubts}
