@@ -44,6 +44,7 @@ class Scrutiny:
             yield from self._same_decision(line, expansion)
         if expansion:
             yield from _powerless_tests(expansion, finding)
+            yield from _crossed_references(expansion)
             yield from _unknown_outcomes(expansion, finding)
         if expansion and finding.verdict == "pass":
             yield from self._ties_at_cut(line)
@@ -155,6 +156,13 @@ def _powerless_tests(expansion: Expansion, finding: Finding) -> Iterator[Diagnos
         groups=names,
         rows=min(case.rows for case in groups),
     )
+
+
+def _crossed_references(expansion: Expansion) -> Iterator[Diagnostic]:
+    if names := [show(case.spelling) for case in expansion.cases if case.crosses_reference]:
+        message = f"the reference holds some of {listing(names, 3)}, so it is no reference for them"
+        hint = "give each attribute a line, or a rule file, with a reference of its own"
+        yield diagnose(Code.OVERLAPPING_REFERENCE, message, expansion.line.statement.span, hint, groups=names)
 
 
 def _unknown_outcomes(expansion: Expansion, finding: Finding) -> Iterator[Diagnostic]:

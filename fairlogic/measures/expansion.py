@@ -58,6 +58,8 @@ class Case:
     is_excused: bool | None = False
     # Whether a test of significance would excuse them whatever their decisions were.
     is_always_excused: bool = False
+    # Whether they cut across the reference of such a test, as women do across White applicants.
+    crosses_reference: bool = False
 
     @property
     def spelling(self) -> sx.Expr:
@@ -194,12 +196,24 @@ class Expander:
             rate=rate,
             is_excused=is_excused,
             is_always_excused=bool(is_excused) and self._is_always_excused(line, choice),
+            crosses_reference=bool(is_chosen) and any(self._crosses(test, choice) for test in self._tests),
         )
+
+    @cached_property
+    def _tests(self) -> list[sx.Measure]:
+        """The tests of significance after the line's `unless`."""
+        excuse = self._line.excuse if self._line else None
+        measures = (node for node in sx.walk(excuse or sx.TRUE) if isinstance(node, sx.Measure))
+        return [measure for measure in measures if measure.function in _TESTS]
+
+    def _crosses(self, test: sx.Measure, choice: _Choice) -> bool:
+        group, reference = (self._cells.truth(side, choice.groups)[0] for side in test.sides)
+        return all(part.any() for part in (group & reference, group & ~reference, reference & ~group))
 
     def _is_always_excused(self, line: Line, choice: _Choice) -> bool:
         """Whether the excuse rests on tests that even the group's most extreme outcomes would meet."""
         excuse = line.excuse or sx.TRUE
-        tests = [own for own in sx.walk(excuse) if isinstance(own, sx.Measure) and own.function in _TESTS]
+        tests = self._tests
         if not tests:
             return False
 

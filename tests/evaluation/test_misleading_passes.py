@@ -86,6 +86,16 @@ def test_a_test_that_no_outcome_could_fail_excuses_nobody(reference, group, expe
     assert outcome(FISHER, selected(W=reference, B=group)) == expected
 
 
+def test_one_attributes_reference_does_not_serve_for_another():
+    table = pd.concat(
+        [selected(W=(43, 100), B=(43, 100)).assign(sex="F"), selected(W=(57, 100), B=(57, 100))]
+    )
+    table = table.fillna("M").assign(label=[0, 1] * 200)
+    policy = 'let reference = group == "W"\nuse "fair-lending"\nsensitive group'
+    assert outcome(policy, table) == ("pass", [])
+    assert outcome(f"{policy}, sex", table) == ("inconclusive", ["overlapping_reference"])
+
+
 def test_an_excuse_by_size_is_the_policys_choice_and_is_named():
     policy = FISHER.replace("unless", "unless count(g) < 5 |")
     result = fairlogic.parse(policy).check(selected(W=(5, 7), B=(0, 3)))
