@@ -22,7 +22,8 @@ POLICIES = {
     "four-fifths": HIRING + 'sensitive sex\nuse "four-fifths"',
     "in each job": HIRING + "require impact_ratio(g) >= 0.8 for j in job for g in sex",
     "errors": HIRING + 'let label = able == "Yes"\nsensitive sex\nuse "equalized-odds"',
-    "pay": 'data where age >= 18\nrequire mean(pay given sex == "Female") / mean(pay given sex == "Male") >= 0.9'
+    "pay": "data where age >= 18\n"
+    'require mean(pay given sex == "Female") / mean(pay given sex == "Male") >= 0.9'
     " for j in job",
 }
 READ = {

@@ -89,7 +89,7 @@ def content_hash(name: str, loaded: LoadedPolicy) -> str:
     table = loaded.scored_rows().sample
     if name == "model":
         return text_hash(np.round(table.evaluate(sx.SCORE).to_numpy(), 5).tobytes() if table.derived else b"")
-    whole = Table(table.source)
+    whole = Table(table.source).verbatim()
     return _columns_hash({column: _comparable(whole, column) for column in whole.names})
 
 

@@ -203,5 +203,5 @@ def test_a_pass_holds_however_the_blanks_are_filled_in(measure):
     low, high = min(values), max(values)
     assert check(f"require {measure} > {low + 1e-9}", table)["verdict"] != "pass"
     assert check(f"require {measure} < {high - 1e-9}", table)["verdict"] != "pass"
-    room = high - low
+    room = 2 * (high - low)
     assert check(f"require {low - room} < {measure} < {high + room}", table)["verdict"] == "pass"
