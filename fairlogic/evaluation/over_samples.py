@@ -88,7 +88,8 @@ class _Sampler:
             for name in sx.columns_read(node)
         ]
         fixed = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}
-        fixed |= {recoding.input for recoding in ties_of(loaded, sorted(fixed)).recodings}
+        grouping = fixed | (set(read) - set(self._scorer.inputs))
+        fixed |= {recoding.input for recoding in ties_of(loaded, sorted(grouping)).recodings}
         self._movable = [
             name for name in self._scorer.inputs if name not in fixed and not self._scorer.reads_text
         ]
