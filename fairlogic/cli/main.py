@@ -599,6 +599,12 @@ def ll144(
     category: Annotated[
         list[str] | None, typer.Option(help="ANSWER=CATEGORY, to count an answer there. It may repeat.")
     ] = None,
+    copies: Annotated[
+        str | None, typer.Option(help="The column that says how many people each row stands for.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(help="A cell that stands for no value. It may repeat.")
+    ] = None,
     min_cell: MinCell = 0,
     sign: SigningKey = None,
     source: Origin = None,
@@ -616,6 +622,8 @@ def ll144(
         sheets=sheet or (),
         unknown=unknown or (),
         categories=category or (),
+        copies=copies,
+        missing=missing or (),
         omit_small=omit_small,
         source=source,
         min_cell=min_cell,

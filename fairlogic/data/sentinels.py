@@ -22,8 +22,10 @@ _LEAST_CAP = 99_990
 
 def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
     """The values of a column that look like sentinels and stand alone."""
-    distinct = numbers.drop_nulls().unique().cast(pl.Float64)
-    distinct = distinct.filter(distinct.is_finite())
+    ends = numbers.cast(pl.Float64).filter(numbers.is_finite())
+    if ends.is_empty() or not (is_age or any(map(_has_the_digits, [*ends.top_k(1), *ends.bottom_k(1)]))):
+        return []
+    distinct = ends.unique()
     edges = sorted({*distinct.bottom_k(EDGE_VALUES), *distinct.top_k(EDGE_VALUES)})
     others = [value for value in edges if not _has_the_digits(value)]
     if is_age and others[:1] == [0] and len(others) > _NEAREST and others[1] >= 14:

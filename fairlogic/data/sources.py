@@ -153,8 +153,17 @@ class TableSource:
         numbers = declared.cast(pl.Float64, strict=False).drop_nulls()
         is_marked = cells.cast(pl.Float64, strict=False).is_in(numbers.implode()).fill_null(False)
         if cells.dtype == pl.String:
+            declared = pl.concat([declared, self._other_spellings(declared, cells, name)])
             is_marked |= cells.str.strip_chars().is_in(declared.implode()).fill_null(False)
         return _normalised(cells.clone().scatter(is_marked.arg_true(), None), name)
+
+    def _other_spellings(self, markers: pl.Series, cells: pl.Series, name: str) -> pl.Series:
+        """The cells that spell a declared marker in another letter case, unless the policy names them."""
+        words = markers.filter(markers.str.contains(r"\pL"))
+        if words.is_empty() or not self.interprets(name):
+            return markers.clear()
+        distinct = cells.drop_nulls().unique().str.strip_chars()
+        return distinct.filter(texts.spelling_any(distinct, words) & ~distinct.is_in(self.named_texts(name)))
 
     def named_texts(self, name: str) -> list[str]:
         """The texts that the policy compares a column with."""

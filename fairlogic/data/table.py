@@ -345,6 +345,10 @@ class Table:
         values = self._folded_values[column].filter(key=key)["value"]
         return self.reading(column).merges.get(text, values[0] if len(values) else text)
 
+    def are_synonyms(self, first: str, second: str) -> bool:
+        """Whether two texts may be words for one thing."""
+        return bool(texts.synonyms([first, second]))
+
     def synonym(self, column: str, text: str) -> str | None:
         """A value of the column that may be another word for `text`, and that the policy does not name."""
         named = {self.spelling_of(column, own) for own in self.named_texts(column)}

@@ -120,6 +120,9 @@ class _CellReview:
 
     def _read_by(self, lines: Sequence[Line], on_rows: bool = False) -> list[sx.Node]:
         """The trees that these lines read in the rows that are kept. With `on_rows`, a proof reads none."""
+        if not lines and self._loaded.scorer is None:
+            # `mine` needs no line, and counts these.
+            return [*filter(None, [self._loaded.decision]), *self._loaded.sensitive, *self._weight]
         lines = [line for line in lines if not on_rows or line.population != "inputs"]
         return [*(part for line in lines for part in line.parts), *self._weight]
 

@@ -124,9 +124,12 @@ class ColumnDoubts:
 
     # Finding
 
+    def _distinct(self) -> pl.Series:
+        return self.table.whole().column(self.name).drop_nulls().unique().cast(pl.String)
+
     def _telling_values(self, named: Iterable[str]) -> list[str]:
         """The column's values in order. Of very many, those that a table in parts shows too."""
-        values = self.table.whole().columns([self.name]).to_series().drop_nulls().unique().sort()
+        values = self._distinct().sort()
         if len(values) <= MOST_VALUES:
             return values.to_list()
         is_like_named = texts.skeleton(values).is_in(texts.skeleton(texts.as_texts(named)).implode())
@@ -134,7 +137,7 @@ class ColumnDoubts:
 
     def _holds_numbers(self) -> bool:
         """Whether a text column seems meant as numbers, and not as codes such as 01 or answers such as 3+."""
-        values = self.table.whole().columns([self.name]).to_series().drop_nulls().unique()
+        values = self._distinct()
         numbers = values.filter(spellings.is_number(values))
         strays = values.filter(~values.is_in(numbers.implode()))
         has_codes = strays.str.contains("^0[0-9]+$").any()

@@ -424,12 +424,14 @@ class Binder:
     def _membership(self, node: sx.InSet, frame: Frame, span: Span | None) -> sx.Expr:
         operand = self.bind(node.operand, frame)
         members = []
+        self.types.listed = {own.value for own in node.members if isinstance(own, sx.Text)}
         for written in node.members:
             member = self._comparison_side(written, node.operand, frame)
             if not isinstance(member, sx.Number | sx.Text | sx.Boolean | sx.Invalid):
                 member = self.types.fail("a set holds only numbers, text, true or false", member.span)
             _, member = self.types.comparison(operand, "==", member, span)
             members.append(member)
+        self.types.listed = set()
         return sx.InSet(operand, tuple(members))
 
     def _arithmetic(self, sign: str, left: sx.Expr, right: sx.Expr, span: Span | None) -> sx.Expr:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -13,19 +15,34 @@ from fairlogic.language.program import Program
 
 def with_named_values(cells: st.Cells, programs: Sequence[Program]) -> st.Cells:
     """`cells`, with the texts that these programs compare each column with, and the columns they search."""
-    named: set[tuple[str, str]] = set()
-    searched: set[str] = set()
+    spellings: dict[tuple[str, str], set[str]] = {}
     for program in programs:
-        for part in _parts(program):
-            for sides in _equated(part):
-                leaves = [leaf for side in sides for leaf in _leaves(side, program)]
-                texts = [leaf.value for leaf in leaves if isinstance(leaf, sx.Text)]
-                named.update((column, text) for column in _names(leaves) for text in texts)
-            if isinstance(part, sx.Mentions):
-                searched.update(_names(_leaves(part.operand, program)))
-            elif isinstance(part, st.SensitiveTerms):
-                searched.update(_names(_leaves(part.column, program)))
-    return replace(cells, named_texts=frozenset(named), free_texts=frozenset(searched))
+        for key, own in _spellings_named(program).items():
+            # Two files that each have one spelling of a value do not tell the spellings apart.
+            if key not in spellings or len(own) > 1:
+                spellings[key] = spellings.get(key, set()) | own
+    named = frozenset((column, text) for (column, _), own in spellings.items() for text in own)
+    searched = frozenset(column for program in programs for column in _searched(program))
+    return replace(cells, named_texts=named, free_texts=searched)
+
+
+def _spellings_named(program: Program) -> dict[tuple[str, str], set[str]]:
+    """The texts that a program compares a column with, by the folded column and the folded text."""
+    spellings = defaultdict(set)
+    for sides in (sides for part in _parts(program) for sides in _equated(part)):
+        leaves = [leaf for side in sides for leaf in _leaves(side, program)]
+        texts = [leaf.value for leaf in leaves if isinstance(leaf, sx.Text)]
+        for column, text in product(_names(leaves), texts):
+            spellings[column, folded(text)].add(text)
+    return spellings
+
+
+def _searched(program: Program) -> Iterator[str]:
+    for part in _parts(program):
+        if isinstance(part, sx.Mentions):
+            yield from _names(_leaves(part.operand, program))
+        elif isinstance(part, st.SensitiveTerms):
+            yield from _names(_leaves(part.column, program))
 
 
 def _parts(program: Program) -> Iterator[sx.Node]:

@@ -71,6 +71,9 @@ class Schema(Protocol):
     def spelling_of(self, column: str, text: str) -> str:
         """The column's value that `text` is a spelling of. If there is none, `text` itself."""
 
+    def are_synonyms(self, first: str, second: str) -> bool:
+        """Whether two texts may be words for one thing."""
+
     def synonym(self, column: str, text: str) -> str | None:
         """A value of the column that may be another word for `text`, and that the policy does not name."""
 

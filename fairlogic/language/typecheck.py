@@ -24,6 +24,8 @@ class TypeChecker:
     """Checks bound expressions against the data. A wrong part is reported and comes back as `Invalid`."""
 
     def __init__(self, schema: Schema) -> None:
+        # The texts of the set that is being checked, which may list spellings that this table lacks.
+        self.listed: set[str] = set()
         self.schema = schema
         self.diagnostics: list[Diagnostic] = []
         self.assumed: set[tuple[str, str]] = set()
@@ -288,28 +290,34 @@ class TypeChecker:
             return
         if self.schema.has_value(column, text.value):
             return
-        if synonym := self.schema.synonym(column, text.value):
+        assumed = {own for name, own in self.assumed if folded(name) == folded(column)}
+        twins = {own for own in self.schema.values(column) if folded(own) == folded(text.value)}
+        if twins:
+            # Only a policy that names both spellings comes here. It must mean to, or one would match nothing.
+            is_meant = twins & self.listed or (twins | {text.value}) <= assumed
+            is_of_new_batch = self.values_may_be_absent and twins <= set(self.schema.named_texts(column))
+            if not is_meant and not is_of_new_batch:
+                self.fail(_absence(operand, text), text.span, f"did you mean {quoted(min(twins))}?")
+        elif synonym := self.schema.synonym(column, text.value):
             message = f"{_absence(operand, text)}, but it holds {quoted(synonym)}"
             both = show(sx.InSet(operand, (text, sx.Text(synonym))))
             hint = f"if that means the same, write {quoted(synonym)}, or test   {both}"
             self._refuse(Code.TWO_WORDS, message, text.span, hint, column=column, values=[synonym])
-        elif (folded(column), folded(text.value)) not in {tuple(map(folded, own)) for own in self.assumed}:
+        elif text.value not in assumed:
             self._report_absent_text(operand, column, text)
 
     def _report_absent_text(self, operand: sx.Expr, column: str, text: sx.Text) -> None:
         present = self.schema.values(column)
         similar = closest(text.value, present)
         hint = f"did you mean {quoted(similar)}?" if similar else f"it holds {listing(map(quoted, present))}"
-        is_twin = similar is not None and folded(similar) == folded(text.value)
-        # A policy may list the spellings of a value, whether or not this table has each.
-        if is_twin and similar in self.schema.named_texts(column):
-            self.warn(Code.ABSENT_VALUE, _absence(operand, text), text.span, hint, column=column)
-            return
         may_be_absent = self.values_may_be_absent or isinstance(operand, sx.Output)
         # With one value in all (nobody was hired), the other one cannot be looked up.
         may_be_other_value = len(present) == 1 and similar is None
-        if not is_twin and (may_be_absent or may_be_other_value):
-            self.warn(Code.ABSENT_VALUE, _absence(operand, text), text.span, hint, column=column)
+        # A set may list the words for one thing, whether or not this table has each.
+        is_other_word = any(self.schema.are_synonyms(text.value, own) for own in self.listed & set(present))
+        if may_be_absent or may_be_other_value or is_other_word:
+            # The hint would quote cells, and a certificate shows this note.
+            self.warn(Code.ABSENT_VALUE, _absence(operand, text), text.span, column=column)
         else:
             self.fail(_absence(operand, text), text.span, hint)
 

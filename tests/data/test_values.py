@@ -190,6 +190,20 @@ def test_a_rule_models_literals_match_and_keep_their_markers(files):
     files({"rules.fl": '1: job == "Engineer" -> score\n1: job == "?" -> score\n0.1: !score'})
     data = pd.DataFrame({"job": ["engineer", "ENGINEER", "?", "clerk"]})
     assert value("rate(decision)", data, 'model "rules.fl"') == 0.75
+    assert value('rate(decision given job == "engineer")', data, 'model "rules.fl"') == 1
+
+
+def test_two_spellings_that_are_named_apart_must_both_be_there():
+    data = pd.DataFrame({"x": ["Yes", "No"]})
+    assert value('count(x in {"Yes", "yes", "Y"})', data) == 1
+    for before in ('let other = x == "yes"', 'assume x in {"yes", "No"}'):
+        mistakes = refusals(f'{before}\nreport count(x == "Yes")', data)
+        assert 'did you mean "Yes"?' in [own.hint for own in mistakes]
+
+
+def test_a_declared_marker_matches_in_any_case():
+    data = pd.DataFrame({"x": ["Exempt", "EXEMPT ", "1", "3"]})
+    assert value("mean(x)", data, 'data missing "exempt"') == 2
 
 
 def test_only_what_a_verdict_reads_can_refuse():
