@@ -84,6 +84,7 @@ def test_text_that_is_not_known_is_refused_and_every_default_is_known():
     assert "`input`" in refusal(lambda: safe_copy(make_pipeline(CountVectorizer(input="filename"))))
     assert "`C`" in refusal(lambda: safe_copy(GridSearchCV(cached(), {"logisticregression__C": ["a/b"]})))
     assert safe_copy(GridSearchCV(cached(), {"logisticregression__solver": ["saga"]})).param_grid
+    assert safe_copy(GridSearchCV(xgboost.XGBClassifier(), {"tree_method": ["hist"]})).param_grid
     for _, kind in all_estimators():
         if all(own.default is not own.empty for own in inspect.signature(kind).parameters.values()):
             assert type(safe_copy(kind())) is kind

@@ -26,7 +26,7 @@ _FREE_TEXT = frozenset(
         importance_getter interaction_cst inv_kw_args kernel_params kw_args metric metric_params
         missing_values monotonic_cst outlier_label pos_label pre_dispatch refit resource response_method
         scoring separator steps stop_words threshold token_pattern transform_input transformer_list
-        transformer_weights transformers vocabulary""",
+        transformer_weights transformers verbose_feature_names_out vocabulary""",
     )
 )
 # A vectoriser with these opens each cell as a file.
@@ -67,8 +67,7 @@ def safe_copy(model: Any) -> Any:
     for part in estimators:
         if "memory" in vars(part):
             part.memory = None
-        # Another package's class was loaded with trust, or made by the caller.
-        if type(part).__module__.startswith("sklearn."):
+        if _is_scikit(type(part)):
             _check_settings(part, kinds)
     return model
 
@@ -76,6 +75,11 @@ def safe_copy(model: Any) -> Any:
 def estimators_inside(model: Any) -> list[Any]:
     """The model and each estimator that it holds, fitted or not."""
     return [part for part in objects_inside(model) if ("sklearn", "BaseEstimator") in base_classes(part)]
+
+
+def _is_scikit(kind: type) -> bool:
+    """Any other package's class was loaded with trust, or made by the caller."""
+    return kind.__module__.startswith("sklearn.")
 
 
 def _check_settings(estimator: Any, kinds: Iterable[type]) -> None:
@@ -92,7 +96,7 @@ def _check_settings(estimator: Any, kinds: Iterable[type]) -> None:
         grids = [value] if isinstance(value, Mapping) else list(value or ())
         grids = [{key: grid[key] for key in grid if key.rpartition("__")[2] != "memory"} for grid in grids]
         setattr(estimator, name, grids[0] if isinstance(value, Mapping) else grids)
-        for grid in grids:
+        for grid in grids if all(map(_is_scikit, kinds)) else ():
             for key, candidates in grid.items():
                 _check_text(kind.__name__, key.rpartition("__")[2], candidates, kinds)
 
