@@ -28,7 +28,7 @@ from fairlogic.evaluation.dependence import (
 from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.recodings import Ties, ties_of
-from fairlogic.evaluation.spelled_inputs import as_policy_reads, several_spellings
+from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -303,6 +303,8 @@ class Inputs:
             return None
         columns = scorer.for_made_up_rows.caller.view.columns
         names = [own.name for own in columns if own.is_ambiguous or scorer.has_twin_values(own.name)]
+        if not self._line.is_universal:
+            names = [name for name in names if answers_by_spelling(self._loaded, name)]
         return f"the model gets {several_spellings(self._loaded, names[0])}" if names else None
 
     @property

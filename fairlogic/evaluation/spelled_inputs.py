@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from fairlogic.data import texts
+from fairlogic.data.sources import MadeUpSource
+from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import column_name, show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer
+from fairlogic.predictors.asking import differing
+from fairlogic.predictors.view.cells import tidy_cells
 
 _MOST_LISTED = 50
 
@@ -46,6 +50,18 @@ def as_policy_reads(claim: sx.Expr, loaded: LoadedPolicy) -> sx.Expr:
         return sx.Call("case", (*arms, is_itself, part))
 
     return sx.rewrite(claim, read)
+
+
+def answers_by_spelling(loaded: LoadedPolicy, name: str) -> bool:
+    """Whether some row may get another answer once this input is in the spelling of made-up inputs."""
+    caller = loaded.require_model().for_made_up_rows.caller
+    column = caller.view.column(name)
+    table = loaded.rows.table
+    table = table.keeping(column.made_up(tidy_cells(table, name)).ne_missing(column.real(table)))
+    table = table.at(caller.trial_rows(table))
+    as_written = caller.trial(table)
+    respelled = caller.trial(Table(MadeUpSource(table.columns(caller.view.names))))
+    return as_written is None or respelled is None or bool(differing(as_written, respelled).any())
 
 
 def several_spellings(loaded: LoadedPolicy, name: str) -> str:

@@ -191,6 +191,13 @@ def test_a_made_up_blank_reaches_the_model_as_the_rows_write_it():
         assert "missing(job)" in requirement(BLIND, rows, model=own)["counterexample"]["input"]
 
 
+def test_a_measure_is_in_doubt_only_if_the_model_tells_spellings_apart():
+    rows, model = trained_with("clerk")
+    line = "assume !missing(inputs)\nrequire rate(depends_on(sex)) <= 1% over inputs"
+    models = (lambda given: model.predict(given) == 1, lambda given: given.job.str.lower() == "clerk")
+    assert [requirement(line, rows, model=own)["verdict"] for own in models] == ["inconclusive", "pass"]
+
+
 def test_spellings_in_the_rows_are_never_proved_as_one():
     rows, model = trained_with("clerk")
     line = 'require job == "Clerk" -> !depends_on(sex) over inputs\n'
