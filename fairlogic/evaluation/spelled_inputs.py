@@ -21,7 +21,8 @@ def aliases(loaded: LoadedPolicy, name: str) -> dict[str, str | None]:
     table = loaded.rows.table
     if not isinstance(scorer, ModelScorer) or name not in scorer.inputs or not table.source.interprets(name):
         return {}
-    known = [value for value in scorer.known_values(name) if isinstance(value, str)]
+    column = scorer.for_made_up_rows.caller.view.column(name)
+    known = [value for value in column.as_tidy(column.known or ()) if isinstance(value, str)]
     if not known:
         return {}
     named = table.source.named_texts(name)

@@ -201,9 +201,9 @@ def test_a_measure_is_in_doubt_only_if_the_model_tells_spellings_apart():
 def test_spellings_in_the_rows_are_never_proved_as_one():
     rows, model = trained_with("clerk")
     line = 'require job == "Clerk" -> !depends_on(sex) over inputs\n'
-    assert requirement(line, rows, model=model)["verdict"] == "fail"
-    found = requirement(line, rows, model=lambda given: model.predict(given) == 1)
-    assert found["verdict"] == "inconclusive"
+    for own in (model, lambda given: model.predict(given) == 1):
+        found = requirement(line, rows, model=own)
+        assert found["verdict"] == "inconclusive"
     pasted = found["results"][0]["reason"].partition("add   ")[2]
     assert requirement(line + pasted, rows, model=model)["basis"] == "proved"
     verified = fairlogic.parse("sensitive sex").verify(rows[rows.job != "clerk"], model)
