@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 
 import polars as pl
 
@@ -190,7 +190,7 @@ class _Outline:
         """The rows that may be nobody. Each has its kind, or None if only arithmetic can tell."""
         ends = [*self._body[:_TOP_ROWS], *self._body[-_BOTTOM_ROWS:]]
         peaks = [self._peaks(column) for column in self.numeric_columns]
-        rows = {cells: self._row(cells) for cells in chain(ends, *peaks)}
+        rows = {cells: self._row(cells) for cells in chain(ends, *peaks, self._worded())}
         suspects: dict[Row, str | None] = {row: None for row in rows.values() if self._may_be_total(row)}
         times_largest = Counter(chain.from_iterable(peaks))
         for column in peaks:
@@ -214,6 +214,11 @@ class _Outline:
 
     def _peaks(self, column: int) -> list[Sequence[str]]:
         return heapq.nlargest(_PEAKS, self._body, key=lambda cells: magnitude(cells[column]))
+
+    def _worded(self) -> list[Sequence[str]]:
+        """The first rows that have a word such as "Total" in their first filled cell."""
+        worded = (cells for cells in self._body if re.search(TOTAL_WORD, next(filter(None, cells))[:80]))
+        return list(islice(worded, _BOTTOM_ROWS))
 
     @cached_property
     def _sums(self) -> dict[int, float]:

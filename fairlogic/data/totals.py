@@ -55,13 +55,14 @@ class Row:
     shape: str
     # Its texts that are no ordinary value of their column, folded.
     labels: frozenset[str]
-    # The cells that are blank where others are filled, and those that are foreign to their column.
+    # How many of its cells are blank where most rows' are filled.
     blanks: int
-    strays: int
-    # Whether it has an ordinary value of some category, such as a sex or a decision.
-    is_personal: bool
     # The letters of the cells that are foreign to a column of numbers or categories. A w there is no surname.
     foreign: str
+    # How many of its cells are unlike the others', in any way.
+    oddities: int
+    # Whether it has an ordinary value of some category, such as a sex or a decision.
+    is_personal: bool
 
     @staticmethod
     def of(cells: Sequence[str], profiles: Sequence[Profile]) -> Row:
@@ -69,7 +70,7 @@ class Row:
         shape = "".join(map(_letter, cells))
         labels = set()
         blanks = 0
-        strays = ""
+        foreign = ""
         has_category = False
         codes = []
         for cell, letter, profile in zip(cells, shape, profiles, strict=True):
@@ -77,37 +78,25 @@ class Row:
             if letter == "_":
                 blanks += profile.filled > profile.height / 2
             elif cell.isdecimal() and profile.is_category and uses == 1 and not profile.is_numeric:
-                strays += letter
+                foreign += letter
             elif letter == "n":
                 if profile.is_category and 1 < len(profile.counts) <= _MOST_CODES:
                     codes.append(uses > 1)
-            elif profile.is_numeric or letter == "w" or uses == 1:
+            elif profile.is_numeric or letter == "w" or uses < 2:
                 labels.add(folded(cell))
                 if profile.is_numeric or profile.is_category:
-                    strays += letter
+                    foreign += letter
             elif uses < profile.filled:
                 has_category = True
         # A sum may happen to equal a code, so all the codes must be ordinary.
-        is_personal = has_category or (bool(codes) and all(codes) and "w" not in strays)
-        return Row(
-            tuple(cells),
-            shape,
-            frozenset(labels),
-            blanks,
-            len(strays) + (not all(codes)),
-            is_personal,
-            strays,
-        )
+        is_personal = has_category or (bool(codes) and all(codes) and "w" not in foreign)
+        oddities = blanks + len(foreign) + (not all(codes))
+        return Row(tuple(cells), shape, frozenset(labels), blanks, foreign, oddities, is_personal)
 
     @property
     def is_worded(self) -> bool:
         """Whether it has a word such as "Total"."""
         return "w" in self.shape
-
-    @property
-    def oddities(self) -> int:
-        """How many of its cells are unlike the others'."""
-        return self.blanks + self.strays
 
 
 def _letter(cell: str) -> str:

@@ -184,6 +184,11 @@ def test_what_follows_a_table_of_words(end, files):
     assert figures("d.csv", "report count(true)\nreport count(g) for g in sex") == [60, 30, 30]
 
 
+def test_a_subtotal_amid_a_table_of_words(files):
+    files({"d.csv": WORDS + "Subtotal,60\n" + "M,Yes\nF,No\n" * 20})
+    assert figures("d.csv", "report count(g) for g in sex") == [50, 50]
+
+
 def test_sorted_people_above_the_header_are_no_title(files):
     files({"d.csv": "X,Maybe\n" * 30 + WORDS})
     assert "d.csv:1: error: this row stands above" in refusal(

@@ -246,3 +246,10 @@ def test_a_time_of_day_where_dates_count_from_1904(tmp_path):
     assert columns(write_sheets(tmp_path / "d.xlsx", {"a": [["t"], [time(9, 30)]]}, **options)) == {
         "t": ["09:30:00"]
     }
+
+
+def test_a_sheet_whose_columns_have_other_names_is_not_passed_over(tmp_path):
+    renamed = [["Id", "Outcome", "Gender"], *([n, hired, sex] for n, (sex, hired) in enumerate(UNFAIR))]
+    lists = [["Sexes", "Answers", "Sites"], ["M", "Yes", "Leeds"], ["F", "No", "York"]]
+    path = write_sheets(tmp_path / "d.xlsx", {"a": HEADER + FAIR, "b": renamed, "Lists": lists})
+    assert 'the sheets "a", "b" all seem' in refusal(lambda: check(FOUR_FIFTHS, path))

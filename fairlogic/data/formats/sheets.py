@@ -110,9 +110,13 @@ class _Sheet:
         shares_names = 2 * len(self.names & best.names) > len(best.names)
         if needed <= self.names or (len(self.policy_columns) == len(needed) > 1):
             return bool(self.body) and (self.has_header_on_top or shares_names)
+        profiles = Profile.of_columns(best.body, len(best.header))
+        lacking = needed - self.names
+        renamed = [own for name, own in zip(best.header, profiles, strict=True) if folded(name) in lacking]
+        if len(needed) > 1 and all(map(self._has_values_of, renamed)):
+            return True
         if len(self.header) != len(best.header):
             return False
-        profiles = Profile.of_columns(best.body, len(best.header))
         rows = self.body or [self.header]
         # All the men may be on one sheet, so a column of one value rules nothing out.
         telling = [
@@ -122,6 +126,13 @@ class _Sheet:
         ]
         alike = [is_like_rows([row[at] for at in telling], [profiles[at] for at in telling]) for row in rows]
         return 2 * sum(alike) > len(alike)
+
+    def _has_values_of(self, category: Profile) -> bool:
+        """Whether some column, whatever its name, mostly has the words of this category."""
+        return not category.is_numeric and any(
+            own.is_category and 2 * sum(own.uses(word) for word in category.counts) > own.filled
+            for own in Profile.of_columns(self.body, len(self.header))
+        )
 
     def people(self, place: Place, cells: Cells) -> _SheetSource:
         """The source of its people."""
