@@ -80,7 +80,8 @@ def _cross_table(decision: sx.Expr, label: sx.Expr, rows: Rows) -> Floats:
     cells = 2 * rows.table.evaluate(decision).cast(pl.Int8) + rows.table.evaluate(label).cast(pl.Int8)
     repeats = rows.table.repeats()
     people = rows.people() * (1 if repeats is None else np.asarray(repeats))
-    return np.bincount(cells.fill_null(4).to_numpy(), people, minlength=5)[:4].reshape(2, 2)
+    counts = np.bincount(cells.fill_null(4).to_numpy(), people, minlength=5)
+    return np.asarray(counts[:4].reshape(2, 2), np.float64)
 
 
 def _is_opposed(counts: Floats) -> bool:

@@ -23,7 +23,7 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
     Mistakes and warnings are left with `binder`.
     """
     statement = binder.program.one(st.Model)
-    at = statement and (statement.path or statement).span
+    at = (statement.path or statement).span if statement else None
     names = binder.schema.names
     named = [_column_for(name, names) for name in predictor.inputs or ()]
     unlabelled = [name for name in names if label is None or name not in sx.columns_read(label)]

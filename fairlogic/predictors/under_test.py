@@ -130,7 +130,8 @@ class ModelUnderTest:
         view = self.caller.view.with_respellings(table.whole())
         caller = replace(self.caller, view=view)
         sample = table.at(caller.trial_rows(table))
-        if self.steadiness is Steadiness.STEADY:
+        # A model with fixed inputs is never given the real rows, which it may refuse.
+        if self.steadiness is Steadiness.STEADY and not self.fixed:
             real = self.caller.answers(sample)
             remade = caller.answers(Table(MadeUpSource(view.seed_rows(sample, self.inputs))))
             if changed := int(np.count_nonzero(differing(real, remade))):
