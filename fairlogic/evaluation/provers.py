@@ -47,9 +47,11 @@ class Prover(Protocol):
     def decide(self) -> Decision:
         """Prove or refute the claim for every input."""
 
-    def check(self, proofs: Any, may_lack_unknowns: bool = False) -> int:
+    def decide_unknowns(self) -> Proved | Undecided:
+        """Prove only that no unknown test keeps the claim from being true."""
+
+    def check(self, proofs: Any, only_falsity: bool = False) -> int:
         """Check stored proofs without searching, and say how many there were. Raises `Rejected`.
 
-        With `may_lack_unknowns` they need only show that the claim is never false. That it is never unknown
-        is then proved afresh.
+        With `only_falsity` they need only show that the claim is never false.
         """

@@ -47,12 +47,12 @@ class _NeutralProver(ABC):
         never_false = self._decide(self._if_false, self._claim)
         if not isinstance(never_false, Proved):
             return never_false
-        never_unknown = self._decide_unknowns()
+        never_unknown = self.decide_unknowns()
         if not isinstance(never_unknown, Proved):
             return never_unknown
         return Proved((*never_false.proofs, *never_unknown.proofs))
 
-    def _decide_unknowns(self) -> Proved | Undecided:
+    def decide_unknowns(self) -> Proved | Undecided:
         decision = self._decide(self._if_unknown, false_if_unknown(self._claim))
         if isinstance(decision, Refuted):
             lacking = blanks_in(decision.counterexamples[0])
@@ -71,14 +71,12 @@ class _NeutralProver(ABC):
                     return decision
         return Proved(tuple(proof for own in decisions if isinstance(own, Proved) for proof in own.proofs))
 
-    def check(self, proofs: Any, may_lack_unknowns: bool = False) -> int:
-        obligations = self._if_false if may_lack_unknowns else [*self._if_false, *self._if_unknown]
+    def check(self, proofs: Any, only_falsity: bool = False) -> int:
+        obligations = self._if_false if only_falsity else [*self._if_false, *self._if_unknown]
         if not isinstance(proofs, list) or len(proofs) != len(obligations):
             raise Rejected("it is missing")
         for obligation, proof in zip(obligations, proofs, strict=True):
             checker_for(self._model.neutral, [obligation]).check(obligation, proof)
-        if may_lack_unknowns and isinstance(decision := self._decide_unknowns(), Undecided):
-            raise Rejected(decision.reason)
         return len(proofs)
 
 

@@ -15,6 +15,7 @@ from fairlogic.certificate.sections.section import Audit
 from fairlogic.evaluation.dependence import on_real_rows, with_dependences, with_revealing_values
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
 from fairlogic.evaluation.proof_models import read_for_claim
+from fairlogic.evaluation.provers import Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.referee import UNFINISHED
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
@@ -76,7 +77,7 @@ def confirmed_claim(line: Line, index: int, audit: Audit, comparison: Comparison
             # Those releases tried fewer blanks, and so could not pass it.
             finding = about_every_input(line, "searched", reason=stated["results"][0]["reason"])
     if finding.basis in _PASSING and not with_unseen:
-        _try_beyond_its_domain(line, claim, path, audit, comparison)
+        _try_beyond_its_domain(line, claim, index, audit, comparison)
     as_stated = (
         own for own in domains if _is_stated(stated["domain"], audit.privacy.domain(own), comparison)
     )
@@ -98,27 +99,39 @@ def _checked_proofs(claim: sx.Expr, index: int, audit: Audit, comparison: Compar
         return None
     try:
         proofs = stored_proof(audit.proofs, "requirements", index)
-        comparison.proofs += prover.check(proofs, may_lack_unknowns=not is_current)
+        comparison.proofs += prover.check(proofs, only_falsity=not is_current)
     except Rejected as rejection:
         comparison.refute(path, f"the proof is rejected: {rejection}")
+    if not is_current and isinstance(unknowns := prover.decide_unknowns(), Undecided):
+        comparison.refute(path, unknowns.reason)
     stated = audit.document["requirements"][index]["domain"]
     _check_blanks_stated(path, stated, audit.privacy.domain(prover.domain), comparison)
     return prover.domain
 
 
 def _try_beyond_its_domain(
-    line: Line, claim: sx.Expr, path: str, audit: Audit, comparison: Comparison
+    line: Line, claim: sx.Expr, index: int, audit: Audit, comparison: Comparison
 ) -> None:
     """An older pass is false if the model breaks it on a blank, or where a linear sum overflows."""
+    path = f"requirements[{index}]"
     inputs = Inputs(line, audit.loaded)
     if inputs.blanks.unseen:
-        today = inputs.universal()
-        if today.verdict == "fail":
+        proofs = stored_proof(audit.proofs, "requirements", index)
+        if not _is_never_false(claim, proofs, audit.loaded) and inputs.universal().verdict == "fail":
             comparison.refute(path, "the model breaks it on an input with a blank")
-        elif today.verdict != "pass":
-            comparison.leave(path, f"inputs with a blank; {inputs.blanks.advice}")
+        else:
+            comparison.leave(path, "inputs with a blank that no row has, which its domain leaves out")
     if _breaks_by_overflow(claim, inputs, audit.loaded):
         comparison.refute(path, "the model breaks it on a number so large that its sum overflows")
+
+
+def _is_never_false(claim: sx.Expr, proofs: Any, loaded: LoadedPolicy) -> bool:
+    """Whether stored proofs happen to cover the blanks too, which spares a search."""
+    try:
+        prover_for(claim, loaded).check(proofs, only_falsity=True)
+    except (Unreadable, Rejected):
+        return False
+    return True
 
 
 def _breaks_by_overflow(claim: sx.Expr, inputs: Inputs, loaded: LoadedPolicy) -> bool:
