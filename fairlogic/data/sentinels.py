@@ -29,7 +29,7 @@ def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
     edges = sorted({*distinct.bottom_k(EDGE_VALUES), *distinct.top_k(EDGE_VALUES)})
     others = [value for value in edges if not _has_the_digits(value)]
     if is_age and others[:1] == [0] and len(others) > _NEAREST and others[1] >= 14:
-        return [0, *sentinels(distinct.filter(distinct != 0))]
+        return [0.0, *sentinels(distinct.filter(distinct != 0))]
     if not others:
         return []
     # Surveys use the other small negatives only beside these.

@@ -14,6 +14,7 @@ CURRENCY = (
     "|kr|z\u0142|K\u010d)"
 )
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "\u20ac", "GBP": "\u00a3"}
+_FULL_WIDTH = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.,-"}
 _TIME = r"(?:[ T,]+(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?))?$"
 
 
@@ -36,6 +37,7 @@ def _plain(dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
 
 
 def _grouped(decimal: str, dtype: type[pl.DataType], cells: pl.Series) -> pl.Series:
+    cells = cells.str.replace_many(_FULL_WIDTH)
     marks = GROUPING + ("," if decimal == "." else ".")
     whole = rf"[1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+|[0-9]+"
     pattern = rf"^[-+\u2212]?({whole})([{decimal}][0-9]+)?([eE][-+]?[0-9]+)?$"

@@ -92,6 +92,9 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     definitions, warnings = _categories(table, columns, audit, place)
     statements = [*definitions, *_tables(table, audit, place)]
     copies = guessing.column(_column_for("copies", audit.copies, [], table, place)) if audit.copies else None
+    if copies:
+        _check_countable(statements, table, audit, place)
+        statements.append(st.Report((sx.Call("count", (sx.TRUE,)),)))
     if cells != st.Cells() or copies:
         statements.insert(0, st.Data(sx.Text(data.name), weight=copies, copies=bool(copies), cells=cells))
     program = parse_program(Source("<ll144>", show_all(statements)))
@@ -105,6 +108,20 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
         raise InputError(*(_with_flags(found, audit, table) for found in failure.diagnostics)) from None
     warnings += [*result.warnings, *_small_cell_warnings(result, audit)]
     return replace(Summary(**vars(result)), warnings=warnings)
+
+
+def _check_countable(statements: Sequence[st.Statement], table: Table, audit: Audit, place: Place) -> None:
+    """Refuse a table of counts if the summary would have to give a figure that it knows only in rows."""
+    outcomes = [
+        own.body for own in statements if isinstance(own, st.Let) and own.name in ("decision", "score")
+    ]
+    if audit.omit_small or audit.min_cell:
+        problem = "--copies cannot go with --omit-small or --min-cell"
+    elif any(table.evaluate(outcome).has_nulls() for outcome in outcomes):
+        problem = "with --copies, every row needs an outcome"
+    else:
+        return
+    raise error(problem, place, "give a table with one row for each person")
 
 
 def _with_flags(doubt: Diagnostic, audit: Audit, table: Table) -> Diagnostic:

@@ -105,6 +105,7 @@ def sort_answers(
 
 
 def _stands_alone(attribute: str, category: str, answers: Sequence[str], moved: Mapping[str, str]) -> bool:
-    if any(folded(answer) in moved for answer in answers):
+    is_named_so = category in CATEGORIES[attribute] and folded(answers[0]) == folded(category)
+    if is_named_so or any(folded(answer) in moved for answer in answers):
         return False
     return len(answers) == 1 or category not in CATEGORIES[attribute]

@@ -97,14 +97,14 @@ class ColumnDoubts:
         named = {float(part.value) for part in parts if isinstance(part, sx.Number)}
         whole = self.table.whole().column(self.name)
         lone = sentinels(whole, is_age="age" in words_of(self.name))
+        others = whole.filter(~whole.cast(pl.Float64).is_in(lone)) if lone else whole
+        low = [value for value in lone if (others > value).any()]
         if self.is_filter and 0 in named:
             named.update(value for value in lone if value < 0)
         lone = [value for value in lone if value not in named]
-        lone = [
-            value for value in lone if not self._is_assumed(value, _FAR if value > whole.median() else -_FAR)
-        ]
+        lone = [value for value in lone if not self._is_assumed(value, -_FAR if value in low else _FAR)]
         if doubtful := self._unlike_missing(lone):
-            yield self._sentinel_doubt(doubtful)
+            yield self._sentinel_doubt(doubtful, low)
 
     def about_texts(self) -> Iterator[Diagnostic]:
         """The possible markers and synonyms among its texts, and text that keeps it from being numbers."""
@@ -203,14 +203,14 @@ class ColumnDoubts:
             Code.STRAY_TEXT, message, self.table.source.file, hint, column=self.name, missing=markers
         )
 
-    def _sentinel_doubt(self, values: Sequence[float]) -> Diagnostic:
+    def _sentinel_doubt(self, values: Sequence[float], low: Sequence[float]) -> Diagnostic:
+        """The doubt about these sentinels. Those among `low` lie below the other values."""
         column = sx.Column(self.name, backticks=False)
         numbers = tuple(map(sx.number, values))
         listed = ", ".join(map(show, numbers))
-        median = self.table.whole().column(self.name).median()
-        low = [sx.compare(column, ">=", numbers[0])] if values[0] < median else []
-        high = [sx.compare(column, "<=", numbers[-1])] if values[-1] >= median else []
-        meant = show(st.Assume(sx.all_of([*low, *high])))
+        floor = [sx.compare(column, ">=", numbers[0])] if values[0] in low else []
+        ceiling = [sx.compare(column, "<=", numbers[-1])] if values[-1] not in low else []
+        meant = show(st.Assume(sx.all_of([*floor, *ceiling])))
         plain = [int(value) if value.is_integer() else value for value in map(float, values)]
         fix = f"after the data's path write   missing {listed}"
         data: dict[str, Any] = {"missing": plain}

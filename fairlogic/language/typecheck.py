@@ -256,6 +256,8 @@ class TypeChecker:
             return self._why_text(text) or f"its values are written in quotes: {values}"
         if isinstance(text, sx.Text) and re.fullmatch(r"-?\d+(\.\d+)?", text.value):
             return f"write {text.value} without quotes"
+        if isinstance(text, sx.Text) and self._is_date(text) and self.kind(other) is Kind.NUMBER:
+            return "if these numbers are a spreadsheet's dates, format the column as dates and save it again"
         if self.kind(other) is Kind.FORMULA:
             return "compare it with true or false"
         return "compare it with a number"

@@ -272,6 +272,15 @@ def test_a_sentinel_stands_alone(others, lone):
     assert sentinels(pl.Series([*others, *lone], dtype=pl.Float64)) == lone
 
 
+@pytest.mark.parametrize("marker", [-1, 0, 999])
+def test_an_age_is_doubted_even_if_most_rows_have_the_marker(marker):
+    data = pd.DataFrame({"age": [*range(20, 41), *[marker] * 50]})
+    (doubt,) = refusals("report mean(age)", data)
+    fix = f"data {pasted(doubt, 'missing')}" if marker else pasted(doubt, "let")
+    assert value("mean(age)", data, fix) == 30
+    assert value("mean(age)", data, pasted(doubt, "assume")) == pytest.approx(data.age.mean())
+
+
 def test_honest_data_raises_no_doubt():
     frame = pd.read_csv(ADULT)
     numbers = frame.select_dtypes("number")
@@ -312,6 +321,7 @@ def test_none_is_an_answer_except_to_yes_or_no():
         (["$1,234", "-$34", "$ -"], 400),
         (["1.234,50 €", "(34,50 €)", "EUR 0"], 400),
         (["(1,000.50)", "1,300.50"], 150),
+        (["\uff15\uff0e\uff15%", "4.5%"], 0.05),
         (["12,5 %", "37,5 %"], 0.25),
         (["3.125%", "0"], 0.015625),
     ],
