@@ -12,7 +12,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from fairlogic.certificate.folder import Json
-from fairlogic.certificate.presentation.bias_audit import category_tables, empty_tables, is_any_job_blank
+from fairlogic.certificate.presentation.bias_audit import (
+    category_tables,
+    empty_tables,
+    is_any_job_blank,
+    people_assessed,
+)
 from fairlogic.certificate.presentation.numbers import (
     amount,
     figure,
@@ -94,6 +99,7 @@ def _certificate_view(document: Json) -> Json:
 
 def _bias_audit_view(document: Json) -> Json:
     return {
+        "rows": people_assessed(document),
         "tables": category_tables(document),
         "empty_tables": empty_tables(document),
         "is_any_job_blank": is_any_job_blank(document),

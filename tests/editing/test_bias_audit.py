@@ -146,7 +146,7 @@ def test_a_table_of_counts_is_asked_about(files, cli):
     assert cli("ll144", "a.csv", "--out", "c", "--copies", "count").status == 0
     page = Path("c/certificate.md").read_text()
     assert "| Female | 2,000 | 200 | 10.0% | 0.200 |" in page
-    assert "People in an unknown category: 14" in page
+    assert "People assessed: 4,014" in page and "People in an unknown category: 14" in page
     assert cli("recheck", "c").status == 0
 
 

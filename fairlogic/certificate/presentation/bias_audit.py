@@ -40,8 +40,20 @@ class CategoryTable:
 
 def category_tables(document: Json) -> list[CategoryTable]:
     """Those of all the applicants, and then those of each job."""
-    tables = [table for line in document["reports"] for table in _tables_of(line)]
+    lines = [line for line in document["reports"] if not _is_total(line)]
+    counts_copies = len(lines) < len(document["reports"])
+    tables = [table for line in lines for table in _tables_of(line, counts_copies)]
     return sorted(tables, key=lambda table: (table.job is not None, table.job or ""))
+
+
+def people_assessed(document: Json) -> int:
+    """The number of rows, unless each stands for several people, whom a line of its own then counts."""
+    totals = (line["results"][0]["value"] for line in document["reports"] if _is_total(line))
+    return round(next(totals, document["rows"]))
+
+
+def _is_total(line: Json) -> bool:
+    return [result["group"] for result in line["results"]] == ["true"]
 
 
 def is_any_job_blank(document: Json) -> bool:
@@ -57,16 +69,17 @@ def empty_tables(document: Json) -> list[str]:
     return [title for attributes, title in _TITLES.items() if attributes not in filled]
 
 
-def _tables_of(line: Json) -> Iterator[CategoryTable]:
+def _tables_of(line: Json, counts_copies: bool) -> Iterator[CategoryTable]:
     headings = list(dict.fromkeys(result["heading"] for result in line["results"]))
     if not headings:
         return
     cells: dict[str, list[str]] = {}
-    sizes = {}
+    sizes: dict[str, int] = {}
     unrated = {}
     for result in line["results"]:
         cells.setdefault(result["group"], []).append(result_amount(result))
-        sizes[result["group"]] = result["group_rows"]
+        # A group's first result is its count.
+        sizes.setdefault(result["group"], round(result["value"]) if counts_copies else result["group_rows"])
         if result["heading"] in _RATES:
             unrated[result["group"]] = result["group_rows"] - result["rows"]
     for group in line["excluded"]:
