@@ -22,8 +22,10 @@ def with_named_values(cells: st.Cells, programs: Sequence[Program]) -> st.Cells:
             if key not in spellings or len(own) > 1:
                 spellings[key] = spellings.get(key, set()) | own
     named = frozenset((column, text) for (column, _), own in spellings.items() for text in own)
-    searched = frozenset(column for program in programs for column in _searched(program))
-    return replace(cells, named_texts=named, free_texts=searched)
+    uses = {use for program in programs for statement in program.statements for use in _uses(statement)}
+    # A column that also makes groups, or is compared, holds values.
+    free = frozenset(name for name, is_searched in uses if is_searched and (name, False) not in uses)
+    return replace(cells, named_texts=named, free_texts=free)
 
 
 def _spellings_named(program: Program) -> dict[tuple[str, str], set[str]]:
@@ -37,12 +39,17 @@ def _spellings_named(program: Program) -> dict[tuple[str, str], set[str]]:
     return spellings
 
 
-def _searched(program: Program) -> Iterator[str]:
-    for part in _parts(program):
-        if isinstance(part, sx.Mentions):
-            yield from _names(_leaves(part.operand, program))
+def _uses(statement: st.Statement) -> Iterator[tuple[str, bool]]:
+    """Each name whose cells the policy reads, and whether it only looks for words in them."""
+    pending: list[tuple[sx.Node, bool]] = [(statement, False)]
+    while pending:
+        part, is_searched = pending.pop()
+        if isinstance(part, sx.Name | sx.Column):
+            yield folded(part.name), is_searched
         elif isinstance(part, st.SensitiveTerms):
-            yield from _names(_leaves(part.column, program))
+            pending.append((part.column, True))
+        elif not isinstance(part, st.Model) and not sx.is_call(part, "missing"):
+            pending += [(child, is_searched or isinstance(part, sx.Mentions)) for child in sx.children(part)]
 
 
 def _parts(program: Program) -> Iterator[sx.Node]:

@@ -50,7 +50,7 @@ class Cells:
     policy_texts: frozenset[str] = frozenset()
     # Each text that it or its rules compare a column with, after the column's folded name.
     named_texts: frozenset[tuple[str, str]] = frozenset()
-    # The folded names of the columns in which it looks for words.
+    # The folded names of the columns in which it only looks for words.
     free_texts: frozenset[str] = frozenset()
 
     @property

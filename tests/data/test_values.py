@@ -178,6 +178,7 @@ def test_parts_of_a_column_with_many_values_agree_with_the_whole(files):
         ('count(x == "n/a")', "", 1),
         ("count(missing(x))", 'let other = y == "N/A"', 1),
         ('count(x mentions "n/a")', "", 1),
+        ('count(x == "Yes")', 'let other = x mentions "no"', 3),
     ],
 )
 def test_a_literal_matches_any_spelling_unless_the_policy_names_both(measure, before, expected):
