@@ -25,7 +25,7 @@ class Published:
     def header(self) -> str:
         """The network's inputs and their published bounds, in the rule language."""
         columns = self.domain["columns"]
-        lines = ['model "" inputs ' + ", ".join(f"`{found['column']}`" for found in columns)]
+        lines = ["model favourable 1 inputs " + ", ".join(f"`{found['column']}`" for found in columns)]
         for found in columns:
             kind = int if found.get("integer", True) else float
             lines.append(f"assume `{found['column']}` in {kind(found['low'])}..{kind(found['high'])}")

@@ -99,7 +99,8 @@ def peers(
 def adult(given: argparse.Namespace) -> None:
     rows = pd.read_csv(ADULT).drop(columns="split").fillna("unknown")
     policy = fairlogic.parse(
-        'sensitive sex\nlet label = income == ">50K"\nrequire abs(parity_gap(sex == "Female")) <= 0.025'
+        'model favourable 1\nsensitive sex\nlet label = income == ">50K"\n'
+        'require abs(parity_gap(sex == "Female")) <= 0.025'
     )
     names = [name for name in rows if name not in ("income", "sex")]
     swap = {"relationship": {"Husband": "Wife", "Wife": "Husband"}}
