@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import polars as pl
 
@@ -41,20 +42,41 @@ _SYNONYMS = (
 )
 # A column with more values than this makes no groups, so only the values that the policy names matter.
 _MOST_MERGED = 20_000
+_MOST_REMEMBERED = 100
 
 
 def fold(texts: pl.Series) -> pl.Series:
     """The texts without their differences of letter case, spacing and Unicode form."""
+    return _applied(_folded, texts)
+
+
+def skeleton(texts: pl.Series) -> pl.Series:
+    """The folded texts without their accents, their spaces and the marks that seldom mean anything."""
+    return _applied(_skeletal, texts)
+
+
+def _folded(texts: pl.Expr) -> pl.Expr:
     plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all("\u00df", "ss")
     visible = plain.str.replace_all("[\u200b\u2060\ufeff]", "")
     return visible.str.replace_all(r"\s+", " ").str.strip_chars()
 
 
-def skeleton(texts: pl.Series) -> pl.Series:
-    """The folded texts without their accents, their spaces and the marks that seldom mean anything."""
-    plain = fold(texts).str.normalize("NFD").str.replace_all("[\u0300-\u036f]", "")
+def _skeletal(texts: pl.Expr) -> pl.Expr:
+    plain = _folded(texts).str.normalize("NFD").str.replace_all("[\u0300-\u036f]", "")
     plain = plain.str.replace(r"^[\"']?(.+?)[.,;:!\"']*$", "$1")
     return plain.str.replace_all(r"(\pL)[-_/.' ]+(\pL)", "$1$2").str.replace_all(" ", "")
+
+
+def _applied(change: Callable[[pl.Expr], pl.Expr], texts: pl.Series) -> pl.Series:
+    """A call into polars costs more than a few texts do, and the same few come again and again."""
+    if len(texts) > _MOST_REMEMBERED:
+        return pl.select(change(pl.lit(texts))).to_series()
+    return as_texts(_remembered(change, tuple(texts)))
+
+
+@lru_cache(maxsize=512)
+def _remembered(change: Callable[[pl.Expr], pl.Expr], texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(pl.select(change(pl.lit(as_texts(texts)))).to_series())
 
 
 def as_texts(texts: Iterable[str]) -> pl.Series:
@@ -64,7 +86,9 @@ def as_texts(texts: Iterable[str]) -> pl.Series:
 
 def spelling_any(texts: pl.Series, words: Iterable[str]) -> pl.Series:
     """Which of the texts are one of these words, whatever their letter case and spacing."""
-    return fold(texts).is_in(fold(as_texts(words)).implode())
+    if texts.is_empty():
+        return pl.Series(dtype=pl.Boolean)
+    return fold(texts).is_in(fold(as_texts(words)).to_list())
 
 
 def marker_like(distinct: pl.Series) -> pl.Series:

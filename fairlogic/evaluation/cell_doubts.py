@@ -125,7 +125,7 @@ class ColumnDoubts:
     # Finding
 
     def _distinct(self) -> pl.Series:
-        return self.table.whole().column(self.name).drop_nulls().unique().cast(pl.String)
+        return self.table.whole().column(self.name).unique().drop_nulls().cast(pl.String)
 
     def _telling_values(self, named: Iterable[str]) -> list[str]:
         """The column's values in order. Of very many, those that a table in parts shows too."""
