@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from timing import ADULT, timed
 
 import fairlogic
-from fairlogic.evaluation.proof_models import proof_obligations
+from fairlogic.evaluation.proof_models import read_for_claim
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
@@ -35,7 +35,7 @@ MODELS = {
     "xgboost-800": lambda _: xgboost.XGBClassifier(n_estimators=800, max_depth=8, learning_rate=0.05),
     "forest-unlimited": lambda seed: RandomForestClassifier(100, random_state=seed),
 }
-POLICY = fairlogic.parse("sensitive sex")
+POLICY = fairlogic.parse("sensitive sex\nassume !missing(inputs)")
 
 
 def fitted(data: str, learner, seed: int):
@@ -129,7 +129,8 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
         (line,) = fairlogic.parse(f"require {formula} -> !depends_on(sex)")._program.written
         claim = loaded.formula(line.claim)
         for body in (claim.body, sx.all_of(sx.conjuncts(claim.body)[1:])):
-            reading, (obligation,) = proof_obligations(sx.Implies(body, claim.head), loaded)
+            reading = read_for_claim(claim, loaded)
+            obligation = reading.steady(["sex"], body)
             oracle = Oracle(reading.neutral, obligation, RunContext(), 0)
             oracle.prove(oracle.cases[0][0], 1)
             seconds, answer = timed(partial(oracle.decide, 1e11))
