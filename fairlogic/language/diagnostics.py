@@ -134,11 +134,6 @@ def error(message: str, at: Span | Place | None = None, hint: str = "") -> Input
     return InputError(Diagnostic(message, at, hint))
 
 
-def warning(message: str, at: Span | Place | None = None, hint: str = "") -> Diagnostic:
-    """A diagnostic that does not stop the run."""
-    return diagnose(Code.UNCODED, message, at, hint)
-
-
 def diagnose(
     code: Code, message: str, at: Span | Place | None = None, hint: str = "", **data: Any
 ) -> Diagnostic:

@@ -124,7 +124,7 @@ def test_a_rule_grounds_and_is_proved_where_one_side_of_an_or_is_true():
     ("formula", "message"),
     [
         ("default(hired, 0)", "is text, but its default is a number"),
-        ('default(hired, "no") == "x"', 'did you mean "X"'),
+        ('default(hired, "no") == "Xx"', 'did you mean "X"'),
         ("default(1, 2) > 1", "not a measure or a group"),
         ("default(hired)", "write default(x, value)"),
     ],

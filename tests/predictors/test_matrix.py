@@ -189,7 +189,9 @@ def test_our_answers_are_the_models_own(library, steps, wrapper, types, source, 
     if source == "csv":
         both = SOURCES[source](both)
     assert (verified.verdict, bool(verified.conditions)) == ("fail", True)
-    formulas = [condition["formula"] for condition in verified.to_dict()["conditions"]]
+    blank = " | ".join(f"missing({name})" for name in rows)
+    conditions = verified.to_dict()["conditions"]
+    formulas = [own["formula"].replace("missing(inputs)", f"({blank})") for own in conditions]
     counts = check("".join(f"report count(({formula}) & flips)\n" for formula in formulas), both)["reports"]
     assert [count["results"][0]["value"] for count in counts] == [0] * len(formulas)
     tally["proofs right"] += 1

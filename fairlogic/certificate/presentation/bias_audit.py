@@ -49,7 +49,7 @@ def category_tables(document: Json) -> list[CategoryTable]:
 def people_assessed(document: Json) -> int:
     """The number of rows, unless each stands for several people, whom a line of its own then counts."""
     totals = (line["results"][0]["value"] for line in document["reports"] if _is_total(line))
-    return round(next(totals, document["rows"]))
+    return round(float(next(totals, document["rows"])))
 
 
 def _is_total(line: Json) -> bool:
