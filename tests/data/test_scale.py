@@ -24,7 +24,7 @@ LINES = """data "" weight w where age != 30
 sensitive sex, race
 sensitive age bins 4
 let label = hired
-assume age < 69
+assume age < 120
 require impact_ratio(g) >= 0.8 for g in sex * race, age if share(g) >= 2%
 require abs(equal_opportunity_gap(g)) <= 0.1 for g in subgroups(5%)
 report mean(late), mean(skill given g), median(skill), count(race == "rare" | note != "plain") for g in sex
@@ -95,12 +95,15 @@ def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
     files(
         {
             "d.csv": "x,y\n" + "1,2\n" * 30_000 + "1\n",
-            "e.csv": "x,y\n" + "".join(f"{n},2\n" for n in range(30_000)) + "?,2\n",
+            "e.csv": "x,y\n" + "".join(f"{n},2\n" for n in range(30_000)) + "many,2\n",
         }
     )
     assert "d.csv:30002" in refusal(lambda: value("mean(x)", "d.csv"))
-    assert 'holds "?"' in refusal(lambda: value("mean(x)", "e.csv"))
-    assert value("count(x == 29000)", None, 'data "e.csv" missing "?"') == 1
+    assert 'holds "many"' in refusal(lambda: value("mean(x)", "e.csv"))
+    assert "is false for 3 rows" in refusal(
+        lambda: value("mean(x)", None, 'data "e.csv" missing "many"\nassume x < 29997\nrequire mean(x) > 0')
+    )
+    assert value("count(x == 29000)", None, 'data "e.csv" missing "many"') == 1
 
 
 def test_only_a_few_parts_are_held_at_a_time(files, small_parts):
