@@ -22,10 +22,11 @@ _LEAST_CAP = 99_990
 
 def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
     """The values of a column that look like sentinels and stand alone."""
-    ends = numbers.cast(pl.Float64).filter(numbers.is_finite())
-    if ends.is_empty() or not (is_age or any(map(_has_the_digits, [*ends.top_k(1), *ends.bottom_k(1)]))):
+    finite = numbers.filter(numbers.is_finite()) if numbers.dtype.is_float() else numbers
+    ends = pl.Series([finite.min(), finite.max()], dtype=pl.Float64, strict=False).drop_nulls()
+    if ends.is_empty() or not (is_age or any(map(_has_the_digits, ends))):
         return []
-    distinct = ends.unique()
+    distinct = finite.drop_nulls().unique().cast(pl.Float64)
     edges = sorted({*distinct.bottom_k(EDGE_VALUES), *distinct.top_k(EDGE_VALUES)})
     others = [value for value in edges if not _has_the_digits(value)]
     if is_age and others[:1] == [0] and len(others) > _NEAREST and others[1] >= 14:
