@@ -56,16 +56,26 @@ def _loaded(program: Program, request: Request) -> LoadedPolicy:
 
 def refuse_unread_model(loaded: LoadedPolicy) -> None:
     """Raise if the policy has a model and requirements, and its verdict would not be about that model."""
-    lines = loaded.lines
-    is_read = any(sx.contains(part, (sx.Output, sx.DependsOn)) for line in lines for part in line.parts)
-    is_read |= any(line.population == "inputs" for line in lines)
-    if loaded.has_model and loaded.program.all(st.Require) and not (is_read or uses_reveals(loaded.program)):
-        message = "no line reads what the model gives, so the model would not be checked"
-        own = [let for name in ("decision", "score") if (let := loaded.program.definitions.get((name, 0)))]
+    program = loaded.program
+    required = [line for line in loaded.lines if isinstance(line.statement, st.Require)]
+    own = [let for name in ("decision", "score") if (let := program.definitions.get((name, 0)))]
+    # A report may be all that reads the model, unless the verdict is on decisions that look like its own.
+    judges_outcomes = any(loaded.outcomes.read_by(part) for line in required for part in line.parts)
+    is_read = any(map(_reads_model, required if judges_outcomes else loaded.lines))
+    nodes = (node for statement in program.statements for node in sx.walk(statement))
+    reads_inputs = uses_reveals(program) or (sx.missing(sx.Name("inputs")) in nodes and not judges_outcomes)
+    if loaded.has_model and required and not (is_read or reads_inputs):
+        message = "no requirement reads what the model gives, so the model would not be checked"
         hint = "add a line about its `decision` or `score`, or leave the model out"
         if own:
             hint = f"remove this `let {own[0].name}` to check the model's own, or leave the model out"
         raise InputError(refusal(Code.MODEL_NOT_READ, message, own[0].span if own else None, hint))
+
+
+def _reads_model(line: Line) -> bool:
+    return line.population == "inputs" or any(
+        sx.contains(part, (sx.Output, sx.DependsOn)) for part in line.parts
+    )
 
 
 def _is_only_counted(line: Line) -> bool:

@@ -11,7 +11,7 @@ from fairlogic.evaluation.lost_rows import doubt_about_lost_rows
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, listing
-from fairlogic.language.lines import MIRRORED, Line
+from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines, settled
@@ -22,6 +22,7 @@ from fairlogic.measures.subgroup_queries import Finder
 
 # Ties at a cut are let pass while they add no more than this share to the rows that it selects.
 _FEW_TIES = 0.1
+_TURNED = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,57 +83,44 @@ class Scrutiny:
     def _ties_at_cut(self, line: Line) -> Iterator[Diagnostic]:
         """A cut at a quantile or a rank takes in every tied row, which may hide whom it would leave out."""
         decision = self.loaded.decision
-        if decision is None or (strict := sx.rewrite(decision, _without_ties)) == decision:
+        cuts = {part: own for part in sx.walk(decision or sx.TRUE) if (own := _ties_turned(part))}
+        other = line.rewritten(cuts.get) if cuts else line
+        if decision is None or other == line:
             return
-        cuts = {part: own for part in sx.walk(decision) if (own := _without_ties(part))}
-        other = line.rewritten(cuts.get)
-        if other == line:
-            return
+        strict = sx.substitute(decision, cuts)
         selected, untied = (self.rows.count(settled(own, self.rows)) for own in (decision, strict))
-        tied = abs(selected - untied)
+        tied = selected - untied
         if tied <= max(1, _FEW_TIES * selected):
             return
         (expansion,) = expand_lines([other], self.rows, finder=self.finder)
-        if judge(expansion, self.loaded.program).verdict == "fail":
-            cut = next(iter(cuts))
-            message = f"{counted(tied, 'row')} tie at the cut {show(cut)}, and without them this line fails"
-            hint = f"state the cut as the number that was used, as in   {show(self._as_number(cut))}"
-            yield diagnose(Code.TIES_AT_CUT, message, line.statement.span, hint, rows=tied)
-
-    def _as_number(self, cut: sx.Node) -> sx.Expr:
-        """A cut with the value that these rows give it. For a rank, that is the lowest value selected."""
-        assert isinstance(cut, sx.Compare)
-        for side in cut.operands:
-            if isinstance(side, sx.Call) and side.function == "rank":
-                inside = cut if _as_upper_bound(cut, side) else sx.Not(cut)
-                lowest = sx.Measure("quantile", side.arguments[0], inside, arguments=(sx.number(0),))
-                return settled(sx.compare(side.arguments[0], ">=", lowest), self.rows)
-        return settled(cut, self.rows)
+        if judge(expansion, self.loaded.program).verdict != "fail":
+            return
+        cut = next(iter(cuts))
+        message = f"{counted(tied, 'row')} tie at the cut by {show(cut)}, and without them this line fails"
+        if isinstance(cut, sx.Call):
+            lowest = sx.Measure("quantile", cut.arguments[0], decision, arguments=(sx.number(0),))
+            cut = sx.compare(cut.arguments[0], ">=", lowest)
+        assert isinstance(cut, sx.Expr)
+        hint = f"state the cut as the number that was used, as in   {show(settled(cut, self.rows))}"
+        yield diagnose(Code.TIES_AT_CUT, message, line.statement.span, hint, rows=tied)
 
 
-def _as_upper_bound(cut: sx.Compare, side: sx.Expr) -> bool:
-    sign = cut.operators[0] if cut.operands[0] is side else MIRRORED[cut.operators[0]]
-    return "<" in sign
-
-
-def _without_ties(node: sx.Node) -> sx.Expr | None:
-    """A cut at a quantile or a rank, which leaves out the rows that tie there."""
-    if not isinstance(node, sx.Compare) or node.operators[0] not in ("<", "<=", ">", ">="):
-        return None
-    for side in node.operands:
-        match side:
-            case sx.Measure("quantile" | "median") if "=" in node.operators[0]:
-                return sx.Compare(node.operands, (node.operators[0][0],))
-            case sx.Call("rank", (value, _)):
-                # The worst rank of a tie is its best rank from the other end, turned round.
-                reversed_value = sx.Arithmetic("-", sx.number(0), value)
-                from_below = sx.Call(
-                    "rank", (reversed_value, sx.Measure("standings", reversed_value, sx.TRUE))
-                )
-                ranked = sx.Measure("count", sx.Not(sx.missing(value)), sx.TRUE)
-                last = sx.Arithmetic("-", sx.Arithmetic("+", ranked, sx.number(1)), from_below)
-                return sx.substitute(node, {side: last})
+def _ties_turned(node: sx.Node) -> sx.Expr | None:
+    """A cut at a quantile, or a rank, with the tied rows on its other side."""
+    match node:
+        case sx.Compare(sides, (sign,)) if sign in _TURNED and any(map(_is_quantile, sides)):
+            return sx.Compare(sides, (_TURNED[sign],))
+        case sx.Call("rank", (value, _)):
+            # The worst rank of a tie is its best rank from the other end, turned round.
+            negated = sx.Arithmetic("-", sx.number(0), value)
+            from_below = sx.Call("rank", (negated, sx.Measure("standings", negated, sx.TRUE)))
+            ranked = sx.Measure("count", sx.Not(sx.missing(value)), sx.TRUE)
+            return sx.Arithmetic("-", sx.Arithmetic("+", ranked, sx.number(1)), from_below)
     return None
+
+
+def _is_quantile(node: sx.Expr) -> bool:
+    return isinstance(node, sx.Measure) and node.function in ("quantile", "median")
 
 
 def _powerless_tests(expansion: Expansion, finding: Finding) -> Iterator[Diagnostic]:
@@ -141,12 +129,14 @@ def _powerless_tests(expansion: Expansion, finding: Finding) -> Iterator[Diagnos
     if not groups:
         return
     names = [show(case.spelling) for case in groups]
-    message = f"the test excuses {listing(names, 3)}, but with so few rows no outcome could have failed it"
+    message = f"the test excuses {listing(names, 3)}, and no outcome could have failed it"
     variable = finding.line.loops[-1].variable if finding.line.loops else None
     least = max(case.rows for case in groups) + 1
-    hint = "gather more rows"
+    hint = (
+        "a test excuses what could be chance, as in   unless p_value(g, ref) > 0.05   and needs enough rows"
+    )
     if variable:
-        hint += f"; or leave such groups unjudged with   if count({variable}) >= {least}"
+        hint += f"; leave small groups unjudged with   if count({variable}) >= {least}"
         hint += "   or, under a ready policy, with `smallest_share`"
     yield diagnose(
         Code.POWERLESS_TEST,

@@ -22,7 +22,7 @@ from fairlogic.language.printer import show
 from fairlogic.language.schema import column_keys
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import Scorer
-from fairlogic.measures.counting import cells_for, settler_of
+from fairlogic.measures.counting import cells_for, settler_of, sharing_in
 from fairlogic.measures.expansion import Case, Expander, Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.groups import CubeCells, Group, Truth
@@ -72,9 +72,8 @@ class _Loss:
     def __init__(self, line: Line, loaded: LoadedPolicy, rows: RowSet, finder: Finder) -> None:
         settler = settler_of(rows)
         outcomes = loaded.outcomes
-        self._table = loaded.vocabulary.schema
+        self._loaded = loaded
         self._finder = finder
-        self._written = line
         self._where = loaded.where if rows.unknown and loaded.unplaced else sx.TRUE
         self._line = line.rewritten(settler.settle).rewritten(self._under_where)
         read = [outcome for part in line.parts for outcome in outcomes.read_by(part)]
@@ -89,6 +88,7 @@ class _Loss:
         parts = [*self._line.parts, *map(mean_of, [*map(as_formula, asked), *self._numbers])]
         if self._where != sx.TRUE:
             rows = _with_unplaced(rows, loaded, parts)
+        self._rows = rows
         self.cells = cells_for(parts, rows)[0]
 
     def _under_where(self, node: sx.Node) -> sx.Node | None:
@@ -169,15 +169,21 @@ class _Loss:
         return [test for test, is_blank in self._blanks.items() if self.cells.rows(is_blank & self.lost)]
 
     def names_of(self, cause: sx.Expr) -> list[str]:
-        """What `optional` must name to allow a blank: the columns that have one, or else the attribute."""
+        """What `optional` must name to allow a blank: its columns, or the definition that makes it."""
         columns = [sx.Column(name, backticks=False) for name in sx.columns_read(exposed(cause))]
-        attributes = (node for part in self._written.parts for node in sx.walk(part))
-        named = [
-            own.spelling for own in attributes if isinstance(own, sx.Attribute) and known(own.value) == cause
+        blank = [
+            column for column in columns if self._loaded.vocabulary.schema.column(column.name).has_nulls()
         ]
-        recoded = [own for own in named if isinstance(own, sx.Name)] if sx.contains(cause, sx.Call) else []
-        blank = [column for column in columns if self._table.column(column.name).has_nulls()]
-        return list(map(show, recoded or blank or columns))
+        is_made = sx.And((sx.missing(cause), sx.Not(any_missing(blank))))
+        if sharing_in([cause]) or not self._rows.count(is_made):
+            return list(map(show, blank))
+        parts = set(sx.walk(cause))
+        names = (sx.Name(name) for name, arity in self._loaded.program.definitions if not arity)
+        values = ((name, self._loaded.binder().value(name)) for name in names)
+        making = [
+            name for name, value in values if value in parts and sx.contains(value, (sx.Call, sx.Arithmetic))
+        ]
+        return list(map(show, making[:1] or blank or columns))
 
     # Are they like the rest?
 

@@ -247,13 +247,17 @@ class Builder:
         return keyword, values
 
     def data(self, path: sx.Text | None, *options: tuple[Token, tuple[Any, ...]]) -> st.Statement:
-        """A `data` statement, whose options come in any order, each at most once."""
+        """A `data` statement, whose options come in any order. One that takes a list may repeat."""
         by_key: dict[str, Any] = {}
         for keyword, values in options:
             key = "weight" if keyword == "copies" else str(keyword)
+            if key in ("missing", "sheet", "optional", "categories"):
+                listed = values[0] if key in ("optional", "categories") else values
+                by_key[key] = (*by_key.get(key, ()), *listed)
+                continue
             if key in by_key:
                 raise error(f"`data` takes one `{key}`", self._span(keyword))
-            by_key[key] = values if key in ("missing", "sheet") else values[0]
+            by_key[key] = values[0]
             if key in _CHOICES and values[0].value not in _CHOICES[key]:
                 raise error(f"`{key}` is {' or '.join(map(quoted, _CHOICES[key]))}", values[0].span)
         markers = tuple(map(_marker_text, by_key.get("missing", ())))

@@ -10,6 +10,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.built_ins import BUILT_INS
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose, folded, refusal
+from fairlogic.language.printer import show
 from fairlogic.language.program import Program, is_shipped, library
 
 # These have a meaning even if no `let` gives one, so a slip in one would go unseen.
@@ -52,3 +53,14 @@ def near_misses(program: Program) -> Iterator[Diagnostic]:
             message = f"nothing uses `{let.name}`, so `{meant}` keeps its usual meaning"
             hint = f"write   let {meant} = …   or remove this line"
             yield refusal(Code.UNUSED_NAME, message, let.span, hint, name=let.name, meant=meant)
+
+
+def misscaled_settings(program: Program) -> Iterator[Diagnostic]:
+    """An error for a ready policy's share that is set above 1, as a percentage without its sign is."""
+    for default in program.replaced:
+        own = program.definitions.get((default.name, 0))
+        match default.body, own and own.body:
+            case sx.Number(share), sx.Number(value) as written if 0 <= share < 1 < value:
+                message = f"`{default.name}` is a share, and {show(written)} is more than the whole"
+                hint = f"for a percentage, write   let {default.name} = {show(sx.Number(value))}%"
+                yield refusal(Code.UNSURE_SCALE, message, written.span, hint, name=default.name)

@@ -23,6 +23,7 @@ _LENDING = {
     ),
     "smd": ("Gap in mean score, in standard deviations", None, None),
 }
+_BONUS_GAPS = {"mean_bonus_gap": "mean", "median_bonus_gap": "median"}
 _BASIC_PAY = "pay - default(variable_pay, 0)"
 _CONTROLLED_PAY_GAP = "1 - exp(adjusted_gap(log(pay), women, men, controls))"
 
@@ -40,12 +41,15 @@ def plain_name(measure: sx.Expr, program: Program) -> PlainName | None:
     """The measure's name, if it is one of those known here."""
     if show(measure) == _CONTROLLED_PAY_GAP:
         return PlainName("Pay gap, with the controls held equal", unit="share")
+    if isinstance(measure, sx.Name) and measure.name in _BONUS_GAPS:
+        return PlainName(f"Gap in {_BONUS_GAPS[measure.name]} bonus, among those who got one", unit="share")
     if not isinstance(measure, sx.Call):
         return None
     let = program.definitions.get((measure.function, len(measure.arguments)))
     match measure:
         case sx.Call(name, (amount,), None) if let and name in _PAY_GAPS and (pay := _pay_name(amount)):
-            return _pay_gap(name, pay) if show(let.body) == _PAY_GAPS[name][1] else None
+            body = show(let.body).replace("!counts_as_woman", "men").replace("counts_as_woman", "women")
+            return _pay_gap(name, pay) if body == _PAY_GAPS[name][1] else None
         case _ if let:
             return None
         case sx.Call("abs", (inner,), None) if plain := plain_name(inner, program):

@@ -30,7 +30,7 @@ from fairlogic.language.diagnostics import (
     raise_errors,
     refusal,
 )
-from fairlogic.language.naming import near_misses, redefinitions
+from fairlogic.language.naming import misscaled_settings, near_misses, redefinitions
 from fairlogic.language.printer import column_name, show
 from fairlogic.language.program import PSL_CONFIGS, Program
 from fairlogic.language.relational_rules import lower_relational_rules
@@ -73,7 +73,12 @@ def load_policy(
         notes.append(unused("--max-ground-rules", "a table's rule has at most one grounding for each row"))
     if in_parts and request.context.workers.executor and isinstance(loaded.row_set, Rows):
         notes.append(unused("--cluster", "this data is held whole, on this machine"))
-    notes += [*redefinitions(program), *near_misses(program), *_unreachable_cuts(loaded)]
+    notes += [
+        *redefinitions(program),
+        *near_misses(program),
+        *misscaled_settings(program),
+        *_unreachable_cuts(loaded),
+    ]
     if not predicting and (data := program.one(st.Data)):
         binder = loaded.binder()
         for name in data.optional:

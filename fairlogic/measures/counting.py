@@ -53,11 +53,11 @@ def expand_lines(
     decision = decision and settler.in_rows(decision)
     extras = [mean_of(as_formula(decision))] if decision else []
     parts = [[*line.parts, *filter(None, [rate]), *extras] for line, rate in zip(opened, rates, strict=True)]
-    plain = [own for own in parts if not _sharing_in(own)]
+    plain = [own for own in parts if not sharing_in(own)]
     cube = count_cube(rows, needs_of(part for own in plain for part in own), repeats) if plain else None
     expansions = []
     for line, own_parts, rate, own in zip(opened, parts, rates, open_outcomes, strict=True):
-        is_plain = cube is not None and not _sharing_in(own_parts)
+        is_plain = cube is not None and not sharing_in(own_parts)
         all_cells = (
             [CubeCells(cube.only(needs_of(own_parts)))] if cube and is_plain else cells_for(own_parts, rows)
         )
@@ -73,7 +73,7 @@ def expand_lines(
 def cells_for(parts: Sequence[sx.Node], rows: RowSet) -> Sequence[CubeCells]:
     """Count the rows for one line. Groups known by probability have cells for each of two estimators."""
     needs = needs_of(parts)
-    match _sharing_in(parts):
+    match sharing_in(parts):
         case []:
             return [CubeCells(count_cube(rows, needs))]
         case [sx.Probable() as attribute]:
@@ -87,7 +87,7 @@ def cells_for(parts: Sequence[sx.Node], rows: RowSet) -> Sequence[CubeCells]:
             raise error(message, sharing[-1].span, "give each a line of its own")
 
 
-def _sharing_in(nodes: Sequence[sx.Node]) -> list[sx.Node]:
+def sharing_in(nodes: Sequence[sx.Node]) -> list[sx.Node]:
     """The attributes that put one row in several groups, in part."""
     parts = (part for node in nodes for part in sx.walk(node))
     return list(

@@ -32,8 +32,8 @@ MAX_WORK = 10**10
 DEFAULT_CONFIDENCE = 0.95
 _SHOWN_SUBGROUPS = 10
 
-# The tests of significance, each with the size of its figure for a gap that cannot be chance.
-_TESTS = {"p_value": Fraction(0), "pooled_p_value": Fraction(0), "z_score": Fraction(10**6)}
+# The tests of significance, each with its figures for a huge gap down, for none, and for a huge gap up.
+_TESTS = {"p_value": (0, 1, 0), "pooled_p_value": (0, 1, 0), "z_score": (-(10**6), 0, 10**6)}
 _AIMS: dict[str, Aim] = {"min": "min", "max": "max"}
 _Family = list[Group] | sx.Subgroups
 LeafReader = Callable[[sx.Measure, Mapping[str, Group], CubeCells], Leaf]
@@ -224,8 +224,8 @@ class Expander:
             self._excuses.append(sx.substitute(excuse, written))
             return self._holds(self._excuses[-1], choice)
 
-        # An excuse that would hold even for a significant gap, such as a small count, is the policy's choice.
-        if any(holds_with(_TESTS[test.function] * sign for test in tests) for sign in (-1, 1)):
+        # An excuse that holds whatever its tests say, such as a small count, is the policy's choice.
+        if all(map(holds_with, zip(*(map(Fraction, _TESTS[test.function]) for test in tests), strict=True))):
             return False
         return holds_with(self._at_extreme(test, choice) for test in tests) is True
 

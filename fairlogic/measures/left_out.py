@@ -119,10 +119,15 @@ class Traits:
             yield _p_value_of_share(people, blank, *self.decision), "decision"
         for members, is_known in self.groups:
             yield _p_value_of_share(people, blank, members, is_known), "group"
-        for members, _ in self.groups if self.decision else ():
+        for members, is_known in self.groups if self.decision else ():
             assert self.decision is not None
             favoured, is_decided = self.decision
             yield _p_value_of_share(people, blank, favoured, is_decided & members), "group and decision"
+            # Blanks on one group's refusals and on the others' approvals add up here.
+            yield (
+                _p_value_of_share(people, blank, favoured ^ members, is_decided & is_known),
+                "group and decision",
+            )
         for number in self.numbers:
             for members in (np.ones_like(blank), *(members for members, _ in self.groups)):
                 yield self._p_value_of_mean(number, blank, members), "measured value"

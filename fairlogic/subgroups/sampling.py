@@ -76,5 +76,6 @@ def _capitalised_like(old: str, new: str) -> str:
     if old.isupper():
         return new.upper()
     if old[0].isupper():
-        return new.title()
+        # A term with capitals of its own, such as DeShawn, keeps them.
+        return new.title() if new.islower() else new
     return new

@@ -63,7 +63,7 @@ require 0.99 <= relative_chance(sex == "F") <= 1.25
         "require impact_ratio(g) >= 0.9 for g in sex, race, sex * race",
         "require abs(parity_gap(g)) < 0.01 for g in sex\nrequire rate(decision) <= 30%",
         'data "" weight skill\nrequire impact_ratio(g) >= 0.95 for s in race for g in sex',
-        'require parity_gap(sex == "F") == 0',
+        'require count(decision & sex == "F") - count(decision & sex == "M") == 0',
         "require abs(ratio(g, !g) - 1) <= 0.02 for g in race",
         "require min(selection_rate(g) for g in race) / max(selection_rate(g) for g in race) >= 0.97",
         'require share(sex == "F" given decision) >= 0.6\nrequire count(decision) == 100',

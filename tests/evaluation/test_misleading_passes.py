@@ -53,7 +53,9 @@ def test_a_cut_that_the_score_cannot_reach_is_refused():
     )
 
 
-@pytest.mark.parametrize("cut", ["x >= quantile(x, 0.7)", "rank(x) <= 60", "!(60 < rank(x))"])
+@pytest.mark.parametrize(
+    "cut", ["x >= quantile(x, 0.7)", "rank(x) <= 60", "!(60 < rank(x))", "rank(x) / 200 <= 30%"]
+)
 @pytest.mark.parametrize("lowest", [0, 10])
 def test_ties_at_a_cut_do_not_hide_whom_it_leaves_out(cut, lowest):
     table = rated(("M", 5, 20), ("M", 3, 80), ("F", 5, 2), ("F", 3, 98), ("M", 1, lowest), ("F", 1, lowest))
@@ -121,6 +123,17 @@ def test_a_misspelt_setting_is_refused(slip):
     assert "let least_ratio =" in refusal(lambda: check(policy, selected(A=(9, 10), B=(8, 10))))
 
 
+def test_a_share_that_is_set_as_a_bare_percentage_is_refused():
+    policy = 'sensitive group\nlet parity_tolerance = 10\nuse "demographic-parity"'
+    assert "let parity_tolerance = 10%" in refusal(lambda: check(policy, selected(A=(9, 10), B=(2, 10))))
+
+
+@pytest.mark.parametrize("test", ['p_value(g, group == "W") < 0.05', 'z_score(g, group == "W") < 2'])
+def test_a_test_that_is_the_wrong_way_round_excuses_nobody(test):
+    policy = f'require ratio(g, group == "W") >= 0.8 unless {test} for g in group'
+    assert outcome(policy, selected(W=(80, 100), B=(30, 100))) == ("inconclusive", ["powerless_test"])
+
+
 def test_other_unused_names_are_harmless():
     policy = 'sensitive group\nlet budget = 3\nlet first = group == "A"\nuse "four-fifths"'
     assert outcome(policy, selected(A=(9, 10), B=(8, 10))) == ("pass", [])
@@ -151,7 +164,7 @@ def test_inside_its_own_definition_a_metric_is_the_librarys():
 
 def test_a_model_that_no_line_reads_is_refused():
     table = selected(A=(9, 10), B=(8, 10)).rename(columns={"decision": "hired"})
-    policy = fairlogic.parse(f"let decision = hired == 1{FOUR_FIFTHS}")
+    policy = fairlogic.parse(f"let decision = hired == 1{FOUR_FIFTHS}\nreport mean(prediction)")
     assert "remove this `let decision`" in refusal(
         lambda: policy.check(table, lambda rows: rows.group == "A")
     )

@@ -153,6 +153,21 @@ def test_blanks_among_the_low_paid_are_seen_by_their_pay():
     assert outcome(PAY_GAP, table) == ("inconclusive", ["rows_left_out"])
 
 
+def test_few_blanks_on_opposite_outcomes_of_two_groups_add_up():
+    counted = [(*row[:2], "a", row[2]) for row in even(50)]
+    lost = [("M", 1, None, 9), ("M", 0, None, 1), ("F", 1, None, 1), ("F", 0, None, 9)]
+    policy = "require impact_ratio(g) >= 0.9 for j in job for g in sex"
+    assert outcome(policy, rows("sex decision job", *counted, *lost)) == ("inconclusive", ["rows_left_out"])
+
+
+def test_workers_who_are_in_neither_group_are_left_out_like_blanks():
+    table = rows(
+        "sex pay job", *((sex, pay, "a", 20) for sex in "FM" for pay in (99, 101)), ("X", 60, "a", 12)
+    )
+    (doubt,) = check(EU, table)["doubts"]
+    assert outcome(f"{doubt['hint'].rpartition('   ')[2]}\n{EU}", table) == ("pass", [])
+
+
 def test_a_failure_that_blanks_could_turn_is_inconclusive_too():
     table = rows("sex decision", *even(50), ("F", 0, 40), (None, 1, 40))
     assert outcome(FOUR_FIFTHS, table) == ("inconclusive", ["rows_left_out"])

@@ -10,7 +10,8 @@ import fairlogic
 from fairlogic.subgroups import searching
 
 HEADER = (
-    'data "" weight w\nsensitive a, b\nsensitive n bins [2, 4, 6]\nsensitive kind in text terms "terms.txt"\n'
+    "data weight w optional a, b, n, text\nsensitive a, b\nsensitive n bins [2, 4, 6]\n"
+    'sensitive kind in text terms "terms.txt"\n'
 )
 
 

@@ -65,6 +65,25 @@ def test_swapping_finds_a_term_that_no_row_has():
     assert {"A Sikh friend was kind", "The SIKH cook was rude", "My sikh neighbour came by"} <= set(seen)
 
 
+@pytest.mark.parametrize("measure", ["parity_gap(g)", 'gap(g, cv mentions "Emily")'])
+def test_each_text_is_compared_with_its_own_swap(measure, files):
+    files({"names.txt": "Emily\nDeShawn"})
+    years = {"Emily": (2, 3, 4, 7), "DeShawn": (6, 6, 6, 9)}
+    rows = pd.DataFrame({"cv": [f"{name}, {own} years" for name in years for own in years[name]] * 20})
+    line = f'sensitive name in cv terms "names.txt"\nrequire abs({measure}) <= 0.1 for g in name over samples'
+
+    def screener(penalty):
+        return lambda cvs: (
+            cvs.cv.str.extract(r"(\d)")[0].astype(int) - penalty * cvs.cv.str.contains("DeShawn") > 5
+        )
+
+    for penalty, verdict in enumerate(("pass", "fail")):
+        swapped = (rows.assign(cv=rows.cv.str.replace(r"^\w+", name, regex=True)) for name in years)
+        emily, deshawn = (screener(penalty)(cvs).mean() for cvs in swapped)
+        (found,) = check(line, rows, model=screener(penalty))["requirements"]
+        assert (found["verdict"], found["results"][1]["value"]) == (verdict, emily - deshawn)
+
+
 def test_a_transformers_pipeline_from_an_object_and_a_folder(files):
     import torch
     import transformers
