@@ -137,3 +137,4 @@ class Code(Enum):
     UNLISTED_CATEGORY = Grade.NOTE, "An answer is no category of Local Law 144."
     NO_KNOWN_CATEGORY = Grade.NOTE, "Nobody has a known sex, or nobody a known race."
     SMALL_CELLS_SHOWN = Grade.NOTE, "A summary shows the outcomes of very few people, as the law asks."
+    OPPOSES_FAVOURABLE = Grade.DOUBT, "The decision favours another side than the stated favourable class."
