@@ -7,7 +7,9 @@ beyond chance, then one of them names the wrong side, and every ratio is of the 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -16,16 +18,19 @@ from fairlogic.data.rows import Rows, RowSet
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, refusal
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, raise_errors, refusal
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting import settled
+from fairlogic.predictors.class_cuts import cuts_of_classes
 from fairlogic.predictors.favourable import class_names
 from fairlogic.runtime.arrays import Floats
 
 # Of a one-sided test, by Fisher's method.
 _ERROR_RATE = 0.005
+_CLEAR_DEVIATIONS = 3
+_ROUNDING = 1e-12
 _SETTING = "opposes_label"
 
 
@@ -34,6 +39,10 @@ def check_orientation(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet)
 
     `rows` have their outputs.
     """
+    if isinstance(loaded.scorer, ModelScorer):
+        outputs = loaded.scorer.model.reading
+        parts = ((line.statement.span, part) for line in lines for part in line.parts)
+        raise_errors([replace(cut, at=at) for at, part in parts for cut in cuts_of_classes(part, outputs)])
     decision = loaded.decision
     setting = loaded.program.definitions.get((_SETTING, 0))
     if decision is None or loaded.program.predicates or (setting and setting.body == sx.TRUE):
@@ -44,12 +53,11 @@ def check_orientation(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet)
         return []
     label = settled(label, rows)
     counts = _counted(rows, settled(decision, rows), label)
-    if decision == sx.Output("decision") and not counts.sum(axis=1).all():
-        # The chance of a rare outcome may never reach a half, so the higher scores stand for the decision.
-        is_high = sx.compare(sx.SCORE, ">", sx.Measure("mean", sx.SCORE, sx.TRUE))
-        counts = _counted(rows, settled(is_high, rows), label)
     if not _is_opposed(counts):
-        return []
+        if not _needs_scores(loaded, counts) or not _do_scores_oppose(rows, label):
+            return []
+        is_high = sx.compare(sx.SCORE, ">", sx.Measure("mean", sx.SCORE, sx.Not(sx.missing(label))))
+        counts = _counted(rows, settled(is_high, rows), label)
     refused, favoured = counts[:, 1] / counts.sum(axis=1)
     message = (
         f"`decision` opposes `label`, which is true for {favoured:.0%} of the favoured rows, "
@@ -62,6 +70,44 @@ def check_orientation(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet)
     if any(isinstance(line.statement, st.Require) for line in reading):
         raise InputError(refusal(Code.OPPOSES_LABEL, message, at, hint, **facts))
     return [diagnose(Code.REPORT_OPPOSES_LABEL, message, at, hint, **facts)]
+
+
+def _needs_scores(loaded: LoadedPolicy, counts: Floats) -> bool:
+    """Whether the decisions show no direction, so that the higher scores must stand for them.
+
+    The chance of a rare outcome may never reach a half, and only the approved may have a label.
+    """
+    if not counts.any():
+        return False
+    if loaded.decision == sx.Output("decision") and not counts.sum(axis=1).all():
+        return True
+    is_stated = (loaded.program.one(st.Model) or st.Model()).favourable is not None
+    spread = np.sqrt(counts.sum(axis=0).prod() * counts.sum(axis=1).prod() / counts.sum())
+    agrees = np.linalg.det(counts) > _CLEAR_DEVIATIONS * spread + 0.5
+    return bool(loaded.favourable) and not is_stated and not agrees
+
+
+def _do_scores_oppose(rows: RowSet, label: sx.Expr) -> bool:
+    """By the test for a trend, which sees more than a cut of the scores would."""
+    moments = sum(rows.map(partial(_moments, label)), np.zeros((3, 3)))
+    people = moments[0, 0]
+    (scores, both), (_, labels) = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / people
+    if min(scores, labels) <= _ROUNDING * people:
+        return False
+    return bool(both * np.sqrt((people - 1) / (scores * labels)) <= NormalDist().inv_cdf(_ERROR_RATE))
+
+
+def _moments(label: sx.Expr, rows: Rows) -> Floats:
+    """The sums of the products of 1, the score and the label, over the people who have both."""
+    columns = [rows.table.evaluate(node).cast(pl.Float64).to_numpy() for node in (sx.SCORE, label)]
+    terms = np.column_stack([np.ones(rows.table.height), *columns])
+    terms[np.isnan(terms).any(axis=1)] = 0
+    return np.asarray((terms.T * _people(rows)) @ terms)
+
+
+def _people(rows: Rows) -> Floats:
+    repeats = rows.table.repeats()
+    return np.asarray(rows.people() * (1 if repeats is None else np.asarray(repeats)))
 
 
 def _reads(part: sx.Node, loaded: LoadedPolicy) -> bool:
@@ -78,9 +124,7 @@ def _counted(rows: RowSet, decision: sx.Expr, label: sx.Expr) -> Floats:
 def _cross_table(decision: sx.Expr, label: sx.Expr, rows: Rows) -> Floats:
     """The people by decision and by label, false first. Those who lack either are left out."""
     cells = 2 * rows.table.evaluate(decision).cast(pl.Int8) + rows.table.evaluate(label).cast(pl.Int8)
-    repeats = rows.table.repeats()
-    people = rows.people() * (1 if repeats is None else np.asarray(repeats))
-    counts = np.bincount(cells.fill_null(4).to_numpy(), people, minlength=5)
+    counts = np.bincount(cells.fill_null(4).to_numpy(), _people(rows), minlength=5)
     return np.asarray(counts[:4].reshape(2, 2), np.float64)
 
 

@@ -18,6 +18,7 @@ from fairlogic.data.domains import Domain, Values
 from fairlogic.data.row_samples import evenly_sampled
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
+from fairlogic.evaluation.stand_ins import NEARLY_ALL, stand_ins
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import folded
@@ -100,7 +101,7 @@ def _ties(loaded: LoadedPolicy, attributes: Sequence[str], inputs: Sequence[str]
         rows = pl.concat([rows, sampled.columns(rows.columns)], how="vertical_relaxed")
     assumed = _tied_by_assumptions(loaded)
     recodings = {}
-    loose = {}
+    loose: dict[str, str] = {}
     for attribute in attributes:
         present = rows.filter(rows.get_column(attribute).is_not_null())
         for name in (name for name in others if name not in recodings):
@@ -110,10 +111,18 @@ def _ties(loaded: LoadedPolicy, attributes: Sequence[str], inputs: Sequence[str]
             if strength == "exact" and name not in assumed:
                 table = pair.unique("cause").sort("cause")
                 recodings[name] = Recoding(attribute, name, table["cause"], table["effect"])
-            elif strength != "none" or (
-                attribute not in inputs and (_is_finer(pair, is_named) or _is_dummy(pair, name, attribute))
+            elif (
+                strength != "none"
+                or _is_exact_where_known(pair)
+                or (
+                    attribute not in inputs
+                    and (_is_finer(pair, is_named) or _is_dummy(pair, name, attribute))
+                )
             ):
                 loose[name] = attribute
+    for attribute in attributes:
+        unchanged = [name for name in others if name not in recodings]
+        loose = dict.fromkeys(stand_ins(rows.drop_nulls(attribute), attribute, unchanged), attribute) | loose
     return Ties(tuple(recodings.values()), tuple(tie for tie in loose.items() if tie[0] not in recodings))
 
 
@@ -126,6 +135,19 @@ def _tied_by_assumptions(loaded: LoadedPolicy) -> set[str]:
 
 def _mentions(name: str, word: str) -> bool:
     return bool(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", name, re.IGNORECASE))
+
+
+def _is_exact_where_known(pair: pl.DataFrame) -> bool:
+    """Whether the attribute fixes the input, but for blanks or for one code such as "U"."""
+    known = pair.drop_nulls()
+    if known.height < pair.height / 2 or not 1 < known["effect"].n_unique() <= pair["cause"].n_unique() + 1:
+        return False
+    if known.height < pair.height and _strength(known, is_named=False) != "none":
+        return True
+    # Such a code goes with the most values of the attribute.
+    spread = known.group_by("effect").agg(pl.col("cause").n_unique()).sort("cause", "effect")
+    coded = known.filter(known["effect"] != spread["effect"][-1])
+    return coded.height >= NEARLY_ALL * pair.height and _strength(coded, is_named=False) == "exact"
 
 
 def _is_finer(pair: pl.DataFrame, is_named: bool) -> bool:

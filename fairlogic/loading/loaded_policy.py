@@ -24,6 +24,7 @@ from fairlogic.language.program import Program
 from fairlogic.loading.scorers import ModelScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
+from fairlogic.predictors.class_cuts import contradictions, cuts_of_classes
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs
 from fairlogic.runtime.arrays import Floats
@@ -158,6 +159,7 @@ class LoadedPolicy:
         known = {}
         if self.scorer:
             known = {name: self.scorer.known_values(name) for name in (*changed, *with_known)}
+            known |= {name: [*known[name], *self.scorer.absent_codes(name)] for name in changed}
         return domain_of(names, self.row_set.sample, self.binder(), changed, known)
 
     # The scorer
@@ -213,9 +215,16 @@ class LoadedPolicy:
             # As for recorded decisions, a `score` that nothing defines is the decision.
             special_names = replace(special_names, withheld=())
         vocabulary = Vocabulary(row_set.sample, special_names)
-        return replace(
+        loaded = replace(
             self, vocabulary=vocabulary, row_set=row_set, scorer=scorer, has_model=True, revealer=revealer
         )
+        if ("decision", 0) not in self.program.definitions or loaded.decision is None:
+            return loaded
+        misread = list(cuts_of_classes(loaded.decision, model.reading, is_decision=True))
+        if (statement := self.program.one(st.Model)) and statement.favourable:
+            misread += contradictions(loaded.decision, model.reading)
+        at = self.program.definitions["decision", 0].span
+        return loaded.noting(replace(found, at=at) for found in misread)
 
     def revealing_values(self, columns: Iterable[str] | None = None) -> list[RevealingValue]:
         """The values of other inputs that give away these columns, or else the sensitive attributes."""

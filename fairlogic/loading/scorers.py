@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
 from fairlogic.language.table_rules import TableRule, columns_of
+from fairlogic.predictors.ensembles.split_codes import absent_codes
 from fairlogic.predictors.steadiness import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.predictors.view.cells import plain_text
@@ -60,6 +61,10 @@ class Scorer(ABC):
         """Whether its one input is running text."""
         return False
 
+    def absent_codes(self, name: str) -> list[int]:
+        """The numeric codes of an input that no row has, but that it tells from the others."""
+        return []
+
     def has_twin_values(self, name: str) -> bool:
         """Whether it tells apart values of an input that the policy reads as one."""
         return False
@@ -71,6 +76,7 @@ class ModelScorer(Scorer):
 
     model: ModelUnderTest
     table: Table
+    _absent_codes: dict[str, list[int]] = field(default_factory=dict, init=False)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -110,6 +116,11 @@ class ModelScorer(Scorer):
     def has_twin_values(self, name: str) -> bool:
         texts = [value for value in self._categories(name) if isinstance(value, str)]
         return len({self.table.spelling_of(name, plain_text(text)) for text in texts}) < len(texts)
+
+    def absent_codes(self, name: str) -> list[int]:
+        if name not in self._absent_codes and name in self.inputs and not self._categories(name):
+            self._absent_codes[name] = absent_codes(self.model.caller, self.table.whole(), name)
+        return self._absent_codes.get(name, [])
 
     def _categories(self, name: str) -> list[Any]:
         return (self.model.caller.view.column(name).known or []) if name in self.inputs else []

@@ -66,8 +66,14 @@ class FunctionPredictor(Predictor):
         owner = getattr(model, "__self__", None)
         method = getattr(model, "__name__", "")
         self.is_function = owner is None or method not in _MODEL_METHODS
+        if not self.is_function and not reads_raw_text(owner) and (names := input_names(owner)):
+            self.inputs = names
+            self.takes = "pandas"
         if method == "predict_proba" and hasattr(owner, "classes_"):
             self.classes = np.asarray(owner.classes_).tolist()  # type: ignore[union-attr]
+
+    def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
+        return scikit_expectations(self.model.__self__, columns) if self.inputs else {}
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
         return Answers(in_given_order(self._call, given))

@@ -13,7 +13,7 @@ from fairlogic.language.diagnostics import Span, diagnose, listing
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import Kind, column_called
 from fairlogic.predictors.input_order import are_positions, order_hint
-from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.protocol import Predictor, packages_of
 from fairlogic.predictors.scikit_parts import reads_by_position
 
 
@@ -63,7 +63,8 @@ def _in_model_order(
         return declared
     if set(declared) <= set(named):
         return [name for name in named if name in declared]
-    if reads_by_position(predictor.model) or are_positions(named):
+    model = getattr(predictor.model, "__self__", predictor.model)
+    if reads_by_position(model) or "statsmodels" in packages_of(model) or are_positions(named):
         pairs = [(given, actual) for given, actual in zip(declared, named, strict=False) if given != actual]
         message = f"the model {predictor.name} takes {listing(map(column_name, named), 50)}, in this order"
         if len(declared) != len(named) or any(given in named for given, _ in pairs):

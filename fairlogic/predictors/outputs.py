@@ -57,6 +57,11 @@ class OutputReading:
         return "prediction", "score", "decision"
 
     @property
+    def predicts_class(self) -> bool:
+        """Whether `prediction` is a class, and not the model's one number."""
+        return self.gives == "classes" or self.width > 1
+
+    @property
     def score_is_decision(self) -> bool:
         """Whether the model gives only classes, so that its score is its 0/1 decision."""
         return self.gives == "classes" and not self.has_probabilities
@@ -82,15 +87,16 @@ class OutputReading:
 
     def predicted_classes(self, prediction: NDArray[Any]) -> NDArray[Any]:
         """The class that each `prediction` stands for. With one number for a row, that is not the class."""
-        if self.gives == "classes" or self.width > 1:
+        if self.predicts_class:
             return prediction
         is_second = prediction > (0 if self.gives == "logits" else 0.5)
         return np.array(self.classes)[is_second.astype(np.int64)]
 
     def _for_no_rows(self) -> dict[sx.Expr, pl.Series]:
-        is_class = self.gives == "classes" or self.width > 1
         values = {
-            "prediction": pl.Series(self.classes).clear() if is_class else pl.Series(dtype=pl.Float64),
+            "prediction": pl.Series(self.classes).clear()
+            if self.predicts_class
+            else pl.Series(dtype=pl.Float64),
             "score": pl.Series(dtype=pl.Float64),
             "decision": pl.Series(dtype=pl.Boolean),
         }

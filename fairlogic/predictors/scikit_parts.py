@@ -5,6 +5,7 @@ Nothing here is relied on for a proof. A part that is not recognised only leaves
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -59,7 +60,21 @@ def input_names(model: Any) -> list[str] | None:
     """The names of the columns that the model was fitted on. None if that was an array."""
     if (names := getattr(model, "feature_names_in_", None)) is not None:
         return None if is_unnamed(names) else [str(name) for name in names]
+    if "statsmodels" in packages_of(model):
+        return _statsmodels_names(model)
     return next(filter(None, map(input_names, wrapped_models(model))), None)
+
+
+def _statsmodels_names(results: Any) -> list[str] | None:
+    """None for a formula, which finds its columns by name."""
+    # A method belongs to the results inside the wrapper, whose parameters have no labels.
+    model = getattr(results, "model", None)
+    if model is None or getattr(model, "formula", None) or type(model.data).__name__ != "PandasData":
+        return None
+    # Parameters such as a dispersion come after the inputs.
+    names = model.exog_names[: len(model.exog_names) - getattr(model, "k_extra", 0)]
+    is_made_up = all(re.fullmatch(r"const|x?\d+", str(name)) for name in names)
+    return None if is_made_up else [str(name) for name in names]
 
 
 def scikit_expectations(model: Any, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:

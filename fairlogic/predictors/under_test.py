@@ -31,6 +31,10 @@ from fairlogic.runtime.context import RunContext
 
 Outputs = dict[sx.Expr, pl.Series]
 _ROW_BY_ROW = "let no row's answer depend on the other rows; rank in the policy, as in score > median(score)"
+_LOW_VALUES = (
+    "the model gives values, which `favourable` cannot turn into a score; "
+    "cut them so that low ones are favoured:   let decision = prediction < 0.3"
+)
 _BY_BATCH = {
     Steadiness.BY_BATCH: "answers a row by the other rows in its batch",
     Steadiness.UNKNOWN: "fails on a small batch, and may answer a row by the other rows in its batch",
@@ -91,7 +95,10 @@ class ModelUnderTest:
         reading = self.reading
         hints = {}
         withheld: tuple[str, ...] = ()
-        if reading.gives == "values":
+        if reading.gives == "values" and reading.favourable:
+            withheld = ("score", "decision")
+            hints = dict.fromkeys(withheld, _LOW_VALUES)
+        elif reading.gives == "values":
             hints["decision"] = (
                 "the model gives numbers; say which are favourable:   let decision = prediction >= 10"
             )

@@ -94,14 +94,14 @@ def known_numbers(known: Sequence[Any], table: Table, name: str) -> pl.Series:
 
 
 def known_texts(known: Sequence[Any], table: Table, name: str) -> pl.Series:
-    """A text file's cells, each in the spelling in which the model knows it."""
+    """A text file's cells, each padded as the model knows it. Any other spelling stays as it is."""
     texts = [str(value) for value in known if isinstance(value, str)]
     spellings = {plain_text(text): text for text in texts} | {text: text for text in texts}
     written = table.own(name).fill_null("")
     firsts = written.arg_unique()
 
     def spelled(cell: str, tidy: Any) -> str | None:
-        for spelling in (cell, plain_text(cell), tidy):
+        for spelling in (cell, plain_text(cell)):
             if spelling in spellings:
                 return spellings[spelling]
         return None if tidy is None or plain_text(cell) in PANDAS_MISSING else plain_text(cell)
