@@ -93,7 +93,9 @@ def test_the_model_outranks_a_column_named_decision():
 
 def test_a_model_that_no_line_reads_is_refused():
     policy = "let decision = hired\nrequire rate(decision) > 0"
-    assert "no line reads" in refusal(lambda: check(policy, DATA, model=lambda frame: frame.age < 0))
+    assert "reads what the model gives" in refusal(
+        lambda: check(policy, DATA, model=lambda frame: frame.age < 0)
+    )
 
 
 @pytest.mark.parametrize(
