@@ -8,6 +8,7 @@ Both steps go part by part, so a table in parts gives what the whole one does.
 from __future__ import annotations
 
 import heapq
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -37,6 +38,8 @@ _ROWS_AFTER_GAP = 4
 _TEXT_COLUMNS = 30
 _TYPED_COLUMNS = 10
 MOST_ROWS_TO_CONVERT = 50_000
+# Fewer numbers may add up to somebody's by chance.
+_FEWEST_SUMMED = 4
 _FOOTNOTE = re.compile(r"^[#*(\[\u2020\u00a9]|\w:(?:\s|$)|^\W+$|\w \w.* .*\w\w\w\.$")
 _SEPARATOR = "\x1f"
 
@@ -147,6 +150,10 @@ class Survey:
         sorter = _Sorter(self.names, list(suspects), outline.numeric_columns)
         batches = sorter.batches(for_each_part(sorter.sums))
         kinds = _kinds_of_batches(batches, suspects, outline)
+        for row in _towering([batch for batch in batches if batch not in kinds]):
+            sums = pl.concat(for_each_part(partial(sorter.group_sums, row))).sum()
+            if _is_subtotal(row, sums):
+                raise outline.unclear_total(row)
         if not kinds:
             return None
         rows: Counter[str] = Counter()
@@ -154,6 +161,26 @@ class Survey:
             rows[kind] += batch.rows
         notes = [skipped_note(number, kind, file) for kind, number in sorted(rows.items())]
         return ExtraRows(sorter, [batch.key for batch in kinds], notes)
+
+
+def _towering(batches: Sequence[Batch]) -> Iterator[Row]:
+    """The rows with a group's values and a blank, and with a number over twice any ordinary row's."""
+    ordinary = [batch.most for batch in batches if not batch.row]
+    largest = list(map(max, zip(*ordinary, strict=True)))
+    for batch in batches:
+        is_large = any(own > 2 * most > 0 for own, most in zip(batch.most, largest, strict=False))
+        if is_large and batch.row and batch.row.is_personal and batch.row.blanks:
+            yield batch.row
+
+
+def _is_subtotal(row: Row, sums: pl.DataFrame) -> bool:
+    """Whether one of its numbers is the sum of the rest of its group, by the `group_sums` that include it."""
+    amounts = pl.DataFrame({str(at): [cell] for at, cell in enumerate(row.cells)})
+    return sums["rows"][0] > _FEWEST_SUMMED and any(
+        (own := amounts.select(_amount(pl.col(name[:-1]), name[-1])).item())
+        and math.isclose(2 * own, sums[name][0])
+        for name in sums.columns[1:]
+    )
 
 
 def _kinds_of_batches(
@@ -377,6 +404,19 @@ class _Sorter:
             figures[f"terms{name}"] = ((amount != 0) * pl.col("rows")).sum()
             figures[f"most{name}"] = amount.abs().max().fill_null(0)
         return frame.group_by("key").agg(pl.col("rows").sum(), **figures)
+
+    def group_sums(self, row: Row, source: StoredSource) -> pl.DataFrame:
+        """In one part, the number of rows that have the words of `row`, and each column's sum in them."""
+        texts = _texts(source.stored(self.names))
+        words = [pl.nth(at) == cell for at, cell in enumerate(row.cells) if row.shape[at] == "t"]
+        repeats = pl.lit(1) if source.repeats is None else pl.lit(source.repeats)
+        rows = (pl.all_horizontal(pl.nth(0).is_not_null(), *words) * repeats).cast(pl.Int64)
+        sums = {
+            f"{column}{mark}": (_amount(pl.nth(column), mark) * rows).sum()
+            for column in self.numeric_columns
+            for mark in ".,"
+        }
+        return texts.select(rows=rows.sum(), **sums)
 
     def batches(self, sums: Iterable[pl.DataFrame]) -> list[Batch]:
         """The batches of the whole table."""

@@ -16,7 +16,7 @@ from fairlogic.data import texts
 from fairlogic.data.dates import kinds_of_cells
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.partitions import Partitions
-from fairlogic.data.sentinels import EDGE_VALUES
+from fairlogic.data.sentinels import EDGE_VALUES, telling_dates
 from fairlogic.data.sources import TEXT_TYPES, TableSource
 from fairlogic.data.spellings import SPELLINGS, currencies
 from fairlogic.language.diagnostics import Place
@@ -149,6 +149,7 @@ class SchemaSampler:
                 )
                 # One date in another form means that the column must be respelled.
                 positions += _first(read != values)
+                positions += telling_dates(read)
                 # One cell with a time, with a zone or without a date changes how the column compares.
                 for is_of_kind in kinds_of_cells(read):
                     positions += _first(is_of_kind)

@@ -12,12 +12,17 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fairlogic.data.dates import is_date
+
 # So many distinct values at each end of a column decide which are sentinels.
 EDGE_VALUES = 30
 _NEAREST = 10
 _DIGITS = re.compile(r"9{2,}(\.9+)?|9+[678]|7{3,}|8{3,}|1111")
 # Amounts have long tails, and are often capped at a row of nines.
 _LEAST_CAP = 99_990
+# Where the calendars of spreadsheets and databases begin and end.
+_PLACEHOLDER_DAYS = "^(0001-01-01|1753-01-01|1899-12-3[01]|19(00|01|04|70)-01-01|(2099|2999|9999)-12-31)"
+_LONE_YEARS = 10
 
 
 def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
@@ -33,15 +38,43 @@ def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
         return [0.0, *sentinels(distinct.filter(distinct != 0))]
     if not others:
         return []
-    # Surveys use the other small negatives only beside these.
     small = [value for value in edges if value in range(-9, 0)]
-    has_small = (
-        others[0] >= 0 and bool(small) and (is_age or ({-1, -9} & {*small} and not _is_scale(small, others)))
-    )
+    are_large = next(filter(None, others), 0) >= 100
+    # Among small numbers, surveys use the other small negatives only beside these.
+    are_usual = bool({-1, -9} & {*small}) and not _is_scale(small, others)
+    has_small = others[0] >= 0 and (is_age or are_large or are_usual)
     lone = [
         value for value in edges if _has_the_digits(value) and value not in small and _is_lone(value, others)
     ]
     return sorted([*lone, *small] if has_small else lone)
+
+
+def beside_truths(numbers: pl.Series) -> list[float]:
+    """The codes such as 9 and -1 in a column that is otherwise 0 and 1."""
+    values = set(numbers.drop_nulls().unique().head(EDGE_VALUES).cast(pl.Float64))
+    codes = values - {0, 1}
+    is_coded = all(code in (8, 9) or _has_the_digits(code) for code in codes)
+    return sorted(codes) if is_coded and values >= {0, 1} else []
+
+
+def placeholder_dates(distinct: pl.Series) -> list[str]:
+    """The dates such as 1900-01-01 that are many years from all the others."""
+    is_placeholder = distinct.str.contains(_PLACEHOLDER_DAYS)
+    if not is_placeholder.any():
+        return []
+    years = distinct.filter(is_date(distinct) & ~is_placeholder).str.head(4).cast(pl.Int64)
+    return [
+        day
+        for day in distinct.filter(is_placeholder & is_date(distinct)).sort()
+        if len(years) and not years.is_between(int(day[:4]) - _LONE_YEARS, int(day[:4]) + _LONE_YEARS).any()
+    ]
+
+
+def telling_dates(cells: pl.Series) -> list[int]:
+    """The positions that `placeholder_dates` needs: one for each placeholder, and for each year."""
+    positions = is_date(cells).arg_true()
+    keys = cells.gather(positions).str.extract(f"{_PLACEHOLDER_DAYS}.*|^[0-9]{{4}}", 0)
+    return positions.gather(keys.arg_unique()).to_list()
 
 
 def _has_the_digits(value: float) -> bool:

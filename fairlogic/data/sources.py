@@ -216,7 +216,9 @@ class TableSource:
             distinct, lambda: self._decimal_mark_of(name), self.cells.dates
         )
         may_be_grouped = (
-            spelling == "real" and self.may_group_by_points and spellings.fits(", whole", distinct)
+            spelling == "real"
+            and spellings.fits(", whole", distinct)
+            and (self.may_group_by_points or spellings.has_hundreds_beside_points(distinct))
         )
         is_unsure = may_be_grouped and not self._decimal_mark_of(name)
         return Reading(spelling, ambiguity, has_unsure_points=is_unsure)

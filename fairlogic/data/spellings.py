@@ -8,6 +8,8 @@ from functools import partial
 
 import polars as pl
 
+from fairlogic.data.dates import is_date
+
 GROUPING = " '\u00a0\u202f\u2019"
 CURRENCY = (
     r"(?:[A-Z]{0,3}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|INR|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|BRL|MXN"
@@ -67,7 +69,7 @@ def _dates(formats: Iterable[str], cells: pl.Series) -> pl.Series:
     """As ISO text, with the time of day if any cell has one besides midnight."""
     day = cells.str.replace(_TIME, "")
     time = cells.str.extract(_TIME)
-    has_full_year = day.str.contains(r"(^|\D)[12][0-9]{3}(\D|$)")
+    has_full_year = day.str.contains(r"(^|\D)([12][0-9]{3}|9999)(\D|$)")
     day = day.scatter((~has_full_year).arg_true(), None)
     dates = pl.select(pl.coalesce(day.str.to_date(layout, strict=False) for layout in formats)).to_series()
     clocks = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%I:%M%p")
@@ -121,6 +123,19 @@ def is_number(cells: pl.Series) -> pl.Series:
     readings = (own.read(distinct) for name, own in SPELLINGS.items() if "real" in name)
     numbers = distinct.filter(pl.select(pl.coalesce(readings)).to_series().is_not_null())
     return cells.is_in(numbers.implode()).fill_null(False)
+
+
+def is_number_or_date(cells: pl.Series) -> pl.Series:
+    """Which cells are a number or a date in some spelling."""
+    day_first, month_first = (SPELLINGS[order].read(cells).is_not_null() for order in DATE_ORDERS)
+    return is_number(cells) | is_date(cells) | day_first | month_first
+
+
+def has_hundreds_beside_points(distinct: pl.Series) -> bool:
+    """Whether numbers are like 950 beside 1.200, which are on one scale only if points mark thousands."""
+    has_point = distinct.str.contains(".", literal=True)
+    is_large = distinct.cast(pl.Float64).abs() >= 100
+    return (is_large & ~has_point).any() and not (is_large & has_point).any()
 
 
 def decimal_mark(distinct: pl.Series) -> str | None:

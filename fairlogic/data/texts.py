@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,14 @@ _DASHES = ("-", "--", "---", "\u2013", "\u2014")
 # These are honest answers to many questions, but not to one of yes or no.
 _WORDS_FOR_NOTHING = ("none", "nil", "missing", "blank", "undefined", "not available", "not applicable")
 ANY_MARKER = (*MARKERS, *MARKERS_AMONG_NUMBERS, *_DASHES, *_WORDS_FOR_NOTHING)
+# These say that nothing is decided yet, or that nobody knows what was.
+_UNDECIDED = re.compile(
+    r"\W*(unknown|unk|not ?known|tb[acd]|pending|undecided|no decision|(in|under) (progress|review)|on hold"
+    rf"|not (recorded|stated|specified)|unspecified|no data|{'|'.join(_WORDS_FOR_NOTHING)})\W*"
+)
+_TICKS = ("x", "\u2713", "\u2714", "\u2714\ufe0f", "\u2611", "\u2705", "\u221a")
+# A plus or a minus makes another grade.
+_REMARK = re.compile(r" ?([(\[].*[)\]]|[^\w+-]+)$")
 
 _YES = ("yes", "y", "true", "t", "1", "1.0", "ja", "oui", "si")
 _NO = ("no", "n", "false", "f", "0", "0.0", "nein", "non")
@@ -125,6 +134,55 @@ def synonyms(values: Sequence[str]) -> list[list[str]]:
         word = initials.get(key, key)
         sets[meanings.get(word, word)].append(value)
     return [same for same in sets.values() if len(same) > 1]
+
+
+def undecided(values: Sequence[str]) -> list[str]:
+    """Those of the values that say that there is no outcome, such as `Pending`."""
+    return [
+        text for text, key in zip(values, fold(as_texts(values)), strict=True) if _UNDECIDED.fullmatch(key)
+    ]
+
+
+def near_spellings(literal: str, values: Sequence[str], is_outcome: bool) -> list[str]:
+    """The values that may be `literal` with a typo or, among outcomes, with a remark or an ending."""
+    word, *keys = fold(as_texts([literal, *values]))
+    return [
+        value
+        for value, key in zip(values, keys, strict=True)
+        if key != word and (_is_typo(word, key) or (is_outcome and _is_same_outcome(word, key)))
+    ]
+
+
+def _is_typo(first: str, second: str) -> bool:
+    """Whether one word differs by a slip of one letter. Codes, numerals and initials differ on purpose."""
+    if len(first.split()) != len(second.split()):
+        return False
+    pairs = [pair for pair in zip(first.split(), second.split(), strict=True) if pair[0] != pair[1]]
+    if len(pairs) != 1:
+        return False
+    short, long = sorted(pairs[0], key=len)
+    at = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
+    if not at or len(long) < 4 or not (short + long).isalpha() or not long.strip("ivx"):
+        return False
+    if len(short) < len(long):
+        return short[at:] == long[at + 1 :]
+    is_swap = short[at:] == long[at : at + 2][::-1] + long[at + 2 :]
+    # Iceland is not Ireland, and a trainer is no trainee.
+    return is_swap or (len(long) > 4 and 1 < at < len(long) - 1 and short[at + 1 :] == long[at + 1 :])
+
+
+def _is_same_outcome(word: str, other: str) -> bool:
+    if word in (*_YES, *_GRANTED) and other in _TICKS:
+        return True
+    bare = _REMARK.sub("", other)
+    return bare == word or bool(_stems(word) & _stems(bare))
+
+
+def _stems(word: str) -> set[str]:
+    """The word, with and without an ending. `admitted` has `admit`."""
+    endings = ("", "e?d", "e?s", "e", "al", r"(?<=([a-z]))\1ed")
+    stems = {re.sub(f"{ending}$", "", word) for ending in endings}
+    return {stem for stem in stems if len(stem) > 2}
 
 
 def _are_answers(keys: Sequence[str], answers: Sequence[Sequence[str]]) -> bool:

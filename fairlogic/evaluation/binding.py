@@ -11,7 +11,7 @@ import polars as pl
 from fairlogic.data.counts import count_column
 from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import RowFilter
-from fairlogic.evaluation.cell_doubts import ColumnDoubts, uses_of
+from fairlogic.evaluation.cell_doubts import ColumnDoubts, Use, uses_of
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
@@ -111,6 +111,8 @@ class _CellReview:
         row_filter = RowFilter.of(loaded.binder(), weighted=True)
         self._where = [row_filter.where] if row_filter.where else []
         self._weight = [row_filter.weighting.column] if row_filter.weighting else []
+        self._decision = uses_of(filter(None, [loaded.decision]))
+        self._label_columns = _label_columns(loaded)
 
     def diagnostics(self) -> list[Diagnostic]:
         """The refusals, and the notes."""
@@ -133,10 +135,18 @@ class _CellReview:
             column = ColumnDoubts(self._table.whole(), name, use, self._assumptions, is_filter=True)
             doubts += [*column.about_texts(), *column.about_numbers()]
         for name, use in uses_of(self._read_by(lines)).items():
-            doubts += ColumnDoubts(self._table, name, use, self._assumptions).about_texts()
+            doubts += self._column(name, use).about_texts()
         for name, use in uses_of(self._read_by(lines, on_rows=True)).items():
-            doubts += ColumnDoubts(self._table, name, use, self._assumptions).about_numbers()
+            doubts += self._column(name, use).about_numbers()
         return doubts
+
+    def _column(self, name: str, use: Use) -> ColumnDoubts:
+        tests = self._decision.get(name, Use()).readings
+        favourable = [test for test in tests if not isinstance(test, sx.Column)]
+        is_outcome = name in self._decision or name in self._label_columns
+        return ColumnDoubts(
+            self._table, name, use, self._assumptions, is_outcome=is_outcome, favourable=favourable
+        )
 
     def _outside_assumptions(self) -> Iterator[Diagnostic]:
         """A proof leaves such rows out, as it was told to. A measure would count cells that cannot be."""
@@ -163,7 +173,7 @@ class _CellReview:
             return
         read = uses_of([*self._read_by(self._judged), *self._where, *self._assumptions])
         inputs = self._loaded.scorer.inputs if self._loaded.scorer else ()
-        if name := count_column(self._loaded.row_set, {*read, *inputs}):
+        if name := count_column(self._loaded.row_set, {*read, *inputs}, by_shape=True):
             message = f"each row seems to stand for as many people as {column_name(name)} says"
             hint = (
                 f"if so, write   copies {column_name(name)}   after the data's path; "

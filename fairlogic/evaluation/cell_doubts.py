@@ -11,7 +11,7 @@ import polars as pl
 
 from fairlogic.data import spellings, texts
 from fairlogic.data.schema_samples import MOST_VALUES
-from fairlogic.data.sentinels import sentinels
+from fairlogic.data.sentinels import beside_truths, placeholder_dates, sentinels
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
@@ -25,6 +25,7 @@ from fairlogic.language.schema import Kind, leaves, words_of
 _OF_ONE_ROW = (sx.Column, sx.Number, sx.Text, sx.Boolean, sx.Not, sx.And, sx.Or, sx.Implies)
 _OF_ONE_ROW_TOO = (sx.Compare, sx.InSet, sx.Arithmetic, sx.Mentions)
 _MOST_LISTED = 30
+_MOST_MARKERS = 8
 # Beyond every sentinel.
 _FAR = 1e18
 
@@ -84,6 +85,9 @@ class ColumnDoubts:
     assumptions: Sequence[sx.Expr] = ()
     # Whether the reader is `where`. One that says `x >= 0` is there to leave out negative markers.
     is_filter: bool = False
+    # Whether `decision` or `label` reads it, and the tests of it that `decision` makes.
+    is_outcome: bool = False
+    favourable: Sequence[sx.Expr] = ()
 
     def about_numbers(self) -> Iterator[Diagnostic]:
         """The sentinels among its numbers, and points that may mark thousands."""
@@ -93,10 +97,11 @@ class ColumnDoubts:
             message = f"the points in {column_name(self.name)} may mark decimals or thousands"
             hint = 'after the data\'s path, write   decimal "."   or, if they mark thousands,   decimal ","'
             yield refusal(Code.UNSURE_SCALE, message, self.table.source.file, hint, column=self.name)
-        parts = (part for reading in self.use.readings for part in sx.walk(reading))
-        named = {float(part.value) for part in parts if isinstance(part, sx.Number)}
+        named = {float(part.value) for part in self._parts() if isinstance(part, sx.Number)}
         whole = self.table.whole().column(self.name)
         lone = sentinels(whole, is_age="age" in words_of(self.name))
+        if self.is_outcome:
+            lone = beside_truths(whole) or lone
         others = whole.filter(~whole.cast(pl.Float64).is_in(lone)) if lone else whole
         low = [value for value in lone if (others > value).any()]
         if self.is_filter and 0 in named:
@@ -115,14 +120,48 @@ class ColumnDoubts:
             return
         named = {self.table.spelling_of(self.name, own) for own in self.table.named_texts(self.name)}
         values = self._telling_values(named)
-        markers = [value for value in texts.possible_markers(values) if value not in named]
-        if doubtful := self._unlike_missing(sorted(markers)):
+        markers = {*texts.possible_markers(values), *self._favoured_unknowns(values), *self._filling_words()}
+        if doubtful := self._unlike_missing(sorted(markers - named)):
             yield self._marker_doubt(doubtful, values)
+        if doubtful := self._unlike_missing(sorted({*placeholder_dates(self._distinct())} - named)):
+            yield self._date_doubt(doubtful)
         sets = [[value for value in same if self._is_held(value)] for same in texts.synonyms(values)]
-        if sets := [same for same in sets if not named >= set(same) and len(set(self._treatments(same))) > 1]:
+        sets = [same for same in sets if not named >= set(same) and len(set(self._treatments(same))) > 1]
+        settled = named.union(*sets)
+        if sets := [*sets, *self._near_literals([value for value in values if value not in settled])]:
             yield self._synonym_doubt(sets, values, named)
 
     # Finding
+
+    def _parts(self) -> Iterator[sx.Node]:
+        return (part for reading in self.use.readings for part in sx.walk(reading))
+
+    def _near_literals(self, values: Sequence[str]) -> Iterator[list[str]]:
+        """Each text of the lines, with the values that nearly spell it and are treated otherwise."""
+        for literal in dict.fromkeys(part.value for part in self._parts() if isinstance(part, sx.Text)):
+            if near := list(filter(self._is_held, texts.near_spellings(literal, values, self.is_outcome))):
+                meant, *treatments = self._treatments([literal, *near])
+                if unlike := [value for value, own in zip(near, treatments, strict=True) if own != meant]:
+                    yield [literal, *unlike]
+
+    def _favoured_unknowns(self, values: Sequence[str]) -> list[str]:
+        """The values such as `Pending` that `decision` counts as favourable."""
+        if not self.favourable or not (unknowns := texts.undecided(values)):
+            return []
+        tests = self._evaluated(self.favourable, unknowns)
+        return [value for value, holds in zip(unknowns, tests, strict=True) if True in holds]
+
+    def _filling_words(self) -> list[str]:
+        """The few words among numbers or dates, if a line asks whether the cell is missing."""
+        if not any(sx.is_call(part, "missing") for part in self._parts()):
+            return []
+        values = self._distinct()
+        is_typed = spellings.is_number_or_date(values)
+        words = values.filter(~is_typed & ~values.str.contains("[1-9]"))
+        # Short numbers among as many words may be codes.
+        is_plain = is_typed.sum() > len(words) or (values.filter(is_typed).str.len_chars() > 3).any()
+        is_mostly_typed = 2 * is_typed.sum() > len(values) - len(words)
+        return words.to_list() if is_plain and is_mostly_typed and len(words) <= _MOST_MARKERS else []
 
     def _distinct(self) -> pl.Series:
         return self.table.whole().column(self.name).unique().drop_nulls().cast(pl.String)
@@ -229,6 +268,15 @@ class ColumnDoubts:
         meant = self._naming(markers, values)
         return self._doubt(Code.POSSIBLE_MARKER, problem, markers, fix, meant, missing=markers)
 
+    def _date_doubt(self, days: list[str]) -> Diagnostic:
+        cells = self.table.whole().own(self.name)
+        # `missing` takes a cell as it is written.
+        written = [cells[self._row_of(day) or 0] for day in days] if cells.dtype == pl.String else days
+        listed = ", ".join(map(quoted, written))
+        problem = f"{listed}, far from its other dates, which may stand for a missing one"
+        fix = f"after the data's path write   missing {listed}"
+        return self._doubt(Code.POSSIBLE_MARKER, problem, days, fix, self._mention(days), missing=written)
+
     def _synonym_doubt(self, sets: Sequence[list[str]], values: Sequence[str], named: set[str]) -> Diagnostic:
         column = sx.Column(self.name, backticks=False)
         sets = [
@@ -258,6 +306,10 @@ class ColumnDoubts:
         column = sx.Column(self.name, backticks=False)
         if len(self.table.values(self.name)) <= _MOST_LISTED:
             return show(st.Assume(sx.InSet(column, tuple(map(sx.Text, values)))))
+        return self._mention(doubted)
+
+    def _mention(self, doubted: Sequence[str]) -> str:
+        column = sx.Column(self.name, backticks=False)
         name = "_".join(["meant", *sorted(words_of(self.name))])
         return show(st.Let(name, (), sx.InSet(column, tuple(map(sx.Text, doubted)))))
 

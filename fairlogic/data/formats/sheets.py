@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from fairlogic.data.formats.sheet_extents import cell_name
 from fairlogic.data.formats.workbooks import Grid, Workbook, opened
 from fairlogic.data.sources import TableSource
 from fairlogic.data.stored import GridSource
+from fairlogic.data.texts import synonyms
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
     Diagnostic,
@@ -40,6 +42,7 @@ from fairlogic.language.statements import Cells
 
 # A sheet with a far cell cannot be loaded. With no more cells than this, it is taken for notes.
 _MOST_CELLS_OF_NOTES = 20
+_FEWEST_PEOPLE = 5
 
 
 def read_workbook(path: Path, cells: Cells) -> TableSource:
@@ -99,6 +102,13 @@ class _Sheet:
         """The first rows below the header."""
         return [record for record in self.records[self._position + 1 :] if any(record)]
 
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        """What the first rows of each column are like, by its folded name."""
+        return dict(
+            zip(map(folded, self.header), Profile.of_columns(self.body, len(self.header)), strict=True)
+        )
+
     def rank(self) -> tuple[bool, int, bool, int]:
         """A key that is greatest for the sheet with the table."""
         size = self.grid.cells.height * len(self.names)
@@ -106,6 +116,10 @@ class _Sheet:
 
     def has_people_like(self, best: _Sheet) -> bool:
         """Whether it has the columns that are needed of `best`, or rows like its rows under other names."""
+        if self.is_hidden and self._lists_choices_of(best):
+            return False
+        if self._has_people_with_a_column_of(best):
+            return True
         needed = best.policy_columns or best.names
         shares_names = 2 * len(self.names & best.names) > len(best.names)
         if needed <= self.names or (len(self.policy_columns) == len(needed) > 1):
@@ -127,6 +141,34 @@ class _Sheet:
         alike = [is_like_rows([row[at] for at in telling], [profiles[at] for at in telling]) for row in rows]
         return 2 * sum(alike) > len(alike)
 
+    def _lists_choices_of(self, best: _Sheet) -> bool:
+        """Whether it lists the values of some categories of `best` once each, as for drop-down lists."""
+        shared = self.names & best.names
+        is_distinct = all(len(own.counts) == own.filled for own in self.profiles.values())
+        are_categories = all(best.profiles[name].is_category for name in shared)
+        return bool(shared) and len(self.body) > 1 and is_distinct and are_categories
+
+    def _has_people_with_a_column_of(self, best: _Sheet) -> bool:
+        """Whether its rows are people with a category that the policy reads, under that name or another."""
+        categories = {name: own for name, own in self.profiles.items() if own.is_category}
+        read = {name: own for name, own in best.profiles.items() if name in best.policy_columns}
+        is_shared = bool(categories.keys() & read.keys()) or any(
+            _are_alike(own, other) for own in categories.values() for other in read.values()
+        )
+        # A table to look values up in has a row for each value of a category.
+        is_lookup = any(best.profiles[name].is_category for name in (self.names & best.names) - {*categories})
+        if not is_shared or is_lookup or len(self.body) < _FEWEST_PEOPLE:
+            return False
+        # A summary has a row for each combination of its categories, which are words or periods.
+        words = [name for name, own in categories.items() if not own.is_numeric]
+        return not (self._is_summary_by(words) or self._is_summary_by(list(categories)))
+
+    def _is_summary_by(self, names: Sequence[str]) -> bool:
+        positions = [list(map(folded, self.header)).index(name) for name in names]
+        kinds = {tuple(row[at] for at in positions) for row in self.body}
+        combinations = math.prod(len(self.profiles[name].counts) for name in names)
+        return len(kinds) == len(self.body) and combinations <= 2 * len(kinds)
+
     def _has_values_of(self, category: Profile) -> bool:
         """Whether some column, whatever its name, mostly has the words of this category."""
         return not category.is_numeric and any(
@@ -141,6 +183,15 @@ class _Sheet:
         people_of(source, cells)
         source.check_cells(self.name, self._awaits_calculation)
         return source
+
+
+def _are_alike(first: Profile, second: Profile) -> bool:
+    """Whether most cells of `first` have a word of the category `second`. Yes and no answer any question."""
+    if first.is_numeric or not second.is_category or second.counts.keys() & {"yes", "no", "y", "n", "true"}:
+        return False
+    words = set(second.counts)
+    words.update(*(same for same in synonyms(sorted({*first.counts, *words})) if words & set(same)))
+    return 2 * sum(map(first.uses, words)) > first.filled
 
 
 class _Choice:
