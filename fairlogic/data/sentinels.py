@@ -39,7 +39,7 @@ def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
     if not others:
         return []
     small = [value for value in edges if value in range(-9, 0)]
-    are_large = next(filter(None, others), 0) >= 100
+    are_large = len(others) > 2 and next(filter(None, others), 0) >= 100
     # Among small numbers, surveys use the other small negatives only beside these.
     are_usual = bool({-1, -9} & {*small}) and not _is_scale(small, others)
     has_small = others[0] >= 0 and (is_age or are_large or are_usual)

@@ -108,7 +108,11 @@ class _CellReview:
         required = [line for line in lines if isinstance(line.statement, st.Require) and line.penalty is None]
         # With no `require`, the figures are the product.
         self._judged = required or lines
-        row_filter = RowFilter.of(loaded.binder(), weighted=True)
+        binder = loaded.binder()
+        row_filter = RowFilter.of(binder, weighted=True)
+        if any(own.severity == "error" for own in binder.diagnostics):
+            # A mistaken `where` may keep no row, and so hide the other doubts.
+            self._table = self._table.whole()
         self._where = [row_filter.where] if row_filter.where else []
         self._weight = [row_filter.weighting.column] if row_filter.weighting else []
         self._decision = uses_of(filter(None, [loaded.decision]))

@@ -100,3 +100,10 @@ def test_numbers_that_hide_a_pay_gap(files):
         assert [str(own.code) for own in refusals(PAY_GAP, "d.csv")] == [code]
     files({"d.csv": data.to_csv(index=False) + ",F,500000\n"})
     assert value("count(pay > 0)", "d.csv") == 41
+
+
+def test_an_unsure_date_in_where_hides_no_other_doubt(files):
+    files({"d.csv": beside("Yes", "-").assign(day="01/02/2024").to_csv(index=False)})
+    found = refusals(f'data where day >= "2024-01-01"\n{HIRED}', "d.csv")
+    assert len(found) == 2
+    assert ("possible_marker", "hired") in [(str(own.code), own.data.get("column")) for own in found]
