@@ -74,6 +74,7 @@ class _Loss:
         outcomes = loaded.outcomes
         self._loaded = loaded
         self._finder = finder
+        self._excluded = rows.excluded
         self._where = loaded.where if rows.unknown and loaded.unplaced else sx.TRUE
         self._line = line.rewritten(settler.settle).rewritten(self._under_where)
         read = [outcome for part in line.parts for outcome in outcomes.read_by(part)]
@@ -200,7 +201,10 @@ class _Loss:
             blanks.append(reduce(np.logical_or, blanks))
         if trait := traits.difference(blanks):
             return f"their share differs by {trait} beyond chance"
-        if any(size @ self.lost > _MOST_LOST * size.sum() for size in sizes):
+        # A row that `where` cannot place is one of the whole table, and would often have been excluded.
+        candidates = self._rows.height
+        reach = np.where(self._truth(self._where)[1], 1, candidates / (candidates + self._excluded))
+        if any((size * reach) @ self.lost > _MOST_LOST * size.sum() * (1 + 1e-12) for size in sizes):
             return "they are over a fifth of all"
         return None
 

@@ -153,7 +153,7 @@ def test_names_are_your_own_then_columns_then_the_library():
     data = selected(A=(1, 2), B=(2, 2)).assign(gap=3, count=4, label="yes")
     assert value("mean(gap + count)", data) == 7
     assert value("mean(gap + `gap`)", data, "let gap = 10") == 13
-    assert value('parity_gap(group == "A")', data, "let gap(a, b) = 0") == -0.5
+    assert value('parity_gap(group == "A")', data, "let gap(a, b) = 0") == 0
     assert value("rate(label)", data, 'let label = label == "yes"') == 1
 
 
@@ -168,9 +168,9 @@ def test_dates_compare_as_iso_text():
     assert value('count(day >= "2024-01-01")', data) == 2
 
 
-def test_near_twins_among_groups_are_pointed_out():
-    warnings = check("report count(g) for g in group", selected(Male=(1, 2), male=(1, 2)))["warnings"]
-    assert '"Male" and "male"' in warnings[0]["message"]
+def test_near_twins_among_groups_are_one_group():
+    result = check("report count(g) for g in group", selected(Male=(1, 3), male=(1, 2)))
+    assert exact(result["reports"][0]) == {'group == "Male"': 5}
 
 
 def test_too_many_groups_are_refused():

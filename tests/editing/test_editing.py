@@ -56,7 +56,7 @@ def test_the_formatter_command(files, cli):
 
 
 def test_a_session_with_the_language_server(files):
-    text = 'data "d.csv"\nmodel "never-loaded.pkl"\nlet  f = sex == "😀" | sex == "f"\n'
+    text = 'data "d.csv"\nmodel "never-loaded.pkl"\nlet  f = sex == "😀" | sex == "Fe"\n'
     text += "report parity_gap(g) for g in race\n"
     uri = (files({"d.csv": people().to_csv(index=False)}) / "p.fl").as_uri()
     document = lsp.TextDocumentIdentifier(uri)
@@ -86,7 +86,7 @@ def test_a_session_with_the_language_server(files):
         options = lsp.DocumentFormattingParams(document, lsp.FormattingOptions(4, True))
         (edit,) = await client.text_document_formatting_async(options)
         assert edit.new_text == text.replace("let  f", "let f")
-        mended = lsp.TextDocumentContentChangeWholeDocument(text.replace("😀", "M").replace('"f"', '"F"'))
+        mended = lsp.TextDocumentContentChangeWholeDocument(text.replace("😀", "M").replace('"Fe"', '"F"'))
         client.text_document_did_change(
             lsp.DidChangeTextDocumentParams(lsp.VersionedTextDocumentIdentifier(2, uri), [mended])
         )
@@ -135,7 +135,7 @@ def test_the_language_server_ends_lines_only_where_the_protocol_does(files):
         lines = [
             'data "d.csv"',
             f"# a{odd}b😀",
-            f'let  f = sex == "F" |{odd}sex == "f"',
+            f'let  f = sex == "F" |{odd}sex == "Q"',
             "report rate(f)",
             "",
         ]

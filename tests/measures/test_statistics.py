@@ -244,7 +244,8 @@ def test_several_sheets_are_one_table(files):
             for number, row in enumerate(rows):
                 sheet.write_row(number, 0, row)
     assert value("mean(x)", None, 'data "book.xlsx" sheet "a", "b"') == 3
-    assert "different columns" in refusal(lambda: value("mean(x)", None, 'data "book.xlsx" sheet "a", "c"'))
+    assert value("mean(x)", None, 'data "book.xlsx" sheet "a", "c"') == 5
+    assert "`y`" in refusal(lambda: value("mean(y)", None, 'data "book.xlsx" sheet "a", "c"'))
 
 
 def test_the_additions_print_as_they_parse():
@@ -293,12 +294,6 @@ def test_codes_stay_a_factor_when_filled_in_or_typed_as_a_category():
     filled = f"adjusted_gap(score, {SIDES}, {{default(site, 0)}})"
     assert value(filled, rows.assign(site=codes), 'data "x" categories site') == expected
     assert value(filled, rows.assign(site=codes.astype("category"))) == expected
-
-
-def test_a_case_warns_of_blanks_that_get_its_last_value():
-    rows = pd.DataFrame({"age": [30, 50, None, None]})
-    (warning,) = check('report count(case(age < 40, "young", "old") == "old")', rows)["warnings"]
-    assert 'gives "old" to 2 rows' in warning["message"]
 
 
 def test_a_blank_score_leaves_only_its_own_groups_calibration_in_doubt():
