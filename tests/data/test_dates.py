@@ -48,7 +48,7 @@ def test_every_spelling_of_an_instant_compares_as_in_python():
         "2024-02-01 01:30:00.000+0530",
         "2024-01-31 21:00:00.25+01",
         "1969-12-31 23:59:59.5Z",
-        "9999-12-31 00:00:00Z",
+        "9999-12-30 00:00:00Z",
     ]
     rows = pd.DataFrame([(a, b) for a in texts for b in texts], columns=["a", "b"])
     expected = [

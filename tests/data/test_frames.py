@@ -67,7 +67,14 @@ def test_pandas_types_in_parquet_and_arrow(tmp_path):
 @pytest.mark.parametrize("kind", ["date", "timestamp"])
 def test_infinite_dates(kind):
     cells = "('infinity'), ('infinity'), ('-infinity'), ('2024-01-05')"
-    assert value(LATE, duckdb.sql(f"select t::{kind} as t from (values {cells}) rows(t)")) == 2
+    assert (
+        value(
+            LATE,
+            duckdb.sql(f"select t::{kind} as t from (values {cells}) rows(t)"),
+            'let meant = t in {"0001-01-01", "9999-12-31"}',
+        )
+        == 2
+    )
 
 
 def test_long_decimal_ids_stay_apart():
