@@ -138,3 +138,4 @@ class Code(Enum):
     NO_KNOWN_CATEGORY = Grade.NOTE, "Nobody has a known sex, or nobody a known race."
     SMALL_CELLS_SHOWN = Grade.NOTE, "A summary shows the outcomes of very few people, as the law asks."
     OPPOSES_FAVOURABLE = Grade.DOUBT, "The decision favours another side than the stated favourable class."
+    UNKNOWN_FAVOURABLE = Grade.DOUBT, "Nothing says which of a model's classes is favourable."
