@@ -139,7 +139,9 @@ class ColumnDoubts:
     def _near_literals(self, values: Sequence[str]) -> Iterator[list[str]]:
         """Each text of the lines, with the values that nearly spell it and are treated otherwise."""
         for literal in dict.fromkeys(part.value for part in self._parts() if isinstance(part, sx.Text)):
-            if near := list(filter(self._is_held, texts.near_spellings(literal, values, self.is_outcome))):
+            near = list(filter(self._is_held, texts.near_spellings(literal, values, self.is_outcome)))
+            # The binder asks about a text that no row has.
+            if near and self.table.has_value(self.name, literal):
                 meant, *treatments = self._treatments([literal, *near])
                 if unlike := [value for value, own in zip(near, treatments, strict=True) if own != meant]:
                     yield [literal, *unlike]
