@@ -87,6 +87,9 @@ class Code(Enum):
     PREFERENCE_MISSED = Grade.NOTE, "A `prefer` line is not met."
 
     # Models
+    UNKNOWN_FAVOURABLE = Grade.DOUBT, "Nothing says which of a model's classes is favourable."
+    UNKNOWN_FAVOURABLE = Grade.DOUBT, "Nothing says which of a model's classes is favourable."
+    OPPOSES_FAVOURABLE = Grade.DOUBT, "The decision favours another side than the stated favourable class."
     INPUT_ORDER = Grade.DOUBT, "A model takes its inputs by position, and their order is not known."
     RESPELLED_CATEGORY = Grade.DOUBT, "The data may spell a category otherwise than the model knows it."
     UNSTEADY_MODEL = Grade.DOUBT, "A model's answer is not known to follow from the row alone."
@@ -137,5 +140,3 @@ class Code(Enum):
     UNLISTED_CATEGORY = Grade.NOTE, "An answer is no category of Local Law 144."
     NO_KNOWN_CATEGORY = Grade.NOTE, "Nobody has a known sex, or nobody a known race."
     SMALL_CELLS_SHOWN = Grade.NOTE, "A summary shows the outcomes of very few people, as the law asks."
-    OPPOSES_FAVOURABLE = Grade.DOUBT, "The decision favours another side than the stated favourable class."
-    UNKNOWN_FAVOURABLE = Grade.DOUBT, "Nothing says which of a model's classes is favourable."
