@@ -17,7 +17,9 @@ from fairlogic.data.dates import is_date
 # So many distinct values at each end of a column decide which are sentinels.
 EDGE_VALUES = 30
 _NEAREST = 10
-_DIGITS = re.compile(r"9{2,}(\.9+)?|9+[678]|7{3,}|8{3,}|1111")
+_DIGITS = re.compile(r"9{2,}(\.9+)?|9+[678]")
+# These are codes too, but as ordinary as any number unless they are negative or beside a run of nines.
+_OTHER_DIGITS = re.compile(r"7{3,}|8{3,}|1111")
 # Amounts have long tails, and are often capped at a row of nines.
 _LEAST_CAP = 99_990
 # Where the calendars of spreadsheets and databases begin and end.
@@ -46,6 +48,8 @@ def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
     lone = [
         value for value in edges if _has_the_digits(value) and value not in small and _is_lone(value, others)
     ]
+    if all(value > 0 and _OTHER_DIGITS.fullmatch(_digits(value)) for value in lone):
+        lone = []
     return sorted([*lone, *small] if has_small else lone)
 
 
@@ -78,7 +82,12 @@ def telling_dates(cells: pl.Series) -> list[int]:
 
 
 def _has_the_digits(value: float) -> bool:
-    return value in range(-9, 0) or bool(_DIGITS.fullmatch(repr(abs(value)).removesuffix(".0")))
+    digits = _digits(value)
+    return value in range(-9, 0) or bool(_DIGITS.fullmatch(digits) or _OTHER_DIGITS.fullmatch(digits))
+
+
+def _digits(value: float) -> str:
+    return repr(abs(value)).removesuffix(".0")
 
 
 def _is_scale(negatives: Sequence[float], others: Sequence[float]) -> bool:

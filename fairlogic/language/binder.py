@@ -56,6 +56,8 @@ class SpecialNames:
     hints: Mapping[str, str] = field(default_factory=dict)
     # Outputs that the model would have if more were said of it. No column stands in for them.
     withheld: Sequence[str] = ()
+    # The doubt that keeps them from the policy, if it is one.
+    doubt: Diagnostic | None = None
     score_is_decision: bool = False
     score_is_from_logits: bool = False
     # Columns of numbers that can hold only the values that they do hold.
@@ -268,6 +270,9 @@ class Binder:
         return replace(written, name=name)
 
     def _unknown_name(self, name: str, frame: Frame, span: Span | None) -> sx.Expr:
+        if name in self.special_names.withheld and self.special_names.doubt:
+            self.types.diagnostics.append(self.special_names.doubt)
+            return sx.Invalid(span=span)
         if name in SPECIAL:
             hint = self.special_names.hints.get(name, _UNDEFINED[name])
             return self.types.fail(f"`{name}` is not defined", span, hint)

@@ -88,7 +88,6 @@ class Code(Enum):
 
     # Models
     UNKNOWN_FAVOURABLE = Grade.DOUBT, "Nothing says which of a model's classes is favourable."
-    UNKNOWN_FAVOURABLE = Grade.DOUBT, "Nothing says which of a model's classes is favourable."
     OPPOSES_FAVOURABLE = Grade.DOUBT, "The decision favours another side than the stated favourable class."
     INPUT_ORDER = Grade.DOUBT, "A model takes its inputs by position, and their order is not known."
     RESPELLED_CATEGORY = Grade.DOUBT, "The data may spell a category otherwise than the model knows it."

@@ -16,7 +16,15 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder, SpecialNames
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose, raise_errors
+from fairlogic.language.diagnostics import (
+    Diagnostic,
+    InputError,
+    Span,
+    counted,
+    diagnose,
+    raise_errors,
+    refusal,
+)
 from fairlogic.predictors.asking import Caller, answers_at, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
 from fairlogic.predictors.input_order import unknown_order
@@ -94,6 +102,7 @@ class ModelUnderTest:
         """What the model's outputs mean in a policy."""
         reading = self.reading
         hints = {}
+        doubt = None
         withheld: tuple[str, ...] = ()
         if reading.gives == "values" and reading.favourable:
             withheld = ("score", "decision")
@@ -109,7 +118,7 @@ class ModelUnderTest:
             )
         elif reading.favourable is None or reading.is_side_unknown:
             withheld = ("score", "decision")
-            hints = dict.fromkeys(withheld, _favourable_hint(reading))
+            doubt = _unknown_favourable(reading, self.caller.at)
         elif reading.is_decision_unsure:
             withheld = ("decision",)
             hints["decision"] = (
@@ -121,6 +130,7 @@ class ModelUnderTest:
             outputs={name: sx.Output(name) for name in reading.names if name not in withheld},
             hints=hints,
             withheld=withheld,
+            doubt=doubt,
             score_is_decision=reading.score_is_decision,
             score_is_from_logits=reading.gives == "logits",
             codes=columns_with_gaps(self.caller.view, table),
@@ -211,9 +221,9 @@ def _asked_as_unsteady(
     return answers, diagnose(Code.BATCH_MODEL, message, caller.at, "the result is about this very batch")
 
 
-def _favourable_hint(reading: OutputReading) -> str:
-    choices = "   or   ".join(f"model favourable {name}" for name in class_names(reading.classes[:8]))
-    return (
-        "the model has no known favourable class; state the one that a person would want "
-        f"(after the path, if `model` has one):   {choices}"
-    )
+def _unknown_favourable(reading: OutputReading, at: Span | None) -> Diagnostic:
+    classes = class_names(reading.classes[:8])
+    message = "the model has no known favourable class, so `decision` and `score` are not defined"
+    choices = "   or   ".join(f"model favourable {name}" for name in classes)
+    hint = f"state the one that a person would want (after the path, if `model` has one):   {choices}"
+    return refusal(Code.UNKNOWN_FAVOURABLE, message, at, hint, classes=list(classes))

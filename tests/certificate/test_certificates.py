@@ -25,7 +25,8 @@ INPUTS = ["skill", "age", "male"]
 PARITY = (
     "require abs(parity_gap(g)) <= 0.05 for g in male\nreport count(g), selection_rate(g) for g in race\n"
 )
-PROOFS = "require skill < 0.05 -> !depends_on(male) over inputs\nrequire !depends_on(male) over inputs\n"
+PROOFS = "assume !missing(inputs)\n"
+PROOFS += "require skill < 0.05 -> !depends_on(male) over inputs\nrequire !depends_on(male) over inputs\n"
 ESTIMATE = "require rate(depends_on(male)) <= 1% over inputs\n"
 ESTIMATE += "require !depends_on(male, by 0.9) over inputs\n"
 RULES = "1: !score ^2\n2: skill > 0.6 -> score ^2\n2: male == 1 & skill > 0.4 & age > 40 -> score ^2\n"
@@ -49,8 +50,8 @@ def certified(files, cli):
     def make(kind="forest", *flags):
         subjects = {
             "recorded": "let decision = hired\n",
-            "forest": f'model "m.skops"\n{PROOFS}',
-            "keras": f'model "m.keras" inputs skill, age, male\n{PROOFS}{ESTIMATE}',
+            "forest": f'model "m.skops" favourable true\n{PROOFS}',
+            "keras": f'model "m.keras" inputs skill, age, male favourable 1\n{PROOFS}{ESTIMATE}',
             "rules": RULES + PROOFS,
             "learned": 'model "m.fl"\n',
         }
@@ -75,7 +76,7 @@ def certified(files, cli):
 @pytest.mark.parametrize("kind", ["recorded", "forest", "keras", "rules", "learned"])
 def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, cli, monkeypatch):
     out, document = certified(kind)
-    jsonschema.validate(document, json.loads((ROOT / "schemas" / "certificate-2.schema.json").read_text()))
+    jsonschema.validate(document, json.loads((ROOT / "schemas" / "certificate-3.schema.json").read_text()))
     absent = {"recorded": ["search", "verification"], "keras": ["verification"]}.get(kind, [])
     assert (document["verdict"], list(document["not_run"])) == ("fail", absent)
     assert all("Failed" in (out / f"certificate.{ending}").read_text() for ending in ("html", "md"))
@@ -276,12 +277,14 @@ def test_a_changed_file_is_named(certified, cli):
     moved = shutil.move(out, "elsewhere")
     assert "--data" in cli("recheck", moved).err
     assert cli("recheck", moved, "--data", "d.csv", "--model", "m.skops").status == 0
-    Path(moved, "certificate.json").write_text('{"format": 3}')
+    Path(moved, "certificate.json").write_text('{"format": 4}')
     assert "has format 3" in refusal(lambda: fairlogic.recheck(moved))
 
 
 def test_a_frame_and_a_model_in_memory(tmp_path):
-    fairlogic.parse(f"sensitive male\n{PARITY}").certify(ROWS, forest(), out=tmp_path, seconds=1)
+    fairlogic.parse(f"model favourable true\nsensitive male\n{PARITY}").certify(
+        ROWS, forest(), out=tmp_path, seconds=1
+    )
     assert fairlogic.recheck(tmp_path, ROWS, forest()).verdict == "pass"
     assert "model has changed" in str(fairlogic.recheck(tmp_path, ROWS, forest(1)))
     assert "data has changed" in str(fairlogic.recheck(tmp_path, ROWS.assign(w=0), forest()))

@@ -176,4 +176,4 @@ def test_no_warning_gives_a_rate_that_is_hidden(files):
     policy = 'data "d.csv" copies n\nsensitive team\nreport selection_rate(g) for g in team\n'
     for min_cell in (0, 5):
         _, page = certified(policy, min_cell=min_cell)
-        assert ("left out for a missing value is 0," in page) == (not min_cell)
+        assert ("differs from the others" in page) == ("rate is 0.0%" in page) == (not min_cell)

@@ -66,9 +66,9 @@ def test_the_library_prints_nothing(audit, capsys):
     assert capsys.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("rules", ["", "1: score ^2\n"])
+@pytest.mark.parametrize("rules", ["", '2: group == "B" -> score ^2\n1: !score ^2\n'])
 def test_check_on_a_csv_imports_nothing_heavy(rules, audit):
-    audit(f"{rules}require impact_ratio(g) >= 0.5 for g in group")
+    audit(f"{rules}require impact_ratio(g) >= 0 for g in group")
     command = [sys.executable, "-X", "importtime", "-m", "fairlogic", "check", "sub/p.fl"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
