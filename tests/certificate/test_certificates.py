@@ -278,7 +278,7 @@ def test_a_changed_file_is_named(certified, cli):
     assert "--data" in cli("recheck", moved).err
     assert cli("recheck", moved, "--data", "d.csv", "--model", "m.skops").status == 0
     Path(moved, "certificate.json").write_text('{"format": 4}')
-    assert "has format 3" in refusal(lambda: fairlogic.recheck(moved))
+    assert "has format 4" in refusal(lambda: fairlogic.recheck(moved))
 
 
 def test_a_frame_and_a_model_in_memory(tmp_path):
