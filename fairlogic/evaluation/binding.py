@@ -108,6 +108,7 @@ class _CellReview:
         required = [line for line in lines if isinstance(line.statement, st.Require) and line.penalty is None]
         # With no `require`, the figures are the product.
         self._judged = required or lines
+        self._has_verdict = bool(required)
         binder = loaded.binder()
         row_filter = RowFilter.of(binder, weighted=True)
         if any(own.severity == "error" for own in binder.diagnostics):
@@ -153,15 +154,15 @@ class _CellReview:
         )
 
     def _outside_assumptions(self) -> Iterator[Diagnostic]:
-        """A proof leaves such rows out, as it was told to. A measure would count cells that cannot be."""
+        """A proof leaves such rows out, as it was told to. A `require` would count cells that cannot be."""
         counted_columns = uses_of([*self._read_by(self._judged, on_rows=True), *self._where])
         for part in self._assumptions:
             if not (rows := self._loaded.row_set.count(sx.Not(part))):
                 continue
             columns = sx.columns_read(part)
             message = f"{show(part)} is false for {counted(rows, 'row')}"
-            if not counted_columns.keys() & set(columns):
-                message += ", of which a claim about every input says nothing"
+            if not (self._has_verdict and counted_columns.keys() & set(columns)):
+                message += ", which count among the rows but not among the possible inputs"
                 yield diagnose(Code.UNJUDGED_CELLS, message, part.span, columns=columns, rows=rows)
                 continue
             hint = f"widen it, or after the data's path write   where {show(part)}"

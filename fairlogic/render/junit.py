@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -36,9 +36,13 @@ class _Case:
 def as_junit(result: CheckResult, name: str) -> str:
     """The report of a finished check, with a test case for each `require` and `prefer`."""
     cases = [_case_of(finding) for finding in result.findings if finding.kind != "report"]
+    if result.redefined:
+        cases = [
+            replace(case, text=f"{case.text}# redefined: {', '.join(result.redefined)}\n") for case in cases
+        ]
     if result.verdict == "inconclusive" and all(case.tag != "error" for case in cases):
         cases.append(_Case(name=_WHOLE_POLICY, tag="error", message=result.last_line))
-    return _as_xml(cases, name, result.last_line)
+    return _as_xml(cases, name)
 
 
 @contextmanager
@@ -129,7 +133,7 @@ def _fit_for_xml(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", text)
 
 
-def _as_xml(cases: Sequence[_Case], suite_name: str, summary: str = "") -> str:
+def _as_xml(cases: Sequence[_Case], suite_name: str) -> str:
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name=suite_name)
     suite.set("tests", str(len(cases)))
@@ -143,7 +147,5 @@ def _as_xml(cases: Sequence[_Case], suite_name: str, summary: str = "") -> str:
         outcome.text = case.text
         if case.message:
             outcome.set("message", case.message)
-    if summary:
-        ElementTree.SubElement(suite, "system-out").text = summary
     ElementTree.indent(suites)
     return _fit_for_xml(ElementTree.tostring(suites, "unicode", xml_declaration=False)) + "\n"

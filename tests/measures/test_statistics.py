@@ -245,7 +245,7 @@ def test_several_sheets_are_one_table(files):
                 sheet.write_row(number, 0, row)
     assert value("mean(x)", None, 'data "book.xlsx" sheet "a", "b"') == 3
     assert value("mean(x)", None, 'data "book.xlsx" sheet "a", "c"') == 5
-    assert "`y`" in refusal(lambda: value("mean(y)", None, 'data "book.xlsx" sheet "a", "c"'))
+    assert "different columns" in refusal(lambda: value("mean(y)", None, 'data "book.xlsx" sheet "a", "c"'))
 
 
 def test_the_additions_print_as_they_parse():
