@@ -113,6 +113,14 @@ def test_a_stored_certificate_of_format_2_is_still_true(name, cli):
     assert bool(run.json["proofs"]) == (name in ("forest", "logistic"))
 
 
+@pytest.mark.parametrize(("name", "now", "status"), [("pay", 0, 0), ("failure", 3, 0), ("spellings", 1, 1)])
+def test_a_stored_certificate_is_false_only_if_its_result_was_corrected(name, now, status, cli):
+    folder = STORED.with_name("0.2.0") / "tables"
+    run = cli("recheck", folder / f"{name}-certificate")
+    assert (cli("check", folder / f"{name}.fl").status, run.status) == (now, status)
+    assert ("this release has corrected" in run.out) == bool(status)
+
+
 def test_a_stored_learned_model_gives_its_scores():
     scored = fairlogic.load(STORED / "learned.fl").predict().frame
     assert scored.score.tolist() == pytest.approx(SCORES.learned.tolist())
