@@ -80,6 +80,8 @@ def beyond_sums(line: Line) -> str | None:
     if any(sx.contains(part, sx.Probable) for part in line.parts):
         return "its groups are known only by probability"
     for part in filter(reads_outputs, sx.walk(line.measures[0])):
+        if sx.is_call(part, "rank"):
+            return "it uses `rank`"
         if isinstance(part, sx.Measure) and not AGGREGATES[part.function].is_made_of_sums:
             article = "a" if part.function in ("median", "quantile") else "the"
             return f"it takes {article} {part.function} of the results"

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from helpers import check, refusal, value
 
+import fairlogic
+
 SEXES = 'let women = sex == "F"\nlet men = sex == "M"\n'
 
 
@@ -123,3 +125,8 @@ def test_the_uk_governments_example():
     assert [own * 1112 for own in values(reports["quarters"][:2])] == pytest.approx([1002 + 9, 100 + 1])
     second = [27 + 1000, 3 + 81]
     assert [own * 1111 for own in values(reports["quarters"][2:4])] == pytest.approx(second)
+
+
+def test_infer_refuses_a_rank_of_its_own_scores_by_name():
+    policy = fairlogic.parse("1: x > 0 -> score\nrequire rate(rank(score) <= 2 given x > 0) <= 0.5")
+    assert "it uses `rank`" in refusal(lambda: policy.infer(pd.DataFrame({"x": [0, 1, 2]})))
