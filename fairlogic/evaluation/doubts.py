@@ -57,7 +57,7 @@ class Scrutiny:
             return self.loaded.decision is not None
         outcomes = self.loaded.outcomes
         measures = {own for own in sx.walk(line.measures[0]) if isinstance(own, sx.Measure)}
-        reading = [measure for measure in measures if outcomes.decision in outcomes.read_by(measure)]
+        reading = [measure for measure in measures if outcomes.reads_decision(measure)]
         has_groups = (
             bool(line.loops) or len(reading) > 1 or any(own.sides or sx.free_groups(own) for own in reading)
         )

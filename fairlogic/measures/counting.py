@@ -171,7 +171,7 @@ def _counted_decision(outcomes: Outcomes, lines: Sequence[Line], table: Table) -
         key in table.names or key in table.derived for key in column_keys(decision)
     ):
         return None
-    if any(decision in outcomes.read_by(part) or sx.contains(part, sx.DependsOn) for part in parts):
+    if any(outcomes.reads_decision(part) or sx.contains(part, sx.DependsOn) for part in parts):
         return decision
     has_blanks = any(_blank_columns(part, table) for part in parts)
     return decision if has_blanks and not sx.is_measured(decision) else None

@@ -66,6 +66,10 @@ class Outcomes:
         own = [outcome for outcome in self.names if outcome == node or _has_conjuncts(node, outcome)]
         return list(dict.fromkeys([*own, *self._read_inside(node)]))
 
+    def reads_decision(self, node: sx.Node) -> bool:
+        """Whether `node` reads the decision, as a formula or as a column of 0 and 1."""
+        return any(own == self.decision or self.names[own] == "`decision`" for own in self.read_by(node))
+
     def _read_inside(self, node: sx.Node) -> list[sx.Expr]:
         """By `missing` and `default`, the policy itself says what an unknown value means."""
         parts = list(sx.children(node))

@@ -35,6 +35,12 @@ def test_one_decision_for_all_shows_nothing(won, claim):
     assert outcome(f"require rate(decision) == {won / 50}", table) == ("pass", [])
 
 
+def test_one_decision_for_all_is_seen_in_a_mean_of_its_column_too():
+    line = "require abs(mean(decision given g) - mean(1 * decision given !g)) < 0.1 for g in group"
+    assert outcome(line, selected(A=(50, 50), B=(50, 50))) == ("inconclusive", ["same_decision"])
+    assert outcome(line, selected(A=(25, 50), B=(25, 50))) == ("pass", [])
+
+
 def test_a_cut_that_the_score_cannot_reach_is_refused():
     table = pd.DataFrame({"group": [0, 1] * 50, "x": np.arange(100), "label": np.arange(100) > 50})
     model = LogisticRegression().fit(table[["group", "x"]], table.label)
