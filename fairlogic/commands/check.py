@@ -63,7 +63,8 @@ def refuse_unread_model(loaded: LoadedPolicy) -> None:
     judges_outcomes = any(loaded.outcomes.read_by(part) for line in required for part in line.parts)
     is_read = any(map(_reads_model, required if judges_outcomes else loaded.lines))
     nodes = (node for statement in program.statements for node in sx.walk(statement))
-    reads_inputs = uses_reveals(program) or (sx.missing(sx.Name("inputs")) in nodes and not judges_outcomes)
+    names_inputs = uses_reveals(program) or sx.missing(sx.Name("inputs")) in nodes
+    reads_inputs = names_inputs and not judges_outcomes
     if loaded.has_model and required and not (is_read or reads_inputs):
         message = "no requirement reads what the model gives, so the model would not be checked"
         hint = "add a line about its `decision` or `score`, or leave the model out"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -25,18 +25,29 @@ _LEAST_CAP = 99_990
 # Where the calendars of spreadsheets and databases begin and end.
 _PLACEHOLDER_DAYS = "^(0001-01-01|1753-01-01|1899-12-3[01]|19(00|01|04|70)-01-01|(2099|2999|9999)-12-31)"
 _LONE_YEARS = 10
+_PAY = ("pay", "salary", "wage")
+# Any other word, such as bonus or overtime, may name a part of pay that is honestly 0.
+_OF_BASIC_PAY = ("base", "basic", "gross", "hourly", "weekly", "monthly", "annual", "rate", "per", "hour")
 
 
-def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
-    """The values of a column that look like sentinels and stand alone."""
+def least_honest(words: Collection[str]) -> float | None:
+    """The least age of an adult, or the least pay, for a column with these words in its name."""
+    if "age" in words:
+        return 14
+    is_pay = any(word in words for word in _PAY) and all(word in (*_PAY, *_OF_BASIC_PAY) for word in words)
+    return 5 if is_pay else None
+
+
+def sentinels(numbers: pl.Series, least: float | None = None) -> list[float]:
+    """The values that look like sentinels and stand alone. So does 0, if the others are `least` or more."""
     finite = numbers.filter(numbers.is_finite()) if numbers.dtype.is_float() else numbers
     ends = pl.Series([finite.min(), finite.max()], dtype=pl.Float64, strict=False).drop_nulls()
-    if ends.is_empty() or not (is_age or any(map(_has_the_digits, ends))):
+    if ends.is_empty() or not (least or any(map(_has_the_digits, ends))):
         return []
     distinct = finite.drop_nulls().unique().cast(pl.Float64)
     edges = sorted({*distinct.bottom_k(EDGE_VALUES), *distinct.top_k(EDGE_VALUES)})
     others = [value for value in edges if not _has_the_digits(value)]
-    if is_age and others[:1] == [0] and len(others) > _NEAREST and others[1] >= 14:
+    if least and others[:1] == [0] and len(others) > _NEAREST and others[1] >= least:
         return [0.0, *sentinels(distinct.filter(distinct != 0))]
     if not others:
         return []
@@ -44,7 +55,7 @@ def sentinels(numbers: pl.Series, is_age: bool = False) -> list[float]:
     are_large = len(others) > 2 and next(filter(None, others), 0) >= 100
     # Among small numbers, surveys use the other small negatives only beside these.
     are_usual = bool({-1, -9} & {*small}) and not _is_scale(small, others)
-    has_small = others[0] >= 0 and (is_age or are_large or are_usual)
+    has_small = others[0] >= 0 and (least or are_large or are_usual)
     lone = [
         value for value in edges if _has_the_digits(value) and value not in small and _is_lone(value, others)
     ]

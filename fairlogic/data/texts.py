@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import combinations
 
 import polars as pl
 
@@ -153,6 +154,12 @@ def near_spellings(literal: str, values: Sequence[str], is_outcome: bool) -> lis
     ]
 
 
+def typo_pairs(values: Sequence[str]) -> list[list[str]]:
+    """The pairs of values that differ by a slip of one letter."""
+    spelled = zip(values, fold(as_texts(values)), strict=True)
+    return [[one[0], other[0]] for one, other in combinations(spelled, 2) if _is_typo(one[1], other[1])]
+
+
 def _is_typo(first: str, second: str) -> bool:
     """Whether one word differs by a slip of one letter. Codes, numerals and initials differ on purpose."""
     if len(first.split()) != len(second.split()):
@@ -173,6 +180,8 @@ def _is_typo(first: str, second: str) -> bool:
 
 def _is_same_outcome(word: str, other: str) -> bool:
     if word in (*_YES, *_GRANTED) and other in _TICKS:
+        return True
+    if any({word.replace(" ", ""), other.replace(" ", "")} <= {*words} for words in (_GRANTED, _REFUSED)):
         return True
     bare = _REMARK.sub("", other)
     return bare == word or bool(_stems(word) & _stems(bare))

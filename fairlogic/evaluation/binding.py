@@ -118,6 +118,7 @@ class _CellReview:
         self._weight = [row_filter.weighting.column] if row_filter.weighting else []
         self._decision = uses_of(filter(None, [loaded.decision]))
         self._label_columns = _label_columns(loaded)
+        self._sensitive = uses_of(loaded.sensitive)
 
     def diagnostics(self) -> list[Diagnostic]:
         """The refusals, and the notes."""
@@ -150,7 +151,13 @@ class _CellReview:
         favourable = [test for test in tests if not isinstance(test, sx.Column)]
         is_outcome = name in self._decision or name in self._label_columns
         return ColumnDoubts(
-            self._table, name, use, self._assumptions, is_outcome=is_outcome, favourable=favourable
+            self._table,
+            name,
+            use,
+            self._assumptions,
+            is_outcome=is_outcome,
+            favourable=favourable,
+            is_sensitive=name in self._sensitive,
         )
 
     def _outside_assumptions(self) -> Iterator[Diagnostic]:

@@ -11,7 +11,7 @@ import polars as pl
 
 from fairlogic.data import spellings, texts
 from fairlogic.data.schema_samples import MOST_VALUES
-from fairlogic.data.sentinels import beside_truths, placeholder_dates, sentinels
+from fairlogic.data.sentinels import beside_truths, least_honest, placeholder_dates, sentinels
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
@@ -88,6 +88,8 @@ class ColumnDoubts:
     # Whether `decision` or `label` reads it, and the tests of it that `decision` makes.
     is_outcome: bool = False
     favourable: Sequence[sx.Expr] = ()
+    # Whether its values are the groups of a sensitive attribute.
+    is_sensitive: bool = False
 
     def about_numbers(self) -> Iterator[Diagnostic]:
         """The sentinels among its numbers, and points that may mark thousands."""
@@ -99,7 +101,7 @@ class ColumnDoubts:
             yield refusal(Code.UNSURE_SCALE, message, self.table.source.file, hint, column=self.name)
         named = {float(part.value) for part in self._parts() if isinstance(part, sx.Number)}
         whole = self.table.whole().column(self.name)
-        lone = sentinels(whole, is_age="age" in words_of(self.name))
+        lone = sentinels(whole, least_honest(words_of(self.name)))
         if self.is_outcome:
             lone = beside_truths(whole) or lone
         others = whole.filter(~whole.cast(pl.Float64).is_in(lone)) if lone else whole
@@ -125,7 +127,10 @@ class ColumnDoubts:
             yield self._marker_doubt(doubtful, values)
         if doubtful := self._unlike_missing(sorted({*placeholder_dates(self._distinct())} - named)):
             yield self._date_doubt(doubtful)
-        sets = [[value for value in same if self._is_held(value)] for same in texts.synonyms(values)]
+        sets = texts.synonyms(values)
+        if self.is_sensitive and len(values) <= _MOST_LISTED:
+            sets += texts.typo_pairs([value for value in values if not any(value in same for same in sets)])
+        sets = [[value for value in same if self._is_held(value)] for same in sets]
         sets = [same for same in sets if not named >= set(same) and len(set(self._treatments(same))) > 1]
         settled = named.union(*sets)
         if sets := [*sets, *self._near_literals([value for value in values if value not in settled])]:

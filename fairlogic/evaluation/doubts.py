@@ -57,14 +57,16 @@ class Scrutiny:
             return self.loaded.decision is not None
         outcomes = self.loaded.outcomes
         measures = {own for own in sx.walk(line.measures[0]) if isinstance(own, sx.Measure)}
-        reading = [measure for measure in measures if outcomes.reads_decision(measure)]
+        coded = _coding_column(self.loaded.decision)
+        reading = [own for own in measures if outcomes.reads_decision(own) or own.of == coded]
         has_groups = (
             bool(line.loops) or len(reading) > 1 or any(own.sides or sx.free_groups(own) for own in reading)
         )
         return bool(reading) and has_groups and not line.is_universal
 
     def _same_decision(self, line: Line, expansion: Expansion | None) -> Iterator[Diagnostic]:
-        rate = expansion.left_out.kept_rate if expansion else self._selection_rate
+        kept_rate = expansion.left_out.kept_rate if expansion else None
+        rate = self._selection_rate if kept_rate is None else kept_rate
         if rate not in (0, 1):
             return
         which = "a favourable decision" if rate else "a refusal"
@@ -103,6 +105,14 @@ class Scrutiny:
         assert isinstance(cut, sx.Expr)
         hint = f"state the cut as the number that was used, as in   {show(settled(cut, self.rows))}"
         yield diagnose(Code.TIES_AT_CUT, message, line.statement.span, hint, rows=tied)
+
+
+def _coding_column(decision: sx.Expr | None) -> sx.Expr | None:
+    """The column whose mean is the selection rate, if the decision only tests it for 0 or 1."""
+    match decision:
+        case sx.Compare((sx.Column() as column, sx.Number(0 | 1)), ("==" | "!=",)):
+            return column
+    return None
 
 
 def _ties_turned(node: sx.Node) -> sx.Expr | None:

@@ -234,6 +234,25 @@ def test_a_recoding_settles_two_words_for_a_group():
     }
 
 
+def test_a_second_word_for_the_favourable_outcome_is_a_doubt():
+    policy = HIRED.replace('"Yes"', '"Hired"')
+    data = rows("sex hired", ("F", "Hired", 9), ("M", "Hired", 9), ("M", "Selected", 9), ("F", "No", 9))
+    assert codes(refusals(policy, data)) == [("two_words", "hired")]
+
+
+def test_a_typo_in_a_sensitive_attribute_makes_no_group_of_its_own():
+    data = rows("sex hired", ("Male", "Yes", 5), ("Female", "Yes", 5), ("Femal", "No", 5))
+    (doubt,) = refusals(f"sensitive sex\n{HIRED}", data)
+    assert exact(requirement(f"{pasted(doubt, 'let')}\n{HIRED}", data))['sex == "Female"'] == 0.5
+
+
+def test_a_basic_pay_of_nothing_is_a_doubt_and_a_bonus_is_not():
+    data = pd.DataFrame({"hourly_pay": [0, *range(12, 40)], "bonus_pay": [0, *range(12, 40)]})
+    assert codes(refusals("report mean(hourly_pay), mean(bonus_pay)", data)) == [
+        ("possible_marker", "hourly_pay")
+    ]
+
+
 def test_a_literal_that_the_data_words_otherwise_is_refused():
     assert codes(refusals(HIRED, rows("sex hired", ("F", "Y", 2), ("M", "Y", 2)))) == [("two_words", "hired")]
 

@@ -41,6 +41,17 @@ def test_one_decision_for_all_is_seen_in_a_mean_of_its_column_too():
     assert outcome(line, selected(A=(25, 50), B=(25, 50))) == ("pass", [])
 
 
+def test_one_decision_for_all_is_seen_in_the_column_that_codes_it():
+    policy = "let decision = x == 1\nrequire abs(mean(x given g) - mean(x given !g)) < 0.1 for g in group"
+    assert outcome(policy, rated(("A", 1, 50), ("B", 1, 50))) == ("inconclusive", ["same_decision"])
+
+
+def test_a_report_on_revealing_values_does_not_stand_for_checking_the_model():
+    policy = "model inputs x\nlet decision = x == 1\nreport rate(reveals(group))\nrequire rate(decision) > 0"
+    with pytest.raises(fairlogic.InputError, match="would not be checked"):
+        check(policy, rated(("A", 1, 50), ("B", 0, 50)), model=lambda frame: frame.x > 0)
+
+
 def test_a_cut_that_the_score_cannot_reach_is_refused():
     table = pd.DataFrame({"group": [0, 1] * 50, "x": np.arange(100), "label": np.arange(100) > 50})
     model = LogisticRegression().fit(table[["group", "x"]], table.label)
