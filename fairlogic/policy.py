@@ -392,6 +392,9 @@ class Policy:
         out: FilePath,
         title: str = CertifyOptions.title,
         source: str | None = None,
+        period: str | None = None,
+        owner: str | None = None,
+        conditions: str | None = None,
         with_rows: bool = False,
         joint: bool = False,
         min_cell: int = CertifyOptions.min_cell,
@@ -411,6 +414,9 @@ class Policy:
         options = CertifyOptions(
             title=title,
             source=source,
+            period=period,
+            owner=owner,
+            conditions=conditions,
             with_rows=with_rows,
             joint=joint,
             min_cell=min_cell,
@@ -493,16 +499,21 @@ def recheck(
     model: object = None,
     *,
     signer: FilePath | None = None,
+    redraw: FilePath | None = None,
     trust: bool = False,
     progress: Progress | None = None,
 ) -> RecheckResult:
-    """Compare the hashes of a certificate's folder, count its figures again and check its proofs."""
+    """Compare the hashes of a certificate's folder, count its figures again and check its proofs.
+
+    If it is true, fresh pages are written in the folder `redraw`.
+    """
     from fairlogic.certificate import recheck as rechecking
 
     return rechecking.recheck(
         Path(certificate),
         Request(data, _unwrapped(model), trust, run_context(progress=progress)),
         _path(signer),
+        _path(redraw),
     )
 
 

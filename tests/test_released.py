@@ -113,6 +113,14 @@ def test_a_stored_certificate_of_format_2_is_still_true(name, cli):
     assert bool(run.json["proofs"]) == (name in ("forest", "logistic"))
 
 
+@pytest.mark.parametrize("name", ["forest", "learned", "joint", "pay", "ll144"])
+def test_a_stored_certificate_of_format_3_is_still_true(name, cli):
+    folder = STORED.with_name("0.3.0")
+    signer = ["--signer", folder / "public.pem"] if name == "forest" else []
+    run = cli("recheck", folder / f"{name}-certificate", *signer, "--json")
+    assert (run.status, run.json["differences"], bool(run.json["signed_by"])) == (0, [], bool(signer))
+
+
 @pytest.mark.parametrize(("name", "now", "status"), [("pay", 0, 0), ("failure", 3, 0), ("spellings", 1, 1)])
 def test_a_stored_certificate_is_false_only_if_its_result_was_corrected(name, now, status, cli):
     folder = STORED.with_name("0.2.0") / "tables"

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import json
 import lzma
-import platform
-import sys
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairlogic.certificate.exhibits.listing import EXHIBITS
-from fairlogic.certificate.fingerprints import fingerprints
+from fairlogic.certificate.answers import draws_of, is_random
+from fairlogic.certificate.fingerprints import fingerprints, versions
 from fairlogic.certificate.folder import (
     CERTIFICATE_FORMAT,
     DOCUMENT,
@@ -24,16 +22,17 @@ from fairlogic.certificate.folder import (
     text_hash,
 )
 from fairlogic.certificate.joint import joint_json, joint_values, with_joint_values
+from fairlogic.certificate.methods import Methods
 from fairlogic.certificate.pages import pages
+from fairlogic.certificate.parts.alternatives import alternatives_record
+from fairlogic.certificate.parts.listing import PARTS, facts_of
+from fairlogic.certificate.parts.part import Audit
 from fairlogic.certificate.policy_text import policy_record
 from fairlogic.certificate.privacy import Privacy
-from fairlogic.certificate.sections.lines import lines_json
-from fairlogic.certificate.sections.listing import SECTIONS
-from fairlogic.certificate.sections.section import Audit, NotApplicable
 from fairlogic.certificate.signing import envelope_for, load_signer
 from fairlogic.commands import check
 from fairlogic.commands.options import CertifyOptions
-from fairlogic.data.output import Writer, check_outputs, write_files
+from fairlogic.data.output import check_outputs, write_together
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show_all
@@ -43,12 +42,12 @@ from fairlogic.loading.loader import load_policy
 from fairlogic.loading.program_files import portable_statements
 from fairlogic.loading.request import Request
 from fairlogic.results.certificates import CertifyResult
-from fairlogic.runtime.version import VERSION
 
 if TYPE_CHECKING:
     from securesystemslib.signer import Signer
 
-_LIBRARIES = ("numpy", "polars", "xgboost", "lightgbm", "keras", "torch", "onnxruntime", "sklearn")
+# What the author says or chooses, and the certificate records.
+AUTHORS_KEYS = ("title", "source", "period", "owner", "conditions", "with_rows", "min_cell", "layout")
 
 
 def certify(program: Program, request: Request, options: CertifyOptions, out: Path) -> CertifyResult:
@@ -62,39 +61,46 @@ def certify(program: Program, request: Request, options: CertifyOptions, out: Pa
     seconds = request.context.seconds_left
     request = request.untimed()
     unbound = load_policy(program, request)
-    loaded = bind_lines(unbound)
+    loaded = replace(bind_lines(unbound), min_cell=options.min_cell)
     check.refuse_unread_model(loaded)
-    document = _heading(loaded, request, options, out)
+    methods = Methods(parts=[part.name for part in PARTS])
+    document: Json = _heading(loaded, request, options, out) | {"methods": asdict(methods), "joint": None}
     proofs: Json = {"conditions": []}
+    document["is_random"] = is_random(loaded)
+    if is_random(loaded):
+        proofs["draws"] = draws_of(loaded)
     if options.joint:
         values = joint_values(unbound, request)
         proofs["joint"] = values.tolist()
         document["joint"] = joint_json(loaded, values)
         loaded = with_joint_values(loaded, values)
-    checked = check.checked(loaded, loaded.lines)
-    proofs["requirements"] = [
-        list(finding.proofs) for finding in checked.findings if finding.kind != "report"
-    ]
-    privacy = Privacy(loaded.rows.table, options.with_rows)
-    audit = Audit(loaded, request, privacy, document, proofs, out, seconds, options.alternatives)
-    document |= lines_json(checked, audit)
-    for exhibit in EXHIBITS:
-        document[exhibit.key] = exhibit(audit).make()
-    document["not_run"] = {}
-    for section in SECTIONS:
-        try:
-            document[section.key] = section(audit).make()
-        except NotApplicable as reason:
-            document[section.key] = None
-            document["not_run"][section.key] = str(reason)
-    document["versions"] = _versions()
+    audit = Audit(
+        loaded=loaded,
+        written=program,
+        request=request,
+        privacy=Privacy(loaded, options.with_rows),
+        methods=methods,
+        proofs=proofs,
+        folder=out,
+        is_frame=document["inputs"]["data"]["hashed"] == "content",
+        seconds=seconds,
+        alternatives=options.alternatives,
+    )
+    document |= facts_of(audit, lambda kind: kind(audit).make())
+    document["versions"] = versions()
     files = _write(document, proofs, out, signer)
-    return CertifyResult(**vars(checked), files=files, signed_by=signer.public_key.keyid if signer else None)
+    return CertifyResult(
+        **vars(audit.judged), files=files, signed_by=signer.public_key.keyid if signer else None
+    )
 
 
 def _check_options(options: CertifyOptions) -> None:
-    if not isinstance(options.min_cell, int) or options.min_cell < 0:
+    if type(options.min_cell) is not int or options.min_cell < 0:
         raise error(f"`min_cell` must be a whole number, 0 or more, not {options.min_cell}")
+    for name in ("title", "source", "period", "owner", "conditions"):
+        text = getattr(options, name)
+        if not isinstance(text, str) and (text is not None or name == "title"):
+            raise error(f"`{name}` must be text, not {text!r:.50}")
     if options.joint and options.alternatives:
         hint = "certify each of them, or leave out --joint"
         raise error(
@@ -108,19 +114,16 @@ def _heading(loaded: LoadedPolicy, request: Request, options: CertifyOptions, fo
     """What the certificate is, and what it is about."""
     sources, policy_hash, policy_input = policy_record(loaded.program, folder)
     record = fingerprints(loaded, request, folder)
+    alternatives = alternatives_record(options.alternatives, folder)
     return {
         "format": CERTIFICATE_FORMAT,
-        "title": options.title,
         "verdict": None,
+        **{key: getattr(options, key) for key in AUTHORS_KEYS},
+        "with_rows": bool(options.with_rows),
         "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "seed": request.context.seed,
-        "with_rows": options.with_rows,
-        "source": options.source,
-        "layout": options.layout,
-        "min_cell": options.min_cell,
-        "joint": None,
         "hashes": {"policy": policy_hash, **record["hashes"]},
-        "inputs": {"policy": policy_input, **record["inputs"]},
+        "inputs": {"policy": policy_input, **record["inputs"], "alternatives": alternatives},
         "sources": sources,
         "program": show_all(portable_statements(loaded.program, request, folder, with_model=True)),
     }
@@ -134,21 +137,6 @@ def _write(document: Json, proofs: Any, out: Path, signer: Signer | None) -> lis
     contents[DOCUMENT] = (json.dumps(document, indent=1, allow_nan=False) + "\n").encode()
     if signer:
         contents[ENVELOPE] = envelope_for(document, contents, signer)
-    writers: dict[Path, Writer] = {
-        out / name: partial(Path.write_bytes, data=content) for name, content in contents.items()
-    }
-    write_files(writers)
-    if not signer and (out / ENVELOPE).is_file():
-        # It signed the files that were just replaced.
-        (out / ENVELOPE).unlink()
-    return list(writers)
-
-
-def _versions() -> dict[str, str]:
-    """Those of fairlogic, of Python, and of the libraries that this run loaded."""
-    versions = {"fairlogic": VERSION, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        if name in sys.modules:
-            package = "scikit-learn" if name == "sklearn" else name
-            versions[package] = getattr(sys.modules[name], "__version__", "")
-    return versions
+    # An earlier signature goes with the files that it signed.
+    write_together(out, {ENVELOPE: None, **contents})
+    return [out / name for name in contents]

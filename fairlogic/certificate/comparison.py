@@ -1,101 +1,144 @@
-"""Compares what a certificate states with what is found again, and keeps the account of it."""
+"""Compares all that a certificate states with the facts that are found again.
+
+The walk is over the stated JSON, so a key for which nothing was found is a difference.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections import defaultdict
 from dataclasses import dataclass, field
-from fractions import Fraction
+from enum import Enum
 from typing import Any
 
 from fairlogic.certificate.folder import Json
 
 # A network's last digits differ between machines.
 _TOLERANCE = 1e-6
-# An interval that is simulated, or that an earlier method made, may be this share of its width away.
-_INTERVAL_SLACK = 0.25
+# They may turn a few of very many draws too, which no page would show.
+_TOLERANCE_OF_DRAWS = 1e-4
 _SHOWN = 100
+_MOST_NAMED = 20
+ONLY_SIGNED = "only a signature vouches for these"
+
+
+class _Absence(Enum):
+    UNSTATED = "unstated"
+
+
+# What an upgrade puts for a fact that the certificate's format did not have. No JSON can hold it.
+UNSTATED = _Absence.UNSTATED
+
+
+@dataclass(frozen=True)
+class Signed:
+    """A stated value that nothing can be found for, so that only a signature vouches for it."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class MayDiffer:
+    """A found value, from which the stated one may differ for this reason."""
+
+    value: Any
+    why: str
 
 
 @dataclass
 class Comparison:
-    """`differences` make the certificate false. `unchecked` is what could not be compared."""
+    """`differences` make the certificate false. With the same software, every estimate must recur."""
 
-    format: int
+    is_same_software: bool
     differences: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
     proofs: int = 0
+    _left: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What could not be compared, by name and with the reason."""
+        lines = []
+        for why, paths in sorted(self._left.items(), key=lambda item: item[0] != ONLY_SIGNED):
+            named = paths if why == ONLY_SIGNED else paths[:_MOST_NAMED]
+            more = f" and {len(paths) - len(named):,} more" if len(paths) > len(named) else ""
+            lines.append(f"{', '.join(named)}{more}: {why}")
+        return lines
 
     def refute(self, path: str, problem: str) -> None:
         """Note something that makes the certificate false."""
         self.differences.append(f"{path}: {problem}")
 
-    def leave(self, path: str, why: str) -> None:
+    def leave(self, path: str, why: str = ONLY_SIGNED) -> None:
         """Note something that could not be compared."""
-        self.unchecked.append(f"{path}: {why}")
+        self._left[why].append(path)
 
-    def equal(self, path: str, stated: Any, found: Any) -> None:
-        """They must agree, down to the last item."""
-        if isinstance(stated, dict) and isinstance(found, dict):
-            self.keys(path, stated, found, found)
-        elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-            for index, (one, other) in enumerate(zip(stated, found, strict=True)):
-                self.equal(f"{path}[{index}]", one, other)
-        elif not are_close(stated, found):
+    def by_release(self, found: Any, why: str = "another release may differ in these") -> Any:
+        """A fact that is no finding about the rows, and that other software may give otherwise."""
+        return found if self.is_same_software else MayDiffer(found, why)
+
+    def estimate(self, stated: Any, found: float | None, slack: float) -> Any:
+        """A figure that rests on random draws. Other software may come to one that is `slack` apart."""
+        if found is None or not _is_number(stated) or abs(stated - found) > max(slack, _TOLERANCE_OF_DRAWS):
+            return found
+        if is_same_draw(stated, found):
+            return stated
+        return self.by_release(found, "these are estimates, and this release's are near them")
+
+    def compare(self, stated: Any, found: Any, path: str = "") -> Any:
+        """Note each difference, and give the facts that stand: `found`, without its marks."""
+        if isinstance(found, Signed):
+            self.leave(path)
+            return found.value
+        if isinstance(found, MayDiffer):
+            trial = Comparison(self.is_same_software)
+            facts = trial.compare(stated, found.value)
+            if trial.differences or trial.unchecked:
+                self.leave(path, found.why)
+            return facts
+        if isinstance(found, dict) and (stated is UNSTATED or isinstance(stated, dict)):
+            return self._compare_keys(
+                dict.fromkeys(found, UNSTATED) if stated is UNSTATED else stated, found, path
+            )
+        if isinstance(found, list) and stated is UNSTATED:
+            stated = [UNSTATED] * len(found)
+        if isinstance(found, list) and isinstance(stated, list):
+            if len(stated) == len(found):
+                pairs = enumerate(zip(stated, found, strict=True))
+                return [self.compare(*pair, f"{path}[{index}]") for index, pair in pairs]
+            self.refute(path, f"the certificate lists {len(stated):,}, but there are {len(found):,}")
+        elif stated is not UNSTATED and not are_close(stated, found):
             self.refute(path, f"the certificate says {stated!s:.{_SHOWN}}, but it is {found!s:.{_SHOWN}}")
+        return found
 
-    def keys(self, path: str, stated: Json, found: Json, keys: Collection[str]) -> None:
-        """These keys must agree, as far as the certificate's format has them."""
-        for key in keys:
-            if key in stated or self.format > 1:
-                self.equal(f"{path}.{key}".lstrip("."), stated.get(key), found.get(key))
+    def _compare_keys(self, stated: Json, found: Json, path: str) -> Json:
+        facts = {}
+        for key in {**found, **stated}:
+            place = f"{path}.{key}" if path else key
+            if key in found and key in stated:
+                facts[key] = self.compare(stated[key], found[key], place)
+            elif key in found:
+                self.refute(place, "the certificate leaves it out")
+            elif stated[key] is not UNSTATED:
+                self.refute(
+                    f"{place:.{2 * _SHOWN}}", "this release finds no such fact, so nothing bears it out"
+                )
+        return facts
 
-    def wording(self, path: str, stated: Any, found: Any) -> None:
-        """Words about a finding, which another release may put otherwise."""
-        if stated != found:
-            self.leave(path, f"this release says {found!r:.300} instead")
 
-    def value(self, path: str, stated: Json, found: Json) -> None:
-        """A result's value, and its fraction, which for reals is as near as the value is."""
-        self.keys(path, stated, found, ["value"])
-        if stated["exact"] not in (None, found["exact"]) and not are_close(
-            _real(stated["exact"]), found["value"]
-        ):
-            self.keys(path, stated, found, ["exact"])
-
-    def interval(self, path: str, stated: Json, found: Json, is_simulated: bool = False) -> None:
-        """The method of an interval is part of the format. Format 1's is not known any more in every case."""
-        ends = ends_of(stated)
-        own = ends_of(found)
-        if all(map(are_close, ends, own)):
-            return
-        slack = _INTERVAL_SLACK * (own[1] - own[0])
-        is_near = all(one == other or abs(one - other) <= slack for one, other in zip(ends, own, strict=True))
-        if is_near and (is_simulated or self.format == 1):
-            self.other_interval(path, stated, found)
-        else:
-            self.keys(path, stated, found, ["low", "high"])
-
-    def other_interval(self, path: str, stated: Json, found: Json) -> None:
-        """An interval that was made in another way need only hold its value."""
-        low, high = ends_of(stated)
-        if stated["value"] is not None and not low - _TOLERANCE <= stated["value"] <= high + _TOLERANCE:
-            self.refute(path, "its interval does not hold its value")
-        elif not all(map(are_close, (low, high), ends_of(found))):
-            self.leave(path, "its interval; this release gives {:.4g} to {:.4g}".format(*ends_of(found)))
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def are_close(stated: Any, found: Any) -> bool:
     """Whether they are equal or, for reals, differ only in their last digits."""
-    if isinstance(found, float) and isinstance(stated, int | float):
+    if isinstance(found, float) and _is_number(stated):
         return math.isclose(stated, found, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE / 100)
-    return bool(stated == found)
+    return isinstance(stated, bool) == isinstance(found, bool) and bool(stated == found)
 
 
-def holds_value(interval: Json, value: float | None) -> bool:
-    """Whether an interval in JSON holds this value, if there is one."""
-    low, high = ends_of(interval)
-    return value is None or low <= value <= high
+def is_same_draw(stated: float, found: float) -> bool:
+    """Whether two figures may come from the same random draws."""
+    return math.isclose(stated, found, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE_OF_DRAWS)
 
 
 def ends_of(result: Json) -> tuple[float, float]:
@@ -103,11 +146,3 @@ def ends_of(result: Json) -> tuple[float, float]:
     low = -math.inf if result["low"] is None else float(result["low"])
     high = math.inf if result["high"] is None else float(result["high"])
     return low, high
-
-
-def _real(fraction: str) -> float | None:
-    numerator, _, denominator = fraction.partition("/")
-    try:
-        return float(Fraction(int(numerator), int(denominator or 1)))
-    except (ValueError, ArithmeticError):
-        return None

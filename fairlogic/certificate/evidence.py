@@ -11,8 +11,7 @@ from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
-from fairlogic.evaluation.asking import flipping_outcome
-from fairlogic.evaluation.dependence import dependences_in, on_real_rows, with_dependences
+from fairlogic.evaluation.dependence import Probe, dependences_in, with_dependences
 from fairlogic.language import syntax as sx
 from fairlogic.language.parser import parse_expression
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -45,6 +44,9 @@ def check_proof(
 def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
     """Whether a counterexample breaks the claim when the model is asked afresh."""
     pair = parsed_example(example)
+    tests = sx.conjuncts(sx.And((pair.input, pair.other or sx.TRUE)))
+    if not all(_gives_one_cell(test, loaded) for test in tests):
+        return False
     frame = _as_rows(pair, loaded)
     scorer = loaded.scorer if sx.contains(claim, (sx.Output, sx.DependsOn)) else None
     plain = sx.substitute(claim, dict.fromkeys(dependences_in([claim]), sx.TRUE))
@@ -52,16 +54,42 @@ def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
         return False
     table = scorer.asked(frame) if scorer else Table(TableSource(frame))
     table = with_dependences(table, [claim], loaded).table
-    if pair.other and scorer:
+    if pair.other:
         # The other input may have a value that `depends_on` does not try.
-        decision = on_real_rows(flipping_outcome(loaded), loaded)
         changed = set(sx.columns_read(pair.other))
+        nodes = dependences_in([claim])
         shown = [
-            node for node in dependences_in([claim]) if not node.by and changed <= set(sx.columns_read(node))
+            node for node in nodes if changed <= _changing(node, loaded) and _differ(table, node, loaded)
         ]
-        if table.evaluate(decision).n_unique() == 2:
-            table = table.with_values(dict.fromkeys(shown, pl.Series([True, True])))
+        if not shown:
+            return False
+        table = table.with_values(dict.fromkeys(shown, pl.Series([True, True])))
     return table.evaluate(claim)[0] is False
+
+
+def _gives_one_cell(test: sx.Expr, loaded: LoadedPolicy) -> bool:
+    match test:
+        case (
+            sx.Column(name)
+            | sx.Not(sx.Column(name))
+            | sx.Call("missing", (sx.Column(name),))
+            | sx.Compare((sx.Column(name), sx.Text() | sx.Number() | sx.Negate(sx.Number())), ("==",))
+        ):
+            return name in loaded.rows.table.names
+    return False
+
+
+def _changing(node: sx.DependsOn, loaded: LoadedPolicy) -> set[str]:
+    """The columns that a `depends_on` may change."""
+    return {*sx.columns_read(node), *Probe.of(node, loaded).recoded}
+
+
+def _differ(pair: Table, node: sx.DependsOn, loaded: LoadedPolicy) -> bool:
+    """Whether two inputs get other decisions or, for a tolerance, scores that are further apart."""
+    first, second = pair.evaluate(Probe.of(node, loaded).outcome)
+    if first is None or second is None:
+        return False
+    return bool(abs(first - second) > node.by.value if node.by else first != second)
 
 
 def as_columns(text: str) -> sx.Expr:
@@ -85,7 +113,7 @@ def _as_rows(pair: Counterexample, loaded: LoadedPolicy) -> pl.DataFrame:
     if pair.other:
         rows.append(rows[0] | _cells(sx.conjuncts(pair.other)))
     table = loaded.rows.table
-    real = table.columns(name for name in rows[0] if name in table.names)
+    real = table.columns(rows[0])
     frame = pl.DataFrame(
         {name: pl.Series([row[name] for row in rows], strict=False) for name in real.columns}
     )

@@ -1,17 +1,23 @@
-"""SHA-256 hashes of the data and the model: of their files, or else of what they hold or answer."""
+"""What a certificate rests on: hashes of the data and the model, and the versions of the software.
+
+A hash is SHA-256, of the files or else of what they hold or answer.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
+import platform
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fairlogic.certificate.folder import CERTIFICATE_FORMAT, text_hash
+from fairlogic.certificate.folder import text_hash
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -19,15 +25,22 @@ from fairlogic.language.program import Program, path_of
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.program_files import relative_path
 from fairlogic.loading.request import Request
+from fairlogic.runtime.version import VERSION
+
+_LIBRARIES = {
+    **{name: name for name in ("numpy", "polars", "xgboost", "lightgbm", "keras", "torch", "onnxruntime")},
+    "sklearn": "scikit-learn",
+}
+_OF_ESTIMATES = ("numpy", "polars", "scikit-learn")
 
 
-def files_hash(paths: Iterable[Path], certificate_format: int = CERTIFICATE_FORMAT) -> str:
+def files_hash(paths: Iterable[Path], with_names: bool = True) -> str:
     """The hash of one file, or that of several files' hashes in order."""
     hashes = []
     for path in paths:
         if not path.is_dir():
             hashes.append(_file_hash(path))
-        elif certificate_format == 1:
+        elif not with_names:
             hashes += [_file_hash(file) for file in sorted(path.rglob("*")) if file.is_file()]
         else:
             # A partition's name is data too, and a linked folder is read like any other.
@@ -113,3 +126,18 @@ def _columns_hash(columns: Mapping[str, pl.Series]) -> str:
         for name, cells in columns.items()
     ]
     return text_hash("".join(parts))
+
+
+def versions() -> dict[str, str]:
+    """Those of fairlogic, of Python, and of the libraries that this run has loaded."""
+    loaded = {"fairlogic": VERSION, "python": platform.python_version()}
+    for module, package in _LIBRARIES.items():
+        if module in sys.modules:
+            loaded[package] = str(getattr(sys.modules[module], "__version__", ""))
+    return loaded
+
+
+def is_same_software(stated: Mapping[str, str]) -> bool:
+    """Whether a certificate was made by this release, with the libraries that its estimates come from."""
+    installed = {"fairlogic": VERSION} | {name: metadata.version(name) for name in _OF_ESTIMATES}
+    return all(stated.get(name, own) == own for name, own in installed.items())

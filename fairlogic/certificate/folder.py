@@ -27,9 +27,11 @@ def text_hash(text: str | bytes) -> str:
     return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()
 
 
-def file_hash(name: str, content: bytes) -> str:
-    """The hash of one of a certificate's own files. Git may have changed the line ends of those with text."""
-    return text_hash(content if name == PROOFS else content.replace(b"\r\n", b"\n"))
+def has_hash(path: Path, stated: object) -> bool:
+    """Whether one of a certificate's own files has this hash. Git may have changed a text's line ends."""
+    content = read_bytes(path)
+    as_written = content if path.name == PROOFS else content.replace(b"\r\n", b"\n")
+    return stated in (text_hash(content), text_hash(as_written))
 
 
 def digest(document: Json) -> str:

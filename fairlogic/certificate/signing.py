@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fairlogic.certificate.comparison import Comparison
-from fairlogic.certificate.folder import DOCUMENT, ENVELOPE, PAGES, PROOFS, Json, file_hash
+from fairlogic.certificate.folder import DOCUMENT, ENVELOPE, PAGES, PROOFS, Json, has_hash, text_hash
 from fairlogic.language.diagnostics import Place, error, missing_package
 from fairlogic.language.text_files import read_bytes
 
@@ -73,8 +74,7 @@ def envelope_for(document: Json, contents: Mapping[str, bytes], signer: Signer) 
     statement = {
         "_type": _STATEMENT_TYPE,
         "subject": [
-            {"name": name, "digest": {"sha256": file_hash(name, content)}}
-            for name, content in contents.items()
+            {"name": name, "digest": {"sha256": text_hash(content)}} for name, content in contents.items()
         ],
         "predicateType": _PREDICATE_TYPE,
         "predicate": {key: document[key] for key in _PREDICATE_KEYS},
@@ -100,28 +100,43 @@ def check_signature(folder: Path, key: Key | None, comparison: Comparison) -> st
 
 def _problem(folder: Path, key: Key) -> str | None:
     from securesystemslib.dsse import Envelope
-    from securesystemslib.exceptions import Error, VerificationError
 
     try:
-        envelope = Envelope.from_dict(json.loads(read_bytes(folder / ENVELOPE, most=_MOST_BYTES)))
-        if key.keyid not in envelope.signatures:
-            return "it was not made with the given key"
-        envelope.verify([key], threshold=1)
+        stored = json.loads(read_bytes(folder / ENVELOPE, most=_MOST_BYTES))
+        envelope = Envelope(_decoded(stored["payload"]), stored["payloadType"], {})
+        # A signature's `keyid` is only a hint, which an envelope may lack.
+        if not any(_is_by(key, _decoded(own["sig"]), envelope.pae()) for own in stored["signatures"]):
+            is_named = any(own.get("keyid") == key.keyid for own in stored["signatures"])
+            return "it is broken" if is_named else "it was not made with the given key"
         statement = json.loads(envelope.payload)
         types = (envelope.payload_type, statement["_type"], statement["predicateType"])
         signed = {subject["name"]: subject["digest"]["sha256"] for subject in statement["subject"]}
-    except VerificationError:
-        return "it is broken"
-    except (Error, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         return f"{ENVELOPE} is no envelope that can be read"
     if types != (_PAYLOAD_TYPE, _STATEMENT_TYPE, _PREDICATE_TYPE):
         return "it is about something other than a certificate"
     changed = [
         name
         for name in (DOCUMENT, *PAGES, PROOFS)
-        if not (folder / name).is_file() or signed.get(name) != file_hash(name, read_bytes(folder / name))
+        if not (folder / name).is_file() or not has_hash(folder / name, signed.get(name))
     ]
     return f"it does not cover {', '.join(changed)} as found in the folder" if changed else None
+
+
+def _decoded(text: str) -> bytes:
+    """DSSE allows both alphabets of base64."""
+    return base64.urlsafe_b64decode(text + "==")
+
+
+def _is_by(key: Key, signature: bytes, content: bytes) -> bool:
+    from securesystemslib.exceptions import UnverifiedSignatureError
+    from securesystemslib.signer import Signature
+
+    try:
+        key.verify_signature(Signature(key.keyid, signature.hex()), content)
+    except UnverifiedSignatureError:
+        return False
+    return True
 
 
 def _require_extra() -> None:

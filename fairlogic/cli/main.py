@@ -46,7 +46,8 @@ Attributes = Annotated[
 Table = Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)]
 Folder = Annotated[Path, typer.Option(help="The folder to write the certificate in.")]
 Origin = Annotated[str | None, typer.Option(help="Where the data comes from, to be stated on the pages.")]
-MinCell = Annotated[int, typer.Option(help="The pages show no outcome of a group with fewer rows than this.")]
+Period = Annotated[str | None, typer.Option(help="The time that the data covers, to be stated on the pages.")]
+MinCell = Annotated[int, typer.Option(help="The pages show nothing of a group with fewer people than this.")]
 SigningKey = Annotated[Path | None, typer.Option(help="A private key, in PEM, to sign the certificate with.")]
 Cluster = Annotated[str | None, typer.Option(help="A Dask scheduler's address, or local to start one.")]
 GroupAware = Annotated[
@@ -520,6 +521,9 @@ def certify(
     model: Model = None,
     title: Annotated[str, typer.Option(help="The heading of the pages.")] = CertifyOptions.title,
     source: Origin = None,
+    period: Period = None,
+    owner: Annotated[str | None, typer.Option(help="Who answers for the model or the decisions.")] = None,
+    conditions: Annotated[str | None, typer.Option(help="The conditions on which they may be used.")] = None,
     with_rows: Annotated[
         bool, typer.Option("--with-rows", help="Let examples be real people's rows.")
     ] = False,
@@ -543,6 +547,9 @@ def certify(
             model=model,
             title=title,
             source=source,
+            period=period,
+            owner=owner,
+            conditions=conditions,
             with_rows=with_rows,
             joint=joint,
             min_cell=min_cell,
@@ -566,13 +573,16 @@ def recheck(
     signer: Annotated[
         Path | None, typer.Option(help="The public key, in PEM, that must have signed it.")
     ] = None,
+    redraw: Annotated[
+        Path | None, typer.Option(help="A folder for fresh pages, made from the checked facts.")
+    ] = None,
     trust: Trust = False,
     json: Json = False,
 ) -> None:
     """Compare a certificate's hashes, count its figures again and check its proofs."""
     run(
         lambda progress: fairlogic.recheck(
-            folder, data, model, signer=signer, trust=trust, progress=progress
+            folder, data, model, signer=signer, redraw=redraw, trust=trust, progress=progress
         ),
         json,
     )
@@ -584,9 +594,22 @@ def ll144(
     out: Folder,
     sex: Annotated[str | None, typer.Option(help="The column with each person's sex.")] = None,
     race: Annotated[str | None, typer.Option(help="The column with their race or ethnicity.")] = None,
+    hispanic: Annotated[
+        str | None, typer.Option(help="The column with their ethnicity, if that is a question of its own.")
+    ] = None,
     selected: Annotated[
         list[str] | None, typer.Option(help="COLUMN, or COLUMN=VALUE, for those selected. It may repeat.")
     ] = None,
+    not_selected: Annotated[
+        list[str] | None,
+        typer.Option(help="COLUMN=VALUE, for a value that means not selected. It may repeat."),
+    ] = None,
+    blanks: Annotated[
+        str | None, typer.Option(help="What a blank outcome means: not-selected or left-out.")
+    ] = None,
+    count_repeats: Annotated[
+        bool, typer.Option("--count-repeats", help="Count every row, even if a person has several.")
+    ] = False,
     score: Annotated[str | None, typer.Option(help="The column with their score, for scoring rates.")] = None,
     omit_small: Annotated[
         bool, typer.Option("--omit-small", help="No ratio for categories under 2%.")
@@ -608,6 +631,7 @@ def ll144(
     min_cell: MinCell = 0,
     sign: SigningKey = None,
     source: Origin = None,
+    period: Period = None,
     json: Json = False,
 ) -> None:
     """From a spreadsheet to the summary that NYC Local Law 144 asks for."""
@@ -616,7 +640,12 @@ def ll144(
     asked = bias_audit.Audit(
         sex=sex,
         race=race,
+        hispanic=hispanic,
         selected=selected or (),
+        not_selected=not_selected or (),
+        blanks=blanks,
+        count_repeats=count_repeats,
+        period=period,
         score=score,
         job=job,
         sheets=sheet or (),

@@ -9,7 +9,8 @@ from pathlib import Path
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.orientation import check_orientation
-from fairlogic.evaluation.requirements import JOINT_SLACK, judge_lines
+from fairlogic.evaluation.over_inputs import judge_on_inputs
+from fairlogic.evaluation.requirements import JOINT_SLACK, Judge, judge_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -84,14 +85,19 @@ def _is_only_counted(line: Line) -> bool:
     return line.population == "rows" and not line.is_searched and not asks_model
 
 
-def checked(loaded: LoadedPolicy, lines: Sequence[Line], finder: SubgroupFinder | None = None) -> CheckResult:
+def checked(
+    loaded: LoadedPolicy,
+    lines: Sequence[Line],
+    finder: SubgroupFinder | None = None,
+    on_inputs: Judge = judge_on_inputs,
+) -> CheckResult:
     """The findings for these lines of a bound policy."""
     parts = [part for line in lines for part in line.parts]
     rows = loaded.with_atoms([*parts, *filter(None, [loaded.decision])]).scored_rows()
     loaded = loaded.noting(check_orientation(loaded, lines, rows))
     loaded.context.progress("counting")
     slack = Fraction() if loaded.joint_scores is None else JOINT_SLACK
-    findings, warnings = judge_lines(lines, loaded, rows, slack, finder)
+    findings, warnings = judge_lines(lines, loaded, rows, slack, finder, on_inputs)
     return CheckResult(
         counts=RowCounts.of(rows),
         warnings=loaded.noting(warnings).warnings,

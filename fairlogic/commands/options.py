@@ -75,6 +75,9 @@ class VerifyOptions:
 class CertifyOptions:
     title: str = "Fairness certificate"
     source: str | None = None
+    period: str | None = None
+    owner: str | None = None
+    conditions: str | None = None
     with_rows: bool = False
     joint: bool = False
     # The pages show no outcome of a cell with fewer rows than this.

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ import polars as pl
 from fairlogic.language.diagnostics import error
 
 Writer = Callable[[Path], object]
+_STAGE = ".fairlogic-stage-"
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -56,6 +59,72 @@ def write_files(writers: Mapping[Path, Writer], inputs: Iterable[Path] = ()) -> 
         for draft in drafts.values():
             with suppress(OSError):
                 draft.unlink()
+
+
+def write_together(folder: Path, contents: Mapping[str, bytes | None]) -> None:
+    """Replace some files of a folder as one, whatever else runs and wherever this run is killed.
+
+    A name whose content is None is removed.
+    """
+    check_outputs((folder / name for name in contents), ())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder), _uninterrupted():
+            try:
+                _switch(folder, Path(tempfile.mkdtemp(prefix=_STAGE, dir=folder)), contents)
+            finally:
+                if not any((folder / name).is_symlink() for name in contents):
+                    for stage in folder.glob(f"{_STAGE}*"):
+                        shutil.rmtree(stage)
+    except OSError as failure:
+        raise error(f"cannot write into {folder}: {(failure.strerror or str(failure)).lower()}") from None
+
+
+def _switch(folder: Path, stage: Path, contents: Mapping[str, bytes | None]) -> None:
+    """Each file first becomes a link through one pointer, so that a single rename changes them all."""
+    old, new, pointer = (stage / name for name in ("old", "new", "pointer"))
+    old.mkdir()
+    new.mkdir()
+    for name, content in contents.items():
+        if (folder / name).is_file():
+            shutil.copy(folder / name, old / name)
+        if content is not None:
+            _write_draft(partial(Path.write_bytes, data=content), new / name, folder / name)
+
+    def link(place: Path, target: str) -> None:
+        (stage / "link").symlink_to(target)
+        (stage / "link").replace(place)
+
+    # On a file system without links, the files are only moved one by one.
+    with suppress(OSError):
+        link(pointer, old.name)
+    if pointer.is_symlink():
+        for name in contents:
+            link(folder / name, f"{stage.name}/{pointer.name}/{name}")
+        link(pointer, new.name)
+    for name, content in contents.items():
+        if content is None:
+            (folder / name).unlink(missing_ok=True)
+        else:
+            (new / name).replace(folder / name)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Wait for any other run that writes into the folder. Windows cannot lock one."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems lock nothing that is open only for reading.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _write_draft(write: Writer, draft: Path, path: Path) -> None:

@@ -31,7 +31,7 @@ _UNDECIDED = re.compile(
 )
 _TICKS = ("x", "\u2713", "\u2714", "\u2714\ufe0f", "\u2611", "\u2705", "\u221a")
 # A plus or a minus makes another grade.
-_REMARK = re.compile(r" ?([(\[].*[)\]]|[^\w+-]+)$")
+_REMARK = re.compile(r" ?([(\[].*[)\]]|[^\w+-]+|( [-\u2013\u2014]|[:,]) .+)$")
 
 _YES = ("yes", "y", "true", "t", "1", "1.0", "ja", "oui", "si")
 _NO = ("no", "n", "false", "f", "0", "0.0", "nein", "non")

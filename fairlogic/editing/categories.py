@@ -14,11 +14,12 @@ from fairlogic.editing import guessing
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import folded
 
+HISPANIC_OR_LATINO = "Hispanic or Latino"
 # Each category's name in the law, and its other usual spellings.
 CATEGORIES = {
     "sex": {"Male": "m, man, men", "Female": "f, woman, women"},
     "race": {
-        "Hispanic or Latino": "hispanic, latino, latina, latinx, hispanic latino, hispanic latinx",
+        HISPANIC_OR_LATINO: "hispanic, latino, latina, latinx, hispanic latino, hispanic latinx",
         "White": "caucasian, white caucasian",
         "Black or African American": "black, african american",
         "Native Hawaiian or Pacific Islander": (
@@ -27,11 +28,26 @@ CATEGORIES = {
         "Asian": "",
         "Native American or Alaska Native": (
             "american indian alaska native, american indian alaskan native, native american, "
-            "american indian, alaska native, aian"
+            "american indian, alaska native, aian, amer indian eskimo"
         ),
         "Two or More Races": "two more, 2 more races, multiracial",
     },
+    # The answers to a question on ethnicity alone.
+    "hispanic": {
+        HISPANIC_OR_LATINO: "yes, y, true, t, 1, 1 0, x",
+        "Not Hispanic or Latino": "no, n, false, f, 0, 0 0",
+    },
 }
+# These are none of the law's categories, but plainly categories.
+_USUAL_ELSEWHERE = {
+    "sex": "x, other, non binary, nonbinary, intersex, transgender, diverse",
+    "race": (
+        "other, other race, some other race, middle eastern, middle eastern north african, mena, "
+        "asian pacific islander, asian pac islander"
+    ),
+}
+_HISPANIC = re.compile(r"\b(hispanic|latin[oax])\b")
+_DENIAL = re.compile(r"(no|not|non)\b.*|nonhispanic.*")
 _NOT_HISPANIC = re.compile(r"\b(not|non) hispanic( or)?( latino)?\b")
 _NO_ANSWER = re.compile(
     r"(i )?(declin|refus|prefer(s|red)? not|(choose|chose) not|rather not|(do|does|did) ?n ?o?t "
@@ -49,19 +65,19 @@ class Sorting:
     categories: Mapping[str, Sequence[str]]
     declined: Sequence[str]
     unrecognised: Sequence[str]
+    # The others, by the law's name or by the one that the user gave.
+    known: Mapping[str, Sequence[str]]
 
-    def definition(self, table: Table, name: str) -> sx.Expr:
+    def definition(self, table: Table, name: str, in_laws_words: bool = False) -> sx.Expr:
         """Each row's category, which is missing for one that declined."""
-        if not self.declined and all(list(answers) == [own] for own, answers in self.categories.items()):
-            return guessing.column(name)
-        if not self.categories:
-            return sx.Call("case", (sx.Not(guessing.is_among(table, name, self.declined)), sx.Text("Known")))
+        categories = (
+            {**self.known, **{own: [own] for own in self.unrecognised}} if in_laws_words else self.categories
+        )
+        if not categories:
+            return sx.Call("case", (sx.Boolean(False), sx.Text("Known")))
         parts: list[sx.Expr] = []
-        for category, answers in self.categories.items():
-            parts += [
-                guessing.is_among(table, name, answers),
-                sx.Text(category),
-            ]
+        for category, answers in categories.items():
+            parts += [guessing.is_among(table, name, answers), sx.Text(category)]
         return sx.Call("case", tuple(parts))
 
 
@@ -72,8 +88,24 @@ def spelling(answer: str) -> str:
     return " ".join(word for word in words.split() if word != "or")
 
 
+def speaks_of_hispanics(answer: str) -> bool:
+    """Whether an answer says in words that the person is Hispanic or Latino, or is not."""
+    return bool(_HISPANIC.search(folded(answer).replace("_", " ").replace("nonhispanic", "non hispanic")))
+
+
+def is_usual_elsewhere(attribute: str, answer: str) -> bool:
+    """Whether an answer is a category of other forms."""
+    return spelling(answer) in _USUAL_ELSEWHERE[attribute].split(", ")
+
+
 def category_of(attribute: str, answer: str) -> str | None:
     """The law's category that an answer spells, if any."""
+    if attribute == "hispanic" and speaks_of_hispanics(answer):
+        yes, no = CATEGORIES[attribute]
+        words = " ".join(re.findall(r"[^\W_]+", folded(answer)))
+        if _DENIAL.fullmatch(words):
+            return no
+        return None if {"no", "not", "non"} & set(words.split()) else yes
     for category, others in CATEGORIES[attribute].items():
         if spelling(answer) in (spelling(category), *filter(None, others.split(", "))):
             return category
@@ -101,7 +133,8 @@ def sort_answers(
         (own[0] if _stands_alone(attribute, category, own, moved) else category): own
         for category, own in by_category.items()
     }
-    return Sorting(categories, declined, unrecognised)
+    known = {category: own for category, own in by_category.items() if own[0] not in unrecognised}
+    return Sorting(categories, declined, unrecognised, known)
 
 
 def _stands_alone(attribute: str, category: str, answers: Sequence[str], moved: Mapping[str, str]) -> bool:

@@ -209,7 +209,7 @@ class _CellReview:
 
 
 def _as_note(doubt: Diagnostic) -> Diagnostic:
-    """A doubt about a column that no verdict reads. It quotes no cell, since a certificate shows it."""
+    """A doubt about a column that no verdict reads."""
     name = doubt.data["column"]
     message = f"{column_name(name)} may be misread, though no verdict rests on it"
     hint = doubt.code.meaning[0].lower() + doubt.code.meaning[1:-1]

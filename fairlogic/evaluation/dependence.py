@@ -262,7 +262,7 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolic
 
 def doubted(finding: Finding, doubt: str | None) -> Finding:
     """The finding, which cannot pass if there is a doubt."""
-    return replace(finding, reason=finding.reason or doubt)
+    return finding.hindered("untried_inputs", doubt)
 
 
 def with_revealing_values(finding: Finding, loaded: LoadedPolicy) -> Finding:

@@ -22,7 +22,7 @@ from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting import expand_lines
 from fairlogic.measures.expansion import Expansion
-from fairlogic.measures.findings import Finding, GroupResult, beyond
+from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, beyond
 from fairlogic.measures.groups import MAX_GROUPS
 from fairlogic.measures.intervals import sampling_margin
 from fairlogic.measures.judging import judge
@@ -60,6 +60,25 @@ def _shortfall(expansion: Expansion) -> float:
         sizes = [leaf.sample.draws for leaf in leaves(term) if leaf.sample]
         needs += [LEAST_SAMPLES / min(sizes, default=math.inf), (sampling_margin(term) / MARGIN) ** 2]
     return max(needs)
+
+
+def _in_real_people(finding: Finding, copies: int) -> Finding:
+    """The finding with its people counted once, since the copies of a few are as telling as they are."""
+
+    def unjudged(group: ExcludedGroup) -> ExcludedGroup:
+        return replace(group, people=group.people // copies, rated=-(-group.rated // copies))
+
+    results = (
+        replace(own, people=own.people // copies, fewest_rows=-(-own.thinnest_sample // copies))
+        for own in finding.results
+    )
+    return replace(
+        finding,
+        results=tuple(results),
+        excluded=tuple(map(unjudged, finding.excluded)),
+        not_compared=tuple(map(unjudged, finding.not_compared)),
+        missing_rated=-(-finding.missing_rated // copies),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +132,11 @@ class _Sampler:
             if shortfall <= 1 or copies == most or not context.seconds_left:
                 break
             copies = min(most, math.ceil(copies * shortfall))
-        finding = replace(judge(expansion, self._loaded.program), samples=copies * height)
+        finding = judge(expansion, self._loaded.program, min_cell=copies * self._loaded.min_cell)
+        finding = replace(_in_real_people(finding, copies), samples=copies * height)
         if shortfall <= 1 or not self._movable:
             return finding
-        return replace(finding, reason=finding.reason or f"sampling stopped before every margin was {MARGIN}")
+        return finding.hindered("few_samples", f"sampling stopped before every margin was {MARGIN}")
 
     def by_swapping(self) -> Finding:
         line = self._line
@@ -168,15 +188,17 @@ class _Sampler:
         reason = (
             f"time ran out after {len(findings):,} of {groups:,} groups" if len(findings) < groups else None
         )
-        return Finding(
+        finding = Finding(
             line,
             tuple(result for results in kept for result in results[:width]),
             tuple(group for finding in findings for group in finding.excluded),
             max((finding.missing for finding in findings), default=0),
-            reason or (None if kept else "no group matches"),
-            len(findings) if line.is_searched else None,
-            samples,
+            searched=len(findings) if line.is_searched else None,
+            samples=samples,
             is_exhaustive=reason is None,
+        )
+        return finding.hindered("incomplete", reason).hindered(
+            "no_group", None if kept else "no group matches"
         )
 
     def _without_complements(self, ranked: list[_Results]) -> list[_Results]:

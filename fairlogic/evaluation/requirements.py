@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 
 from fairlogic.data.rows import RowSet
@@ -33,6 +33,8 @@ from fairlogic.subgroups.finder import SubgroupFinder
 # How far a joint score may miss a bound that leaves the solver no room, such as `== 0`.
 JOINT_SLACK = Fraction(1, 10**6)
 
+Judge = Callable[[Line, LoadedPolicy, SubgroupFinder], Finding]
+
 
 def judge_lines(
     lines: Sequence[Line],
@@ -40,10 +42,11 @@ def judge_lines(
     rows: RowSet,
     slack: Fraction = Fraction(),
     finder: SubgroupFinder | None = None,
+    on_inputs: Judge = judge_on_inputs,
 ) -> tuple[list[Finding], list[Diagnostic]]:
     """A finding for each line, and the doubts and notes of judging. `rows` have their outputs.
 
-    `slack` is granted only to lines that a solver enforced on scores.
+    `slack` is granted only to lines that a solver enforced on scores. `on_inputs` judges those `over inputs`.
     """
     finder = finder or SubgroupFinder(loaded.context)
     if loaded.scorer and loaded.scorer.steadiness is Steadiness.RANDOM:
@@ -60,14 +63,15 @@ def judge_lines(
     for line in lines:
         expansion = None
         if not line.measures:
-            finding = Finding(line, reason="these rows have no label")
+            finding = Finding(line).hindered("no_label", "these rows have no label")
         elif line.population == "samples":
             finding = judge_on_samples(line, loaded, finder)
         elif line.population == "inputs":
-            finding = judge_on_inputs(line, loaded, finder)
+            finding = on_inputs(line, loaded, finder)
         else:
             expansion = next(expansions)
-            finding = judge(expansion, loaded.program, slack if _is_on_scores(line) else Fraction())
+            own_slack = slack if _is_on_scores(line) else Fraction()
+            finding = judge(expansion, loaded.program, own_slack, min_cell=loaded.min_cell)
             finding = doubted(finding, probed.doubt_about(line.parts))
         doubts = list(scrutiny.doubts(line, finding, expansion))
         is_passing = finding.kind == "require" and finding.verdict == "pass"

@@ -47,8 +47,8 @@ class Line:
     reads_label: bool = False
     # The condition after `unless`.
     excuse: sx.Expr | None = None
-    # For re-checking a certificate of format 1, whose verdicts rest on the intervals of its time.
-    has_format_1_intervals: bool = False
+    # Whether even a pass needs the wider intervals that hold for all its groups together.
+    has_simultaneous_intervals: bool = False
 
     @property
     def parts(self) -> tuple[sx.Node, ...]:

@@ -48,6 +48,8 @@ class Program:
     source: Source
     # The definitions of ready policies that the file's own have replaced.
     replaced: tuple[st.Let, ...] = ()
+    # The files that `use` took in.
+    used: tuple[Source, ...] = ()
 
     def all(self, kind: type[S]) -> list[S]:
         """The statements of this kind, in order."""
@@ -160,36 +162,53 @@ def parse_program(source: Source, path: Path | None = None) -> Program:
     """Parse and check a rule file's text, with all that it uses. `path` is its file, if it has one."""
     written = _parse(source)
     chain = [path.resolve()] if path else []
-    taken_in = list(_take_in(written, chain, seen=set(chain)))
+    seen: dict[Path, Source | None] = dict.fromkeys(chain)
+    program = _program_of(list(_take_in(written, chain, seen)), written, source)
+    return _checked(replace(program, used=tuple(filter(None, seen.values()))))
+
+
+def _program_of(taken_in: list[st.Statement], written: tuple[st.Statement, ...], source: Source) -> Program:
     statements = _without_overridden_defaults(taken_in)
     replaced = tuple(
         let for let in taken_in if isinstance(let, st.Let) and is_shipped(let) and let not in statements
     )
-    return _checked(Program(statements=statements, written=written, source=source, replaced=replaced))
+    return Program(statements=statements, written=written, source=source, replaced=replaced)
 
 
 def joined_program(sources: Sequence[Source], ready: Mapping[str, Path]) -> Program:
     """The program of a rule file and of the files that it uses, all given. Only shipped ones are read.
 
-    `ready` has the files to read in place of some ready policies.
+    `ready` has the files to read in place of some ready policies. Raises `InputError` if a file is lacking.
     """
-    shipped_names = {name for file in shipped("models").glob("*.fl") for name in (file.stem, file.name)}
-    given_names = {Path(source.name).name for source in sources[1:]}
-    names_to_read = shipped_names - given_names
-    files = [_parse(source) for source in sources]
-    used = {own.path.value for file in files for own in file if isinstance(own, st.Use)} & names_to_read
-    for name, path in ready.items():
-        if used & {name, path.name}:
-            names_to_read -= {name, path.name}
-            files.append(_parse(replace(read_source(path, None), folder=shipped("models"))))
-    kept = tuple(
-        statement
-        for file in files
-        for statement in file
-        if not isinstance(statement, st.Use) or statement.path.value in names_to_read
-    )
-    statements = _without_overridden_defaults(list(_take_in(kept, chain=[], seen=set())))
-    return Program(statements=statements, written=files[0], source=sources[0])
+    files = [[own for own in _parse(source) if _is_written_in(own, source)] for source in sources]
+    uses = [own for file in files for own in file if isinstance(own, st.Use)]
+    given = [Path(source.name).name for source in sources[1:]]
+    policies = {file.stem: file for file in shipped("models").glob("*.fl")} | dict(ready)
+    used: set[str] = set()
+    taken: dict[Path, None] = {}
+    for use in uses:
+        name = use.path.value
+        own = {Path(name).name, f"{Path(name).name}.fl"} & set(given)
+        if own and name not in policies:
+            used |= own
+        elif path := policies.get(name.removesuffix(".fl")):
+            taken[path] = None
+        else:
+            raise error(f'it lacks the file "{name}", which it uses')
+    for place, name in enumerate(given, 1):
+        # A config that no file uses gave the data, and nothing else.
+        if name not in used and name.lower().endswith(PSL_CONFIGS):
+            files[place] = [own for own in files[place] if isinstance(own, st.Predicate)]
+    for path in (path for path in taken if path.name != _LIBRARY):
+        source = replace(read_source(path, None), folder=shipped("models"))
+        files.append(list(_take_in(_parse(source), chain=[], seen=dict.fromkeys(taken))))
+    statements = [own for file in files for own in file if not isinstance(own, st.Use)]
+    return _program_of(statements, tuple(files[0]), sources[0])
+
+
+def _is_written_in(statement: st.Statement, source: Source) -> bool:
+    """A PSL config may take its rules from another file."""
+    return statement.span is None or statement.span.source.name == source.name
 
 
 def _without_overridden_defaults(statements: list[st.Statement]) -> tuple[st.Statement, ...]:
@@ -262,7 +281,7 @@ def _check_single_statements(statements: tuple[st.Statement, ...]) -> None:
 
 
 def _take_in(
-    statements: tuple[st.Statement, ...], chain: list[Path], seen: set[Path]
+    statements: tuple[st.Statement, ...], chain: list[Path], seen: dict[Path, Source | None]
 ) -> Iterator[st.Statement]:
     """`statements` with each `use` written out. `chain` is the files being read; `seen`, all so far."""
     for statement in statements:
@@ -277,8 +296,8 @@ def _take_in(
         if len(chain) > MAX_USE_DEPTH:
             raise error(f"files use one another more than {MAX_USE_DEPTH} levels deep", statement.span)
         if resolved not in seen and resolved != shipped("models") / _LIBRARY:
-            seen.add(resolved)
-            yield from _take_in(_parse(read_source(path, statement.path.span)), [*chain, resolved], seen)
+            seen[resolved] = source = read_source(path, statement.path.span)
+            yield from _take_in(_parse(source), [*chain, resolved], seen)
 
 
 def _used_path(literal: Text) -> Path:

@@ -99,13 +99,10 @@ _BOUNDS = {
 _POPULATIONS = {"inputs": "over all possible inputs", "samples": "over samples near the real rows"}
 
 
-def sentence(statement: st.Require | st.Report, program: Program, is_format_1: bool = False) -> str:
-    """One English sentence that says what a `require`, `prefer` or `report` asks for.
-
-    Certificates of format 1 hold sentences that had fewer plain names, and those are still compared.
-    """
+def sentence(statement: st.Require | st.Report, program: Program) -> str:
+    """One English sentence that says what a `require`, `prefer` or `report` asks for."""
     statement = sx.substitute(statement, _constants(program))
-    wording = _Wording(program, is_format_1)
+    wording = _Wording(program)
     clauses = wording.scope(statement.scope)
     if isinstance(statement, st.Report):
         text = f"figures {', '.join(clauses)}" if clauses else "figures"
@@ -129,12 +126,12 @@ def _constants(program: Program) -> dict[sx.Name, sx.Number]:
     }
 
 
-def heading(measure: sx.Expr, program: Program, is_format_1: bool = False) -> str:
+def heading(measure: sx.Expr, program: Program) -> str:
     """The heading of a table's column for `measure`: its plain name, or else its source text."""
-    if not is_format_1 and (plain := plain_name(measure, program)):
+    if plain := plain_name(measure, program):
         return plain.heading
     match measure:
-        case sx.Call("abs", (inner,), None) if not is_format_1 and heading(inner, program) != show(inner):
+        case sx.Call("abs", (inner,), None) if heading(inner, program) != show(inner):
             return f"{heading(inner, program)}, in either direction"
         case sx.Call("count", (sx.And((sx.Name(), sx.Name("decision"))),), None):
             return "Selected"
@@ -181,9 +178,8 @@ def _has_call(node: sx.Expr) -> bool:
 class _Wording:
     """English for the parts of a line."""
 
-    def __init__(self, program: Program, is_format_1: bool = False) -> None:
+    def __init__(self, program: Program) -> None:
         self._program = program
-        self._is_format_1 = is_format_1
 
     def is_metric(self, name: str) -> bool:
         """Whether `name` has a plain name, and the program has not given it another meaning."""
@@ -234,7 +230,7 @@ class _Wording:
                 if sign == ">=" and share == sx.number(0):
                     return ""
                 return f" with {_BOUNDS[sign]} {show(share)} of the people"
-        if not self._is_format_1 and (groups := groups_present(node)):
+        if groups := groups_present(node):
             return f" that has {_listed(groups)}"
         return f" for which {show(node)}"
 
@@ -261,7 +257,7 @@ class _Wording:
         return f"{show(node)} {modal} hold for everyone"
 
     def _measure(self, node: sx.Expr) -> str:
-        if not self._is_format_1 and (plain := plain_name(node, self._program)) and plain.description:
+        if (plain := plain_name(node, self._program)) and plain.description:
             return plain.description
         match node:
             case sx.Call("abs", (inner,)):
@@ -301,7 +297,8 @@ class _Wording:
                 )
             case _, [_, reference, *strata] if name in _COMPARISONS:
                 within = "".join(f", within each {family}," for family in strata)
-                description = f"{_COMPARISONS[name][1]} {reference}{within}"
+                others = "everyone else" if arguments[1] == sx.Not(arguments[0]) else reference
+                description = f"{_COMPARISONS[name][1]} {others}{within}"
             case _:
                 return None
         group = arguments[1] if name.startswith("adjusted") else arguments[0]

@@ -73,6 +73,8 @@ class LoadedPolicy:
     # The bound `where`, and the rows for which it is unknown, if there are any.
     where: sx.Expr = sx.TRUE
     unplaced: RowSet | None = None
+    # For figures that are to be published: the fewest people whom one may rest on.
+    min_cell: int = 0
 
     @property
     def rows(self) -> Rows:

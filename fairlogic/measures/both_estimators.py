@@ -13,9 +13,11 @@ def by_both_estimators(weighted: Finding, least_squares: Finding) -> Finding:
         undecided = tuple(
             replace(result, verdict=result.verdict and "inconclusive") for result in weighted.results
         )
-        return replace(weighted, results=undecided, reason="the two estimators do not choose the same groups")
+        reason = "the two estimators do not choose the same groups"
+        return replace(weighted, results=undecided, reason=reason, obstacles=("estimators_differ",))
     results = tuple(map(_joined, weighted.results, least_squares.results))
-    return replace(weighted, results=results, reason=weighted.reason or least_squares.reason)
+    hindered = weighted if weighted.reason else least_squares
+    return replace(weighted, results=results, reason=hindered.reason, obstacles=hindered.obstacles)
 
 
 def _joined(weighted: GroupResult, least_squares: GroupResult) -> GroupResult:

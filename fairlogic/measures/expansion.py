@@ -46,6 +46,8 @@ class Case:
 
     groups: Mapping[str, Group]
     rows: int
+    # The people whom those rows stand for.
+    headcount: int
     is_chosen: bool | None
     terms: tuple[Term, ...]
     # For each term, how many of these rows entered it.
@@ -182,17 +184,19 @@ class Expander:
             rate = read_leaf(shown_rate, choice.groups, self._cells)
         entered = [inside & self._cells.as_mask(term.support) for term in terms]
         entered_rows = tuple(map(self._cells.rows, entered))
-        people = (
-            tuple(map(self._cells.people, entered)) if self._cells.cube.layout.counts_people else entered_rows
-        )
+        has_copies = self._cells.cube.layout.counts_people and self._cells.cube.layout.weight is not None
+        people = tuple(map(self._cells.people, entered)) if has_copies else entered_rows
+        rows = self._cells.rows(inside)
+        headcount = self._cells.people(inside) if has_copies else rows
         is_excused = self._holds(line.excuse, choice) if line.excuse and is_chosen else False
         return Case(
             groups=choice.groups,
-            rows=self._cells.rows(inside),
+            rows=rows,
+            headcount=headcount,
             is_chosen=is_chosen,
             terms=terms,
             entered=entered_rows,
-            people=tuple(count or self._cells.people(inside) for count in people),
+            people=tuple(count or headcount for count in people),
             rate=rate,
             is_excused=is_excused,
             is_always_excused=bool(is_excused) and self._is_always_excused(line, choice),

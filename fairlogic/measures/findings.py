@@ -13,6 +13,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import quoted, show
+from fairlogic.measures.disclosure import Disclosure
 
 if TYPE_CHECKING:
     from fairlogic.measures.revealing import RevealingValue
@@ -21,6 +22,18 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 # What a verdict rests on: the rows; made-up samples; every input in turn; a proof; an input that
 # breaks the claim; or a search that found none.
 Basis = Literal["measured", "sampled", "enumerated", "proved", "refuted", "searched"]
+# What keeps a line from passing, whatever the verdicts of its groups.
+Obstacle = Literal[
+    "no_group",
+    "no_peer",
+    "no_label",
+    "undefined",
+    "incomplete",
+    "unknown_outcomes",
+    "untried_inputs",
+    "estimators_differ",
+    "few_samples",
+]
 
 
 # From the best verdict to the worst.
@@ -63,6 +76,9 @@ class GroupResult:
     estimates: tuple[Fraction | None, Fraction | None] | None = None
     # The people in the smallest sample that the figure rests on, such as the women in a gap to men.
     fewest_rows: int | None = None
+    # The people whom the group's rows stand for.
+    people: int = 0
+    disclosure: Disclosure = field(default=Disclosure(), compare=False)
 
     @property
     def size(self) -> int:
@@ -120,6 +136,8 @@ class ExcludedGroup:
     rate: Fraction | None
     # The people whose decision is known, and so is in the rate.
     rated: int = 0
+    people: int = 0
+    disclosure: Disclosure = field(default=Disclosure(), compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Its part of the JSON document."""
@@ -155,6 +173,7 @@ class Finding:
     missing: int = 0
     # Why the line cannot pass, whatever its results say.
     reason: str | None = None
+    obstacles: tuple[Obstacle, ...] = ()
     # How many subgroups were counted to choose those in `results`.
     searched: int | None = None
     # For a line that is not about the rows: how many made-up inputs it was measured on.
@@ -178,6 +197,10 @@ class Finding:
     doubts: tuple[Diagnostic, ...] = ()
     # The finding by its figures alone, if doubts have changed its verdict.
     undoubted: Finding | None = field(default=None, compare=False)
+
+    def hindered(self, obstacle: Obstacle, reason: str | None) -> Finding:
+        """The finding, which cannot pass if there is such a reason."""
+        return replace(self, reason=reason, obstacles=(obstacle,)) if reason and not self.reason else self
 
     def in_doubt(self, doubts: Sequence[Diagnostic]) -> Finding:
         """The finding with these doubts, beside which it is inconclusive."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -14,12 +14,12 @@ from fairlogic.language.lines import Bound, Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.measures.both_estimators import by_both_estimators
+from fairlogic.measures.disclosure import Discloser, Disclosure, sample_sizes
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
-from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Verdict
+from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Obstacle, Verdict
 from fairlogic.measures.groups import spelled
 from fairlogic.measures.intervals import passing_intervals, sampling_margin, simultaneous_intervals
 from fairlogic.measures.operators import ANYTHING, Span
-from fairlogic.measures.sample_sizes import sample_sizes
 from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.statistics.base import Interval
 from fairlogic.measures.terms import (
@@ -41,13 +41,15 @@ def judge(
     program: Program,
     slack: Fraction = Fraction(),
     among: int = 1,
+    min_cell: int = 0,
 ) -> Finding:
     """`slack` is how far a solver's result may miss a bound that leaves it no room.
 
     The intervals hold together with those of `among` expansions in all.
+    With `min_cell`, each figure says what it gives away.
     """
     if expansion.by_least_squares:
-        weighted = judge(replace(expansion, by_least_squares=None), program)
+        weighted = judge(replace(expansion, by_least_squares=None), program, min_cell=min_cell)
         return by_both_estimators(weighted, judge(expansion.by_least_squares, program))
     line = expansion.line
     intervals = _intervals(expansion, among)
@@ -62,12 +64,17 @@ def judge(
     )
     judged = [case for case in expansion.cases if case.is_chosen is not False and case not in alone]
     measures = written_measures(line)
+    discloser = Discloser(min_cell) if min_cell else None
     for case in judged:
         is_shown = all(group.is_shown for group in case.groups.values())
         for position, measure in enumerate(measures):
-            result = GroupResult(case.spelling, case.rows, measure, None, reason="its `if` is undefined")
+            result = GroupResult(
+                case.spelling, case.rows, measure, None, reason="its `if` is undefined", people=case.headcount
+            )
             if case.is_chosen:
                 result = _measured(result, case, position, intervals[case][position], spans)
+                if discloser:
+                    result = replace(result, disclosure=discloser.of(case.terms[position]))
                 if line.population == "samples":
                     result = replace(result, margin=sampling_margin(case.terms[position]))
             if isinstance(line.statement, st.Require):
@@ -77,44 +84,53 @@ def judge(
             (results if is_shown else unshown).append(result)
     short = [result for result in unshown if result.verdict not in ("pass", None)]
     results += sorted(short, key=lambda result: result.verdict != "fail")[:_MOST_UNSHOWN]
+    obstacles = list(_obstacles(expansion, judged, results, bool(alone)))
     return Finding(
         line=line,
         results=tuple(results),
-        excluded=tuple(_unjudged(case) for case in expansion.cases if case.is_chosen is False),
-        not_compared=tuple(map(_unjudged, alone)),
+        excluded=tuple(_unjudged(case, discloser) for case in expansion.cases if case.is_chosen is False),
+        not_compared=tuple(_unjudged(case, discloser) for case in alone),
         missing=expansion.left_out.rows,
         missing_rate=expansion.left_out.rate,
         missing_rated=expansion.left_out.rated,
-        reason=_why_no_pass(expansion, judged, results, bool(alone)),
+        reason="; ".join(reason for _, reason in obstacles) or None,
+        obstacles=tuple(dict.fromkeys(obstacle for obstacle, _ in obstacles)),
         searched=sum(search.searched for search in expansion.searches) if expansion.searches else None,
         depth=next((search.depth for search in expansion.searches), None),
         is_exhaustive=not any(search.doubt for search in expansion.searches),
     )
 
 
-def _unjudged(case: Case) -> ExcludedGroup:
+def _unjudged(case: Case, discloser: Discloser | None) -> ExcludedGroup:
+    group = ExcludedGroup(case.spelling, case.rows, None, people=case.headcount)
     if case.rate is None:
-        return ExcludedGroup(case.spelling, case.rows, None)
-    return ExcludedGroup(case.spelling, case.rows, case.rate.value, min(sample_sizes(case.rate), default=0))
+        return group
+    return replace(
+        group,
+        rate=case.rate.value,
+        rated=min(sample_sizes(case.rate), default=0),
+        disclosure=discloser.of(case.rate) if discloser else Disclosure(),
+    )
 
 
-def _why_no_pass(
+def _obstacles(
     expansion: Expansion, judged: Sequence[Case], results: Sequence[GroupResult], has_lone_groups: bool
-) -> str | None:
-    """What keeps the line from passing, beyond the verdicts of its groups."""
-    reasons = expansion.gaps[:3]
-    if not results and not reasons:
-        return _NO_PEER if has_lone_groups else "no group matches"
+) -> Iterator[tuple[Obstacle, str]]:
+    """What keeps the line from passing, beyond the verdicts of its groups, each with its words."""
+    for gap in expansion.gaps[:3]:
+        yield "incomplete", gap
+    if not results and not expansion.gaps:
+        yield ("no_peer", _NO_PEER) if has_lone_groups else ("no_group", "no group matches")
+        return
     terms = [term for case in judged for term in case.terms]
-    if expansion.line.bounds and terms and not reasons and all(map(compares_only_with_itself, terms)):
-        reasons.append(_NO_PEER)
+    if expansion.line.bounds and terms and not expansion.gaps and all(map(compares_only_with_itself, terms)):
+        yield "no_peer", _NO_PEER
     is_any_excused = any(result.is_excused for result in results)
     if is_any_excused and all(term.value is None for term in terms):
-        reasons.append("the measure is undefined for every group")
+        yield "undefined", "the measure is undefined for every group"
     is_undecided = any(result.verdict == "inconclusive" for result in results) or bool(expansion.gaps)
     if expansion.open_outcomes and is_undecided:
-        reasons.append(str(expansion.open_outcomes))
-    return "; ".join(reasons) or None
+        yield "unknown_outcomes", str(expansion.open_outcomes)
 
 
 def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
@@ -129,7 +145,7 @@ def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
         else:
             listed.append(case)
     alpha = (1 - float(expansion.line.confidence or DEFAULT_CONFIDENCE)) / (2 if intervals else among)
-    is_safe = expansion.line.is_searched or expansion.line.has_format_1_intervals
+    is_safe = expansion.line.is_searched or expansion.line.has_simultaneous_intervals
     in_turn = iter(simultaneous_intervals([term for case in listed for term in case.terms], alpha, is_safe))
     return intervals | {case: [next(in_turn) for _ in case.terms] for case in listed}
 
@@ -137,7 +153,7 @@ def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
 def _passing_intervals(expansion: Expansion) -> dict[Case, list[Interval]]:
     """Each group's own interval, unless that would fail it: a failure must allow for the other groups."""
     line = expansion.line
-    is_corrected = line.is_searched or line.has_format_1_intervals or not line.confidence
+    is_corrected = line.is_searched or line.has_simultaneous_intervals or not line.confidence
     if is_corrected or not line.bounds or any(bound.operator == "!=" for bound in line.bounds):
         return {}
     cases = [case for case in expansion.cases if case.terms]

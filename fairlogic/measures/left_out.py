@@ -14,9 +14,9 @@ import numpy as np
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.measures.aggregates import read_leaf
+from fairlogic.measures.disclosure import sample_sizes
 from fairlogic.measures.groups import CubeCells, Group, Truth, as_bits
 from fairlogic.measures.needs import is_formula, key_of
-from fairlogic.measures.sample_sizes import sample_sizes
 from fairlogic.measures.terms import Leaf, Sample
 from fairlogic.runtime.arrays import Flags, Floats
 

@@ -38,6 +38,12 @@ class RecheckResult(Result):
     # The identifier of the given key, if that signed the certificate.
     signed_by: str | None = None
     requires_nothing: bool = False
+    # Whether this release draws the very same pages.
+    has_own_wording: bool = True
+    # Whether the policy that was counted is known to be the one with the certificate's hash.
+    is_tied_to_hash: bool = True
+    # The pages that were drawn afresh.
+    files: Sequence[Path] = ()
 
     @property
     def _verdict(self) -> Verdict:
@@ -51,7 +57,13 @@ class RecheckResult(Result):
         if self.signed_by:
             checked += f"; signed by the given key, {self.signed_by[:16]}"
         own = "it requires nothing" if self.requires_nothing else f"its own verdict is {self.certified}"
-        return f"pass: the certificate is true, and {own}; {checked}"
+        unvouched = [] if self.has_own_wording else ["the wording of its pages"]
+        if not self.is_tied_to_hash:
+            unvouched.append("that its policy is the one with its hash")
+        if self.signed_by or not unvouched:
+            return f"pass: the certificate is true, and {own}; {checked}"
+        remark = f"{unvouched[0]} is not vouched for" + "".join(f", nor {rest}" for rest in unvouched[1:])
+        return f"pass: the certificate's figures are true, and {own}; {remark}; {checked}"
 
     @property
     def text(self) -> str:
@@ -69,6 +81,7 @@ class RecheckResult(Result):
             "proofs": self.proofs,
             "unchecked": list(self.unchecked),
             "signed_by": self.signed_by,
+            "files": list(map(str, self.files)),
         }
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import column_name, comment, show
+from fairlogic.measures.disclosure import Tally
 from fairlogic.measures.revealing import RevealingValue
 
 _MOST_SHOWN = 10
@@ -119,6 +120,8 @@ class Driver:
     contributions: Mapping[str, float]
     # Those of the smaller side whose outcome is known.
     fewest_people: int
+    # The two means that the gap is made of.
+    tallies: tuple[Tally, ...]
 
     @property
     def measure(self) -> sx.Expr:

@@ -13,12 +13,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from forging import reissued
 from helpers import ROOT, people, refusal
 from sklearn.ensemble import RandomForestClassifier
 
 import fairlogic
-from fairlogic.certificate import folder
-from fairlogic.certificate.pages import pages
 
 ROWS = people(500).assign(male=lambda d: (d.sex == "M").astype(int))
 INPUTS = ["skill", "age", "male"]
@@ -85,66 +84,12 @@ def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, c
     assert (again.status, again.json["differences"], again.json["certified"]) == (0, [], "fail")
     # The learner leaves the sensitive column out, and that needs no proof.
     assert (again.json["proofs"] > 0) == (kind in ("forest", "rules"))
-    expected = {"recorded": [], "keras": ["search"]}.get(kind, ["search", "verification"])
-    assert [text.partition(":")[0] for text in again.json["unchecked"][1:]] == expected
+    (unchecked,) = again.json["unchecked"]
+    assert unchecked.endswith("only a signature vouches for these")
     verdicts = [line["verdict"] for line in cli("check", "certificate.fl", "--json").json["requirements"]]
     own = [line["verdict"] for line in document["requirements"]]
-    assert verdicts == own + ["pass"] * len((document["verification"] or {}).get("conditions", ()))
-
-
-def reissued(out, document):
-    """As a forger would, with every page and hash made to agree."""
-    for name, text in pages(document).items():
-        (out / name).write_text(text, encoding="utf-8")
-    document["files"] = {name: folder.text_hash((out / name).read_bytes()) for name in document["files"]}
-    (out / "certificate.json").write_text(json.dumps({**document, "digest": folder.digest(document)}))
-
-
-FORGERIES = {
-    "verdict": "pass",
-    "rows": 501,
-    "requirements.2.results.0.value": 0.01,
-    "requirements.2.results.0.verdict": "pass",
-    "requirements.1.basis": "proved",
-    "requirements.1.counterexample.input": "skill == 0 & age == 30 & male == 1",
-    "reports.0.results.1.high": 0.999,
-    "subgroups.groups.0.rows": 3,
-    "subgroups.groups.0.significant": False,
-    "subgroups.groups": [],
-    "search.rate.value": 0.0,
-    "search.examples.0.input": "skill == 0 & age == 30 & male == 1",
-    "converged": False,
-    "decision.is_recorded": True,
-    "model.kind": "a scorecard",
-    "model.sensitive_inputs": [],
-    "performance.overall.selection_rate": 0.9,
-    "performance.attributes.0.groups": [],
-    "proxies.0.together": 0.5,
-    "proxies.0.inputs": [],
-    "drivers.0.inputs.0.contribution": 0.0,
-    "drivers": [],
-    "requirements.2.results.0.fewest_rows": 1,
-    "requirements.2.sentence": "For each group by male, the gap must be at most 0.5.",
-    "requirements.2.missing": 3,
-    "reports.0.results.0.heading": "Hired",
-    "verification.ceiling": 1.0,
-    "verification.verdict": "pass",
-    "verification.coverage": 0.999,
-    "verification.conditions.0.formula": "skill <= 0.9",
-}
-
-
-def test_any_changed_figure_or_condition_is_named_even_if_the_hashes_are_made_to_agree(certified):
-    out, original = certified()
-    for path, forged in FORGERIES.items():
-        document = place = json.loads(json.dumps(original))
-        *steps, last = (int(step) if step.isdigit() else step for step in path.split("."))
-        for step in steps:
-            place = place[step]
-        place[last] = forged
-        reissued(out, document)
-        result = fairlogic.recheck(out)
-        assert result.exit_status == 1 and result.differences[0].startswith(path.split(".")[0]), path
+    conditions = (document["verification"] or {}).get("conditions", ())
+    assert verdicts == own + ["pass" for condition in conditions if not condition["hidden"]]
 
 
 def without_failing_lines(document):
@@ -162,11 +107,11 @@ def also_from_its_sources(document):
 
 def without_verification(document):
     document["verification"] = None
-    document["not_run"]["verification"] = "proofs are for tree ensembles and rules, and cannot read this"
+    document["not_run"]["verification"] = "no_model"
 
 
 def with_undecided_verification(document):
-    document["verification"] |= {"verdict": "inconclusive", "counterexamples": [], "reason": "time ran out"}
+    document["verification"] |= {"verdict": "inconclusive", "counterexamples": []}
 
 
 def with_an_undecided_line(document):
@@ -191,7 +136,7 @@ def released(files):
     return out, json.loads((out / "certificate.json").read_text())
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_an_edit_that_hides_a_finding_is_named(version, certified, released):
     out, original = released if version == 1 else certified()
     for edit, message in EDITS.items():
@@ -228,26 +173,6 @@ def test_a_policy_of_several_files_in_any_encoding_is_tied_whole(files):
     without_failing_lines(document)
     reissued(Path("c"), document)
     assert fairlogic.recheck("c").differences[0].endswith("require rate(decision) > 0.99")
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_rewritten_pages_are_named_whatever_release_is_recorded(version, certified, released):
-    out, document = released if version == 1 else certified("recorded")
-    page = (out / "certificate.html").read_text(encoding="utf-8").replace("Failed", "Passed")
-    (out / "certificate.html").write_text(page, encoding="utf-8")
-    document["versions"]["fairlogic"] = "0.0.9"
-    document["files"]["certificate.html"] = folder.text_hash(page)
-    (out / "certificate.json").write_text(json.dumps({**document, "digest": folder.digest(document)}))
-    assert "certificate.html does not say what certificate.json does" in fairlogic.recheck(out).differences
-
-
-def test_a_true_certificate_does_not_depend_on_the_path_of_a_search(certified):
-    out, document = certified()
-    document["search"] |= {"found": 7, "queries": 100, "rules": []}
-    document["subgroups"]["searched"] += 1
-    reissued(out, document)
-    result = fairlogic.recheck(out)
-    assert (result.verdict, "`found`" in "".join(result.unchecked)) == ("pass", True)
 
 
 def test_a_certificate_that_rests_on_a_corrected_result_says_so():
@@ -371,6 +296,7 @@ def test_the_page_in_a_browser_keeps_text_as_text_and_asks_for_nothing(tmp_path)
     assert set(re.findall(r"<(\w+)", html)) <= {
         "h1",
         "h2",
+        "h3",
         "p",
         "strong",
         "code",
@@ -383,4 +309,4 @@ def test_the_page_in_a_browser_keeps_text_as_text_and_asks_for_nothing(tmp_path)
         "ul",
         "li",
     }
-    assert "a|b`c\\n# d" in html
+    assert "a|b`c # d" in html

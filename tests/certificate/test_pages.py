@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from forging import reissued
 from helpers import ROOT, people, refusal
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from test_certificates import reissued
 
 import fairlogic
 
@@ -176,4 +176,52 @@ def test_no_warning_gives_a_rate_that_is_hidden(files):
     policy = 'data "d.csv" copies n\nsensitive team\nreport selection_rate(g) for g in team\n'
     for min_cell in (0, 5):
         _, page = certified(policy, min_cell=min_cell)
-        assert ("differs from the others" in page) == ("rate is 0.0%" in page) == (not min_cell)
+        assert ("are unlike the rest" in page) == ("rate is 0.0%" in page) == (not min_cell)
+
+
+def test_the_first_screen_has_what_a_validator_needs(files):
+    rows = ROWS.assign(decided_on=["2024-03-09", "2025-01-31"] * 600, birth_date="1970-05-06")
+    files({"d.csv": rows.to_csv(index=False)})
+    policy = """data "d.csv" missing "-999" optional race
+sensitive sex, race
+let cut = case(age < 30, 0.7, 0.5)
+let outcome = case(age < 21, "refer", skill >= cut, "approve", "decline")
+let decision = outcome == "approve"
+let smallest_share = 30%
+let selection_rate(g) = rate(decision given g & age > 0)
+use "four-fifths"
+"""
+    _, page = certified(policy, owner="Credit risk", conditions="Review in a year", period="2024")
+    screen = page.partition("These decide the verdict")[0]
+    unjudged = [race for race, share in rows.race.value_counts(normalize=True).items() if share < 0.3]
+    assert (
+        unjudged
+        and all(f"race is {race} (" in screen for race in unjudged)
+        and "None was left out" not in screen
+    )
+    for text in [
+        "outcome is refer where age is below 21; "
+        "otherwise approve where skill is at least cut; otherwise decline",
+        "cut is 0.7 where age is below 30; otherwise 0.5",
+        "It redefines selection_rate as rate(decision given g &amp; age &gt; 0)",
+        "It sets smallest_share to 30%, where the ready policy has 0",
+        'left out for a blank in race. A cell counts as blank if it holds "-999"',
+        "As its author states it: 2024. In the rows, decided_on runs from 2024-03 to 2025-01.",
+        "Owner Credit risk Conditions of use Review in a year",
+    ]:
+        assert text in screen
+    assert "1970" not in page and fairlogic.recheck("c").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("weight", "words"), [(0, "it is proved that no decision changes"), (3, "depend directly on male")]
+)
+def test_a_model_that_is_given_an_attribute_may_be_blind_to_it(files, weight, words):
+    rows = ROWS[:300].assign(male=lambda own: (own.sex == "M").astype(int))
+    model = LogisticRegression().fit(rows[["skill", "male"]], rows.hired)
+    model.coef_[0, 1] = weight
+    files({})
+    _, page = certified(
+        "sensitive male\nlet label = hired\nrequire rate(decision) > 0", data=rows, model=model
+    )
+    assert words in page and ("directly" in page) == bool(weight)

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from forging import reissued
 from helpers import people
 from securesystemslib.dsse import Envelope
 from securesystemslib.signer import SSlibKey
-from test_certificates import reissued
 
 KEYS = {
     "ed25519": ed25519.Ed25519PrivateKey.generate,
@@ -88,3 +88,20 @@ def test_keys_that_cannot_be_used_are_found_before_the_work(certify, cli, monkey
     assert certify("--sign", "own.pem").status == 0
     assert cli("recheck", "c", "--signer", "own.pem").status == 2
     assert certify().status == 0 and not Path("c/certificate.dsse.json").exists()
+
+
+@pytest.mark.parametrize(
+    "signatures",
+    [
+        lambda own: [{"sig": own["sig"]}],
+        lambda own: [{"sig": "AAAA"}, own],
+        lambda own: [own | {"sig": own["sig"].replace("+", "-").replace("/", "_").rstrip("=")}],
+    ],
+)
+def test_an_envelope_in_any_form_that_dsse_allows_is_true(signatures, certify, cli):
+    key = write_keys("own")
+    certify("--sign", "own.pem")
+    envelope = json.loads(Path("c/certificate.dsse.json").read_text())
+    envelope["signatures"] = signatures(envelope["signatures"][0])
+    Path("c/certificate.dsse.json").write_text(json.dumps(envelope))
+    assert cli("recheck", "c", "--signer", "own.pub", "--json").json["signed_by"] == key.keyid

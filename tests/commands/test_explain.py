@@ -96,7 +96,7 @@ def test_every_claim_of_independence_shows_the_revealing_values(files):
         assert 'role == 2 reveals sex == "F"' in str(result)
     folder = files({}) / "c"
     policy.certify(ROWS, tree, out=folder)
-    assert "rows with `role == 2`" in (folder / "certificate.md").read_text()
+    assert "rows where role is 2" in (folder / "certificate.md").read_text()
     assert "rows where role is 2" in (folder / "certificate.html").read_text()
     assert fairlogic.recheck(folder, data=ROWS, model=tree).to_dict()["differences"] == []
 

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -49,17 +50,20 @@ def test_a_messy_workbook_gives_the_ratios_of_pandas(rows, cli):
     assert (run.status, "no category" in run.err) == (0, False), run.err
     reports = json.loads(Path("c/certificate.json").read_text())["reports"]
     families = [["sex"], ["race"], ["sex", "race"]]
-    for report, keys in zip(reports, families + [["Role", *own] for own in families], strict=True):
+    for report, keys in zip(reports[:-1], families + [["Role", *own] for own in families], strict=True):
         rates = rows.groupby(keys).won.mean()
         ratios = rates / (rates.groupby("Role").transform("max") if "Role" in keys else rates.max())
         found = {
             tuple(re.findall(r'"(.*?)"', result["group"])): result["value"]
             for result in report["results"]
-            if result["heading"] == "Impact ratio"
+            if result["measure"] == "impact_ratio(g)"
         }
         assert found == pytest.approx({tuple(np.atleast_1d(key)): ratio for key, ratio in ratios.items()})
     page = Path("c/certificate.html").read_text()
-    assert f"unknown category: <b>{rows.sex.isna().sum()}</b>" in page and "Job: nurse" in page
+    assert f"unknown category: {rows.sex.isna().sum()}<" in page
+    nurses = rows[rows.Role == "nurse"]
+    unknown = [nurses[keys].isna().any(axis=1).sum() for keys in families]
+    assert re.findall(r"unknown category: (\d+)", page.partition("Job: nurse")[2]) == list(map(str, unknown))
     assert not re.search("subgroup|interval|SHA-256|impact_ratio|Decline to", page)
     assert cli("recheck", "c").status == 0
 
@@ -71,7 +75,7 @@ def test_half_a_workbook_is_never_read_unasked(rows, cli):
 
 def test_an_unrecognised_category_is_named_with_the_fix(rows, cli):
     run = cli("ll144", "a.xlsx", *FLAGS, *SHEETS)
-    assert "--unknown X1" in run.err and "--category Desi=NAME" in run.err
+    assert run.status == 2 and "--unknown X1" in run.err and "--category Desi=NAME" in run.err
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,8 @@ def test_blank_scores_and_jobs_are_said(files, cli):
 @pytest.mark.parametrize(
     ("cells", "flag", "fix"),
     [
-        (["Yes", "NA", "No"], "--selected=Outcome=Yes", ["--missing=NA"]),
+        (["Yes", "NA", "No"], "--selected=Outcome=Yes", ["--missing=NA", "--blanks", "left-out"]),
+        (["Yes", "NA", "No"], "--selected=Outcome=Yes", ["--not-selected", "Outcome=NA"]),
         (["Yes", "Y", "No"], "--selected=Outcome=Yes", ["--selected", "Outcome=Y"]),
         ([70, -999, 50], "--score=Outcome", ["--missing=-999"]),
         ([70, "absent", 50], "--score=Outcome", ["--missing=absent"]),
@@ -155,3 +160,115 @@ def test_one_persons_own_words_are_not_published(files, cli):
     files({"a.csv": rows.assign(race_source="self").to_csv(index=False)})
     run = cli("ll144", "a.csv", "--out", "c")
     assert (run.status, "--unknown 'see my note'" in run.err, Path("c").exists()) == (2, True, False)
+
+
+def people_of(columns, *counted):
+    return pd.DataFrame([row for *row, count in counted for _ in range(count)], columns=columns.split(","))
+
+
+def summary(files, cli, rows, *flags):
+    files({"a.csv": rows.to_csv(index=False)})
+    run = cli("ll144", "a.csv", "--out", "c", *flags)
+    if run.status:
+        return run.err
+    assert cli("recheck", "c").status == 0
+    return Path("c/certificate.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("column", "yes", "no"),
+    [
+        ("HispanicLatino", "Yes", "No"),
+        ("Hispanic or Latino", 1, 0),
+        ("is_hispanic", True, False),
+        ("Ethnicity", "Hispanic or Latino", "Not Hispanic or Latino"),
+        ("Q7", "Yes, Hispanic/Latino", "Non-Hispanic"),
+        ("Hispanic", "X", None),
+    ],
+)
+def test_ethnicity_as_a_question_of_its_own(files, cli, column, yes, no):
+    rows = people_of(
+        f"Sex,{column},Race,hired",
+        *[
+            ("F", yes, "White", 1, 5),
+            ("F", yes, "White", 0, 45),
+            ("M", yes, None, 1, 5),
+            ("M", yes, "Asian", 0, 45),
+        ],
+        *[(sex, no, race, hired, 50) for sex in "FM" for race in ("White", "Asian") for hired in (0, 1)],
+        *[("F", None, "White", hired, 5) for hired in (0, 1)],
+    )
+    page = summary(files, cli, rows)
+    assert "| Hispanic or Latino | 100 | 10 | 10.0% | 0.200 |" in page, page
+    assert "| White | 210 | 105 | 50.0% | 1 |" in page
+
+
+def test_an_unclear_answer_on_ethnicity_names_its_flag(files, cli):
+    rows = people_of("Sex,Hispanic,Race,hired", ("F", "Cuban", "White", 1, 4), ("M", "No", "White", 0, 4))
+    assert "--category Cuban=Hispanic" in summary(files, cli, rows)
+    assert "| Hispanic or Latino | 4 | 4 |" in summary(files, cli, rows, "--category", "Cuban=Hispanic")
+    assert "| White | 8 | 4 |" in summary(files, cli, rows, "--hispanic", "Race")
+
+
+MEN = [("Male", "White", "Hired", 50), ("Male", "White", "Rejected", 50)]
+WOMEN = [("Female", "White", "Hired", 10), ("Female", "White", "Rejected", 10)]
+
+
+@pytest.mark.parametrize(
+    ("status", "flags", "row"),
+    [
+        (None, "--blanks not-selected", "100 | 10 | 10.0% | 0.200"),
+        (None, "--blanks left-out", "100 | 10 | 50.0% | 1"),
+        ("Hired - Started", "--selected 'Status=Hired - Started'", "100 | 90 | 90.0% | 1"),
+        ("Hired Declined", "--not-selected 'Status=Hired Declined'", "100 | 10 | 10.0% | 0.200"),
+        ("Hired (withdrew)", "--not-selected 'Status=Hired (withdrew)'", "100 | 10 | 10.0% | 0.200"),
+        ("Pending", "--missing=Pending --blanks left-out", "100 | 10 | 50.0% | 1"),
+    ],
+)
+def test_an_unclear_outcome_stops_with_the_flag_that_settles_it(files, cli, status, flags, row):
+    rows = people_of("Gender,Race,Status", *MEN, *WOMEN, ("Female", "White", status, 80))
+    assert flags in summary(files, cli, rows, "--selected", "Status=Hired") and not Path("c").exists()
+    assert f"| Female | {row} |" in summary(
+        files, cli, rows, "--selected", "Status=Hired", *shlex.split(flags)
+    )
+
+
+def test_a_value_that_denies_the_selection_needs_no_flag(files, cli):
+    rows = people_of("Gender,Race,Status", *MEN, ("Female", "White", "Not Hired", 20))
+    assert "| Female | 20 | 0 |" in summary(files, cli, rows, "--selected", "Status=Hired")
+
+
+def test_a_repeated_applicant_is_asked_about_within_a_job(files, cli):
+    rows = people_of("Gender,Race,Status", *MEN, *WOMEN).reset_index(names="Applicant ID").assign(Job="cook")
+    twice = pd.concat([rows, rows[-20:].assign(Job="nurse")])
+    flags = ["--selected", "Status=Hired"]
+    assert "--count-repeats" in summary(files, cli, twice, *flags)
+    assert "| Female | 40 | 20 |" in summary(files, cli, twice, *flags, "--count-repeats")
+    assert "Job: nurse" in summary(files, cli, twice, *flags, "--job", "Job")
+
+
+def test_scores_that_are_blank_in_one_category_are_asked_about(files, cli):
+    rows = people_of(
+        "sex,race,Points",
+        ("F", "White", None, 30),
+        *[(sex, "White", n, 10) for sex in "FM" for n in (1, 2, 3)],
+    )
+    assert "--blanks left-out" in summary(files, cli, rows, "--score", "Points")
+    assert "their score is blank: 30" in summary(
+        files, cli, rows, "--score", "Points", "--blanks", "left-out"
+    )
+
+
+def test_a_table_of_counts_gives_the_summary_of_its_people(files, cli):
+    counted = [
+        *MEN,
+        *WOMEN,
+        ("Female", "Asian", None, 30),
+        ("Male", "Black", "Hired", 2),
+        (None, "Asian", "Rejected", 9),
+    ]
+    flags = ["--selected", "Status=Hired", "--blanks", "left-out", "--omit-small", "--min-cell", 5]
+    of_people = summary(files, cli, people_of("Gender,Race,Status", *counted), *flags)
+    counts = pd.DataFrame(counted, columns=["Gender", "Race", "Status", "n"])
+    assert summary(files, cli, counts, *flags, "--copies", "n") == of_people
+    assert "outcome is blank: 30" in of_people and "| Black | 2 |  | hidden | none: under 2% |" in of_people

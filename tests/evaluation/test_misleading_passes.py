@@ -170,7 +170,7 @@ def test_a_redefined_metric_holds_everywhere_and_is_shown(line, files, cli):
     assert (result["verdict"], result["redefined"]) == ("fail", ["selection_rate"])
     assert "redefined: selection_rate" in cli("certify", "p.fl", "--out", "c").out.splitlines()[-1]
     assert "redefined: selection_rate" in (folder / "j.xml").read_text()
-    assert "has the policy's own definition" in (folder / "c" / "certificate.md").read_text()
+    assert "It redefines selection\\_rate as" in (folder / "c" / "certificate.md").read_text()
     assert cli("recheck", "c").status == 0
 
 
@@ -216,7 +216,7 @@ def test_a_doubt_stands_in_its_certificate_and_is_checked_again(files, cli):
     )
     assert (cli("certify", "p.fl", "--out", "c").status, cli("recheck", "c").status) == (3, 0)
     assert json.loads((folder / "c" / "certificate.json").read_text())["doubts"][0]["code"] == "same_decision"
-    assert "undecided: every row that this line counts" in (folder / "c" / "certificate.md").read_text()
+    assert "undecided. Every row has the same decision" in (folder / "c" / "certificate.md").read_text()
 
 
 def test_a_breakdown_does_not_exit_as_a_failure_does():

@@ -21,6 +21,7 @@ from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.contrasts import Contrast, contrasts_in
 from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.disclosure import Tally
 from fairlogic.measures.expansion import Case, Expansion
 from fairlogic.measures.findings import beyond
 from fairlogic.measures.judging import judge
@@ -118,6 +119,7 @@ def _driver(line: Line, case: Case, contrast: Contrast, rows: Rows, loaded: Load
         reference=contrast.reference.spelling,
         gap=gap,
         fewest_people=min(round(rows.people()[side > 0].sum()) for side in (group, reference)),
+        tallies=tuple(Tally(contrast.outcome, side.formula) for side in (contrast.group, contrast.reference)),
         contributions=dict(sorted(zip(inputs, shares.tolist(), strict=True), key=lambda pair: -abs(pair[1]))),
     )
 

@@ -1,1 +1,0 @@
-"""The parts of a certificate that inform its reader and decide nothing. Each makes and re-checks itself."""

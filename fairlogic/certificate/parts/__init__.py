@@ -1,0 +1,1 @@
+"""The parts of a certificate. Each makes its own facts, and finds them again for `recheck`."""

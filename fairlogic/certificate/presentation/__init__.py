@@ -1,1 +1,0 @@
-"""What the templates show of a document. What a released format shows never changes."""
