@@ -117,7 +117,7 @@ def _check_pages(stored: Json, document: Json, folder: Path, comparison: Compari
     """Whether the pages are those that this release draws. Another release's must give the verdict."""
     try:
         drawn = pages(stored) if stored["format"] == CERTIFICATE_FORMAT else {}
-    except (InputError, AssertionError, ArithmeticError, LookupError, TypeError, ValueError):
+    except (InputError, AssertionError, AttributeError, ArithmeticError, LookupError, TypeError, ValueError):
         # No pages can be made of a document that was tampered with.
         drawn = {}
     others = [name for name in PAGES if name not in drawn or text_hash(drawn[name]) != stored["files"][name]]
@@ -229,12 +229,7 @@ class _Recount:
             if stated["hashed"] == "files":
                 is_absent = not files
             else:
-                is_absent = (
-                    name == "data"
-                    and self._request.data is None
-                    and not files
-                    and not self._program.predicates
-                )
+                is_absent = name == "data" and self._request.data is None and not self._program.predicates
             if is_absent:
                 place = ", ".join(stated["files"]) or "a data frame"
                 raise error(

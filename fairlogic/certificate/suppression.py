@@ -87,7 +87,12 @@ def suppress(figures: Figures, loaded: LoadedPolicy) -> None:
 class _Suppression:
     def __init__(self, figures: Sequence[Figure], loaded: LoadedPolicy) -> None:
         self._min_cell = loaded.min_cell
-        self._figures = sorted(figures, key=lambda figure: (figure.rank, -figure.fewest))
+        # The groups that fail keep their other figures too, so that one second cell serves for all.
+        failing = {tally.rows for figure in figures if figure.falls_short for tally in figure.tallies}
+        self._figures = sorted(
+            figures,
+            key=lambda own: (own.rank, any(tally.rows not in failing for tally in own.tallies), -own.fewest),
+        )
         tallies = [tally for figure in figures for tally in figure.tallies]
         nodes = dict.fromkeys(node for tally in tallies for node in (tally.of, tally.rows, tally.groups))
         rows = loaded.with_atoms(nodes).scored_rows()

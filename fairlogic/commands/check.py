@@ -9,8 +9,7 @@ from pathlib import Path
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.orientation import check_orientation
-from fairlogic.evaluation.over_inputs import judge_on_inputs
-from fairlogic.evaluation.requirements import JOINT_SLACK, Judge, judge_lines
+from fairlogic.evaluation.requirements import JOINT_SLACK, Confirm, judge_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -89,7 +88,7 @@ def checked(
     loaded: LoadedPolicy,
     lines: Sequence[Line],
     finder: SubgroupFinder | None = None,
-    on_inputs: Judge = judge_on_inputs,
+    confirm: Confirm | None = None,
 ) -> CheckResult:
     """The findings for these lines of a bound policy."""
     parts = [part for line in lines for part in line.parts]
@@ -97,7 +96,7 @@ def checked(
     loaded = loaded.noting(check_orientation(loaded, lines, rows))
     loaded.context.progress("counting")
     slack = Fraction() if loaded.joint_scores is None else JOINT_SLACK
-    findings, warnings = judge_lines(lines, loaded, rows, slack, finder, on_inputs)
+    findings, warnings = judge_lines(lines, loaded, rows, slack, finder, confirm)
     return CheckResult(
         counts=RowCounts.of(rows),
         warnings=loaded.noting(warnings).warnings,

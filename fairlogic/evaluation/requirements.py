@@ -33,7 +33,8 @@ from fairlogic.subgroups.finder import SubgroupFinder
 # How far a joint score may miss a bound that leaves the solver no room, such as `== 0`.
 JOINT_SLACK = Fraction(1, 10**6)
 
-Judge = Callable[[Line, LoadedPolicy, SubgroupFinder], Finding]
+# Gives the finding of a claim about every input from evidence that is at hand, with no search for a proof.
+Confirm = Callable[[Line], Finding]
 
 
 def judge_lines(
@@ -42,11 +43,11 @@ def judge_lines(
     rows: RowSet,
     slack: Fraction = Fraction(),
     finder: SubgroupFinder | None = None,
-    on_inputs: Judge = judge_on_inputs,
+    confirm: Confirm | None = None,
 ) -> tuple[list[Finding], list[Diagnostic]]:
     """A finding for each line, and the doubts and notes of judging. `rows` have their outputs.
 
-    `slack` is granted only to lines that a solver enforced on scores. `on_inputs` judges those `over inputs`.
+    `slack` is granted only to lines that a solver enforced on scores.
     """
     finder = finder or SubgroupFinder(loaded.context)
     if loaded.scorer and loaded.scorer.steadiness is Steadiness.RANDOM:
@@ -67,7 +68,9 @@ def judge_lines(
         elif line.population == "samples":
             finding = judge_on_samples(line, loaded, finder)
         elif line.population == "inputs":
-            finding = on_inputs(line, loaded, finder)
+            finding = (
+                confirm(line) if confirm and line.is_universal else judge_on_inputs(line, loaded, finder)
+            )
         else:
             expansion = next(expansions)
             own_slack = slack if _is_on_scores(line) else Fraction()

@@ -28,13 +28,13 @@ from fairlogic.certificate.parts import (
     explanation,
     figures,
     input_claims,
-    lines,
     part,
     search,
     subgroups,
     verification,
 )
 from fairlogic.data.table import Table
+from fairlogic.evaluation import requirements
 from fairlogic.evaluation.dependence import Probe
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import Program
@@ -184,7 +184,7 @@ def engines_remember(monkeypatch):
     uses = [
         *((explanation, name) for name in ("proxies_of", "drivers_of")),
         *((alternatives, name) for name in ("checked", "loaded_candidate")),
-        *((subgroups, "mined"), (figures, "checked"), (lines, "judge_on_inputs")),
+        *((subgroups, "mined"), (figures, "checked"), (requirements, "judge_on_inputs")),
         *((reloading, "load_policy"), (recheck, "bind_lines"), (part, "with_dependences")),
         *((search, "rate_on_rows"), (search, "is_rate_exact")),
         *((module, "breaks") for module in (input_claims, search, verification)),

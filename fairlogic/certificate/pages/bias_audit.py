@@ -75,7 +75,7 @@ def summary(public: Public) -> Iterator[Block]:
     )
     for job in (None, *named):
         yield Heading("All applicants" if job is None else f"Job: {job}")
-        yield from _section(tables.get(job, []), sizes.get(job), public)
+        yield from _section(tables.get(job, []), sizes.get(job), job, public)
     yield from redrawn(public)
     yield Signatures(["Independent auditor", "Signature", "Date"])
 
@@ -123,9 +123,13 @@ def _explanations(tables: list[_CategoryTable], public: Public) -> Iterator[str]
         )
 
 
-def _section(tables: list[_CategoryTable], people: int | None, public: Public) -> Iterator[Block]:
+def _section(
+    tables: list[_CategoryTable], people: int | None, job: str | None, public: Public
+) -> Iterator[Block]:
+    # In print, a table may stand on another sheet than the heading of its job.
+    of_job = "" if job is None else f" ({job})"
     for table in tables:
-        yield Heading(f"{_TITLES[table.attributes]}: {table.headings[-2].lower()}s", 3)
+        yield Heading(f"{_TITLES[table.attributes]}: {table.headings[-2].lower()}s{of_job}", 3)
         columns = [*(Column(_TITLES[(name,)]) for name in table.attributes), *numbers(*table.headings)]
         yield Table(columns, sorted(table.rows))
         if table.unnamed:
@@ -140,7 +144,7 @@ def _section(tables: list[_CategoryTable], people: int | None, public: Public) -
             yield Paragraph(f"People in an unknown category: {people - table.people:,}")
     for attributes, title in _TITLES.items():
         if people is not None and all(table.attributes != attributes for table in tables):
-            yield Heading(title, 3)
+            yield Heading(title + of_job, 3)
             yield Paragraph(f"People in an unknown category: {people:,}")
 
 

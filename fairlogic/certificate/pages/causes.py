@@ -24,7 +24,7 @@ NOT_RUN = {
     "joint": "a joint decision depends on the other rows too",
     "no_model": "there is no model of single rows to ask",
     "unsteady_model": "the model's answer to a row does not depend on that row alone",
-    "no_attribute": "the policy names no sensitive attribute that they apply to",
+    "no_attribute": "the policy names no sensitive column",
     "no_decision": "the model's output is no decision",
     "cannot_mine": "the policy has no decision to compare them by, or there are too many of them",
     "unreadable_model": "proofs cannot read this model, or its decision rule",

@@ -28,6 +28,9 @@ def label_of(tests: Sequence[sx.Expr]) -> str:
 def subject_and_value(test: sx.Expr) -> tuple[str, str] | None:
     """What a simple test is about, and what it says of that."""
     match test:
+        case sx.Compare((sx.Call("bands", (inner, count)), sx.Number(band) as place), ("==",)):
+            end = ", the lowest" if band == 1 else ", the highest" if place == count else ""
+            return _term(inner), f"in band {band} of {_term(count)}{end}"
         case sx.Compare((sx.Number() as value, subject), (sign,)) if sign in MIRRORED and sign in RELATIONS:
             return _term(subject), RELATIONS[MIRRORED[sign]] + _term(value)
         case sx.Compare((subject, value), (sign,)) if sign in RELATIONS:
@@ -121,8 +124,6 @@ def _term(node: sx.Expr) -> str:
             return about.replace("about ", "about -")
         case sx.Call(period, (_,), None) if period in sx.PERIODS:
             return period
-        case sx.Call("bands", (inner, count), None):
-            return f"band of {_term(inner)} (1 is the lowest of {_term(count)})"
         case sx.Call("case"):
             return f"({_cases(node)})"
         case sx.Call("default", (inner, fallback), None):

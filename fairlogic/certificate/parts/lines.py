@@ -21,19 +21,16 @@ from fairlogic.certificate.parts.input_claims import confirmed_claim, stated_dom
 from fairlogic.certificate.parts.part import Part
 from fairlogic.certificate.suppression import Figure, Rank
 from fairlogic.commands.check import checked
-from fairlogic.evaluation.over_inputs import judge_on_inputs
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
-from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.disclosure import Tally
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
 from fairlogic.measures.judging import satisfies, written_measures
 from fairlogic.measures.spans import holds_throughout
 from fairlogic.results.base import CheckResult
-from fairlogic.subgroups.finder import SubgroupFinder
 
 # The data of a diagnostic that is never a cell.
 _SAFE_DATA = ("column", "columns", "rows", "rounds", "total")
@@ -75,13 +72,11 @@ class Lines(Part):
                 raise error(f"its {key} are not one for each such line of its policy")
         place_of = {id(line.statement): place for line, place in zip(lines, places, strict=True)}
 
-        def on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
-            if not line.is_universal:
-                return judge_on_inputs(line, loaded, finder)
+        def confirm(line: Line) -> Finding:
             key, index = place_of[id(line.statement)]
             return confirmed_claim(line, stated[key][index], index, audit, comparison)
 
-        judged = checked(audit.loaded, lines, on_inputs=on_inputs)
+        judged = checked(audit.loaded, lines, confirm=confirm)
         findings = []
         for finding, (key, index) in zip(judged.findings, places, strict=True):
             if not audit.methods.raises_doubts and finding.undoubted and finding.undoubted.verdict == "fail":
