@@ -47,8 +47,11 @@ class MayDiffer:
 
 @dataclass
 class Comparison:
-    """`differences` make the certificate false. With the same software, every estimate must recur."""
+    """`differences` make the certificate false."""
 
+    # Whether this release made it, so that every search must go the same way.
+    is_same_release: bool
+    # Whether it had the same libraries too, so that every random draw must recur.
     is_same_software: bool
     differences: list[str] = field(default_factory=list)
     proofs: int = 0
@@ -73,8 +76,8 @@ class Comparison:
         self._left[why].append(path)
 
     def by_release(self, found: Any, why: str = "another release may differ in these") -> Any:
-        """A fact that is no finding about the rows, and that other software may give otherwise."""
-        return found if self.is_same_software else MayDiffer(found, why)
+        """A fact that is no finding about the rows, and that another release may give otherwise."""
+        return found if self.is_same_release else MayDiffer(found, why)
 
     def estimate(self, stated: Any, found: float | None, slack: float) -> Any:
         """A figure that rests on random draws. Other software may come to one that is `slack` apart."""
@@ -82,7 +85,11 @@ class Comparison:
             return found
         if is_same_draw(stated, found):
             return stated
-        return self.by_release(found, "these are estimates, and this release's are near them")
+        return (
+            found
+            if self.is_same_software
+            else MayDiffer(found, "these are estimates, and this software's are near them")
+        )
 
     def compare(self, stated: Any, found: Any, path: str = "") -> Any:
         """Note each difference, and give the facts that stand: `found`, without its marks."""
@@ -90,7 +97,7 @@ class Comparison:
             self.leave(path)
             return found.value
         if isinstance(found, MayDiffer):
-            trial = Comparison(self.is_same_software)
+            trial = Comparison(self.is_same_release, self.is_same_software)
             facts = trial.compare(stated, found.value)
             if trial.differences or trial.unchecked:
                 self.leave(path, found.why)

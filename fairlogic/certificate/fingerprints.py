@@ -137,7 +137,7 @@ def versions() -> dict[str, str]:
     return loaded
 
 
-def is_same_software(stated: Mapping[str, str]) -> bool:
-    """Whether a certificate was made by this release, with the libraries that its estimates come from."""
-    installed = {"fairlogic": VERSION} | {name: metadata.version(name) for name in _OF_ESTIMATES}
+def has_same_libraries(stated: Mapping[str, str]) -> bool:
+    """Whether a certificate was made with these versions of the libraries that its estimates come from."""
+    installed = {name: metadata.version(name) for name in _OF_ESTIMATES}
     return all(stated.get(name, own) == own for name, own in installed.items())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -29,7 +29,9 @@ COMMON_DIGITS = 3
 # A model's threshold may be a cell in single precision.
 _SAME_NUMBER = 1e-6
 # The keys of the facts that hold formulas made from the data.
-_FORMULA_KEYS = ("group", "formula", "input", "other", "domain", "rows", "reference")
+_GROUP_KEYS = ("group", "rows", "reference")
+_FORMULA_KEYS = (*_GROUP_KEYS, "formula", "input", "other", "domain")
+_YEARS = range(1800, 2200)
 
 
 @lru_cache(maxsize=65_536)
@@ -91,8 +93,12 @@ class Privacy:
 
     def rare_values(self, facts: Json) -> list[str]:
         """The values in the facts' formulas that few people have, and that the policy does not write."""
-        formulas = map(parsed, set(_formulas(facts))) if self.loaded.min_cell else ()
-        return sorted({key for formula in formulas for key in self._rare_in(formula)})
+        if not self.loaded.min_cell:
+            return []
+        rare = {key for text in set(_formulas(facts, _FORMULA_KEYS)) for key in self._rare_in(parsed(text))}
+        # The edges of bins of equal width lead to the lowest value and the highest.
+        edges = (edge for text in set(_formulas(facts, _GROUP_KEYS)) for edge in _edges(parsed(text)))
+        return sorted(rare | ({key_of(edge) for edge in edges if _is_telling(edge)} - self._written))
 
     def _described(self, formula: sx.Expr) -> str | Json:
         match formula:
@@ -135,7 +141,7 @@ class Privacy:
             cells = self._rare_cells_of(name)
             return cells.dtype == pl.String and literal.value in cells
         number = abs(float(literal.value))
-        if float(f"{number:.{COMMON_DIGITS}g}") == number:
+        if not _is_telling(literal):
             return False
         cells = self._rare_cells_of(name)
         if not cells.dtype.is_numeric():
@@ -160,11 +166,23 @@ class Privacy:
         return self._rare_cells[name]
 
 
-def _formulas(facts: Any, key: str = "") -> Iterable[str]:
+def _is_telling(literal: sx.Number) -> bool:
+    """Whether a number has enough digits to mark a person, which an age or a year has not."""
+    number = abs(float(literal.value))
+    return float(f"{number:.{COMMON_DIGITS}g}") != number and number not in _YEARS
+
+
+def _edges(formula: sx.Expr) -> list[sx.Number]:
+    tests = (own for own in sx.walk(formula) if isinstance(own, sx.Compare) and own.operators[0][0] in "<>")
+    return [own for test in tests for own in literals_in(test) if isinstance(own, sx.Number)]
+
+
+def _formulas(facts: Any, keys: Sequence[str], key: str = "") -> list[str]:
+    """The texts under these keys, at any depth."""
     if isinstance(facts, dict):
-        return [text for name, value in facts.items() for text in _formulas(value, name)]
+        return [text for name, value in facts.items() for text in _formulas(value, keys, name)]
     if isinstance(facts, list):
-        return [text for item in facts for text in _formulas(item, key)]
+        return [text for item in facts for text in _formulas(item, keys, key)]
     if isinstance(facts, Signed | MayDiffer):
-        return _formulas(facts.value, key)
-    return [facts] if isinstance(facts, str) and key in _FORMULA_KEYS else []
+        return _formulas(facts.value, keys, key)
+    return [facts] if isinstance(facts, str) and key in keys else []

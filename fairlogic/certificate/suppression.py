@@ -45,9 +45,10 @@ class Rank(IntEnum):
     SHORTFALL = 2
     REQUIREMENT = 3
     REPORT = 4
-    GROUP = 5
-    OVERALL = 6
-    DETAIL = 7
+    EXTREME_GROUP = 5
+    GROUP = 6
+    OVERALL = 7
+    DETAIL = 8
 
 
 @dataclass(frozen=True, eq=False)

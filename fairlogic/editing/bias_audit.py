@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fairlogic.certificate.build import certify
+from fairlogic.certificate.pages.bias_audit import SELECTED
 from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.files import kind_of
 from fairlogic.data.formats.workbooks import filled_sheets
@@ -23,6 +24,7 @@ from fairlogic.editing.selection import (
     flags,
     missing_flags,
     repeated_people,
+    selected_counts,
     uneven_blanks,
 )
 from fairlogic.language import statements as st
@@ -38,7 +40,7 @@ from fairlogic.language.diagnostics import (
     listing,
     raise_errors,
 )
-from fairlogic.language.printer import quoted, show_all
+from fairlogic.language.printer import quoted, show, show_all
 from fairlogic.language.program import load_program, parse_program
 from fairlogic.language.resources import shipped
 from fairlogic.language.schema import Kind
@@ -101,19 +103,21 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     cells = replace(cells, missing=tuple(audit.missing))
     table = Table(open_source(data, cells=cells))
     copies = guessing.column(column_for("copies", audit.copies, [], table)) if audit.copies else None
-    is_counted = copies is not None and table.kind(copies.name) is Kind.NUMBER
-    rows = Rows(
-        table, Weighting(sx.Call("default", (copies, sx.number(0))), True) if copies and is_counted else None
-    )
+    rows = Rows(table)
+    if copies and table.kind(copies.name) is Kind.NUMBER:
+        rows = Rows(table, Weighting(sx.Call("default", (copies, sx.number(0))), True, copies.name))
     statements, warnings = _policy(rows, audit)
     raise_errors(warnings)
     if cells != st.Cells() or copies:
         statements.insert(0, st.Data(sx.Text(data.name), weight=copies, copies=bool(copies), cells=cells))
     program = parse_program(Source("<ll144>", show_all(statements)))
     source = data.name + (f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else "")
+    source = audit.source or source
+    if audit.count_repeats and any(repeated_people(table, None)):
+        source += "; each row is an application, so a person who has several counts several times"
     options = CertifyOptions(
         title=_TITLE,
-        source=audit.source or source,
+        source=source,
         period=audit.period,
         min_cell=audit.min_cell,
         sign=audit.sign,
@@ -124,7 +128,7 @@ def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summa
     except InputError as failure:
         raise InputError(*(_with_flags(found, statements, table) for found in failure.diagnostics)) from None
     # The summary counts those of an unknown category apart, as the law asks.
-    warnings += [own for own in result.warnings if own.code is not Code.UNLIKE_ROWS]
+    warnings += [own for own in result.warnings if own.code not in (Code.UNLIKE_ROWS, Code.REDEFINED)]
     return replace(Summary(**vars(result)), warnings=[*warnings, *_small_cell_warnings(result, audit)])
 
 
@@ -137,7 +141,14 @@ def _policy(rows: Rows, audit: Audit) -> tuple[list[st.Statement], list[Diagnost
     if audit.omit_small:
         statements.append(st.Let("smallest_share", (), sx.number(_SMALLEST_SHARE)))
     policies = []
-    if audit.selected or not audit.score:
+    copies = rows.weighting.name if rows.weighting else None
+    reports: list[st.Report] = []
+    if counts := selected_counts(table, audit.selected, copies):
+        assert copies is not None
+        written = parse_program(Source("<ll144>", _of_counts(counts, copies, audit.omit_small)))
+        statements += written.statements
+        reports += written.all(st.Report)
+    elif audit.selected or not audit.score:
         selection = Selection(audit.selected, audit.not_selected, audit.blanks, table)
         statements += selection.definitions
         diagnostics += selection.doubts()
@@ -148,20 +159,38 @@ def _policy(rows: Rows, audit: Audit) -> tuple[list[st.Statement], list[Diagnost
         diagnostics += () if audit.blanks == "left-out" else uneven_blanks(rows, score, questions.attributes)
         policies.append("nyc-ll144-scoring")
     statements += (st.Use(sx.Text(name)) for name in policies)
+    reports += (
+        own for name in policies for own in load_program(shipped("models") / f"{name}.fl").all(st.Report)
+    )
     job = column_for("job", audit.job, [], table) if audit.job else None
     if not audit.count_repeats and not audit.copies:
         diagnostics += repeated_people(table, job)
-    return [*statements, *(_by_job(job, policies) if job else ())], diagnostics
+    return [*statements, *(_by_job(job, reports) if job else ())], diagnostics
 
 
-def _by_job(job: str, policies: Sequence[str]) -> Iterator[st.Statement]:
+def _of_counts(selected: str, applicants: str, omit_small: bool) -> str:
+    """The lines for a table whose rows say how many applied, and how many of those were selected."""
+    share = f"{show(sx.Column(selected))} / {show(sx.Column(applicants))}"
+    lines = [
+        "sensitive sex, race",
+        f"let selection_rate(g) = mean({share} given g)",
+        f"let {SELECTED}(g) = count(g) * selection_rate(g)",
+    ]
+    for family in ("sex", "race", "sex * race"):
+        lines.append(f"report count(g), {SELECTED}(g), selection_rate(g) for g in {family}")
+        lines.append(
+            f"report impact_ratio(g) for g in {family}" + " if share(g) >= smallest_share" * omit_small
+        )
+    return "\n".join(lines)
+
+
+def _by_job(job: str, reports: Sequence[st.Report]) -> Iterator[st.Statement]:
     """The same tables for each job, and the number of its applicants."""
     if guessing.column(job) != guessing.column("job"):
         yield st.Let("job", (), guessing.column(job))
     each_job = sx.Loop("j", (sx.Name("job"),))
-    for name in policies:
-        for report in load_program(shipped("models") / f"{name}.fl").all(st.Report):
-            yield replace(report, scope=replace(report.scope, loops=(each_job, *report.scope.loops)))
+    for report in reports:
+        yield replace(report, scope=replace(report.scope, loops=(each_job, *report.scope.loops)))
     yield st.Report((sx.Call("count", (sx.Name("j"),)),), st.Scope((each_job,)))
 
 

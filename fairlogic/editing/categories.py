@@ -74,7 +74,9 @@ class Sorting:
             {**self.known, **{own: [own] for own in self.unrecognised}} if in_laws_words else self.categories
         )
         if not categories:
-            return sx.Call("case", (sx.Boolean(False), sx.Text("Known")))
+            # This is missing in every row, and quotes no answer.
+            blank = sx.missing(guessing.column(name))
+            return sx.Call("case", (sx.And((blank, sx.Not(blank))), sx.Text("Known")))
         parts: list[sx.Expr] = []
         for category, answers in categories.items():
             parts += [guessing.is_among(table, name, answers), sx.Text(category)]

@@ -84,7 +84,10 @@ _TICKS = _vocabulary("x \u2713 \u2714")
 _ADVERSE = _BAD_DECISIONS | _BAD_TRUTHS
 _DECISION_WORDS = _GOOD_DECISIONS | _BAD_DECISIONS | _NEUTRAL_DECISIONS
 _TRUTH_WORDS = _GOOD_TRUTHS | _BAD_TRUTHS | _NEUTRAL_TRUTHS
-_NEGATIONS = _vocabulary("bad missing never no non not unselected unsuccessful")
+_NEGATIONS = _vocabulary(
+    "bad missing never no non not out disqualified dropped eliminated excluded ineligible knockout "
+    "terminated unqualified unselected unsuccessful withdrawn withdrew"
+)
 
 Role = Literal["decision", "truth"]
 
@@ -130,6 +133,11 @@ def hints_at_decision(name: str) -> bool:
 def hints_at_outcome(name: str) -> bool:
     """Whether some word of `name` speaks of a decision or of a truth."""
     return bool(words_of(name) & (_DECISION_WORDS | _TRUTH_WORDS))
+
+
+def is_good_decision(text: str) -> bool:
+    """Whether some word of a name or a value speaks of a favourable decision, and none denies it."""
+    return bool(words_of(text) & _GOOD_DECISIONS) and not words_of(text) & _NEGATIONS
 
 
 def is_bad_outcome(name: str) -> bool:

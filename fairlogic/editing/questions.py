@@ -12,10 +12,12 @@ from fairlogic.editing.categories import (
     CATEGORIES,
     HISPANIC_OR_LATINO,
     Sorting,
+    category_of,
     is_usual_elsewhere,
     sort_answers,
     speaks_of_hispanics,
 )
+from fairlogic.editing.ethnicity import race_and_ethnicity
 from fairlogic.editing.selection import column_for
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -26,7 +28,6 @@ from fairlogic.language.schema import words_of
 
 # An answer that fewer people gave may be somebody's own words.
 _FEWEST_FOR_A_CATEGORY = 3
-_HISPANIC_WORDS = ("hispanic", "latino", "latina", "latinx", "hisp")
 _NEGATIONS = {"no", "non", "not"}
 
 
@@ -34,6 +35,7 @@ class Questions:
     """The definitions of `sex` and `race`, with the doubts and notes about their answers.
 
     A column that is None is guessed. `unknown` are answers that decline, and `moves` are ANSWER=CATEGORY.
+    An answer may be written COLUMN=ANSWER, and is then that column's alone.
     """
 
     def __init__(
@@ -48,12 +50,13 @@ class Questions:
         self._rows = rows
         self._table = table = rows.table
         self._unknown = list(map(folded, unknown))
-        self._moved = dict(map(_answer_and_category, moves))
+        self._moves = list(map(_answer_and_category, moves))
         self._seen: list[str] = []
         self.definitions: list[st.Let] = []
         self.diagnostics: list[Diagnostic] = []
         sex = column_for("sex", sex, guessing.attribute_columns(table, guessing.SEX), table)
-        race, hispanic = self._race_columns(race, hispanic)
+        race, hispanic = race_and_ethnicity(table, race, hispanic)
+        self._columns = {"sex": sex, "race": race} | ({"hispanic": hispanic} if hispanic else {})
         # Each row's sex, and its answer on race.
         self.attributes = [
             self._category("sex", sex),
@@ -61,36 +64,13 @@ class Questions:
         ]
         of_race = self._with_ethnicity(self.attributes[1], hispanic) if hispanic else self.attributes[1]
         self.definitions += [st.Let("sex", (), self.attributes[0]), st.Let("race", (), of_race)]
-        for answer in (*self._unknown, *self._moved):
-            if answer not in map(folded, self._seen):
+        for answer in (*self._unknown, *(answer for answer, _ in self._moves)):
+            if not any(self._answer_in(name, answer) for name in self._columns.values()):
                 hint = f"the answers are {listing(map(quoted, self._seen), 30)}"
                 message = f"nobody gave the answer {quoted(answer)}"
                 self.diagnostics.append(
                     diagnose(Code.UNUSED_FLAG, message, table.source.file, hint, answer=answer)
                 )
-
-    def _race_columns(self, race: str | None, hispanic: str | None) -> tuple[str, str | None]:
-        """The column of race, and that of ethnicity if it is a question of its own."""
-        table = self._table
-        races = guessing.attribute_columns(table, guessing.RACE)
-        if hispanic:
-            candidates = [column_for("hispanic", hispanic, [], table)]
-        else:
-            named = guessing.attribute_columns(table, _HISPANIC_WORDS)
-            # A column of races may have the word in its name, and lists more than yes and no.
-            candidates = [name for name in table.names if self._asks_ethnicity(name, is_named=name in named)]
-        race = column_for("race", race, [name for name in races if name not in candidates] or races, table)
-        candidates = [name for name in candidates if name != race]
-        if len(candidates) > 1:
-            hint = f"name one of {listing(map(quoted, candidates))}, or {quoted(race)} if that alone says it"
-            raise error("it is unclear which column is --hispanic", table.source.file, hint)
-        return race, next(iter(candidates), None)
-
-    def _asks_ethnicity(self, name: str, is_named: bool) -> bool:
-        answers = guessing.values_of(self._table, name)
-        races = set(sort_answers("race", answers[:50], (), {}).known) - {HISPANIC_OR_LATINO}
-        is_worded = len(answers) <= 50 and any(map(speaks_of_hispanics, answers))
-        return (is_named or is_worded) and len(races) < 2
 
     def _with_ethnicity(self, race: sx.Expr, name: str) -> sx.Expr:
         """As in the EEO-1 report, a person who is Hispanic or Latino is in no category of race."""
@@ -102,7 +82,7 @@ class Questions:
         unsure = [
             own
             for own in answers
-            if is_negated and not speaks_of_hispanics(own) and folded(own) not in self._moved
+            if is_negated and not speaks_of_hispanics(own) and folded(own) not in self._moved("hispanic")
         ]
         unsure = [own for own in unsure if own not in sorting.declined]
         moved_elsewhere = set(sorting.known) - set(CATEGORIES["hispanic"])
@@ -133,7 +113,32 @@ class Questions:
     def _sorted(self, attribute: str, name: str) -> Sorting:
         answers = guessing.values_of(self._table, name)
         self._seen += [*answers, *self._table.reading(name).markers]
-        return sort_answers(attribute, answers, self._unknown, self._moved)
+        unknown = list(filter(None, (self._answer_in(name, answer) for answer in self._unknown)))
+        return sort_answers(attribute, answers, unknown, self._moved(attribute))
+
+    def _answer_in(self, name: str, written: str) -> str | None:
+        """The answer that a flag names, if somebody gave it in this column."""
+        answers = set(
+            map(folded, [*guessing.values_of(self._table, name), *self._table.reading(name).markers])
+        )
+        return next(
+            (own for own in (written, written.removeprefix(f"{folded(name)}=")) if own in answers), None
+        )
+
+    def _moved(self, attribute: str) -> dict[str, str]:
+        """The category of each answer that a flag moves. If two columns have it, the category tells which."""
+        moved = {}
+        for written, category in self._moves:
+            holding = [own for own, name in self._columns.items() if self._answer_in(name, written)]
+            fitting = [own for own in holding if category_of(own, category)][-1:]
+            meant = fitting or [own for own in holding if own != "hispanic"] or holding
+            if len(meant) > 1:
+                flag = shlex.quote(f"{self._columns[meant[0]]}={written}={category}")
+                message = f"{quoted(written)} is an answer on both sex and race"
+                raise error(message, self._table.source.file, f"name its column, as in   --category {flag}")
+            if meant == [attribute]:
+                moved[self._answer_in(self._columns[attribute], written) or written] = category
+        return moved
 
     def _category(self, attribute: str, name: str, has_ethnicity: bool = False) -> sx.Expr:
         table = self._table

@@ -48,6 +48,17 @@ _PERSON_WORDS = {
     "address",
     "e",
 }
+_COUNT_WORDS = (
+    "applicants",
+    "applications",
+    "applied",
+    "candidates",
+    "assessed",
+    "total",
+    "count",
+    "people",
+    "n",
+)
 _ERROR_RATE = 0.05
 
 
@@ -122,7 +133,8 @@ class Selection:
             *(own for value in values for own in guessing.spellings_of(table, name, value)),
         }
         others = [own for own in guessing.values_of(table, name) if own not in settled]
-        if alike := [own for own in others if any(_goes_on_from(own, value) for value in values)]:
+        alike = [own for own in others if any(_may_mean_too(own, value) for value in values)]
+        if alike:
             message = f"{quoted(name)} holds {listing(map(quoted, alike))}, which may mean selected too"
             hint = (
                 f"if so, pass   {flags('selected', name, alike)}   "
@@ -172,6 +184,9 @@ class Selection:
         test = guessing.favourable(table, name, "decision", is_chosen=is_chosen)
         if test is not None:
             return test
+        is_dated = table.is_dates(sx.Column(name)) and table.column(name).has_nulls()
+        if is_chosen and is_dated and guessing.is_good_decision(name) and not guessing.is_bad_outcome(name):
+            return sx.Not(sx.missing(guessing.column(name)))
         if guessing.is_bad_outcome(name) and guessing.blank_means(table, name, "no"):
             hint = f"if a blank means selected, write {flags('selected', name, ['no'])}"
         else:
@@ -179,8 +194,10 @@ class Selection:
         raise error(f"it is unclear which value of {quoted(name)} means selected", table.source.file, hint)
 
 
-def _goes_on_from(value: str, selected: str) -> bool:
-    """Whether a value says what a selected one does and more, as `Hired - Started` and `Rehired` do."""
+def _may_mean_too(value: str, selected: str) -> bool:
+    """Whether a value may mean selected too, as `Rehired` and `Offer Accepted` may beside `Hired`."""
+    if guessing.is_good_decision(value):
+        return True
     words = re.findall(r"[^\W_]+", folded(value))
     own = re.findall(r"[^\W_]+", folded(selected))
     has_all = bool(own) and all(word in words or f"re{word}" in words for word in own)
@@ -195,6 +212,41 @@ def flags(flag: str, name: str, values: Sequence[object]) -> str:
 def missing_flags(markers: Sequence[object]) -> str:
     """The flags that make these cells blank, ready to paste."""
     return " ".join(shlex.quote(f"--missing={marker}") for marker in markers)
+
+
+def selected_counts(table: Table, selected: Sequence[str], copies: str | None) -> str | None:
+    """The column that counts the selected, in a table with one row for each kind of applicant."""
+    given = (column_called(flag.partition("=")[0], table.names) for flag in selected)
+    for name in filter(None, given) if selected else table.names:
+        if name == copies or not guessing.is_good_decision(name) or table.kind(name) is not Kind.NUMBER:
+            continue
+        counts = table.column(name)
+        numbers = [own for own in table.names if own != name and table.kind(own) is Kind.NUMBER]
+        totals = [own for own in numbers if (table.column(own) >= counts).all()]
+        kinds = table.columns(own for own in table.names if own != name and own not in totals)
+        # A code of an outcome would recur beside the same kind of applicant.
+        if (
+            not totals
+            or not (counts > 1).any()
+            or (counts % 1 != 0).any()
+            or not kinds.width
+            or kinds.is_duplicated().any()
+        ):
+            continue
+        if copies is None and not guessing.named(table, _COUNT_WORDS):
+            continue
+        if copies not in totals or any("=" in flag and flag not in table.names for flag in selected):
+            total = next((own for own in guessing.named(table, _COUNT_WORDS) if own in totals), totals[0])
+            hint = f"pass   --copies {shlex.quote(total)} --selected {shlex.quote(name)}"
+            raise error(
+                f"{quoted(name)} seems to count those selected, of {quoted(total)}", table.source.file, hint
+            )
+        if (is_bad := (counts < 0).fill_null(True)).any():
+            raise table.error_in_row(
+                int(is_bad.arg_true()[0]), f"has no count in {quoted(name)}", "write 0 for nobody"
+            )
+        return name
+    return None
 
 
 def uneven_blanks(rows: Rows, name: str, attributes: Sequence[sx.Expr]) -> Iterator[Diagnostic]:
@@ -227,7 +279,7 @@ def uneven_blanks(rows: Rows, name: str, attributes: Sequence[sx.Expr]) -> Itera
 def repeated_people(table: Table, job: str | None) -> Iterator[Diagnostic]:
     """The doubt about a column that tells applicants apart, and that repeats within a job."""
     for name in table.names:
-        words = words_of(name)
+        words = words_of(name.replace("#", " number "))
         if not (words & _ID_WORDS and words <= _ID_WORDS | _PERSON_WORDS) or name == job:
             continue
         frame = table.columns([name, *filter(None, [job])]).drop_nulls(name)

@@ -13,6 +13,9 @@ from fairlogic.measures.terms import FittedSample, Leaf, Operation, OrderedSampl
 
 # Such a figure for the whole follows from those of its parts.
 _ADDITIVE = ("count", "mean", "sd", "odds_ratio", "z_score", "p_value")
+# A plain mean over groups, with the figures beside it, could be solved for so few small ones.
+_FEW_UNKNOWNS = 4
+_MANY_GROUPS = 50
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Discloser:
     def of(self, term: Term) -> Disclosure:
         """The disclosure of one term."""
         reduced = self._without_small_peers(term)
-        return Disclosure(tuple(dict.fromkeys(_tallies(reduced))), reduced is not term, reduced.value)
+        return Disclosure(tuple(dict.fromkeys(self._tallies(reduced))), reduced is not term, reduced.value)
 
     def _without_small_peers(self, term: Term) -> Term:
         if not isinstance(term, Operation):
@@ -65,22 +68,37 @@ class Discloser:
     def _is_large(self, term: Term) -> bool:
         return all(size >= self.min_cell for size in sample_sizes(term))
 
+    def _tallies(self, term: Term) -> Iterator[Tally]:
+        if isinstance(term, Leaf):
+            yield from _leaf_tallies(term)
+        elif isinstance(term, Operation) and term.over and term.chosen is not None:
+            # To hide a minimum only where a small group has it would say so.
+            small = [operand for operand in term.operands if not self._is_large(operand)]
+            for operand in (term.operands[term.chosen], *small[:1]):
+                yield from self._tallies(operand)
+        elif isinstance(term, Operation):
+            tallies = [tally for operand in term.operands for tally in self._tallies(operand)]
+            yield from _pooled(tallies) if term.over and self._is_blend(term) else tallies
 
-def _tallies(term: Term) -> Iterator[Tally]:
-    if isinstance(term, Leaf):
-        yield from _leaf_tallies(term)
-    elif isinstance(term, Operation) and not term.over:
-        for operand in term.operands:
-            yield from _tallies(operand)
-    elif isinstance(term, Operation) and term.chosen is not None:
-        yield from _tallies(term.operands[term.chosen])
-    elif isinstance(term, Operation):
-        # A sum or a mean over groups is about their rows together.
-        pooled = defaultdict(list)
-        for tally in (tally for operand in term.operands for tally in _tallies(operand)):
-            pooled[tally.of, tally.is_additive, tally.is_count].append(sx.all_of([tally.rows, tally.groups]))
-        for (of, is_additive, is_count), parts in pooled.items():
-            yield Tally(of, sx.Or((*parts, sx.Boolean(False))), is_additive, is_count=is_count)
+    def _is_blend(self, aggregate: Operation) -> bool:
+        """Whether a sum or a mean over groups tells no more of one than a figure for them all would."""
+        small = sum(not self._is_large(operand) for operand in aggregate.operands)
+        is_of_many = small > _FEW_UNKNOWNS or (not small and len(aggregate.operands) > _MANY_GROUPS)
+        return is_of_many or all(map(_is_weighted_by_size, aggregate.operands))
+
+
+def _is_weighted_by_size(term: Term) -> bool:
+    factors = term.operands if isinstance(term, Operation) and term.operator == "*" else [term]
+    return any(isinstance(factor, Leaf) and factor.measure.function == "count" for factor in factors)
+
+
+def _pooled(tallies: list[Tally]) -> Iterator[Tally]:
+    """One tally for each quantity, over the rows of all these."""
+    parts = defaultdict(list)
+    for tally in tallies:
+        parts[tally.of, tally.is_additive, tally.is_count].append(sx.all_of([tally.rows, tally.groups]))
+    for (of, is_additive, is_count), rows in parts.items():
+        yield Tally(of, sx.Or((*rows, sx.Boolean(False))), is_additive, is_count=is_count)
 
 
 def _leaf_tallies(leaf: Leaf) -> Iterator[Tally]:

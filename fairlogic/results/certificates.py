@@ -38,7 +38,7 @@ class RecheckResult(Result):
     # The identifier of the given key, if that signed the certificate.
     signed_by: str | None = None
     requires_nothing: bool = False
-    # Whether this release draws the very same pages.
+    # Whether this release drew the pages, so that their wording could be checked.
     has_own_wording: bool = True
     # Whether the policy that was counted is known to be the one with the certificate's hash.
     is_tied_to_hash: bool = True

@@ -22,7 +22,7 @@ from helpers import ROOT, people
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
-from fairlogic.certificate import recheck, reloading
+from fairlogic.certificate import recount, reloading
 from fairlogic.certificate.parts import (
     alternatives,
     explanation,
@@ -185,7 +185,7 @@ def engines_remember(monkeypatch):
         *((explanation, name) for name in ("proxies_of", "drivers_of")),
         *((alternatives, name) for name in ("checked", "loaded_candidate")),
         *((subgroups, "mined"), (figures, "checked"), (requirements, "judge_on_inputs")),
-        *((reloading, "load_policy"), (recheck, "bind_lines"), (part, "with_dependences")),
+        *((reloading, "load_policy"), (recount, "bind_lines"), (part, "with_dependences")),
         *((search, "rate_on_rows"), (search, "is_rate_exact")),
         *((module, "breaks") for module in (input_claims, search, verification)),
     ]
@@ -271,6 +271,7 @@ def test_a_forgery_is_false_even_in_another_releases_name(rich, forge):
 
 @pytest.mark.parametrize("warnings", [[], [{"code": "hidden_rows"}]])
 def test_warnings_cannot_be_removed_or_invented(rich, warnings):
+    rich["versions"]["numpy"] = "1.0"
     assert rechecked(rich | {"warnings": warnings}).differences[0].startswith("warnings")
 
 

@@ -252,3 +252,37 @@ def test_the_overall_pay_gap_stays_beside_a_small_category(tmp_path):
     assert f"mean pay is {abs(1 - means.F / means.M):.1%}" in (tmp_path / "certificate.md").read_text()
     results = json.loads((tmp_path / "certificate.json").read_text())["requirements"][0]["results"]
     assert sum(result["hidden"] for result in results) == 2
+
+
+def page_of(policy, rows, folder):
+    fairlogic.parse(policy).certify(rows, out=folder)
+    return (folder / "certificate.md").read_text()
+
+
+def test_a_mean_over_groups_of_which_one_is_small_is_hidden_but_calibration_is_not(tmp_path):
+    rows = planted_rows().assign(
+        score=lambda own: (own.hours / 80).mask(own.index < 2, 0.01), label=lambda own: own.good
+    )
+    page = page_of(
+        "report mean(mean(income given h) for h in employer), min(mean(income given h) for h in employer), "
+        "calibration_error(true)",
+        rows,
+        tmp_path,
+    )
+    assert re.search(r"\| Everyone \| hidden \| hidden \| 0\.\d+", page)
+
+
+def test_the_edges_of_bins_do_not_lead_to_the_top_income(tmp_path):
+    rows = planted_rows().assign(income=np.linspace(20_317, 163_482, 400), decision=lambda own: own.good)
+    page = page_of("sensitive income bins 4\nreport selection_rate(g) for g in income", rows, tmp_path)
+    assert "at least about 128000" in page and "1276" not in page
+
+
+def test_the_group_that_is_worst_off_is_not_the_one_to_be_hidden(tmp_path):
+    races = {"White": (150, 0.6), "Black": (100, 0.59), "Asian": (50, 0.2), "Quokka": (2, 0.5)}
+    people = [
+        (race, n % 2, int(n < size * rate)) for race, (size, rate) in races.items() for n in range(size)
+    ]
+    rows = pd.DataFrame(people, columns=["race", "male", "decision"])
+    page = page_of("sensitive male, race\nrequire impact_ratio(g) >= 0.8 for g in male", rows, tmp_path)
+    assert "a gap of 40.0 points. The rate is hidden where race is Black" in page

@@ -222,6 +222,7 @@ WOMEN = [("Female", "White", "Hired", 10), ("Female", "White", "Rejected", 10)]
         ("Hired - Started", "--selected 'Status=Hired - Started'", "100 | 90 | 90.0% | 1"),
         ("Hired Declined", "--not-selected 'Status=Hired Declined'", "100 | 10 | 10.0% | 0.200"),
         ("Hired (withdrew)", "--not-selected 'Status=Hired (withdrew)'", "100 | 10 | 10.0% | 0.200"),
+        ("Offer Accepted", "--selected 'Status=Offer Accepted'", "100 | 90 | 90.0% | 1"),
         ("Pending", "--missing=Pending --blanks left-out", "100 | 10 | 50.0% | 1"),
     ],
 )
@@ -272,3 +273,53 @@ def test_a_table_of_counts_gives_the_summary_of_its_people(files, cli):
     counts = pd.DataFrame(counted, columns=["Gender", "Race", "Status", "n"])
     assert summary(files, cli, counts, *flags, "--copies", "n") == of_people
     assert "outcome is blank: 30" in of_people and "| Black | 2 |  | hidden | none: under 2% |" in of_people
+
+
+def test_a_table_with_the_applicants_and_the_selected_gives_the_summary_of_its_people(files, cli):
+    counted = [*MEN, *WOMEN, ("Female", "Asian", "Rejected", 30), ("Male", "Black", "Hired", 2)]
+    rows = people_of("Gender,Race,Status", *counted).assign(
+        Job=lambda own: np.where(own.index % 3, "cook", "nurse")
+    )
+    wide = rows.assign(won=rows.Status == "Hired").groupby(["Gender", "Race", "Job"]).won
+    wide = wide.agg(Applicants="size", Selected="sum").reset_index()
+    assert "--copies Applicants --selected Selected" in summary(files, cli, wide)
+    flags = ["--copies", "Applicants", "--selected", "Selected", "--job", "Job"]
+    of_people = summary(files, cli, rows, "--selected", "Status=Hired", "--job", "Job")
+    assert summary(files, cli, wide, *flags).partition("## ")[2] == of_people.partition("## ")[2]
+    assert "| Black | 2 | 2 | 100.0% | none: under 2% |" in summary(files, cli, wide, *flags, "--omit-small")
+
+
+TWO_KINDS = [("F", "White", 1, 4), ("M", "White", 0, 4)]
+
+
+@pytest.mark.parametrize("column", ["Ethnicity", "Spanish Origin", "H/L"])
+def test_yes_and_no_under_another_name_for_the_question(files, cli, column):
+    rows = people_of("Sex,Race,hired", *TWO_KINDS).assign(**{column: ["Yes"] * 4 + ["No"] * 4})
+    assert "| Hispanic or Latino | 4 | 4 |" in summary(files, cli, rows)
+
+
+def test_a_column_that_only_mentions_hispanics_is_not_taken_for_the_question(files, cli):
+    rows = people_of("Sex,Race,hired", *TWO_KINDS).assign(Source=["Latino Job Fair", "Web"] * 4)
+    assert "| White | 8 | 4 |" in summary(files, cli, rows)
+    rows["Hispanic Serving Institution"] = ["Yes", "No"] * 4
+    assert "--hispanic Race" in summary(files, cli, rows)
+
+
+def test_a_code_that_two_columns_have_goes_to_the_column_of_its_category(files, cli):
+    rows = people_of("Sex,Race,Hispanic,hired", (1, 1, 2, 1, 4), (2, 1, 1, 0, 4), (2, 2, 2, 1, 3))
+    moves = ["1=Male", "2=Female", "1=Hispanic", "2=Not Hispanic", "1=White"]
+    flags = [f"--category={move}" for move in moves]
+    assert "--category Sex=2=Other" in summary(files, cli, rows, *flags, "--category=2=Other")
+    page = summary(files, cli, rows, *flags, "--category=Race=2=Other")
+    assert all(
+        row in page
+        for row in ("| Male | White | 4 |", "| Female | Hispanic or Latino | 4 |", "| Female | Other | 3 |")
+    )
+
+
+def test_a_column_of_those_screened_out_needs_its_value_and_a_date_of_hire_does_not(files, cli):
+    rows = people_of("Sex,Race,Screened Out", *TWO_KINDS).assign(
+        **{"Hire Date": [None] * 4 + ["2024-01-05"] * 4}
+    )
+    assert "unclear which value" in summary(files, cli, rows, "--selected", "Screened Out")
+    assert "| M | 4 | 4 |" in summary(files, cli, rows, "--selected", "Hire Date")

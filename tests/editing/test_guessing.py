@@ -7,8 +7,7 @@ import pytest
 
 from fairlogic.data.opening import open_source
 from fairlogic.data.table import Table
-from fairlogic.editing import bias_audit
-from fairlogic.language.diagnostics import Place
+from fairlogic.editing.selection import Selection
 from fairlogic.language.printer import show
 
 BITS = [0, 1]
@@ -137,7 +136,8 @@ def test_a_label_is_guessed_only_on_evidence(columns, label, init):
     ],
 )
 def test_who_ll144_takes_as_selected(flag, columns, decision):
-    assert show(bias_audit._any_selection([flag], Table(open_source(table(columns))), Place("d"))) == decision
+    (let,) = Selection([flag], (), None, Table(open_source(table(columns)))).definitions
+    assert show(let.body) == decision
 
 
 @pytest.mark.parametrize("name", ["rejected", "not_selected", "unselected"])

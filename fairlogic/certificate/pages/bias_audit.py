@@ -29,38 +29,46 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 
 _TITLES = {("sex",): "Sex", ("race",): "Race or ethnicity", ("sex", "race"): "Sex and race or ethnicity"}
-# The definition by which `ll144` reads a question on ethnicity of its own.
+# The definitions by which `ll144` reads a question on ethnicity, and a column that counts the selected.
 HISPANIC = "is_hispanic"
+SELECTED = "people_selected"
+# The heading and the unit of each measure, and whether it is of scores.
+_MEASURES = {
+    "count(g & decision)": ("Selected", "people", False),
+    f"{SELECTED}(g)": ("Selected", "people", False),
+    "selection_rate(g)": ("Selection rate", "share", False),
+    "impact_ratio(g)": ("Impact ratio", None, False),
+    "scoring_rate(g)": ("Scoring rate", "share", True),
+    "scoring_ratio(g)": ("Impact ratio", None, True),
+}
 
 
 @dataclass
-class _CategoryTable:
-    """One table of the law. A row has the category's names, and then a cell for each heading."""
+class _Category:
+    """A row of a table. `rated` are those of its people whose outcome is known."""
 
-    attributes: tuple[str, ...]
-    headings: list[str]
-    rows: list[list[str]] = field(default_factory=list)
-    people: int = 0
-    # The people whose outcome is blank, and the categories that are too small to name.
-    unrated: int = 0
-    unnamed: int = 0
+    names: list[str]
+    people: int
+    is_rare: bool
+    rated: int = 0
+    cells: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def is_scoring(self) -> bool:
-        return self.headings[-2] == "Scoring rate"
+
+# One job's tables, by their attributes and whether they are of scores. Each has its categories by formula.
+_Tables = dict[tuple[tuple[str, ...], bool], dict[str, _Category]]
 
 
 def summary(public: Public) -> Iterator[Block]:
     """The date, the source, the tables of all the applicants, and those of each job."""
-    tables: dict[str | None, list[_CategoryTable]] = {None: []}
+    tables: dict[str | None, _Tables] = defaultdict(lambda: defaultdict(dict))
     sizes: dict[str | None, int] = {None: public["people"]}
     for line in public.reports:
         assert isinstance(line.statement, st.Report)
-        if len(line.statement.measures) == 1:
-            sizes |= {_names(own["group"]).get("job"): own["people"] for own in line["results"]}
+        measures = [_MEASURES[own] for own in map(show, line.statement.measures) if own in _MEASURES]
+        if measures:
+            _enter(line, measures[0][2], tables, public)
         else:
-            for job, table in _tables_of(line, public):
-                tables.setdefault(job, []).append(table)
+            sizes |= {_names(own["group"]).get("job"): own["people"] for own in line["results"]}
     jobs = sorted({*tables, *sizes} - {None}, key=str)
     named = [job for job in jobs if not public.is_small(sizes.get(job, 0))]
     yield Title(public["title"])
@@ -75,7 +83,7 @@ def summary(public: Public) -> Iterator[Block]:
     )
     for job in (None, *named):
         yield Heading("All applicants" if job is None else f"Job: {job}")
-        yield from _section(tables.get(job, []), sizes.get(job), job, public)
+        yield from _section(tables[job], sizes.get(job), job, public)
     yield from redrawn(public)
     yield Signatures(["Independent auditor", "Signature", "Date"])
 
@@ -89,7 +97,7 @@ def _people_assessed(sizes: dict[str | None, int], unnamed_jobs: int, public: Pu
     return text + ("." if "." in text else "")
 
 
-def _explanations(tables: list[_CategoryTable], public: Public) -> Iterator[str]:
+def _explanations(tables: _Tables, public: Public) -> Iterator[str]:
     program = public.program
     if let := program.definitions.get(("decision", 0)):
         rule = " ".join(
@@ -99,85 +107,84 @@ def _explanations(tables: list[_CategoryTable], public: Public) -> Iterator[str]
             ]
         )
         yield f"{rule} The selection rate is the share of a category who were selected."
-    if any(table.is_scoring for table in tables):
+    if any(is_scoring for _, is_scoring in tables):
         yield "The scoring rate is the share of a category who scored above the median of everyone assessed."
     yield (
         "The impact ratio is a category's rate, "
         "divided by the highest rate in its table. People whose category "
         "is unknown, or who declined to give it, are counted apart and form no ratio."
     )
-    if (HISPANIC, 0) in program.definitions:
+    if let := program.definitions.get((HISPANIC, 0)):
         yield (
-            "Ethnicity was a question of its own. As in the EEO-1 report, "
-            "those who said that they are Hispanic or "
-            "Latino are in that category, whatever their race. All others are in that of their race."
+            "Ethnicity was a question of its own. "
+            f"A person is Hispanic or Latino where {words_for(let.body)}, "
+            "whatever their race, as in the EEO-1 report. All others are in the category of their race."
         )
     if any(line["excluded"] for line in public.reports):
         yield "A category with under 2% of the people has no impact ratio, as 6 RCNY 5-301 allows."
     results = [result for line in public.reports for result in (*line["results"], *line["excluded"])]
     if any(result["hidden"] for result in results):
         yield (
-            f"No outcome is shown for a category of fewer than {public.min_cell} people, "
-            "nor one from which that "
-            "could be worked out. Such a small category does not count for the highest rate."
+            f"No outcome is shown for a category of fewer than {public.min_cell} people, nor one that would "
+            "give it away. Such a small category does not count for the highest rate."
         )
 
 
-def _section(
-    tables: list[_CategoryTable], people: int | None, job: str | None, public: Public
-) -> Iterator[Block]:
+def _section(tables: _Tables, people: int | None, job: str | None, public: Public) -> Iterator[Block]:
     # In print, a table may stand on another sheet than the heading of its job.
     of_job = "" if job is None else f" ({job})"
-    for table in tables:
-        yield Heading(f"{_TITLES[table.attributes]}: {table.headings[-2].lower()}s{of_job}", 3)
-        columns = [*(Column(_TITLES[(name,)]) for name in table.attributes), *numbers(*table.headings)]
-        yield Table(columns, sorted(table.rows))
-        if table.unnamed:
-            yield Paragraph(f"Not listed: {public.too_small(table.unnamed)}.")
-        if table.unrated:
-            outcome = "score" if table.is_scoring else "outcome"
-            yield Paragraph(
-                "People in this table who are in no rate, "
-                f"because their {outcome} is blank: {table.unrated:,}"
-            )
+    for (attributes, is_scoring), by_formula in tables.items():
+        categories = list(by_formula.values())
+        headings = (
+            ["Scoring rate", "Impact ratio"] if is_scoring else ["Selected", "Selection rate", "Impact ratio"]
+        )
+        yield Heading(f"{_TITLES[attributes]}: {headings[-2].lower()}s{of_job}", 3)
+        rows = [
+            [*own.names, f"{own.people:,}", *(own.cells.get(heading, "") for heading in headings)]
+            for own in categories
+            if own.people and not own.is_rare
+        ]
+        yield Table(
+            [*(Column(_TITLES[(name,)]) for name in attributes), *numbers("People", *headings)], sorted(rows)
+        )
+        if unnamed := sum(own.is_rare for own in categories):
+            yield Paragraph(f"Not listed: {public.too_small(unnamed)}.")
+        if unrated := sum(own.people - own.rated for own in categories):
+            cause = f"their {'score' if is_scoring else 'outcome'} is blank"
+            yield Paragraph(f"People in this table who are in no rate, because {cause}: {unrated:,}")
         if people is not None:
-            yield Paragraph(f"People in an unknown category: {people - table.people:,}")
+            yield Paragraph(
+                f"People in an unknown category: {people - sum(own.people for own in categories):,}"
+            )
     for attributes, title in _TITLES.items():
-        if people is not None and all(table.attributes != attributes for table in tables):
+        if people is not None and all(own != attributes for own, _ in tables):
             yield Heading(title + of_job, 3)
             yield Paragraph(f"People in an unknown category: {people:,}")
 
 
-def _tables_of(line: Line, public: Public) -> Iterator[tuple[str | None, _CategoryTable]]:
-    assert isinstance(line.statement, st.Report)
-    headings = [public.heading({"measure": show(measure)}) for measure in line.statement.measures]
-    by_group = defaultdict(list)
-    for result in line["results"]:
-        by_group[result["group"]].append(shown(result))
-    # Each category's facts, with those of its rate, and its cells after the count.
-    categories: list[tuple[Json, list[str]]] = [
-        (
-            own[-2],
-            [result_amount(result, public.unit(result)).replace("undefined", "none") for result in own[1:]],
-        )
-        for own in by_group.values()
-    ]
-    for group in line["excluded"]:
-        rate = HIDDEN if group["hidden"] else percent(group["rate"]).replace("undefined", "none")
-        categories.append((group, [*[""] * (len(headings) - 3), rate, "none: under 2%"]))
-    tables: dict[str | None, _CategoryTable] = {}
-    for group, cells in categories:
+def _enter(line: Line, is_scoring: bool, tables: dict[str | None, _Tables], public: Public) -> None:
+    """Put a line's figures in their cells."""
+
+    def category_of(group: Json) -> _Category:
         names = _names(group["group"])
         job = names.pop("job", None)
-        table = tables.setdefault(job, _CategoryTable(tuple(names), headings))
-        table.people += group["people"]
-        is_rated = group.get("value", group.get("rate")) is not None or group["hidden"]
-        table.unrated += group["people"] - (group["fewest_rows"] if is_rated else 0)
-        if public.has_rare_value(group["group"]):
-            table.unnamed += 1
-        elif group["people"]:
-            table.rows.append([*names.values(), f"{group['people']:,}", *cells])
-    yield from tables.items()
+        category = _Category(list(names.values()), group["people"], public.has_rare_value(group["group"]))
+        return tables[job][tuple(names), is_scoring].setdefault(group["group"], category)
+
+    for result in (own for own in line["results"] if own["measure"] in _MEASURES):
+        heading, unit, _ = _MEASURES[result["measure"]]
+        category = category_of(result)
+        category.cells[heading] = result_amount(shown(result), unit).replace("undefined", "none")
+        if unit == "share" and result["value"] is not None:
+            category.rated = result["fewest_rows"]
+    for group in line["excluded"]:
+        category = category_of(group)
+        category.cells["Impact ratio"] = "none: under 2%"
+        if group["rate"] is not None:
+            category.cells["Scoring rate" if is_scoring else "Selection rate"] = (
+                HIDDEN if group["hidden"] else percent(group["rate"])
+            )
+            category.rated = group["fewest_rows"]
 
 
 def _names(group: str) -> dict[str, str]:

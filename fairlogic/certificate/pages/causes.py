@@ -26,7 +26,7 @@ NOT_RUN = {
     "unsteady_model": "the model's answer to a row does not depend on that row alone",
     "no_attribute": "the policy names no sensitive column",
     "no_decision": "the model's output is no decision",
-    "cannot_mine": "the policy has no decision to compare them by, or there are too many of them",
+    "cannot_mine": "the search does not apply to this policy's decision or attributes",
     "unreadable_model": "proofs cannot read this model, or its decision rule",
 }
 _OBSTACLES = {
@@ -41,16 +41,21 @@ _OBSTACLES = {
     "few_samples": "The sampling stopped before every figure was precise enough.",
 }
 _MOST_REVEALING = 5
-# That these rows are unlike the rest says what their outcomes are.
-_TELLS_OUTCOMES = (Code.ROWS_LEFT_OUT, Code.UNLIKE_ROWS)
+# That some rows are unlike the rest, or had to be excused, says what their outcomes are.
+_TELLS_OUTCOMES = (Code.ROWS_LEFT_OUT, Code.UNLIKE_ROWS, Code.POWERLESS_TEST)
+
+
+def is_of_few(entry: Json, public: Public) -> bool:
+    """Whether a note or a doubt would tell the outcomes of too few people."""
+    return Code[entry["code"].upper()] in _TELLS_OUTCOMES and public.is_small(entry.get("rows", 0))
 
 
 def diagnostic(entry: Json, public: Public) -> str:
     """A note or a doubt, by the table of codes, with the columns and the number of rows that it is about."""
     code = Code[entry["code"].upper()]
     rows = entry.get("rows") if isinstance(entry.get("rows"), int) else None
-    if code in _TELLS_OUTCOMES and public.is_small(rows or 0):
-        return "A blank leaves out some rows, which are too few to say more of."
+    if is_of_few(entry, public):
+        return f"The cause lies with fewer than {public.min_cell} people, so only fairlogic check says it."
     columns = [*entry.get("columns", ()), *filter(None, [entry.get("column")])]
     facts = [listing(columns)] if columns else []
     if rows and not public.is_small(rows):

@@ -59,7 +59,7 @@ def search(public: Public) -> Iterator[Block]:
     yield Heading("Individuals", basis="Measured, then searched")
     rate = found["rate"]
     if not rate["hidden"]:
-        rows = f"{round(rate['rows']):,} rows" + ("" if found["is_of_all_rows"] else ", drawn at random,")
+        rows = "the rows" if found["is_of_all_rows"] else "a random part of the rows"
         change = "would get another decision if only a sensitive attribute were different"
         interval = f"95% interval {percent(rate['low'])} to {percent(rate['high'])}"
         yield Paragraph(

@@ -98,7 +98,8 @@ def _size(result: Json, has_copies: bool) -> str:
 
 def _shares_that_hold(line: Line, public: Public) -> Iterator[Block]:
     for result in line.results[:_MOST_TABLE_ROWS]:
-        if result["value"] not in (None, 1):
+        breaking = 0 if result["value"] is None else round((1 - result["value"]) * result["people"])
+        if breaking and not public.is_small(breaking):
             who = "" if result["group"] == "true" else f" where {public.words(result['group'])}"
             yield note(f"It is false for {percent(1 - result['value'])} of the rows{who}.")
 

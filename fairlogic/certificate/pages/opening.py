@@ -69,7 +69,9 @@ def first_screen(public: Public) -> Iterator[Block]:
             columns,
             [_summary_row(number, line, public) for number, line in enumerate(public.requirements, 1)],
         )
-    for note in dict.fromkeys(causes.diagnostic(own, public) for own in public["warnings"]):
+    for note in dict.fromkeys(
+        causes.diagnostic(own, public) for own in public["warnings"] if not causes.is_of_few(own, public)
+    ):
         yield Paragraph(f"Note: {note}", "note")
 
 
@@ -172,14 +174,12 @@ def _widest_gaps(public: Public) -> Iterator[str]:
             continue
         lowest, highest = (_rate_of(group, public) for group in (ranked[0], ranked[-1]))
         gap = 100 * (ranked[-1]["selection_rate"] - ranked[0]["selection_rate"])
-        unranked = (
-            " Small groups, and those whose figures are hidden, are not ranked."
-            if len(ranked) < len(groups)
-            else ""
-        )
+        remark = " Small groups are not ranked." if len(ranked) < len(groups) else ""
+        if hidden := [own for own in groups if own["hidden"] and not public.is_small(own["people"])]:
+            names = listing(public.words(own["group"]) for own in hidden)
+            remark = f" The rate is hidden where {names}, so the widest gap may be another."
         yield (
-            f"The decision is favourable for {lowest}, against {highest}: "
-            f"a gap of {gap:.1f} points.{unranked}"
+            f"The decision is favourable for {lowest}, against {highest}: a gap of {gap:.1f} points.{remark}"
         )
 
 
@@ -210,6 +210,11 @@ def _rows(public: Public) -> Iterator[str]:
     data = public.program.one(st.Data)
     if data and data.weight and not data.copies:
         yield f"They are weighted by {data.weight.name}."
+    if estimated := listing(public.program.probable):
+        yield (
+            f"No row shows its {estimated}: that is known only by probability, "
+            "so each group's figures are estimates."
+        )
     if data and data.where:
         yield f"They are those where {words_for(data.where)}."
     if public["rows_excluded"]:

@@ -71,7 +71,7 @@ class Alternatives(Part):
                 entries.append(self._from_answers(model["name"], answers, entry))
             elif file := _stated_file(model, audit.folder):
                 entries.append(self._facts(model["name"], self._loaded(model["name"], file)))
-            elif model["file"] is None and comparison.is_same_software:
+            elif model["file"] is None and comparison.is_same_release:
                 entries.append(None)
             else:
                 entries.append(MayDiffer(None, "all its figures, since the model is not at hand"))

@@ -215,7 +215,7 @@ class Lines(Part):
         found["domain"] = stated_domain(stated["domain"], found["domain"], audit.methods)
         if not audit.methods.places_partial_rows and stated["missing"] > found["missing"]:
             found["missing"] = MayDiffer(found["missing"], "this release can place more of these rows")
-        is_other_search = line.is_searched and not comparison.is_same_software
+        is_other_search = line.is_searched and not comparison.is_same_release
         is_other_sample = finding.basis == "sampled" and (
             is_random(audit.loaded) or not comparison.is_same_software
         )

@@ -79,7 +79,11 @@ class Model(Part):
 
     def find_again(self, stated: Json, comparison: Comparison) -> Json:
         found = self._facts()
-        if found and stated["inputs"]["model"]["hashed"] == "answers":
+        is_object = (
+            isinstance(self.audit.loaded.scorer, ModelScorer)
+            and stated["inputs"]["model"]["hashed"] == "answers"
+        )
+        if found and is_object:
             found["kind"] = MayDiffer(
                 found["kind"], "another object with the same answers stands in for the model"
             )

@@ -44,13 +44,19 @@ class Performance(Part):
         }
 
     def _groups(self, family: sx.Expr, rank: Rank) -> list[Json]:
+        groups = figures_by_group(self.audit.loaded, family)
+        large = (own for own, results in groups if results[0].people >= self.audit.loaded.min_cell)
+        rates = [own["selection_rate"] for own in large if own["selection_rate"] is not None]
+        # Who is worst off, and against whom, must not be what is hidden.
+        extremes = (min(rates), max(rates)) if rates and rank is Rank.GROUP else ()
         entries = []
-        for figures, results in figures_by_group(self.audit.loaded, family):
+        for figures, results in groups:
             first = results[0]
             entries.append(
                 {"group": show(first.group), "rows": first.size, "people": first.people, **figures}
             )
-            self.audit.figures.all.append(counted_figure(entries[-1], results, rank))
+            own_rank = Rank.EXTREME_GROUP if figures["selection_rate"] in extremes else rank
+            self.audit.figures.all.append(counted_figure(entries[-1], results, own_rank))
         return entries
 
 

@@ -47,7 +47,7 @@ class Subgroups(Part):
         if stated is None:
             return facts
         groups = found["groups"]
-        if not comparison.is_same_software:
+        if not comparison.is_same_release:
             is_claimed = stated["optimal"] and (stated["depth"] or 0) in (0, found["depth"])
             if (
                 is_claimed

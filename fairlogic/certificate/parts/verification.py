@@ -62,7 +62,7 @@ class Verification(Part):
         probe = self._probe
         stated = document[self.name]
         was_unreadable = document["not_run"].get(self.name) == "unreadable_model"
-        if stated is None and was_unreadable and not comparison.is_same_software:
+        if stated is None and was_unreadable and not comparison.is_same_release:
             comparison.leave(self.name, "this release could add it; certify again")
             raise NotApplicable("unreadable_model")
         if stated is None:
