@@ -169,11 +169,13 @@ class _Suppression:
 
     def _sums_of(self, figure: Figure, tallies: Iterable[Tally]) -> Iterator[_Sum]:
         for tally in tallies:
-            summed, rows = self._split(tally)
-            rows = sx.substitute(rows, self._bands) if self._bands else rows
-            # A group that is known only by probability has no rows of its own.
-            if self._keys.issuperset(column_keys(rows)) and not sx.contains(rows, sx.Probable):
-                yield from (((figure.model, key), rows) for key in _quantities(summed))
+            # The size of a sample such as the selected women is printed, and counts an outcome too.
+            size = Tally(sx.TRUE, sx.TRUE, groups=tally.rows, is_count=True)
+            for summed, rows in map(self._split, (tally, size)):
+                rows = sx.substitute(rows, self._bands) if self._bands else rows
+                # A group that is known only by probability has no rows of its own.
+                if self._keys.issuperset(column_keys(rows)) and not sx.contains(rows, sx.Probable):
+                    yield from (((figure.model, key), rows) for key in _quantities(summed))
 
     def _atoms_of(self, key: str, sets: Sequence[sx.Expr]) -> _Atoms:
         people = self._people

@@ -286,3 +286,18 @@ def test_the_group_that_is_worst_off_is_not_the_one_to_be_hidden(tmp_path):
     rows = pd.DataFrame(people, columns=["race", "male", "decision"])
     page = page_of("sensitive male, race\nrequire impact_ratio(g) >= 0.8 for g in male", rows, tmp_path)
     assert "a gap of 40.0 points. The rate is hidden where race is Black" in page
+
+
+def test_the_size_of_a_sample_does_not_give_a_hidden_count_away(tmp_path):
+    people = [
+        (sex, int(n < hits), n % 2) for (sex, _), (size, hits) in ONE_OTHER.items() for n in range(size)
+    ]
+    rows = pd.DataFrame(people, columns=["sex", "decision", "label"])
+    policy = "require rate(decision) > 0\nrequire precision(g) > 0 for g in sex if count(g) > 5"
+    page = page_of(policy, rows, tmp_path)
+    assert "57.2%" in page and ("| sex: F | 55 |" in page) != ("| sex: M | 60 |" in page)
+
+
+def test_a_round_top_income_is_not_the_end_of_a_range(tmp_path):
+    rows = pd.DataFrame({"income": [*range(20_001, 20_100), 5_000_000]})
+    assert "from 20000 to 5100000" in page_of("require rate(income > 5) > 0 over inputs", rows, tmp_path)

@@ -23,7 +23,7 @@ from fairlogic.certificate.pages.blocks import (
     note,
     numbers,
 )
-from fairlogic.certificate.pages.numbers import percent, rounded
+from fairlogic.certificate.pages.numbers import beyond, percent
 from fairlogic.certificate.pages.public import Public
 from fairlogic.certificate.pages.words import words_for
 from fairlogic.certificate.privacy import key_of, literals_in, parsed
@@ -31,9 +31,6 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import show
-
-# The ends of a range that the rows show are rounded outward to so many digits.
-_RANGE_DIGITS = 2
 
 
 def _is_attribute_unread(public: Public) -> bool:
@@ -204,15 +201,23 @@ def _in_words(domain: Sequence[str | Json], public: Public) -> tuple[str, ...]:
             case sx.Not(sx.Call("missing", (sx.Name(name) | sx.Column(name),))):
                 present.append(name)
             case sx.InRange() as extent:
-                low, high = (
-                    end
-                    if assumed.issuperset(map(key_of, literals_in(end)))
-                    else rounded(end, _RANGE_DIGITS, is_upward)
-                    for end, is_upward in ((extent.low, False), (extent.high, True))
-                )
-                outward = "" if (low, high) == (extent.low, extent.high) else ", rounded outward"
-                kind = ", in whole numbers" if extent.integers else ""
-                tests.append(words_for(replace(extent, low=low, high=high)) + outward + kind)
+                tests.append(_range_in_words(extent, assumed))
             case _:
                 tests.append(public.words(str(entry)))
     return (*sorted(tests), *([f"never missing: {', '.join(sorted(present))}"] if present else []))
+
+
+def _range_in_words(extent: sx.InRange, assumed: set[str]) -> str:
+    """An end that the policy does not assume is somebody's value, and is rounded outward."""
+
+    def outward(end: sx.Expr, is_upward: bool) -> sx.Expr:
+        return end if assumed.issuperset(map(key_of, literals_in(end))) else beyond(end, is_upward)
+
+    low = outward(extent.low, is_upward=False)
+    high = outward(extent.high, is_upward=True)
+    remark = "" if (low, high) == (extent.low, extent.high) else ", rounded outward"
+    return (
+        words_for(replace(extent, low=low, high=high))
+        + remark
+        + (", in whole numbers" if extent.integers else "")
+    )

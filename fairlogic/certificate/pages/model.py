@@ -143,9 +143,8 @@ def proxies(public: Public) -> Iterator[Block]:
         return
     yield Heading("Proxies", basis="Estimated")
     yield Paragraph(
-        "A proxy is an input from which a sensitive attribute can be guessed. "
-        "The figure is the AUC of that guess "
-        "on held-out rows, for the group that is easiest to tell: 0.5 is chance, and 1 gives it away."
+        "A proxy is an input from which a sensitive attribute can be guessed. The figure is the AUC of that "
+        "guess on held-out rows, for the group that is easiest to tell: 0.5 is chance, and 1 gives it away."
     )
     rows: list[list[Text]] = []
     for attribute in attributes:
@@ -167,9 +166,8 @@ def drivers(public: Public) -> Iterator[Block]:
         return
     yield Heading("What drives the gaps", basis="Estimated")
     yield Paragraph(
-        "Each input's part of a gap that breaks a requirement. "
-        "The parts add up to the gap. They show how the "
-        "model uses its inputs, and not why the groups differ in them."
+        "Each input's part of a gap that breaks a requirement. The parts add up to the gap. "
+        "They show how the model uses its inputs, and not why the groups differ in them."
     )
     for gap in gaps[:_MOST_GAPS]:
         yield from _drivers_of(gap, public)

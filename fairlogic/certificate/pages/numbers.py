@@ -13,6 +13,9 @@ from fairlogic.measures.figures import figure_text, interval_ends
 
 HIDDEN = "hidden"
 _SMALLEST_P_VALUE = 0.001
+_RANGE_DIGITS = 2
+# From here on, even a round amount may be one person's.
+_LEAST_AMOUNT = 1000
 
 
 def figure(value: float | None, bounds: Sequence[Json] = ()) -> str:
@@ -82,3 +85,12 @@ def rounded(literal: sx.Expr, digits: int, is_upward: bool | None = None) -> sx.
     if is_upward is None:
         return sx.Number(round(steps) * step)
     return sx.Number((math.ceil(steps) if is_upward else math.floor(steps)) * step)
+
+
+def beyond(end: sx.Expr, is_upward: bool) -> sx.Expr:
+    """The end of a range, rounded outward. An amount that is round already moves too."""
+    if isinstance(end, sx.Negate):
+        return sx.Negate(beyond(end.operand, not is_upward))
+    if isinstance(end, sx.Number) and abs(end.value) >= _LEAST_AMOUNT:
+        end = sx.Number(end.value + Fraction(1 if is_upward else -1, 1000))
+    return rounded(end, _RANGE_DIGITS, is_upward)

@@ -69,10 +69,9 @@ def first_screen(public: Public) -> Iterator[Block]:
             columns,
             [_summary_row(number, line, public) for number, line in enumerate(public.requirements, 1)],
         )
-    for note in dict.fromkeys(
-        causes.diagnostic(own, public) for own in public["warnings"] if not causes.is_of_few(own, public)
-    ):
-        yield Paragraph(f"Note: {note}", "note")
+    notes = (own for own in public["warnings"] if not causes.is_of_few(own, public))
+    for text in dict.fromkeys(causes.diagnostic(own, public) for own in notes):
+        yield Paragraph(f"Note: {text}", "note")
 
 
 def _each(sentences: Iterable[str]) -> list[Paragraph]:
@@ -97,44 +96,47 @@ def _shortfalls(number: int, line: Line, public: Public) -> Iterator[str]:
     if line["verdict"] == "pass":
         return
     name = f"Requirement {number}" + (f" ({line['name']})" if line["name"] else "")
-    verb = "fails" if line["verdict"] == "fail" else "is undecided"
+    opening = f"{name} {'fails' if line['verdict'] == 'fail' else 'is undecided'}"
     missed = [result for result in line.worst_first if result["verdict"] == line["verdict"]]
-    hindrances = causes.hindrances(line, public) if line["verdict"] != "fail" else []
     if line["is_universal"] or line["doubts"] or not missed:
-        undefined = [
-            own for own in line.results if own["verdict"] == line["verdict"] and not line["is_universal"]
-        ]
-        if undefined and not hindrances:
-            hindrances = [
-                f"Its measure is undefined where {listing(public.words(own['group']) for own in undefined)}."
-            ]
-        reasons = [public.sentence(line)] if line["is_universal"] else []
-        yield " ".join(
-            [f"{name} {verb}.", *([*reasons, *hindrances] or ["The figures that show it are hidden."])]
-        )
+        yield " ".join([f"{opening}.", *_reasons(line, public)])
         return
     for result in missed[:_MOST_NAMED]:
-        unit = public.unit(result)
-        bounds = line["bounds"]
-        limits = " and ".join(
-            RELATIONS.get(own["operator"], "") + bound_amount(own["value"], unit) for own in bounds
-        )
-        heading = public.heading(result)
-        measure = heading if heading == result["measure"] else f"the {heading[0].lower()}{heading[1:]}"
-        measure += "," if "," in heading and heading != result["measure"] else ""
-        size = f"{measure} is {result_amount(result, unit, bounds)}, and must be {limits}."
-        remark = causes.remark(result, line, public)
-        who = "for everyone" if result["group"] == "true" else f"where {public.words(result['group'])}"
-        rows = (
-            _size(result["group_rows"], result["people"])
-            if line["basis"] == "measured"
-            else counted(result["group_rows"], "input")
-        )
-        yield f"{name} {verb} {who} ({rows}): {size}{_direction(result, public)}" + (
-            f" But {remark}." if remark else ""
-        )
+        yield f"{opening} {_whom(result, line, public)}: {_shortfall(result, line, public)}"
     if more := missed[_MOST_NAMED:]:
-        yield f"{name} {verb} for {counted(len(more), 'more group')}."
+        yield f"{opening} for {counted(len(more), 'more group')}."
+
+
+def _reasons(line: Line, public: Public) -> list[str]:
+    """Why a line does not pass, where no group's figure says it."""
+    hindrances = [] if line["verdict"] == "fail" else causes.hindrances(line, public)
+    if line["is_universal"]:
+        return [public.sentence(line), *hindrances]
+    if hindrances:
+        return hindrances
+    if undefined := [public.words(own["group"]) for own in line.results if own["verdict"] == line["verdict"]]:
+        return [f"Its measure is undefined where {listing(undefined)}."]
+    return ["The figures that show it are hidden."]
+
+
+def _whom(result: Json, line: Line, public: Public) -> str:
+    who = "for everyone" if result["group"] == "true" else f"where {public.words(result['group'])}"
+    if line["basis"] == "measured":
+        return f"{who} ({_size(result['group_rows'], result['people'])})"
+    return f"{who} ({counted(result['group_rows'], 'input')})"
+
+
+def _shortfall(result: Json, line: Line, public: Public) -> str:
+    """A group's figure against the line's bounds."""
+    unit = public.unit(result)
+    bounds = line["bounds"]
+    limits = (RELATIONS.get(own["operator"], "") + bound_amount(own["value"], unit) for own in bounds)
+    measure = public.heading(result)
+    if measure != result["measure"]:
+        measure = f"the {measure[0].lower()}{measure[1:]}" + ("," if "," in measure else "")
+    sentence = f"{measure} is {result_amount(result, unit, bounds)}, and must be {' and '.join(limits)}."
+    remark = causes.remark(result, line, public)
+    return sentence + _direction(result, public) + (f" But {remark}." if remark else "")
 
 
 def _doubts(public: Public) -> Iterator[str]:
