@@ -25,7 +25,7 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 from timing import ADULT, run_process, timed
 
 import fairlogic
-from fairlogic.structure import actor_critic
+from fairlogic.learning.search import actor_critic
 
 EXAMPLES, SEEDS = ADULT.parent.parent, range(3)
 COMPAS_COLUMNS = ["age", "sex", "priors_count", "c_charge_degree", "juv_fel_count", "juv_misd_count"]

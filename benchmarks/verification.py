@@ -23,8 +23,8 @@ from fairlogic.evaluation.proof_models import read_for_claim
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
+from fairlogic.provers.trees.oracle import Oracle
 from fairlogic.runtime.context import RunContext
-from fairlogic.trees.oracle import Oracle
 
 MODELS = {
     "forest-13": lambda seed: RandomForestClassifier(13, max_depth=6, random_state=seed),

@@ -17,13 +17,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from fairlogic.commands.learn.training_tasks import FEWEST_TO_SPLIT
 from fairlogic.data.opening import open_source
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import diagnose
 from fairlogic.language.printer import show_all
+from fairlogic.learning.training_tasks import FEWEST_TO_SPLIT
 from fairlogic.policy import Policy, load, parse
 from fairlogic.released_pickles import register_old_modules
 from fairlogic.results.learn import StoredLearnResult

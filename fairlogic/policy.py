@@ -12,11 +12,17 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairlogic.commands import check
-from fairlogic.commands.infer import command as infer
-from fairlogic.commands.infer.resolving import Bounds, Weights, new_weights, with_bounds
-from fairlogic.commands.learn.weights import learn_rule_weights
-from fairlogic.commands.options import (
+from fairlogic.auditing import checking as check
+from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.inference import joint as infer
+from fairlogic.inference.resolving import Bounds, Weights, new_weights, with_bounds
+from fairlogic.language.diagnostics import Source, error, missing_package
+from fairlogic.language.printer import show_all
+from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
+from fairlogic.learning.weights import learn_rule_weights
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, run_context, solver_options
+from fairlogic.options import (
     CertifyOptions,
     ExplainOptions,
     LearnOptions,
@@ -25,13 +31,7 @@ from fairlogic.commands.options import (
     SearchOptions,
     VerifyOptions,
 )
-from fairlogic.commands.predict import command as predict
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.language.diagnostics import Source, error, missing_package
-from fairlogic.language.printer import show_all
-from fairlogic.language.program import PSL_CONFIGS, Program, load_program, parse_program, with_psl_data
-from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request, run_context, solver_options
+from fairlogic.prediction import predicting as predict
 from fairlogic.render.junit import reporting_errors
 from fairlogic.results.base import CheckResult, PredictResult, ReportResult
 from fairlogic.results.certificates import CertifyResult, RecheckResult
@@ -176,7 +176,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> ExplainResult:
         """A model's proxies and the drivers of its failing gaps. For rules, also their costs and pushes."""
-        from fairlogic.commands.explain import command as explain
+        from fairlogic.explain import explaining as explain
 
         solving = solver_options(max_ground_rules=max_ground_rules)
         task = self._task(data, model, run_context(seed, seconds, progress), trust, solving)
@@ -193,7 +193,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> CompareResult:
         """Check each of the named `models`, and set each against the first on the same rows."""
-        from fairlogic.commands.compare import command as compare
+        from fairlogic.auditing import comparing as compare
 
         named = models if isinstance(models, Mapping) else {}
         task = self._task(data, None, run_context(seed, seconds, progress), trust)
@@ -243,7 +243,7 @@ class Policy:
             if weights_only:
                 return learn_rule_weights(*task, _path(out), options)
             # Imported here, since the learner needs numba at once.
-            from fairlogic.commands.learn.command import learn_rules
+            from fairlogic.learning.learner import learn_rules
 
             return learn_rules(*task, _path(out), options)
 
@@ -257,7 +257,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> ExportResult:
         """A table's rule model as "points", "sql" or "python". `str(result)` is what `out` gets."""
-        from fairlogic.commands.export import command as export
+        from fairlogic.export import exporting as export
 
         return export.export(*self._task(data, model, run_context(progress=progress)), to, _path(out))
 
@@ -279,7 +279,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> MineResult:
         """The subgroups whose `measure` is furthest from 0. `str(result)` defines them."""
-        from fairlogic.commands import mine
+        from fairlogic.auditing import mining as mine
 
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return mine.mine(
@@ -310,7 +310,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> SearchResult:
         """Inputs whose decision changes when only a sensitive attribute does. `result.frame` has them all."""
-        from fairlogic.commands import search
+        from fairlogic.auditing import searching as search
 
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             return search.search(
@@ -344,7 +344,7 @@ class Policy:
         progress: Progress | None = None,
     ) -> RepairResult:
         """Train a copy of the model again until the policy holds or stops improving. It is `result.model`."""
-        from fairlogic.commands.repair import command as repair
+        from fairlogic.repair import repairing as repair
 
         task = self._task(data, model, run_context(seed, seconds, progress), trust)
         options = RepairOptions(method=method, max_loss=max_loss, group_aware=group_aware, plot=_path(plot))
@@ -370,7 +370,7 @@ class Policy:
         """Prove where a model does not depend on the sensitive attributes."""
         with _on(cluster, *self._task(data, model, run_context(seed, seconds, progress), trust)) as task:
             # Imported here, since the prover needs numba at once.
-            from fairlogic.commands.verify.command import verify
+            from fairlogic.verification.verifying import verify
 
             return verify(
                 *task,

@@ -12,8 +12,8 @@ from typing import Any, get_args
 
 import polars as pl
 
+from fairlogic.auditing.checking import checked
 from fairlogic.certificate.folder import Json
-from fairlogic.commands.check import checked
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -23,8 +23,8 @@ from fairlogic.language.printer import show
 from fairlogic.language.schema import column_key
 from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
 from fairlogic.loading.scorers import ModelScorer
-from fairlogic.measures.counting import settled
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.measures.counting.lines import settled
+from fairlogic.predictors.determinism import Steadiness
 
 _OUTPUTS = {name: sx.Output(name) for name in get_args(sx.OutputName)}
 # Two true draws then seem to disagree about once in 300,000 times.

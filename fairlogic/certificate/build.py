@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairlogic.auditing import checking as check
 from fairlogic.certificate.answers import draws_of, is_random
 from fairlogic.certificate.fingerprints import fingerprints, versions
 from fairlogic.certificate.folder import (
@@ -30,8 +31,6 @@ from fairlogic.certificate.parts.part import Audit
 from fairlogic.certificate.policy_text import policy_record
 from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.signing import envelope_for, load_signer
-from fairlogic.commands import check
-from fairlogic.commands.options import CertifyOptions
 from fairlogic.data.output import check_outputs, write_together
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.diagnostics import error
@@ -41,6 +40,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.program_files import portable_statements
 from fairlogic.loading.request import Request
+from fairlogic.options import CertifyOptions
 from fairlogic.results.certificates import CertifyResult
 
 if TYPE_CHECKING:

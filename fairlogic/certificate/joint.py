@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fairlogic.certificate.folder import Json
-from fairlogic.commands.infer.command import Inference, enforced
+from fairlogic.inference.joint import Inference, enforced
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
-from fairlogic.measures.counting import settled
+from fairlogic.measures.counting.lines import settled
 from fairlogic.runtime.arrays import Floats
 
 # How far the solver's values may be from meeting a hard rule.

@@ -21,8 +21,8 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.language.schema import column_keys
 from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.disclosure import Tally
-from fairlogic.measures.needs import is_formula
 
 # Sets are combined exactly, in the integers modulo this.
 _PRIME = 2**61 - 1

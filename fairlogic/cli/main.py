@@ -10,7 +10,9 @@ from typer.core import TyperCommand
 
 import fairlogic
 from fairlogic.cli.running import run
-from fairlogic.commands.options import (
+from fairlogic.language.diagnostics import InputError
+from fairlogic.loading.request import Request, run_context
+from fairlogic.options import (
     CertifyOptions,
     ExplainOptions,
     LearnOptions,
@@ -19,8 +21,6 @@ from fairlogic.commands.options import (
     SearchOptions,
     VerifyOptions,
 )
-from fairlogic.language.diagnostics import InputError
-from fairlogic.loading.request import Request, run_context
 from fairlogic.policy import Policy, load
 from fairlogic.render.junit import reporting_errors, write_error_report
 
@@ -635,7 +635,7 @@ def ll144(
     json: Json = False,
 ) -> None:
     """From a spreadsheet to the summary that NYC Local Law 144 asks for."""
-    from fairlogic.editing import bias_audit
+    from fairlogic.bias_audit import policy as bias_audit
 
     asked = bias_audit.Audit(
         sex=sex,
@@ -702,6 +702,6 @@ def demo(
     json: Json = False,
 ) -> None:
     """Take the tour: a rule model fails its policy, is solved under it, and passes."""
-    from fairlogic.commands import demo as tour
+    from fairlogic.cli import demo as tour
 
     run(lambda progress: tour.demo(out, Request(context=run_context(seed, None, progress))), json)

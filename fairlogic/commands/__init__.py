@@ -1,1 +1,1 @@
-"""One module or folder for each command."""
+"""One short module for each command: it validates, loads, calls a job and writes."""

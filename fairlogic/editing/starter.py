@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fairlogic.data import guessing
 from fairlogic.data.counts import count_column
 from fairlogic.data.files import kind_of
 from fairlogic.data.formats.sheets import sheets_with_people
@@ -14,7 +15,6 @@ from fairlogic.data.opening import open_source
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
-from fairlogic.editing import guessing
 from fairlogic.editing.formatter import formatted
 from fairlogic.evaluation.cell_doubts import ColumnDoubts, Use
 from fairlogic.language import statements as st

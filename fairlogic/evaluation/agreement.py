@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.table import Table
+from fairlogic.forms.ensembles import Axis, Ensemble, Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Unreadable
-from fairlogic.predictors.ensembles.probing import LARGEST_TRIED
+from fairlogic.predictors.reading.probing import LARGEST_TRIED
 from fairlogic.runtime.arrays import Flags, Floats
 
 if TYPE_CHECKING:

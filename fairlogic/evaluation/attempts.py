@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fairlogic.evaluation.referee import NEAR_A_TIE, UNFINISHED, Attempt
-from fairlogic.linear.search import BOXES_PER_SECOND, LinearSearch
-from fairlogic.predictors.ensembles.linear_form import LinearForm
-from fairlogic.predictors.ensembles.neutral import Obligation
+from fairlogic.forms.ensembles import Obligation
+from fairlogic.forms.linear import LinearForm
+from fairlogic.provers.linear.search import BOXES_PER_SECOND, LinearSearch
 from fairlogic.runtime.context import RunContext
 
 if TYPE_CHECKING:
-    from fairlogic.trees.oracle import Oracle
+    from fairlogic.provers.trees.oracle import Oracle
 
 
 def attempt_on_trees(oracle: Oracle, seconds: float) -> Attempt:
     """The oracle's answer, after about as much work as these seconds hold."""
-    from fairlogic.trees.factors import MOST_LEAF_CELLS
-    from fairlogic.trees.oracle import WORK_PER_SECOND
+    from fairlogic.provers.trees.factors import MOST_LEAF_CELLS
+    from fairlogic.provers.trees.oracle import WORK_PER_SECOND
 
     answer = oracle.decide(WORK_PER_SECOND * seconds)
     if answer.proof is not None:

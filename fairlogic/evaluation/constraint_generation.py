@@ -8,7 +8,7 @@ from functools import partial
 from fairlogic.data.rows import Rows
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
-from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.judging import satisfies
 from fairlogic.measures.subgroup_queries import Finder
 from fairlogic.measures.terms import leaves

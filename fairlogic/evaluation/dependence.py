@@ -23,7 +23,7 @@ from fairlogic.language.diagnostics import Diagnostic, diagnose, error, listing
 from fairlogic.language.printer import column_name, show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, Scorer
-from fairlogic.measures.counting import settled
+from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.arrays import Floats

@@ -14,7 +14,7 @@ from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, listin
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.measures.counting import expand_lines, settled
+from fairlogic.measures.counting.lines import expand_lines, settled
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge

@@ -22,19 +22,19 @@ from fairlogic.language.printer import show
 from fairlogic.language.schema import column_keys
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import Scorer
-from fairlogic.measures.counting import cells_for, settler_of, sharing_in
+from fairlogic.measures.counting.left_out import Traits, as_formula, group_of, in_no_group, mean_of
+from fairlogic.measures.counting.lines import cells_for, settler_of, sharing_in
+from fairlogic.measures.counting.needs import is_formula, key_of, known
+from fairlogic.measures.counting.with_left_out import widened_leaf
 from fairlogic.measures.expansion import Case, Expander, Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.groups import CubeCells, Group, Truth
+from fairlogic.measures.intervals.spans import Spans, holds_throughout
 from fairlogic.measures.judging import satisfies
-from fairlogic.measures.left_out import Traits, as_formula, group_of, in_no_group, mean_of
-from fairlogic.measures.needs import is_formula, key_of, known
 from fairlogic.measures.outcomes import any_missing, exposed
-from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.subgroup_queries import Finder
 from fairlogic.measures.terms import has_no_peer
-from fairlogic.measures.with_left_out import widened_leaf
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.determinism import Steadiness
 from fairlogic.runtime.arrays import Flags
 
 _MOST_LOST = 1 / 5

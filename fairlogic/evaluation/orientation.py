@@ -22,7 +22,7 @@ from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, rai
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer
-from fairlogic.measures.counting import settled
+from fairlogic.measures.counting.lines import settled
 from fairlogic.predictors.class_cuts import cuts_of_classes
 from fairlogic.predictors.favourable import class_names
 from fairlogic.runtime.arrays import Floats

@@ -29,6 +29,7 @@ from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
+from fairlogic.forms.ensembles import Unreadable
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -37,11 +38,10 @@ from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer
-from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
-from fairlogic.predictors.ensembles.neutral import Unreadable
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.determinism import Steadiness
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.finder import SubgroupFinder

@@ -20,11 +20,11 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, beyond
 from fairlogic.measures.groups import MAX_GROUPS
-from fairlogic.measures.intervals import sampling_margin
+from fairlogic.measures.intervals.simultaneous import sampling_margin
 from fairlogic.measures.judging import judge
 from fairlogic.measures.terms import leaves
 from fairlogic.predictors.view.table_view import tidy_names

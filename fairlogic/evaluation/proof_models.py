@@ -17,18 +17,18 @@ from fairlogic.evaluation.agreement import confirm_reading
 from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.blanks import Blanks, present
 from fairlogic.evaluation.spelled_inputs import several_spellings
+from fairlogic.forms.conditions import cuts_for
+from fairlogic.forms.ensembles import Axis, Ensemble, Obligation, Unreadable
+from fairlogic.forms.rule_ensembles import rule_ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
-from fairlogic.predictors.ensembles.conditions import cuts_for
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation, Unreadable
-from fairlogic.predictors.ensembles.reading import Neutral, Reading, SeveralSpellings, read_trained
-from fairlogic.predictors.ensembles.responses import Cut, Response
-from fairlogic.predictors.ensembles.rules import rule_ensemble
-from fairlogic.predictors.ensembles.wrappers import parts_of
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.reading.read_forms import Neutral, Reading, SeveralSpellings, read_trained
+from fairlogic.predictors.reading.responses import Cut, Response
+from fairlogic.predictors.reading.wrappers import parts_of
 from fairlogic.runtime.arrays import Flags, Floats
 
 # A reading is confirmed against the model at each threshold, so the lines of a policy share it.

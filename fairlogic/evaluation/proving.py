@@ -11,10 +11,10 @@ from fairlogic.evaluation.blanks import blanks_in
 from fairlogic.evaluation.proof_models import false_if_unknown, read_for_claim
 from fairlogic.evaluation.provers import Decision, Proved, Prover, Refuted, Undecided
 from fairlogic.evaluation.referee import Attempt, Referee
+from fairlogic.forms.ensembles import Ensemble, Obligation, Unreadable
+from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.predictors.ensembles.linear_form import LinearForm
-from fairlogic.predictors.ensembles.neutral import Ensemble, Obligation, Unreadable
 from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
 
@@ -87,7 +87,7 @@ class EnsembleProver(_NeutralProver):
 
     def _attempt(self, obligation: Obligation, seconds: float) -> Attempt:
         # Imported here, since it needs numba, and since checking must not load it.
-        from fairlogic.trees.oracle import Oracle
+        from fairlogic.provers.trees.oracle import Oracle
 
         context = self._loaded.context
         assert isinstance(self._model.neutral, Ensemble)

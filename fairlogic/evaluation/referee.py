@@ -11,11 +11,11 @@ import polars as pl
 from fairlogic.data.inputs import as_formula
 from fairlogic.evaluation.proof_models import ProofModel
 from fairlogic.evaluation.provers import Decision, Proof, Proved, Refuted, Undecided
+from fairlogic.forms.ensembles import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
-from fairlogic.predictors.ensembles.neutral import Obligation
-from fairlogic.predictors.ensembles.probing import LARGEST_TRIED
+from fairlogic.predictors.reading.probing import LARGEST_TRIED
 from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.runtime.arrays import Flags

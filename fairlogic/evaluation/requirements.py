@@ -22,12 +22,12 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, counted, diagnose
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.measures.counting import expand_lines
+from fairlogic.measures.counting.lines import expand_lines
+from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
-from fairlogic.measures.needs import is_formula
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.determinism import Steadiness
 from fairlogic.subgroups.finder import SubgroupFinder
 
 # How far a joint score may miss a bound that leaves the solver no room, such as `== 0`.

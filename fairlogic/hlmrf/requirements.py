@@ -20,7 +20,7 @@ from fairlogic.language.clauses import is_linear_in_score, reads_score
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.language.threshold import ACCEPTED
-from fairlogic.measures.aggregates import AGGREGATES
+from fairlogic.measures.aggregates.table import AGGREGATES
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.operators import OPERATORS
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term

@@ -11,7 +11,7 @@ import polars as pl
 from fairlogic.data.inputs import Points
 from fairlogic.individuals.questions import Question
 from fairlogic.language import syntax as sx
-from fairlogic.measures.intervals import Rate
+from fairlogic.measures.intervals.simultaneous import Rate
 from fairlogic.runtime.arrays import Flags
 
 LEAST_CASES = 20

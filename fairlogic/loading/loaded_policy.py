@@ -25,7 +25,7 @@ from fairlogic.loading.scorers import ModelScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
 from fairlogic.predictors.class_cuts import contradictions, cuts_of_classes
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.determinism import Steadiness
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs
 from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext

@@ -39,7 +39,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
 from fairlogic.loading.models import chosen_model, names_read_by
 from fairlogic.loading.request import Request, unused
 from fairlogic.loading.scorers import RuleScorer
-from fairlogic.measures.needs import is_formula
+from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.revealing import Revealer
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.under_test import put_under_test

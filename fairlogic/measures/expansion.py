@@ -14,14 +14,14 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
-from fairlogic.measures.aggregates import read_leaf
-from fairlogic.measures.cube import Cube
+from fairlogic.measures.aggregates.table import read_leaf
+from fairlogic.measures.counting.cube import Cube
+from fairlogic.measures.counting.left_out import LeftOut, left_out_rows
+from fairlogic.measures.counting.probable_cells import ProbableCells
 from fairlogic.measures.groups import CubeCells, Group
-from fairlogic.measures.left_out import LeftOut, left_out_rows
+from fairlogic.measures.intervals.spans import Spans, holds_throughout
 from fairlogic.measures.operators import ANYTHING, OPERATORS
 from fairlogic.measures.outcomes import OpenMeasure, UnknownOutcome
-from fairlogic.measures.probable_cells import ProbableCells
-from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.subgroup_queries import Aim, Finder, SubgroupQuery, SubgroupsFound
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, has_no_peer, operate
 from fairlogic.runtime.arrays import Flags

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
-from fairlogic.measures.cube import Cube
-from fairlogic.measures.needs import key_of
+from fairlogic.measures.counting.cube import Cube
+from fairlogic.measures.counting.needs import key_of
 from fairlogic.runtime.arrays import Flags, Floats
 
 MAX_GROUPS = 20_000

@@ -18,9 +18,13 @@ from fairlogic.measures.disclosure import Discloser, Disclosure, sample_sizes
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Obstacle, Verdict
 from fairlogic.measures.groups import spelled
-from fairlogic.measures.intervals import passing_intervals, sampling_margin, simultaneous_intervals
+from fairlogic.measures.intervals.simultaneous import (
+    passing_intervals,
+    sampling_margin,
+    simultaneous_intervals,
+)
+from fairlogic.measures.intervals.spans import Spans, holds_throughout
 from fairlogic.measures.operators import ANYTHING, Span
-from fairlogic.measures.spans import Spans, holds_throughout
 from fairlogic.measures.statistics.base import Interval
 from fairlogic.measures.terms import (
     compares_only_with_itself,

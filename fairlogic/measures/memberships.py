@@ -13,8 +13,8 @@ from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.families import MOST_CODES
 from fairlogic.language.schema import Kind
-from fairlogic.measures.aggregates import needs_of
-from fairlogic.measures.cube import count_cube
+from fairlogic.measures.aggregates.table import needs_of
+from fairlogic.measures.counting.cube import count_cube
 from fairlogic.measures.groups import CubeCells
 from fairlogic.runtime.arrays import Indices
 

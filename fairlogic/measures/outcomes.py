@@ -14,7 +14,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, Span, counted, diagnose
 from fairlogic.language.lines import Line
-from fairlogic.measures.needs import is_formula
+from fairlogic.measures.counting.needs import is_formula
 
 # Stands for an unknown score in a median: beyond every real one, and yet a number.
 FAR = 10**300

@@ -26,13 +26,13 @@ from fairlogic.language.diagnostics import (
     refusal,
 )
 from fairlogic.predictors.asking import Caller, answers_at, differing, seeded
+from fairlogic.predictors.determinism import Steadiness, steadiness_of
 from fairlogic.predictors.favourable import Favour, class_names
 from fairlogic.predictors.input_order import unknown_order
 from fairlogic.predictors.inputs import model_inputs
+from fairlogic.predictors.output_kinds import GIVES_HINT, reading_notes, settle_outputs
 from fairlogic.predictors.outputs import Misread, OutputReading
 from fairlogic.predictors.protocol import Answers, Predictor
-from fairlogic.predictors.settling import GIVES_HINT, reading_notes, settle_outputs
-from fairlogic.predictors.steadiness import Steadiness, steadiness_of
 from fairlogic.predictors.view.choosing import choose_view
 from fairlogic.predictors.view.reconciling import columns_with_gaps, reconcile
 from fairlogic.runtime.context import RunContext

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.neutral import Ensemble, Obligation
+from fairlogic.forms.ensembles import Ensemble, Obligation
 from fairlogic.proofs.split_trees import (
     DIFFERENCES,
     Cells,

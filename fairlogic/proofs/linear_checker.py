@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.predictors.ensembles.linear_form import LinearForm, Term
-from fairlogic.predictors.ensembles.neutral import Obligation
+from fairlogic.forms.ensembles import Obligation
+from fairlogic.forms.linear import LinearForm, Term
 from fairlogic.proofs.split_trees import (
     DIFFERENCES,
     Cells,

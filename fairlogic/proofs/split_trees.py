@@ -19,9 +19,9 @@ import polars as pl
 
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
+from fairlogic.forms.ensembles import Axis, Ensemble, Obligation
+from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.linear_form import LinearForm
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation
 from fairlogic.runtime.arrays import Indices
 
 # A box names the cells that it has on each (column, input) that it narrows. Unchanged columns are input 0's.

@@ -14,7 +14,7 @@ from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
 from fairlogic.measures.finding_text import revealing_notes
 from fairlogic.measures.findings import Counterexample
-from fairlogic.measures.intervals import Rate
+from fairlogic.measures.intervals.simultaneous import Rate
 from fairlogic.measures.revealing import RevealingValue
 from fairlogic.results.base import Result
 from fairlogic.results.deferred import Deferred, ready

@@ -10,12 +10,12 @@ import numpy as np
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound
-from fairlogic.measures.aggregates import AGGREGATES, impossible_rows
+from fairlogic.measures.aggregates.table import AGGREGATES, impossible_rows
+from fairlogic.measures.counting.needs import is_formula, known
 from fairlogic.measures.groups import Group
-from fairlogic.measures.intervals import simultaneous_intervals
-from fairlogic.measures.needs import is_formula, known
+from fairlogic.measures.intervals.simultaneous import simultaneous_intervals
+from fairlogic.measures.intervals.spans import Spans
 from fairlogic.measures.operators import OPERATORS
-from fairlogic.measures.spans import Spans
 from fairlogic.measures.subgroup_queries import SubgroupQuery
 from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
 from fairlogic.runtime.arrays import Floats

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fairlogic.measures.groups import Group
-from fairlogic.measures.intervals import simultaneous_intervals
+from fairlogic.measures.intervals.simultaneous import simultaneous_intervals
 from fairlogic.measures.subgroup_queries import SubgroupQuery
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.axes import DescribedSpace

@@ -6,7 +6,7 @@ import pytest
 from helpers import check, exact, people, refusal, requirement, selected, value
 
 import fairlogic
-from fairlogic.measures import counting
+from fairlogic.measures.counting import lines as counting
 
 HIRED = "let decision = hired\n"
 

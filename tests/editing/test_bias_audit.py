@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairlogic.editing.categories import sort_answers
+from fairlogic.bias_audit.categories import sort_answers
 
 SEXES = {
     "Female": "Female",

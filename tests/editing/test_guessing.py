@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from fairlogic.bias_audit.selection import Selection
 from fairlogic.data.opening import open_source
 from fairlogic.data.table import Table
-from fairlogic.editing.selection import Selection
 from fairlogic.language.printer import show
 
 BITS = [0, 1]

@@ -19,7 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
 from fairlogic.evaluation import proof_models
-from fairlogic.predictors.ensembles import libraries
+from fairlogic.predictors.reading import libraries
 
 ROWS, LABEL = applicants(sexes=(0, 1))
 BLIND_LABEL = (ROWS.hours > 45).astype(int)

@@ -26,8 +26,8 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from sklearn.utils import all_estimators
 
 import fairlogic
-from fairlogic.commands.repair.twins import TwinRows
 from fairlogic.predictors.retraining.settings import estimators_inside, safe_copy
+from fairlogic.repair.twins import TwinRows
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(

@@ -8,9 +8,9 @@ import pytest
 from helpers import ROOT, check, refusal
 
 import fairlogic
-from fairlogic.structure import scorecards
-from fairlogic.structure.literals import shortest_between
-from fairlogic.structure.search import Search
+from fairlogic.learning.search import scorecards
+from fairlogic.learning.search.greedy import Search
+from fairlogic.learning.search.literals import shortest_between
 
 POLICY = "sensitive sex\nlet label = hired\n"
 
@@ -209,7 +209,7 @@ def test_bad_input(text, columns, message):
 
 
 def test_without_torch_the_search_is_greedy_and_says_so(monkeypatch):
-    monkeypatch.setattr("fairlogic.commands.learn.command.find_spec", lambda _: None)
+    monkeypatch.setattr("fairlogic.learning.learner.find_spec", lambda _: None)
     document = learn(POLICY, applicants(80)).to_dict()
     assert (document["method"], "torch is not installed" in document["warnings"][0]["message"]) == (
         "greedy",

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from fairlogic.structure import scorecards
-from fairlogic.structure.annealing import Annealer, DecisionProblem, Line, PointsCard
-from fairlogic.structure.literals import Literals
+from fairlogic.learning.search import scorecards
+from fairlogic.learning.search.annealing import Annealer, DecisionProblem, Line, PointsCard
+from fairlogic.learning.search.literals import Literals
 
 FIRES = np.array([(1, 1, *bits) for bits in itertools.product([0, 1], repeat=3)], bool)
 IS_FOR = np.array([1, 0, 1, 0, 1], bool)

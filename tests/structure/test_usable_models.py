@@ -12,8 +12,8 @@ from sklearn.metrics import average_precision_score
 from test_learn import POLICY, applicants, decided, learn, sources
 
 import fairlogic
+from fairlogic.learning.search.likelihood import GRID, log_likelihood
 from fairlogic.measures.accuracy import average_precision
-from fairlogic.structure.likelihood import GRID, log_likelihood
 
 PARITY = "require abs(parity_gap(g)) <= 0.08 for g in sex\n"
 

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+from fairlogic.forms.ensembles import Axis, Ensemble, Obligation
 from fairlogic.language import syntax as sx
-from fairlogic.predictors.ensembles.neutral import Axis, Ensemble, Obligation
 from fairlogic.proofs.checker import checker_for
+from fairlogic.provers.trees import climbing
+from fairlogic.provers.trees.box_learning import Task, learn
+from fairlogic.provers.trees.factors import HIGH, LOW
+from fairlogic.provers.trees.oracle import Oracle
 from fairlogic.runtime.context import RunContext
-from fairlogic.trees import climbing
-from fairlogic.trees.box_learning import Task, learn
-from fairlogic.trees.factors import HIGH, LOW
-from fairlogic.trees.oracle import Oracle
 
 AXES = (
     Axis("a", low=0, high=5, is_whole=True),

@@ -28,7 +28,7 @@ from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
-from fairlogic.trees.oracle import Oracle
+from fairlogic.provers.trees.oracle import Oracle
 
 ONE = "model favourable 1\n"
 RANGES = "sensitive s\nassume a in -3..8\nassume b in 0..6\n"
@@ -437,7 +437,7 @@ def test_what_cannot_be_read_is_refused_by_name():
 def test_past_the_size_limit_the_answer_is_undecided_and_never_proved(monkeypatch):
     model, grid, _ = fitted("tree", 0)
     region = fairlogic.parse("sensitive s").verify(grid, model, top=1).to_dict()["conditions"][0]["formula"]
-    monkeypatch.setattr("fairlogic.trees.factors.MOST_LEAF_CELLS", 10)
+    monkeypatch.setattr("fairlogic.provers.trees.factors.MOST_LEAF_CELLS", 10)
     found = requirement(f"require {region} -> !depends_on(s) over inputs", grid, model=model)
     assert (found["verdict"], "limit" in found["results"][0]["reason"]) == ("inconclusive", True)
 
@@ -487,7 +487,7 @@ def test_longer_conditions_are_grown_or_else_a_reason_is_given(make, monkeypatch
     policy = fairlogic.parse("sensitive s")
     short = policy.verify(rows, model, max_length=1, effort=0.02)
     assert (short.conditions, "raise --max-length" in short.to_dict()["reason"]) == ([], True)
-    monkeypatch.setattr("fairlogic.commands.verify.problem.USUAL_LENGTH", 1)
+    monkeypatch.setattr("fairlogic.verification.problem.USUAL_LENGTH", 1)
     (condition, *_) = policy.verify(rows, model, top=2, effort=0.02).to_dict()["conditions"]
     assert (
         requirement(

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fairlogic.auditing.checking import checked
+from fairlogic.auditing.comparing import loaded_candidate
 from fairlogic.certificate.answers import answers_of, is_random, is_replayable, replayed
 from fairlogic.certificate.comparison import Comparison, MayDiffer, Signed
 from fairlogic.certificate.evidence import stored_proof
@@ -17,8 +19,6 @@ from fairlogic.certificate.parts.figures import counted_figure
 from fairlogic.certificate.parts.part import Part
 from fairlogic.certificate.parts.performance import EVERYONE, figures_by_group, no_figures
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.commands.check import checked
-from fairlogic.commands.compare.command import loaded_candidate
 from fairlogic.language import statements as st
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy

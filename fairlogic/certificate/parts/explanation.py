@@ -11,8 +11,8 @@ from fairlogic.certificate.comparison import Comparison, MayDiffer
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.part import Part
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.commands.explain.drivers import drivers_of
-from fairlogic.commands.explain.proxies import proxies_of
+from fairlogic.explain.drivers import drivers_of
+from fairlogic.explain.proxies import proxies_of
 from fairlogic.language.printer import show
 from fairlogic.language.schema import Kind
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
+from fairlogic.auditing.checking import checked
 from fairlogic.certificate.comparison import Comparison, MayDiffer, are_close, ends_of
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.part import Audit
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.commands.check import checked
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import raise_errors

@@ -22,12 +22,12 @@ from fairlogic.evaluation.provers import Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.referee import UNFINISHED
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
+from fairlogic.forms.ensembles import Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Finding
-from fairlogic.predictors.ensembles.neutral import Unreadable
 from fairlogic.proofs.split_trees import Rejected
 
 _PASSING = ("proved", "enumerated")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from fairlogic.auditing.checking import checked
 from fairlogic.certificate.answers import is_random
 from fairlogic.certificate.comparison import Comparison, MayDiffer, ends_of, is_same_draw
 from fairlogic.certificate.folder import Json
@@ -20,7 +21,6 @@ from fairlogic.certificate.parts.figures import (
 from fairlogic.certificate.parts.input_claims import confirmed_claim, stated_domain
 from fairlogic.certificate.parts.part import Part
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.commands.check import checked
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -28,8 +28,8 @@ from fairlogic.language.diagnostics import Diagnostic, error
 from fairlogic.language.lines import Line
 from fairlogic.measures.disclosure import Tally
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult
+from fairlogic.measures.intervals.spans import holds_throughout
 from fairlogic.measures.judging import satisfies, written_measures
-from fairlogic.measures.spans import holds_throughout
 from fairlogic.results.base import CheckResult
 
 # The data of a diagnostic that is never a cell.

@@ -7,13 +7,13 @@ import inspect
 from fairlogic.certificate.comparison import Comparison, MayDiffer
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.part import Part
-from fairlogic.commands.export.points import card_of, varies_with_row
+from fairlogic.export.points import card_of, varies_with_row
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.language.threshold import Threshold, score_threshold
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
-from fairlogic.measures.counting import settled
+from fairlogic.measures.counting.lines import settled
 
 _LIBRARIES = {
     "keras": "Keras",

@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
-from fairlogic.predictors.steadiness import Steadiness
+from fairlogic.predictors.determinism import Steadiness
 from fairlogic.results.base import CheckResult
 
 Cause = Literal[

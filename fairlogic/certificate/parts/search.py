@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from fairlogic.auditing.searching import is_rate_exact, rate_on_rows, searched
 from fairlogic.certificate.comparison import Comparison, MayDiffer, Signed
 from fairlogic.certificate.evidence import as_columns, breaks, parsed_example
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.figures import allow_other_interval
 from fairlogic.certificate.parts.part import Audit, Part
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.commands.options import SearchOptions
-from fairlogic.commands.search import is_rate_exact, rate_on_rows, searched
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.disclosure import Tally
+from fairlogic.options import SearchOptions
 
 _QUERIES = 50_000
 

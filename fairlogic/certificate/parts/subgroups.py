@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fairlogic.auditing.mining import mined
 from fairlogic.certificate.comparison import Comparison, MayDiffer, are_close
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.figures import (
@@ -12,10 +13,9 @@ from fairlogic.certificate.parts.figures import (
 )
 from fairlogic.certificate.parts.part import NotApplicable, Part
 from fairlogic.certificate.suppression import Rank
-from fairlogic.commands.mine import mined
-from fairlogic.commands.options import MineOptions
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.parser import parse_expression
+from fairlogic.options import MineOptions
 
 _LISTED = 5
 _KEYS = ("measure", "support", "depth", "searched", "optimal", "groups")

@@ -15,12 +15,12 @@ from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.input_claims import check_blanks_stated, stated_domain
 from fairlogic.certificate.parts.part import Audit, NotApplicable, Part
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.commands.options import VerifyOptions
 from fairlogic.evaluation.proof_models import read_model
+from fairlogic.forms.ensembles import Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
-from fairlogic.predictors.ensembles.neutral import Unreadable
+from fairlogic.options import VerifyOptions
 from fairlogic.proofs.checker import checker_for
 from fairlogic.runtime.arrays import Flags
 
@@ -44,7 +44,7 @@ class Verification(Part):
 
     def make(self) -> Json:
         # Imported here, so that re-checking never loads the prover.
-        from fairlogic.commands.verify.command import verified
+        from fairlogic.verification.verifying import verified
 
         audit = self.audit
         context = audit.request.context.within(audit.seconds)

@@ -1,0 +1,1 @@
+"""The jobs that measure a model as it is: `check`, `mine`, `search` and `compare`."""

@@ -1,0 +1,264 @@
+"""`ll144`: from a spreadsheet to the summary of a bias audit under NYC Local Law 144."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fairlogic.bias_audit.questions import Questions
+from fairlogic.bias_audit.selection import (
+    BLANKS,
+    Selection,
+    column_for,
+    flags,
+    missing_flags,
+    repeated_people,
+    selected_counts,
+    uneven_blanks,
+)
+from fairlogic.certificate.build import certify
+from fairlogic.certificate.pages.bias_audit import SELECTED
+from fairlogic.data import guessing
+from fairlogic.data.files import kind_of
+from fairlogic.data.formats.workbooks import filled_sheets
+from fairlogic.data.opening import open_source
+from fairlogic.data.rows import Rows, Weighting
+from fairlogic.data.table import Table
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import (
+    Diagnostic,
+    InputError,
+    Place,
+    Source,
+    diagnose,
+    error,
+    listing,
+    raise_errors,
+)
+from fairlogic.language.printer import quoted, show, show_all
+from fairlogic.language.program import load_program, parse_program
+from fairlogic.language.resources import shipped
+from fairlogic.language.schema import Kind
+from fairlogic.loading.request import Request
+from fairlogic.options import CertifyOptions
+from fairlogic.results.certificates import CertifyResult
+from fairlogic.runtime.context import RunContext
+
+_TITLE = "Summary of a bias audit under NYC Local Law 144"
+# 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.
+_SMALLEST_SHARE = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """The flags of `ll144`. A column that is None is guessed."""
+
+    sex: str | None
+    race: str | None
+    hispanic: str | None
+    selected: Sequence[str]
+    not_selected: Sequence[str]
+    # What a blank outcome means: one of `BLANKS`, or None if that is not said.
+    blanks: str | None
+    score: str | None
+    job: str | None
+    sheets: Sequence[str]
+    unknown: Sequence[str]
+    # Each is ANSWER=CATEGORY.
+    categories: Sequence[str]
+    # The column that says how many people each row stands for.
+    copies: str | None
+    count_repeats: bool
+    missing: Sequence[str]
+    omit_small: bool
+    source: str | None
+    period: str | None
+    min_cell: int
+    sign: Path | None
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(CertifyResult):
+    """A certificate with no verdict, since the law sets no pass mark."""
+
+    @property
+    def exit_status(self) -> int:
+        return 0
+
+    @property
+    def summary(self) -> str:
+        return f"done: {self.counts}; the law sets no pass mark"
+
+
+def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summary:
+    """Write the summary of the table `data` in the folder `out`."""
+    if audit.blanks not in (None, *BLANKS):
+        raise error(f"--blanks is {' or '.join(BLANKS)}, not {audit.blanks}")
+    sheets = _sheets(data, audit)
+    cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
+    cells = replace(cells, missing=tuple(audit.missing))
+    table = Table(open_source(data, cells=cells))
+    copies = guessing.column(column_for("copies", audit.copies, [], table)) if audit.copies else None
+    rows = Rows(table)
+    if copies and table.kind(copies.name) is Kind.NUMBER:
+        rows = Rows(table, Weighting(sx.Call("default", (copies, sx.number(0))), True, copies.name))
+    statements, warnings = _policy(rows, audit)
+    raise_errors(warnings)
+    if cells != st.Cells() or copies:
+        statements.insert(0, st.Data(sx.Text(data.name), weight=copies, copies=bool(copies), cells=cells))
+    program = parse_program(Source("<ll144>", show_all(statements)))
+    source = data.name + (f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else "")
+    source = audit.source or source
+    if audit.count_repeats and any(repeated_people(table, None)):
+        source += "; each row is an application, so a person who has several counts several times"
+    options = CertifyOptions(
+        title=_TITLE,
+        source=source,
+        period=audit.period,
+        min_cell=audit.min_cell,
+        sign=audit.sign,
+        layout="ll144",
+    )
+    try:
+        result = certify(program, Request(data, context=context), options, out)
+    except InputError as failure:
+        raise InputError(*(_with_flags(found, statements, table) for found in failure.diagnostics)) from None
+    # The summary counts those of an unknown category apart, as the law asks.
+    warnings += [own for own in result.warnings if own.code not in (Code.UNLIKE_ROWS, Code.REDEFINED)]
+    return replace(Summary(**vars(result)), warnings=[*warnings, *_small_cell_warnings(result, audit)])
+
+
+def _policy(rows: Rows, audit: Audit) -> tuple[list[st.Statement], list[Diagnostic]]:
+    """The policy that gives the law's tables, and all the doubts and notes about the table."""
+    table = rows.table
+    questions = Questions(rows, audit.sex, audit.race, audit.hispanic, audit.unknown, audit.categories)
+    statements: list[st.Statement] = list(questions.definitions)
+    diagnostics = list(questions.diagnostics)
+    if audit.omit_small:
+        statements.append(st.Let("smallest_share", (), sx.number(_SMALLEST_SHARE)))
+    policies = []
+    copies = rows.weighting.name if rows.weighting else None
+    reports: list[st.Report] = []
+    if counts := selected_counts(table, audit.selected, copies):
+        assert copies is not None
+        written = parse_program(Source("<ll144>", _of_counts(counts, copies, audit.omit_small)))
+        statements += written.statements
+        reports += written.all(st.Report)
+    elif audit.selected or not audit.score:
+        selection = Selection(audit.selected, audit.not_selected, audit.blanks, table)
+        statements += selection.definitions
+        diagnostics += selection.doubts()
+        policies.append("nyc-ll144")
+    if audit.score:
+        score = column_for("score", audit.score, [], table)
+        statements.append(st.Let("score", (), sx.Column(score)))
+        diagnostics += () if audit.blanks == "left-out" else uneven_blanks(rows, score, questions.attributes)
+        policies.append("nyc-ll144-scoring")
+    statements += (st.Use(sx.Text(name)) for name in policies)
+    reports += (
+        own for name in policies for own in load_program(shipped("models") / f"{name}.fl").all(st.Report)
+    )
+    job = column_for("job", audit.job, [], table) if audit.job else None
+    if not audit.count_repeats and not audit.copies:
+        diagnostics += repeated_people(table, job)
+    return [*statements, *(_by_job(job, reports) if job else ())], diagnostics
+
+
+def _of_counts(selected: str, applicants: str, omit_small: bool) -> str:
+    """The lines for a table whose rows say how many applied, and how many of those were selected."""
+    share = f"{show(sx.Column(selected))} / {show(sx.Column(applicants))}"
+    lines = [
+        "sensitive sex, race",
+        f"let selection_rate(g) = mean({share} given g)",
+        f"let {SELECTED}(g) = count(g) * selection_rate(g)",
+    ]
+    for family in ("sex", "race", "sex * race"):
+        lines.append(f"report count(g), {SELECTED}(g), selection_rate(g) for g in {family}")
+        lines.append(
+            f"report impact_ratio(g) for g in {family}" + " if share(g) >= smallest_share" * omit_small
+        )
+    return "\n".join(lines)
+
+
+def _by_job(job: str, reports: Sequence[st.Report]) -> Iterator[st.Statement]:
+    """The same tables for each job, and the number of its applicants."""
+    if guessing.column(job) != guessing.column("job"):
+        yield st.Let("job", (), guessing.column(job))
+    each_job = sx.Loop("j", (sx.Name("job"),))
+    for report in reports:
+        yield replace(report, scope=replace(report.scope, loops=(each_job, *report.scope.loops)))
+    yield st.Report((sx.Call("count", (sx.Name("j"),)),), st.Scope((each_job,)))
+
+
+def _with_flags(doubt: Diagnostic, statements: Sequence[st.Statement], table: Table) -> Diagnostic:
+    """A refusal whose hint gives flags, since the user has no policy to paste a line into."""
+    name = doubt.data.get("column", "")
+    decisions = (own for own in statements if isinstance(own, st.Let) and own.name == "decision")
+    is_outcome = any(name in sx.columns_read(let) for let in decisions)
+    values = doubt.data.get("values", ())
+    by_policy = 'if not, write a policy with   use "nyc-ll144"   that says so, and run `certify`'
+    if doubt.code is Code.TABLE_OF_COUNTS:
+        hint = f"if so, pass   --copies {shlex.quote(name)}   and if each is one person, rename that column"
+    elif doubt.code is Code.POSSIBLE_MARKER and is_outcome:
+        hint = (
+            f"if they are to be in no rate, pass   {missing_flags(values)} --blanks left-out   "
+            f"and if they were not selected,   {flags('not-selected', name, values)}"
+        )
+    elif doubt.code is Code.POSSIBLE_MARKER:
+        hint = f"if so, pass   {missing_flags(values)}   and {by_policy}"
+    elif doubt.code is Code.STRAY_TEXT and (words := table.words_among_numbers(name)):
+        hint = f"it holds {listing(map(quoted, words))}; if that is no score, pass   {missing_flags(words)}"
+    elif doubt.code is Code.TWO_WORDS and is_outcome:
+        hint = (
+            f"if so, pass   {flags('selected', name, values)}   "
+            "and give any that is not selected with --not-selected"
+        )
+    elif doubt.code is Code.TWO_WORDS:
+        hint = f"if so, spell them alike in the file, and {by_policy}"
+    else:
+        return doubt
+    # The policy's lines would mean nothing to the user.
+    return replace(doubt, hint=hint, at=doubt.at if isinstance(doubt.at, Place) else table.source.file)
+
+
+def _sheets(data: Path, audit: Audit) -> Sequence[str]:
+    """The sheets to read. Without --sheet, only one sheet of a workbook may list people."""
+    if kind_of(data, None) != "workbook":
+        if audit.sheets:
+            raise error("this is no workbook, so it has no sheets", Place(str(data)), "leave out --sheet")
+        return ()
+    if audit.sheets:
+        return audit.sheets
+    filled = filled_sheets(data)
+    if len(filled) == 1:
+        return ()
+    with_people = [sheet for sheet in filled if _may_list_people(data, sheet, audit)]
+    if len(with_people) == 1:
+        return with_people
+    flags = " ".join(f"--sheet {shlex.quote(sheet)}" for sheet in with_people or filled)
+    message = f"it is unclear which of the sheets {listing(map(quoted, with_people or filled))} to read"
+    raise error(message, Place(str(data)), f"name each that lists people, as in   {flags}")
+
+
+def _may_list_people(data: Path, sheet: str, audit: Audit) -> bool:
+    """Whether it has a column for sex or race, or cannot be read and so is not known to lack one."""
+    try:
+        table = Table(open_source(data, cells=st.Cells(sheet=sheet)))
+    except InputError:
+        return True
+    is_named = audit.sex in table.names or audit.race in table.names
+    return is_named or (len(table.names) > 1 and bool(guessing.named(table, (*guessing.SEX, *guessing.RACE))))
+
+
+def _small_cell_warnings(result: CertifyResult, audit: Audit) -> list[Diagnostic]:
+    sizes = [own.people for finding in result.findings for own in finding.results]
+    sizes += [group.people for finding in result.findings for group in finding.excluded]
+    few = CertifyOptions.min_cell
+    if audit.min_cell or not any(0 < size < few for size in sizes):
+        return []
+    message = f"the summary shows the outcomes of categories with fewer than {few} people, as the law asks"
+    return [diagnose(Code.SMALL_CELLS_SHOWN, message, hint=f"--min-cell {few} hides them")]

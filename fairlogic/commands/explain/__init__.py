@@ -1,1 +1,0 @@
-"""`explain`: a model's proxies and drivers, and what its rules cost."""

@@ -1,1 +1,0 @@
-"""`infer`, and solving a grounded program again."""

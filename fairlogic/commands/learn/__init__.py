@@ -1,1 +1,0 @@
-"""`learn`, for rules and for weights alone."""

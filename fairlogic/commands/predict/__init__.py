@@ -1,1 +1,0 @@
-"""`predict`, with the reasons for a refusal."""

@@ -1,0 +1,1 @@
+"""`export`: a table's rule model, written for use without fairlogic."""

@@ -1,0 +1,199 @@
+"""`export`: a table's rule model as a points card, an SQL query or a Python function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fairlogic.auditing.checking import check
+from fairlogic.data.output import check_outputs, text_writer, write_files
+from fairlogic.data.table import Table
+from fairlogic.export.card import as_card, cell_notes
+from fairlogic.export.points import Card, card_of, reaches, varies_with_row
+from fairlogic.export.python import as_python
+from fairlogic.export.reading import CellReading
+from fairlogic.export.sql import as_sql
+from fairlogic.export.trial import check_agreement
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, listing, refusal
+from fairlogic.language.printer import show
+from fairlogic.language.program import Program, path_of
+from fairlogic.language.table_rules import TableRule, columns_of
+from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
+from fairlogic.loading.loader import RULE_OUTPUTS, load_policy
+from fairlogic.loading.models import chosen_model
+from fairlogic.loading.request import Request
+from fairlogic.loading.scorers import RuleScorer
+from fairlogic.measures.counting.lines import settled
+from fairlogic.results.base import RowCounts
+from fairlogic.results.export import ExportResult
+
+FORMS = ("points", "sql", "python")
+_MOST_TRIED_ROWS = 200_000
+_ORIGIN = "Exported by fairlogic from a rule model."
+_TYPES = "Numbers may be text, spelt as in the rows it was exported with. An unknown decision is missing."
+_FIXED_CUT = (
+    "The rule file takes its cut-off from each batch. Here it is fixed at the one for the rows "
+    "that it was exported with."
+)
+
+
+def export(program: Program, request: Request, form: str, out: Path | None) -> ExportResult:
+    """Write the decisions of a table's rules in a form that needs no fairlogic."""
+    if form not in FORMS:
+        raise error(f"cannot export to `{form}`", hint=f"choose one of {listing(FORMS)}")
+    check_outputs(filter(None, [out]), request.input_files(program))
+    rule_file = None if program.predicates else chosen_model(program, request)
+    if not isinstance(rule_file, Program):
+        what = "rules over relations" if program.predicates else "a trained model, or a file with no rules"
+        raise error(f"`export` takes a table's rules about `score`, not {what}")
+    has_rows = _has_rows(program, request)
+    if not has_rows:
+        program, request = _on_blank_row(program, rule_file, request)
+    loaded = load_policy(program, request, predicting=True)
+    written = loaded.formula(sx.Name("decision"))
+    assert isinstance(loaded.scorer, RuleScorer)
+    rules = loaded.scorer.rules
+    rows = loaded.scored_rows()
+    table = rows.sample
+    _check_no_rank([written, *(part for rule in rules for part in (rule.guard, rule.distance))])
+    warnings = list(loaded.warnings)
+    if not has_rows:
+        warnings = [
+            diagnose(Code.EXPORT_NOT_TRIED, "there is no data, so the export was not tried on any row")
+        ]
+    notes = [_ORIGIN]
+    decision = written
+    if sx.is_measured(written):
+        if not has_rows:
+            raise error(
+                "the cut-off of `decision` depends on the rows, and there are none", hint="pass --data"
+            )
+        decision = _between_scores(settled(written, rows), table)
+        notes.append(_FIXED_CUT)
+        warnings.append(
+            diagnose(Code.EXPORT_SCOPE, "the cut-off of `decision` is fixed at its value for these rows")
+        )
+
+    card = None
+    if form == "points":
+        card, text = _card(decision, rules, [*cell_notes(table, columns_of(rules)), *notes[1:]])
+    else:
+        formula = sx.rewrite(decision, lambda part: _in_points(part, rules))
+        text = (as_sql if form == "sql" else as_python)(
+            formula, CellReading(table, formula), [*notes, _TYPES]
+        )
+        tried = table.sliced(0, _MOST_TRIED_ROWS)
+        check_agreement(form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows)))
+    if out:
+        write_files({out: text_writer(text)}, request.input_files(program))
+    return ExportResult(
+        counts=RowCounts.of(rows) if has_rows else RowCounts(0, 0, 0),
+        warnings=[*warnings, *_where_warnings(program), *_policy_warnings(program, request, has_rows)],
+        converged=loaded.has_converged,
+        text=text,
+        card=card.to_dict() if card else None,
+        files=[out] if out else [],
+    )
+
+
+def _check_no_rank(nodes: Sequence[sx.Expr]) -> None:
+    for part in (part for node in nodes for part in sx.walk(node) if sx.is_call(part, "rank")):
+        message = "cannot export `rank`: it needs the whole table, and an export decides one row at a time"
+        hint = "compute it beforehand, as a column, or compare with a fixed cut-off"
+        raise InputError(refusal(Code.NOT_EXPORTABLE, message, part.span, hint, part="rank"))
+
+
+def _has_rows(program: Program, request: Request) -> bool:
+    path = program.data_path
+    return request.data is not None or (path is not None and os.path.lexists(path_of(path)))
+
+
+def _on_blank_row(program: Program, rule_file: Program, request: Request) -> tuple[Program, Request]:
+    """A learned model is often kept without its data. One blank row stands in, with every name it uses."""
+    defined = {name for own in (program, rule_file) for name, _ in own.definitions} | set(RULE_OUTPUTS)
+    parts = [
+        part for own in (program, rule_file) for statement in own.statements for part in sx.walk(statement)
+    ]
+    names = [part.name for part in parts if isinstance(part, sx.Name) and part.name not in defined]
+    names += [part.name for part in parts if isinstance(part, sx.Column)]
+    blank = pl.DataFrame({name: [None] for name in names or ["blank"]})
+    statements = tuple(
+        replace(own, where=None, cells=st.Cells(missing=own.cells.missing, decimal=own.cells.decimal))
+        if isinstance(own, st.Data)
+        else own
+        for own in program.statements
+    )
+    return replace(program, statements=statements), replace(request, data=blank)
+
+
+def _between_scores(decision: sx.Expr, table: Table) -> sx.Expr:
+    """A cut-off that is some row's own rounded score, moved to the middle of the gap that it stands at."""
+    scores = np.unique(table.evaluate(sx.SCORE).to_numpy())
+
+    def moved(part: sx.Node) -> sx.Expr | None:
+        if not isinstance(part, sx.Compare) or not (threshold := score_threshold(part)):
+            return None
+        is_accepted = threshold.accepts(scores)
+        if is_accepted.all() or not is_accepted.any():
+            return None
+        middle = sx.number(float(scores[~is_accepted].max() + scores[is_accepted].min()) / 2)
+        return sx.substitute(with_acceptance(part, threshold), {ACCEPTED: sx.compare(sx.SCORE, ">=", middle)})
+
+    return sx.rewrite(decision, moved)
+
+
+def _in_points(part: sx.Node, rules: Sequence[TableRule]) -> sx.Expr | None:
+    """A comparison of `score` with a number, as a formula about the row."""
+    if not isinstance(part, sx.Compare | sx.Output) or not sx.contains(part, sx.Output):
+        return None
+    if isinstance(part, sx.Compare) and len(part.operators) > 1:
+        links = sx.And(tuple(sx.compare(*pair) for pair in part.pairs()))
+        return sx.rewrite(links, lambda link: _in_points(link, rules))
+    if (threshold := score_threshold(part)) is None:
+        raise error(
+            f"cannot export `{show(part)}`: `decision` may only compare `score` with a number", part.span
+        )
+    return sx.substitute(with_acceptance(part, threshold), {ACCEPTED: reaches(rules, threshold)})
+
+
+def _card(decision: sx.Expr, rules: Sequence[TableRule], notes: Sequence[str]) -> tuple[Card, str]:
+    if soft := next(filter(varies_with_row, rules), None):
+        message = f"`{show(soft.statement)}` has no fixed points, since it reads a number from the row"
+        raise error(message, soft.statement.span, "compare that number, or export to sql or python")
+    if (threshold := score_threshold(decision)) is None:
+        raise error(
+            f"a card has one cut-off, and `{show(decision)}` does not", hint="export to sql or python"
+        )
+    card = card_of(rules, threshold)
+    return card, as_card(card, with_acceptance(decision, threshold), ACCEPTED, notes)
+
+
+def _policy_warnings(program: Program, request: Request, has_rows: bool) -> list[Diagnostic]:
+    """Rules that were learned with --joint meet their policy only through `infer`, which no export does."""
+    if not program.all(st.Require):
+        return []
+    try:
+        verdict = check(program, request).verdict if has_rows else None
+    except InputError:
+        verdict = None
+    if verdict == "pass":
+        return []
+    outcome = f"`check` gives them the verdict {verdict}" if verdict else "they could not be checked here"
+    message = f"the export has the rules alone, without the policy's requirements, and {outcome}"
+    return [diagnose(Code.EXPORT_SCOPE, message, verdict=verdict)]
+
+
+def _where_warnings(program: Program) -> list[Diagnostic]:
+    data = program.one(st.Data)
+    if data is None or data.where is None:
+        return []
+    message = "the export decides every row that it is given, whatever `where` says"
+    return [diagnose(Code.EXPORT_SCOPE, message, data.where.span)]

@@ -1,0 +1,1 @@
+"""The forms of a model that provers and checkers read."""

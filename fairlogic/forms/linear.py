@@ -1,0 +1,126 @@
+"""The neutral form of a linear model: a sum with one term for each column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fairlogic.forms.ensembles import Axis, numbered
+from fairlogic.forms.features import Feature
+from fairlogic.runtime.arrays import Floats
+
+_LARGEST = float(np.finfo(np.float64).max)
+# A bound past this is taken to be none, so that no sum of bounds overflows.
+_UNBOUNDED = 1e300
+# A logarithm or a power may fall in its last digits, by about this many roundings of 1.
+_WOBBLE = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """One feature times its weight. The model's arithmetic may be off by `rounding` times the feature.
+
+    On listed values, `levels` has the feature for each. On a range, it has the feature on each stretch of
+    numbers up to one of `tops`. Past the last, the feature is `curve` or, without that, one more level.
+    """
+
+    weight: float
+    rounding: float
+    levels: Floats
+    tops: Floats
+    curve: Feature | None
+    if_missing: float
+
+    def feature(self, numbers: Floats, is_listed: bool) -> Floats:
+        """The feature for these numbers of its column, among which NaN is missing."""
+        if is_listed:
+            return self.levels[numbers.astype(np.int64)]
+        stretch = np.searchsorted(self.tops, numbers)
+        features = np.append(self.levels, np.nan)[stretch]
+        is_on_curve = (stretch == len(self.tops)) & ~np.isnan(numbers)
+        if self.curve and is_on_curve.any():
+            features[is_on_curve] = self.curve.of(numbers[is_on_curve].clip(-_LARGEST, _LARGEST))
+        return np.where(np.isnan(numbers), self.if_missing, features)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """What one column adds to the sum."""
+
+    axis: Axis
+    products: Sequence[Product]
+
+    @property
+    def tops(self) -> Floats:
+        """The numbers between which each of its features only rises, or is constant."""
+        return np.unique(np.concatenate([np.zeros(0), *(product.tops for product in self.products)]))
+
+    @property
+    def is_inert(self) -> bool:
+        """Whether the model does the very same arithmetic whatever the column holds."""
+        is_listed = self.axis.values is not None
+        return all(is_listed and (product.levels == product.levels[0]).all() for product in self.products)
+
+    def bounds(self, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+        """The least and the most that it adds on each cell, rounding included.
+
+        A cell has the numbers from its low to its high, and lies between two `tops`.
+        """
+        lower = np.zeros(len(lows))
+        upper = np.zeros(len(lows))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for product in self.products:
+                ends = product.feature(np.append(lows, highs), self.axis.values is not None).reshape(2, -1)
+                slope = product.rounding * np.sign(ends)
+                wobble = product.rounding * _WOBBLE
+                lower += ((product.weight - slope) * ends).min(axis=0) - wobble
+                upper += ((product.weight + slope) * ends).max(axis=0) + wobble
+        lower = np.where(lower > -_UNBOUNDED, lower.clip(max=_UNBOUNDED), -np.inf)
+        return lower, np.where(upper < _UNBOUNDED, upper.clip(min=-_UNBOUNDED), np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearForm:
+    """The model gives its second class if its sum is surely above 0, and its first if it is surely below.
+
+    The sum is `offset`, within `slack`, and each column's term.
+    """
+
+    terms: tuple[Term, ...]
+    offset: float
+    slack: float
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """Each column's possible values."""
+        return tuple(term.axis for term in self.terms)
+
+    def cuts_on(self, position: int) -> Floats:
+        """The numbers at which the model divides one axis."""
+        return self.terms[position].tops
+
+    def shifted(self, amount: float, slack: float) -> LinearForm:
+        """With a constant added to every sum."""
+        return replace(self, offset=self.offset + amount, slack=self.slack + slack)
+
+    def without_blanks(self, names: Sequence[str]) -> LinearForm:
+        """Over axes on which these columns are never missing."""
+        terms = (
+            replace(term, axis=term.axis.without_blank()) if term.axis.name in names else term
+            for term in self.terms
+        )
+        return replace(self, terms=tuple(terms))
+
+    def bounds(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
+        """For each row, the lowest and the highest sum that the model's own arithmetic may come to."""
+        lower = np.full(rows.height, self.offset - self.slack)
+        upper = np.full(rows.height, self.offset + self.slack)
+        for term in self.terms:
+            numbers = numbered(term.axis, rows.get_column(term.axis.name))
+            least, most = term.bounds(numbers, numbers)
+            lower += least
+            upper += most
+        return lower, upper

@@ -1,0 +1,216 @@
+"""A table's rules as a neutral ensemble, with a tree for each rule.
+
+The cost is convex in the score, and the score is its lowest minimiser. So the score reaches a cut exactly
+when the cost still falls just below it, and each rule that applies adds its own slope there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.sources import TableSource
+from fairlogic.data.table import Table
+from fairlogic.forms.ensembles import Axis, Ensemble, Unreadable
+from fairlogic.language import syntax as sx
+from fairlogic.language.binder import ARITHMETIC
+from fairlogic.language.printer import show
+from fairlogic.language.table_rules import TableRule
+
+_MOST_NODES = 100_000
+# Scores are rounded to 12 places, and one that misses the cut must miss it by more than that.
+_FINEST = 10**10
+
+
+def rule_ensemble(
+    rules: Sequence[TableRule], axes: Sequence[Axis], cut: Fraction, is_strict: bool
+) -> Ensemble:
+    """The ensemble that decides as `rules` do, for inputs within `axes`.
+
+    Its second class is a score of at least `cut` or, if strict, above it.
+    """
+    if not 0 < cut < 1:
+        raise Unreadable(f"a decision at the score {float(cut):g}")
+    slopes = [_slope(rule, cut, is_strict) for rule in rules]
+    weights = [rule.statement.weight.value if rule.statement.weight else None for rule in rules]
+    pulls = [weight * abs(slope) for weight, (slope, _) in zip(weights, slopes, strict=True) if weight]
+    # A hard rule outweighs all the others.
+    hard = Fraction(math.floor(sum(pulls)) + 1)
+    falls = [
+        -slope * weight if weight is not None else -hard * ((slope > 0) - (slope < 0))
+        for weight, (slope, _) in zip(weights, slopes, strict=True)
+    ]
+    unit = math.lcm(*(fall.denominator for fall in falls))
+    if unit * sum(abs(fall) + (weight or 0) for fall, weight in zip(falls, weights, strict=True)) > _FINEST:
+        raise Unreadable("rules whose weights have this many digits")
+    builder = _Builder(axes)
+    # Where the slopes cancel, a squared rule still makes the cost fall just below the cut.
+    roots = []
+    for rule, fall, weight, (_, is_curved) in zip(rules, falls, weights, slopes, strict=True):
+        tie_break = 1 if is_curved and weight and not is_strict else 0
+        roots.append(builder.tree(rule.guard, float(fall * unit * (len(rules) + 1) + tie_break)))
+    axis, left, right, cuts, missing_left, value = map(np.array, zip(*builder.nodes, strict=True))
+    return Ensemble(
+        axes=tuple(axes),
+        roots=np.array(roots),
+        axis=axis,
+        left=left,
+        right=right,
+        cut=cuts,
+        missing_left=missing_left,
+        zero_is_missing=np.zeros(len(axis), bool),
+        zero_left=missing_left,
+        members=builder.members,
+        value=value,
+        slack=np.zeros(len(axis)),
+        likeness=np.unique(value, return_inverse=True)[1],
+        error=0.0,
+    )
+
+
+def _slope(rule: TableRule, cut: Fraction, is_above: bool) -> tuple[Fraction, bool]:
+    """The slope of the rule's cost at unit weight on one side of the cut, and whether it is curved there."""
+
+    def distance(node: sx.Expr, score: Fraction) -> Fraction:
+        if isinstance(node, sx.Arithmetic):
+            return Fraction(
+                ARITHMETIC[node.operator](distance(node.left, score), distance(node.right, score))
+            )
+        if not isinstance(node, sx.Number | sx.Output):
+            raise Unreadable(f"a rule that uses `{show(node)}` as a number")
+        return node.value if isinstance(node, sx.Number) else score
+
+    at = distance(rule.distance, cut)
+    rate = distance(rule.distance, cut + 1) - at
+    # This has the sign of the distance just beside the cut.
+    beside = at
+    if at == 0:
+        beside = rate if is_above else -rate
+    if not rate or (beside < 0 and not rule.is_equation):
+        return Fraction(), False
+    if rule.statement.squared:
+        return 2 * at * rate, True
+    if beside > 0:
+        return rate, False
+    return -rate, False
+
+
+class _Builder:
+    """Splits on one column at a time, into the stretches of its values on which a formula's tests agree."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self._axes = {axis.name: (position, axis) for position, axis in enumerate(axes)}
+        self.nodes: list[tuple[int, int, int, float, bool, float]] = []
+        self.members: dict[int, Any] = {}
+
+    def tree(self, guard: sx.Expr, value: float) -> int:
+        """Add a tree that gives `value` where `guard` holds and 0 elsewhere, and return its root."""
+        truth = _settled(guard)
+        if truth is not None:
+            return self._node(-1, value=value if truth else 0.0)
+        name = sx.columns_read(guard)[0]
+        position, axis = self._axes[name]
+        tests = _tests(guard, name)
+        if axis.values is None:
+            cells, cuts = _stretches(tests)
+        else:
+            cells = axis.values
+            cuts = []
+        table = Table(TableSource(pl.DataFrame([cells.alias(axis.name)])))
+        answers = list(table.select(tests).collect().iter_rows())
+
+        def rest(answer: tuple[Any, ...]) -> int:
+            return self.tree(_answered(guard, dict(zip(tests, answer, strict=True))), value)
+
+        if axis.values is not None:
+            last, *others = dict.fromkeys(answers)
+            node = rest(last)
+            for answer in others:
+                node = self._node(position, rest(answer), node)
+                self.members[node] = np.array([cell_answer == answer for cell_answer in answers])
+            return node
+        node = rest(answers[-2])
+        for index in reversed(range(len(cuts))):
+            if answers[index] != answers[index + 1]:
+                node = self._node(position, rest(answers[index]), node, cuts[index])
+        # The last answer is that of a missing value, which alone goes left here.
+        return self._node(position, rest(answers[-1]), node, cut=-math.inf, missing_left=True)
+
+    def _node(
+        self,
+        axis: int,
+        left: int = -1,
+        right: int = -1,
+        cut: float = 0.0,
+        missing_left: bool = False,
+        value: float = 0.0,
+    ) -> int:
+        if len(self.nodes) == _MOST_NODES:
+            raise Unreadable("rules with this many cases")
+        self.nodes.append((axis, left, right, cut, missing_left, value))
+        return len(self.nodes) - 1
+
+
+def _answered(formula: sx.Expr, answers: Mapping[sx.Expr, bool | None], helps: bool = True) -> sx.Expr:
+    """The formula with these tests answered. An unknown test never helps to make it true."""
+    if formula in answers:
+        answer = answers[formula]
+        return sx.Boolean(not helps if answer is None else bool(answer))
+    match formula:
+        case sx.Not(operand):
+            return sx.Not(_answered(operand, answers, not helps))
+        case sx.Implies(body, head):
+            return sx.Implies(_answered(body, answers, not helps), _answered(head, answers, helps))
+        case sx.And(operands) | sx.Or(operands):
+            return type(formula)(tuple(_answered(operand, answers, helps) for operand in operands))
+    return formula
+
+
+def _tests(formula: sx.Expr, name: str) -> list[sx.Expr]:
+    if isinstance(formula, sx.Not | sx.And | sx.Or | sx.Implies):
+        parts = (part for part in sx.children(formula) if isinstance(part, sx.Expr))
+        return list(dict.fromkeys(test for part in parts for test in _tests(part, name)))
+    if len(sx.columns_read(formula)) > 1:
+        raise Unreadable(f"the test `{show(formula)}`, which reads two columns")
+    return [formula] if sx.columns_read(formula) == [name] else []
+
+
+def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
+    """A number from each stretch and then a missing one; and the cuts between the stretches."""
+    for test in tests:
+        if any(
+            isinstance(part, sx.Arithmetic | sx.Call) and not sx.is_call(part, "missing", "default")
+            for part in sx.walk(test)
+        ):
+            raise Unreadable(f"the test `{show(test)}`, which computes with its column")
+    constants = {float(part.value) for test in tests for part in sx.walk(test) if isinstance(part, sx.Number)}
+    cuts = sorted(constants | {math.nextafter(constant, -math.inf) for constant in constants})
+    return pl.Series([*cuts, math.inf, None], dtype=pl.Float64), cuts
+
+
+def _settled(formula: sx.Expr) -> bool | None:
+    """The formula's truth, or None while that hangs on a column."""
+    match formula:
+        case sx.Boolean(truth):
+            return truth
+        case sx.Not(operand):
+            return None if (truth_of_operand := _settled(operand)) is None else not truth_of_operand
+        case sx.Implies(body, head):
+            return _settled(sx.Or((sx.Not(body), head)))
+        case sx.And(operands) | sx.Or(operands):
+            # One true operand settles an `or`, and one false operand an `and`.
+            decisive = isinstance(formula, sx.Or)
+            truths = list(map(_settled, operands))
+            if decisive in truths:
+                return decisive
+            if None in truths:
+                return None
+            return not decisive
+    if sx.columns_read(formula):
+        return None
+    return bool(Table(TableSource(pl.DataFrame(height=1))).evaluate(formula).item())

@@ -1,0 +1,1 @@
+"""`infer`: joint decisions under a policy's requirements."""

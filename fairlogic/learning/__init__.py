@@ -1,0 +1,1 @@
+"""`learn`: a few readable rules, or new weights, that meet a policy."""

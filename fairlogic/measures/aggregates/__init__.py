@@ -1,0 +1,1 @@
+"""The aggregates, and how each is read from what was counted."""

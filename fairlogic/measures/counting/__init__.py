@@ -1,0 +1,1 @@
+"""One pass over the rows, which gives the exact sums that the lines need."""

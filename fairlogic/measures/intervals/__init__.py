@@ -1,0 +1,1 @@
+"""How far a term can move: by chance, and through unknown outcomes."""

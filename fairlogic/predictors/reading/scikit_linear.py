@@ -1,0 +1,65 @@
+"""Reads scikit-learn's linear classifiers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairlogic.forms.ensembles import Unreadable
+from fairlogic.predictors.reading.class_checks import check_settings
+from fairlogic.predictors.reading.trees import Link, Weights
+
+# These shape the weights, and do nothing when a row is answered.
+_TRAINING_SETTINGS = (
+    *("C", "Cs", "alpha", "alphas", "average", "cache_size", "class_weight", "copy_X", "cv", "dual"),
+    *("early_stopping", "epsilon", "eta0", "fit_intercept", "intercept_scaling", "l1_ratio", "l1_ratios"),
+    *("learning_rate", "loss", "max_iter", "n_iter_no_change", "n_jobs", "nu", "penalty", "positive"),
+    *("power_t", "priors", "random_state", "refit", "scoring", "shrinkage", "shrinking", "shuffle", "solver"),
+    *("store_covariance", "store_cv_results", "tol", "use_legacy_attributes", "validation_fraction"),
+    *("verbose", "warm_start"),
+)
+_LINK_OF_LOSS: dict[str, Link] = {"log_loss": "logistic", "modified_huber": "mean"}
+
+
+def read_logistic(model: Any) -> Weights:
+    """Logistic regression, or linear discriminant analysis."""
+    check_settings(model, _TRAINING_SETTINGS)
+    return _weights(model, "logistic")
+
+
+def read_margin(model: Any) -> Weights:
+    """A linear SVM, ridge, a perceptron or SGD, of which only the last may have probabilities."""
+    check_settings(model, _TRAINING_SETTINGS)
+    return _weights(model, _LINK_OF_LOSS.get(getattr(model, "loss", ""), "none"))
+
+
+def read_support_vectors(model: Any) -> Weights:
+    """An `SVC` with the linear kernel. It adds over its support vectors, so it rounds more."""
+    if model.kernel != "linear":
+        raise Unreadable(f"{type(model).__name__} with the kernel {model.kernel}")
+    check_settings(model, (*_TRAINING_SETTINGS, "kernel", "probability", "gamma", "degree", "coef0"))
+    weights = _weights(model, "none")
+    vectors = _dense(model.support_vectors_)
+    sizes = np.abs(_dense(model.dual_coef_)).ravel() @ np.abs(vectors)
+    return replace(weights, sizes=sizes, additions=2 * sum(vectors.shape))
+
+
+def _weights(model: Any, link: Link) -> Weights:
+    weights = _dense(model.coef_)
+    if weights.size != model.n_features_in_ or np.size(model.intercept_) != 1:
+        raise Unreadable(f"{type(model).__name__} with several outputs")
+    exact = weights.ravel().astype(np.float64)
+    return Weights(
+        weights=exact,
+        offset=float(np.ravel(model.intercept_)[0]),
+        link=link,
+        sizes=np.abs(exact),
+        additions=len(exact),
+        is_single_precision=weights.dtype != np.float64,
+    )
+
+
+def _dense(matrix: Any) -> Any:
+    return matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)

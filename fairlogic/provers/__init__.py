@@ -1,0 +1,1 @@
+"""The provers, one for each form of model."""

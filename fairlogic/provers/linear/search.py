@@ -1,0 +1,252 @@
+"""Settles an obligation on a linear model by depth-first branch and bound.
+
+In a box, an input's sum is at most the offset plus each term's most. The terms are independent, so that bound
+is reached, and only a gap between separate values or a premise of several columns needs any branching.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import count
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting
+from fairlogic.forms.ensembles import Obligation
+from fairlogic.forms.linear import LinearForm
+from fairlogic.language import syntax as sx
+from fairlogic.provers.linear.cells import Cells
+from fairlogic.runtime.arrays import Flags
+from fairlogic.runtime.context import RunContext
+
+# Input 0 would get the second class, and input 1 the first. They share every column but the changed ones.
+Key = tuple[str, int]
+Box = dict[Key, Cells]
+# A formula, and the input that it is about.
+_Premise = tuple[sx.Expr, int]
+
+# The steps of a proof, as docs/verification.md has them.
+_DIFFERENCE = 2
+_PREMISE = 3
+_FIRST_SPLIT = 4
+BOXES_PER_SECOND = 2000
+_MOST_UNSAFE = 8
+_GRAZING = 0.01
+# A term that varies by no more than this, in units of the model's slack, is not divided.
+_NEGLIGIBLE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A proof, or else boxes that hold counterexamples or are too near a tie to tell."""
+
+    proof: dict[str, Any] | None
+    unsafe: Sequence[Box] = ()
+
+
+@dataclass(eq=False)
+class _Node:
+    """A box of the split tree, with the step that settles it."""
+
+    box: Box
+    step: int = -1
+    halves: Sequence[_Node] = ()
+
+
+def _in_preorder(root: _Node) -> Iterator[int]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node.step
+        pending += reversed(node.halves)
+
+
+class LinearSearch:
+    """The search for one obligation."""
+
+    def __init__(self, model: LinearForm, obligation: Obligation, context: RunContext) -> None:
+        self._model = model
+        self._obligation = obligation
+        self._context = context
+        self._sides = [0, 1] if obligation.forbidden is None else [1 - obligation.forbidden]
+        formulas = [obligation.premise, *obligation.assumptions]
+        self._cells = {
+            term.axis.name: Cells.of(term, cuts_for(formulas, term.axis.name)) for term in model.terms
+        }
+        self._plain_test = cache(self._find_plain_test)
+        self._is_inert = len(self._sides) == 2 and all(
+            self._cells[name].term.is_inert for name in obligation.changed
+        )
+
+    def decide(self, most_boxes: float) -> Answer:
+        """Prove or refute the obligation, looking at no more than so many boxes for each input."""
+        obligation = self._obligation
+        reads_changed = not set(obligation.changed).isdisjoint(sx.columns_read(obligation.premise))
+        trees = []
+        for side in self._sides if reads_changed else self._sides[:1]:
+            premises = [(conjunct, side) for conjunct in sx.conjuncts(obligation.premise)]
+            premises += [(formula, own) for formula in obligation.assumptions for own in self._sides]
+            answer = self._search(premises, most_boxes)
+            if answer.proof is None:
+                return answer
+            trees.append(answer.proof)
+        return Answer({"trees": trees})
+
+    def inputs(self, boxes: Sequence[Box], side: int) -> pl.DataFrame:
+        """One input from each box, as rows that the model can be given."""
+        return pl.DataFrame(
+            [pl.concat([box[self._key(name, side)].example() for box in boxes]) for name in self._cells]
+        )
+
+    def _key(self, name: str, side: int) -> Key:
+        return name, side * (name in self._obligation.changed)
+
+    def _search(self, premises: list[_Premise], most_boxes: float) -> Answer:
+        root = {self._key(name, side): cells for name, cells in self._cells.items() for side in self._sides}
+        joint = []
+        for formula, side in premises:
+            if (test := self._plain_test(formula, True)) is None:
+                joint.append((formula, side))
+                continue
+            key = self._key(test[0], side)
+            root[key] = root[key].only(test[1][root[key].origins])
+        if not all(root.values()):
+            return Answer({"splits": [], "steps": []})
+        return self._branch(_Node(root), joint, most_boxes)
+
+    def _branch(self, root: _Node, premises: list[_Premise], most_boxes: float) -> Answer:
+        pending = deque([root])
+        unsafe = []
+        splits: dict[tuple[Any, ...], int] = {}
+        for looked_at in count():
+            if not pending or looked_at >= most_boxes or not self._context.seconds_left:
+                break
+            node = pending.pop()
+            box = node.box
+            if (reason := self._closing_step(box, premises)) is not None:
+                node.step = reason
+            elif (split := self._split(box, premises)) is None:
+                unsafe.append(box)
+                if len(unsafe) == _MOST_UNSAFE or self._is_sure(box):
+                    break
+            else:
+                key, left, right = split
+                node.step = _FIRST_SPLIT + 2 * splits.setdefault(_written_split(key, left), len(splits))
+                node.halves = [_Node(box | {key: left}), _Node(box | {key: right})]
+                for half in sorted(node.halves, key=partial(self._promise, key)):
+                    # A box that only grazes a tie could be divided for ever, so it waits for the others.
+                    (pending.appendleft if self._share(half.box) < _GRAZING else pending.append)(half)
+        if pending or unsafe:
+            return Answer(None, unsafe)
+        return Answer({"splits": list(map(list, splits)), "steps": list(_in_preorder(root))})
+
+    def _heights(self, box: Box, side: int) -> tuple[float, float]:
+        """The least and the most of an input's sum, negated for input 1. A counterexample's are above 0."""
+        model = self._model
+        cells = [box[self._key(name, side)] for name in self._cells]
+        # The checker allows the slack once, so whatever closes here closes there.
+        least = math.fsum([model.offset, -2 * model.slack, *(own.least for own in cells)])
+        most = math.fsum([model.offset, 2 * model.slack, *(own.most for own in cells)])
+        return (-most, -least) if side else (least, most)
+
+    def _is_sure(self, box: Box) -> bool:
+        return all(self._heights(box, side)[0] > 0 for side in self._sides)
+
+    def _closing_step(self, box: Box, premises: list[_Premise]) -> int | None:
+        if self._is_inert:
+            return _DIFFERENCE
+        if not all(self._holds(formula, True, side, box, "somewhere") for formula, side in premises):
+            return _PREMISE
+        return next((side for side in self._sides if self._heights(box, side)[1] < 0), None)
+
+    def _share(self, box: Box) -> float:
+        """Roughly how much of the box lies on the side of a counterexample."""
+        shares = []
+        for side in self._sides:
+            least, most = self._heights(box, side)
+            shares.append(most / (most - least) if math.isfinite(most - least) else float(most > 0))
+        return min(shares)
+
+    def _promise(self, key: Key, node: _Node) -> tuple[bool, float]:
+        """More is likelier to hold a counterexample. Finite parts go first, or the search would run off."""
+        cells = node.box[key]
+        if key[0] in self._obligation.changed and cells.is_listed:
+            # The further apart the inputs' terms are, the more sums lie between them.
+            return True, -cells.least if key[1] else cells.most
+        return not cells.is_endless, self._share(node.box)
+
+    def _split(self, box: Box, premises: list[_Premise]) -> tuple[Key, Cells, Cells] | None:
+        """Settle the premises, then listed changes, then the term that varies most. None if none helps."""
+        for formula, side in premises:
+            if not self._holds(formula, True, side, box, "everywhere"):
+                for key, flags in self._tests_in(formula, True, side, box):
+                    if flags.any() and not flags.all():
+                        return key, *box[key].halves(flags)
+        if self._is_sure(box):
+            return None
+        for key, cells in box.items():
+            if key[0] in self._obligation.changed and cells.is_listed and len(cells) > 1:
+                return key, *cells.halves()
+        key = max(box, key=lambda key: box[key].spread)
+        return (key, *box[key].halves()) if box[key].spread > _NEGLIGIBLE * self._model.slack else None
+
+    def _find_plain_test(self, formula: sx.Expr, truth: bool) -> tuple[str, Flags] | None:
+        """For a test with one answer on each cell of a column: the column, and where it has this truth."""
+        columns = sx.columns_read(formula)
+        if len(columns) != 1 or sx.contains(formula, (sx.Output, sx.DependsOn)):
+            return None
+        cells = self._cells[columns[0]]
+        if not is_plain_test(formula, cells.term.axis):
+            return None
+        return columns[0], meeting(formula if truth else sx.Not(formula), cells.term.axis, cells.highs)
+
+    def _tests_in(self, formula: sx.Expr, truth: bool, side: int, box: Box) -> Iterator[tuple[Key, Flags]]:
+        if test := self._plain_test(formula, truth):
+            key = self._key(test[0], side)
+            yield key, test[1][box[key].origins]
+        else:
+            for operand, own_truth in _operands(formula, truth):
+                yield from self._tests_in(operand, own_truth, side, box)
+
+    def _holds(
+        self, formula: sx.Expr, truth: bool, side: int, box: Box, where: Literal["somewhere", "everywhere"]
+    ) -> bool:
+        """Whether a formula has this truth in the box. A test that is not plain is taken to have it."""
+        if isinstance(formula, sx.Boolean):
+            return formula.value == truth
+        if test := self._plain_test(formula, truth):
+            flags = test[1][box[self._key(test[0], side)].origins]
+            return bool(flags.any() if where == "somewhere" else flags.all())
+        answers = [self._holds(*operand, side, box, where) for operand in _operands(formula, truth)]
+        # A true `or` is a union, and so is a false `and`.
+        is_union = isinstance(formula, sx.Or | sx.Implies if truth else sx.And)
+        return any(answers) if is_union else all(answers)
+
+
+def _operands(formula: sx.Expr, truth: bool) -> list[tuple[sx.Expr, bool]]:
+    """The parts of a connective, each with the truth that it must have."""
+    match formula:
+        case sx.Not(operand):
+            return [(operand, not truth)]
+        case sx.Implies(body, head):
+            return [(body, not truth), (head, truth)]
+        case sx.And(operands) | sx.Or(operands):
+            return [(operand, truth) for operand in operands]
+    return []
+
+
+def _written_split(key: Key, left: Cells) -> tuple[Any, ...]:
+    """The column, the input, the left half's last number, and its listed values as bits."""
+    if left.is_listed:
+        return (
+            *key,
+            repr(-math.inf),
+            f"{sum(1 << position for position in left.lows.astype(np.int64).tolist()):x}",
+        )
+    return *key, repr(float(left.highs[-1])), "0"

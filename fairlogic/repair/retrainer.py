@@ -1,0 +1,148 @@
+"""The user's kind of model, as `reweigh` teaches it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from fairlogic.data.table import Table
+from fairlogic.evaluation.dependence import dependences_in
+from fairlogic.evaluation.recodings import ties_of
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error
+from fairlogic.language.lines import Line
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.measures.blindness import Blindness
+from fairlogic.measures.counting.lines import expand_lines
+from fairlogic.measures.expansion import Expansion
+from fairlogic.measures.memberships import has_order
+from fairlogic.predictors.retraining.examples import Examples
+from fairlogic.repair.constraints import is_steerable
+from fairlogic.repair.means import Decided, Mean
+from fairlogic.repair.trainer import PolicyTrainer, decisions_of
+from fairlogic.repair.twins import TwinRows
+from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.context import SpentError
+from fairlogic.subgroups.finder import SubgroupFinder
+
+if TYPE_CHECKING:
+    from fairlogic.repair.cross_fitting import Teachers
+
+
+def blindness_of(loaded: LoadedPolicy, is_group_aware: bool) -> Blindness:
+    """What the new model must not see. Even a group-aware one is blind to what a `depends_on` names."""
+    nodes = dependences_in(part for line in loaded.lines if line.bounds for part in line.parts)
+    names = [name for node in nodes for name in sx.columns_read(node)]
+    revealing = []
+    if not is_group_aware:
+        names += [name for attribute in loaded.sensitive for name in sx.columns_read(attribute)]
+        revealing = loaded.revealing_values()
+    names += [recoding.input for recoding in ties_of(loaded, list(dict.fromkeys(names))).recodings]
+    return Blindness.of((name for name in names if name in loaded.model_inputs), revealing, loaded.rows.table)
+
+
+def steered_lines(loaded: LoadedPolicy) -> list[Line]:
+    """The requirements that `reweigh` can aim at, each over the real rows."""
+    lines = []
+    for line in loaded.lines:
+        if isinstance(line.statement, st.Require) and line.penalty is None and is_steerable(line):
+            scope = replace(line.statement.scope, population=None)
+            lines.append(replace(line, statement=replace(line.statement, scope=scope)))
+    return lines
+
+
+class PolicyStudent:
+    """The `Student` of `reweigh`, on the rows that train and choose."""
+
+    def __init__(self, trainer: PolicyTrainer, blindness: Blindness) -> None:
+        self._trainer = trainer
+        self._blindness = blindness
+        self._twins = TwinRows(trainer, blindness)
+        self._kept = trainer.training | trainer.choosing
+        self._loaded = loaded = trainer.under(trainer.model.predictor.model, self._kept)
+        self._context = trainer.loaded.context
+        self._rows = loaded.require_model().seed_rows(loaded.rows.table, loaded.model_inputs)
+        self.weights = loaded.rows.weights()
+        self.labels = trainer.labels[self._kept]
+        self.is_choosing = trainer.choosing[self._kept]
+        self.share = float(np.average(decisions_of(loaded), weights=self.weights))
+        self.is_share_fixed = sx.contains(loaded.formula(sx.Name("decision")), sx.Measure)
+        self.judging_rows = int(trainer.judging.sum())
+        if len(blindness.hidden) == len(loaded.model_inputs):
+            raise error(
+                "the model reads nothing but sensitive attributes, so no blind model can be made of it"
+            )
+
+    def _checkpoint(self) -> None:
+        if not self._context.seconds_left:
+            raise SpentError
+
+    @cached_property
+    def _teachers(self) -> Teachers:
+        from fairlogic.repair.cross_fitting import Teachers
+
+        table = self._loaded.rows.table
+        inputs = self._blindness.seen(table, self._loaded.model_inputs)
+        is_ordered = None
+        if not self._loaded.require_model().reads_text:
+            is_ordered = {values.name: has_order(sx.Column(values.name), values, table) for values in inputs}
+        return Teachers(inputs, is_ordered, self.weights, self._context.seed, self._checkpoint)
+
+    def expected(self, values: Floats, reads: Mean | None = None) -> Floats:
+        unseen = {*self._blindness.hidden, *self._blindness.together}
+        if (
+            reads
+            and set(sx.columns_read(sx.And((reads.of, reads.given))))
+            <= set(self._loaded.model_inputs) - unseen
+        ):
+            return values
+        self._context.progress("estimating what each decision costs")
+        return self._teachers.expected(values)
+
+    def train(self, chances: Floats, is_learned: Flags) -> Any:
+        self._checkpoint()
+        self._context.progress(f"training on {is_learned.sum():,} reweighed rows")
+        trainer = self._trainer
+        learned = np.flatnonzero(is_learned)
+        weights = self.weights[learned] / self.weights[learned].mean()
+        examples = Examples(
+            given=trainer.given(self._rows[np.tile(learned, 2)]),
+            classes=np.repeat(trainer.classes_by_label, len(learned)),
+            weights=np.concatenate([weights * (1 - chances[learned]), weights * chances[learned]]),
+            seed=self._context.seed,
+            is_soft=True,
+            twins=self._twins.for_training,
+        )
+        model = trainer.fitted(examples)
+        self._twins.check_on_pairs(model)
+        return model
+
+    def decide(self, model: Any) -> tuple[Flags, Decided]:
+        loaded = self._trainer.under(model, self._kept)
+        merits = self._trainer.merits(loaded)
+        top = 0.0 if self._trainer.is_reversed else 1.0
+        approved = _all_like(loaded.rows.table, int(merits.argmax()), score=top)
+        refused = _all_like(loaded.rows.table, int(merits.argmin()), score=1 - top)
+        return decisions_of(loaded), Decided(loaded.rows, approved, refused)
+
+    def expand(self, decided: Decided) -> Sequence[Expansion]:
+        lines = [line.without_interval if line.is_searched else line for line in steered_lines(self._loaded)]
+        return expand_lines(lines, decided.rows, finder=SubgroupFinder(self._context.untimed()))
+
+
+def _all_like(table: Table, row: int, score: float) -> Table:
+    """The rows, each with this score and with the prediction of one row."""
+    prediction = sx.Output("prediction")
+    return table.with_values(
+        {
+            prediction: table.evaluate(prediction).new_from_index(row, table.height),
+            sx.SCORE: pl.repeat(score, table.height, eager=True),
+            sx.Output("decision"): pl.repeat(score > 0.5, table.height, eager=True),
+        }
+    )

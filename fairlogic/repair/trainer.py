@@ -1,0 +1,259 @@
+"""A policy's labelled rows, split into those that train, those that choose and those that judge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairlogic.auditing.mining import mined
+from fairlogic.auditing.searching import rate_on_rows
+from fairlogic.data.sources import MadeUpSource
+from fairlogic.data.table import Table
+from fairlogic.evaluation.binding import bind_lines
+from fairlogic.evaluation.dependence import Probe, dependences_in, on_real_rows, sensitive_dependence
+from fairlogic.evaluation.requirements import judge_lines
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import error
+from fairlogic.language.lines import Line
+from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.measures.accuracy import area_under_roc
+from fairlogic.measures.findings import Finding, beyond
+from fairlogic.options import MineOptions
+from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.retraining.boosters import class_weights
+from fairlogic.predictors.retraining.examples import Examples
+from fairlogic.predictors.retraining.training import retrained
+from fairlogic.repair.augmentations import TrainingSet
+from fairlogic.repair.on_rows import PolicyModel
+from fairlogic.results.repair import Standing
+from fairlogic.runtime.arrays import Flags, Floats
+
+_JUDGING = 0.2
+_CHOOSING = 0.15
+_FEWEST_ROWS = 50
+# The rounds go on until the lines hold at this level on the rows that choose.
+_CHOOSING_CONFIDENCE = Fraction(80, 100)
+
+
+def reads_model(line: Line) -> bool:
+    """Whether another model could change the line's verdict."""
+    return any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in line.parts)
+
+
+def with_margin(line: Line, level: Fraction) -> Line:
+    """The line judged on its interval, if it bounds a figure that other rows would make different.
+
+    A search needs none: the worst of many subgroups is worse in a sample than it is in truth.
+    """
+    is_sampled = reads_model(line) and line.population == "rows" and not line.is_universal
+    if not is_sampled or line.is_searched or line.confidence or not isinstance(line.statement, st.Require):
+        return line
+    scope = replace(line.statement.scope, confidence=sx.Number(level, f"{100 * level}%"))
+    return replace(line, statement=replace(line.statement, scope=scope))
+
+
+def decisions_of(loaded: LoadedPolicy, decision: sx.Expr | None = None) -> Flags:
+    """The policy's own decision for each row, or another one. An unknown one is a refusal."""
+    formula = on_real_rows(decision or loaded.formula(sx.Name("decision")), loaded)
+    return loaded.rows.table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
+
+
+class PolicyTrainer:
+    """The repair loop's `Trainer`, for a loaded policy."""
+
+    def __init__(self, loaded: LoadedPolicy) -> None:
+        self.loaded = loaded
+        self.model = loaded.require_model().for_made_up_rows
+        self.rng = np.random.default_rng(loaded.context.seed)
+        self.probe = _probe_of(loaded)
+        table = loaded.rows.table
+        # As with `let decision = score < 0.2`, where the score is a risk.
+        self.is_reversed = _is_reversed(loaded)
+        labels = table.evaluate(loaded.formula(sx.Name("label")))
+        self.labels = labels.fill_null(False).to_numpy()
+        self.classes, is_known = self._true_classes(labels)
+        labelled = self.rng.permutation(np.flatnonzero(is_known & (loaded.rows.weights() > 0)))
+        if len(labelled) < _FEWEST_ROWS or len(set(self.classes[labelled].tolist())) < 2:
+            raise error(
+                f"`repair` needs {_FEWEST_ROWS} labelled rows or more, of both classes; "
+                f"there are {len(labelled)}"
+            )
+        ends = [round(share * len(labelled)) for share in (_JUDGING, _JUDGING + _CHOOSING)]
+        self.judging, self.choosing, self.training = (
+            np.isin(np.arange(table.height), rows) for rows in np.split(labelled, ends)
+        )
+        rows = loaded.require_model().seed_rows(table, self.model.inputs)
+        self.training_set = TrainingSet(rows, self.classes, loaded.rows.weights()).at(
+            np.flatnonzero(self.training)
+        )
+        self._fixed_findings = self._findings_about_data()
+        self._class_weights = None
+        if not loaded.rows.weighting:
+            self._class_weights = class_weights(self.model.predictor, self.training_set.classes)
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether the model has two classes, of which one is favourable."""
+        return len(self.model.reading.classes) == 2 and len(self.model.favourable) == 1
+
+    @property
+    def classes_by_label(self) -> NDArray[Any]:
+        """The class of a binary model for a false label, and that for a true one."""
+        classes = sorted(self.model.reading.classes, key=lambda name: name in self.model.favourable)
+        return np.array(classes[::-1] if self.is_reversed else classes)
+
+    def _true_classes(self, labels: pl.Series) -> tuple[NDArray[Any], Flags]:
+        """What the model should have said of each row, and where that is known."""
+        if self.is_binary:
+            return self.classes_by_label[self.labels.astype(np.int64)], labels.is_not_null().to_numpy()
+        classes = self.model.reading.classes
+        names = sx.columns_read(self.loaded.formula(sx.Name("label")))
+        cells = self.loaded.rows.table.columns(names).to_series()
+        if len(names) != 1 or not set(cells.drop_nulls().to_list()) <= set(classes):
+            raise error(
+                "the model has more than two classes, so `label` must test the one column that holds them"
+            )
+        return np.array(cells.fill_null(classes[0]).to_list()), cells.is_not_null().to_numpy()
+
+    def _findings_about_data(self) -> dict[int, Finding]:
+        """Those of lines such as `count(g) >= 500`, which are about all the rows whatever the model."""
+        lines = {position: line for position, line in enumerate(self.loaded.lines) if not reads_model(line)}
+        findings, _ = judge_lines(list(lines.values()), self.loaded, self.loaded.rows)
+        return dict(zip(lines, findings, strict=True))
+
+    # Training
+
+    def given(self, rows: pl.DataFrame) -> Any:
+        """Seed rows in the form that the model takes."""
+        return self.model.caller.given(Table(MadeUpSource(rows)))
+
+    def train(self, training_set: TrainingSet) -> Any:
+        self.loaded.context.progress(f"training on {training_set.rows.height:,} rows")
+        weights = training_set.weights / training_set.weights.mean() if self.loaded.rows.weighting else None
+        examples = Examples(
+            self.given(training_set.rows), training_set.classes, weights, self.loaded.context.seed
+        )
+        return self.fitted(examples)
+
+    def fitted(self, examples: Examples) -> Any:
+        """A copy of the model, trained on `examples` under the class weights that its file shows."""
+        if self._class_weights is not None:
+            weights = self._class_weights[examples.classes.astype(np.int64)]
+            examples = replace(
+                examples, weights=weights * (1 if examples.weights is None else examples.weights)
+            )
+        return retrained(self.model.predictor, self.model.reading, examples)
+
+    def without_attributes(self, unchanged: Standing) -> Standing:
+        """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
+        rows = self.training_set.rows
+        changing = [*self.probe.attributes, *self.probe.recoded] if self.probe else []
+        names = [name for name in changing if name in rows.columns]
+        commonest = {name: rows.get_column(name).drop_nulls().mode().sort().head(1) for name in names}
+        fixed = {name: value for name, value in commonest.items() if len(value)}
+        if not fixed:
+            return unchanged
+        blind = rows.with_columns(value.new_from_index(0, rows.height) for value in fixed.values())
+        return self.standing(self.train(replace(self.training_set, rows=blind)), self.judging, fixed=fixed)
+
+    # Judging
+
+    def under(self, model: Any, kept: Flags | None, fixed: Mapping[str, Any] | None = None) -> LoadedPolicy:
+        """The policy under a model, on some of the rows or on all."""
+        loaded = self.loaded
+        table = replace(loaded.rows.table, derived={})
+        rows = replace(loaded.rows, table=table if kept is None else table.keeping(pl.Series(kept)))
+        predictor = self.model.predictor
+        if model is not predictor.model:
+            # The given model keeps its own predictor, which knows how its file is served.
+            predictor = adapt(model, predictor.name)
+        under_test = replace(self.model.with_predictor(predictor), fixed=fixed or {})
+        # `--seconds` ends the rounds; it must not cut the measuring short.
+        return bind_lines(
+            replace(loaded, row_set=rows, context=loaded.context.untimed()).with_model(under_test)
+        )
+
+    def judge(self, model: Any) -> Standing:
+        return self.standing(model, self.choosing, margin=_CHOOSING_CONFIDENCE)
+
+    def standing(
+        self, model: Any, kept: Flags, fixed: Mapping[str, Any] | None = None, margin: Fraction | None = None
+    ) -> Standing:
+        """How a model does on some of the rows. With a `margin`, its lines are judged at that level."""
+        loaded = self.under(model, kept, fixed)
+        lines = [with_margin(line, margin) if margin else line for line in loaded.lines]
+        rate = rate_on_rows(Probe.of(self.probe.node, loaded)) if self.probe else None
+        return replace(self.measured(loaded, kept, lines, decisions_of(loaded)), rate=rate)
+
+    def measured(
+        self, loaded: LoadedPolicy, kept: Flags, lines: Sequence[Line], decisions: Flags
+    ) -> Standing:
+        """The figures of the policy's model, given its decisions. `kept` are the rows that the policy has."""
+        weights = loaded.rows.weights()
+        is_right = decisions == self.labels[kept]
+        if not self.is_binary:
+            predictions = loaded.rows.table.evaluate(sx.Output("prediction")).to_numpy()
+            is_right = self.model.reading.predicted_classes(predictions) == self.classes[kept]
+        moving = [line for position, line in enumerate(lines) if position not in self._fixed_findings]
+        findings = iter(judge_lines(moving, loaded, loaded.rows)[0])
+        return Standing(
+            model=loaded.require_model().model.predictor.model,
+            rows=loaded.rows.table.height,
+            accuracy=float(np.average(is_right, weights=weights)),
+            auc=area_under_roc(self.merits(loaded), self.labels[kept], weights),
+            selection_rate=float(np.average(decisions, weights=weights)),
+            findings=[self._fixed_findings.get(position) or next(findings) for position in range(len(lines))],
+        )
+
+    def merits(self, loaded: LoadedPolicy) -> Floats:
+        """The model's scores, turned so that higher ones are approved."""
+        scores = loaded.rows.table.evaluate(sx.SCORE).to_numpy()
+        return np.asarray(-scores if self.is_reversed else scores)
+
+    # For the augmentations
+
+    def on_training_rows(self, model: Any) -> PolicyModel:
+        return PolicyModel(self.under(model, self.training), self.probe.node if self.probe else None)
+
+    def worst_group(self, standing: Standing) -> sx.Expr:
+        """That of the line which is missed by most, or else the worst subgroup."""
+        failing = [
+            (beyond(result, finding.line), -result.rows, result.group)
+            for finding in standing.findings
+            if finding.kind == "require"
+            and reads_model(finding.line)
+            and not dependences_in(finding.line.parts)
+            for result in finding.results
+            if result.verdict != "pass" and result.group != sx.TRUE and result.value is not None
+        ]
+        loaded = self.under(standing.model, self.training)
+        if failing:
+            return loaded.formula(max(failing, key=lambda miss: miss[:2])[2])
+        if any(sx.contains(attribute, sx.Probable) for attribute in loaded.attributes):
+            return sx.TRUE
+        results = mined(loaded, MineOptions(top=1)).finding.results
+        return loaded.formula(results[0].group) if results else sx.TRUE
+
+
+def _probe_of(loaded: LoadedPolicy) -> Probe | None:
+    """The probe for the columns that `depends_on` names, or else for the sensitive ones, if any."""
+    nodes = dependences_in(part for line in loaded.lines for part in line.parts)
+    named = list(dict.fromkeys(name for node in nodes for name in sx.columns_read(node)))
+    shown = [attribute for attribute in loaded.sensitive if not sx.contains(attribute, sx.Probable)]
+    if loaded.attributes and not named and not shown:
+        return None
+    named = named or [name for attribute in shown for name in sx.columns_read(attribute)]
+    return Probe.of(sensitive_dependence(loaded, named), loaded)
+
+
+def _is_reversed(loaded: LoadedPolicy) -> bool:
+    decisions = decisions_of(loaded)
+    scores = loaded.rows.table.evaluate(sx.SCORE).to_numpy()
+    return bool(0 < decisions.mean() < 1 and scores[decisions].mean() < scores[~decisions].mean())

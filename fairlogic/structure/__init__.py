@@ -1,1 +1,0 @@
-"""Learns small rule models: an actor-critic search over lists of clauses."""

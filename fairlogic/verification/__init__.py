@@ -1,0 +1,1 @@
+"""`verify`: the conditions under which a model is proved fair."""
