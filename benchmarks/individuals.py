@@ -18,7 +18,7 @@ from timing import ADULT
 import fairlogic
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.maft import zero_order_gradient
-from fairlogic.individuals.prober import Limits, Prober, Tuning
+from fairlogic.individuals.prober import Prober, SearchLimits, Tuning
 from fairlogic.individuals.regions import regions_reached
 from fairlogic.individuals.searching import run_search
 from fairlogic.loading.loader import load_policy
@@ -41,8 +41,10 @@ class Bench:
         self, method: str, queries: int, walkers: int | None = None, **tuning: float
     ) -> tuple[float, float, int]:
         """Finds for each row sent and for each second, verifying included, and the regions reached."""
-        run_search(self.question, method, self.seeds, Limits(queries // 20), 1, walkers)
-        outcome = run_search(self.question, method, self.seeds, Limits(queries), 0, walkers, Tuning(**tuning))
+        run_search(self.question, method, self.seeds, SearchLimits(queries // 20), 1, walkers)
+        outcome = run_search(
+            self.question, method, self.seeds, SearchLimits(queries), 0, walkers, Tuning(**tuning)
+        )
         found = outcome.pairs_found.count
         reached = regions_reached(self.question, outcome.pairs_found.chunks())
         return found / (outcome.queries + outcome.verifications), found / outcome.seconds, reached
@@ -96,7 +98,7 @@ def gradients(given: argparse.Namespace) -> None:
 
     for published in (Published(given.data / "maft", name) for name in NETWORKS):
         bench = Bench(published, model := published.in_torch(), published.domain["protected"][0])
-        prober, points = Prober(bench.question, Limits(), np.random.default_rng(0)), bench.seeds[:1000]
+        prober, points = Prober(bench.question, SearchLimits(), np.random.default_rng(0)), bench.seeds[:1000]
         inputs = torch.tensor(points, dtype=torch.float32, requires_grad=True)
         (model(inputs)[:, -1] - 0.5).abs().sum().backward()
         true = inputs.grad.numpy()[:, prober.movable]

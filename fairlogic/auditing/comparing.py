@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fairlogic.auditing.checking import checked
-from fairlogic.auditing.pairing import FigureKey, Figures, figures_of, paired_intervals
+from fairlogic.auditing.pairing import FigureKey, ModelFigures, figures_of, paired_intervals
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -92,7 +92,7 @@ def _compared(name: str, result: CheckResult, values: Mapping[FigureKey, float])
 
 def _paired(
     name: str,
-    figures: Figures,
+    figures: ModelFigures,
     first: Mapping[FigureKey, float],
     other: Mapping[FigureKey, float],
     intervals: Mapping[FigureKey, tuple[float, float]],
@@ -108,7 +108,9 @@ def _paired(
         )
 
 
-def _unpaired(name: str, figures: Figures, first: CheckResult, other: CheckResult) -> Iterator[Difference]:
+def _unpaired(
+    name: str, figures: ModelFigures, first: CheckResult, other: CheckResult
+) -> Iterator[Difference]:
     """A line that is not measured on a fixed set of the rows is compared by its worst value alone."""
     for position, pair in enumerate(zip(first.findings, other.findings, strict=True)):
         if position not in figures.lines and all(finding.results and finding.line.bounds for finding in pair):

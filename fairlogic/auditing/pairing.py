@@ -44,7 +44,7 @@ class FigureKey:
 
 
 @dataclass(frozen=True, eq=False)
-class Figures:
+class ModelFigures:
     """What is measured of one model: its performance, and the lines about fixed sets of rows."""
 
     rows: Rows
@@ -91,7 +91,7 @@ def _compared_names(line: Line) -> list[str | None]:
     ]
 
 
-def figures_of(loaded: LoadedPolicy, findings: Sequence[Sequence[Finding]]) -> Figures:
+def figures_of(loaded: LoadedPolicy, findings: Sequence[Sequence[Finding]]) -> ModelFigures:
     """The figures of one model. `findings` has every model's, whose worst subgroups are compared."""
     lines = {}
     for position, line in enumerate(loaded.lines):
@@ -101,7 +101,7 @@ def figures_of(loaded: LoadedPolicy, findings: Sequence[Sequence[Finding]]) -> F
     rows = loaded.scored_rows()
     assert isinstance(rows, Rows)
     probed = with_dependences(rows.table, (part for line in lines.values() for part in line.parts), loaded)
-    return Figures(replace(rows, table=probed.table), performance_measures(loaded), lines)
+    return ModelFigures(replace(rows, table=probed.table), performance_measures(loaded), lines)
 
 
 def _with_listed_subgroups(line: Line, findings: Sequence[Finding], loaded: LoadedPolicy) -> Line:
@@ -124,7 +124,7 @@ def _with_listed_subgroups(line: Line, findings: Sequence[Finding], loaded: Load
 
 
 def paired_intervals(
-    models: Sequence[Figures], values: Sequence[Mapping[FigureKey, float]], context: RunContext
+    models: Sequence[ModelFigures], values: Sequence[Mapping[FigureKey, float]], context: RunContext
 ) -> tuple[list[dict[FigureKey, tuple[float, float]]], int]:
     """For each model after the first, the 95% interval of each difference; and the number of resamples."""
     wanted = _RESAMPLES if models[0].rows.table.height < _LARGE_TABLE else _RESAMPLES_OF_LARGE_TABLE

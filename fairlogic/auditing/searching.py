@@ -18,8 +18,8 @@ from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.dependence import Dependence, dependence
 from fairlogic.individuals.pair_store import PairStore
-from fairlogic.individuals.prober import Limits, Tuning
-from fairlogic.individuals.questions import STEADINESS_QUERIES, Question
+from fairlogic.individuals.prober import SearchLimits, Tuning
+from fairlogic.individuals.questions import DETERMINISM_QUERIES, Question
 from fairlogic.individuals.regions import LEAST_CASES, regions, regions_reached
 from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language import syntax as sx
@@ -103,14 +103,14 @@ def searched(
 
 
 def _with_finds(
-    empty: SearchResult, probe: Probe, limits: Limits, tuning: Tuning, rng: np.random.Generator
+    empty: SearchResult, probe: Probe, limits: SearchLimits, tuning: Tuning, rng: np.random.Generator
 ) -> tuple[SearchResult, Iterator[pl.DataFrame]]:
     """Measure the rates and run the search. Return the filled result, and the finds in parts."""
     context = limits.context
     rows = probe.loaded.rows
     question, real = probe.question()
     space = question.space
-    question.refuse_unsteady_model(real if real.height else space.frame(space.uniform(100, rng)))
+    question.refuse_random_model(real if real.height else space.frame(space.uniform(100, rng)))
     uniform = _on_uniform_inputs(question, limits, rng)
     on_rows = _on_real_rows(question, real, rows, context, rng)
     seeds = space.nearest(on_rows.rows.head(_COMPARED_CELLS), rng)
@@ -136,7 +136,7 @@ def _with_finds(
         queries=outcome.queries,
         seconds=outcome.seconds,
         is_interrupted=outcome.is_interrupted,
-        other_queries=STEADINESS_QUERIES + on_rows.queries + uniform.queries + outcome.verifications,
+        other_queries=DETERMINISM_QUERIES + on_rows.queries + uniform.queries + outcome.verifications,
         regions=regions(features, training.is_case, rng),
         regions_are_of_rows=training is on_rows,
         examples=_nearest(question, candidates, seeds),
@@ -168,7 +168,7 @@ def _most_rows(question: Question) -> int:
     return _ROW_QUERIES // len(question.alternatives.points)
 
 
-def _limits(options: SearchOptions, context: RunContext) -> Limits:
+def _limits(options: SearchOptions, context: RunContext) -> SearchLimits:
     if options.method not in METHODS:
         raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(METHODS)}")
     if any(limit is not None and limit < 1 for limit in (options.queries, options.finds)):
@@ -179,7 +179,9 @@ def _limits(options: SearchOptions, context: RunContext) -> Limits:
         usual_queries = _QUERIES_FOR_FINDS
     else:
         usual_queries = _USUAL_QUERIES
-    return Limits(queries=options.queries or usual_queries, finds=options.finds or math.inf, context=context)
+    return SearchLimits(
+        queries=options.queries or usual_queries, finds=options.finds or math.inf, context=context
+    )
 
 
 def _tuning(options: SearchOptions) -> tuple[Tuning, list[Diagnostic]]:
@@ -246,7 +248,7 @@ def _on_real_rows(
     return _measured(question, real[order], rows.weights()[order], context, counts_people)
 
 
-def _on_uniform_inputs(question: Question, limits: Limits, rng: np.random.Generator) -> _Measured:
+def _on_uniform_inputs(question: Question, limits: SearchLimits, rng: np.random.Generator) -> _Measured:
     space = question.space
     alternatives = len(question.alternatives.points)
     count = max(200, int(min(_BASELINE_QUERIES, limits.queries / 5)) // alternatives)

@@ -24,7 +24,7 @@ from fairlogic.language.schema import column_key
 from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
 from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting.lines import settled
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 
 _OUTPUTS = {name: sx.Output(name) for name in get_args(sx.OutputName)}
 # Two true draws then seem to disagree about once in 300,000 times.
@@ -33,7 +33,7 @@ _LEVEL = sx.Number(Fraction(999, 1000))
 
 def is_random(loaded: LoadedPolicy) -> bool:
     """Whether the policy's model answers at random."""
-    return isinstance(loaded.scorer, ModelScorer) and loaded.scorer.steadiness is Steadiness.RANDOM
+    return isinstance(loaded.scorer, ModelScorer) and loaded.scorer.determinism is Determinism.RANDOM
 
 
 def draws_of(loaded: LoadedPolicy) -> Json:

@@ -28,7 +28,7 @@ _FIRST_COLUMNS = 200
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnReading:
     """How a column's text is read. It is settled once, for the whole table."""
 
     # One of `SPELLINGS`, or None for text.
@@ -79,7 +79,7 @@ class TableSource:
         self.names: Sequence[str] = frame.columns
         self.height: int = frame.height
         self.warnings: list[Diagnostic] = []
-        self.spellings: dict[str, Reading] = {}
+        self.spellings: dict[str, ColumnReading] = {}
         self.date_forms: dict[str, DateForm] = {}
 
     @cached_property
@@ -128,11 +128,11 @@ class TableSource:
             self._note_spelling(name)
         return self.spellings[name](cells, name)
 
-    def spelling(self, name: str) -> Reading:
+    def spelling(self, name: str) -> ColumnReading:
         """How the column's text is read, with no word about it if the column is never used."""
         original = self.original(name).alias("value")
         if original.dtype not in TEXT_TYPES:
-            return Reading()
+            return ColumnReading()
         return self._reading(original, self.cleaned(original, name), name)
 
     def date_form(self, name: str) -> DateForm:
@@ -174,23 +174,23 @@ class TableSource:
         """Whether a column's texts are values, whose spellings are merged and whose markers are known."""
         return self.interprets_text and folded(name) not in self.cells.free_texts
 
-    def _reading(self, original: pl.Series, cells: pl.Series, name: str) -> Reading:
+    def _reading(self, original: pl.Series, cells: pl.Series, name: str) -> ColumnReading:
         """A frame's text stays text, unless only markers or units kept it from being numbers."""
         if cells.dtype != pl.String:
-            return Reading()
+            return ColumnReading()
         was_marked = bool(self.cells.missing) and cells.null_count() > original.null_count()
         may_be_typed = self.holds_only_text or was_marked
         is_interpreted = self.interprets(name) and original.dtype in TEXT_TYPES
         if not may_be_typed and not is_interpreted:
-            return Reading()
+            return ColumnReading()
         distinct = cells.drop_nulls().unique(maintain_order=True)
-        reading = self._typed_reading(distinct, name) if may_be_typed else Reading()
+        reading = self._typed_reading(distinct, name) if may_be_typed else ColumnReading()
         # The text `nan` fits the spelling of reals, and is missing in it too.
         if not is_interpreted or reading.spelling:
             return reading
         return self._interpreted(distinct, name, reading)
 
-    def _interpreted(self, distinct: pl.Series, name: str, plain: Reading) -> Reading:
+    def _interpreted(self, distinct: pl.Series, name: str, plain: ColumnReading) -> ColumnReading:
         """The reading of cells that are not all numbers, dates or truth values as they stand."""
         named = self.named_texts(name)
         unnamed = texts.marker_like(distinct)
@@ -205,13 +205,15 @@ class TableSource:
             if len(filled) < len(distinct):
                 reading = self._typed_reading(filled, name)
             if not reading.spelling and not reading.ambiguity:
-                reading = Reading(*spellings.choose_with_unit(filled, lambda: self._decimal_mark_of(name)))
+                reading = ColumnReading(
+                    *spellings.choose_with_unit(filled, lambda: self._decimal_mark_of(name))
+                )
         if reading.spelling or reading.ambiguity or are_dates:
             return replace(reading, markers=(*markers.sort(), *among_numbers.sort()))
         merges = {text: shown for text, shown in self._merges(distinct, name).items() if text not in markers}
-        return Reading(markers=tuple(markers.sort()), merges=merges)
+        return ColumnReading(markers=tuple(markers.sort()), merges=merges)
 
-    def _typed_reading(self, distinct: pl.Series, name: str) -> Reading:
+    def _typed_reading(self, distinct: pl.Series, name: str) -> ColumnReading:
         spelling, ambiguity = spellings.choose(
             distinct, lambda: self._decimal_mark_of(name), self.cells.dates
         )
@@ -221,7 +223,7 @@ class TableSource:
             and (self.may_group_by_points or spellings.has_hundreds_beside_points(distinct))
         )
         is_unsure = may_be_grouped and not self._decimal_mark_of(name)
-        return Reading(spelling, ambiguity, has_unsure_points=is_unsure)
+        return ColumnReading(spelling, ambiguity, has_unsure_points=is_unsure)
 
     def _merges(self, distinct: pl.Series, name: str) -> dict[str, str]:
         """`Reading.merges` for a column with these values. Its rows are counted only if there are any."""

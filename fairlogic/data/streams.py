@@ -15,7 +15,7 @@ from fairlogic.data.opening import data_of
 from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
-from fairlogic.data.sources import Reading, TableSource
+from fairlogic.data.sources import ColumnReading, TableSource
 from fairlogic.data.stored import StoredSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
@@ -34,7 +34,7 @@ class _Recipe:
 
     cells: Cells
     # These are the whole table's, since one part may not show them.
-    spellings: Mapping[str, Reading] = field(default_factory=dict)
+    spellings: Mapping[str, ColumnReading] = field(default_factory=dict)
     date_forms: Mapping[str, DateForm] = field(default_factory=dict)
     decimal_mark: str | None = None
     steps: tuple[Step, ...] = ()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fairlogic.data import dates, spellings, texts
 from fairlogic.data.expressions import compile_expression
-from fairlogic.data.sources import Reading, TableSource
+from fairlogic.data.sources import ColumnReading, TableSource
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error
 from fairlogic.language.families import MOST_CODES
@@ -176,10 +176,10 @@ class Table:
         """These rows, in which every text stands for itself unless `missing` lists it."""
         return Table(self.source.verbatim(), self.rows, self.derived)
 
-    def reading(self, name: str) -> Reading:
+    def reading(self, name: str) -> ColumnReading:
         """How a column's text is read."""
         self._whole(name)
-        return self.source.spellings.get(name, Reading())
+        return self.source.spellings.get(name, ColumnReading())
 
     def error_in_row(self, row: int, problem: str, hint: str = "") -> InputError:
         """An error that points at one of these rows in its file."""

@@ -16,7 +16,7 @@ from fairlogic.data.output import text_writer, write_files
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.editing.formatter import formatted
-from fairlogic.evaluation.cell_doubts import ColumnDoubts, Use
+from fairlogic.evaluation.cell_doubts import ColumnDoubts, ColumnUse
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -118,7 +118,9 @@ def _doubts(table: Table, name: str, reading: sx.Expr) -> list[Diagnostic]:
     """What `check` would ask about a column that the policy reads in this way."""
     is_attribute = isinstance(reading, sx.Column)
     has_many_values = len(guessing.values_of(table, name)) > _MOST_UNBINNED_AGES
-    column = ColumnDoubts(table, name, Use({reading: None}, is_control=is_attribute and has_many_values))
+    column = ColumnDoubts(
+        table, name, ColumnUse({reading: None}, is_control=is_attribute and has_many_values)
+    )
     return [*column.about_texts(), *column.about_numbers()]
 
 

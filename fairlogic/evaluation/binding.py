@@ -11,7 +11,7 @@ import polars as pl
 from fairlogic.data.counts import count_column
 from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import RowFilter
-from fairlogic.evaluation.cell_doubts import ColumnDoubts, Use, uses_of
+from fairlogic.evaluation.cell_doubts import ColumnDoubts, ColumnUse, uses_of
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
@@ -146,8 +146,8 @@ class _CellReview:
             doubts += self._column(name, use).about_numbers()
         return doubts
 
-    def _column(self, name: str, use: Use) -> ColumnDoubts:
-        tests = self._decision.get(name, Use()).readings
+    def _column(self, name: str, use: ColumnUse) -> ColumnDoubts:
+        tests = self._decision.get(name, ColumnUse()).readings
         favourable = [test for test in tests if not isinstance(test, sx.Column)]
         is_outcome = name in self._decision or name in self._label_columns
         return ColumnDoubts(

@@ -31,7 +31,7 @@ _FAR = 1e18
 
 
 @dataclass
-class Use:
+class ColumnUse:
     """How some lines read one column."""
 
     # The largest expressions that read it and nothing else. Values that they all treat alike are one.
@@ -40,9 +40,9 @@ class Use:
     is_control: bool = False
 
 
-def uses_of(nodes: Iterable[sx.Node]) -> dict[str, Use]:
+def uses_of(nodes: Iterable[sx.Node]) -> dict[str, ColumnUse]:
     """How these bound trees read each column. What `depends_on` changes, only the model reads."""
-    uses: dict[str, Use] = defaultdict(Use)
+    uses: dict[str, ColumnUse] = defaultdict(ColumnUse)
     pending = list(nodes)[::-1]
     while pending:
         node = pending.pop()
@@ -80,7 +80,7 @@ class ColumnDoubts:
 
     table: Table
     name: str
-    use: Use
+    use: ColumnUse
     # The bound parts of every `assume`.
     assumptions: Sequence[sx.Expr] = ()
     # Whether the reader is `where`. One that says `x >= 0` is there to leave out negative markers.

@@ -248,7 +248,7 @@ def with_dependences(table: Table, nodes: Iterable[sx.Node], loaded: LoadedPolic
             question, real = probe.question(only_attributes=True)
             questions[node] = asking = _Asking(question, probe.scorer, tidy_names(real))
             rows = asking.rows_of(table)
-            question.refuse_unsteady_model(rows)
+            question.refuse_random_model(rows)
             found = dependence(question, rows, loaded.context)
             holds = found.series()
             if doubt := question.alternatives.doubt if found.is_finished else "time ran out":

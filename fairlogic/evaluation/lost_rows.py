@@ -34,7 +34,7 @@ from fairlogic.measures.judging import satisfies
 from fairlogic.measures.outcomes import any_missing, exposed
 from fairlogic.measures.subgroup_queries import Finder
 from fairlogic.measures.terms import has_no_peer
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 from fairlogic.runtime.arrays import Flags
 
 _MOST_LOST = 1 / 5
@@ -75,7 +75,7 @@ class _Loss:
         self._loaded = loaded
         self._finder = finder
         self._excluded = rows.excluded
-        self._where = loaded.where if rows.unknown and loaded.unplaced else sx.TRUE
+        self._where = loaded.where if rows.unknown and loaded.missing_rows else sx.TRUE
         self._line = line.rewritten(settler.settle).rewritten(self._under_where)
         read = [outcome for part in line.parts for outcome in outcomes.read_by(part)]
         if line.is_universal and isinstance(rate := line.measures[0], sx.Measure):
@@ -88,7 +88,7 @@ class _Loss:
         asked = [*self._tests, any_missing(self._outcomes), self._optional, self._decision or sx.TRUE]
         parts = [*self._line.parts, *map(mean_of, [*map(as_formula, asked), *self._numbers])]
         if self._where != sx.TRUE:
-            rows = _with_unplaced(rows, loaded, parts)
+            rows = _with_missing_rows(rows, loaded, parts)
         self._rows = rows
         self.cells = cells_for(parts, rows)[0]
 
@@ -300,20 +300,20 @@ def _has(rows: RowSet, key: str) -> bool:
     return key in rows.sample.names or key in rows.sample.derived
 
 
-def _with_unplaced(rows: RowSet, loaded: LoadedPolicy, parts: Sequence[sx.Node]) -> RowSet:
+def _with_missing_rows(rows: RowSet, loaded: LoadedPolicy, parts: Sequence[sx.Node]) -> RowSet:
     """The rows, followed by those for which `where` is unknown."""
-    assert loaded.unplaced is not None
+    assert loaded.missing_rows is not None
     keys = {key for part in parts for key in column_keys(part)}
     unknown = {key: values.dtype for key, values in rows.sample.derived.items() if key in keys}
     # An answer that depends on more than the row would not be the one that production gave.
-    scorer = loaded.scorer if loaded.scorer and loaded.scorer.steadiness is Steadiness.STEADY else None
+    scorer = loaded.scorer if loaded.scorer and loaded.scorer.determinism is Determinism.STEADY else None
     step = partial(_scored_if_possible, scorer if unknown else None, unknown)
     if weighting := rows.weighting:
         # Only the weights of the rows that `where` keeps have been checked.
         weight = sx.Call("abs", (sx.Call("default", (weighting.column, sx.number(1))),))
         weighting = replace(weighting, column=weight)
-    unplaced = loaded.unplaced.after(step, step(Rows(loaded.unplaced.sample)).table)
-    return ChainedRows((rows, unplaced), weighting)
+    missing_rows = loaded.missing_rows.after(step, step(Rows(loaded.missing_rows.sample)).table)
+    return ChainedRows((rows, missing_rows), weighting)
 
 
 def _scored_if_possible(scorer: Scorer | None, dtypes: dict[str, pl.DataType], rows: Rows) -> Rows:

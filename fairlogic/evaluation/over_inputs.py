@@ -25,7 +25,7 @@ from fairlogic.evaluation.dependence import (
     on_real_rows,
     with_dependences,
 )
-from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
+from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
@@ -41,7 +41,7 @@ from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.finder import SubgroupFinder
@@ -122,7 +122,7 @@ class Inputs:
         )
         # One draw for each input does not tell what a random model can answer.
         scorer = loaded.scorer if self._reads_model else None
-        is_random = scorer is not None and scorer.steadiness is Steadiness.RANDOM
+        is_random = scorer is not None and scorer.determinism is Determinism.RANDOM
         self._is_small = self.space.size() <= self._affordable and not is_random
         growth = (1 + 1 / self.space.size(self.space.positions([name])) for name in self._added_blanks)
         self._is_small_with_blanks = (
@@ -257,7 +257,7 @@ class Inputs:
             return self.by_asking(claim, decision.reason)
         return replace(self._refuted(decision.counterexamples[0]), domain=domain)
 
-    def _decided(self, claim: sx.Expr, with_unseen: bool) -> tuple[Decision, tuple[sx.Expr, ...]]:
+    def _decided(self, claim: sx.Expr, with_unseen: bool) -> tuple[ProofOutcome, tuple[sx.Expr, ...]]:
         """A prover's decision, and the inputs that it is about."""
         try:
             prover = prover_for(claim, self._loaded, with_unseen)

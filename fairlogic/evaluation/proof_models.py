@@ -25,9 +25,9 @@ from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
-from fairlogic.predictors.determinism import Steadiness
-from fairlogic.predictors.reading.read_forms import Neutral, Reading, SeveralSpellings, read_trained
-from fairlogic.predictors.reading.responses import Cut, Response
+from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.reading.read_forms import Neutral, ReadForm, SeveralSpellings, read_trained
+from fairlogic.predictors.reading.responses import Response, ResponseCut
 from fairlogic.predictors.reading.wrappers import parts_of
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -266,7 +266,7 @@ def read_model(
     Without `with_unseen`, blanks are only those of the rows, and rules add no categories.
     """
     scorer = loaded.require_scorer("a proof")
-    if scorer.steadiness is not Steadiness.STEADY:
+    if scorer.determinism is not Determinism.STEADY:
         raise Unreadable("a model whose answer to a row is not decided by that row alone")
     readings = _READINGS.setdefault(loaded, {})
     if isinstance(scorer, ModelScorer) and not readings:
@@ -312,7 +312,7 @@ def _read_model(
         if len(favoured) != 1 or len(classes) != 2:
             raise Unreadable("a model that does not have one favourable class of two")
         scored_class = classes.index(favoured[0])
-        cut = Cut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
+        cut = ResponseCut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
         if cut and scorer.model.reading.score_is_decision:
             raise Unreadable("a cut of the `score` of a model that has no probabilities")
         try:
@@ -326,7 +326,7 @@ def _read_model(
         ensemble = rule_ensemble(
             scorer.rules, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
         )
-        read = Reading(ensemble, Response("none"))
+        read = ReadForm(ensemble, Response("none"))
     else:
         raise Unreadable("rules whose `decision` is no cut of `score`")
     domain = replace(domain, constraints=(*domain.constraints, *read.answered))

@@ -34,7 +34,7 @@ class Undecided:
     is_unknown: bool = False
 
 
-Decision = Proved | Refuted | Undecided
+ProofOutcome = Proved | Refuted | Undecided
 
 
 class Prover(Protocol):
@@ -44,7 +44,7 @@ class Prover(Protocol):
     def domain(self) -> list[sx.Expr]:
         """The inputs that its proofs cover, as `assume` would say it."""
 
-    def decide(self) -> Decision:
+    def decide(self) -> ProofOutcome:
         """Prove or refute the claim for every input."""
 
     def decide_unknowns(self) -> Proved | Undecided:

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from fairlogic.evaluation.attempts import attempt_on_linear, attempt_on_trees
 from fairlogic.evaluation.blanks import blanks_in
 from fairlogic.evaluation.proof_models import false_if_unknown, read_for_claim
-from fairlogic.evaluation.provers import Decision, Proved, Prover, Refuted, Undecided
-from fairlogic.evaluation.referee import Attempt, Referee
+from fairlogic.evaluation.provers import ProofOutcome, Proved, Prover, Refuted, Undecided
+from fairlogic.evaluation.referee import ProofAttempt, Referee
 from fairlogic.forms.ensembles import Ensemble, Obligation, Unreadable
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
@@ -36,14 +36,14 @@ class _NeutralProver(ABC):
             raise Unreadable("this kind of model")
 
     @abstractmethod
-    def _attempt(self, obligation: Obligation, seconds: float) -> Attempt:
+    def _attempt(self, obligation: Obligation, seconds: float) -> ProofAttempt:
         """Search for a proof or a counterexample."""
 
     @property
     def domain(self) -> list[sx.Expr]:
         return self._model.formulas()
 
-    def decide(self) -> Decision:
+    def decide(self) -> ProofOutcome:
         never_false = self._decide(self._if_false, self._claim)
         if not isinstance(never_false, Proved):
             return never_false
@@ -59,7 +59,7 @@ class _NeutralProver(ABC):
             return Undecided(self._model.blanks.why_unknown(self._claim, lacking), is_unknown=True)
         return decision
 
-    def _decide(self, obligations: Sequence[Obligation], claim: sx.Expr) -> Decision:
+    def _decide(self, obligations: Sequence[Obligation], claim: sx.Expr) -> ProofOutcome:
         context = self._loaded.context
         decisions = []
         for obligation in obligations:
@@ -85,7 +85,7 @@ class EnsembleProver(_NeutralProver):
 
     form = Ensemble
 
-    def _attempt(self, obligation: Obligation, seconds: float) -> Attempt:
+    def _attempt(self, obligation: Obligation, seconds: float) -> ProofAttempt:
         # Imported here, since it needs numba, and since checking must not load it.
         from fairlogic.provers.trees.oracle import Oracle
 
@@ -99,7 +99,7 @@ class LinearProver(_NeutralProver):
 
     form = LinearForm
 
-    def _attempt(self, obligation: Obligation, seconds: float) -> Attempt:
+    def _attempt(self, obligation: Obligation, seconds: float) -> ProofAttempt:
         assert isinstance(self._model.neutral, LinearForm)
         return attempt_on_linear(self._model.neutral, obligation, self._loaded.context, seconds)
 

@@ -24,7 +24,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import folded
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import Scorer
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 
 _ERROR_RATE = 1e-3
 # With fewer rows for each value of a column, any other column could seem to follow from it.
@@ -226,8 +226,8 @@ class _RecodingScorer(Scorer):
         return self.inner.known_values(name)
 
     @property
-    def steadiness(self) -> Steadiness:
-        return self.inner.steadiness
+    def determinism(self) -> Determinism:
+        return self.inner.determinism
 
     def has_twin_values(self, name: str) -> bool:
         return self.inner.has_twin_values(name)

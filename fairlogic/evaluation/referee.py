@@ -10,7 +10,7 @@ import polars as pl
 
 from fairlogic.data.inputs import as_formula
 from fairlogic.evaluation.proof_models import ProofModel
-from fairlogic.evaluation.provers import Decision, Proof, Proved, Refuted, Undecided
+from fairlogic.evaluation.provers import Proof, ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.forms.ensembles import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -26,7 +26,7 @@ _SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
+class ProofAttempt:
     """What a search found, before anything has confirmed it."""
 
     proof: Proof | None
@@ -50,7 +50,7 @@ class Referee:
         self._obligation = obligation
         self._claim = claim
 
-    def decision(self, attempt: Attempt) -> Decision:
+    def decision(self, attempt: ProofAttempt) -> ProofOutcome:
         """What the attempt amounts to."""
         if attempt.proof is not None:
             try:

@@ -27,7 +27,7 @@ from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 from fairlogic.subgroups.finder import SubgroupFinder
 
 # How far a joint score may miss a bound that leaves the solver no room, such as `== 0`.
@@ -50,7 +50,7 @@ def judge_lines(
     `slack` is granted only to lines that a solver enforced on scores.
     """
     finder = finder or SubgroupFinder(loaded.context)
-    if loaded.scorer and loaded.scorer.steadiness is Steadiness.RANDOM:
+    if loaded.scorer and loaded.scorer.determinism is Determinism.RANDOM:
         lines = [_on_interval_if_random(line) for line in lines]
     on_rows = [line for line in lines if line.measures and line.population == "rows"]
     probed = with_dependences(rows.sample, (part for line in on_rows for part in line.parts), loaded)

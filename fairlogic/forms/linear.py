@@ -20,7 +20,7 @@ _WOBBLE = 8.0
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class WeightedFeature:
     """One feature times its weight. The model's arithmetic may be off by `rounding` times the feature.
 
     On listed values, `levels` has the feature for each. On a range, it has the feature on each stretch of
@@ -51,7 +51,7 @@ class Term:
     """What one column adds to the sum."""
 
     axis: Axis
-    products: Sequence[Product]
+    products: Sequence[WeightedFeature]
 
     @property
     def tops(self) -> Floats:

@@ -68,7 +68,7 @@ def learn_weights(
     """Fit the weights to `truth`, from `start`. They keep their signs, and their largest stays as it was."""
     quiet = replace(options.context, progress=silent)
     rough = replace(options, gap=1e-5, drift=1.0, feasibility=1e-4, polish=False, context=quiet)
-    learner = _Learner(grounding, truth, rough)
+    learner = _WeightLearner(grounding, truth, rough)
     largest = float(np.abs(start).max()) or 1.0
     weights = np.where(learner.is_learned, np.maximum(np.abs(start) / largest, 1 / _WIDEST_RATIO), 0)
     steps = learner.by_loss(weights) if method == "loss" else learner.by_perceptron(weights)
@@ -100,7 +100,7 @@ def _has_stalled(losses: list[float]) -> bool:
     return len(losses) > _PATIENCE and min(losses) >= (1 - _PROGRESS) * min(losses[:-_PATIENCE])
 
 
-class _Learner:
+class _WeightLearner:
     """The two methods. Each yields the weights of every step, with their MAP state."""
 
     def __init__(self, grounding: Grounding, truth: Truth, options: SolverOptions) -> None:

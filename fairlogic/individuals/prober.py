@@ -29,7 +29,7 @@ class LimitReached(Exception):
 
 
 @dataclass(frozen=True)
-class Limits:
+class SearchLimits:
     """When a search stops: after so many queries or finds, or when the context's time is up."""
 
     queries: float = math.inf
@@ -49,7 +49,7 @@ class Tuning:
 
 
 @dataclass(frozen=True, eq=False)
-class Probed:
+class ProbeAnswers:
     """For each point: its answer with each alternative tried, and those with the lowest and highest."""
 
     answers: Floats
@@ -65,7 +65,7 @@ class Prober:
     """
 
     def __init__(
-        self, question: Question, limits: Limits, rng: np.random.Generator, tuning: Tuning | None = None
+        self, question: Question, limits: SearchLimits, rng: np.random.Generator, tuning: Tuning | None = None
     ) -> None:
         self.tuning = tuning or Tuning()
         self.question = question
@@ -120,7 +120,7 @@ class Prober:
         self.queries += len(allowed)
         return answers
 
-    def probe(self, points: Points, tried: Indices) -> Probed:
+    def probe(self, points: Points, tried: Indices) -> ProbeAnswers:
         """Ask each point with its row of `tried` alternatives, and keep the new finds."""
         inputs = self.with_alternative(np.repeat(points, tried.shape[1], axis=0), tried.ravel())
         answers = self.ask(inputs, for_scores=self.question.by is not None).reshape(tried.shape)
@@ -131,7 +131,7 @@ class Prober:
         is_found = self.question.differ(answers[rows, low], answers[rows, high])
         ends = np.column_stack([tried[rows, low], tried[rows, high]])
         self._note_finds(points[is_found], ends[is_found])
-        return Probed(answers=answers, ends=ends, is_found=is_found)
+        return ProbeAnswers(answers=answers, ends=ends, is_found=is_found)
 
     def probe_in_turn(self, points: Points, ends: Indices, first: int) -> tuple[Flags, Flags]:
         """Ask each point with one of its two `ends`, and with the other only if it can still be a find.

@@ -20,7 +20,7 @@ Ask = Callable[[pl.DataFrame, bool], Floats]
 
 MOST_ALTERNATIVES = 2000
 _GRID = 101
-STEADINESS_QUERIES = 2000
+DETERMINISM_QUERIES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +109,10 @@ class Question:
         )
         return Domain({}, tuple(binding)).allows(changed)
 
-    def refuse_unsteady_model(self, rows: pl.DataFrame) -> None:
+    def refuse_random_model(self, rows: pl.DataFrame) -> None:
         """Raise if the model's answers vary. It may err only now and then, so rows are asked many times."""
         if rows.height:
-            rows = rows[np.arange(STEADINESS_QUERIES // 2) % rows.height]
+            rows = rows[np.arange(DETERMINISM_QUERIES // 2) % rows.height]
             first = self.answers(rows)
             second = self.answers(rows)
             if changed := int((np.abs(first - second) > 1e-6).sum()):

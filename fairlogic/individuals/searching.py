@@ -17,7 +17,7 @@ from fairlogic.individuals.aequitas import aequitas_search
 from fairlogic.individuals.frontier import frontier_search, random_search
 from fairlogic.individuals.maft import maft_search
 from fairlogic.individuals.pair_store import PairStore
-from fairlogic.individuals.prober import LimitReached, Limits, Prober, Tuning
+from fairlogic.individuals.prober import LimitReached, Prober, SearchLimits, Tuning
 from fairlogic.individuals.questions import Question
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.workers import Workers
@@ -51,7 +51,7 @@ def run_search(
     question: Question,
     method: str,
     real: Points,
-    limits: Limits,
+    limits: SearchLimits,
     seed: int | list[int],
     walkers: int | None = None,
     tuning: Tuning | None = None,
@@ -72,7 +72,13 @@ def run_search(
 
 
 def spread_search(
-    question: Question, method: str, real: Points, limits: Limits, seed: int, workers: Workers, tuning: Tuning
+    question: Question,
+    method: str,
+    real: Points,
+    limits: SearchLimits,
+    seed: int,
+    workers: Workers,
+    tuning: Tuning,
 ) -> SearchOutcome:
     """Run one method on all the workers, in rounds, each from its own seed. Merge their distinct finds."""
     if workers.executor is None:
@@ -145,7 +151,9 @@ def _next_shares(merged: Prober, workers: int, seed: int, first_stream: int) -> 
 
 
 def _run_share(question: Question, method: str, real: Points, tuning: Tuning, share: _Share) -> _ShareOutcome:
-    limits = Limits(queries=share.queries, finds=share.finds, context=RunContext().within(share.seconds))
+    limits = SearchLimits(
+        queries=share.queries, finds=share.finds, context=RunContext().within(share.seconds)
+    )
     outcome = run_search(question, method, real, limits, share.seed, tuning=tuning)
     return _ShareOutcome(
         pairs=np.vstack(list(outcome.pairs_found.chunks())),

@@ -15,7 +15,7 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, raise_errors
 from fairlogic.language.printer import is_plain_name, show
-from fairlogic.learning.search.literals import Literals, Source, propose_literals
+from fairlogic.learning.search.literals import Literals, LiteralSource, propose_literals
 from fairlogic.learning.search.screening import screened
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.blindness import Blindness
@@ -34,7 +34,7 @@ class TableSources:
 
     loaded: LoadedPolicy
     bound: Mapping[sx.Expr, sx.Expr]
-    sources: Sequence[Source]
+    sources: Sequence[LiteralSource]
     # The attributes that no value may give away.
     hidden: Sequence[sx.Attribute]
     # By column, for those that have been looked at.
@@ -46,7 +46,7 @@ class TableSources:
         table = loaded.rows.table
         bound = _listed(loaded) or _all_columns(loaded, is_group_aware)
         sources = [
-            Source(
+            LiteralSource(
                 name,
                 _values(value, table),
                 is_coded=isinstance(value, sx.Column) and table.is_factor(value.name),
@@ -101,7 +101,7 @@ class TableSources:
             [self._merged(source, blindness) for source in sources], labels, weights, is_blind
         )
 
-    def _merged(self, source: Source, blindness: Blindness) -> Source:
+    def _merged(self, source: LiteralSource, blindness: Blindness) -> LiteralSource:
         column = self.bound[source.name]
         if not isinstance(column, sx.Column) or column.name not in blindness.together:
             return source

@@ -25,7 +25,7 @@ from fairlogic.loading.scorers import ModelScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
 from fairlogic.predictors.class_cuts import contradictions, cuts_of_classes
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs
 from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
@@ -72,7 +72,7 @@ class LoadedPolicy:
     joint_scores: Floats | None = None
     # The bound `where`, and the rows for which it is unknown, if there are any.
     where: sx.Expr = sx.TRUE
-    unplaced: RowSet | None = None
+    missing_rows: RowSet | None = None
     # For figures that are to be published: the fewest people whom one may rest on.
     min_cell: int = 0
 
@@ -206,7 +206,7 @@ class LoadedPolicy:
         if outputs is None:
             outputs = model.outputs(sample, progress=self.context.progress)
         row_set = self.row_set.after(scorer.scored, sample.with_values(outputs))
-        if model.steadiness is Steadiness.RANDOM:
+        if model.determinism is Determinism.RANDOM:
             # Equal rows each get a draw of their own.
             row_set = row_set.row_by_row()
         revealer = self.revealer or Revealer(self.row_set, model.inputs)

@@ -155,8 +155,8 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
         diagnostics=tuple(binder.diagnostics),
     )
     if row_filter.where and row_set.unknown and not predicting:
-        unplaced = every_row.filtered(RowFilter(sx.missing(row_filter.where)))
-        loaded = replace(loaded, where=row_filter.where, unplaced=unplaced)
+        missing_rows = every_row.filtered(RowFilter(sx.missing(row_filter.where)))
+        loaded = replace(loaded, where=row_filter.where, missing_rows=missing_rows)
     if isinstance(model, Program):
         return _with_rules(loaded, model, request, is_new_batch)
     return loaded if model is None else _with_predictor(loaded, model)

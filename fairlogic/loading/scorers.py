@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
 from fairlogic.language.table_rules import TableRule, columns_of
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 from fairlogic.predictors.reading.split_codes import absent_codes
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.predictors.view.cells import plain_text
@@ -52,9 +52,9 @@ class Scorer(ABC):
         """The values of an input that it lists or names, as the policy reads them."""
 
     @property
-    def steadiness(self) -> Steadiness:
+    def determinism(self) -> Determinism:
         """Whether a row's answer follows from that row alone."""
-        return Steadiness.STEADY
+        return Determinism.STEADY
 
     @property
     def reads_text(self) -> bool:
@@ -106,8 +106,8 @@ class ModelScorer(Scorer):
         return [self.table.spelling_of(name, value) if isinstance(value, str) else value for value in values]
 
     @property
-    def steadiness(self) -> Steadiness:
-        return self.model.steadiness
+    def determinism(self) -> Determinism:
+        return self.model.determinism
 
     @property
     def reads_text(self) -> bool:

@@ -12,7 +12,7 @@ from fairlogic.measures.terms import Constant, Leaf, Operation, Term, leaves
 
 
 @dataclass(frozen=True)
-class Side:
+class GapSide:
     """The rows on one side of a gap, as a bound formula and in the user's names."""
 
     formula: sx.Expr
@@ -24,8 +24,8 @@ class Contrast:
     """The mean of `outcome` over the rows of `group`, less its mean over those of `reference`."""
 
     outcome: sx.Expr
-    group: Side
-    reference: Side
+    group: GapSide
+    reference: GapSide
 
 
 def contrasts_in(case: Case, decision: sx.Expr | None) -> list[Contrast]:
@@ -41,8 +41,8 @@ def contrasts_in(case: Case, decision: sx.Expr | None) -> list[Contrast]:
             return [Contrast(closed(leaf.measure.of, leaf.groups), group, reference)]
     if decision is None or not case.groups:
         return []
-    rest = Side(sx.Not(case.formula), sx.Not(case.spelling))
-    return [Contrast(decision, Side(case.formula, case.spelling), rest)]
+    rest = GapSide(sx.Not(case.formula), sx.Not(case.spelling))
+    return [Contrast(decision, GapSide(case.formula, case.spelling), rest)]
 
 
 def _of_means(term: Term) -> Iterator[Contrast]:
@@ -76,5 +76,5 @@ def _sole_mean(term: Term) -> Leaf | None:
     return _sole_mean(measured[0]) if len(measured) == 1 else None
 
 
-def _side(rows: sx.Expr, leaf: Leaf) -> Side:
-    return Side(closed(rows, leaf.groups), spelled(rows, leaf.groups))
+def _side(rows: sx.Expr, leaf: Leaf) -> GapSide:
+    return GapSide(closed(rows, leaf.groups), spelled(rows, leaf.groups))

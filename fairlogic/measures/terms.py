@@ -20,7 +20,7 @@ from fairlogic.measures.statistics.memberships import Linearised
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightSpread:
     """How a sample's weights lie, as shares of their total: the sums of their squares, and the largest."""
 
     hit_squares: float
@@ -43,7 +43,7 @@ class Sample:
     low: float = 0.0
     high: float = 1.0
     # None unless the rows have sampling weights.
-    weights: Weights | None = None
+    weights: WeightSpread | None = None
     # The third central moment, on the scale of `share`.
     third: float = 0.0
 

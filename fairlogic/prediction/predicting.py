@@ -29,7 +29,7 @@ from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.measures.counting.lines import settled
 from fairlogic.prediction.model_reasons import ModelReasons
-from fairlogic.prediction.reasons import Favour, principal_reasons, weightiest_rules
+from fairlogic.prediction.reasons import RuleFavour, principal_reasons, weightiest_rules
 from fairlogic.prediction.reference import model_reasons
 from fairlogic.results.base import PredictResult, RowCounts
 from fairlogic.results.deferred import Deferred
@@ -76,7 +76,9 @@ def predict(
         sensitive_rows.append(count)
     elif rules:
         # Reasons compare a row with the average of all parts, which takes a pass of its own.
-        favours = rows.map(lambda part: Favour.of(table_model(rules, part, SolverOptions())), in_full=True)
+        favours = rows.map(
+            lambda part: RuleFavour.of(table_model(rules, part, SolverOptions())), in_full=True
+        )
         scoring = replace(scoring, batch=reduce(add, favours))
 
     def parts(as_read: bool) -> Iterator[pl.DataFrame]:
@@ -117,7 +119,7 @@ class _Scoring:
     rules: Sequence[TableRule]
     binder: Binder | None
     sensitive: Sequence[str]
-    batch: Favour | None = None
+    batch: RuleFavour | None = None
     model_reasons: ModelReasons | None = None
     with_reasons: bool = True
 

@@ -37,7 +37,7 @@ def weightiest_rules(rules: RuleModel, is_high: Flags) -> pl.Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Favour:
+class RuleFavour:
     """How much each rule favours some rows: in all, and at most."""
 
     total: Floats
@@ -45,13 +45,15 @@ class Favour:
     rows: int
 
     @staticmethod
-    def of(rules: RuleModel) -> Favour:
+    def of(rules: RuleModel) -> RuleFavour:
         """The favour of the rows that `rules` are grounded on."""
         favour = _favour(rules)
-        return Favour(total=favour.sum(axis=0), most=favour.max(axis=0, initial=-np.inf), rows=len(favour))
+        return RuleFavour(
+            total=favour.sum(axis=0), most=favour.max(axis=0, initial=-np.inf), rows=len(favour)
+        )
 
-    def __add__(self, other: Favour) -> Favour:
-        return Favour(
+    def __add__(self, other: RuleFavour) -> RuleFavour:
+        return RuleFavour(
             total=self.total + other.total,
             most=np.maximum(self.most, other.most),
             rows=self.rows + other.rows,
@@ -82,7 +84,7 @@ def principal_reasons(
     is_refused: Flags,
     table: Table,
     binder: Binder | None,
-    batch: Favour | None,
+    batch: RuleFavour | None,
     sensitive: Mapping[st.Rule, Collection[str]],
 ) -> Reasons:
     """The rules on which a refused row is furthest below the average row, as facts about that row.
@@ -94,7 +96,7 @@ def principal_reasons(
     favour = _favour(rules)
     refused = np.flatnonzero(is_refused)
     if batch is None:
-        batch = Favour.of(rules)
+        batch = RuleFavour.of(rules)
     best = np.array([_best_favour(rule) for rule in rules.statements])
     average = (batch.total + np.where(np.isnan(best), batch.most, best)) / (batch.rows + 1)
     shortfalls = (average - favour[refused]).round(9)

@@ -17,7 +17,7 @@ _REPEATS = 5
 _EXTREME_ROWS = 100
 
 
-class Steadiness(Enum):
+class Determinism(Enum):
     """Whether a row's answer is always the same, varies at random, or depends on its batch."""
 
     STEADY = "steady"
@@ -27,7 +27,7 @@ class Steadiness(Enum):
     UNKNOWN = "unknown"
 
 
-def steadiness_of(caller: Caller, table: Table, answers: Answers) -> Steadiness:
+def determinism_of(caller: Caller, table: Table, answers: Answers) -> Determinism:
     """Ask some rows again, in other company and in another order. `answers` are those for the whole table."""
     sample = caller.trial_rows(table)
     has_failed = False
@@ -42,10 +42,10 @@ def steadiness_of(caller: Caller, table: Table, answers: Answers) -> Steadiness:
         elif differing(answers_at(answers, rows), again).any():
             # A rare random answer may have been in the first asking, which was of the whole table.
             is_random = _varies(caller, table.at(rows), again) or _varies(caller, table, answers)
-            return Steadiness.RANDOM if is_random else Steadiness.BY_BATCH
+            return Determinism.RANDOM if is_random else Determinism.BY_BATCH
     if has_failed:
-        return Steadiness.RANDOM if _varies(caller, table, answers) else Steadiness.UNKNOWN
-    return Steadiness.STEADY
+        return Determinism.RANDOM if _varies(caller, table, answers) else Determinism.UNKNOWN
+    return Determinism.STEADY
 
 
 def _batches(sample: Indices, answers: Answers) -> list[Indices]:

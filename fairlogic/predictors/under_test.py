@@ -26,7 +26,7 @@ from fairlogic.language.diagnostics import (
     refusal,
 )
 from fairlogic.predictors.asking import Caller, answers_at, differing, seeded
-from fairlogic.predictors.determinism import Steadiness, steadiness_of
+from fairlogic.predictors.determinism import Determinism, determinism_of
 from fairlogic.predictors.favourable import Favour, class_names
 from fairlogic.predictors.input_order import unknown_order
 from fairlogic.predictors.inputs import model_inputs
@@ -44,8 +44,8 @@ _LOW_VALUES = (
     "cut them so that low ones are favoured:   let decision = prediction < 0.3"
 )
 _BY_BATCH = {
-    Steadiness.BY_BATCH: "answers a row by the other rows in its batch",
-    Steadiness.UNKNOWN: "fails on a small batch, and may answer a row by the other rows in its batch",
+    Determinism.BY_BATCH: "answers a row by the other rows in its batch",
+    Determinism.UNKNOWN: "fails on a small batch, and may answer a row by the other rows in its batch",
 }
 
 
@@ -55,7 +55,7 @@ class ModelUnderTest:
 
     caller: Caller
     reading: OutputReading
-    steadiness: Steadiness = Steadiness.STEADY
+    determinism: Determinism = Determinism.STEADY
     notes: Sequence[Diagnostic] = ()
     # Inputs that are given one value, whatever a row has.
     fixed: Mapping[str, pl.Series] = field(default_factory=dict)
@@ -141,14 +141,14 @@ class ModelUnderTest:
 
         Some real rows are made up again from their values, and must get the same answers as before.
         """
-        if self.steadiness in _BY_BATCH:
-            problem = f"{_BY_BATCH[self.steadiness]}, so it cannot be asked about made-up inputs"
+        if self.determinism in _BY_BATCH:
+            problem = f"{_BY_BATCH[self.determinism]}, so it cannot be asked about made-up inputs"
             raise self.caller.failure(problem, _ROW_BY_ROW, Code.UNSTEADY_MODEL)
         view = self.caller.view.with_respellings(table.whole())
         caller = replace(self.caller, view=view)
         sample = table.at(caller.trial_rows(table))
         # A model with fixed inputs is never given the real rows, which it may refuse.
-        if self.steadiness is Steadiness.STEADY and not self.fixed:
+        if self.determinism is Determinism.STEADY and not self.fixed:
             real = self.caller.answers(sample)
             remade = caller.answers(Table(MadeUpSource(view.seed_rows(sample, self.inputs))))
             if changed := int(np.count_nonzero(differing(real, remade))):
@@ -158,7 +158,7 @@ class ModelUnderTest:
 
     def refuse_randomness(self, purpose: str) -> None:
         """Raise if the model answers at random, since `purpose` then cannot be judged."""
-        if self.steadiness is Steadiness.RANDOM:
+        if self.determinism is Determinism.RANDOM:
             problem = f"gives different answers to the same input, so {purpose} cannot be judged"
             raise self.caller.failure(problem, "switch off its randomness", Code.UNSTEADY_MODEL)
 
@@ -182,30 +182,30 @@ def put_under_test(
     if rows.sample.height:
         with caller.blaming_model():
             predictor.examine(caller.given(rows.sample.sliced(0, 2)))
-    steadiness = steadiness_of(caller, rows.sample, answers)
-    if steadiness is not Steadiness.STEADY:
-        answers, note = _asked_as_unsteady(caller, rows, steadiness, context.seed)
+    determinism = determinism_of(caller, rows.sample, answers)
+    if determinism is not Determinism.STEADY:
+        answers, note = _asked_as_unsteady(caller, rows, determinism, context.seed)
         notes.append(note)
     favour = Favour.of(predictor, binder.program, label, rows.sample)
     reading = settle_outputs(caller, answers, statement.gives, favour)
-    model = ModelUnderTest(caller, reading, steadiness)
+    model = ModelUnderTest(caller, reading, determinism)
     outputs = model.read(answers)
     notes += reading_notes(caller, reading, statement.gives)
     return replace(model, notes=[*predictor.notes, *unknown, *notes]), outputs
 
 
 def _asked_as_unsteady(
-    caller: Caller, rows: RowSet, steadiness: Steadiness, seed: int
+    caller: Caller, rows: RowSet, determinism: Determinism, seed: int
 ) -> tuple[Answers, Diagnostic]:
     """The answers that such a model is judged on, and the warning that goes with them."""
     name = caller.predictor.name
     table = rows.sample
-    if steadiness is Steadiness.RANDOM:
+    if determinism is Determinism.RANDOM:
         message = f"the model {name} answers at random, so each line is judged on its interval"
         with seeded(seed):
             answers = caller.answers(table)
         return answers, diagnose(Code.RANDOM_MODEL, message, caller.at, "the figures are those of one draw")
-    problem = _BY_BATCH[steadiness]
+    problem = _BY_BATCH[determinism]
     if not isinstance(rows, Rows):
         hint = f"give it as one data frame, or {_ROW_BY_ROW}"
         raise caller.failure(f"{problem}, and this table is read in parts", hint, Code.UNSTEADY_MODEL)

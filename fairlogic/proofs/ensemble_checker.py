@@ -12,9 +12,9 @@ import numpy as np
 from fairlogic.forms.ensembles import Ensemble, Obligation
 from fairlogic.proofs.split_trees import (
     DIFFERENCES,
-    Cells,
+    AxisCells,
     Key,
-    Region,
+    ProofNode,
     Rejected,
     SplitTreeChecker,
     as_set,
@@ -76,10 +76,10 @@ class _Sum:
             return None
         return np.asarray(self.values[first_of_group])
 
-    def rows_in(self, region: Region, reason: int) -> Indices:
+    def rows_in(self, region: ProofNode, reason: int) -> Indices:
         """The rows that meet a region, worked out from the nearest ancestor that knows its own."""
         path = []
-        ancestor: Region | None = region
+        ancestor: ProofNode | None = region
         while ancestor is not None and reason not in ancestor.rows:
             path.append(ancestor)
             ancestor = ancestor.parent
@@ -91,7 +91,7 @@ class _Sum:
         return rows
 
 
-def _sent_left(cells: Cells, model: Ensemble, node: int) -> int:
+def _sent_left(cells: AxisCells, model: Ensemble, node: int) -> int:
     """The cells that a split on their axis sends left."""
     if cells.axis.values is not None:
         return as_set(model.members[node])
@@ -125,7 +125,7 @@ class EnsembleChecker(SplitTreeChecker):
         self._trees = np.array(trees)
         self._nodes = np.array(nodes)
 
-    def _is_bounded(self, reason: int, region: Region) -> bool:
+    def _is_bounded(self, reason: int, region: ProofNode) -> bool:
         total = self._differences if reason == DIFFERENCES else self._sums[reason]
         highest = total.highest(total.rows_in(region, reason))
         if highest is None:

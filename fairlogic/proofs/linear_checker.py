@@ -13,8 +13,8 @@ from fairlogic.forms.ensembles import Obligation
 from fairlogic.forms.linear import LinearForm, Term
 from fairlogic.proofs.split_trees import (
     DIFFERENCES,
-    Cells,
-    Region,
+    AxisCells,
+    ProofNode,
     SplitTreeChecker,
     numbers_mentioned,
     rejecting_malformed,
@@ -47,7 +47,7 @@ class _OnCells(SplitTreeChecker):
         self._bounds = {term.axis.name: _bounds(term, self._cells[term.axis.name]) for term in model.terms}
         self._most = cache(self._find_most)
 
-    def _is_bounded(self, reason: int, region: Region) -> bool:
+    def _is_bounded(self, reason: int, region: ProofNode) -> bool:
         model = self._model
         if reason == DIFFERENCES:
             return all(term.is_inert for term in model.terms if term.axis.name in self._changed)
@@ -62,7 +62,7 @@ class _OnCells(SplitTreeChecker):
         return float(max(most for cell, most in enumerate(-lower if side else upper) if cells >> cell & 1))
 
 
-def _bounds(term: Term, cells: Cells) -> tuple[Floats, Floats]:
+def _bounds(term: Term, cells: AxisCells) -> tuple[Floats, Floats]:
     """The least and the most that a term adds on each cell."""
     axis = term.axis
     if axis.values is not None:

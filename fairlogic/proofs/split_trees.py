@@ -58,7 +58,7 @@ def _intersections(first: list[Box], second: list[Box]) -> list[Box]:
     return [box for box in boxes if box is not None]
 
 
-class Cells:
+class AxisCells:
     """An axis's cells: first the plain numbers in order, then the special: listed values, zeros, missing."""
 
     def __init__(self, axis: Axis, mentioned: Sequence[float]) -> None:
@@ -102,18 +102,18 @@ class Cells:
 
 
 @dataclass(eq=False, slots=True)
-class Region:
+class ProofNode:
     """A node of a proof's split tree. It differs from its parent on the keys `narrowed`."""
 
     box: Box
-    parent: Region | None
+    parent: ProofNode | None
     narrowed: Sequence[Key]
     # For each sum that has been asked about here, its rows that meet the box.
     rows: dict[int, Indices] = field(default_factory=dict)
 
-    def half(self, key: Key, cells: int) -> Region:
+    def half(self, key: Key, cells: int) -> ProofNode:
         """The child that has only these cells on one key."""
-        return Region(box={**self.box, key: cells}, parent=self, narrowed=(key,))
+        return ProofNode(box={**self.box, key: cells}, parent=self, narrowed=(key,))
 
 
 def numbers_mentioned(
@@ -150,10 +150,10 @@ class SplitTreeChecker(ABC):
         self, axes: Sequence[Axis], mentioned: Mapping[str, Sequence[float]], changed: Sequence[str]
     ) -> None:
         self._changed = changed
-        self._cells = {axis.name: Cells(axis, mentioned[axis.name]) for axis in axes}
+        self._cells = {axis.name: AxisCells(axis, mentioned[axis.name]) for axis in axes}
 
     @abstractmethod
-    def _is_bounded(self, reason: int, region: Region) -> bool:
+    def _is_bounded(self, reason: int, region: ProofNode) -> bool:
         """Whether the sum of input 0 or of input 1, or their difference, rules the region out."""
 
     def check(self, obligation: Obligation, proof: Any) -> None:
@@ -180,7 +180,7 @@ class SplitTreeChecker(ABC):
             (self._key(name, side), self._cells[name].up_to(float(top), int(special, 16)))
             for name, side, top, special in tree["splits"]
         ]
-        pending = [Region(box=root, parent=None, narrowed=list(root))]
+        pending = [ProofNode(box=root, parent=None, narrowed=list(root))]
         for step in tree["steps"]:
             region = pending.pop()
             if type(step) is not int or step < 0:
@@ -197,7 +197,9 @@ class SplitTreeChecker(ABC):
         if pending:
             raise Rejected("it leaves some inputs out")
 
-    def _is_closed(self, reason: int, region: Region, premises: list[list[Box]], inputs: list[int]) -> bool:
+    def _is_closed(
+        self, reason: int, region: ProofNode, premises: list[list[Box]], inputs: list[int]
+    ) -> bool:
         """Whether the step `reason` shows that the region holds no counterexample."""
         if reason == _PREMISE:
             return any(all(_intersection(region.box, box) is None for box in boxes) for boxes in premises)

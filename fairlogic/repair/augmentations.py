@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairlogic.individuals.dependence import dependence
-from fairlogic.individuals.prober import Limits
+from fairlogic.individuals.prober import SearchLimits
 from fairlogic.individuals.questions import Question
 from fairlogic.individuals.searching import run_search
 from fairlogic.language import syntax as sx
@@ -155,7 +155,7 @@ def _discriminatory_inputs(violation: Violation, method: str) -> TrainingSet:
     seed = int(violation.rng.integers(2**31))
     space = question.space
     width = len(space.names)
-    limits = Limits(min(_SEARCH_QUERIES, 500 * real.height), context=model.context)
+    limits = SearchLimits(min(_SEARCH_QUERIES, 500 * real.height), context=model.context)
     pairs = run_search(
         question, method, space.nearest(real, violation.rng), limits, seed
     ).pairs_found.sample()

@@ -43,7 +43,7 @@ class Uncovered:
         return f"not covered: {flipping} whose decision flips, {self.not_flipping:,} whose does not{rest}"
 
 
-def steadiness_line(formula: sx.Expr, question: sx.DependsOn) -> st.Require:
+def independence_claim(formula: sx.Expr, question: sx.DependsOn) -> st.Require:
     """The requirement that `question` is false for every input that meets `formula`."""
     claim = sx.Not(question) if formula == sx.TRUE else sx.Implies(formula, sx.Not(question))
     return st.Require(claim, st.Scope(population="inputs"))
@@ -120,7 +120,7 @@ class VerifyResult(Result):
     def _lines(self) -> Iterator[str]:
         for condition in self.conditions:
             figures = f"{condition.coverage:.1%} of the rows, {condition.added:.1%} new"
-            yield f"{show(steadiness_line(condition.formula, self.question))}  # proved; {figures}"
+            yield f"{show(independence_claim(condition.formula, self.question))}  # proved; {figures}"
         if self.why_none:
             yield comment(f"no condition: {self.why_none}")
         if self.uncovered != Uncovered():

@@ -14,7 +14,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.runtime.arrays import Flags
-from fairlogic.subgroups.space import RANGE, SUBSET, TERM, Axis, RuleSet, SubgroupSpace
+from fairlogic.subgroups.space import RANGE, SUBSET, TERM, AttributeAxis, RuleSet, SubgroupSpace
 
 MAX_VALUES = 100
 # Sums of weights are floats here, and a group exactly at its support must count.
@@ -72,7 +72,7 @@ def describe(family: sx.Subgroups, cells: CubeCells) -> DescribedSpace:
     return DescribedSpace(space=space, attributes=tuple(attributes))
 
 
-def _value_axis(attribute: sx.Attribute, cells: CubeCells) -> tuple[Axis, _RuleWriter]:
+def _value_axis(attribute: sx.Attribute, cells: CubeCells) -> tuple[AttributeAxis, _RuleWriter]:
     """A range axis for an attribute with bins, or else a subset axis."""
     keys = cells.cube.key(attribute if attribute.bins else attribute.value)
     present = keys.drop_nulls().unique().sort() if keys.dtype != pl.Null else keys.clear()
@@ -84,11 +84,11 @@ def _value_axis(attribute: sx.Attribute, cells: CubeCells) -> tuple[Axis, _RuleW
     place = {value: index for index, value in enumerate(values)}
     level = np.array([place.get(key, -1) for key in keys.to_list()], np.int64)
     if not attribute.bins:
-        return Axis(kind=SUBSET, level=level, levels=len(values)), partial(
+        return AttributeAxis(kind=SUBSET, level=level, levels=len(values)), partial(
             _subset_rule, cells, attribute, values
         )
     edges = [sx.Number(edge) for edge in cells.cube.layout.edges[attribute]]
-    return Axis(kind=RANGE, level=level, levels=len(values)), partial(_range_rule, edges, values)
+    return AttributeAxis(kind=RANGE, level=level, levels=len(values)), partial(_range_rule, edges, values)
 
 
 def _range_rule(
@@ -117,7 +117,7 @@ def _subset_rule(
 
 def _term_axis(
     attribute: sx.Terms, cells: CubeCells, is_frequent: Callable[[Flags], bool]
-) -> tuple[Axis, _RuleWriter]:
+) -> tuple[AttributeAxis, _RuleWriter]:
     """An axis of the frequent terms. A cell's level is the pattern of terms that it mentions."""
     truths = {term: cells.truth(sx.Mentions(attribute.value, term), {}) for term in attribute.terms}
     frequent = [term for term, (holds, _) in truths.items() if is_frequent(holds)]
@@ -125,7 +125,7 @@ def _term_axis(
     # A column of zeros leaves something to sort when no term is frequent.
     marks = np.column_stack([*(truths[term][0] for term in frequent), np.zeros_like(is_known)])
     patterns, level = np.unique(marks, axis=0, return_inverse=True)
-    axis = Axis(
+    axis = AttributeAxis(
         kind=TERM, level=np.where(is_known, level.ravel(), -1), levels=len(patterns), terms=patterns.T[:-1]
     )
     return axis, lambda subject, choice: sx.Mentions(subject, frequent[choice[0]])

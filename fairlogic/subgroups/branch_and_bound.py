@@ -11,9 +11,9 @@ from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups import kernels, nodes
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.kernels import SOLVED, STACKED, VISITED, Scratch, SearchState
-from fairlogic.subgroups.nodes import Layout, Slots
+from fairlogic.subgroups.nodes import BitsetLayout, Slots
 from fairlogic.subgroups.redundancy import RedundancyFilter
-from fairlogic.subgroups.space import RANGE, SUBSET, Axis, RuleSet, SubgroupSpace
+from fairlogic.subgroups.space import RANGE, SUBSET, AttributeAxis, RuleSet, SubgroupSpace
 
 # The work between two looks at the clock, in operations on words. A second holds about two thousand million.
 _WORK_PER_CALL = 50_000_000
@@ -160,10 +160,10 @@ def _packing_by_profile(space: SubgroupSpace, objective: tp.Objective) -> _Packi
     )
 
 
-def _layout(packing: _Packing) -> Layout:
+def _layout(packing: _Packing) -> BitsetLayout:
     space = packing.space
     planes = [_planes(axis) for axis in space.axes]
-    return Layout(
+    return BitsetLayout(
         kinds=np.array([axis.kind for axis in space.axes]),
         sizes=np.array([_size(axis) for axis in space.axes]),
         offsets=np.cumsum([0, *(len(_root_slots(axis)) for axis in space.axes)]),
@@ -179,11 +179,11 @@ def _layout(packing: _Packing) -> Layout:
     )
 
 
-def _size(axis: Axis) -> int:
+def _size(axis: AttributeAxis) -> int:
     return axis.levels if axis.terms is None else len(axis.terms)
 
 
-def _root_slots(axis: Axis) -> list[int]:
+def _root_slots(axis: AttributeAxis) -> list[int]:
     """The slots of a node that leaves every choice on this axis open."""
     if axis.kind == RANGE:
         return [0, axis.levels - 1, 0, axis.levels - 1]
@@ -192,7 +192,7 @@ def _root_slots(axis: Axis) -> list[int]:
     return [nodes.OPEN_TERM]
 
 
-def _loosest_choice(axis: Axis, slots: list[int]) -> tuple[int, ...]:
+def _loosest_choice(axis: AttributeAxis, slots: list[int]) -> tuple[int, ...]:
     if axis.kind == RANGE:
         return tuple(range(slots[nodes.FIRST_MIN], slots[nodes.LAST_MAX] + 1))
     if axis.kind == SUBSET:
@@ -201,7 +201,7 @@ def _loosest_choice(axis: Axis, slots: list[int]) -> tuple[int, ...]:
     return (term,) if term >= 0 else ()
 
 
-def _planes(axis: Axis) -> list[Flags]:
+def _planes(axis: AttributeAxis) -> list[Flags]:
     if axis.kind == RANGE:
         return [axis.level >= level for level in range(axis.levels + 1)]
     return [axis.holds((index,)) for index in range(_size(axis))]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.redundancy import RedundancyFilter
-from fairlogic.subgroups.space import Axis, RuleSet, SubgroupSpace
+from fairlogic.subgroups.space import AttributeAxis, RuleSet, SubgroupSpace
 from fairlogic.subgroups.tapes import Objective
 
 # Numbers in one block: few enough to stay in the processor's cache.
@@ -57,7 +57,9 @@ def blocks(
             )
 
 
-def _without_missing(axes: Sequence[Axis], channels: NDArray[Any], min_weight: float) -> Iterator[_Sums]:
+def _without_missing(
+    axes: Sequence[AttributeAxis], channels: NDArray[Any], min_weight: float
+) -> Iterator[_Sums]:
     cube = _cube([axis.level for axis in axes], [axis.levels for axis in axes], channels)
     known = cube.sum(axis=0)
     option_tables = [axis.options.astype(channels.dtype) for axis in axes]
@@ -65,7 +67,9 @@ def _without_missing(axes: Sequence[Axis], channels: NDArray[Any], min_weight: f
         yield index, inside, known
 
 
-def _with_missing(axes: Sequence[Axis], channels: NDArray[Any], min_weight: float) -> Iterator[_Sums]:
+def _with_missing(
+    axes: Sequence[AttributeAxis], channels: NDArray[Any], min_weight: float
+) -> Iterator[_Sums]:
     """Every rule lets a missing value pass, as a last level. A cell that passes with one is undecided."""
     is_complete = np.all([axis.level >= 0 for axis in axes], axis=0)[:, None]
     both = np.hstack([channels * is_complete, channels * ~is_complete])

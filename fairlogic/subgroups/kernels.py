@@ -28,7 +28,7 @@ from fairlogic.subgroups.nodes import (
     SPARE,
     SURELY_OUT,
     TAKEN,
-    Layout,
+    BitsetLayout,
     Slots,
     copy_node,
     fill_sets,
@@ -83,7 +83,12 @@ class Scratch(NamedTuple):
 
 @compiled_exactly
 def explore(
-    layout: Layout, search: SearchState, steps: Indices, constants: Floats, scratch: Scratch, max_nodes: int
+    layout: BitsetLayout,
+    search: SearchState,
+    steps: Indices,
+    constants: Floats,
+    scratch: Scratch,
+    max_nodes: int,
 ) -> None:
     """Visit up to `max_nodes` nodes. Stop sooner if the stack is empty or `solutions` is full."""
     node = scratch.node
@@ -118,7 +123,7 @@ def explore(
 
 
 @compiled_inline
-def _fill_sums(layout: Layout, scratch: Scratch, has_missing: bool) -> bool:
+def _fill_sums(layout: BitsetLayout, scratch: Scratch, has_missing: bool) -> bool:
     """Sum the channels over the node's sets. Return False as soon as no group in it can be frequent."""
     sets = scratch.sets
     sums = scratch.sums
@@ -141,7 +146,7 @@ def _fill_sums(layout: Layout, scratch: Scratch, has_missing: bool) -> bool:
 
 @compiled_inline
 def _score_outer_group(
-    layout: Layout, search: SearchState, steps: Indices, constants: Floats, scratch: Scratch
+    layout: BitsetLayout, search: SearchState, steps: Indices, constants: Floats, scratch: Scratch
 ) -> None:
     """Keep the node as a solution if its outer group is admitted, beats the threshold and is new."""
     sums = scratch.sums
@@ -165,7 +170,7 @@ def _score_outer_group(
 
 @compiled_inline
 def _is_redundant(
-    layout: Layout, search: SearchState, scratch: Scratch, smallest: int, smallest_weight: float
+    layout: BitsetLayout, search: SearchState, scratch: Scratch, smallest: int, smallest_weight: float
 ) -> bool:
     """Whether every group from the set `smallest` up to the outer one nearly duplicates a listed group.
 
@@ -192,7 +197,7 @@ def _is_redundant(
 
 
 @compiled_exactly
-def _common_weight(layout: Layout, sets: Words, row: int, other: Words, weight: Floats) -> float:
+def _common_weight(layout: BitsetLayout, sets: Words, row: int, other: Words, weight: Floats) -> float:
     """The weight of sets[row] ∩ other."""
     for word in range(len(other)):
         sets[SPARE, word] = sets[row, word] & other[word]
@@ -201,7 +206,7 @@ def _common_weight(layout: Layout, sets: Words, row: int, other: Words, weight: 
 
 
 @compiled_exactly
-def _branch(layout: Layout, search: SearchState, node: Slots, statuses: Indices, cells: Words) -> None:
+def _branch(layout: BitsetLayout, search: SearchState, node: Slots, statuses: Indices, cells: Words) -> None:
     """Push the node's children, split on the choice that leaves the most of `cells` undecided."""
     cell_count = count_common(cells, cells)
     axis, slot, undecided = _widest_choice(layout, node, statuses, cells, cell_count)
@@ -226,7 +231,7 @@ def _branch(layout: Layout, search: SearchState, node: Slots, statuses: Indices,
 
 @compiled_inline
 def _widest_choice(
-    layout: Layout, node: Slots, statuses: Indices, cells: Words, cell_count: int
+    layout: BitsetLayout, node: Slots, statuses: Indices, cells: Words, cell_count: int
 ) -> tuple[int, int, float]:
     """The axis and slot of the open choice that decides the most cells, and how many. The axis may be -1."""
     best_axis = -1
@@ -251,7 +256,9 @@ def _widest_choice(
 
 
 @compiled_inline
-def _undecided_cells(layout: Layout, node: Slots, axis: int, slot: int, cells: Words, cell_count: int) -> int:
+def _undecided_cells(
+    layout: BitsetLayout, node: Slots, axis: int, slot: int, cells: Words, cell_count: int
+) -> int:
     """How many of `cells` depend on the choice at `slot`, or -1 if that choice is made."""
     first_plane = layout.starts[axis]
     position = slot - layout.offsets[axis]
@@ -270,7 +277,7 @@ def _undecided_cells(layout: Layout, node: Slots, axis: int, slot: int, cells: W
 
 @compiled_inline
 def _halving_cut(
-    layout: Layout, node: Slots, axis: int, slot: int, cells: Words, cell_count: int, undecided: float
+    layout: BitsetLayout, node: Slots, axis: int, slot: int, cells: Words, cell_count: int, undecided: float
 ) -> int:
     """The bin below which to cut one end of a range, so that its undecided cells are most nearly halved."""
     is_last_end = slot == layout.offsets[axis] + LAST_MIN

@@ -37,7 +37,7 @@ OUTER, INNER, SURELY_OUT, MAYBE_OUT, NOT_SURELY_OUT, EMPTY, SPARE = range(7)
 SET_COUNT = 7
 
 
-class Layout(NamedTuple):
+class BitsetLayout(NamedTuple):
     """A space of subgroups as bitsets. No kernel changes it."""
 
     # For each axis: RANGE, SUBSET or TERM; how many bins, values or terms; its first slot; its first plane.
@@ -60,7 +60,7 @@ class Layout(NamedTuple):
 
 
 @compiled_exactly
-def fill_sets(layout: Layout, node: Slots, statuses: Indices, sets: Words, has_missing: bool) -> bool:
+def fill_sets(layout: BitsetLayout, node: Slots, statuses: Indices, sets: Words, has_missing: bool) -> bool:
     """Work out the node's `sets` and its axes' `statuses`. Return whether its outer group has any rule.
 
     outer = ∩ loosest rule on each axis,   inner = ∩ tightest rule on each axis
@@ -92,7 +92,7 @@ def fill_sets(layout: Layout, node: Slots, statuses: Indices, sets: Words, has_m
 
 
 @compiled_exactly
-def _axis_status(layout: Layout, node: Slots, axis: int) -> int:
+def _axis_status(layout: BitsetLayout, node: Slots, axis: int) -> int:
     """TAKEN if every rule set of the node constrains the axis, LEFT if none does, else OPEN."""
     offset = layout.offsets[axis]
     size = layout.sizes[axis]
@@ -119,7 +119,7 @@ def _axis_status(layout: Layout, node: Slots, axis: int) -> int:
 
 
 @compiled_exactly
-def _leave_unconstrained(layout: Layout, node: Slots, axis: int) -> None:
+def _leave_unconstrained(layout: BitsetLayout, node: Slots, axis: int) -> None:
     offset = layout.offsets[axis]
     size = layout.sizes[axis]
     if layout.kinds[axis] == RANGE:
@@ -134,7 +134,7 @@ def _leave_unconstrained(layout: Layout, node: Slots, axis: int) -> None:
 
 @compiled_exactly
 def _apply_axis(
-    layout: Layout, node: Slots, axis: int, is_taken: bool, sets: Words, has_missing: bool
+    layout: BitsetLayout, node: Slots, axis: int, is_taken: bool, sets: Words, has_missing: bool
 ) -> None:
     """Narrow the inner group by the node's tightest rule on an axis, and the outer by its loosest."""
     offset = layout.offsets[axis]

@@ -12,7 +12,7 @@ from fairlogic.runtime.arrays import Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.bitsets import has_cell
-from fairlogic.subgroups.nodes import INNER, MAYBE_OUT, OUTER, SURELY_OUT, Layout
+from fairlogic.subgroups.nodes import INNER, MAYBE_OUT, OUTER, SURELY_OUT, BitsetLayout
 
 # The rows of `sums`, which has a column for each channel.
 LEAST_INSIDE, MOST_INSIDE, LEAST_OUTSIDE, MOST_OUTSIDE = range(4)
@@ -22,7 +22,7 @@ LOW, HIGH = range(2)
 
 @compiled_exactly
 def run_tape(
-    layout: Layout,
+    layout: BitsetLayout,
     steps: Indices,
     constants: Floats,
     sums: Floats,
@@ -66,7 +66,7 @@ def run_tape(
 
 @compiled_inline
 def _mean_interval(
-    layout: Layout, steps: Indices, step: int, sums: Floats, intervals: Floats, sets: Words
+    layout: BitsetLayout, steps: Indices, step: int, sums: Floats, intervals: Floats, sets: Words
 ) -> tuple[float, float]:
     """Bound hits / (hits + misses). The least share of hits is 1 less the greatest share of misses.
 
@@ -91,7 +91,7 @@ def _mean_interval(
 
 @compiled_exactly
 def _greatest_share(
-    layout: Layout,
+    layout: BitsetLayout,
     sets: Words,
     step: int,
     side: int,

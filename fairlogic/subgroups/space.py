@@ -21,7 +21,7 @@ _MAX_OPTION_TABLE = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class AttributeAxis:
     """One sensitive attribute, on which a rule allows a range of bins, a subset of values, or one term.
 
     A cell is a set of rows that the count cube does not tell apart. `level` is each cell's bin, value or
@@ -85,7 +85,7 @@ class SubgroupSpace:
     A rule set is frequent if its group and the rest each weigh at least `min_weight`.
     """
 
-    axes: tuple[Axis, ...]
+    axes: tuple[AttributeAxis, ...]
     mass: Floats
     min_weight: float
     depth: int

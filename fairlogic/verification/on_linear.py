@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from fairlogic.evaluation.attempts import attempt_on_linear
-from fairlogic.evaluation.referee import Attempt
+from fairlogic.evaluation.referee import ProofAttempt
 from fairlogic.forms.linear import LinearForm
 from fairlogic.provers.linear.covering import LinearCover
 from fairlogic.runtime.context import RunContext
-from fairlogic.verification.problem import Acceptance, Found, Problem
+from fairlogic.verification.problem import Acceptance, CoverProblem, Found
 
 
 class OnLinear:
@@ -17,13 +17,13 @@ class OnLinear:
 
     is_too_large = False
 
-    def __init__(self, problem: Problem, context: RunContext) -> None:
+    def __init__(self, problem: CoverProblem, context: RunContext) -> None:
         assert isinstance(problem.model.neutral, LinearForm)
         self._form = problem.model.neutral
         self._problem = problem
         self._context = context
 
-    def attempt(self, seconds: float, context: RunContext) -> Attempt:
+    def attempt(self, seconds: float, context: RunContext) -> ProofAttempt:
         """Try the question for all inputs, with so much work and within this context's time."""
         return attempt_on_linear(self._form, self._problem.obligation, context, seconds)
 

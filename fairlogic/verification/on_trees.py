@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from fairlogic.evaluation.attempts import attempt_on_trees
-from fairlogic.evaluation.referee import Attempt
+from fairlogic.evaluation.referee import ProofAttempt
 from fairlogic.forms.conditions import Condition
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.provers.trees.complete import prove_each, synthesise
@@ -19,13 +19,13 @@ from fairlogic.provers.trees.growing import grow_from_rows
 from fairlogic.provers.trees.oracle import Oracle
 from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext
-from fairlogic.verification.problem import Acceptance, Found, Problem
+from fairlogic.verification.problem import Acceptance, CoverProblem, Found
 
 
 class OnTrees:
     """The searches of one problem, which share an oracle."""
 
-    def __init__(self, problem: Problem, context: RunContext) -> None:
+    def __init__(self, problem: CoverProblem, context: RunContext) -> None:
         assert isinstance(problem.model.neutral, Ensemble)
         self._problem = problem
         self._context = context
@@ -36,7 +36,7 @@ class OnTrees:
         """Whether the model is past the limit for proofs."""
         return self._oracle.compiled.is_too_large
 
-    def attempt(self, seconds: float, context: RunContext) -> Attempt:
+    def attempt(self, seconds: float, context: RunContext) -> ProofAttempt:
         """Try the question for all inputs, with so much work and within this context's time."""
         self._oracle.context = context
         try:
@@ -72,7 +72,7 @@ class OnTrees:
                 grow_from_rows(ranks, problem.is_case, found.conditions, options.top, accept, options.effort)
 
 
-def _cover_on_worker(problem: Problem, accept: Acceptance, seconds: float, seed: int) -> list[Condition]:
+def _cover_on_worker(problem: CoverProblem, accept: Acceptance, seconds: float, seed: int) -> list[Condition]:
     """A whole cover, from an oracle with this worker's seed."""
     found = Found()
     OnTrees(problem, RunContext(seed=seed).within(seconds)).find_conditions(found, accept)

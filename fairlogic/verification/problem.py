@@ -22,7 +22,7 @@ USUAL_LENGTH = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class CoverProblem:
     """The obligation, and the rows that conditions should cover. It can be sent to another process."""
 
     model: ProofModel
@@ -59,7 +59,7 @@ class Acceptance:
     The search took the inputs `never_blank` to have values, so each condition has to say that.
     """
 
-    def __init__(self, problem: Problem, never_blank: Sequence[str]) -> None:
+    def __init__(self, problem: CoverProblem, never_blank: Sequence[str]) -> None:
         self._model = problem.model
         self._never_blank = never_blank
         self._obligation = problem.obligation

@@ -14,7 +14,7 @@ from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.blanks import briefly_present, present
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proof_models import ProofModel, read_model
-from fairlogic.evaluation.provers import Decision, Proved, Refuted, Undecided
+from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.referee import Referee
 from fairlogic.evaluation.spelled_inputs import aliases, several_spellings
 from fairlogic.forms.conditions import Condition
@@ -38,7 +38,7 @@ from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import RunContext
 from fairlogic.verification.on_linear import OnLinear
 from fairlogic.verification.on_trees import OnTrees
-from fairlogic.verification.problem import USUAL_LENGTH, Acceptance, Found, Problem
+from fairlogic.verification.problem import USUAL_LENGTH, Acceptance, CoverProblem, Found
 
 # The question for all inputs gets the work of about so many seconds, and at most this share of the time.
 _VERDICT_SECONDS = 7.5
@@ -100,7 +100,7 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     question, real_rows = probe.question(only_attributes=True)
     on_rows = dependence(question, real_rows, RunContext(progress=context.progress))
     rows = loaded.rows.table.columns(model.domain.columns)
-    problem = Problem(
+    problem = CoverProblem(
         model=model,
         obligation=model.steady(probe.attributes),
         options=options,
@@ -128,7 +128,7 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     as_seen = replace(problem, model=model.without_blanks(unseen)) if unseen else problem
     engines = cache(lambda own: _ENGINES[type(own.model.neutral)](own, context))
 
-    def decided(own: Problem) -> Decision:
+    def decided(own: CoverProblem) -> ProofOutcome:
         attempt = engines(own).attempt(
             _VERDICT_SECONDS * options.effort, context.within(_VERDICT_SHARE * context.seconds_left)
         )
@@ -192,7 +192,7 @@ def _passing_result(
     )
 
 
-def _with_outcome(result: VerifyResult, decision: Decision, problem: Problem) -> VerifyResult:
+def _with_outcome(result: VerifyResult, decision: ProofOutcome, problem: CoverProblem) -> VerifyResult:
     if isinstance(decision, Refuted):
         reason = problem.model.blanks.about(decision.counterexamples[0])
         return replace(result, outcome="fail", counterexamples=decision.counterexamples, reason=reason)
@@ -205,7 +205,7 @@ def _with_outcome(result: VerifyResult, decision: Decision, problem: Problem) ->
 
 
 def _warnings(
-    problem: Problem, found: Found, accept: Acceptance, is_known: Flags, is_cut: bool
+    problem: CoverProblem, found: Found, accept: Acceptance, is_known: Flags, is_cut: bool
 ) -> Iterator[Diagnostic]:
     for formula in accept.rejected:
         yield diagnose(
@@ -230,7 +230,7 @@ def _warnings(
         )
 
 
-def _why_none(problem: Problem, is_too_large: bool, is_cut: bool) -> str:
+def _why_none(problem: CoverProblem, is_too_large: bool, is_cut: bool) -> str:
     """Why no condition was proved, and what to do next."""
     options = problem.options
     if not options.top:
@@ -256,7 +256,7 @@ def _why_none(problem: Problem, is_too_large: bool, is_cut: bool) -> str:
 
 
 def _with_conditions(
-    result: VerifyResult, conditions: list[Condition], problem: Problem, is_known: Flags
+    result: VerifyResult, conditions: list[Condition], problem: CoverProblem, is_known: Flags
 ) -> VerifyResult:
     """The widest first, each with what it adds to those before; and the rows that none covers."""
     covered = np.zeros(len(problem.weights), bool)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 import fairlogic
 from fairlogic.data.domains import Domain, Range
 from fairlogic.data.inputs import InputSpace
-from fairlogic.individuals.prober import Limits, Prober
+from fairlogic.individuals.prober import Prober, SearchLimits
 from fairlogic.individuals.questions import Alternatives, Question
 from fairlogic.individuals.searching import METHODS
 
@@ -217,7 +217,7 @@ def test_a_model_that_starts_to_vary_has_all_its_finds_asked_again():
 
     prober = Prober(
         Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None)),
-        Limits(),
+        SearchLimits(),
         np.random.default_rng(0),
     )
     for start in (0, 1000, 2000):
@@ -242,7 +242,7 @@ def test_a_model_that_is_random_in_a_corner_is_refused():
         return np.where(frame["x"] < 30, rng.integers(2, size=len(frame)), frame["s"]).astype(float)
 
     question = Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None))
-    prober = Prober(question, Limits(), rng)
+    prober = Prober(question, SearchLimits(), rng)
 
     def search():
         prober.probe(np.column_stack([np.arange(4000.0), np.zeros(4000)]), prober.some_alternatives(4000, 2))

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 from fairlogic.learning.search import scorecards
-from fairlogic.learning.search.annealing import Annealer, DecisionProblem, Line, PointsCard
+from fairlogic.learning.search.annealing import Annealer, CardRule, DecisionProblem, PointsCard
 from fairlogic.learning.search.literals import Literals
 
 FIRES = np.array([(1, 1, *bits) for bits in itertools.product([0, 1], repeat=3)], bool)
@@ -88,7 +88,7 @@ def test_annealing_comes_near_the_best_card_that_meets_a_constraint():
     )
     bound = np.array([-0.1]), np.array([3.0]), np.zeros(1)
     problem = DecisionProblem(literals, gain, mass, group, slopes, *bound, 3, 0.0, lambda line, support: 0.0)
-    card = Annealer(problem, PointsCard([Line((), 0)] * 4, -1), seed=0).run(np.linspace(1, 0, 3000))
+    card = Annealer(problem, PointsCard([CardRule((), 0)] * 4, -1), seed=0).run(np.linspace(1, 0, 3000))
     totals = card.start + sum(
         points * np.all([*map(literals.holds, body)], axis=0) for body, points in card.lines if points
     )

@@ -12,7 +12,7 @@ from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.branch_and_bound import BranchAndBound
 from fairlogic.subgroups.redundancy import OVERLAP, RedundancyFilter
 from fairlogic.subgroups.score_bounds import apply_operator
-from fairlogic.subgroups.space import RANGE, SUBSET, TERM, Axis, SubgroupSpace
+from fairlogic.subgroups.space import RANGE, SUBSET, TERM, AttributeAxis, SubgroupSpace
 
 TWINS = {
     tp.ADD: lambda x, y: x + y,
@@ -64,7 +64,11 @@ class Problem:
         lowest_level = -1 if seed % 2 else 0
         levels = rng.integers(lowest_level, 4, (3, 500))
         terms = np.array([[False, True, False, True], [False, False, True, True]])
-        axes = (Axis(RANGE, levels[0], 4), Axis(SUBSET, levels[1], 4), Axis(TERM, levels[2], 4, terms))
+        axes = (
+            AttributeAxis(RANGE, levels[0], 4),
+            AttributeAxis(SUBSET, levels[1], 4),
+            AttributeAxis(TERM, levels[2], 4, terms),
+        )
         self.mass = rng.integers(1, 4, 500).astype(float)
         self.hits = self.mass * (rng.random(500) < 0.5)
         self.space = SubgroupSpace(axes, self.mass, min_weight=50, depth=2 + seed // 2 % 2)

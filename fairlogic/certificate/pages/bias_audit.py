@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.pages.blocks import (
     Block,
-    Column,
+    Glossary,
     Heading,
+    PageColumn,
+    PageTable,
     Paragraph,
     Signatures,
-    Table,
-    Terms,
     Title,
     numbers,
 )
 from fairlogic.certificate.pages.numbers import HIDDEN, percent, result_amount
 from fairlogic.certificate.pages.policy import period
-from fairlogic.certificate.pages.public import Line, Public, shown
+from fairlogic.certificate.pages.public import Public, PublicLine, shown
 from fairlogic.certificate.pages.record import redrawn
 from fairlogic.certificate.pages.words import definitions_in_words, subject_and_value, words_for
 from fairlogic.certificate.privacy import parsed
@@ -72,7 +72,7 @@ def summary(public: Public) -> Iterator[Block]:
     jobs = sorted({*tables, *sizes} - {None}, key=str)
     named = [job for job in jobs if not public.is_small(sizes.get(job, 0))]
     yield Title(public["title"])
-    yield Terms(
+    yield Glossary(
         [
             ("Date of the audit", [Paragraph(public["created"][:10])]),
             ("Source of the data", [Paragraph(public["source"] or "not stated")]),
@@ -144,8 +144,9 @@ def _section(tables: _Tables, people: int | None, job: str | None, public: Publi
             for own in categories
             if own.people and not own.is_rare
         ]
-        yield Table(
-            [*(Column(_TITLES[(name,)]) for name in attributes), *numbers("People", *headings)], sorted(rows)
+        yield PageTable(
+            [*(PageColumn(_TITLES[(name,)]) for name in attributes), *numbers("People", *headings)],
+            sorted(rows),
         )
         if unnamed := sum(own.is_rare for own in categories):
             yield Paragraph(f"Not listed: {public.too_small(unnamed)}.")
@@ -162,7 +163,7 @@ def _section(tables: _Tables, people: int | None, job: str | None, public: Publi
             yield Paragraph(f"People in an unknown category: {people:,}")
 
 
-def _enter(line: Line, is_scoring: bool, tables: dict[str | None, _Tables], public: Public) -> None:
+def _enter(line: PublicLine, is_scoring: bool, tables: dict[str | None, _Tables], public: Public) -> None:
     """Put a line's figures in their cells."""
 
     def category_of(group: Json) -> _Category:

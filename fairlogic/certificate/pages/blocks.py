@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Code:
+class RuleText:
     """Text in the rule language."""
 
     text: str
@@ -42,7 +42,7 @@ class Drawing:
     markup: str
 
 
-Inline = str | Code | Strong | Aside | Badge | Drawing
+Inline = str | RuleText | Strong | Aside | Badge | Drawing
 Text = Inline | Sequence[Inline]
 
 
@@ -81,14 +81,14 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Glossary:
     """Names, each with its paragraphs. A name that has none is left out."""
 
     items: Sequence[tuple[str, Sequence[Paragraph]]]
 
 
 @dataclass(frozen=True)
-class Column:
+class PageColumn:
     """`style` is a class of the style sheet: `n` for numbers, and `plot` for drawings alone."""
 
     heading: Text = ""
@@ -96,10 +96,10 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """A row has a cell for each column."""
 
-    columns: Sequence[Column]
+    columns: Sequence[PageColumn]
     rows: Sequence[Sequence[Text]]
 
 
@@ -125,7 +125,7 @@ class Charts:
     drawings: Sequence[tuple[str, Drawing]]
 
 
-Block = Title | Heading | Paragraph | Bullets | Terms | Table | Listing | Signatures | Charts
+Block = Title | Heading | Paragraph | Bullets | Glossary | PageTable | Listing | Signatures | Charts
 
 
 def inlines(text: Text) -> Sequence[Inline]:
@@ -143,6 +143,6 @@ def brief(name: str, text: str) -> Paragraph:
     return Paragraph([Strong(f"{name}."), f" {text}"], "brief")
 
 
-def numbers(*headings: str) -> list[Column]:
+def numbers(*headings: str) -> list[PageColumn]:
     """Columns of numbers."""
-    return [Column(heading, "n") for heading in headings]
+    return [PageColumn(heading, "n") for heading in headings]

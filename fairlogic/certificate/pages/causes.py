@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.pages.numbers import amount, percent
-from fairlogic.certificate.pages.public import Line, Public
+from fairlogic.certificate.pages.public import Public, PublicLine
 from fairlogic.language import statements as st
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import counted, listing
@@ -66,7 +66,7 @@ def diagnostic(entry: Json, public: Public) -> str:
     return f"{meaning.removesuffix('.')} ({'; '.join(facts)})." if facts else meaning
 
 
-def hindrances(line: Line, public: Public) -> list[str]:
+def hindrances(line: PublicLine, public: Public) -> list[str]:
     """The sentences on what keeps a line from passing, whatever its figures."""
     obstacles = [_OBSTACLES[name] for name in line["obstacles"]]
     if line["basis"] == "searched":
@@ -75,7 +75,7 @@ def hindrances(line: Line, public: Public) -> list[str]:
     return [*obstacles, *doubts]
 
 
-def remark(result: Json, line: Line, public: Public) -> str:
+def remark(result: Json, line: PublicLine, public: Public) -> str:
     """Why a group's verdict is not that of its value against the bound, or nothing."""
     if result.get("excused"):
         return "it falls short, and is excused"
@@ -95,7 +95,7 @@ def remark(result: Json, line: Line, public: Public) -> str:
     return "whether it is excused is undecided" if excuse(line) else ""
 
 
-def excuse(line: Line) -> str:
+def excuse(line: PublicLine) -> str:
     """The exception that a line makes, or nothing."""
     unless = line.statement.unless if isinstance(line.statement, st.Require) else None
     return show(unless) if unless else ""

@@ -22,7 +22,7 @@ Series = Mapping[str, Mapping[str, float | None]]
 
 
 @dataclass(frozen=True)
-class Scale:
+class ChartScale:
     """One scale for a table's values, intervals and bounds."""
 
     low: float
@@ -30,7 +30,7 @@ class Scale:
     marks: Sequence[float]
 
     @staticmethod
-    def of(results: Sequence[Json], bounds: Sequence[Json] = ()) -> Scale:
+    def of(results: Sequence[Json], bounds: Sequence[Json] = ()) -> ChartScale:
         """The scale that holds these results and bounds."""
         marks = [bound["value"] for bound in bounds] or [0.0]
         values = [*marks, *(result["value"] for result in results if result["value"] is not None)]
@@ -39,7 +39,7 @@ class Scale:
         ends = [end for result in results for end in (result["low"], result["high"]) if end is not None]
         low = max(min(values + ends), min(values) - reach)
         high = min(max(values + ends), max(values) + reach)
-        return Scale(low, max(high, low + 1e-9, low + abs(low) * 1e-9), marks)
+        return ChartScale(low, max(high, low + 1e-9, low + abs(low) * 1e-9), marks)
 
     def axis(self, unit: str | None = None) -> Drawing:
         """The bounds, named."""

@@ -56,10 +56,10 @@ def _block(block: b.Block) -> str:
             return _tag("p", _text(text), style)
         case b.Bullets(items):
             return _tag("ul", "".join(_tag("li", _text(item)) for item in items))
-        case b.Terms(items):
+        case b.Glossary(items):
             terms = (_tag("dt", name) + _tag("dd", "".join(map(_block, own))) for name, own in items if own)
             return _tag("dl", "\n".join(terms), "opening")
-        case b.Table():
+        case b.PageTable():
             return _table(block)
         case b.Listing(lines):
             return _tag("pre", "\n".join(map(plain, lines)))
@@ -71,7 +71,7 @@ def _block(block: b.Block) -> str:
             )
 
 
-def _table(table: b.Table) -> str:
+def _table(table: b.PageTable) -> str:
     def row(tag: str, cells: Sequence[b.Text]) -> str:
         pairs = zip(cells, table.columns, strict=True)
         return _tag("tr", "".join(_tag(tag, _text(cell), column.style) for cell, column in pairs))
@@ -92,7 +92,7 @@ def _inline(piece: b.Inline) -> str:
     match piece:
         case str():
             return plain(piece)
-        case b.Code(text):
+        case b.RuleText(text):
             return _tag("code", plain(text))
         case b.Strong(text):
             return _tag("b", plain(text))

@@ -11,13 +11,13 @@ from fairlogic.certificate.pages import causes
 from fairlogic.certificate.pages.blocks import (
     Block,
     Bullets,
-    Code,
-    Column,
     Heading,
     Inline,
+    PageColumn,
+    PageTable,
     Paragraph,
+    RuleText,
     Strong,
-    Table,
     Text,
     brief,
     note,
@@ -63,7 +63,7 @@ def search(public: Public) -> Iterator[Block]:
             [
                 Strong(f"Measured: {percent(rate['value'])}"),
                 f" of {rows} {change} ({interval}). ",
-                Code(found["question"]),
+                RuleText(found["question"]),
             ]
         )
     if found["is_partial"]:
@@ -80,10 +80,10 @@ def search(public: Public) -> Iterator[Block]:
         )
     if rules := [own for own in found["rules"] if not own["hidden"]]:
         columns = [
-            Column("Where the cases lie"),
+            PageColumn("Where the cases lie"),
             *numbers("Share of all rows", "Share of cases", "Rate inside"),
         ]
-        yield Table(
+        yield PageTable(
             columns,
             [
                 [public.words(own["formula"]), *(percent(own[key]) for key in ("share", "recall", "rate"))]
@@ -106,8 +106,10 @@ def examples(pairs: Sequence[Json], public: Public) -> Iterator[Block]:
         own for own in pairs if public["with_rows"] or not public.has_rare_value(own["input"], own["other"])
     ]
     for pair in listed:
-        other: list[Inline] = [" gets another decision with ", Code(pair["other"])] if pair["other"] else []
-        yield Paragraph([Code(pair["input"]), *other], "pair")
+        other: list[Inline] = (
+            [" gets another decision with ", RuleText(pair["other"])] if pair["other"] else []
+        )
+        yield Paragraph([RuleText(pair["input"]), *other], "pair")
     if pairs and not listed:
         yield note("The counterexample holds a value that few people have, so only the JSON has it.")
 
@@ -152,16 +154,16 @@ def conditions(public: Public) -> Iterator[Block]:
 def _conditions_table(public: Public) -> Iterator[Block]:
     listed = proved_conditions(public)
     rows: list[list[Text]] = [
-        [str(number), Code(show(formula)), percent(own["coverage"]), percent(own["added"])]
+        [str(number), RuleText(show(formula)), percent(own["coverage"]), percent(own["added"])]
         for number, (formula, own) in enumerate(listed, 1)
     ]
     if rows:
-        yield Table(
+        yield PageTable(
             [
-                Column("", "tight soft"),
-                Column("Condition"),
-                Column("Covers", "n tight"),
-                Column("Adds", "n tight soft"),
+                PageColumn("", "tight soft"),
+                PageColumn("Condition"),
+                PageColumn("Covers", "n tight"),
+                PageColumn("Adds", "n tight soft"),
             ],
             rows,
         )

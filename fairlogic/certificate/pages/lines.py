@@ -12,12 +12,12 @@ from fairlogic.certificate.pages.blocks import (
     Badge,
     Block,
     Charts,
-    Code,
-    Column,
     Drawing,
     Heading,
+    PageColumn,
+    PageTable,
     Paragraph,
-    Table,
+    RuleText,
     Text,
     brief,
     note,
@@ -25,7 +25,7 @@ from fairlogic.certificate.pages.blocks import (
 )
 from fairlogic.certificate.pages.individuals import examples
 from fairlogic.certificate.pages.numbers import figure, interval, percent, result_amount
-from fairlogic.certificate.pages.public import Line, Public
+from fairlogic.certificate.pages.public import Public, PublicLine
 from fairlogic.certificate.pages.verdicts import badge
 from fairlogic.certificate.pages.words import label_of, sentence_case, subject_and_value
 from fairlogic.language import statements as st
@@ -43,7 +43,7 @@ def requirements(public: Public) -> Iterator[Block]:
         yield Heading([f"{number}. {line.title} ", badge(line["verdict"], line["kind"])], 3)
         if line["kind"] == "prefer":
             yield Paragraph("A preference does not affect the verdict.")
-        yield Paragraph(Code(line["source"]), "source")
+        yield Paragraph(RuleText(line["source"]), "source")
         if line.results and not line["is_universal"]:
             yield from _groups(line, public)
         elif line["is_universal"] and line["basis"] == "measured":
@@ -52,7 +52,7 @@ def requirements(public: Public) -> Iterator[Block]:
         yield from _remarks(line, public)
 
 
-def _groups(line: Line, public: Public) -> Iterator[Block]:
+def _groups(line: PublicLine, public: Public) -> Iterator[Block]:
     results = line.results
     if len(results) > _MOST_TABLE_ROWS:
         order = {id(result): place for place, result in enumerate(line.worst_first)}
@@ -61,17 +61,17 @@ def _groups(line: Line, public: Public) -> Iterator[Block]:
         )
         results = ranked[:_MOST_TABLE_ROWS]
     unit = public.unit(results[0])
-    scale = charts.Scale.of(results, line["bounds"])
+    scale = charts.ChartScale.of(results, line["bounds"])
     has_copies = public["people"] != public["rows"] and line["basis"] == "measured"
     columns = [
-        Column("Group"),
+        PageColumn("Group"),
         *numbers(
             "People" if has_copies else "Rows" if line["basis"] == "measured" else "Inputs",
             public.heading(results[0]),
         ),
-        Column(f"{100 * line['confidence']:g}% interval", "n soft"),
-        Column(scale.axis(unit), "plot tight"),
-        Column("", "tight"),
+        PageColumn(f"{100 * line['confidence']:g}% interval", "n soft"),
+        PageColumn(scale.axis(unit), "plot tight"),
+        PageColumn("", "tight"),
     ]
     rows: list[list[Text]] = [
         [
@@ -84,7 +84,7 @@ def _groups(line: Line, public: Public) -> Iterator[Block]:
         ]
         for result in results
     ]
-    yield Table(columns, rows)
+    yield PageTable(columns, rows)
     if len(results) < len(line.results):
         yield note(f"These are the worst of {counted(len(line.results), 'group')}. The JSON has them all.")
 
@@ -96,7 +96,7 @@ def _size(result: Json, has_copies: bool) -> str:
     return f"{result['group_rows'] if result['hidden'] else result['rows']:,}"
 
 
-def _shares_that_hold(line: Line, public: Public) -> Iterator[Block]:
+def _shares_that_hold(line: PublicLine, public: Public) -> Iterator[Block]:
     for result in line.results[:_MOST_TABLE_ROWS]:
         breaking = 0 if result["value"] is None else round((1 - result["value"]) * result["people"])
         if breaking and not public.is_small(breaking):
@@ -104,7 +104,7 @@ def _shares_that_hold(line: Line, public: Public) -> Iterator[Block]:
             yield note(f"It is false for {percent(1 - result['value'])} of the rows{who}.")
 
 
-def _remarks(line: Line, public: Public) -> Iterator[Block]:
+def _remarks(line: PublicLine, public: Public) -> Iterator[Block]:
     """What a reader of a line's table must know besides."""
     yield from map(note, causes.hindrances(line, public))
     if line.omitted:
@@ -121,7 +121,7 @@ def _remarks(line: Line, public: Public) -> Iterator[Block]:
             )
             yield note(
                 f"Known by probability: for {public.label(result['group'])}, ",
-                Code(result["measure"]),
+                RuleText(result["measure"]),
                 figures,
             )
     if line["missing"]:
@@ -153,7 +153,7 @@ def excused_groups(public: Public) -> Iterator[Block]:
             f"{result['rows']:,}",
             str(number),
             result_amount(result, public.unit(result)),
-            Code(causes.excuse(line)),
+            RuleText(causes.excuse(line)),
         ]
         for number, line in enumerate(public.requirements, 1)
         for result in line.results
@@ -164,8 +164,8 @@ def excused_groups(public: Public) -> Iterator[Block]:
         yield Paragraph(
             "These fall short of a requirement, and pass only by the exception that the policy makes."
         )
-        yield Table(
-            [Column("Group"), *numbers("Rows", "Requirement", "Value"), Column("Excused since")], rows
+        yield PageTable(
+            [PageColumn("Group"), *numbers("Rows", "Requirement", "Value"), PageColumn("Excused since")], rows
         )
 
 
@@ -176,7 +176,7 @@ def trends(public: Public) -> Iterator[Block]:
         yield Charts(Heading("Trends by period", basis="Measured"), drawn)
 
 
-def _trends_of(line: Line, public: Public) -> Iterator[tuple[str, Drawing]]:
+def _trends_of(line: PublicLine, public: Public) -> Iterator[tuple[str, Drawing]]:
     by_measure: dict[str, dict[str, dict[str, float | None]]] = defaultdict(lambda: defaultdict(dict))
     for result in line.results:
         tests = sx.conjuncts(public.masked(result["group"]))
@@ -208,17 +208,17 @@ def reports(public: Public) -> Iterator[Block]:
     for line in public.reports:
         level = "" if line["confidence"] == 0.95 else f" ({100 * line['confidence']:g}% intervals)"
         yield Heading(sentence_case(line["name"] or public.sentence(line)[:-1]) + level, 3)
-        yield Paragraph(Code(line["source"]), "source")
+        yield Paragraph(RuleText(line["source"]), "source")
         if table := _by_group(line):
-            columns = [Column("Group"), *numbers(*map(public.heading, table[0]))]
-            yield Table(
+            columns = [PageColumn("Group"), *numbers(*map(public.heading, table[0]))]
+            yield PageTable(
                 columns,
                 [[public.label(row[0]["group"]), *(_cell(own, public) for own in row)] for row in table],
             )
         yield from _remarks(line, public)
 
 
-def _by_group(line: Line) -> list[list[Json]]:
+def _by_group(line: PublicLine) -> list[list[Json]]:
     """A report's results, a row for each group."""
     assert isinstance(line.statement, st.Report)
     width = len(line.statement.measures)
@@ -264,12 +264,12 @@ def subgroups(public: Public) -> Iterator[Block]:
         "Each group's rate of favourable decisions, less everyone else's. "
         f"The intervals allow for searching {searched}{depth}. {worst}"
     )
-    scale = charts.Scale.of(groups)
+    scale = charts.ChartScale.of(groups)
     columns = [
-        Column("Group"),
+        PageColumn("Group"),
         *numbers("Rows", "Gap, in points"),
-        Column("95% interval", "n soft"),
-        Column(scale.axis(), "plot tight"),
+        PageColumn("95% interval", "n soft"),
+        PageColumn(scale.axis(), "plot tight"),
     ]
     rows: list[list[Text]] = [
         [
@@ -281,7 +281,7 @@ def subgroups(public: Public) -> Iterator[Block]:
         ]
         for group in groups
     ]
-    yield Table(columns, rows)
+    yield PageTable(columns, rows)
 
 
 def _points(gap: float | None) -> str:

@@ -26,9 +26,9 @@ def _block(block: b.Block) -> str:
             return _line(text)
         case b.Bullets(items):
             return "\n".join(f"- {_line(item)}" for item in items)
-        case b.Terms(items):
+        case b.Glossary(items):
             return "\n".join(_term(name, own) for name, own in items if own)
-        case b.Table():
+        case b.PageTable():
             return _table(block)
         case b.Listing(lines):
             return "\n".join(f"- {_code(line)}" for line in lines)
@@ -42,7 +42,7 @@ def _term(name: str, paragraphs: Sequence[b.Paragraph]) -> str:
     return "\n".join([f"- {name}:", *(f"  - {_line(own.text)}" for own in paragraphs)])
 
 
-def _table(table: b.Table) -> str:
+def _table(table: b.PageTable) -> str:
     kept = [place for place, column in enumerate(table.columns) if not column.style.startswith("plot")]
 
     def row(cells: Sequence[b.Text]) -> str:
@@ -65,7 +65,7 @@ def _inline(piece: b.Inline, is_cell: bool) -> str:
     match piece:
         case str():
             return _prose(piece)
-        case b.Code(text):
+        case b.RuleText(text):
             return _code(text).replace("|", "\\|") if is_cell else _code(text)
         case b.Strong(text):
             return f"**{_prose(text).strip()}**"

@@ -9,20 +9,20 @@ from fairlogic.certificate.pages import causes, charts
 from fairlogic.certificate.pages.blocks import (
     Aside,
     Block,
-    Column,
     Heading,
     Inline,
     Listing,
+    PageColumn,
+    PageTable,
     Paragraph,
     Strong,
-    Table,
     Text,
     brief,
     note,
     numbers,
 )
 from fairlogic.certificate.pages.numbers import HIDDEN, amount, figure
-from fairlogic.certificate.pages.public import Line, Public
+from fairlogic.certificate.pages.public import Public, PublicLine
 from fairlogic.certificate.pages.verdicts import badge
 from fairlogic.certificate.privacy import parsed
 from fairlogic.language import syntax as sx
@@ -79,7 +79,7 @@ def _card(card: Json, public: Public) -> Iterator[Block]:
         [rule, Strong(f"{card['cut_off']} or more"), ". A test of a missing value does not hold."]
     )
     rows = [[f"{line['points']:+d}", public.words(line["condition"])] for line in card["lines"]]
-    yield Table([Column("Points", "n tight"), Column("Condition")], rows)
+    yield PageTable([PageColumn("Points", "n tight"), PageColumn("Condition")], rows)
     for key, result in (("always_below", "unfavourable"), ("always_above", "favourable")):
         yield from (
             Paragraph(f"Whatever the points, it is {result} if {public.words(test)}.") for test in card[key]
@@ -103,7 +103,7 @@ def _performance(performance: Json, public: Public) -> Iterator[Block]:
         [public.label(own["group"]), f"{own[size.lower()]:,}", *(_figure(own, key) for key in keys)]
         for own in groups
     ]
-    yield Table([Column("Group"), *numbers(size, *(_FIGURES[key] for key in keys))], rows)
+    yield PageTable([PageColumn("Group"), *numbers(size, *(_FIGURES[key] for key in keys))], rows)
     if "accuracy" in keys:
         remarks.append(
             "Accuracy is the share of decisions that match the recorded outcome, "
@@ -156,7 +156,7 @@ def proxies(public: Public) -> Iterator[Block]:
             rows.append([name, [proxy["input"], *values], figure(proxy["auc"])])
         if more := len(attribute["inputs"][_MOST_PROXIES:]):
             rows.append([name, Aside(f"The JSON has {more:,} more."), ""])
-    yield Table([Column("Attribute"), Column("Guessed from"), *numbers("AUC")], rows)
+    yield PageTable([PageColumn("Attribute"), PageColumn("Guessed from"), *numbers("AUC")], rows)
 
 
 def drivers(public: Public) -> Iterator[Block]:
@@ -191,7 +191,7 @@ def _drivers_of(gap: Json, public: Public) -> Iterator[Block]:
     ]
     if rest := list(parts.values())[_MOST_DRIVERS:]:
         rows.append([counted(len(rest), "other input"), size(sum(rest)), ""])
-    yield Table([Column("Input"), *numbers("Part"), Column("", "plot tight")], rows)
+    yield PageTable([PageColumn("Input"), *numbers("Part"), PageColumn("", "plot tight")], rows)
 
 
 def alternatives(public: Public) -> Iterator[Block]:
@@ -222,10 +222,12 @@ def alternatives(public: Public) -> Iterator[Block]:
         cases = [own, *(other["requirements"][index] for other in others)]
         name = f"{index + 1}. {line.title}"
         rows.append([name, *(_worst_case(case, line, public) for case in cases)])
-    yield Table([Column(), *numbers("The certified model", *(other["name"] for other in others))], rows)
+    yield PageTable(
+        [PageColumn(), *numbers("The certified model", *(other["name"] for other in others))], rows
+    )
 
 
-def _worst_case(case: Json, line: Line, public: Public) -> Text:
+def _worst_case(case: Json, line: PublicLine, public: Public) -> Text:
     verdict = badge(case["verdict"], line["kind"])
     if case["value"] is None or case["hidden"]:
         return verdict

@@ -8,18 +8,18 @@ from fairlogic.certificate.folder import Json
 from fairlogic.certificate.pages import causes
 from fairlogic.certificate.pages.blocks import (
     Block,
-    Column,
+    Glossary,
     Inline,
+    PageColumn,
+    PageTable,
     Paragraph,
     Strong,
-    Table,
-    Terms,
     Text,
     Title,
 )
 from fairlogic.certificate.pages.numbers import bound_amount, percent, result_amount
 from fairlogic.certificate.pages.policy import decision_rule, period, settlements
-from fairlogic.certificate.pages.public import Line, Public
+from fairlogic.certificate.pages.public import Public, PublicLine
 from fairlogic.certificate.pages.verdicts import badge, headline, outcome
 from fairlogic.certificate.pages.words import RELATIONS, sentence_case, words_for
 from fairlogic.language import statements as st
@@ -45,7 +45,7 @@ def first_screen(public: Public) -> Iterator[Block]:
         for number, line in lines
         for text in _shortfalls(number, line, public)
     ]
-    yield Terms(
+    yield Glossary(
         [
             ("What falls short", [*shortfalls, *_each(_doubts(public)), *_each(_excused(public))]),
             ("Who is worse off", _each([*_widest_gaps(public), *_pay_gaps(public)])),
@@ -60,12 +60,12 @@ def first_screen(public: Public) -> Iterator[Block]:
     )
     if public.requirements:
         columns = [
-            Column("", "tight"),
-            Column("Requirement"),
-            Column("Evidence", "soft"),
-            Column("Verdict", "tight"),
+            PageColumn("", "tight"),
+            PageColumn("Requirement"),
+            PageColumn("Evidence", "soft"),
+            PageColumn("Verdict", "tight"),
         ]
-        yield Table(
+        yield PageTable(
             columns,
             [_summary_row(number, line, public) for number, line in enumerate(public.requirements, 1)],
         )
@@ -82,7 +82,7 @@ def _joined(sentences: Iterable[str]) -> list[Paragraph]:
     return _each(filter(None, [" ".join(sentences)]))
 
 
-def _summary_row(number: int, line: Line, public: Public) -> list[Text]:
+def _summary_row(number: int, line: PublicLine, public: Public) -> list[Text]:
     name: list[Inline] = [Strong(f"{sentence_case(line['name'])}."), " "] if line["name"] else []
     return [
         str(number),
@@ -92,7 +92,7 @@ def _summary_row(number: int, line: Line, public: Public) -> list[Text]:
     ]
 
 
-def _shortfalls(number: int, line: Line, public: Public) -> Iterator[str]:
+def _shortfalls(number: int, line: PublicLine, public: Public) -> Iterator[str]:
     if line["verdict"] == "pass":
         return
     name = f"Requirement {number}" + (f" ({line['name']})" if line["name"] else "")
@@ -107,7 +107,7 @@ def _shortfalls(number: int, line: Line, public: Public) -> Iterator[str]:
         yield f"{opening} for {counted(len(more), 'more group')}."
 
 
-def _reasons(line: Line, public: Public) -> list[str]:
+def _reasons(line: PublicLine, public: Public) -> list[str]:
     """Why a line does not pass, where no group's figure says it."""
     hindrances = [] if line["verdict"] == "fail" else causes.hindrances(line, public)
     if line["is_universal"]:
@@ -119,14 +119,14 @@ def _reasons(line: Line, public: Public) -> list[str]:
     return ["The figures that show it are hidden."]
 
 
-def _whom(result: Json, line: Line, public: Public) -> str:
+def _whom(result: Json, line: PublicLine, public: Public) -> str:
     who = "for everyone" if result["group"] == "true" else f"where {public.words(result['group'])}"
     if line["basis"] == "measured":
         return f"{who} ({_size(result['group_rows'], result['people'])})"
     return f"{who} ({counted(result['group_rows'], 'input')})"
 
 
-def _shortfall(result: Json, line: Line, public: Public) -> str:
+def _shortfall(result: Json, line: PublicLine, public: Public) -> str:
     """A group's figure against the line's bounds."""
     unit = public.unit(result)
     bounds = line["bounds"]
@@ -236,7 +236,7 @@ def _rows(public: Public) -> Iterator[str]:
         yield "None was left out."
 
 
-def _unjudged(number: int, line: Line, public: Public) -> Iterator[str]:
+def _unjudged(number: int, line: PublicLine, public: Public) -> Iterator[str]:
     """The groups that a requirement leaves out by its `if`, or for want of a peer."""
     groups = sorted((*line["excluded"], *line["not_compared"]), key=lambda group: -group["people"])
     large = [group for group in groups if line.is_about_inputs or not public.is_small(group["people"])]

@@ -25,7 +25,7 @@ _UPWARD = {">": True, ">=": True, "<": False, "<=": False}
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class PublicLine:
     """A line's facts, with the results that a page may list. `omitted` counts the other groups."""
 
     facts: Json
@@ -85,22 +85,22 @@ class Public:
     # Lines
 
     @cached_property
-    def requirements(self) -> list[Line]:
+    def requirements(self) -> list[PublicLine]:
         """The `require` and `prefer` lines."""
         return list(map(self._line, self["requirements"]))
 
     @cached_property
-    def reports(self) -> list[Line]:
+    def reports(self) -> list[PublicLine]:
         """The `report` lines."""
         return list(map(self._line, self["reports"]))
 
-    def _line(self, facts: Json) -> Line:
+    def _line(self, facts: Json) -> PublicLine:
         (statement,) = parse_statements(Source("<line>", facts["source"]))
         assert isinstance(statement, st.Require | st.Report)
         is_of_people = statement.scope.population != "inputs" and bool(statement.scope.loops)
         small = {own["group"] for own in facts["results"] if is_of_people and self.is_small(own["people"])}
         results = [shown(own) for own in facts["results"] if own["group"] not in small]
-        return Line(facts, statement, results, len(small))
+        return PublicLine(facts, statement, results, len(small))
 
     def is_small(self, people: int) -> bool:
         """Whether so few people may not be shown as a group."""
@@ -110,7 +110,7 @@ class Public:
         """The words for some groups that are not listed."""
         return f"{counted(groups, 'group')} of fewer than {self.min_cell} people"
 
-    def sentence(self, line: Line) -> str:
+    def sentence(self, line: PublicLine) -> str:
         """What a line asks for, in English."""
         return sentences.sentence(line.statement, self.program)
 

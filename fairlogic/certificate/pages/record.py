@@ -8,12 +8,12 @@ from typing import Any
 from fairlogic.certificate.pages.blocks import (
     Block,
     Bullets,
-    Code,
-    Column,
     Heading,
     Listing,
+    PageColumn,
+    PageTable,
+    RuleText,
     Signatures,
-    Table,
     Text,
     note,
 )
@@ -66,16 +66,18 @@ def record(public: Public) -> Iterator[Block]:
     if definitions := [show(own) for own in public.program.statements if isinstance(own, _DEFINITIONS)]:
         yield Listing(definitions)
     rows: list[list[Text]] = [
-        [name.capitalize(), public.files(name) or otherwise, Code(public["hashes"][name])]
+        [name.capitalize(), public.files(name) or otherwise, RuleText(public["hashes"][name])]
         for name, otherwise in _WITHOUT_FILES.items()
         if public["hashes"][name]
     ]
-    yield Table([Column("Input", "tight"), Column("What was hashed"), Column("SHA-256")], rows)
+    yield PageTable(
+        [PageColumn("Input", "tight"), PageColumn("What was hashed"), PageColumn("SHA-256")], rows
+    )
     versions = ", ".join(f"{name} {version}" for name, version in public["versions"].items())
     yield note(
         f"Made {public['created']} with seed {public['seed']}, by {versions}. "
         "Anyone with the data and the model can run ",
-        Code("fairlogic recheck"),
+        RuleText("fairlogic recheck"),
         " on its folder, which counts the figures again, checks every proof, and lists what it cannot check.",
     )
     yield from redrawn(public)

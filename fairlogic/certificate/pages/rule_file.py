@@ -11,7 +11,7 @@ from fairlogic.certificate.pages.verdicts import outcome
 from fairlogic.certificate.privacy import parsed
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import comment, show
-from fairlogic.results.verify import steadiness_line
+from fairlogic.results.verify import independence_claim
 
 
 def as_rule_file(public: Public) -> str:
@@ -58,7 +58,7 @@ def _individuals(public: Public) -> Iterator[str]:
         # Beside a policy with no pass mark, they must not turn its verdict into a pass.
         keyword = "require" if any(line["kind"] == "require" for line in public.requirements) else "prefer 1:"
         claims = (
-            show(steadiness_line(formula, question)).replace("require", keyword, 1)
+            show(independence_claim(formula, question)).replace("require", keyword, 1)
             for formula, _ in conditions
         )
         yield "\n".join([comment(f"Proved for up to {percent(proved['coverage'])} of the rows."), *claims])

@@ -45,7 +45,7 @@ def alternatives_found(stated: list[Json], folder: Path) -> list[Json]:
     return entries
 
 
-class Alternatives(Part):
+class AlternativesPart(Part):
     """Each one's verdict, its performance, and its worst group on each requirement."""
 
     name = "alternatives"

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fairlogic.certificate.folder import Json
-from fairlogic.certificate.parts.alternatives import Alternatives
+from fairlogic.certificate.parts.alternatives import AlternativesPart
 from fairlogic.certificate.parts.context import Dates, Replaced
 from fairlogic.certificate.parts.explanation import Drivers, Proxies
 from fairlogic.certificate.parts.lines import Lines
-from fairlogic.certificate.parts.model import DecisionRule, Model
+from fairlogic.certificate.parts.model import DecisionRule, ModelPart
 from fairlogic.certificate.parts.part import Audit, NotApplicable, Part
 from fairlogic.certificate.parts.performance import Performance
-from fairlogic.certificate.parts.search import Search
-from fairlogic.certificate.parts.subgroups import Subgroups
+from fairlogic.certificate.parts.search import SearchPart
+from fairlogic.certificate.parts.subgroups import SubgroupsPart
 from fairlogic.certificate.parts.verification import Verification
 from fairlogic.certificate.suppression import suppress
 
 PARTS: tuple[type[Part], ...] = (
-    *(Lines, Replaced, DecisionRule, Model, Performance, Alternatives, Proxies, Drivers),
-    *(Subgroups, Search, Verification, Dates),
+    *(Lines, Replaced, DecisionRule, ModelPart, Performance, AlternativesPart, Proxies, Drivers),
+    *(SubgroupsPart, SearchPart, Verification, Dates),
 )
 
 

@@ -48,7 +48,7 @@ class DecisionRule(Part):
         }
 
 
-class Model(Part):
+class ModelPart(Part):
     """The model's kind and inputs, the sensitive attributes that a decision reads, and a points card."""
 
     name = "model"

@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
-from fairlogic.predictors.determinism import Steadiness
+from fairlogic.predictors.determinism import Determinism
 from fairlogic.results.base import CheckResult
 
 Cause = Literal[
@@ -73,7 +73,7 @@ class Audit:
             raise NotApplicable("joint")
         if loaded.scorer is None:
             raise NotApplicable("no_model")
-        if loaded.scorer.steadiness is not Steadiness.STEADY:
+        if loaded.scorer.determinism is not Determinism.STEADY:
             raise NotApplicable("unsteady_model")
         if not loaded.sensitive:
             raise NotApplicable("no_attribute")

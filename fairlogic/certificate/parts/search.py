@@ -22,7 +22,7 @@ from fairlogic.options import SearchOptions
 _QUERIES = 50_000
 
 
-class Search(Part):
+class SearchPart(Part):
     """Its rate and its rules are counted on the rows. The path of the search is never followed again."""
 
     name = "search"

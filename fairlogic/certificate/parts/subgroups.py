@@ -22,7 +22,7 @@ _KEYS = ("measure", "support", "depth", "searched", "optimal", "groups")
 _OTHER_SEARCH = "this release's search goes another way"
 
 
-class Subgroups(Part):
+class SubgroupsPart(Part):
     """The search is run again. Another release's must list true figures, and the worst if it says so."""
 
     name = "subgroups"

@@ -48,7 +48,9 @@ class Dialect:
             separators = declared[1].decode()
             head = head.partition(b"\n")[2]
             skipped = 1
-        trial = max((_Trial.of(head, separator, cells) for separator in separators), key=_Trial.evenness)
+        trial = max(
+            (_Splitting.of(head, separator, cells) for separator in separators), key=_Splitting.evenness
+        )
         lines = [skipped + before + 1 for before in trial.lines_before]
         header = Header.of(trial.records, lines, str(path), cells)
         above = trial.records[: header.first_row]
@@ -138,7 +140,7 @@ def _odd_quotes_backwards(text: bytes, end: int) -> Iterator[int]:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Splitting:
     """The first records of a file as one separator splits them, and which of them is then the header."""
 
     separator: str
@@ -147,12 +149,12 @@ class _Trial:
     header: int
 
     @staticmethod
-    def of(head: bytes, separator: str, cells: Cells) -> _Trial:
+    def of(head: bytes, separator: str, cells: Cells) -> _Splitting:
         """The trial of one separator on the start of a file."""
         numbered = list(islice(_records(head, separator), SNIFFED_ROWS)) or [(0, [])]
         records = [record for _, record in numbered]
         lines_before = [before for before, _ in numbered]
-        return _Trial(separator, records, lines_before, header=header_position(records, cells))
+        return _Splitting(separator, records, lines_before, header=header_position(records, cells))
 
     def evenness(self) -> tuple[bool, bool, int, int]:
         """A key that is greatest for the separator that makes the most regular table."""

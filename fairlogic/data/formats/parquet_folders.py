@@ -41,16 +41,16 @@ _LOGGED_TABLES = {
 
 
 @dataclass(frozen=True)
-class Listing:
+class FolderContents:
     """A folder's Parquet files in order, and the documents that it has besides."""
 
     data: list[Path]
     documents: list[Path]
 
 
-def list_folder(folder: Path) -> Listing:
+def list_folder(folder: Path) -> FolderContents:
     """Sort every file of a folder, and of the folders in it or linked from it."""
-    listing = Listing(data=[], documents=[])
+    listing = FolderContents(data=[], documents=[])
     try:
         _check_not_within_logged_table(folder)
         for file in _walk(folder, {folder.resolve(): folder}):

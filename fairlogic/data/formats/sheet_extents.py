@@ -43,7 +43,7 @@ class Merge(NamedTuple):
 
 
 @dataclass
-class Extent:
+class SheetExtent:
     """The rectangle from A1 that holds a sheet's filled cells, and what is special within it."""
 
     rows: int = 0
@@ -149,7 +149,7 @@ class _SheetScanner:
     """Follows the XML of an xlsx sheet."""
 
     def __init__(self) -> None:
-        self.extent = Extent()
+        self.extent = SheetExtent()
         self.parser = expat.ParserCreate()
         self.parser.StartElementHandler = self._start
         self._row = 0
@@ -205,7 +205,7 @@ class _SheetScanner:
             self.extent.formulas.setdefault(self._column, {})[self._row] = value if has_value else None
 
 
-def extent_of(archive: zipfile.ZipFile, entry: str, first_cell_only: bool = False) -> Extent:
+def extent_of(archive: zipfile.ZipFile, entry: str, first_cell_only: bool = False) -> SheetExtent:
     """The extent of an xlsx sheet. With `first_cell_only`, it tells no more than whether it is empty."""
     scanner = _SheetScanner()
     with archive.open(entry) as sheet:

@@ -21,7 +21,7 @@ from fairlogic.data.formats.layout import (
     skipped_note,
 )
 from fairlogic.data.formats.sheet_extents import cell_name
-from fairlogic.data.formats.workbooks import Grid, Workbook, opened
+from fairlogic.data.formats.workbooks import SheetCells, Workbook, opened
 from fairlogic.data.sources import TableSource
 from fairlogic.data.stored import GridSource
 from fairlogic.data.texts import synonyms
@@ -234,7 +234,7 @@ class _Choice:
         return []
 
 
-def _with_merges_filled(grid: Grid) -> Grid:
+def _with_merges_filled(grid: SheetCells) -> SheetCells:
     """The grid with a merged cell's value in each row that it spans, unless that row is empty."""
     tall = [merge for merge in grid.extent.merges if merge.bottom > merge.top]
     if not tall:
@@ -252,7 +252,7 @@ def _with_merges_filled(grid: Grid) -> Grid:
 class _SheetSource(GridSource):
     """The table on a sheet."""
 
-    def __init__(self, grid: Grid, header: Header, file: str) -> None:
+    def __init__(self, grid: SheetCells, header: Header, file: str) -> None:
         super().__init__(grid.cells.slice(header.first_row), header.names, file, header.first_row + 1)
         self._extent = grid.extent
         self._first_line = header.first_row + 1

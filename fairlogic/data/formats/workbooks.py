@@ -19,7 +19,7 @@ import polars as pl
 
 from fairlogic.data.formats.archives import unpacked_size
 from fairlogic.data.formats.sheet_extents import (
-    Extent,
+    SheetExtent,
     awaits_calculation,
     cell_name,
     extent_of,
@@ -90,13 +90,13 @@ def opened(path: Path) -> Iterator[Workbook]:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class SheetCells:
     """A sheet's cells as text, from its first row. Each column's name is its number, counted from 1."""
 
     cells: pl.DataFrame
     # Which cells are numbers with a fraction.
     is_real: pl.DataFrame
-    extent: Extent
+    extent: SheetExtent
 
 
 class Workbook:
@@ -110,7 +110,7 @@ class Workbook:
         self._content = content
         self._archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(_ZIP_MAGIC) else None
         self._entries = sheet_entries(self._archive) if self._archive else {}
-        self._extents: dict[str, Extent] = {}
+        self._extents: dict[str, SheetExtent] = {}
 
     def filled_sheets(self) -> list[str]:
         """The sheets that are not empty."""
@@ -142,13 +142,13 @@ class Workbook:
             return extent_of(self._archive, self._entries[sheet].name, first_cell_only=True).filled > 0
         return self._load(sheet, "string").height > 0
 
-    def extent(self, sheet: str) -> Extent:
+    def extent(self, sheet: str) -> SheetExtent:
         """The extent of a sheet. Of any kind of workbook but xlsx, it has only the merged cells."""
         if sheet not in self._extents:
             if self._archive and self._entries:
                 self._extents[sheet] = extent_of(self._archive, self._entries[sheet].name)
             else:
-                self._extents[sheet] = Extent(merges=merges_of(self._content, self._archive, sheet))
+                self._extents[sheet] = SheetExtent(merges=merges_of(self._content, self._archive, sheet))
         return self._extents[sheet]
 
     def is_sparse(self, sheet: str) -> bool:
@@ -156,7 +156,7 @@ class Workbook:
         extent = self.extent(sheet)
         return extent.area > max(_MOST_SPARSE_AREA, _MOST_CELLS_PER_FILLED * extent.filled)
 
-    def grid(self, sheet: str) -> Grid:
+    def grid(self, sheet: str) -> SheetCells:
         """A sheet's cells.
 
         The reader gives a column one type, and no one type keeps every cell: as text, numbers are rounded to
@@ -185,7 +185,7 @@ class Workbook:
             name = str(column.absolute_index + 1)
             cells[name] = digits.zip_with(is_number, _with_plain_times(text))
             is_real[name] = is_number & (number != number.floor())
-        return Grid(pl.DataFrame(cells), pl.DataFrame(is_real), extent)
+        return SheetCells(pl.DataFrame(cells), pl.DataFrame(is_real), extent)
 
     def _texts(self, sheet: str) -> list[pl.Series]:
         """Each column as text, with errors as a spreadsheet shows them."""

@@ -89,7 +89,7 @@ class _Networks(torch.nn.Module):
         return (-advantage.detach() * chosen + advantage**2 / 2 - _ENTROPY_BONUS * entropy).mean()
 
 
-class _Learner:
+class _SharedNetworks:
     """What the workers share: the networks, this task's biases, and the optimiser."""
 
     def __init__(self, search: Search) -> None:
@@ -114,7 +114,7 @@ class _Learner:
 class _Worker:
     """One thread's episodes."""
 
-    def __init__(self, search: Search, learner: _Learner, seed: list[int]) -> None:
+    def __init__(self, search: Search, learner: _SharedNetworks, seed: list[int]) -> None:
         self._search = search
         self._learner = learner
         self._observer = Observer(search)
@@ -173,7 +173,7 @@ class _Worker:
 
 def search_by_actor_critic(search: Search, seed: int, workers: int) -> None:
     """Search on `workers` threads until the budget is spent. With one, a seed gives the same search."""
-    learner = _Learner(search)
+    learner = _SharedNetworks(search)
     first, *others = (_Worker(search, learner, [seed, number]) for number in range(workers))
     threads = torch.get_num_threads()
     # The networks are tiny, so more threads only wait for one another.

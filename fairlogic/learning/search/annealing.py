@@ -30,7 +30,7 @@ _MOVES_PER_STEP = 50
 _RANDOM_STARTS = 0.2
 
 
-class Line(NamedTuple):
+class CardRule(NamedTuple):
     """One rule of a card. With no points it is unused."""
 
     body: tuple[int, ...]
@@ -40,7 +40,7 @@ class Line(NamedTuple):
 class PointsCard(NamedTuple):
     """A row is accepted if `start` and the points of the lines that it meets add up to 0 or more."""
 
-    lines: Sequence[Line]
+    lines: Sequence[CardRule]
     start: int
 
 
@@ -59,7 +59,7 @@ class DecisionProblem:
     longest_body: int
     literal_cost: float
     # Given a line and the share of the rows that meet it.
-    cost_of: Callable[[Line, float], float]
+    cost_of: Callable[[CardRule, float], float]
 
 
 class Annealer:
@@ -100,7 +100,7 @@ class Annealer:
         old = self._lines[place]
         points, shift = self._draw_points(old.points)
         others = self._totals - np.int16(old.points) * self._fires[place] + np.int16(shift)
-        line = Line(self._best_body(old.body, points, others), points)
+        line = CardRule(self._best_body(old.body, points, others), points)
         fires = self._rows_meeting(line.body)
         totals = others + np.int16(points) * fires
         gain, excess = self._outcome(totals)
@@ -160,7 +160,7 @@ class Annealer:
             fires &= self._holds(literal)
         return fires
 
-    def _cost(self, line: Line, fires: Flags) -> float:
+    def _cost(self, line: CardRule, fires: Flags) -> float:
         return self._problem.cost_of(line, float(self._problem.mass @ fires)) if line.points else 0.0
 
     def _outcome(self, totals: NDArray[np.int16]) -> tuple[float, Floats]:

@@ -111,7 +111,7 @@ def _as_set(formula: sx.Expr) -> _ValueSet | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class LiteralSource:
     """A column or definition that rules may read, by its name in them."""
 
     name: sx.Expr
@@ -121,7 +121,7 @@ class Source:
     # Categories, as text, that no rule may tell apart.
     together: Sequence[str] = ()
 
-    def at(self, rows: Indices) -> Source:
+    def at(self, rows: Indices) -> LiteralSource:
         """The source for some of its rows."""
         return replace(self, values=self.values.gather(rows))
 
@@ -140,7 +140,7 @@ class _Binning:
 
 
 def propose_literals(
-    sources: Sequence[Source], label: Floats, weights: Floats, is_allowed: Callable[[sx.Expr], bool]
+    sources: Sequence[LiteralSource], label: Floats, weights: Floats, is_allowed: Callable[[sx.Expr], bool]
 ) -> Literals:
     """The literals worth trying on these sources, as far as they are allowed."""
     formulas: list[sx.Expr] = []
@@ -186,7 +186,7 @@ def _distinct_tests(tests: list[_Test], mass: Floats) -> dict[tuple[int, ...], s
     return distinct
 
 
-def _bin_source(source: Source, label: Floats, weights: Floats) -> _Binning:
+def _bin_source(source: LiteralSource, label: Floats, weights: Floats) -> _Binning:
     name = source.name
     values = source.values
     if values.dtype.is_numeric() and not source.is_coded:
@@ -261,7 +261,7 @@ def shortest_between(below: float, above: float) -> Fraction:
     return min(max(middle, lowest), highest)
 
 
-def _bin_categories(source: Source, label: Floats, weights: Floats) -> _Binning:
+def _bin_categories(source: LiteralSource, label: Floats, weights: Floats) -> _Binning:
     """A bin for each common value, and one for all the rare ones. Values that are kept together share one."""
     name = source.name
     values = source.values.cast(pl.String)

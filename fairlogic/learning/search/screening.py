@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fairlogic.learning.search.literals import Source
+from fairlogic.learning.search.literals import LiteralSource
 from fairlogic.runtime.arrays import Floats
 
 MOST_COLUMNS = 100
 _BINS = 16
 
 
-def screened(sources: Sequence[Source], label: Floats, weights: Floats) -> list[int]:
+def screened(sources: Sequence[LiteralSource], label: Floats, weights: Floats) -> list[int]:
     """The positions of the sources that say most of the label by themselves, in their own order."""
     if len(sources) <= MOST_COLUMNS:
         return list(range(len(sources)))
@@ -24,7 +24,7 @@ def screened(sources: Sequence[Source], label: Floats, weights: Floats) -> list[
     return sorted(np.argsort(-gains, kind="stable")[:MOST_COLUMNS].tolist())
 
 
-def _best_gain(source: Source, mass: Floats, errors: Floats) -> float:
+def _best_gain(source: LiteralSource, mass: Floats, errors: Floats) -> float:
     """The squared error that its best test removes: of one value or bin, or of one threshold."""
     values = source.values
     cells = values.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()

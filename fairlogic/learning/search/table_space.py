@@ -20,7 +20,7 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.learning.search import scorecards
-from fairlogic.learning.search.annealing import MOST_POINTS, Annealer, DecisionProblem, Line, PointsCard
+from fairlogic.learning.search.annealing import MOST_POINTS, Annealer, CardRule, DecisionProblem, PointsCard
 from fairlogic.learning.search.constraints import Constraints
 from fairlogic.learning.search.likelihood import highest_log_likelihood
 from fairlogic.learning.search.literals import LEAST_SUPPORT, Literals
@@ -298,14 +298,14 @@ class TableSpace:
         margins = scored.weights * self._to_margins(patterns) * np.where(patterns.is_for, 1, -1)
         margins *= MOST_POINTS / (np.abs(margins[PRIOR_RULES:]).max(initial=0) or MOST_POINTS)
         lines = [
-            Line(tuple(action - _HEADS for action in body), round(margin))
+            CardRule(tuple(action - _HEADS for action in body), round(margin))
             for (_, *body), margin in zip(scored.clauses, margins[PRIOR_RULES:].tolist(), strict=True)
         ]
-        lines += [Line((), 0)] * (self.max_clauses - len(lines))
+        lines += [CardRule((), 0)] * (self.max_clauses - len(lines))
         reach = MOST_POINTS * len(lines)
         return PointsCard(lines, int(np.clip(np.floor(margins[:PRIOR_RULES].sum()), -reach, reach)))
 
-    def _cost_of_line(self, line: Line, support: float) -> float:
+    def _cost_of_line(self, line: CardRule, support: float) -> float:
         """One rule's part of the priors and the oddness, as a share of the accuracy."""
         priors = self._settings.priors
         clauses = (_as_clause(line),)
@@ -535,7 +535,7 @@ def _cells(constraints: Constraints, mass: Floats) -> tuple[Indices, Floats]:
     return cell, np.ascontiguousarray(per_mass.tocsc()[:, first_rows].toarray())
 
 
-def _as_clause(line: Line) -> Clause:
+def _as_clause(line: CardRule) -> Clause:
     return int(line.points < 0), *(literal + _HEADS for literal in line.body)
 
 

@@ -14,7 +14,7 @@ from fairlogic.measures.aggregates.estimates import Estimate, effective_size
 from fairlogic.measures.counting.cube import Cube
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.statistics.base import Statistic, UndefinedError
-from fairlogic.measures.statistics.two_by_two import Pair, Tally
+from fairlogic.measures.statistics.two_by_two import OutcomeCounts, Pair
 from fairlogic.runtime.arrays import Flags
 
 
@@ -95,9 +95,9 @@ def _by_stratum(strata: Sequence[Group], sides: Sides, holds: Flags, cube: Cube)
             yield _tally(cube, holds, group), _tally(cube, holds, reference)
 
 
-def _tally(cube: Cube, holds: Flags, side: Flags) -> Tally:
+def _tally(cube: Cube, holds: Flags, side: Flags) -> OutcomeCounts:
     weight = cube.totals("weight")
-    return Tally(
+    return OutcomeCounts(
         hits=weight.over(side & holds) * cube.weight_unit,
         misses=weight.over(side & ~holds) * cube.weight_unit,
         size=effective_size(cube, side & holds, side),

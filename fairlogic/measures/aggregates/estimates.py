@@ -15,7 +15,7 @@ from fairlogic.measures.counting.cube import STEPS, Cube
 from fairlogic.measures.counting.needs import is_formula, known
 from fairlogic.measures.groups import CubeCells, Group
 from fairlogic.measures.statistics.base import Statistic, UndefinedError
-from fairlogic.measures.terms import AnySample, FittedSample, OrderedSample, Sample, Weights
+from fairlogic.measures.terms import AnySample, FittedSample, OrderedSample, Sample, WeightSpread
 from fairlogic.runtime.arrays import Flags
 
 _Figures = tuple[Fraction | None, Sample | OrderedSample | None]
@@ -102,7 +102,7 @@ def _sample(cube: Cube, given: Flags, weight: int, share: float, variance_of_hit
     # A group that shows only one outcome tells nothing of how much a row with the other would weigh.
     heaviest = cube.heaviest(given) if 0 < share < 1 else cube.heaviest()
     hits = float(Fraction(variance_of_hits) / cube.totals("variance").over(given))
-    weights = Weights(
+    weights = WeightSpread(
         hit_squares=hits / size,
         miss_squares=(1 - hits) / size,
         heaviest=heaviest / float(weight * cube.weight_unit),

@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.measures.counting.cube import Cube, count_cube
 from fairlogic.measures.counting.needs import Needs, known
-from fairlogic.measures.counting.sums import Totals
+from fairlogic.measures.counting.sums import CellSums
 from fairlogic.measures.groups import CubeCells
 from fairlogic.runtime.arrays import Flags
 
@@ -45,10 +45,12 @@ class _SharedCube(Cube):
     def variance_unit(self) -> Fraction:
         return self._unshared.variance_unit / self.whole
 
-    def totals(self, name: str) -> Totals:
+    def totals(self, name: str) -> CellSums:
         if name not in self._totals:
             totals = self._unshared.totals(name).values.tolist()
-            self._totals[name] = Totals([total * own for total, own in zip(totals, self.parts, strict=True)])
+            self._totals[name] = CellSums(
+                [total * own for total, own in zip(totals, self.parts, strict=True)]
+            )
         return self._totals[name]
 
 

@@ -17,7 +17,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.counting.needs import Needs
 from fairlogic.measures.counting.row_values import RowValues
-from fairlogic.measures.counting.sums import HALF, Extent, Scale, Totals
+from fairlogic.measures.counting.sums import HALF, CellSums, Extent, Scale
 from fairlogic.measures.statistics.base import RowWeights
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
@@ -147,14 +147,14 @@ class Cube:
         """What 1 stands for in the sum `variance`."""
         return self.repeats * self.weight_unit ** (1 if self.layout.counts_people else 2)
 
-    def totals(self, name: str) -> Totals:
+    def totals(self, name: str) -> CellSums:
         """One of the layout's sums. Without weights, `weight` and `variance` are the rows."""
         if name not in self._totals and name not in self.cells:
             self._totals[name] = self.totals("rows")
         if name not in self._totals:
             high = self.cells.get_column(f"{name} high", default=None)
             bands = (self.cells[band] for band in self.layout.bands[name])
-            self._totals[name] = Totals.joined(self.cells[name], high, bands)
+            self._totals[name] = CellSums.joined(self.cells[name], high, bands)
         return self._totals[name]
 
     def weights(self) -> Floats:
@@ -182,7 +182,7 @@ class Cube:
         return self.cells["heaviest"].fill_null(0).to_numpy()
 
     @cached_property
-    def _totals(self) -> dict[str, Totals]:
+    def _totals(self) -> dict[str, CellSums]:
         return {}
 
 

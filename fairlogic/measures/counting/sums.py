@@ -111,7 +111,7 @@ class Scale:
         return [self.places + _BAND_DIGITS * below for below in range(self.bands, -1, -1)]
 
 
-class Totals:
+class CellSums:
     """An integer for each cell of a cube, which may be too large for NumPy's own."""
 
     def __init__(self, values: list[int]) -> None:
@@ -120,14 +120,14 @@ class Totals:
         self.values: NDArray[Any] = np.array(values, np.int64 if fits else object)
 
     @staticmethod
-    def joined(low: pl.Series, high: pl.Series | None, bands: Iterable[pl.Series]) -> Totals:
+    def joined(low: pl.Series, high: pl.Series | None, bands: Iterable[pl.Series]) -> CellSums:
         """The totals from their two halves, in the unit of the lowest band of each factor."""
         values = low.to_list()
         if high is not None:
             values = [own + HALF * upper for own, upper in zip(values, high, strict=True)]
         for band in bands:
             values = [own * 10 ** (_BAND_DIGITS * number) for own, number in zip(values, band, strict=True)]
-        return Totals(values)
+        return CellSums(values)
 
     def over(self, cells: Flags) -> int:
         """The sum over the chosen cells."""

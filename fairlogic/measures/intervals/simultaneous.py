@@ -32,7 +32,7 @@ from fairlogic.measures.terms import (
     OrderedSample,
     Sample,
     Term,
-    Weights,
+    WeightSpread,
     is_same_estimate,
     leaves,
     operate,
@@ -105,7 +105,7 @@ def clopper_pearson(successes: float, size: float, alpha: float) -> Interval:
     return low, high
 
 
-def weighted_rate_interval(share: float, weights: Weights, alpha: float) -> Interval:
+def weighted_rate_interval(share: float, weights: WeightSpread, alpha: float) -> Interval:
     """Clopper and Pearson's interval for sampling weights, which may be related to the outcome.
 
     Like theirs, each end is a quantile of a beta distribution, after one more row is added on its side; here
@@ -155,7 +155,9 @@ class Rate:
             return Rate.of(0, 0)
         shares = weights / weights.sum()
         squares = shares**2
-        spread = Weights(float(squares[is_hit].sum()), float(squares[~is_hit].sum()), float(shares.max()))
+        spread = WeightSpread(
+            float(squares[is_hit].sum()), float(squares[~is_hit].sum()), float(shares.max())
+        )
         value = float(weights @ is_hit / weights.sum())
         return Rate(value, *weighted_rate_interval(value, spread, alpha), round(1 / squares.sum()))
 

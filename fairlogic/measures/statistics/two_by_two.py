@@ -19,7 +19,7 @@ from fairlogic.measures.statistics.base import (
 
 
 @dataclass(frozen=True)
-class Tally:
+class OutcomeCounts:
     """One side's weight with and without the outcome, and how many independent rows that amounts to."""
 
     hits: Fraction
@@ -38,7 +38,7 @@ class Tally:
 
 
 # A group and its reference, both with some rows.
-Pair = tuple[Tally, Tally]
+Pair = tuple[OutcomeCounts, OutcomeCounts]
 
 
 def z_score(pairs: Sequence[Pair]) -> Statistic:

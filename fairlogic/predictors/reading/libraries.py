@@ -12,13 +12,13 @@ from fairlogic.forms.ensembles import Unreadable
 from fairlogic.predictors.reading import scikit_linear, scikit_trees
 from fairlogic.predictors.reading.class_checks import check_unpatched, class_of
 from fairlogic.predictors.reading.lightgbm_trees import read_lightgbm_booster, read_lightgbm_estimator
-from fairlogic.predictors.reading.trees import Trees, Weights
+from fairlogic.predictors.reading.trees import Coefficients, Trees
 from fairlogic.predictors.reading.xgboost_trees import read_xgboost_estimator
 from fairlogic.predictors.scikit_parts import final_estimator
 
 _LOGISTIC = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
 _WITH_MARGINS = ("LinearSVC", "RidgeClassifier", "RidgeClassifierCV", "SGDClassifier", "Perceptron")
-_READERS: dict[tuple[str, str], Callable[[Any], Trees | Weights]] = {
+_READERS: dict[tuple[str, str], Callable[[Any], Trees | Coefficients]] = {
     ("xgboost", "XGBClassifier"): read_xgboost_estimator,
     ("xgboost", "XGBRFClassifier"): read_xgboost_estimator,
     ("lightgbm", "LGBMClassifier"): read_lightgbm_estimator,
@@ -36,7 +36,7 @@ _READERS: dict[tuple[str, str], Callable[[Any], Trees | Weights]] = {
 }
 
 
-def read_estimator(model: Any) -> Trees | Weights:
+def read_estimator(model: Any) -> Trees | Coefficients:
     """The inside of a classifier that wraps no other. Raises `Unreadable`."""
     if class_of(model) not in _READERS:
         raise Unreadable(type(model).__name__)

@@ -25,7 +25,7 @@ LARGEST_TRIED = 1e30
 _Stretch = tuple[float, float]
 
 
-class Inputs:
+class AnsweredInputs:
     """A model's possible inputs, less those for which it raises an error, such as a logarithm of -1."""
 
     def __init__(self, axes: Sequence[Axis], features: Sequence[Feature], caller: Caller) -> None:
@@ -108,10 +108,10 @@ def _above(column: sx.Column, number: float) -> sx.Expr:
     return sx.compare(column, ">", sx.number(number + 0.0))
 
 
-class Probe:
+class FeatureProbe:
     """One pipeline's features for the inputs that matter. `absent` is what a sparse matrix leaves out."""
 
-    def __init__(self, preparation: Preparation, inputs: Inputs, absent: float) -> None:
+    def __init__(self, preparation: Preparation, inputs: AnsweredInputs, absent: float) -> None:
         self._absent = absent
         self.preparation = preparation
         self.inputs = inputs

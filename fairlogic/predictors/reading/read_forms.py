@@ -10,15 +10,15 @@ import numpy as np
 
 from fairlogic.data.table import Table
 from fairlogic.forms.ensembles import Axis, Ensemble, Unreadable
-from fairlogic.forms.linear import LinearForm, Product, Term
+from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.reading.averages import averaged
 from fairlogic.predictors.reading.preparation import Preparation
-from fairlogic.predictors.reading.probing import Inputs, Probe
-from fairlogic.predictors.reading.responses import Cut, Response
+from fairlogic.predictors.reading.probing import AnsweredInputs, FeatureProbe
+from fairlogic.predictors.reading.responses import Response, ResponseCut
 from fairlogic.predictors.reading.splits import Nodes, as_ensemble
-from fairlogic.predictors.reading.trees import Trees, Weights
+from fairlogic.predictors.reading.trees import Coefficients, Trees
 from fairlogic.predictors.reading.wrappers import Member, parts_of
 from fairlogic.predictors.under_test import ModelUnderTest
 
@@ -41,7 +41,7 @@ class SeveralSpellings(Unreadable):
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ReadForm:
     """A model whose decision falls at a sum of 0. It has an answer only where `answered` all hold."""
 
     neutral: Neutral
@@ -52,8 +52,8 @@ class Reading:
 
 
 def read_trained(
-    model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: Cut | None, with_unseen: bool
-) -> Reading:
+    model: ModelUnderTest, table: Table, axes_for: AxesFor, cut: ResponseCut | None, with_unseen: bool
+) -> ReadForm:
     """Read a model that takes made-up rows. It decides at `cut` or, without one, as its `predict` does.
 
     `table` has the real rows. `with_unseen` adds the trained categories that no split names.
@@ -70,7 +70,9 @@ def read_trained(
     for name, values in (pair for reader in readers for pair in reader.known_categories(with_unseen)):
         known.setdefault(name, []).extend(values)
     axes = axes_for({name: caller.view.column(name).as_tidy(values) for name, values in known.items()})
-    inputs = Inputs(axes, [feature for reader in readers for feature in reader.preparation.features], caller)
+    inputs = AnsweredInputs(
+        axes, [feature for reader in readers for feature in reader.preparation.features], caller
+    )
     neutrals = [reader.read(inputs) for reader in readers]
     neutral = neutrals[0]
     if parts.is_average:
@@ -79,7 +81,7 @@ def read_trained(
     if cut := cut or parts.cut:
         response, slack = response.deciding_at(cut)
         neutral = neutral.shifted(response.shift, slack)
-    return Reading(neutral, response, list(inputs.answered()), readers[0].limits(neutral))
+    return ReadForm(neutral, response, list(inputs.answered()), readers[0].limits(neutral))
 
 
 class _MemberReader:
@@ -113,7 +115,7 @@ class _MemberReader:
 
     def limits(self, neutral: Neutral) -> dict[str, float]:
         """For each range that needs one, a size of number up to which no part of a linear sum overflows."""
-        if not isinstance(self._core, Weights):
+        if not isinstance(self._core, Coefficients):
             return {}
         is_single = self._core.is_single_precision or self.preparation.has_single_precision
         room = (_SINGLE_ROOM if is_single else _DOUBLE_ROOM) / self._core.additions
@@ -135,21 +137,21 @@ class _MemberReader:
                 limits[axis.name] = min(limit, limits.get(axis.name, limit))
         return limits
 
-    def read(self, inputs: Inputs) -> Neutral:
+    def read(self, inputs: AnsweredInputs) -> Neutral:
         # To XGBoost, a zero that an imputer stored is a number, and one that was left out is missing.
         absent = np.nan if self._nodes and self._nodes.compares_before_cast else 0.0
-        probe = Probe(self.preparation, inputs, absent)
-        if isinstance(self._core, Weights):
+        probe = FeatureProbe(self.preparation, inputs, absent)
+        if isinstance(self._core, Coefficients):
             return _linear_form(self._core, self._features_read, probe)
         assert self._nodes is not None
         return as_ensemble(self._nodes, self._core, probe)
 
 
-def _linear_form(model: Weights, features_read: Sequence[int], probe: Probe) -> LinearForm:
+def _linear_form(model: Coefficients, features_read: Sequence[int], probe: FeatureProbe) -> LinearForm:
     """In any order, n products add up to within about n roundings of the sum of their sizes."""
     is_single = model.is_single_precision or probe.preparation.has_single_precision
     rounding = (model.additions + 8) * (2.0**-23 if is_single else 2.0**-52)
-    products: dict[str, list[Product]] = {axis.name: [] for axis in probe.inputs.axes}
+    products: dict[str, list[WeightedFeature]] = {axis.name: [] for axis in probe.inputs.axes}
     for index in features_read:
         feature = probe.preparation.features[index]
         if probe.axis_of(index).values is None:
@@ -157,7 +159,7 @@ def _linear_form(model: Weights, features_read: Sequence[int], probe: Probe) -> 
         else:
             tops = np.zeros(0)
             levels = probe.on_listed_values(index)
-        product = Product(
+        product = WeightedFeature(
             weight=float(model.weights[index]),
             rounding=rounding * float(model.sizes[index]),
             levels=levels,

@@ -22,7 +22,7 @@ _LARGEST_MARGIN = 1e12
 
 
 @dataclass(frozen=True)
-class Cut:
+class ResponseCut:
     """A decision by whether one class's probability or margin reaches a value or, if strict, passes it."""
 
     on: Output
@@ -62,7 +62,7 @@ class Calibration:
         given = np.column_stack([1 - outputs, outputs]) if self.reads == "chance" else outputs[:, None]
         return np.asarray(self.calibrator.predict(given)[:, 1], np.float64)
 
-    def crossing(self, cut: Cut) -> tuple[float, float]:
+    def crossing(self, cut: ResponseCut) -> tuple[float, float]:
         """Outputs up to the first give the first class, and those from the second give the second."""
         # An isotonic curve may be flat at the very cut-off, so it is taken as it is, and tried at each knot.
         rounding = 0.0 if self.method == "isotonic" else CHANCE_ROUNDING
@@ -109,7 +109,7 @@ class Response:
         """Whether the model's probabilities follow from its sum."""
         return self.link != "none" or self.calibration is not None
 
-    def deciding_at(self, cut: Cut) -> tuple[Response, float]:
+    def deciding_at(self, cut: ResponseCut) -> tuple[Response, float]:
         """The response once the sums are shifted to put this decision at 0, and the slack that this needs."""
         if self.calibration and cut.on == "chance":
             low, high = (self._sum_at(self.calibration.reads, own) for own in self.calibration.crossing(cut))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairlogic.forms.ensembles import Unreadable
 from fairlogic.predictors.reading.class_checks import check_settings
-from fairlogic.predictors.reading.trees import Link, Weights
+from fairlogic.predictors.reading.trees import Coefficients, Link
 
 # These shape the weights, and do nothing when a row is answered.
 _TRAINING_SETTINGS = (
@@ -23,19 +23,19 @@ _TRAINING_SETTINGS = (
 _LINK_OF_LOSS: dict[str, Link] = {"log_loss": "logistic", "modified_huber": "mean"}
 
 
-def read_logistic(model: Any) -> Weights:
+def read_logistic(model: Any) -> Coefficients:
     """Logistic regression, or linear discriminant analysis."""
     check_settings(model, _TRAINING_SETTINGS)
     return _weights(model, "logistic")
 
 
-def read_margin(model: Any) -> Weights:
+def read_margin(model: Any) -> Coefficients:
     """A linear SVM, ridge, a perceptron or SGD, of which only the last may have probabilities."""
     check_settings(model, _TRAINING_SETTINGS)
     return _weights(model, _LINK_OF_LOSS.get(getattr(model, "loss", ""), "none"))
 
 
-def read_support_vectors(model: Any) -> Weights:
+def read_support_vectors(model: Any) -> Coefficients:
     """An `SVC` with the linear kernel. It adds over its support vectors, so it rounds more."""
     if model.kernel != "linear":
         raise Unreadable(f"{type(model).__name__} with the kernel {model.kernel}")
@@ -46,12 +46,12 @@ def read_support_vectors(model: Any) -> Weights:
     return replace(weights, sizes=sizes, additions=2 * sum(vectors.shape))
 
 
-def _weights(model: Any, link: Link) -> Weights:
+def _weights(model: Any, link: Link) -> Coefficients:
     weights = _dense(model.coef_)
     if weights.size != model.n_features_in_ or np.size(model.intercept_) != 1:
         raise Unreadable(f"{type(model).__name__} with several outputs")
     exact = weights.ravel().astype(np.float64)
-    return Weights(
+    return Coefficients(
         weights=exact,
         offset=float(np.ravel(model.intercept_)[0]),
         link=link,

@@ -11,7 +11,7 @@ import numpy as np
 from fairlogic.forms.ensembles import Ensemble, Unreadable
 from fairlogic.forms.features import Feature, Map
 from fairlogic.predictors.reading.preparation import Preparation
-from fairlogic.predictors.reading.probing import LARGEST_TRIED, Probe
+from fairlogic.predictors.reading.probing import LARGEST_TRIED, FeatureProbe
 from fairlogic.predictors.reading.trees import Trees
 from fairlogic.predictors.reading.unfolding import Detours, unfolded
 from fairlogic.runtime.arrays import Flags, Floats, Indices
@@ -21,7 +21,7 @@ _CELLS_AT_ONCE = 4_000_000
 _NEIGHBOURS = 4
 
 
-def as_ensemble(nodes: Nodes, trees: Trees, probe: Probe) -> Ensemble:
+def as_ensemble(nodes: Nodes, trees: Trees, probe: FeatureProbe) -> Ensemble:
     """The trees over the model's inputs. The axes of `probe` learn which numbers count as missing."""
     preparation = probe.preparation
     is_whole_array = not preparation.has_reals and (trees.gets_array or not preparation.is_pandas)
@@ -91,7 +91,7 @@ class Nodes:
 class _Splits:
     """Each split as a test of its column. Arrays are by node, as in `Ensemble`."""
 
-    def __init__(self, nodes: Nodes, probe: Probe) -> None:
+    def __init__(self, nodes: Nodes, probe: FeatureProbe) -> None:
         self._nodes = nodes
         self._probe = probe
         count = len(nodes.feature)

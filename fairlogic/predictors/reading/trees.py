@@ -62,7 +62,7 @@ class Trees:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class Coefficients:
     """A linear model's weights for its features. Its sum is its `decision_function`."""
 
     weights: Floats

@@ -14,8 +14,8 @@ from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of
 from fairlogic.predictors.reading.libraries import read_estimator
 from fairlogic.predictors.reading.pipelines import PIPELINE_SETTINGS, passes_through, thawed
-from fairlogic.predictors.reading.responses import Calibration, Cut, Output, Response
-from fairlogic.predictors.reading.trees import Trees, Weights
+from fairlogic.predictors.reading.responses import Calibration, Output, Response, ResponseCut
+from fairlogic.predictors.reading.trees import Coefficients, Trees
 from fairlogic.predictors.reading.xgboost_trees import read_xgboost_booster
 from fairlogic.runtime.arrays import Indices
 
@@ -34,7 +34,7 @@ class Member:
 
     name: str
     steps: Sequence[Any]
-    core: Trees | Weights
+    core: Trees | Coefficients
     share: float = 1.0
     # If it is calibrated within an average: the factor and the offset from its sum to its logit.
     to_logit: tuple[float, float] | None = None
@@ -48,7 +48,7 @@ class Parts:
     response: Response
     is_average: bool = False
     # Where its own `predict` decides. None if that is at a sum of 0.
-    cut: Cut | None = None
+    cut: ResponseCut | None = None
 
 
 def parts_of(predictor: Predictor) -> Parts:
@@ -68,8 +68,8 @@ def _parts(model: Any) -> Parts:
     return _WRAPPERS[name](model)
 
 
-def _alone(name: str, core: Trees | Weights) -> Parts:
-    if isinstance(core, Weights):
+def _alone(name: str, core: Trees | Coefficients) -> Parts:
+    if isinstance(core, Coefficients):
         return Parts([Member(name, (), core)], Response(core.link, margin_scale=1.0))
     return Parts(
         [Member(name, core.own_steps, core)], Response(core.link, len(core.trees), core.margin_scale)
@@ -102,7 +102,7 @@ def _threshold(model: Any, estimator: Any, value: float | str, positive: Any) ->
     if isinstance(value, str):
         value = 0.5 if output == "chance" else 0.0
     of_class = 1 if positive is None else estimator.classes_.tolist().index(positive)
-    return replace(parts, cut=Cut(output, float(value), of_class))
+    return replace(parts, cut=ResponseCut(output, float(value), of_class))
 
 
 def _fixed_threshold(model: Any) -> Parts:
@@ -135,7 +135,7 @@ def _calibrated_fold(fold: Any) -> Parts:
         raise Unreadable("a model that is calibrated twice")
     reads = _output(fold.estimator, ["decision_function", "predict_proba"], parts)
     response = replace(parts.response, calibration=Calibration(calibrator, fold.method, reads))
-    return replace(parts, response=response, cut=Cut("chance", 0.5, is_strict=True))
+    return replace(parts, response=response, cut=ResponseCut("chance", 0.5, is_strict=True))
 
 
 def _as_logistic(parts: Parts) -> Parts:

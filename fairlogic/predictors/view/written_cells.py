@@ -44,7 +44,7 @@ def with_known_spellings(caller: Caller, table: Table) -> tuple[Caller, list[Dia
     sample = table.at(np.resize(caller.trial_rows(table), max(200, len(caller.trial_rows(table)))))
     as_written = replace(caller, view=caller.view.with_columns(doubt.written for doubt in doubts))
     # One column may matter only while the others are known too.
-    trial = _Trial(as_written if as_written.trial(sample) is not None else caller, sample)
+    trial = _Substitution(as_written if as_written.trial(sample) is not None else caller, sample)
     chosen = []
     notes = []
     for doubt in doubts:
@@ -90,7 +90,7 @@ def _doubt(column: ColumnView, table: Table) -> _Doubt | None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _Substitution:
     """Some real rows, in which one column at a time is given other cells."""
 
     caller: Caller

@@ -15,7 +15,7 @@ from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class TermRanges:
     """Cell c has the numbers from `lows[c]` to `highs[c]`. For listed values both are the value's position.
 
     A range's cells are in order, and then comes missing, which is NaN.
@@ -30,7 +30,7 @@ class Cells:
     origins: Indices
 
     @staticmethod
-    def of(term: Term, cuts: Floats) -> Cells:
+    def of(term: Term, cuts: Floats) -> TermRanges:
         """All the column's values. A range is divided after each of `cuts`."""
         axis = term.axis
         if axis.values is not None:
@@ -42,7 +42,7 @@ class Cells:
             missing = [math.nan] * axis.may_be_missing
             lows = np.concatenate([[axis.low], _following(cuts, axis.is_whole), missing])
             highs = np.concatenate([cuts, [axis.high], missing])
-        return Cells(term, lows, highs, *term.bounds(lows, highs), np.arange(len(lows)))
+        return TermRanges(term, lows, highs, *term.bounds(lows, highs), np.arange(len(lows)))
 
     def __len__(self) -> int:
         return len(self.lows)
@@ -72,20 +72,20 @@ class Cells:
         """How much the term varies, or 0 if the cells cannot be divided."""
         return self.most - self.least if len(self) > 1 or self._middle is not None else 0.0
 
-    def only(self, flags: Flags) -> Cells:
+    def only(self, flags: Flags) -> TermRanges:
         """The flagged cells."""
         arrays = self.lows, self.highs, self.lower, self.upper
         lows, highs, lower, upper = (own[flags] for own in arrays)
-        return Cells(self.term, lows, highs, lower, upper, self.origins[flags])
+        return TermRanges(self.term, lows, highs, lower, upper, self.origins[flags])
 
-    def halves(self, wanted: Flags | None = None) -> tuple[Cells, Cells]:
+    def halves(self, wanted: Flags | None = None) -> tuple[TermRanges, TermRanges]:
         """Two parts: by where `wanted` changes, or else by the term's size. A range's lower part is first."""
         if len(self) == 1:
             assert self._middle is not None
             middle = np.array([self._middle])
             lows = np.append(self.lows, _following(middle, self.term.axis.is_whole))
             highs = np.append(middle, self.highs)
-            both = Cells(self.term, lows, highs, *self.term.bounds(lows, highs), self.origins.repeat(2))
+            both = TermRanges(self.term, lows, highs, *self.term.bounds(lows, highs), self.origins.repeat(2))
             return both.halves()
         positions = np.arange(len(self))
         if self.is_listed and wanted is not None:

@@ -26,7 +26,7 @@ from fairlogic.forms.conditions import (
 from fairlogic.forms.ensembles import Obligation, numbered
 from fairlogic.forms.linear import LinearForm, Term
 from fairlogic.language import syntax as sx
-from fairlogic.provers.linear.cells import Cells
+from fairlogic.provers.linear.cells import TermRanges
 from fairlogic.provers.linear.search import LinearSearch
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
@@ -41,14 +41,14 @@ _PROOF_BOXES = 1000
 class _Ladder:
     """One column's tests, from the narrowest to none at all. Test t admits the cells of rung t or less."""
 
-    cells: Cells
+    cells: TermRanges
     rung_of_cell: Indices
     # By rung: the most that the term can add, and how many items its test takes.
     caps: Floats
     items: Indices
 
     @staticmethod
-    def of(cells: Cells, is_possible: Flags, is_missing: Flags, side: int) -> _Ladder:
+    def of(cells: TermRanges, is_possible: Flags, is_missing: Flags, side: int) -> _Ladder:
         costs = np.where(is_possible, -cells.lower if side else cells.upper, -np.inf)
         free_cap = costs.max()
         present = np.flatnonzero(~is_missing)
@@ -254,7 +254,7 @@ class LinearCover:
             for own in self._obligation.assumptions
             if sx.columns_read(own) == [axis.name] and is_plain_test(own, axis)
         ]
-        cells = Cells.of(
+        cells = TermRanges.of(
             term, np.concatenate([cuts, np.nextafter(cuts, -np.inf), cuts_for(assumptions, axis.name)])
         )
         is_missing = np.isnan(cells.highs) if axis.values is None else axis.values.is_null().to_numpy()

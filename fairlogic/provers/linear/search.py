@@ -21,13 +21,13 @@ from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting
 from fairlogic.forms.ensembles import Obligation
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
-from fairlogic.provers.linear.cells import Cells
+from fairlogic.provers.linear.cells import TermRanges
 from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import RunContext
 
 # Input 0 would get the second class, and input 1 the first. They share every column but the changed ones.
 Key = tuple[str, int]
-Box = dict[Key, Cells]
+Box = dict[Key, TermRanges]
 # A formula, and the input that it is about.
 _Premise = tuple[sx.Expr, int]
 
@@ -43,7 +43,7 @@ _NEGLIGIBLE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class LinearAnswer:
     """A proof, or else boxes that hold counterexamples or are too near a tie to tell."""
 
     proof: dict[str, Any] | None
@@ -77,14 +77,14 @@ class LinearSearch:
         self._sides = [0, 1] if obligation.forbidden is None else [1 - obligation.forbidden]
         formulas = [obligation.premise, *obligation.assumptions]
         self._cells = {
-            term.axis.name: Cells.of(term, cuts_for(formulas, term.axis.name)) for term in model.terms
+            term.axis.name: TermRanges.of(term, cuts_for(formulas, term.axis.name)) for term in model.terms
         }
         self._plain_test = cache(self._find_plain_test)
         self._is_inert = len(self._sides) == 2 and all(
             self._cells[name].term.is_inert for name in obligation.changed
         )
 
-    def decide(self, most_boxes: float) -> Answer:
+    def decide(self, most_boxes: float) -> LinearAnswer:
         """Prove or refute the obligation, looking at no more than so many boxes for each input."""
         obligation = self._obligation
         reads_changed = not set(obligation.changed).isdisjoint(sx.columns_read(obligation.premise))
@@ -96,7 +96,7 @@ class LinearSearch:
             if answer.proof is None:
                 return answer
             trees.append(answer.proof)
-        return Answer({"trees": trees})
+        return LinearAnswer({"trees": trees})
 
     def inputs(self, boxes: Sequence[Box], side: int) -> pl.DataFrame:
         """One input from each box, as rows that the model can be given."""
@@ -107,7 +107,7 @@ class LinearSearch:
     def _key(self, name: str, side: int) -> Key:
         return name, side * (name in self._obligation.changed)
 
-    def _search(self, premises: list[_Premise], most_boxes: float) -> Answer:
+    def _search(self, premises: list[_Premise], most_boxes: float) -> LinearAnswer:
         root = {self._key(name, side): cells for name, cells in self._cells.items() for side in self._sides}
         joint = []
         for formula, side in premises:
@@ -117,10 +117,10 @@ class LinearSearch:
             key = self._key(test[0], side)
             root[key] = root[key].only(test[1][root[key].origins])
         if not all(root.values()):
-            return Answer({"splits": [], "steps": []})
+            return LinearAnswer({"splits": [], "steps": []})
         return self._branch(_Node(root), joint, most_boxes)
 
-    def _branch(self, root: _Node, premises: list[_Premise], most_boxes: float) -> Answer:
+    def _branch(self, root: _Node, premises: list[_Premise], most_boxes: float) -> LinearAnswer:
         pending = deque([root])
         unsafe = []
         splits: dict[tuple[Any, ...], int] = {}
@@ -143,8 +143,8 @@ class LinearSearch:
                     # A box that only grazes a tie could be divided for ever, so it waits for the others.
                     (pending.appendleft if self._share(half.box) < _GRAZING else pending.append)(half)
         if pending or unsafe:
-            return Answer(None, unsafe)
-        return Answer({"splits": list(map(list, splits)), "steps": list(_in_preorder(root))})
+            return LinearAnswer(None, unsafe)
+        return LinearAnswer({"splits": list(map(list, splits)), "steps": list(_in_preorder(root))})
 
     def _heights(self, box: Box, side: int) -> tuple[float, float]:
         """The least and the most of an input's sum, negated for input 1. A counterexample's are above 0."""
@@ -181,7 +181,7 @@ class LinearSearch:
             return True, -cells.least if key[1] else cells.most
         return not cells.is_endless, self._share(node.box)
 
-    def _split(self, box: Box, premises: list[_Premise]) -> tuple[Key, Cells, Cells] | None:
+    def _split(self, box: Box, premises: list[_Premise]) -> tuple[Key, TermRanges, TermRanges] | None:
         """Settle the premises, then listed changes, then the term that varies most. None if none helps."""
         for formula, side in premises:
             if not self._holds(formula, True, side, box, "everywhere"):
@@ -241,7 +241,7 @@ def _operands(formula: sx.Expr, truth: bool) -> list[tuple[sx.Expr, bool]]:
     return []
 
 
-def _written_split(key: Key, left: Cells) -> tuple[Any, ...]:
+def _written_split(key: Key, left: TermRanges) -> tuple[Any, ...]:
     """The column, the input, the left half's last number, and its listed values as bits."""
     if left.is_listed:
         return (

@@ -46,7 +46,7 @@ class Forest(NamedTuple):
     sides: Indices
 
 
-class Scratch(NamedTuple):
+class ClimbScratch(NamedTuple):
     """Working arrays: the stack of a walk down one tree, and sums along one dimension.
 
     There is a row of sums for each input, and one for a saturated model.
@@ -135,7 +135,7 @@ def _divide_bits(forest: Forest, node: int, stack_bits: Words, top: int, is_whol
 
 
 @compiled_exactly
-def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dimension: int) -> None:
+def _sums_along(forest: Forest, scratch: ClimbScratch, point: Indices, side: int, dimension: int) -> None:
     """Set sums[side, c] to that input's sum, with the point moved to cell c. The sign is minus for LOW."""
     sums = scratch.sums[side]
     edges = forest.model_edges
@@ -157,7 +157,13 @@ def _sums_along(forest: Forest, scratch: Scratch, point: Indices, side: int, dim
 
 @compiled_exactly
 def _add_leaves(
-    forest: Forest, scratch: Scratch, point: Indices, side: int, dimension: int, roots: Indices, sums: Floats
+    forest: Forest,
+    scratch: ClimbScratch,
+    point: Indices,
+    side: int,
+    dimension: int,
+    roots: Indices,
+    sums: Floats,
 ) -> None:
     """Set sums[c] = ±Σ leaves of these trees, with the point moved to cell c of the dimension.
 
@@ -219,7 +225,13 @@ def _add_leaves(
 
 @compiled_exactly
 def _step(
-    forest: Forest, scratch: Scratch, allowed: Flags, point: Indices, dimension: int, first: int, band: float
+    forest: Forest,
+    scratch: ClimbScratch,
+    allowed: Flags,
+    point: Indices,
+    dimension: int,
+    first: int,
+    band: float,
 ) -> tuple[float, int]:
     """Move the point to the highest allowed cell. Returns its height, and the input with the lesser sum.
 
@@ -251,7 +263,7 @@ def _step(
 @compiled_exactly
 def climb(
     forest: Forest,
-    scratch: Scratch,
+    scratch: ClimbScratch,
     allowed: Flags,
     movable: Indices,
     points: Indices,
@@ -285,7 +297,7 @@ def climb(
 
 @compiled_exactly
 def pull(
-    forest: Forest, scratch: Scratch, points: Indices, targets: Indices, order: Indices, band: float
+    forest: Forest, scratch: ClimbScratch, points: Indices, targets: Indices, order: Indices, band: float
 ) -> None:
     """Move each counterexample as near to its target as keeps height > band, a dimension at a time."""
     high_sums = scratch.sums[HIGH]

@@ -49,7 +49,7 @@ class Factors(NamedTuple):
     band: int
 
 
-class Case(NamedTuple):
+class SearchCase(NamedTuple):
     """One search that an obligation needs: the box to search, and the premises that are unions of boxes."""
 
     root: Boxes
@@ -107,7 +107,7 @@ class CompiledObligation:
         both.bits[:, view] = boxes.bits
         return both
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self) -> Iterator[SearchCase]:
         """A case for each input that the premise may be about; one is enough if it holds of both alike."""
         obligation = self.obligation
         reads_changed = bool(set(obligation.changed) & set(sx.columns_read(obligation.premise)))
@@ -123,7 +123,7 @@ class CompiledObligation:
                     root = root.meet(boxes)
                 else:
                     premises.append(boxes)
-            yield Case(root=root, premises=premises)
+            yield SearchCase(root=root, premises=premises)
 
     def factors(self, premises: Sequence[Boxes]) -> Factors:
         """The factors of the model, and one for each premise."""

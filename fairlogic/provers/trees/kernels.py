@@ -42,7 +42,7 @@ _FEW_CUTS = 4
 _GUIDING_FACTOR = 2.0
 
 
-class Search(NamedTuple):
+class BoxSearch(NamedTuple):
     """The state of a search, which `explore` can leave and resume."""
 
     # The open boxes; and for each, the dimension last split and its parent's level.
@@ -65,7 +65,7 @@ class Search(NamedTuple):
     deepest: int
 
 
-class Scratch(NamedTuple):
+class SplitScratch(NamedTuple):
     """Working arrays for choosing a split.
 
     A stair is a factor's row that reaches cells of a dimension which no better row does. Only stairs
@@ -161,7 +161,7 @@ def _saturated(total: int, limit: float, kind: int) -> int:
 
 
 @compiled_exactly
-def _closing_sum(factors: Factors, search: Search, top: int, bounds: Floats) -> int:
+def _closing_sum(factors: Factors, search: BoxSearch, top: int, bounds: Floats) -> int:
     """The first sum with bound(B) <= 0; or else OPEN, with `bounds` filled in.
 
     A factor with no row left closes the box too, and so do differences of which none is positive.
@@ -200,7 +200,7 @@ def _closing_sum(factors: Factors, search: Search, top: int, bounds: Floats) -> 
 
 
 @compiled_exactly
-def _keep_alive(factors: Factors, search: Search, top: int) -> None:
+def _keep_alive(factors: Factors, search: BoxSearch, top: int) -> None:
     """Write the parent's rows that still meet the box as the next level."""
     dimension = search.origins[top, SPLIT_DIMENSION]
     level = search.origins[top, PARENT_LEVEL]
@@ -219,7 +219,7 @@ def _keep_alive(factors: Factors, search: Search, top: int) -> None:
 
 
 @compiled_exactly
-def _is_sure(factors: Factors, search: Search, top: int, level: int) -> bool:
+def _is_sure(factors: Factors, search: BoxSearch, top: int, level: int) -> bool:
     """Whether every pair in the box is a counterexample.
 
     It is when the premises hold all over it, and base + Σ min value(row) > band for both inputs.
@@ -259,7 +259,7 @@ def _is_sure(factors: Factors, search: Search, top: int, level: int) -> bool:
 
 @compiled_exactly
 def _build_stairs(
-    factors: Factors, search: Search, scratch: Scratch, top: int, level: int, dimension: int
+    factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int, dimension: int
 ) -> int:
     """List the stairs of each guiding factor whose best row ends inside the box. Returns how many do."""
     low, high, bits = _cells_on(search.stack, top, dimension)
@@ -317,7 +317,7 @@ def _cut_beside(factors: Factors, row: int, dimension: int, low: int, high: int)
 
 @compiled_exactly
 def _list_cuts(
-    factors: Factors, search: Search, scratch: Scratch, top: int, dimension: int, staircases: int
+    factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, dimension: int, staircases: int
 ) -> int:
     """List the distinct splits at the ends of the best rows. Returns how many there are.
 
@@ -352,7 +352,7 @@ def _list_cuts(
 
 @compiled_exactly
 def _progress(
-    factors: Factors, scratch: Scratch, dimension: int, staircases: int, low: int, high: int, bits: Words
+    factors: Factors, scratch: SplitScratch, dimension: int, staircases: int, low: int, high: int, bits: Words
 ) -> float:
     """How near a half with these cells comes to closing: max over sums of 1 - bound(half) / bound(B).
 
@@ -389,7 +389,7 @@ def _take_heaviest(weights: Floats, count: int) -> int:
 
 
 @compiled_inline
-def _write_split(search: Search, dimension: int, cut: int, left_bits: Words, is_left_first: bool) -> None:
+def _write_split(search: BoxSearch, dimension: int, cut: int, left_bits: Words, is_left_first: bool) -> None:
     step = search.counters[STEP_COUNT]
     search.steps[step, OUTCOME] = SPLIT_LEFT_FIRST if is_left_first else SPLIT_RIGHT_FIRST
     search.steps[step, DIMENSION] = dimension
@@ -399,7 +399,9 @@ def _write_split(search: Search, dimension: int, cut: int, left_bits: Words, is_
 
 
 @compiled_exactly
-def _write_best_split(factors: Factors, search: Search, scratch: Scratch, top: int, level: int) -> bool:
+def _write_best_split(
+    factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int
+) -> bool:
     """Write as the next step the split that maximises a·b + 0.3·(a + b)², for the halves' progress a and b.
 
     False if the best row of every guiding factor holds the whole box.
@@ -432,7 +434,7 @@ def _write_best_split(factors: Factors, search: Search, scratch: Scratch, top: i
 
 
 @compiled_inline
-def _mark_guiding_sums(factors: Factors, search: Search, scratch: Scratch, level: int) -> None:
+def _mark_guiding_sums(factors: Factors, search: BoxSearch, scratch: SplitScratch, level: int) -> None:
     """Mark the premises, and the sums nearest to closing the box: gap = bound / (bound - lowest sum)."""
     # One array holds the lowest sums, and then the gaps.
     lowest = scratch.gaps
@@ -450,7 +452,7 @@ def _mark_guiding_sums(factors: Factors, search: Search, scratch: Scratch, level
 
 
 @compiled_exactly
-def _choose_split(factors: Factors, search: Search, scratch: Scratch, top: int, level: int) -> bool:
+def _choose_split(factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int) -> bool:
     """Write a split for the guiding sums or, failing that, for all. False if there is none."""
     _mark_guiding_sums(factors, search, scratch, level)
     if _write_best_split(factors, search, scratch, top, level):
@@ -464,7 +466,7 @@ def _choose_split(factors: Factors, search: Search, scratch: Scratch, top: int, 
 
 
 @compiled_exactly
-def _push_halves(search: Search, top: int, level: int) -> None:
+def _push_halves(search: BoxSearch, top: int, level: int) -> None:
     """Replace the box by the halves of the split just written, with the one that goes first on top."""
     stack = search.stack
     step = search.counters[STEP_COUNT]
@@ -489,7 +491,7 @@ def _push_halves(search: Search, top: int, level: int) -> None:
 
 
 @compiled_inline
-def _is_full(search: Search, level: int) -> bool:
+def _is_full(search: BoxSearch, level: int) -> bool:
     """Whether a box at this level might overflow one of the search's arrays."""
     parent_end = search.ends[level - 1, -1]
     parent_rows = parent_end - search.ends[level - 1, 0]
@@ -502,7 +504,7 @@ def _is_full(search: Search, level: int) -> bool:
 
 
 @compiled_inline
-def _settle(factors: Factors, search: Search, scratch: Scratch, top: int, level: int) -> int:
+def _settle(factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int) -> int:
     """Close the box, split it or give it up. Returns its outcome."""
     closing_sum = _closing_sum(factors, search, top, scratch.bounds)
     if closing_sum != OPEN:
@@ -517,7 +519,7 @@ def _settle(factors: Factors, search: Search, scratch: Scratch, top: int, level:
 
 
 @compiled_exactly
-def explore(factors: Factors, search: Search, scratch: Scratch, work: int) -> bool:
+def explore(factors: Factors, search: BoxSearch, scratch: SplitScratch, work: int) -> bool:
     """Settle open boxes until none is left, or the work done reaches `work`.
 
     False if the search cannot go on: it has stopped at a counterexample, or an array is full.

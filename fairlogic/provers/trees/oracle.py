@@ -83,7 +83,7 @@ class Oracle:
         # No tree is deeper than it has nodes.
         tree_sizes = np.diff([*np.sort(forest.roots), len(forest.nodes)])
         depth = int(tree_sizes.max()) + int(forest.roots.min()) + 2
-        self._scratch = climbing.Scratch(
+        self._scratch = climbing.ClimbScratch(
             stack=np.zeros((depth, 3), np.int64),
             stack_bits=np.zeros((depth, self.grid.words), np.uint64),
             sums=np.zeros((3, self.grid.sizes.max() + 1)),
@@ -219,7 +219,7 @@ class Oracle:
         self._proof_work += int(counters[kernels.WORK]) + _SETUP + 20 * len(factors.value)
         return self._answer_of(search)
 
-    def _answer_of(self, search: kernels.Search) -> Answer:
+    def _answer_of(self, search: kernels.BoxSearch) -> Answer:
         open_count, step_count, unsafe_count, _ = search.counters
         boxes = Boxes.joined([search.unsafe.at(slice(unsafe_count)), search.stack.at(slice(open_count))])
         if not open_count and not unsafe_count:

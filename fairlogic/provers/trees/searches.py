@@ -20,7 +20,7 @@ _MOST_ALIVE = 100_000_000
 
 def new_search(
     factors: Factors, box: Boxes, compiled: CompiledObligation, most_boxes: int, deepest: int
-) -> kernels.Search:
+) -> kernels.BoxSearch:
     """A search of `box`. Large arrays are left empty, so that only what is used takes memory."""
     rows = _rows_meeting(factors, box, compiled.whole)
     alive = np.empty(min(_MOST_ALIVE, MOST_LEVELS * len(rows)) + 2 * len(rows) + 2, np.int32)
@@ -33,7 +33,7 @@ def new_search(
     stack.bits[0] = box.bits[0]
     counters = np.zeros(4, np.int64)
     counters[kernels.OPEN_COUNT] = 1
-    return kernels.Search(
+    return kernels.BoxSearch(
         stack=stack,
         origins=np.zeros((MOST_LEVELS + 2, 2), np.int64),
         alive=alive,
@@ -48,12 +48,12 @@ def new_search(
     )
 
 
-def new_scratch(search: kernels.Search) -> kernels.Scratch:
+def new_scratch(search: kernels.BoxSearch) -> kernels.SplitScratch:
     """Working arrays that are large enough for this search."""
     row_count = search.ends[0, -1]
     factor_count = search.ends.shape[1] - 1
     words = search.step_bits.shape[1]
-    return kernels.Scratch(
+    return kernels.SplitScratch(
         bounds=np.ones(SUM_COUNT),
         is_guiding=np.ones(SUM_COUNT, bool),
         gaps=np.zeros(SUM_COUNT),
@@ -91,7 +91,7 @@ def _rows_meeting(factors: Factors, box: Boxes, whole: Boxes) -> NDArray[np.int3
     return rows[:count]
 
 
-def written_tree(search: kernels.Search, compiled: CompiledObligation) -> dict[str, Any]:
+def written_tree(search: kernels.BoxSearch, compiled: CompiledObligation) -> dict[str, Any]:
     """A finished search as a proof's split tree, in the format of docs/verification.md.
 
     Each distinct split is listed once. Split n is step 4 + 2n, or 5 + 2n if its right half comes first.
