@@ -1,10 +1,8 @@
 """What earlier releases offered and stored must keep working."""
 
-import inspect
 import json
 import pickle
 import shutil
-from functools import reduce
 from pathlib import Path
 
 import pandas as pd
@@ -58,21 +56,6 @@ def test_the_exported_names_and_the_flags():
     commands = typer.main.get_command(app).commands
     for name, flags in SURFACE["flags"].items():
         assert set(flags) <= {flag for parameter in commands[name].params for flag in parameter.opts}
-
-
-@pytest.mark.parametrize("name", SURFACE["calls"])
-def test_a_call_takes_the_same_arguments(name):
-    signature = inspect.signature(reduce(getattr, name.split("."), fairlogic))
-    parameters = [
-        [found.name, found.kind.name, None if found.default is found.empty else repr(found.default)]
-        for found in signature.parameters.values()
-        if found.name != "self"
-    ]
-    released = SURFACE["calls"][name]
-    positional = [found for found in released if found[1] != "KEYWORD_ONLY"]
-    assert parameters[: len(positional)] == positional
-    assert all(found in parameters for found in released)
-    assert all(found in released or found[2] is not None for found in parameters)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

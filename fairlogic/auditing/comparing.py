@@ -1,4 +1,4 @@
-"""`compare`: several models under one policy, each against the first."""
+"""Sets several models against the first, under one policy."""
 
 from __future__ import annotations
 
@@ -19,21 +19,15 @@ from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Finding, worst_result
 from fairlogic.results.base import CheckResult
 from fairlogic.results.compare import ComparedModel, CompareResult, Difference
+from fairlogic.runtime.context import RunContext
 
 
-def compare(program: Program, request: Request, models: Mapping[str, object]) -> CompareResult:
+def compared(names: list[str], policies: list[LoadedPolicy], context: RunContext) -> CompareResult:
     """Check each model, and give each difference from the first with an interval that pairs the rows."""
-    if len(models) < 2 or any(model is None for model in models.values()):
-        hint = 'in Python, write   models={"current": a, "candidate": b}'
-        raise error("`compare` needs two different models or more", hint=hint)
-    names = list(map(str, models))
-    policies = [
-        loaded_candidate(program, replace(request, model=model), str(name)) for name, model in models.items()
-    ]
     results = [checked(loaded, loaded.lines) for loaded in policies]
     figures = [figures_of(loaded, [result.findings for result in results]) for loaded in policies]
     values = [own.on_all_rows() for own in figures]
-    intervals, resamples = paired_intervals(figures, values, request.context)
+    intervals, resamples = paired_intervals(figures, values, context)
 
     differences: list[Difference] = []
     for position in range(1, len(names)):
@@ -41,7 +35,7 @@ def compare(program: Program, request: Request, models: Mapping[str, object]) ->
         differences += _paired(name, figures[0], values[0], values[position], intervals[position - 1])
         differences += _unpaired(name, figures[0], results[0], results[position])
     warnings = list(_warnings(names, results))
-    if not request.context.seconds_left:
+    if not context.seconds_left:
         warnings.append(
             diagnose(Code.FEW_RESAMPLES, f"time ran out, so the intervals rest on {resamples} resamples")
         )

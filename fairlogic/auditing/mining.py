@@ -1,54 +1,25 @@
-"""`mine`: the subgroups that a measure sets furthest apart."""
+"""Finds the subgroups that a measure sets furthest apart."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from fractions import Fraction
-from functools import partial
 from itertools import count
 
 from fairlogic.auditing.checking import checked
-from fairlogic.data.output import write_files
-from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Source, diagnose, error, raise_errors
 from fairlogic.language.lines import lower_line
 from fairlogic.language.parser import parse_statements
-from fairlogic.language.printer import show
-from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request
-from fairlogic.measures.findings import GroupResult
 from fairlogic.options import MineOptions
-from fairlogic.render.plots import check_plot, draw_intervals
 from fairlogic.results.mine import MineResult
 from fairlogic.subgroups.finder import SubgroupFinder
 
 _USUAL_SUPPORT = Fraction(5, 100)
 _USUAL_DEPTH = 3
-
-
-def mine(program: Program, request: Request, options: MineOptions) -> MineResult:
-    """Load the policy, find its worst subgroups, and draw them if a plot is asked for."""
-    if (
-        options.top < 1
-        or (options.depth is not None and options.depth < 1)
-        or options.over not in ("rows", "samples")
-    ):
-        raise error("`top` and `depth` are at least 1, and `over` is rows or samples")
-    check_plot(options.plot)
-    loaded = bind_lines(load_policy(program, request, in_parts=options.over == "rows"))
-    result = mined(loaded, options)
-    if not options.plot:
-        return result
-    groups: Sequence[GroupResult] = result.finding.results
-    draw = partial(draw_intervals, groups, show(result.measure), options.plot.suffix[1:])
-    write_files({options.plot: draw}, request.input_files(program))
-    return replace(result, files=[options.plot])
 
 
 def mined(loaded: LoadedPolicy, options: MineOptions) -> MineResult:

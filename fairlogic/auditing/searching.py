@@ -1,4 +1,4 @@
-"""`search`: inputs whose decision depends on a sensitive attribute."""
+"""Searches for inputs whose decision depends on a sensitive attribute, and measures how common they are."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from fairlogic.data.inputs import Points, as_formula
-from fairlogic.data.output import check_outputs, parts_writer, write_files
 from fairlogic.data.rows import Rows
-from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.individuals.dependence import Dependence, dependence
 from fairlogic.individuals.pair_store import PairStore
@@ -25,14 +22,12 @@ from fairlogic.individuals.searching import METHODS, spread_search
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, error, listing
-from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request, unused
+from fairlogic.loading.request import unused
 from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals.simultaneous import Rate
-from fairlogic.options import SearchOptions
+from fairlogic.options import SearchOptions, as_list
 from fairlogic.results.base import RowCounts
 from fairlogic.results.deferred import Deferred
 from fairlogic.results.search import Example, SearchResult
@@ -59,20 +54,13 @@ class _Measured:
     queries: int
 
 
-def search(program: Program, request: Request, options: SearchOptions, out: Path | None) -> SearchResult:
-    """Load the policy and search its model. With `out`, write every find to that file."""
-    loaded = bind_lines(load_policy(program, request))
-    return searched(loaded, request, options, out)
-
-
 def searched(
-    loaded: LoadedPolicy, request: Request, options: SearchOptions, out: Path | None = None
-) -> SearchResult:
-    """Search the model of a loaded policy."""
-    limits = _limits(options, request.context)
-    rng = np.random.default_rng(request.context.seed)
-    check_outputs([out] if out else [], request.input_files(loaded.program))
-    probe = Probe.of(sensitive_dependence(loaded, options.attributes, options.by), loaded)
+    loaded: LoadedPolicy, context: RunContext, options: SearchOptions
+) -> tuple[SearchResult, Iterator[pl.DataFrame]]:
+    """Search the model of a loaded policy. Return the result, and every find in parts."""
+    limits = _limits(options, context)
+    rng = np.random.default_rng(context.seed)
+    probe = Probe.of(sensitive_dependence(loaded, as_list(options.attributes), options.by), loaded)
     warnings = [*loaded.warnings, *probe.notes]
     tuning, unused_settings = _tuning(options)
     warnings += unused_settings
@@ -97,9 +85,7 @@ def searched(
         # Workers count their own rows, which are among the queries.
         sent = loaded.scorer.model.predictor.rows_sent
         result = replace(result, other_queries=max(result.other_queries, sent - result.queries))
-    if out:
-        write_files({out: parts_writer(parts, out)})
-    return replace(result, files=[out] if out else [])
+    return result, parts
 
 
 def _with_finds(
@@ -171,8 +157,6 @@ def _most_rows(question: Question) -> int:
 def _limits(options: SearchOptions, context: RunContext) -> SearchLimits:
     if options.method not in METHODS:
         raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(METHODS)}")
-    if any(limit is not None and limit < 1 for limit in (options.queries, options.finds)):
-        raise error("`queries` and `finds` are at least 1")
     if context.is_timed:
         usual_queries = math.inf
     elif options.finds:

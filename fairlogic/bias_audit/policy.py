@@ -1,4 +1,4 @@
-"""`ll144`: from a spreadsheet to the summary of a bias audit under NYC Local Law 144."""
+"""Writes the policy of a bias audit from a table and the flags of `ll144`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from fairlogic.bias_audit.questions import Questions
 from fairlogic.bias_audit.selection import (
-    BLANKS,
     Selection,
     column_for,
     flags,
@@ -18,7 +17,6 @@ from fairlogic.bias_audit.selection import (
     selected_counts,
     uneven_blanks,
 )
-from fairlogic.certificate.build import certify
 from fairlogic.certificate.pages.bias_audit import SELECTED
 from fairlogic.data import guessing
 from fairlogic.data.files import kind_of
@@ -34,108 +32,63 @@ from fairlogic.language.diagnostics import (
     InputError,
     Place,
     Source,
-    diagnose,
     error,
     listing,
     raise_errors,
 )
 from fairlogic.language.printer import quoted, show, show_all
-from fairlogic.language.program import load_program, parse_program
+from fairlogic.language.program import Program, load_program, parse_program
 from fairlogic.language.resources import shipped
 from fairlogic.language.schema import Kind
-from fairlogic.loading.request import Request
-from fairlogic.options import CertifyOptions
-from fairlogic.results.certificates import CertifyResult
-from fairlogic.runtime.context import RunContext
+from fairlogic.options import BiasAuditOptions, as_path
 
-_TITLE = "Summary of a bias audit under NYC Local Law 144"
 # 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.
 _SMALLEST_SHARE = 0.02
 
 
-@dataclass(frozen=True, kw_only=True)
-class Audit:
-    """The flags of `ll144`. A column that is None is guessed."""
+@dataclass(frozen=True)
+class AuditPolicy:
+    """The policy that gives the law's tables for one spreadsheet, which `source` describes."""
 
-    sex: str | None
-    race: str | None
-    hispanic: str | None
-    selected: Sequence[str]
-    not_selected: Sequence[str]
-    # What a blank outcome means: one of `BLANKS`, or None if that is not said.
-    blanks: str | None
-    score: str | None
-    job: str | None
-    sheets: Sequence[str]
-    unknown: Sequence[str]
-    # Each is ANSWER=CATEGORY.
-    categories: Sequence[str]
-    # The column that says how many people each row stands for.
-    copies: str | None
-    count_repeats: bool
-    missing: Sequence[str]
-    omit_small: bool
-    source: str | None
-    period: str | None
-    min_cell: int
-    sign: Path | None
+    program: Program
+    table: Table
+    source: str
+    warnings: Sequence[Diagnostic]
 
+    @classmethod
+    def of(cls, audit: BiasAuditOptions) -> AuditPolicy:
+        """Read the table and write its policy. Raises every doubt about the table at once."""
+        data = as_path(audit.data)
+        sheets = _sheets(data, audit)
+        cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
+        cells = replace(cells, missing=tuple(audit.missing))
+        table = Table(open_source(data, cells=cells))
+        copies = guessing.column(column_for("copies", audit.copies, [], table)) if audit.copies else None
+        rows = Rows(table)
+        if copies and table.kind(copies.name) is Kind.NUMBER:
+            rows = Rows(table, Weighting(sx.Call("default", (copies, sx.number(0))), True, copies.name))
+        statements, warnings = _policy(rows, audit)
+        raise_errors(warnings)
+        if cells != st.Cells() or copies:
+            statements.insert(0, st.Data(sx.Text(data.name), weight=copies, copies=bool(copies), cells=cells))
+        program = parse_program(Source("<ll144>", show_all(statements)))
+        source = data.name + (
+            f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else ""
+        )
+        source = audit.source or source
+        if audit.count_repeats and any(repeated_people(table, None)):
+            source += "; each row is an application, so a person who has several counts several times"
+        return cls(program, table, source, warnings)
 
-@dataclass(frozen=True, repr=False)
-class Summary(CertifyResult):
-    """A certificate with no verdict, since the law sets no pass mark."""
-
-    @property
-    def exit_status(self) -> int:
-        return 0
-
-    @property
-    def summary(self) -> str:
-        return f"done: {self.counts}; the law sets no pass mark"
+    def with_flags(self, doubt: Diagnostic) -> Diagnostic:
+        """A refusal whose hint gives flags, since the user has no policy to paste a line into."""
+        return _with_flags(doubt, self.program.written, self.table)
 
 
-def summarise(data: Path, audit: Audit, out: Path, context: RunContext) -> Summary:
-    """Write the summary of the table `data` in the folder `out`."""
-    if audit.blanks not in (None, *BLANKS):
-        raise error(f"--blanks is {' or '.join(BLANKS)}, not {audit.blanks}")
-    sheets = _sheets(data, audit)
-    cells = st.Cells(sheet=sheets[0], more_sheets=tuple(sheets[1:])) if sheets else st.Cells()
-    cells = replace(cells, missing=tuple(audit.missing))
-    table = Table(open_source(data, cells=cells))
-    copies = guessing.column(column_for("copies", audit.copies, [], table)) if audit.copies else None
-    rows = Rows(table)
-    if copies and table.kind(copies.name) is Kind.NUMBER:
-        rows = Rows(table, Weighting(sx.Call("default", (copies, sx.number(0))), True, copies.name))
-    statements, warnings = _policy(rows, audit)
-    raise_errors(warnings)
-    if cells != st.Cells() or copies:
-        statements.insert(0, st.Data(sx.Text(data.name), weight=copies, copies=bool(copies), cells=cells))
-    program = parse_program(Source("<ll144>", show_all(statements)))
-    source = data.name + (f", {'sheets' if sheets[1:] else 'sheet'} {', '.join(sheets)}" if sheets else "")
-    source = audit.source or source
-    if audit.count_repeats and any(repeated_people(table, None)):
-        source += "; each row is an application, so a person who has several counts several times"
-    options = CertifyOptions(
-        title=_TITLE,
-        source=source,
-        period=audit.period,
-        min_cell=audit.min_cell,
-        sign=audit.sign,
-        layout="ll144",
-    )
-    try:
-        result = certify(program, Request(data, context=context), options, out)
-    except InputError as failure:
-        raise InputError(*(_with_flags(found, statements, table) for found in failure.diagnostics)) from None
-    # The summary counts those of an unknown category apart, as the law asks.
-    warnings += [own for own in result.warnings if own.code not in (Code.UNLIKE_ROWS, Code.REDEFINED)]
-    return replace(Summary(**vars(result)), warnings=[*warnings, *_small_cell_warnings(result, audit)])
-
-
-def _policy(rows: Rows, audit: Audit) -> tuple[list[st.Statement], list[Diagnostic]]:
+def _policy(rows: Rows, audit: BiasAuditOptions) -> tuple[list[st.Statement], list[Diagnostic]]:
     """The policy that gives the law's tables, and all the doubts and notes about the table."""
     table = rows.table
-    questions = Questions(rows, audit.sex, audit.race, audit.hispanic, audit.unknown, audit.categories)
+    questions = Questions(rows, audit.sex, audit.race, audit.hispanic, audit.unknown, audit.category)
     statements: list[st.Statement] = list(questions.definitions)
     diagnostics = list(questions.diagnostics)
     if audit.omit_small:
@@ -195,7 +148,6 @@ def _by_job(job: str, reports: Sequence[st.Report]) -> Iterator[st.Statement]:
 
 
 def _with_flags(doubt: Diagnostic, statements: Sequence[st.Statement], table: Table) -> Diagnostic:
-    """A refusal whose hint gives flags, since the user has no policy to paste a line into."""
     name = doubt.data.get("column", "")
     decisions = (own for own in statements if isinstance(own, st.Let) and own.name == "decision")
     is_outcome = any(name in sx.columns_read(let) for let in decisions)
@@ -225,14 +177,14 @@ def _with_flags(doubt: Diagnostic, statements: Sequence[st.Statement], table: Ta
     return replace(doubt, hint=hint, at=doubt.at if isinstance(doubt.at, Place) else table.source.file)
 
 
-def _sheets(data: Path, audit: Audit) -> Sequence[str]:
+def _sheets(data: Path, audit: BiasAuditOptions) -> Sequence[str]:
     """The sheets to read. Without --sheet, only one sheet of a workbook may list people."""
     if kind_of(data, None) != "workbook":
-        if audit.sheets:
+        if audit.sheet:
             raise error("this is no workbook, so it has no sheets", Place(str(data)), "leave out --sheet")
         return ()
-    if audit.sheets:
-        return audit.sheets
+    if audit.sheet:
+        return audit.sheet
     filled = filled_sheets(data)
     if len(filled) == 1:
         return ()
@@ -244,7 +196,7 @@ def _sheets(data: Path, audit: Audit) -> Sequence[str]:
     raise error(message, Place(str(data)), f"name each that lists people, as in   {flags}")
 
 
-def _may_list_people(data: Path, sheet: str, audit: Audit) -> bool:
+def _may_list_people(data: Path, sheet: str, audit: BiasAuditOptions) -> bool:
     """Whether it has a column for sex or race, or cannot be read and so is not known to lack one."""
     try:
         table = Table(open_source(data, cells=st.Cells(sheet=sheet)))
@@ -252,13 +204,3 @@ def _may_list_people(data: Path, sheet: str, audit: Audit) -> bool:
         return True
     is_named = audit.sex in table.names or audit.race in table.names
     return is_named or (len(table.names) > 1 and bool(guessing.named(table, (*guessing.SEX, *guessing.RACE))))
-
-
-def _small_cell_warnings(result: CertifyResult, audit: Audit) -> list[Diagnostic]:
-    sizes = [own.people for finding in result.findings for own in finding.results]
-    sizes += [group.people for finding in result.findings for group in finding.excluded]
-    few = CertifyOptions.min_cell
-    if audit.min_cell or not any(0 < size < few for size in sizes):
-        return []
-    message = f"the summary shows the outcomes of categories with fewer than {few} people, as the law asks"
-    return [diagnose(Code.SMALL_CELLS_SHOWN, message, hint=f"--min-cell {few} hides them")]

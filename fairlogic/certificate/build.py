@@ -1,9 +1,10 @@
-"""`certify`: the verdict, and whichever of mining, search and verification apply, as one folder."""
+"""Makes a certificate's facts and pages, and writes them as one folder."""
 
 from __future__ import annotations
 
 import json
 import lzma
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -40,7 +41,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.program_files import portable_statements
 from fairlogic.loading.request import Request
-from fairlogic.options import CertifyOptions
+from fairlogic.options import CertifyOptions, as_path
 from fairlogic.results.certificates import CertifyResult
 
 if TYPE_CHECKING:
@@ -50,21 +51,28 @@ if TYPE_CHECKING:
 AUTHORS_KEYS = ("title", "source", "period", "owner", "conditions", "with_rows", "min_cell", "layout")
 
 
-def certify(program: Program, request: Request, options: CertifyOptions, out: Path) -> CertifyResult:
-    """Write a certificate into `out`. Only verification is timed, so all else can be counted again."""
+def write_certificate(
+    program: Program, request: Request, options: CertifyOptions, layout: str
+) -> CertifyResult:
+    """Write a certificate, whose pages have the layout `certificate` or `ll144`.
+
+    Only verification is timed, so all else can be counted again.
+    """
+    out, key = as_path(options.out), as_path(options.sign)
+    alternatives = {str(name): model for name, model in (options.alternatives or {}).items()}
     if out.is_file():
         raise error(f"cannot write into {out}: it is a file", hint="name a folder")
-    _check_options(options)
-    inputs = [*request.input_files(program), *filter(None, [options.sign])]
+    inputs = [*request.input_files(program), *filter(None, [key])]
     check_outputs([out / name for name in (*PAGES, DOCUMENT, PROOFS, ENVELOPE)], inputs)
-    signer = load_signer(options.sign) if options.sign else None
+    signer = load_signer(key) if key else None
     seconds = request.context.seconds_left
     request = request.untimed()
     unbound = load_policy(program, request)
     loaded = replace(bind_lines(unbound), min_cell=options.min_cell)
     check.refuse_unread_model(loaded)
     methods = Methods(parts=[part.name for part in PARTS])
-    document: Json = _heading(loaded, request, options, out) | {"methods": asdict(methods), "joint": None}
+    document = _heading(loaded, request, options, layout, alternatives)
+    document |= {"methods": asdict(methods), "joint": None}
     proofs: Json = {"conditions": []}
     document["is_random"] = is_random(loaded)
     if is_random(loaded):
@@ -84,7 +92,7 @@ def certify(program: Program, request: Request, options: CertifyOptions, out: Pa
         folder=out,
         is_frame=document["inputs"]["data"]["hashed"] == "content",
         seconds=seconds,
-        alternatives=options.alternatives,
+        alternatives=alternatives,
     )
     document |= facts_of(audit, lambda kind: kind(audit).make())
     document["versions"] = versions()
@@ -94,31 +102,19 @@ def certify(program: Program, request: Request, options: CertifyOptions, out: Pa
     )
 
 
-def _check_options(options: CertifyOptions) -> None:
-    if type(options.min_cell) is not int or options.min_cell < 0:
-        raise error(f"`min_cell` must be a whole number, 0 or more, not {options.min_cell}")
-    for name in ("title", "source", "period", "owner", "conditions"):
-        text = getattr(options, name)
-        if not isinstance(text, str) and (text is not None or name == "title"):
-            raise error(f"`{name}` must be text, not {text!r:.50}")
-    if options.joint and options.alternatives:
-        hint = "certify each of them, or leave out --joint"
-        raise error(
-            "an alternative decides each row alone, so it cannot stand beside joint decisions", hint=hint
-        )
-    if any(model is None for model in options.alternatives.values()):
-        raise error("an alternative must be a model", hint='write   alternatives={"repaired": model}')
-
-
-def _heading(loaded: LoadedPolicy, request: Request, options: CertifyOptions, folder: Path) -> Json:
-    """What the certificate is, and what it is about."""
+def _heading(
+    loaded: LoadedPolicy, request: Request, options: CertifyOptions, layout: str, models: Mapping[str, object]
+) -> Json:
+    """What the certificate is, and what it is about. `models` are the alternatives."""
+    folder = as_path(options.out)
+    chosen = {**vars(options), "layout": layout}
     sources, policy_hash, policy_input = policy_record(loaded.program, folder)
     record = fingerprints(loaded, request, folder)
-    alternatives = alternatives_record(options.alternatives, folder)
+    alternatives = alternatives_record(models, folder)
     return {
         "format": CERTIFICATE_FORMAT,
         "verdict": None,
-        **{key: getattr(options, key) for key in AUTHORS_KEYS},
+        **{key: chosen[key] for key in AUTHORS_KEYS},
         "with_rows": bool(options.with_rows),
         "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "seed": request.context.seed,

@@ -6,25 +6,23 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from fairlogic.auditing.checking import check
 from fairlogic.data.output import write_files
-from fairlogic.inference.joint import infer
-from fairlogic.language.program import load_program
 from fairlogic.language.resources import shipped
-from fairlogic.loading.request import Request
+from fairlogic.policy import load
 from fairlogic.results.demo import Tour
+from fairlogic.runtime.context import Progress
 
 
-def demo(folder: Path, request: Request) -> Tour:
+def tour(folder: Path, seed: int, progress: Progress) -> Tour:
     """Run the tour in `folder`. Files already there are the user's edits, and are kept."""
     originals = [file for file in (shipped("examples") / "demo").iterdir() if file.is_file()]
     absent = [file for file in originals if not (folder / file.name).exists()]
     write_files({folder / file.name: partial(shutil.copyfile, file) for file in absent})
-    policy = folder / "policy.fl"
-    program = load_program(policy)
-    before = check(program, request)
-    solved = infer(program, request, folder / "out")
+    path = folder / "policy.fl"
+    policy = load(path)
+    before = policy.check(seed=seed, progress=progress)
+    solved = policy.infer(out=folder / "out", seed=seed, progress=progress)
     after = None
     if solved.files:
-        after = check(load_program(folder / "audit.fl"), request)
-    return Tour(policy=policy, text=program.source.text, before=before, solved=solved, after=after)
+        after = load(folder / "audit.fl").check(seed=seed, progress=progress)
+    return Tour(policy=path, text=policy._program.source.text, before=before, solved=solved, after=after)

@@ -24,7 +24,7 @@ from fairlogic.language.program import Program
 from fairlogic.language.relational_rules import Clause, LinearRule, lower_relational_rules, resolve_atoms
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request, unused
-from fairlogic.options import ExplainOptions
+from fairlogic.options import ExplainOptions, as_list
 from fairlogic.results.explain import AtomExplanation, ExplainResult, Push
 from fairlogic.runtime.arrays import Floats
 
@@ -41,7 +41,7 @@ def explain_rules(loaded: LoadedPolicy, request: Request, options: ExplainOption
         warnings.append(unused("--top", "no atom is named"))
     targets: dict[str, int] = {}
     if relations is not None:
-        targets = dict(_target(atom, inference.loaded.program, relations) for atom in options.atoms)
+        targets = dict(_target(atom, inference.loaded.program, relations) for atom in as_list(options.atoms))
     elif options.atoms:
         hint = "`predict` lists the rules that weighed most for each row"
         raise error("a table has no atoms to explain", hint=hint)

@@ -1,18 +1,18 @@
-"""`export`: a table's rule model as a points card, an SQL query or a Python function."""
+"""Writes a table's rules in another form, and tries that on the rows."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from fairlogic.auditing.checking import check
-from fairlogic.data.output import check_outputs, text_writer, write_files
+from fairlogic.auditing.checking import checked, refuse_unread_model
 from fairlogic.data.table import Table
+from fairlogic.evaluation.binding import bind_lines
 from fairlogic.export.card import as_card, cell_notes
 from fairlogic.export.points import Card, card_of, reaches, varies_with_row
 from fairlogic.export.python import as_python
@@ -22,7 +22,7 @@ from fairlogic.export.trial import check_agreement
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, listing, refusal
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, refusal
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.table_rules import TableRule, columns_of
@@ -45,11 +45,8 @@ _FIXED_CUT = (
 )
 
 
-def export(program: Program, request: Request, form: str, out: Path | None) -> ExportResult:
-    """Write the decisions of a table's rules in a form that needs no fairlogic."""
-    if form not in FORMS:
-        raise error(f"cannot export to `{form}`", hint=f"choose one of {listing(FORMS)}")
-    check_outputs(filter(None, [out]), request.input_files(program))
+def exported(program: Program, request: Request, form: str) -> ExportResult:
+    """The decisions of a table's rules, in one of the `FORMS`, which need no fairlogic."""
     rule_file = None if program.predicates else chosen_model(program, request)
     if not isinstance(rule_file, Program):
         what = "rules over relations" if program.predicates else "a trained model, or a file with no rules"
@@ -92,15 +89,13 @@ def export(program: Program, request: Request, form: str, out: Path | None) -> E
         )
         tried = table.sliced(0, _MOST_TRIED_ROWS)
         check_agreement(form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows)))
-    if out:
-        write_files({out: text_writer(text)}, request.input_files(program))
     return ExportResult(
         counts=RowCounts.of(rows) if has_rows else RowCounts(0, 0, 0),
         warnings=[*warnings, *_where_warnings(program), *_policy_warnings(program, request, has_rows)],
         converged=loaded.has_converged,
         text=text,
         card=card.to_dict() if card else None,
-        files=[out] if out else [],
+        files=(),
     )
 
 
@@ -180,10 +175,12 @@ def _policy_warnings(program: Program, request: Request, has_rows: bool) -> list
     """Rules that were learned with --joint meet their policy only through `infer`, which no export does."""
     if not program.all(st.Require):
         return []
-    try:
-        verdict = check(program, request).verdict if has_rows else None
-    except InputError:
-        verdict = None
+    verdict = None
+    if has_rows:
+        with suppress(InputError):
+            loaded = bind_lines(load_policy(program, request, in_parts=True))
+            refuse_unread_model(loaded)
+            verdict = checked(loaded, loaded.lines).verdict
     if verdict == "pass":
         return []
     outcome = f"`check` gives them the verdict {verdict}" if verdict else "they could not be checked here"

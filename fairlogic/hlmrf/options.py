@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from fairlogic.hlmrf.problem import FEASIBILITY
 from fairlogic.runtime.context import RunContext
 
-SOLVERS = ("admm", "cvxpy")
-
 
 @dataclass(frozen=True)
 class SolverOptions:

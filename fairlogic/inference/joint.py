@@ -1,4 +1,4 @@
-"""`infer`: decide a batch jointly, under the requirements."""
+"""A program that is grounded once, and solved under its requirements."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.evaluation.requirements import JOINT_SLACK, judge_lines
 from fairlogic.hlmrf.fair_inference import FairInference, Outcome
-from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.problem import Solution
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.rule_models import RuleModel
@@ -29,12 +28,10 @@ from fairlogic.language.clauses import reads_score
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, raise_errors
 from fairlogic.language.lines import Line
-from fairlogic.language.program import Program
 from fairlogic.language.schema import column_called
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request, unused
+from fairlogic.loading.request import Request
 from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.judging import satisfies
@@ -48,17 +45,6 @@ from fairlogic.subgroups.finder import SubgroupFinder
 # Constraint generation, for lines about all subgroups.
 _ADDED_PER_ROUND = 20
 _MOST_ROUNDS = 300
-
-
-def infer(program: Program, request: Request, out: Path | None, psl_output: bool = False) -> InferResult:
-    """Solve the program's rules under its requirements, and write the results to the folder `out`."""
-    loaded = load_policy(program, request)
-    if psl_output and loaded.relations is None:
-        loaded = loaded.noting([unused("--psl-output", "a table has no predicates")])
-    if request.solver.solver != "admm" and request.solver.iterations != SolverOptions.iterations:
-        loaded = loaded.noting([unused("--max-iterations", "it limits only the solver admm")])
-    inference = Inference(loaded, request)
-    return inference.run(inference.rules, inference.lines, out, psl_output)
 
 
 class Inference:

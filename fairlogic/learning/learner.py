@@ -1,4 +1,4 @@
-"""`learn`: from a policy and labelled data to a short rule file."""
+"""Searches for a short list of rules under a policy, and chooses among the best."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fairlogic.data.output import check_outputs, text_writer, write_files
+from fairlogic.data.output import Writer
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, diagnose, error, listing
+from fairlogic.language.diagnostics import Diagnostic, diagnose, error
 from fairlogic.language.program import Program
 from fairlogic.learning.cross_validation import CrossValidation
 from fairlogic.learning.frontier import frontier_table, frontier_writers
@@ -40,8 +40,7 @@ from fairlogic.learning.validation import Candidate, Validator
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request, unused
-from fairlogic.options import LearnOptions
-from fairlogic.render.plots import check_plot
+from fairlogic.options import LearnOptions, as_path
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
 from fairlogic.runtime.context import RunContext
@@ -49,7 +48,6 @@ from fairlogic.runtime.interrupts import STOP_REQUEST, stopping_on_ctrl_c
 from fairlogic.subgroups.finder import SubgroupFinder
 
 METHODS = ("actor-critic", "greedy", "random")
-REWARDS = ("fit", "likelihood")
 _GENERATION_ROUNDS = 4
 _SUBGROUPS_PER_ROUND = 5
 _POLISH = 400
@@ -58,12 +56,15 @@ _MOVES_PER_EVALUATION = 12
 _FRONTIER_STEPS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0, 10.0)
 
 
-def learn_rules(program: Program, request: Request, out: Path | None, options: LearnOptions) -> LearnResult:
-    """Search for a rule list, validate the best on held-out rows, and write it as a rule file."""
+def learned_rules(
+    program: Program, request: Request, options: LearnOptions
+) -> tuple[LearnResult, dict[Path, Writer]]:
+    """Search for a rule list and validate the best on held-out rows. The writers are the frontier's."""
     options = replace(options, method=options.method or METHODS[0])
-    _check_options(options)
-    outputs = [out, options.frontier, options.frontier and frontier_table(options.frontier)]
-    check_outputs(filter(None, outputs), request.input_files(program))
+    if options.method not in METHODS:
+        raise error(f"unknown method `{options.method}`", hint=f"choose {', '.join(METHODS)}")
+    if options.max_rules > MAX_RULES:
+        raise error(f"`max_rules` must be at most {MAX_RULES}, not {options.max_rules}")
     loaded = bind_lines(_open(program, request))
     if options.method == METHODS[0] and find_spec("torch") is None:
         hint = 'for the actor-critic, install the extra:   pip install ".[learn]"'
@@ -71,12 +72,12 @@ def learn_rules(program: Program, request: Request, out: Path | None, options: L
         loaded = loaded.noting([diagnose(Code.SEARCH_NARROWED, message, hint=hint, package="torch")])
         options = replace(options, method="greedy")
     with stopping_on_ctrl_c():
-        return _learned(program, loaded, request, out, options)
+        return _learned(program, loaded, request, options)
 
 
 def _learned(
-    program: Program, loaded: LoadedPolicy, request: Request, out: Path | None, options: LearnOptions
-) -> LearnResult:
+    program: Program, loaded: LoadedPolicy, request: Request, options: LearnOptions
+) -> tuple[LearnResult, dict[Path, Writer]]:
     maker = TaskMaker(loaded, options)
     learner = _Learner(maker, loaded, request, options)
     search = learner.search()
@@ -84,19 +85,18 @@ def _learned(
     candidates = learner.candidates(search)
     chosen = min(candidates, key=_preference)
     model = LearnedModel(chosen, learner.validator, maker.sources, options, tried=len(candidates))
-    text = model.text(program, request, out)
-    writers = {out: text_writer(text)} if out else {}
+    text = model.text(program, request, as_path(options.out))
+    writers = {}
     points = []
-    if options.frontier:
+    if plot := as_path(options.frontier):
         points = [chosen, *_frontier(search, learner.validator)]
-        table = frontier_table(options.frontier)
-        writers |= frontier_writers(points, options.frontier, table)
-        if table != (usual := options.frontier.with_suffix(".csv")):
+        table = frontier_table(plot)
+        writers = frontier_writers(points, plot, table)
+        if table != (usual := plot.with_suffix(".csv")):
             message = f"{usual} is some other file, so the frontier's table is {table}"
             loaded = loaded.noting([diagnose(Code.OUTPUT_RENAMED, message, file=str(table))])
-    write_files(writers, request.input_files(program))
     task = learner.validator.task
-    return LearnResult(
+    result = LearnResult(
         counts=RowCounts.of(loaded.rows),
         warnings=loaded.noting([*chosen.doubts, *task.warnings, *_warnings(chosen, maker, options)]).warnings,
         converged=chosen.converged,
@@ -111,8 +111,9 @@ def _learned(
             **model.figures,
         },
         headline=model.headline,
-        files=list(writers),
+        files=(),
     )
+    return result, writers
 
 
 class _Learner:
@@ -221,20 +222,6 @@ def _warnings(chosen: Candidate, maker: TaskMaker, options: LearnOptions) -> Ite
             reason = "no other rule list was found that meets the policy"
         message = f"the learned rules are constant, giving every row the same decision: {reason}"
         yield diagnose(Code.CONSTANT_RULES, message)
-
-
-def _check_options(options: LearnOptions) -> None:
-    if options.method not in METHODS:
-        raise error(f"unknown method `{options.method}`", hint=f"choose {', '.join(METHODS)}")
-    if options.reward not in REWARDS:
-        raise error(f"unknown reward `{options.reward}`", hint=f"choose one of {listing(REWARDS)}")
-    if not 1 <= options.max_rules <= MAX_RULES or options.workers < 1 or (options.evaluations or 0) < 0:
-        raise error(
-            f"`max_rules` is from 1 to {MAX_RULES}, `workers` at least 1, and `evaluations` at least 0"
-        )
-    if options.frontier and options.joint:
-        raise error("the frontier is drawn for the rules alone, not with --joint")
-    check_plot(options.frontier)
 
 
 def _open(program: Program, request: Request) -> LoadedPolicy:

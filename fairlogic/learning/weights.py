@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from fairlogic.auditing.checking import checked
-from fairlogic.data.output import check_outputs, text_writer, write_files
 from fairlogic.data.relations import Relation
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.hlmrf.truth import Truth
@@ -25,18 +24,16 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.program_files import portable_statements, program_text
 from fairlogic.loading.request import Request, unused
-from fairlogic.options import LearnOptions
+from fairlogic.options import LearnOptions, as_path
 from fairlogic.results.base import JudgedResult
 from fairlogic.results.learn import LearnResult
 
 
-def learn_rule_weights(
-    program: Program, request: Request, out: Path | None, options: LearnOptions
-) -> LearnResult:
-    """Requirements are then judged on the training rows, for the rules alone or, if `joint`, `infer`."""
+def learned_weights(program: Program, request: Request, options: LearnOptions) -> LearnResult:
+    """New weights, judged on the training rows: for the rules alone or, if `joint`, through `infer`."""
     if (method := options.method or METHODS[0]) not in METHODS:
         raise error(f"unknown method `{method}`", hint=f"choose {' or '.join(METHODS)}")
-    check_outputs(filter(None, [out]), request.input_files(program))
+    out = as_path(options.out)
     loaded = bind_lines(load_policy(program, request, split="learn")).noting(_unused_flags(options, request))
     lines = loaded.lines
     rules = loaded.rules
@@ -67,8 +64,6 @@ def learn_rule_weights(
     text = (
         f"{heading}\n{program_text(portable_statements(whole, request, out.parent if out else Path()), out)}"
     )
-    if out:
-        write_files({out: text_writer(text)}, request.input_files(program))
     figures = {
         "error_before": learned.error_before,
         "error_after": learned.error_after,
@@ -86,7 +81,7 @@ def learn_rule_weights(
         evaluations=evaluations(loaded.program, loaded.relations, rules.alone.solution.values)
         if loaded.relations
         else (),
-        files=[out] if out else [],
+        files=(),
     )
 
 

@@ -6,13 +6,14 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fairlogic.hlmrf.options import SOLVERS, SolverOptions
+from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.language import statements as st
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, diagnose, error
+from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.program import Program, path_of
 from fairlogic.language.syntax import Text
-from fairlogic.runtime.context import Progress, RunContext, silent
+from fairlogic.options import Options
+from fairlogic.runtime.context import RunContext, silent
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,21 @@ class Request:
     trust: bool = False
     context: RunContext = field(default_factory=RunContext)
     solver: SolverOptions = field(default_factory=SolverOptions)
+
+    @classmethod
+    def of(cls, options: Options) -> Request:
+        """The request in a command's options, which are validated. Its time starts now."""
+        options.validate()
+        given = {name: value for name, value in vars(options).items() if value is not None}
+        context = RunContext(seed=given.get("seed", 0), progress=options.progress or silent)
+        if "seconds" in given:
+            context = context.within(given["seconds"])
+        solver = SolverOptions(
+            solver=given.get("solver", SolverOptions.solver),
+            iterations=given.get("max_iterations", SolverOptions.iterations),
+            ground_rules=given.get("max_ground_rules", SolverOptions.ground_rules),
+        )
+        return cls(given.get("data"), given.get("model"), given.get("trust", False), context, solver)
 
     @property
     def solver_options(self) -> SolverOptions:
@@ -49,33 +65,6 @@ class Request:
         return [*map(path_of, named), *given, *own]
 
 
-def run_context(seed: int = 0, seconds: float | None = None, progress: Progress | None = None) -> RunContext:
-    """The context for a caller's arguments, which are checked."""
-    _check_not_negative(seed=seed, seconds=seconds)
-    context = RunContext(seed=seed, progress=progress or silent)
-    return context if seconds is None else context.within(seconds)
-
-
-def solver_options(
-    solver: str = "admm", max_iterations: int | None = None, max_ground_rules: int | None = None
-) -> SolverOptions:
-    """The solver's options for a caller's arguments, which are checked."""
-    if solver not in SOLVERS:
-        raise error(f"unknown solver `{solver}`", hint=f"choose {' or '.join(SOLVERS)}")
-    _check_not_negative(max_iterations=max_iterations, max_ground_rules=max_ground_rules)
-    return SolverOptions(
-        solver=solver,
-        iterations=SolverOptions.iterations if max_iterations is None else max_iterations,
-        ground_rules=SolverOptions.ground_rules if max_ground_rules is None else max_ground_rules,
-    )
-
-
 def unused(flag: str, why: str) -> Diagnostic:
     """The warning for a flag that was given, and has no effect on this run."""
     return diagnose(Code.UNUSED_FLAG, f"{flag} does not apply here: {why}", flag=flag)
-
-
-def _check_not_negative(**arguments: float | None) -> None:
-    for name, value in arguments.items():
-        if value is not None and not value >= 0:
-            raise error(f"`{name}` must be 0 or more, not {value}")

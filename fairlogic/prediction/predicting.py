@@ -1,4 +1,4 @@
-"""`predict`: each row's score and decision from the model or the rules alone."""
+"""Adds `score`, `decision` and the reasons to a policy's rows."""
 
 from __future__ import annotations
 
@@ -11,20 +11,17 @@ from typing import Any
 
 import polars as pl
 
-from fairlogic.data.output import parts_writer, write_files
 from fairlogic.data.rows import Rows, RowSet
 from fairlogic.hlmrf.options import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, error, listing, raise_errors
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, listing
 from fairlogic.language.printer import column_name
-from fairlogic.language.program import Program
 from fairlogic.language.table_rules import TableRule, columns_of
 from fairlogic.language.threshold import Threshold, score_threshold
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.measures.counting.lines import settled
@@ -36,77 +33,83 @@ from fairlogic.results.deferred import Deferred
 from fairlogic.runtime.context import Progress, silent
 
 
-def predict(
-    program: Program, request: Request, out: Path | None, with_reasons: bool | None = None
-) -> PredictResult:
-    """Score and decide every row, and write the rows with those columns to the file `out`.
+class Prediction:
+    """A policy's rows with their output columns. A large table's are worked out part by part, when asked for.
 
-    By default a trained model's refusals get reasons unless they are very many.
+    Unless `with_reasons` says otherwise, a trained model's refusals get reasons if they are not very many.
     """
-    loaded = load_policy(program, request, predicting=True, in_parts=True)
-    if not loaded.has_model:
-        raise_errors(loaded.warnings)
-        hint = "write rules about `score`, or name a `model`"
-        raise error(f"{program.source.name} has nothing that predicts", hint=hint)
-    score = loaded.value(sx.Name("score"))
-    decision = loaded.formula(sx.Name("decision")) if loaded.defines("decision") else None
-    rows = loaded.with_atoms(filter(None, [decision])).scored_rows()
+
+    def __init__(self, loaded: LoadedPolicy, request: Request, with_reasons: bool | None) -> None:
+        score = loaded.value(sx.Name("score"))
+        decision = loaded.formula(sx.Name("decision")) if loaded.defines("decision") else None
+        rows = loaded.with_atoms(filter(None, [decision])).scored_rows()
+        scoring = _scoring(loaded, rows, score, decision, with_reasons is not False)
+        if isinstance(loaded.scorer, ModelScorer) and scoring.decision and scoring.with_reasons:
+            reasons, notes = model_reasons(loaded, request, scoring.decision, is_asked_for=bool(with_reasons))
+            scoring = replace(scoring, model_reasons=reasons)
+            loaded = loaded.noting(notes)
+        self._added: list[pl.Series] = []
+        # The rows whose reasons name a sensitive column, once some pass has counted them.
+        self._sensitive_rows: int | None = None
+        if isinstance(rows, Rows):
+            self._added, self._sensitive_rows = scoring.columns(rows, loaded.rules, request.context.progress)
+        elif rules := scoring.rules:
+            # Reasons compare a row with the average of all parts, which takes a pass of its own.
+            favours = rows.map(
+                lambda part: RuleFavour.of(table_model(rules, part, SolverOptions())), in_full=True
+            )
+            scoring = replace(scoring, batch=reduce(add, favours))
+        self._loaded = loaded
+        self._rows = rows
+        self._scoring = scoring
+
+    def parts(self, as_read: bool) -> Iterator[pl.DataFrame]:
+        """The rows beside their outputs, in order. See `beside_inputs` for `as_read`."""
+        if isinstance(self._rows, Rows):
+            yield beside_inputs(self._rows, self._added, as_read)
+            return
+        sensitive_rows = 0
+        for part, count in self._rows.map(partial(self._scoring.part, as_read), in_full=True):
+            sensitive_rows += count
+            yield part
+        self._sensitive_rows = sensitive_rows
+
+    def result(self, files: list[Path]) -> PredictResult:
+        """What `predict` reports, having written these files."""
+        loaded, rows, scoring = self._loaded, self._rows, self._scoring
+        sensitive_rows = self._sensitive_rows
+        if sensitive_rows is None and scoring.sensitive and scoring.with_reasons:
+            sensitive_rows = sum(rows.map(scoring.sensitive_rows, in_full=True))
+        warnings = _sensitive_reasons(sensitive_rows or 0, scoring.sensitive)
+        return PredictResult(
+            counts=RowCounts.of(rows),
+            warnings=[*warnings, *loaded.warnings, *renaming_warnings(rows)],
+            converged=loaded.has_converged,
+            files=files,
+            _frame=Deferred(self._frame),
+            inputs=loaded.model_inputs,
+        )
+
+    def _frame(self) -> Any:
+        whole = pl.concat(self.parts(as_read=True), how="vertical_relaxed")
+        return self._rows.sample.source.like_native(whole)
+
+
+def _scoring(
+    loaded: LoadedPolicy, rows: RowSet, score: sx.Expr, decision: sx.Expr | None, with_reasons: bool
+) -> _Scoring:
     rules = loaded.scorer.rules if isinstance(loaded.scorer, RuleScorer) else ()
     binder = None
     if loaded.rule_file:
         rule_file, vocabulary = loaded.rule_file
         binder = vocabulary.binder(rule_file)
-    scoring = _Scoring(
+    return _Scoring(
         score=settled(score, rows),
         decision=settled(decision, rows) if decision else None,
         rules=rules,
         binder=binder,
         sensitive=_sensitive_inputs(loaded, [*loaded.model_inputs, *columns_of(rules)], decision),
-    )
-    if isinstance(loaded.scorer, ModelScorer) and scoring.decision and with_reasons is not False:
-        reasons, notes = model_reasons(loaded, request, scoring.decision, is_asked_for=bool(with_reasons))
-        scoring = replace(scoring, model_reasons=reasons)
-        loaded = loaded.noting(notes)
-    scoring = replace(scoring, with_reasons=with_reasons is not False)
-    added: list[pl.Series] = []
-    # For each part, the rows whose reasons name a sensitive column.
-    sensitive_rows: list[int] = []
-    if isinstance(rows, Rows):
-        added, count = scoring.columns(rows, loaded.rules, request.context.progress)
-        sensitive_rows.append(count)
-    elif rules:
-        # Reasons compare a row with the average of all parts, which takes a pass of its own.
-        favours = rows.map(
-            lambda part: RuleFavour.of(table_model(rules, part, SolverOptions())), in_full=True
-        )
-        scoring = replace(scoring, batch=reduce(add, favours))
-
-    def parts(as_read: bool) -> Iterator[pl.DataFrame]:
-        if isinstance(rows, Rows):
-            yield beside_inputs(rows, added, as_read)
-            return
-        for part, count in rows.map(partial(scoring.part, as_read), in_full=True):
-            sensitive_rows.append(count)
-            yield part
-
-    def frame() -> Any:
-        return rows.sample.source.like_native(pl.concat(parts(as_read=True), how="vertical_relaxed"))
-
-    if out:
-        write_files({out: parts_writer(parts(as_read=False), out)}, request.input_files(program))
-    elif scoring.sensitive and scoring.with_reasons and not isinstance(rows, Rows):
-        sensitive_rows += rows.map(scoring.sensitive_rows, in_full=True)
-    return PredictResult(
-        counts=RowCounts.of(rows),
-        warnings=[
-            *_sensitive_reasons(sum(sensitive_rows), scoring.sensitive),
-            *loaded.warnings,
-            *renaming_warnings(rows),
-        ],
-        converged=loaded.has_converged,
-        files=[out] if out else [],
-        _frame=Deferred(frame),
-        inputs=loaded.model_inputs,
+        with_reasons=with_reasons,
     )
 
 

@@ -1,28 +1,20 @@
-"""`repair`: train a model again until the policy holds, or stops improving."""
+"""Runs a repair, and says what it gained and what still stands in the way of a pass."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
-from fairlogic.data.output import Writer, check_outputs, write_files
-from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import diagnose, error, listing
+from fairlogic.language.diagnostics import diagnose, listing
 from fairlogic.language.program import Program
-from fairlogic.loading.loader import load_policy, uses_reveals
-from fairlogic.loading.request import Request
+from fairlogic.loading.loader import uses_reveals
 from fairlogic.options import RepairOptions
 from fairlogic.predictors.retraining.boosters import lost_settings
-from fairlogic.predictors.retraining.training import check_retrainable
-from fairlogic.predictors.saving import model_writer
-from fairlogic.render.plots import check_plot, draw_frontier
 from fairlogic.repair.baseline import baseline_of
 from fairlogic.repair.reweighing import Attempt
-from fairlogic.repair.search import METHODS, RepairSearch, check_method
+from fairlogic.repair.search import RepairSearch
 from fairlogic.repair.trainer import PolicyTrainer
 from fairlogic.repair.verdict import objections_to
 from fairlogic.results.base import RowCounts
@@ -31,34 +23,8 @@ from fairlogic.results.repair import RepairResult, Standing
 _MOST_FRONTIER_POINTS = 8
 
 
-def repair(program: Program, request: Request, options: RepairOptions, out: Path | None) -> RepairResult:
-    """Retrain the policy's model, write the best to `out`, and compare it with the given one."""
-    if options.method not in (None, *METHODS):
-        raise error(f"unknown method `{options.method}`", hint=f"choose one of {listing(METHODS)}")
-    if not options.max_loss >= 0:
-        raise error(f"--max-loss must be 0 or more, not {options.max_loss}")
-    check_plot(options.plot)
-    files = list(filter(None, [out, options.plot]))
-    check_outputs(files, request.input_files(program))
-    loaded = bind_lines(load_policy(program, request))
-    given = loaded.require_model().model
-    check_retrainable(given.predictor, given.reading)
-    if out:
-        model_writer(given.predictor.model, out)
-    trainer = PolicyTrainer(loaded)
-    check_method(trainer, options)
-
-    result = replace(_repaired(trainer, options), files=files)
-    writers: dict[Path, Writer] = {}
-    if out:
-        writers[out] = model_writer(result.model, out)
-    if options.plot:
-        writers[options.plot] = partial(draw_frontier, result, options.plot.suffix[1:])
-    write_files(writers)
-    return result
-
-
-def _repaired(trainer: PolicyTrainer, options: RepairOptions) -> RepairResult:
+def repaired(trainer: PolicyTrainer, options: RepairOptions) -> RepairResult:
+    """Search for a fairer model, and set it against the given one on the held-out rows."""
     loaded = trainer.loaded
     original = trainer.model.predictor.model
     before = trainer.standing(original, trainer.judging)

@@ -86,3 +86,16 @@ class RecheckResult(Result):
 
     def __str__(self) -> str:
         return super().__str__() + self.text
+
+
+@dataclass(frozen=True, repr=False)
+class BiasAuditResult(CertifyResult):
+    """A certificate with no verdict, since the law sets no pass mark."""
+
+    @property
+    def exit_status(self) -> int:
+        return 0
+
+    @property
+    def summary(self) -> str:
+        return f"done: {self.counts}; the law sets no pass mark"

@@ -1,4 +1,4 @@
-"""`verify`: prove where a model's decision does not depend on the sensitive attributes."""
+"""Decides whether a model depends on some attributes, and proves conditions under which it does not."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from functools import cache
 import numpy as np
 
 from fairlogic.evaluation.agreement import check_covers_no_case
-from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.blanks import briefly_present, present
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proof_models import ProofModel, read_model
@@ -18,20 +17,15 @@ from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecide
 from fairlogic.evaluation.referee import Referee
 from fairlogic.evaluation.spelled_inputs import aliases, several_spellings
 from fairlogic.forms.conditions import Condition
-from fairlogic.forms.ensembles import Ensemble, Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, counted, diagnose, error, listing
+from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, error, listing
 from fairlogic.language.printer import column_name
-from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request, unused
-from fairlogic.options import VerifyOptions
-from fairlogic.predictors.adapters import adapt
-from fairlogic.predictors.reading.libraries import hard_voting
+from fairlogic.options import VerifyOptions, as_list
 from fairlogic.results.base import RowCounts
 from fairlogic.results.verify import ProvedCondition, Uncovered, VerifyResult
 from fairlogic.runtime.arrays import Flags
@@ -46,38 +40,6 @@ _VERDICT_SHARE = 0.25
 _ENGINES: dict[type, type[OnTrees | OnLinear]] = {Ensemble: OnTrees, LinearForm: OnLinear}
 
 
-def verify(program: Program, request: Request, options: VerifyOptions) -> VerifyResult:
-    """Load the policy, and prove where its model's decision does not depend on the attributes."""
-    is_too_short = options.max_length is not None and options.max_length < 1
-    if options.top < 0 or is_too_short or options.method not in ("cover", "complete"):
-        raise error("`top` is 0 or more, `max_length` is 1 or more, and `method` is cover or complete")
-    if not 0 < options.effort < math.inf:
-        raise error("`effort` is a number above 0")
-    loaded = bind_lines(load_policy(program, request))
-    if options.method == "complete" and request.context.workers.executor:
-        loaded = loaded.noting([unused("--cluster", "the complete method runs on this machine")])
-    try:
-        if options.hard_voting:
-            loaded = _with_hard_voting(loaded)
-        return verified(loaded, options)
-    except Unreadable as part:
-        raise unreadable(part) from None
-
-
-def unreadable(part: Unreadable) -> InputError:
-    """The error for a model whose inside cannot be read."""
-    return error(
-        f"`verify` cannot read {part}",
-        hint="it reads tree ensembles, linear models and rules; `fairlogic search` tests any model",
-    )
-
-
-def _with_hard_voting(loaded: LoadedPolicy) -> LoadedPolicy:
-    model = loaded.require_model().model
-    predictor = adapt(hard_voting(model.predictor.model), model.predictor.name)
-    return loaded.with_model(model.with_predictor(predictor))
-
-
 def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel | None = None) -> VerifyResult:
     """Decide the question for all inputs and, unless it is proved, find conditions under which it is.
 
@@ -85,7 +47,7 @@ def verified(loaded: LoadedPolicy, options: VerifyOptions, reading: ProofModel |
     """
     context = loaded.context
     seconds = context.seconds_left
-    probe = Probe.of(sensitive_dependence(loaded, options.attributes), loaded)
+    probe = Probe.of(sensitive_dependence(loaded, as_list(options.attributes)), loaded)
     model = reading or read_model(loaded, probe.attributes, probe.attributes)
     is_linear = isinstance(model.neutral, LinearForm)
     if is_linear and options.method == "complete":

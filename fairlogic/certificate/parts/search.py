@@ -33,7 +33,7 @@ class SearchPart(Part):
 
     def make(self) -> Json:
         audit = self.audit
-        result = searched(audit.loaded, audit.request, SearchOptions(queries=_QUERIES))
+        result, _ = searched(audit.loaded, audit.request.context, SearchOptions(queries=_QUERIES))
         if result.is_interrupted:
             raise KeyboardInterrupt
         examples = [*(result.examples if audit.privacy.with_rows else ()), *result.made_up]

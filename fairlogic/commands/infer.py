@@ -1,0 +1,21 @@
+"""`infer`: decide a batch jointly, under the requirements."""
+
+from __future__ import annotations
+
+from fairlogic.inference.joint import Inference
+from fairlogic.language.program import Program
+from fairlogic.loading.loader import load_policy
+from fairlogic.loading.request import Request, unused
+from fairlogic.options import InferOptions, as_path
+from fairlogic.results.infer import InferResult
+
+
+def infer(program: Program, request: Request, options: InferOptions) -> InferResult:
+    """Solve the program's rules under its requirements, and write the results to the folder `out`."""
+    loaded = load_policy(program, request)
+    if options.psl_output and loaded.relations is None:
+        loaded = loaded.noting([unused("--psl-output", "a table has no predicates")])
+    if options.solver != "admm" and options.max_iterations is not None:
+        loaded = loaded.noting([unused("--max-iterations", "it limits only the solver admm")])
+    inference = Inference(loaded, request)
+    return inference.run(inference.rules, inference.lines, as_path(options.out), options.psl_output)
