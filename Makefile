@@ -8,14 +8,14 @@ LOWEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.12
 TORCH ?=
 TEST_TOOLS := fairlearn hypothesis pytest skl2onnx xlsxwriter
-LIBRARY_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cli data predictors repair trees)) \
-	tests/commands/test_predict.py tests/test_estimator.py
+LIBRARY_TESTS := $(wildcard $(patsubst %,tests/%/test_*.py,cli data predictors provers repair verification)) \
+	tests/prediction/test_predict.py tests/test_estimator.py
 LEFT_OUT = $(if $(filter none,$(TORCH)),$(shell grep -lE '^(import|from) torch' $(LIBRARY_TESTS)))
 
 # The quick tier leaves out the searches, the solvers, the prover and the large tables.
-QUICK_TESTS := tests/language tests/evaluation tests/editing tests/render \
+QUICK_TESTS := tests/language tests/evaluation tests/editing tests/bias_audit tests/render \
 	$(patsubst %,tests/measures/test_%.py,intervals metrics unknowns probable_groups) \
-	$(patsubst %,tests/commands/test_%.py,check predict ready_policies) \
+	$(patsubst %,tests/commands/test_%.py,check ready_policies) tests/prediction \
 	$(patsubst %,tests/data/test_%.py,files real_files text_reading workbooks) \
 	$(patsubst %,tests/predictors/test_%.py,model_view outputs)
 
