@@ -12,7 +12,7 @@ from fairlogic.certificate.folder import Json
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import Probe, dependences_in, with_dependences
-from fairlogic.forms.ensembles import Obligation
+from fairlogic.forms.base import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.language.parser import parse_expression
 from fairlogic.loading.loaded_policy import LoadedPolicy

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from fairlogic.evaluation.binding import bind_lines
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.language.diagnostics import InputError, error
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Axis, Ensemble, Unreadable
+from fairlogic.forms.base import Axis, Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.predictors.reading.probing import LARGEST_TRIED

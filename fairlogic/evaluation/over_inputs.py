@@ -29,7 +29,7 @@ from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecide
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx

@@ -17,8 +17,9 @@ from fairlogic.evaluation.agreement import confirm_reading
 from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.blanks import Blanks, present
 from fairlogic.evaluation.spelled_inputs import several_spellings
+from fairlogic.forms.base import Axis, Obligation, Unreadable
 from fairlogic.forms.conditions import cuts_for
-from fairlogic.forms.ensembles import Axis, Ensemble, Obligation, Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.rule_ensembles import rule_ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import column_name

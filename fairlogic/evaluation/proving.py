@@ -11,7 +11,8 @@ from fairlogic.evaluation.blanks import blanks_in
 from fairlogic.evaluation.proof_models import false_if_unknown, read_for_claim
 from fairlogic.evaluation.provers import ProofOutcome, Proved, Prover, Refuted, Undecided
 from fairlogic.evaluation.referee import ProofAttempt, Referee
-from fairlogic.forms.ensembles import Ensemble, Obligation, Unreadable
+from fairlogic.forms.base import Obligation, Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy

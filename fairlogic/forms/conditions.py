@@ -12,7 +12,7 @@ import polars as pl
 
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Axis
+from fairlogic.forms.base import Axis
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Flags, Floats
 

@@ -1,41 +1,15 @@
-"""The neutral ensemble: what is proved, and what a proof is checked against."""
+"""The form of a tree ensemble."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from fairlogic.language import syntax as sx
+from fairlogic.forms.base import Axis, numbered
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-
-
-class Unreadable(Exception):
-    """The model is of a kind whose inside cannot be read. The message names the part."""
-
-
-@dataclass(frozen=True, eq=False)
-class Axis:
-    """A column's possible values: those listed, among which null is missing, or else a range of numbers."""
-
-    name: str
-    values: pl.Series | None = None
-    low: float = -math.inf
-    high: float = math.inf
-    is_whole: bool = False
-    may_be_missing: bool = False
-    # The numbers above the first and up to the second reach the model as 0, or as its own marker, which a
-    # split may take as missing.
-    zero: tuple[float, float] | None = None
-
-    def without_blank(self) -> Axis:
-        """The axis less its missing value, which is the last of those listed."""
-        return replace(
-            self, values=None if self.values is None else self.values.drop_nulls(), may_be_missing=False
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +44,11 @@ class Ensemble:
     # For each of those models: its first tree, and its limit.
     saturated_from: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     limits: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def breadth(self) -> int:
+        """The number of its columns or of its trees, whichever is more."""
+        return max(len(self.axes), len(self.roots))
 
     def cuts_on(self, position: int) -> Floats:
         """The numbers at which the model divides one axis."""
@@ -141,24 +120,3 @@ class Ensemble:
         for values, limit in zip(saturated, self.limits, strict=True):
             sums += limit * np.tanh(values.sum(axis=0) / limit)
         return sums
-
-
-def numbered(axis: Axis, cells: pl.Series) -> Floats:
-    """A column's values as numbers: on listed values, their positions."""
-    if axis.values is None:
-        return cells.cast(pl.Float64).to_numpy()
-    place = {value: index for index, value in enumerate(axis.values.to_list())}
-    return np.array([place[cell] for cell in cells.to_list()], np.float64)
-
-
-@dataclass(frozen=True, eq=False)
-class Obligation:
-    """No input that meets `premise` has a partner with another class, or else has the class `forbidden`.
-
-    A partner differs only in the `changed` columns. Both inputs meet the `assumptions`.
-    """
-
-    premise: sx.Expr
-    changed: tuple[str, ...] = ()
-    forbidden: int | None = None
-    assumptions: Sequence[sx.Expr] = ()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fairlogic.forms.ensembles import Axis, numbered
+from fairlogic.forms.base import Axis, numbered
 from fairlogic.forms.features import Feature
 from fairlogic.runtime.arrays import Floats
 
@@ -97,6 +97,11 @@ class LinearForm:
     def axes(self) -> tuple[Axis, ...]:
         """Each column's possible values."""
         return tuple(term.axis for term in self.terms)
+
+    @property
+    def breadth(self) -> int:
+        """The number of its terms."""
+        return len(self.terms)
 
     def cuts_on(self, position: int) -> Floats:
         """The numbers at which the model divides one axis."""

@@ -16,7 +16,8 @@ import polars as pl
 
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Axis, Ensemble, Unreadable
+from fairlogic.forms.base import Axis, Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.printer import show

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fairlogic.forms.ensembles import Ensemble, Obligation
+from fairlogic.forms.base import Obligation
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm
 from fairlogic.proofs.ensemble_checker import EnsembleChecker
 from fairlogic.proofs.linear_checker import LinearChecker

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Ensemble, Obligation
+from fairlogic.forms.base import Obligation
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.proofs.split_trees import (
     DIFFERENCES,
     AxisCells,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Obligation
+from fairlogic.forms.base import Obligation
 from fairlogic.forms.linear import LinearForm, Term
 from fairlogic.proofs.split_trees import (
     DIFFERENCES,

@@ -19,7 +19,8 @@ import polars as pl
 
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Axis, Ensemble, Obligation
+from fairlogic.forms.base import Axis, Obligation
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Indices

@@ -9,8 +9,8 @@ import polars as pl
 
 from fairlogic.evaluation.blanks import present
 from fairlogic.evaluation.proof_models import ProofModel
+from fairlogic.forms.base import Obligation
 from fairlogic.forms.conditions import Condition
-from fairlogic.forms.ensembles import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 from fairlogic.options import VerifyOptions

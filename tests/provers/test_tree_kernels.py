@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairlogic.forms.ensembles import Axis, Ensemble, Obligation
+from fairlogic.forms.base import Axis, Obligation
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.proofs.checker import checker_for
 from fairlogic.provers.trees import climbing

@@ -22,7 +22,7 @@ from fairlogic.evaluation.provers import Undecided
 from fairlogic.evaluation.proving import prover_for
 from fairlogic.evaluation.referee import UNFINISHED
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line

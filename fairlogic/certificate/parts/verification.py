@@ -16,7 +16,7 @@ from fairlogic.certificate.parts.input_claims import check_blanks_stated, stated
 from fairlogic.certificate.parts.part import Audit, NotApplicable, Part
 from fairlogic.certificate.suppression import Figure, Rank
 from fairlogic.evaluation.proof_models import read_model
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show

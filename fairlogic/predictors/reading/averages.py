@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Axis, Ensemble
+from fairlogic.forms.base import Axis
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.predictors.reading.responses import CHANCE_ROUNDING
 from fairlogic.predictors.reading.trees import Trees
 from fairlogic.predictors.reading.wrappers import Member

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 # These methods take no part in an answer.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.reading import scikit_linear, scikit_trees
 from fairlogic.predictors.reading.class_checks import check_unpatched, class_of
 from fairlogic.predictors.reading.lightgbm_trees import read_lightgbm_booster, read_lightgbm_estimator

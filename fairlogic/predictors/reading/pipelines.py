@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.predictors.reading import monotone_steps
 from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of

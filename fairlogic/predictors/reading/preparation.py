@@ -12,7 +12,7 @@ import polars as pl
 
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller

@@ -11,7 +11,7 @@ import polars as pl
 
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Axis, Unreadable
+from fairlogic.forms.base import Axis, Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Axis, Ensemble, Unreadable
+from fairlogic.forms.base import Axis, Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import last_that_holds
 from fairlogic.predictors.reading.trees import Link
 from fairlogic.runtime.arrays import Flags, Floats

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.reading.class_checks import check_settings
 from fairlogic.predictors.reading.trees import Coefficients, Link
 

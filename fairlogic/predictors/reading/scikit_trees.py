@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
 from fairlogic.predictors.reading.trees import Tree, Trees, in_single_precision
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fairlogic.data.table import Table
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.language.families import MOST_CODES
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.reading.preparation import Preparation

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Ensemble, Unreadable
+from fairlogic.forms.base import Unreadable
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.features import Feature, Map
 from fairlogic.predictors.reading.preparation import Preparation
 from fairlogic.predictors.reading.probing import LARGEST_TRIED, FeatureProbe

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Ensemble, Unreadable
+from fairlogic.forms.base import Unreadable
+from fairlogic.forms.ensembles import Ensemble
 
 # What comes before a split's own test: for each stretch in turn, its last number and whether it goes left.
 Detours = Sequence[tuple[float, bool]]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.forms.ensembles import Unreadable
+from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.boosters import xgboost_categories, xgboost_rounds
 from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
 from fairlogic.predictors.reading.trees import Link, Tree, Trees, in_single_precision

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from fairlogic.forms.base import Obligation, numbered
 from fairlogic.forms.conditions import (
     Condition,
     among,
@@ -23,7 +24,6 @@ from fairlogic.forms.conditions import (
     is_plain_test,
     meeting,
 )
-from fairlogic.forms.ensembles import Obligation, numbered
 from fairlogic.forms.linear import LinearForm, Term
 from fairlogic.language import syntax as sx
 from fairlogic.provers.linear.cells import TermRanges

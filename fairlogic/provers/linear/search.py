@@ -17,8 +17,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from fairlogic.forms.base import Obligation
 from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting
-from fairlogic.forms.ensembles import Obligation
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
 from fairlogic.provers.linear.cells import TermRanges

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.forms.ensembles import Obligation
+from fairlogic.forms.base import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.provers.trees.grid import Boxes, Grid, Leaves
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words

@@ -16,8 +16,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairlogic.forms.base import Axis
 from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting, shortest
-from fairlogic.forms.ensembles import Axis, Ensemble
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 

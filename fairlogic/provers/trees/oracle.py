@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fairlogic.forms.ensembles import Ensemble, Obligation
+from fairlogic.forms.base import Obligation
+from fairlogic.forms.ensembles import Ensemble
 from fairlogic.provers.trees import climbing, kernels
 from fairlogic.provers.trees.factors import CompiledObligation, Factors
 from fairlogic.provers.trees.grid import Boxes, Grid
