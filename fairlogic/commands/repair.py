@@ -18,7 +18,7 @@ from fairlogic.predictors.saving import model_writer
 from fairlogic.render.plots import check_plot, draw_frontier
 from fairlogic.repair.repairing import repaired
 from fairlogic.repair.search import METHODS, check_method
-from fairlogic.repair.trainer import PolicyTrainer
+from fairlogic.repair.task import RepairTask
 from fairlogic.results.repair import RepairResult
 
 
@@ -35,10 +35,10 @@ def repair(program: Program, request: Request, options: RepairOptions) -> Repair
     check_retrainable(given.predictor, given.reading)
     if out:
         model_writer(given.predictor.model, out)
-    trainer = PolicyTrainer(loaded)
-    check_method(trainer, options)
+    task = RepairTask(loaded)
+    check_method(task, options)
 
-    result = replace(repaired(trainer, options), files=files)
+    result = replace(repaired(task, options), files=files)
     writers: dict[Path, Writer] = {}
     if out:
         writers[out] = model_writer(result.model, out)

@@ -25,7 +25,7 @@ _MOST_SPLINE_COLUMNS = 200
 _BLENDS = np.linspace(0, 1, 11)
 
 
-class Teachers:
+class CrossFitEstimator:
     """Gradient boosting and an additive model, blended. For text there is the additive one alone.
 
     `checkpoint` is called before each fit, and may raise to stop the work.

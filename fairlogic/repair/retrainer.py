@@ -1,4 +1,4 @@
-"""The user's kind of model, as `reweigh` teaches it."""
+"""Trains the user's kind of model towards a target for each row, blind to what it must not see."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ from fairlogic.measures.memberships import has_order
 from fairlogic.predictors.retraining.examples import Examples
 from fairlogic.repair.constraints import is_steerable
 from fairlogic.repair.means import Decided, Mean
-from fairlogic.repair.trainer import PolicyTrainer, decisions_of
+from fairlogic.repair.task import RepairTask, decisions_of
 from fairlogic.repair.twins import TwinRows
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import SpentError
 from fairlogic.subgroups.finder import SubgroupFinder
 
 if TYPE_CHECKING:
-    from fairlogic.repair.cross_fitting import Teachers
+    from fairlogic.repair.cross_fitting import CrossFitEstimator
 
 
 def blindness_of(loaded: LoadedPolicy, is_group_aware: bool) -> Blindness:
@@ -57,23 +57,24 @@ def steered_lines(loaded: LoadedPolicy) -> list[Line]:
     return lines
 
 
-class PolicyStudent:
-    """The `Student` of `reweigh`, on the rows that train and choose."""
+class Retrainer:
+    """The user's kind of model, with the rows that train and choose."""
 
-    def __init__(self, trainer: PolicyTrainer, blindness: Blindness) -> None:
-        self._trainer = trainer
+    def __init__(self, task: RepairTask, blindness: Blindness) -> None:
+        self._task = task
         self._blindness = blindness
-        self._twins = TwinRows(trainer, blindness)
-        self._kept = trainer.training | trainer.choosing
-        self._loaded = loaded = trainer.under(trainer.model.predictor.model, self._kept)
-        self._context = trainer.loaded.context
+        self._twins = TwinRows(task, blindness)
+        self._kept = task.training | task.choosing
+        self._loaded = loaded = task.under(task.model.predictor.model, self._kept)
+        self._context = task.loaded.context
         self._rows = loaded.require_model().seed_rows(loaded.rows.table, loaded.model_inputs)
         self.weights = loaded.rows.weights()
-        self.labels = trainer.labels[self._kept]
-        self.is_choosing = trainer.choosing[self._kept]
+        self.labels = task.labels[self._kept]
+        self.is_choosing = task.choosing[self._kept]
+        # The share of rows that the given model approves, and whether the policy fixes that share.
         self.share = float(np.average(decisions_of(loaded), weights=self.weights))
         self.is_share_fixed = sx.contains(loaded.formula(sx.Name("decision")), sx.Measure)
-        self.judging_rows = int(trainer.judging.sum())
+        self.judging_rows = int(task.judging.sum())
         if len(blindness.hidden) == len(loaded.model_inputs):
             raise error(
                 "the model reads nothing but sensitive attributes, so no blind model can be made of it"
@@ -84,17 +85,18 @@ class PolicyStudent:
             raise SpentError
 
     @cached_property
-    def _teachers(self) -> Teachers:
-        from fairlogic.repair.cross_fitting import Teachers
+    def _estimator(self) -> CrossFitEstimator:
+        from fairlogic.repair.cross_fitting import CrossFitEstimator
 
         table = self._loaded.rows.table
         inputs = self._blindness.seen(table, self._loaded.model_inputs)
         is_ordered = None
         if not self._loaded.require_model().reads_text:
             is_ordered = {values.name: has_order(sx.Column(values.name), values, table) for values in inputs}
-        return Teachers(inputs, is_ordered, self.weights, self._context.seed, self._checkpoint)
+        return CrossFitEstimator(inputs, is_ordered, self.weights, self._context.seed, self._checkpoint)
 
     def expected(self, values: Floats, reads: Mean | None = None) -> Floats:
+        """For each row, the mean of `values` among rows that the model may not tell from it."""
         unseen = {*self._blindness.hidden, *self._blindness.together}
         if (
             reads
@@ -103,35 +105,38 @@ class PolicyStudent:
         ):
             return values
         self._context.progress("estimating what each decision costs")
-        return self._teachers.expected(values)
+        return self._estimator.expected(values)
 
-    def train(self, chances: Floats, is_learned: Flags) -> Any:
+    def train(self, targets: Floats, is_learned: Flags) -> Any:
+        """A model that gives these chances of the label, as nearly as it can learn them from some rows."""
         self._checkpoint()
         self._context.progress(f"training on {is_learned.sum():,} reweighed rows")
-        trainer = self._trainer
+        task = self._task
         learned = np.flatnonzero(is_learned)
         weights = self.weights[learned] / self.weights[learned].mean()
         examples = Examples(
-            given=trainer.given(self._rows[np.tile(learned, 2)]),
-            classes=np.repeat(trainer.classes_by_label, len(learned)),
-            weights=np.concatenate([weights * (1 - chances[learned]), weights * chances[learned]]),
+            given=task.given(self._rows[np.tile(learned, 2)]),
+            classes=np.repeat(task.classes_by_label, len(learned)),
+            weights=np.concatenate([weights * (1 - targets[learned]), weights * targets[learned]]),
             seed=self._context.seed,
             is_soft=True,
             twins=self._twins.for_training,
         )
-        model = trainer.fitted(examples)
+        model = task.fitted(examples)
         self._twins.check_on_pairs(model)
         return model
 
     def decide(self, model: Any) -> tuple[Flags, Decided]:
-        loaded = self._trainer.under(model, self._kept)
-        merits = self._trainer.merits(loaded)
-        top = 0.0 if self._trainer.is_reversed else 1.0
+        """A model's decision for each row, and the rows with its outputs."""
+        loaded = self._task.under(model, self._kept)
+        merits = self._task.merits(loaded)
+        top = 0.0 if self._task.is_reversed else 1.0
         approved = _all_like(loaded.rows.table, int(merits.argmax()), score=top)
         refused = _all_like(loaded.rows.table, int(merits.argmin()), score=1 - top)
         return decisions_of(loaded), Decided(loaded.rows, approved, refused)
 
     def expand(self, decided: Decided) -> Sequence[Expansion]:
+        """The lines that can be steered, over these rows."""
         lines = [line.without_interval if line.is_searched else line for line in steered_lines(self._loaded)]
         return expand_lines(lines, decided.rows, finder=SubgroupFinder(self._context.untimed()))
 

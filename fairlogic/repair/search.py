@@ -13,11 +13,10 @@ from fairlogic.language.diagnostics import InputError, error, listing
 from fairlogic.language.printer import show
 from fairlogic.measures.blindness import Blindness
 from fairlogic.options import RepairOptions
-from fairlogic.repair.augmentations import AUGMENTATIONS
-from fairlogic.repair.loop import RepairLoop
-from fairlogic.repair.retrainer import PolicyStudent, blindness_of, steered_lines
-from fairlogic.repair.reweighing import Attempt, Reweigher
-from fairlogic.repair.trainer import PolicyTrainer, reads_model
+from fairlogic.repair.augmentations import AUGMENTATIONS, Augmentation
+from fairlogic.repair.retrainer import Retrainer, blindness_of, steered_lines
+from fairlogic.repair.reweighing import Candidate, Reweigher
+from fairlogic.repair.task import RepairTask, is_about_groups
 from fairlogic.repair.twins import TwinRows
 from fairlogic.results.repair import Standing
 from fairlogic.runtime.arrays import Flags
@@ -28,48 +27,90 @@ METHODS = ("reweigh", *AUGMENTATIONS)
 _LEAST_OF_RARER_DECISION = 0.1
 
 
-def check_method(trainer: PolicyTrainer, options: RepairOptions) -> None:
+def check_method(task: RepairTask, options: RepairOptions) -> None:
     """Raise if the method that was asked for does not suit the model or the policy."""
-    if options.method == "reweigh" and (why := _why_not_reweigh(trainer, options)):
+    if options.method == "reweigh" and (why := _why_not_reweigh(task, options)):
         raise error(f"`reweigh` {why}", hint="`--method testsgd` takes such a model")
-    has_probable = any(sx.contains(attribute, sx.Probable) for attribute in trainer.loaded.attributes)
+    has_probable = any(sx.contains(attribute, sx.Probable) for attribute in task.loaded.attributes)
     if options.method == "testsgd" and has_probable:
         raise error(
             "`testsgd` needs groups that the rows show", hint="`--method reweigh` takes probabilities"
         )
-    if options.method in ("copies", "aequitas", "maft") and trainer.probe is None:
+    if options.method in ("copies", "aequitas", "maft") and task.probe is None:
         raise error(
             f"`{options.method}` needs a sensitive column", hint=f"the methods are {listing(METHODS)}"
         )
 
 
-def _why_not_reweigh(trainer: PolicyTrainer, options: RepairOptions) -> str | None:
-    if not trainer.is_binary:
+def _why_not_reweigh(task: RepairTask, options: RepairOptions) -> str | None:
+    if not task.is_binary:
         return "needs a model with two classes, of which one is favourable"
-    has_terms = any(isinstance(attribute, sx.Terms) for attribute in trainer.loaded.attributes)
+    has_terms = any(isinstance(attribute, sx.Terms) for attribute in task.loaded.attributes)
     if has_terms and not options.group_aware:
         return "cannot hide the terms in a text from the model, so it needs --group-aware"
     return None
 
 
+class RepairLoop:
+    """Augments the training set, trains and judges, round after round.
+
+    `best` is the best model so far, and `methods` are those that helped.
+    """
+
+    def __init__(self, task: RepairTask, start: Standing, min_accuracy: float) -> None:
+        self.best = start
+        self.methods: list[str] = []
+        self.rounds = 0
+        self._task = task
+        self._best_set = task.training_set
+        self._min_accuracy = min_accuracy
+
+    def run(self, method: str, augmentation: Augmentation) -> None:
+        """Try a method's rounds until the policy holds, they stop helping, or the time is up."""
+        for _ in range(augmentation.passes):
+            start = self.best
+            self._run_pass(method, augmentation)
+            if self.best is start or self._is_over():
+                break
+
+    def adopt(self, candidate: Standing, method: str) -> None:
+        """Take a model as the best so far."""
+        self.best = candidate
+        if method not in self.methods:
+            self.methods.append(method)
+
+    def _is_over(self) -> bool:
+        return self.best.verdict == "pass" or not self._task.loaded.context.seconds_left
+
+    def _run_pass(self, method: str, augmentation: Augmentation) -> None:
+        task = self._task
+        base = self._best_set if augmentation.is_cumulative else task.training_set
+        stale_rounds = 0
+        for augmented in augmentation.training_sets(task, base, lambda: self.best):
+            if augmented.rows.height == base.rows.height:
+                break
+            candidate = task.judge(task.train(augmented))
+            self.rounds += 1
+            stale_rounds += 1
+            if candidate.accuracy >= self._min_accuracy and candidate.ranking_key < self.best.ranking_key:
+                self.adopt(candidate, method)
+                self._best_set = augmented
+                stale_rounds = 0
+            if stale_rounds == augmentation.patience or self._is_over():
+                break
+
+
 class RepairSearch:
     """The search for a better model. `model` is the best so far."""
 
-    def __init__(self, trainer: PolicyTrainer, options: RepairOptions, unchanged: Any) -> None:
-        self._trainer = trainer
+    def __init__(self, task: RepairTask, options: RepairOptions, unchanged: Any) -> None:
+        self._task = task
         self._options = options
-        self._start = trainer.judge(trainer.model.predictor.model)
+        self._start = task.judge(task.model.predictor.model)
         # The given model may have seen the rows that choose, which flatters it.
-        self.reference_accuracy = min(self._start.accuracy, trainer.judge(unchanged).accuracy)
+        self.reference_accuracy = min(self._start.accuracy, task.judge(unchanged).accuracy)
         self._min_accuracy = self.reference_accuracy - options.max_loss
-        self._loop = RepairLoop(
-            trainer,
-            trainer.training_set,
-            self._start,
-            self._min_accuracy,
-            trainer.rng,
-            trainer.loaded.context,
-        )
+        self._loop = RepairLoop(task, self._start, self._min_accuracy)
         self._reweigher: Reweigher | None = None
         self.blindness: Blindness | None = None
         self.is_interrupted = False
@@ -86,50 +127,52 @@ class RepairSearch:
         return ["reweigh"] if "reweigh" in self._loop.methods else self._loop.methods
 
     @property
-    def attempts(self) -> Sequence[Attempt]:
+    def candidates(self) -> Sequence[Candidate]:
         """The models that `reweigh` made, but for those that decide nearly everyone alike."""
-        rarer = min(self._start.selection_rate, 1 - self._start.selection_rate)
-        made = self._reweigher.attempts if self._reweigher else []
-        return [own for own in made if min(own.share, 1 - own.share) > _LEAST_OF_RARER_DECISION * rarer]
+        least = _LEAST_OF_RARER_DECISION * min(self._start.selection_rate, 1 - self._start.selection_rate)
+        made = self._reweigher.candidates if self._reweigher else []
+        return [candidate for candidate in made if least < candidate.share < 1 - least]
 
     @property
     def rounds(self) -> int:
         """How many models were trained."""
-        return self._loop.rounds + (len(self._reweigher.attempts) if self._reweigher else 0)
+        return self._loop.rounds + (len(self._reweigher.candidates) if self._reweigher else 0)
 
     @property
     def unbiased_rows(self) -> Flags | None:
         """The rows that the best model treats as it would new ones. None stands for all."""
-        if not self.methods or (
-            self.methods == ["reweigh"] and self._reweigher and not self._reweigher.memorises
-        ):
+        if self.methods == ["reweigh"] and self._reweigher and not self._reweigher.memorises:
             return None
-        return ~self._trainer.training
+        return ~self._task.training if self.methods else None
 
     def run(self, short: Sequence[str]) -> None:
         """Try the methods that suit the lines which fall `short`, given by their text."""
         try:
             for method in self._methods(short):
-                if self._trainer.loaded.context.seconds_left and (not self.methods or not self._is_done()):
-                    self._run(method)
+                if not self._task.loaded.context.seconds_left or (self.methods and self._is_done()):
+                    break
+                if method == "reweigh":
+                    self._reweigh()
+                else:
+                    self._loop.run(method, AUGMENTATIONS[method])
         except SpentError:
             pass
         except KeyboardInterrupt:
             self.is_interrupted = True
-        self._adopt_best_attempt()
+        self._adopt_best_candidate()
 
     def _methods(self, short: Sequence[str]) -> list[str]:
-        trainer = self._trainer
-        can_copy = trainer.probe is not None and bool(trainer.probe.attributes)
+        task = self._task
+        can_copy = task.probe is not None and bool(task.probe.attributes)
         if self._options.method:
             return (
                 [self._options.method] if can_copy or self._options.method in ("reweigh", "testsgd") else []
             )
-        lines = [line for line in trainer.loaded.lines if show(line.statement) in short]
-        about_groups = [line for line in lines if reads_model(line) and not dependences_in(line.parts)]
+        lines = [line for line in task.loaded.lines if show(line.statement) in short]
+        about_groups = any(map(is_about_groups, lines))
         about_individuals = not short or any(dependences_in(line.parts) for line in lines)
         copies = ["copies"] if can_copy and about_individuals else []
-        if _why_not_reweigh(trainer, self._options):
+        if _why_not_reweigh(task, self._options):
             return copies + (["testsgd"] if about_groups else [])
         if about_groups:
             return ["reweigh"]
@@ -138,32 +181,24 @@ class RepairSearch:
 
     def _is_done(self) -> bool:
         """A claim about every row is sure to hold in new ones only for a blind model."""
-        lines = self._trainer.loaded.lines
+        lines = self._task.loaded.lines
         is_universal = any(
-            own.is_universal and own.population == "rows" and dependences_in(own.parts) for own in lines
+            line.is_universal and line.population == "rows" and dependences_in(line.parts) for line in lines
         )
         return self._loop.best.verdict == "pass" and not is_universal
 
-    def _run(self, method: str) -> None:
-        if method != "reweigh":
-            self._loop.run(method)
-            return
-        loaded = self._trainer.loaded
+    def _reweigh(self) -> None:
+        loaded = self._task.loaded
         self.blindness = blindness_of(loaded, self._options.group_aware)
         steered = {line.statement.span for line in steered_lines(loaded)}
-        for line in loaded.lines:
-            is_about_groups = reads_model(line) and not dependences_in(line.parts)
-            if (
-                line.bounds
-                and line.penalty is None
-                and is_about_groups
-                and line.statement.span not in steered
-            ):
-                self.notes.append(
-                    f"`reweigh` aims at rates and means, so it only judges: {show(line.statement)}"
-                )
+        required = (line for line in loaded.lines if line.bounds and line.penalty is None)
+        self.notes += [
+            f"`reweigh` aims at rates and means, so it only judges: {show(line.statement)}"
+            for line in required
+            if is_about_groups(line) and line.statement.span not in steered
+        ]
         try:
-            self._reweigher = Reweigher(PolicyStudent(self._trainer, self.blindness), self._min_accuracy)
+            self._reweigher = Reweigher(Retrainer(self._task, self.blindness), self._min_accuracy)
             # The matrices are thin, and threads would spend their time waiting for one another.
             with threadpool_limits(1, "blas"):
                 for _ in self._reweigher.rounds():
@@ -173,15 +208,15 @@ class RepairSearch:
                 raise
             self.notes.append(failure.diagnostics[0].message)
 
-    def _adopt_best_attempt(self) -> None:
+    def _adopt_best_candidate(self) -> None:
         """The most accurate that meets its aims, or else the nearest, if that is an improvement."""
-        affordable = [own for own in self.attempts if own.accuracy >= self._min_accuracy]
+        affordable = [candidate for candidate in self.candidates if candidate.accuracy >= self._min_accuracy]
         if not affordable:
             return
-        chosen = min(affordable, key=lambda own: (max(own.miss, 0.0), -own.accuracy))
-        candidate: Standing = self._trainer.judge(chosen.model)
-        is_aimed = chosen.miss <= 0 and bool(steered_lines(self._trainer.loaded))
-        if is_aimed or candidate.ranking_key <= self._loop.best.ranking_key:
+        chosen = min(affordable, key=lambda candidate: (max(candidate.miss, 0.0), -candidate.accuracy))
+        standing = self._task.judge(chosen.model)
+        is_aimed = chosen.miss <= 0 and bool(steered_lines(self._task.loaded))
+        if is_aimed or standing.ranking_key <= self._loop.best.ranking_key:
             assert self.blindness is not None
-            TwinRows(self._trainer, self.blindness).check_on_real_rows(chosen.model)
-            self._loop.adopt(candidate, "reweigh")
+            TwinRows(self._task, self.blindness).check_on_real_rows(chosen.model)
+            self._loop.adopt(standing, "reweigh")

@@ -21,7 +21,7 @@ from fairlogic.predictors.asking import differing
 from fairlogic.predictors.protocol import Answers
 from fairlogic.predictors.retraining.examples import Twins
 from fairlogic.predictors.view.table_view import columns_by_input
-from fairlogic.repair.trainer import PolicyTrainer
+from fairlogic.repair.task import RepairTask
 
 # Twins' scores may differ by the rounding of a sum, and by no more.
 _ROUNDING = 1e-9
@@ -32,11 +32,11 @@ _MOST_VALUES_FOR_A_ROW = 8
 class TwinRows:
     """They come from every row of the table, since a value that only the judging rows have is hidden too."""
 
-    def __init__(self, trainer: PolicyTrainer, blindness: Blindness) -> None:
-        self._trainer = trainer
+    def __init__(self, task: RepairTask, blindness: Blindness) -> None:
+        self._task = task
         self._blindness = blindness
-        self._table = trainer.loaded.rows.table
-        self._rows = trainer.loaded.require_model().seed_rows(self._table, trainer.loaded.model_inputs)
+        self._table = task.loaded.rows.table
+        self._rows = task.loaded.require_model().seed_rows(self._table, task.loaded.model_inputs)
 
     @cached_property
     def for_training(self) -> Twins | None:
@@ -44,7 +44,7 @@ class TwinRows:
         if not self._blindness:
             return None
         first, second = self._pairs(seed=0)
-        return self._trainer.given(first), self._trainer.given(second)
+        return self._task.given(first), self._task.given(second)
 
     def check_on_pairs(self, model: Any) -> None:
         """Raise unless the model answers alike to pairs that it was not made blind with."""
@@ -67,16 +67,14 @@ class TwinRows:
                 self._check_alike(own, self._answers(model, changed))
 
     def _answers(self, model: Any, rows: pl.DataFrame) -> Answers:
-        given = self._trainer.model
+        given = self._task.model
         caller = given.with_predictor(adapt(model, given.predictor.name)).caller
         return caller.answers(Table(MadeUpSource(rows)))
 
     def _check_alike(self, first: Answers, second: Answers) -> None:
         if differing(first, second, _ROUNDING).any():
             unseen = self._blindness.descriptions
-            message = (
-                f"the model {self._trainer.model.predictor.name} cannot be made blind to {listing(unseen)}"
-            )
+            message = f"the model {self._task.model.predictor.name} cannot be made blind to {listing(unseen)}"
             hint = "leave those columns out of the model and train it again, or allow them with --group-aware"
             raise InputError(refusal(Code.NOT_BLIND, message, hint=hint, blind_to=unseen))
 
@@ -108,9 +106,9 @@ class TwinRows:
 
     @cached_property
     def _inputs_that_may_be_blank(self) -> list[str]:
-        caller = self._trainer.model.caller
+        caller = self._task.model.caller
         rows = self._rows.head(2)
-        inputs = self._trainer.loaded.model_inputs
+        inputs = self._task.loaded.model_inputs
         return [name for name in inputs if caller.trial(Table(MadeUpSource(_blanked(rows, name))))]
 
 

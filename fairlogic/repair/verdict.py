@@ -15,7 +15,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.finding_text import worst_figure
-from fairlogic.repair.trainer import PolicyTrainer, with_margin
+from fairlogic.repair.task import RepairTask, with_margin
 from fairlogic.results.repair import Objection
 from fairlogic.runtime.arrays import Flags
 
@@ -24,14 +24,14 @@ _CONFIDENCE = Fraction(90, 100)
 
 
 def objections_to(
-    model: Any, trainer: PolicyTrainer, unbiased: Flags | None, hidden: Collection[str]
+    model: Any, task: RepairTask, unbiased: Flags | None, hidden: Collection[str]
 ) -> tuple[list[Objection], list[Diagnostic]]:
     """What `check` finds on all the rows, or each line that holds too narrowly; and the doubts of `check`.
 
     The room is measured on the `unbiased` rows, which the model treats as it would new ones; None is all.
     The model is known not to read the `hidden` inputs.
     """
-    whole = trainer.under(model, None)
+    whole = task.under(model, None)
     result = checked(whole, whole.lines)
     objections = [
         Objection(
@@ -43,7 +43,7 @@ def objections_to(
         if finding.kind == "require" and finding.verdict != "pass"
     ]
     if not objections:
-        objections += _narrow_passes(whole if unbiased is None else trainer.under(model, unbiased))
+        objections += _narrow_passes(whole if unbiased is None else task.under(model, unbiased))
         objections += _unproved(whole, hidden)
     return objections, result.doubts
 

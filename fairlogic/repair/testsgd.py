@@ -1,49 +1,87 @@
-"""A model on the training rows, as the augmentations ask for it."""
+"""TestSGD: rows that get the decision which the worst group lacks, made into members of that group."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairlogic.auditing.mining import mined
 from fairlogic.data.table import Table
-from fairlogic.evaluation.dependence import Probe, on_real_rows
-from fairlogic.individuals.questions import Question
+from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.measures.findings import beyond
+from fairlogic.options import MineOptions
 from fairlogic.predictors.view.table_view import columns_by_input
+from fairlogic.repair.task import RepairTask, TrainingSet, is_about_groups
+from fairlogic.results.repair import Standing
 from fairlogic.runtime.arrays import Flags, Indices
-from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.sampling import Swapper, perturbed
 
+_FEWEST_SAMPLES = 50
 
-class PolicyModel:
-    """The augmentations' `ModelOnRows`, for a loaded policy."""
 
-    def __init__(self, loaded: LoadedPolicy, node: sx.DependsOn | None) -> None:
+def in_group_samples(
+    task: RepairTask, training_set: TrainingSet, best: Callable[[], Standing]
+) -> Iterator[TrainingSet]:
+    """The samples keep the class that the model gave them. Their number grows to a tenth of the rows."""
+    standing = best()
+    loaded = task.under(standing.model, task.training)
+    group = _worst_group(standing, loaded)
+    maker = _MemberMaker(loaded)
+    is_member = maker.holds(group)
+    is_favoured = maker.decisions
+    lacking_decision = True
+    if 0 < is_member.mean() < 1:
+        lacking_decision = bool(is_favoured[is_member].mean() < is_favoured[~is_member].mean())
+    most = max(_FEWEST_SAMPLES, len(is_member) // 10)
+    rows, classes = maker.made_members(group, lacking_decision, most, task.rng)
+    samples = training_set.made_up(rows, classes)
+    counts = [_FEWEST_SAMPLES, *(max(_FEWEST_SAMPLES, most >> halvings) for halvings in range(4))]
+    for count in sorted({min(len(classes), count) for count in counts}):
+        yield training_set + samples.at(np.arange(count))
+
+
+def _worst_group(standing: Standing, loaded: LoadedPolicy) -> sx.Expr:
+    """The group of the line that is missed by most, or else the worst subgroup."""
+    failing = [
+        (beyond(result, finding.line), -result.rows, result.group)
+        for finding in standing.findings
+        if finding.kind == "require" and is_about_groups(finding.line)
+        for result in finding.results
+        if result.verdict != "pass" and result.group != sx.TRUE and result.value is not None
+    ]
+    if failing:
+        return loaded.formula(max(failing, key=lambda miss: miss[:2])[2])
+    if any(sx.contains(attribute, sx.Probable) for attribute in loaded.attributes):
+        return sx.TRUE
+    results = mined(loaded, MineOptions(top=1)).finding.results
+    return loaded.formula(results[0].group) if results else sx.TRUE
+
+
+class _MemberMaker:
+    """Makes up members of a group from a policy's rows."""
+
+    def __init__(self, loaded: LoadedPolicy) -> None:
         self._loaded = loaded
-        self._node = node
         self._table = loaded.rows.table
         self._scorer = loaded.require_model()
         self._decision = on_real_rows(loaded.formula(sx.Name("decision")), loaded)
-        self.context: RunContext = loaded.context
-
-    def question(self) -> tuple[Question, pl.DataFrame]:
-        assert self._node is not None
-        return Probe.of(self._node, self._loaded).question()
+        self.decisions = self.holds(self._decision)
 
     def holds(self, formula: sx.Expr) -> Flags:
+        """The rows in which a bound formula is true."""
         return self._table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
-
-    def decisions(self) -> Flags:
-        return self.holds(self._decision)
 
     def made_members(
         self, group: sx.Expr, decision: bool, most: int, rng: np.random.Generator
     ) -> tuple[pl.DataFrame, NDArray[Any]]:
-        is_seed = self.decisions() == decision
+        """Rows that got `decision`, changed so that they are in `group`, with the classes that they had."""
+        is_seed = self.decisions == decision
         members = np.flatnonzero(self.holds(group))
         mentions = [part for part in sx.conjuncts(group) if isinstance(part, sx.Mentions)]
         sensitive = {name for attribute in self._loaded.attributes for name in sx.columns_read(attribute)}

@@ -1,9 +1,9 @@
-"""A policy's labelled rows, split into those that train, those that choose and those that judge."""
+"""What every method of `repair` works on: a policy, its model, and its labelled rows."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.auditing.mining import mined
 from fairlogic.auditing.searching import rate_on_rows
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
@@ -24,14 +23,11 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.accuracy import area_under_roc
-from fairlogic.measures.findings import Finding, beyond
-from fairlogic.options import MineOptions
+from fairlogic.measures.findings import Finding
 from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.retraining.boosters import class_weights
 from fairlogic.predictors.retraining.examples import Examples
 from fairlogic.predictors.retraining.training import retrained
-from fairlogic.repair.augmentations import TrainingSet
-from fairlogic.repair.on_rows import PolicyModel
 from fairlogic.results.repair import Standing
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -42,9 +38,39 @@ _FEWEST_ROWS = 50
 _CHOOSING_CONFIDENCE = Fraction(80, 100)
 
 
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Rows, each with its class and its weight."""
+
+    rows: pl.DataFrame
+    classes: NDArray[Any]
+    weights: Floats
+
+    def __add__(self, other: TrainingSet) -> TrainingSet:
+        # Made-up rows have none of the further columns that carry a real row's own cells.
+        shared = [cells for cells in other.rows if cells.name in self.rows.columns]
+        rows = pl.concat([self.rows, pl.DataFrame(shared)], how="diagonal_relaxed")
+        return TrainingSet(
+            rows, np.concatenate([self.classes, other.classes]), np.concatenate([self.weights, other.weights])
+        )
+
+    def at(self, rows: NDArray[Any]) -> TrainingSet:
+        """The rows at these positions."""
+        return TrainingSet(self.rows[rows], self.classes[rows], self.weights[rows])
+
+    def made_up(self, rows: pl.DataFrame, classes: NDArray[Any]) -> TrainingSet:
+        """A set of made-up rows, each with this set's mean weight."""
+        return TrainingSet(rows, classes, np.full(rows.height, self.weights.mean()))
+
+
 def reads_model(line: Line) -> bool:
     """Whether another model could change the line's verdict."""
     return any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in line.parts)
+
+
+def is_about_groups(line: Line) -> bool:
+    """Whether the line measures the model's outcomes, and not what they depend on."""
+    return reads_model(line) and not dependences_in(line.parts)
 
 
 def with_margin(line: Line, level: Fraction) -> Line:
@@ -65,8 +91,11 @@ def decisions_of(loaded: LoadedPolicy, decision: sx.Expr | None = None) -> Flags
     return loaded.rows.table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
 
 
-class PolicyTrainer:
-    """The repair loop's `Trainer`, for a loaded policy."""
+class RepairTask:
+    """Trains copies of a policy's model, and judges them.
+
+    The labelled rows are split into those that train, those that choose among models, and those that judge.
+    """
 
     def __init__(self, loaded: LoadedPolicy) -> None:
         self.loaded = loaded
@@ -135,6 +164,7 @@ class PolicyTrainer:
         return self.model.caller.given(Table(MadeUpSource(rows)))
 
     def train(self, training_set: TrainingSet) -> Any:
+        """A copy of the model, trained on these rows."""
         self.loaded.context.progress(f"training on {training_set.rows.height:,} rows")
         weights = training_set.weights / training_set.weights.mean() if self.loaded.rows.weighting else None
         examples = Examples(
@@ -150,18 +180,6 @@ class PolicyTrainer:
                 examples, weights=weights * (1 if examples.weights is None else examples.weights)
             )
         return retrained(self.model.predictor, self.model.reading, examples)
-
-    def without_attributes(self, unchanged: Standing) -> Standing:
-        """Held at one value, in training and afterwards: for any pipeline, the same as leaving them out."""
-        rows = self.training_set.rows
-        changing = [*self.probe.attributes, *self.probe.recoded] if self.probe else []
-        names = [name for name in changing if name in rows.columns]
-        commonest = {name: rows.get_column(name).drop_nulls().mode().sort().head(1) for name in names}
-        fixed = {name: value for name, value in commonest.items() if len(value)}
-        if not fixed:
-            return unchanged
-        blind = rows.with_columns(value.new_from_index(0, rows.height) for value in fixed.values())
-        return self.standing(self.train(replace(self.training_set, rows=blind)), self.judging, fixed=fixed)
 
     # Judging
 
@@ -181,6 +199,7 @@ class PolicyTrainer:
         )
 
     def judge(self, model: Any) -> Standing:
+        """How a model does on the rows that choose."""
         return self.standing(model, self.choosing, margin=_CHOOSING_CONFIDENCE)
 
     def standing(
@@ -216,30 +235,6 @@ class PolicyTrainer:
         """The model's scores, turned so that higher ones are approved."""
         scores = loaded.rows.table.evaluate(sx.SCORE).to_numpy()
         return np.asarray(-scores if self.is_reversed else scores)
-
-    # For the augmentations
-
-    def on_training_rows(self, model: Any) -> PolicyModel:
-        return PolicyModel(self.under(model, self.training), self.probe.node if self.probe else None)
-
-    def worst_group(self, standing: Standing) -> sx.Expr:
-        """That of the line which is missed by most, or else the worst subgroup."""
-        failing = [
-            (beyond(result, finding.line), -result.rows, result.group)
-            for finding in standing.findings
-            if finding.kind == "require"
-            and reads_model(finding.line)
-            and not dependences_in(finding.line.parts)
-            for result in finding.results
-            if result.verdict != "pass" and result.group != sx.TRUE and result.value is not None
-        ]
-        loaded = self.under(standing.model, self.training)
-        if failing:
-            return loaded.formula(max(failing, key=lambda miss: miss[:2])[2])
-        if any(sx.contains(attribute, sx.Probable) for attribute in loaded.attributes):
-            return sx.TRUE
-        results = mined(loaded, MineOptions(top=1)).finding.results
-        return loaded.formula(results[0].group) if results else sx.TRUE
 
 
 def _probe_of(loaded: LoadedPolicy) -> Probe | None:
