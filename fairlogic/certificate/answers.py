@@ -24,7 +24,7 @@ from fairlogic.language.schema import column_key
 from fairlogic.loading.loaded_policy import LoadedPolicy, Vocabulary
 from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting.lines import settled
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 
 _OUTPUTS = {name: sx.Output(name) for name in get_args(sx.OutputName)}
 # Two true draws then seem to disagree about once in 300,000 times.

@@ -12,7 +12,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request, unused
 from fairlogic.options import VerifyOptions
-from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.library import adapt
 from fairlogic.predictors.reading.libraries import hard_voting
 from fairlogic.results.verify import VerifyResult
 from fairlogic.verification.verifying import verified

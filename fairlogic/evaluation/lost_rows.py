@@ -34,7 +34,7 @@ from fairlogic.measures.judging import satisfies
 from fairlogic.measures.outcomes import any_missing, exposed
 from fairlogic.measures.subgroup_queries import Finder
 from fairlogic.measures.terms import has_no_peer
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 from fairlogic.runtime.arrays import Flags
 
 _MOST_LOST = 1 / 5

@@ -41,7 +41,7 @@ from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupResult
 from fairlogic.measures.judging import judge, written_measures
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 from fairlogic.predictors.view.table_view import tidy_names
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.finder import SubgroupFinder

@@ -26,10 +26,10 @@ from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
+from fairlogic.predictors.libraries.scikit_learn.wrappers import parts_of
 from fairlogic.predictors.reading.read_forms import Neutral, ReadForm, SeveralSpellings, read_trained
 from fairlogic.predictors.reading.responses import Response, ResponseCut
-from fairlogic.predictors.reading.wrappers import parts_of
 from fairlogic.runtime.arrays import Flags, Floats
 
 # A reading is confirmed against the model at each threshold, so the lines of a policy share it.

@@ -24,7 +24,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import folded
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import Scorer
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 
 _ERROR_RATE = 1e-3
 # With fewer rows for each value of a column, any other column could seem to follow from it.

@@ -27,7 +27,7 @@ from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.findings import Finding
 from fairlogic.measures.judging import judge
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 from fairlogic.subgroups.finder import SubgroupFinder
 
 # How far a joint score may miss a bound that leaves the solver no room, such as `== 0`.

@@ -24,8 +24,8 @@ from fairlogic.language.program import Program
 from fairlogic.loading.scorers import ModelScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
+from fairlogic.predictors.asking import Determinism
 from fairlogic.predictors.class_cuts import contradictions, cuts_of_classes
-from fairlogic.predictors.determinism import Determinism
 from fairlogic.predictors.under_test import ModelUnderTest, Outputs
 from fairlogic.runtime.arrays import Floats
 from fairlogic.runtime.context import RunContext

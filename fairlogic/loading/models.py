@@ -11,9 +11,9 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.program import Program, load_program
 from fairlogic.loading.request import Request
-from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.libraries.onnx import OnnxPredictor
+from fairlogic.predictors.library import adapt
 from fairlogic.predictors.model_files import load_predictor
-from fairlogic.predictors.onnx_models import OnnxPredictor
 from fairlogic.predictors.protocol import Predictor
 
 _RULE_FILES = (".fl", ".psl")

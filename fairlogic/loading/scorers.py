@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error
 from fairlogic.language.table_rules import TableRule, columns_of
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 from fairlogic.predictors.reading.split_codes import absent_codes
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.predictors.view.cells import plain_text

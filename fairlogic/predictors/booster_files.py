@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairlogic.language.text_files import read_bytes, read_text
-from fairlogic.predictors.tree_safety import points_inside
+from fairlogic.predictors.libraries.scikit_learn.files import points_inside
 
 MOST_MODEL_BYTES = 4 << 30
 _DAMAGED = "the file is damaged, or cut short"

@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import sys
+import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -19,14 +20,15 @@ from typing import Any
 import numpy as np
 
 from fairlogic.data.formats.archives import unpacked_size
+from fairlogic.data.output import Writer
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import InputError, Span, error, first_line, listing, refusal
 from fairlogic.language.text_files import read_bytes
-from fairlogic.predictors.adapters import adapt, opening_model
 from fairlogic.predictors.booster_files import MOST_MODEL_BYTES, read_lightgbm, read_xgboost
-from fairlogic.predictors.boosters import XgboostPredictor
-from fairlogic.predictors.protocol import Predictor
-from fairlogic.predictors.tree_safety import TREE_TYPES, has_sound_trees
+from fairlogic.predictors.libraries.boosters import XgboostPredictor
+from fairlogic.predictors.libraries.scikit_learn.files import TREE_TYPES, has_sound_trees
+from fairlogic.predictors.library import adapt, opening_model
+from fairlogic.predictors.protocol import Predictor, base_classes
 
 _IMPORT_PATH = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 # A plain list, in which scikit-learn 1.6 keeps the columns that a transformer leaves over.
@@ -211,3 +213,58 @@ _LOADERS: dict[str, Callable[[_File], Any]] = {
     **dict.fromkeys([".json", ".ubj"], _xgboost),
     **dict.fromkeys([".txt", ".lgb"], _lightgbm),
 }
+
+
+_Saver = Callable[[Any, Path], object]
+
+
+def _save_skops(model: Any, path: Path) -> None:
+    import skops.io
+
+    skops.io.dump(model, path)
+
+
+def _save_pickle(model: Any, path: Path) -> None:
+    import pickle
+
+    path.write_bytes(pickle.dumps(model))
+
+
+def _save_torch(model: Any, path: Path) -> None:
+    import torch
+
+    model.save(path) if isinstance(model, torch.jit.ScriptModule) else torch.save(model, path)
+
+
+def _save_booster(model: Any, path: Path) -> None:
+    getattr(model, "booster_", model).save_model(path)
+
+
+_PICKLES: dict[str, _Saver] = dict.fromkeys([".pkl", ".pickle", ".joblib"], _save_pickle)
+_BY_PACKAGE: dict[str, dict[str, _Saver]] = {
+    "keras": {".keras": lambda model, path: model.save(path)},
+    "torch": dict.fromkeys([".pt", ".pth"], _save_torch),
+    "xgboost": {".json": _save_booster, ".ubj": _save_booster, ".skops": _save_skops, **_PICKLES},
+    "lightgbm": {".txt": _save_booster, ".lgb": _save_booster, ".skops": _save_skops, **_PICKLES},
+}
+
+
+def model_writer(model: Any, path: Path) -> Writer:
+    """The writer that saves `model` in the format that the suffix of `path` names."""
+    packages = {package for package, _ in base_classes(model)}
+    savers = next(
+        (by_suffix for package, by_suffix in _BY_PACKAGE.items() if package in packages),
+        {".skops": _save_skops, **_PICKLES},
+    )
+    if (save := savers.get(path.suffix.lower())) is None:
+        raise error(
+            f"this model cannot be written as {path.name}", hint=f"end the name in {' or '.join(savers)}"
+        )
+
+    def write(draft: Path) -> None:
+        # The libraries choose their format by the file's ending, which a draft lacks.
+        with tempfile.TemporaryDirectory() as folder:
+            save(model, Path(folder) / path.name)
+            shutil.copyfile(Path(folder) / path.name, draft)
+
+    return write

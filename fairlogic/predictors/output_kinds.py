@@ -15,7 +15,7 @@ from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.statements import Gives
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.favourable import Favour
-from fairlogic.predictors.networks import Network
+from fairlogic.predictors.libraries.networks import Network
 from fairlogic.predictors.outputs import OutputReading, are_probabilities
 from fairlogic.predictors.protocol import Answers, Predictor
 

@@ -25,11 +25,9 @@ from fairlogic.language.diagnostics import (
     raise_errors,
     refusal,
 )
-from fairlogic.predictors.asking import Caller, answers_at, differing, seeded
-from fairlogic.predictors.determinism import Determinism, determinism_of
+from fairlogic.predictors.asking import Caller, Determinism, answers_at, determinism_of, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
-from fairlogic.predictors.input_order import unknown_order
-from fairlogic.predictors.inputs import model_inputs
+from fairlogic.predictors.inputs import model_inputs, unknown_order
 from fairlogic.predictors.output_kinds import GIVES_HINT, reading_notes, settle_outputs
 from fairlogic.predictors.outputs import Misread, OutputReading
 from fairlogic.predictors.protocol import Answers, Predictor

@@ -24,7 +24,7 @@ from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.measures.findings import Finding
-from fairlogic.predictors.adapters import adapt
+from fairlogic.predictors.library import adapt
 from fairlogic.predictors.retraining.boosters import class_weights
 from fairlogic.predictors.retraining.examples import Examples
 from fairlogic.predictors.retraining.training import retrained

@@ -16,8 +16,8 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import InputError, listing, refusal
 from fairlogic.measures.blindness import Blindness
 from fairlogic.measures.revealing import known_to_hold
-from fairlogic.predictors.adapters import adapt
 from fairlogic.predictors.asking import differing
+from fairlogic.predictors.library import adapt
 from fairlogic.predictors.protocol import Answers
 from fairlogic.predictors.retraining.examples import Twins
 from fairlogic.predictors.view.table_view import columns_by_input

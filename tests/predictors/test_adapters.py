@@ -10,7 +10,7 @@ from helpers import people, refusal, to_onnx
 from sklearn.linear_model import LogisticRegression
 
 import fairlogic
-from fairlogic.predictors.networks import Network
+from fairlogic.predictors.libraries.networks import Network
 
 ROWS = people(200)
 INPUTS = ROWS[["age", "skill"]].to_numpy(np.float32)

@@ -9,7 +9,7 @@ from applicants import applicants, audited_flips, scored, true_flips
 from helpers import refusal, value
 from scipy.special import expit
 
-from fairlogic.predictors.networks import Network
+from fairlogic.predictors.libraries.networks import Network
 
 torch = pytest.importorskip("torch")
 

@@ -26,7 +26,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from sklearn.utils import all_estimators
 
 import fairlogic
-from fairlogic.predictors.retraining.settings import estimators_inside, safe_copy
+from fairlogic.predictors.libraries.scikit_learn.settings import estimators_inside, safe_copy
 from fairlogic.repair.twins import TwinRows
 
 RNG = np.random.default_rng(0)

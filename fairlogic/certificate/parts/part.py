@@ -21,7 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
-from fairlogic.predictors.determinism import Determinism
+from fairlogic.predictors.asking import Determinism
 from fairlogic.results.base import CheckResult
 
 Cause = Literal[

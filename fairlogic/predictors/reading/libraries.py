@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.reading import scikit_linear, scikit_trees
+from fairlogic.predictors.libraries.lightgbm.trees import read_lightgbm_booster, read_lightgbm_estimator
+from fairlogic.predictors.libraries.scikit_learn import linear as scikit_linear
+from fairlogic.predictors.libraries.scikit_learn import trees as scikit_trees
+from fairlogic.predictors.libraries.scikit_learn.structure import final_estimator
+from fairlogic.predictors.libraries.xgboost.trees import read_xgboost_estimator
 from fairlogic.predictors.reading.class_checks import check_unpatched, class_of
-from fairlogic.predictors.reading.lightgbm_trees import read_lightgbm_booster, read_lightgbm_estimator
-from fairlogic.predictors.reading.trees import Coefficients, Trees
-from fairlogic.predictors.reading.xgboost_trees import read_xgboost_estimator
-from fairlogic.predictors.scikit_parts import final_estimator
+from fairlogic.predictors.reading.parts import Coefficients, Trees
 
 _LOGISTIC = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
 _WITH_MARGINS = ("LinearSVC", "RidgeClassifier", "RidgeClassifierCV", "SGDClassifier", "Perceptron")

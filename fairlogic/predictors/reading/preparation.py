@@ -16,8 +16,8 @@ from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller
-from fairlogic.predictors.reading.pipelines import through_steps
-from fairlogic.predictors.reading.trees import in_single_precision
+from fairlogic.predictors.libraries.scikit_learn.pipelines import through_steps
+from fairlogic.predictors.reading.parts import in_single_precision
 from fairlogic.predictors.view.columns import ColumnView
 from fairlogic.runtime.arrays import Floats
 

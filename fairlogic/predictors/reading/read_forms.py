@@ -14,13 +14,13 @@ from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller
+from fairlogic.predictors.libraries.scikit_learn.wrappers import Member, parts_of
 from fairlogic.predictors.reading.averages import averaged
+from fairlogic.predictors.reading.parts import Coefficients, Trees
 from fairlogic.predictors.reading.preparation import Preparation
 from fairlogic.predictors.reading.probing import AnsweredInputs, FeatureProbe
 from fairlogic.predictors.reading.responses import Response, ResponseCut
 from fairlogic.predictors.reading.splits import Nodes, as_ensemble
-from fairlogic.predictors.reading.trees import Coefficients, Trees
-from fairlogic.predictors.reading.wrappers import Member, parts_of
 from fairlogic.predictors.under_test import ModelUnderTest
 
 # Given the categories that the model knows for some columns, the axes; those columns must get listed values.

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import last_that_holds
-from fairlogic.predictors.reading.trees import Link
+from fairlogic.predictors.reading.parts import Link
 from fairlogic.runtime.arrays import Flags, Floats
 
 # The second class's probability, or the `decision_function`.

@@ -11,9 +11,9 @@ import numpy as np
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.features import Feature, Map
+from fairlogic.predictors.reading.parts import Trees
 from fairlogic.predictors.reading.preparation import Preparation
 from fairlogic.predictors.reading.probing import LARGEST_TRIED, FeatureProbe
-from fairlogic.predictors.reading.trees import Trees
 from fairlogic.predictors.reading.unfolding import Detours, unfolded
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 

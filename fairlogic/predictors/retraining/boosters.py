@@ -14,11 +14,15 @@ from scipy.special import expit, softmax
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose
-from fairlogic.predictors.boosters import LightGbmPredictor, xgboost_rounds
+from fairlogic.predictors.libraries.boosters import LightGbmPredictor, xgboost_rounds
+from fairlogic.predictors.libraries.scikit_learn.settings import (
+    estimators_inside,
+    lightgbm_settings,
+    not_kept,
+)
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor, packages_of
 from fairlogic.predictors.retraining.examples import Examples
-from fairlogic.predictors.retraining.settings import estimators_inside, lightgbm_settings, not_kept
 from fairlogic.runtime.arrays import Floats
 
 # The parts of XGBoost's configuration that shape a model, and the keys in them that only describe one.

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from fairlogic.language.diagnostics import InputError, error, first_line
-from fairlogic.predictors.boosters import LightGbmPredictor, XgboostPredictor
-from fairlogic.predictors.estimators import EstimatorPredictor
-from fairlogic.predictors.keras_models import KerasPredictor
+from fairlogic.predictors.libraries.boosters import LightGbmPredictor, XgboostPredictor
+from fairlogic.predictors.libraries.keras import KerasPredictor
+from fairlogic.predictors.libraries.scikit_learn.predictor import EstimatorPredictor
+from fairlogic.predictors.libraries.scikit_learn.retraining import train_estimator
+from fairlogic.predictors.libraries.torch import TorchPredictor
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.retraining.boosters import train_lightgbm, train_xgboost
-from fairlogic.predictors.retraining.estimators import train_estimator
 from fairlogic.predictors.retraining.examples import Examples
 from fairlogic.predictors.retraining.networks import tune_keras, tune_torch
-from fairlogic.predictors.torch_models import TorchPredictor
 
 _TRAINERS: dict[type[Predictor], Callable[[Any, OutputReading, Examples], Any]] = {
     EstimatorPredictor: train_estimator,

@@ -19,7 +19,7 @@ from fairlogic.language.diagnostics import Diagnostic, Span, counted, diagnose, 
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import column_called
 from fairlogic.predictors.asking import Caller, differing, seeded
-from fairlogic.predictors.input_order import are_positions
+from fairlogic.predictors.inputs import are_positions
 from fairlogic.predictors.protocol import Expectation, Predictor
 from fairlogic.predictors.view import cells
 from fairlogic.predictors.view.columns import ColumnView

@@ -20,8 +20,8 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.predictors.asking import Caller, differing
 from fairlogic.predictors.booster_files import xgboost_trees
+from fairlogic.predictors.libraries.scikit_learn.structure import is_pipeline, wrapped_models
 from fairlogic.predictors.protocol import packages_of
-from fairlogic.predictors.scikit_parts import is_pipeline, wrapped_models
 
 
 def with_trained_precision(caller: Caller, table: Table) -> tuple[Caller, list[Diagnostic]]:

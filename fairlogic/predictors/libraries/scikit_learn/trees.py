@@ -10,7 +10,7 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
-from fairlogic.predictors.reading.trees import Tree, Trees, in_single_precision
+from fairlogic.predictors.reading.parts import Tree, Trees, in_single_precision
 
 # These shape the trees, and do nothing when a row is answered.
 _TRAINING_SETTINGS = (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fairlogic.language.diagnostics import error
+from fairlogic.predictors.libraries.scikit_learn.structure import wrapped_models
 from fairlogic.predictors.protocol import Answers, Predictor, base_classes
-from fairlogic.predictors.scikit_parts import wrapped_models
 
 _TEXTS_PER_PASS = 16
 

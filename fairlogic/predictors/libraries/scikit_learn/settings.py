@@ -15,8 +15,8 @@ import numpy as np
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import InputError, refusal
+from fairlogic.predictors.libraries.scikit_learn.files import objects_inside, parts_of
 from fairlogic.predictors.protocol import base_classes
-from fairlogic.predictors.tree_safety import objects_inside, parts_of
 
 # scikit-learn's settings whose text names columns, values, steps or measures.
 _FREE_TEXT = frozenset(

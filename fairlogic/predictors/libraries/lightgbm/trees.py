@@ -10,7 +10,7 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
-from fairlogic.predictors.reading.trees import Tree, Trees
+from fairlogic.predictors.reading.parts import Tree, Trees
 from fairlogic.runtime.arrays import Floats
 
 # LightGBM's constant is a 32-bit number.

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from fairlogic.language.diagnostics import InputError, Span, error, first_line, missing_package
-from fairlogic.predictors.boosters import LightGbmPredictor, XgboostPredictor
-from fairlogic.predictors.estimators import EstimatorPredictor, FunctionPredictor
-from fairlogic.predictors.keras_models import KerasPredictor
-from fairlogic.predictors.onnx_models import OnnxPredictor
+from fairlogic.predictors.libraries.boosters import LightGbmPredictor, XgboostPredictor
+from fairlogic.predictors.libraries.keras import KerasPredictor
+from fairlogic.predictors.libraries.onnx import OnnxPredictor
+from fairlogic.predictors.libraries.scikit_learn.predictor import EstimatorPredictor, FunctionPredictor
+from fairlogic.predictors.libraries.torch import TorchPredictor
+from fairlogic.predictors.libraries.transformers import TransformersPredictor
 from fairlogic.predictors.protocol import Predictor, base_classes
-from fairlogic.predictors.text_models import TransformersPredictor
-from fairlogic.predictors.torch_models import TorchPredictor
 
 _BY_BASE_CLASS: dict[tuple[str, str], type[Predictor]] = {
     ("transformers", "Pipeline"): TransformersPredictor,

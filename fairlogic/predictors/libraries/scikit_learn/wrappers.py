@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.boosters import XgboostPredictor
+from fairlogic.predictors.libraries.boosters import XgboostPredictor
+from fairlogic.predictors.libraries.scikit_learn.pipelines import PIPELINE_SETTINGS, passes_through, thawed
+from fairlogic.predictors.libraries.xgboost.trees import read_xgboost_booster
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of
 from fairlogic.predictors.reading.libraries import read_estimator
-from fairlogic.predictors.reading.pipelines import PIPELINE_SETTINGS, passes_through, thawed
+from fairlogic.predictors.reading.parts import Coefficients, Trees
 from fairlogic.predictors.reading.responses import Calibration, Output, Response, ResponseCut
-from fairlogic.predictors.reading.trees import Coefficients, Trees
-from fairlogic.predictors.reading.xgboost_trees import read_xgboost_booster
 from fairlogic.runtime.arrays import Indices
 
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV")

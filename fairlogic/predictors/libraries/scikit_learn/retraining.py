@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from fairlogic.predictors.libraries.scikit_learn.routing import is_frozen, learners, thawed, weights_routed
+from fairlogic.predictors.libraries.scikit_learn.settings import estimators_inside, not_kept, safe_copy
+from fairlogic.predictors.libraries.scikit_learn.structure import is_pipeline, wrapped_models
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import base_classes, packages_of
 from fairlogic.predictors.retraining.boosters import check_categories_kept, estimator_settings
 from fairlogic.predictors.retraining.examples import Examples, differing_features
-from fairlogic.predictors.retraining.settings import estimators_inside, not_kept, safe_copy
-from fairlogic.predictors.retraining.wrappers import is_frozen, learners, thawed, weights_routed
-from fairlogic.predictors.scikit_parts import is_pipeline, wrapped_models
 
 _TURNED_OFF: dict[str, Any] = {
     "early_stopping_rounds": None,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.networks import Ending, Network, column_values, in_fixed_batches
+from fairlogic.predictors.libraries.networks import Ending, Network, column_values, in_fixed_batches
 from fairlogic.predictors.protocol import Answers, Expectation
 from fairlogic.runtime.arrays import Indices
 

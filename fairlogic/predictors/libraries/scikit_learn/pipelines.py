@@ -11,7 +11,7 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
-from fairlogic.predictors.reading import monotone_steps
+from fairlogic.predictors.libraries.scikit_learn import monotone_steps
 from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of
 
 PIPELINE_SETTINGS = ("steps", "memory", "verbose", "transform_input")

@@ -9,10 +9,14 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 
-from fairlogic.predictors.boosters import booster_notes, gives_raw_margins
+from fairlogic.predictors.libraries.boosters import booster_notes, gives_raw_margins
+from fairlogic.predictors.libraries.scikit_learn.structure import (
+    final_estimator,
+    input_names,
+    scikit_expectations,
+)
+from fairlogic.predictors.libraries.transformers import reads_raw_text
 from fairlogic.predictors.protocol import Answers, Expectation, Predictor, base_classes
-from fairlogic.predictors.scikit_parts import final_estimator, input_names, scikit_expectations
-from fairlogic.predictors.text_models import reads_raw_text
 
 _MODEL_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 

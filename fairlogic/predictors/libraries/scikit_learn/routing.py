@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from inspect import signature
 from typing import Any
 
+from fairlogic.predictors.libraries.scikit_learn.files import objects_inside
+from fairlogic.predictors.libraries.scikit_learn.settings import estimators_inside
+from fairlogic.predictors.libraries.scikit_learn.structure import is_pipeline, wrapped_models
 from fairlogic.predictors.protocol import base_classes
-from fairlogic.predictors.retraining.settings import estimators_inside
-from fairlogic.predictors.scikit_parts import is_pipeline, wrapped_models
-from fairlogic.predictors.tree_safety import objects_inside
 
 # The wrappers that hand their rows to `estimator`. Voting and stacking hand them to `estimators`.
 _AROUND_ONE = {

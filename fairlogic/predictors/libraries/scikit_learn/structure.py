@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.predictors.boosters import booster_expectations, is_unnamed
+from fairlogic.predictors.libraries.boosters import booster_expectations, is_unnamed
 from fairlogic.predictors.protocol import Expectation, base_classes, packages_of
 
 # At each position of a step's input: the column that arrives there with its own values, if any.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.predictors.networks import Ending, Network, column_values
+from fairlogic.predictors.libraries.networks import Ending, Network, column_values
 from fairlogic.predictors.protocol import Answers, Expectation
 
 _ENDINGS: dict[str, Ending] = {

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.boosters import xgboost_categories, xgboost_rounds
+from fairlogic.predictors.libraries.boosters import xgboost_categories, xgboost_rounds
 from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
-from fairlogic.predictors.reading.trees import Link, Tree, Trees, in_single_precision
+from fairlogic.predictors.reading.parts import Link, Tree, Trees, in_single_precision
 
 # What these do is in the saved model, or they do nothing when a row is answered.
 _SETTINGS = (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.networks import Ending, Network, in_fixed_batches
+from fairlogic.predictors.libraries.networks import Ending, Network, in_fixed_batches
 from fairlogic.predictors.protocol import Answers
 from fairlogic.runtime.arrays import Indices
 
