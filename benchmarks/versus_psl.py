@@ -18,7 +18,7 @@ import psl_workloads
 from timing import Process, run_process
 
 import fairlogic
-from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.hlmrf.solving import solve
 from fairlogic.language.program import load_program
 from fairlogic.loading.loader import load_policy

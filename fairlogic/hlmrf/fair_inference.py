@@ -16,12 +16,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from fairlogic.hlmrf.conflicts import conflicting_lines, hard_terms, has_feasible_point, smallest_conflict
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, Status, joined
+from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, SolverOptions, Status, joined
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.rounding import Rounding
-from fairlogic.hlmrf.solving import solve
+from fairlogic.hlmrf.solving import (
+    conflicting_lines,
+    hard_terms,
+    has_feasible_point,
+    smallest_conflict,
+    solve,
+)
 from fairlogic.language.threshold import Threshold
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 

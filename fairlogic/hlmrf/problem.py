@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
+from fairlogic.runtime.context import RunContext
 
 Status = Literal["optimal", "unfinished", "infeasible"]
 
@@ -152,3 +153,47 @@ class Solution:
     iterations: int = 0
     duals: Floats | None = None
     step: float = 1.0
+
+
+@dataclass(frozen=True)
+class SolverOptions:
+    """The solver, its tolerances and limits, and the run that it is part of."""
+
+    solver: str = "admm"
+    # The duality gap at which to stop, as a share of the objective.
+    gap: float = 1e-6
+    # The most that any value may have moved since the last restart.
+    drift: float = 5e-4
+    feasibility: float = FEASIBILITY
+    # Whether to go well beyond those on a problem so small that it costs next to nothing.
+    polish: bool = True
+    iterations: int = 200_000
+    ground_rules: int = 50_000_000
+    context: RunContext = field(default_factory=RunContext)
+
+    def is_spent(self, iterations: int) -> bool:
+        """Whether the solver must stop, for lack of iterations or of time."""
+        return iterations >= self.iterations or not self.context.seconds_left
+
+
+def cost_rises(problem: Problem, values: Floats, moved_to: Floats) -> tuple[Indices, Indices, Floats]:
+    """For each term and variable in it, what the term would charge more if that variable alone were moved.
+
+    A hard term that the move would break charges infinitely much.
+    """
+    entries = problem.matrix.tocoo()
+    weight = problem.weight[entries.row]
+    kind = problem.kind[entries.row]
+    before = problem.slacks(values)[entries.row]
+    after = before + entries.data * (moved_to - values)[entries.col]
+    rises = costs(after, weight, kind) - costs(before, weight, kind)
+    rises[problem.is_hard[entries.row] & (distances(after, kind) > 10 * FEASIBILITY)] = np.inf
+    return entries.row, entries.col, rises
+
+
+def resistance(problem: Problem, values: Floats, moved_to: Floats, rules: int) -> Floats:
+    """For each variable and rule, what the rule would charge more if that variable alone were moved."""
+    terms, variables, rises = cost_rises(problem, values, moved_to)
+    cells = variables.astype(np.int64) * rules + problem.origin[terms]
+    totals = np.bincount(cells, rises, problem.variables * rules).astype(np.float64)
+    return totals.reshape(problem.variables, rules)

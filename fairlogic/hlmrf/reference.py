@@ -8,8 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem, Solution
+from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem, Solution, SolverOptions
 
 _TOLERANCES = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
 _PROMISED_FEASIBILITY = 1e-6

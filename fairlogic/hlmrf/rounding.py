@@ -12,11 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.changes import Queues, cheapest_changes
-from fairlogic.hlmrf.influence import cost_rises
 from fairlogic.hlmrf.limits import Limits
 from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import EQUAL, Problem, Status
+from fairlogic.hlmrf.problem import EQUAL, Problem, SolverOptions, Status, cost_rises
 from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.unary import Unary, fold
 from fairlogic.language.threshold import Threshold

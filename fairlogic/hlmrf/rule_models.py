@@ -12,9 +12,7 @@ import numpy as np
 from fairlogic.data.relations import Relations
 from fairlogic.data.rows import Rows
 from fairlogic.hlmrf.grounding import Grounding, written_weights
-from fairlogic.hlmrf.influence import resistance
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import Problem, Solution
+from fairlogic.hlmrf.problem import Problem, Solution, SolverOptions, resistance
 from fairlogic.hlmrf.relational_grounding import ground_relations
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.table_grounding import distinct_rows, ground_table

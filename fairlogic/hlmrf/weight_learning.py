@@ -20,8 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.grounding import Grounding
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import SQUARED, Problem, Solution, joined
+from fairlogic.hlmrf.problem import SQUARED, Problem, Solution, SolverOptions, joined
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.runtime.arrays import Floats

@@ -19,9 +19,8 @@ from fairlogic.hlmrf.fair_inference import FairInference, Outcome
 from fairlogic.hlmrf.problem import Solution
 from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.rule_models import RuleModel
-from fairlogic.hlmrf.truth_metrics import evaluations
-from fairlogic.inference.atom_output import atom_writers, target_frames
-from fairlogic.inference.changes import changes_by_group
+from fairlogic.hlmrf.truth import evaluations
+from fairlogic.inference.outputs import atom_writers, changes_by_group, target_frames
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import reads_score

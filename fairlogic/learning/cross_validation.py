@@ -11,7 +11,7 @@ import polars as pl
 from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.language import syntax as sx
 from fairlogic.language.threshold import ACCEPTED
-from fairlogic.learning.search.greedy import Search
+from fairlogic.learning.search.state import Search
 from fairlogic.learning.search.table_space import TableSpace
 from fairlogic.learning.searching import MARGINS, searched, selected_forward, usual_evaluations
 from fairlogic.learning.training_tasks import FOLDS, TrainingTask, rows_at

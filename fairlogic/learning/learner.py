@@ -22,9 +22,9 @@ from fairlogic.language.program import Program
 from fairlogic.learning.cross_validation import CrossValidation
 from fairlogic.learning.frontier import frontier_table, frontier_writers
 from fairlogic.learning.learned_text import LearnedModel
-from fairlogic.learning.search.greedy import Search, prune
+from fairlogic.learning.search.greedy import prune
 from fairlogic.learning.search.rule_space import RuleSpace, Scored
-from fairlogic.learning.search.screening import MOST_COLUMNS
+from fairlogic.learning.search.state import Search
 from fairlogic.learning.search.table_space import MAX_RULES
 from fairlogic.learning.searching import (
     MARGINS,
@@ -35,6 +35,7 @@ from fairlogic.learning.searching import (
     searched,
     selected_forward,
 )
+from fairlogic.learning.sources import MOST_COLUMNS
 from fairlogic.learning.training_tasks import TaskMaker
 from fairlogic.learning.validation import Candidate, Validator
 from fairlogic.loading.loaded_policy import LoadedPolicy

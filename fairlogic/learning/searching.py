@@ -9,9 +9,10 @@ from itertools import count
 
 from threadpoolctl import threadpool_limits
 
-from fairlogic.learning.search.greedy import Search, prune, search_greedily, seed_greedily, without_weakest
+from fairlogic.learning.search.greedy import prune, search_greedily, seed_greedily, without_weakest
 from fairlogic.learning.search.islands import continue_search, search_on_islands
 from fairlogic.learning.search.rule_space import Clauses, RuleSpace, Scored
+from fairlogic.learning.search.state import Search
 from fairlogic.learning.search.table_space import TableSpace
 from fairlogic.learning.training_tasks import TrainingTask
 from fairlogic.options import LearnOptions

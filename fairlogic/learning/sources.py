@@ -16,13 +16,15 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error, raise_errors
 from fairlogic.language.printer import is_plain_name, show
 from fairlogic.learning.search.literals import Literals, LiteralSource, propose_literals
-from fairlogic.learning.search.screening import screened
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.blindness import Blindness
 from fairlogic.measures.memberships import Memberships
 from fairlogic.measures.revealing import Revealer, RevealingValue, known_to_hold
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
+# A wider table is screened, on so many bins of each number.
+MOST_COLUMNS = 100
+_BINS = 16
 # A test gives a group away if it cuts the share of the others by this much, where so many would be expected.
 _GIVING_AWAY = 0.9
 _FEWEST_EXPECTED = 4
@@ -73,7 +75,7 @@ class TableSources:
     def _proposed(self, rows: Indices, labels: Floats, weights: Floats) -> Literals:
         table = self.loaded.rows.table
         sources = [source.at(rows) for source in self.sources]
-        sources = [sources[position] for position in screened(sources, labels, weights)]
+        sources = [sources[position] for position in _screened(sources, labels, weights)]
         blindness = self._blindness(
             [name for source in sources for name in sx.columns_read(self.bound[source.name])]
         )
@@ -182,3 +184,28 @@ def _all_columns(loaded: LoadedPolicy, is_group_aware: bool) -> dict[sx.Expr, sx
         sx.Name(name) if is_plain_name(name) and name not in taken else sx.Column(name): sx.Column(name)
         for name in names
     }
+
+
+def _screened(sources: Sequence[LiteralSource], label: Floats, weights: Floats) -> list[int]:
+    """The positions of the sources that say most of the label by themselves, in their own order."""
+    if len(sources) <= MOST_COLUMNS:
+        return list(range(len(sources)))
+    mass = weights / weights.sum()
+    errors = mass * (label - mass @ label)
+    gains = np.array([_best_gain(source, mass, errors) for source in sources])
+    return sorted(np.argsort(-gains, kind="stable")[:MOST_COLUMNS].tolist())
+
+
+def _best_gain(source: LiteralSource, mass: Floats, errors: Floats) -> float:
+    """The squared error that its best test removes: of one value or bin, or of one threshold."""
+    values = source.values
+    cells = values.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+    is_ordered = values.dtype.is_numeric() and not source.is_coded
+    if is_ordered and cells.max() > _BINS:
+        cells = -(-values.rank("min").fill_null(0).cast(pl.Int64).to_numpy() * _BINS // len(cells))
+    shares = np.bincount(cells, mass)
+    sums = np.bincount(cells, errors)
+    if is_ordered:
+        shares = np.append(shares, np.cumsum(shares[1:]))
+        sums = np.append(sums, np.cumsum(sums[1:]))
+    return float((sums**2 / (shares * (1 - shares) + 1e-3)).max())

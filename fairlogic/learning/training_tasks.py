@@ -19,10 +19,9 @@ from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.language.schema import column_key
 from fairlogic.learning.search.constraints import Constraints, build_constraints
-from fairlogic.learning.search.cuts import Cut
 from fairlogic.learning.search.literals import Literals
 from fairlogic.learning.search.relational_space import RelationalSpace, RelationalTask
-from fairlogic.learning.search.rule_space import Priors, RuleSpace, Settings
+from fairlogic.learning.search.rule_space import Cut, Priors, RuleSpace, Settings
 from fairlogic.learning.search.table_space import TableSpace
 from fairlogic.learning.sources import TableSources
 from fairlogic.learning.weights import known_truth

@@ -11,7 +11,7 @@ import polars as pl
 
 from fairlogic.auditing.checking import checked
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.hlmrf.rule_models import relational_model, table_model
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.inference.joint import Inference

@@ -11,8 +11,7 @@ import polars as pl
 from fairlogic.auditing.checking import checked
 from fairlogic.data.relations import Relation
 from fairlogic.evaluation.binding import bind_lines
-from fairlogic.hlmrf.truth import Truth
-from fairlogic.hlmrf.truth_metrics import evaluations, with_truth
+from fairlogic.hlmrf.truth import Truth, evaluations, with_truth
 from fairlogic.hlmrf.weight_learning import METHODS, learn_weights
 from fairlogic.inference.joint import Inference
 from fairlogic.language import statements as st

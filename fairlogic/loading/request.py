@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.language import statements as st
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose

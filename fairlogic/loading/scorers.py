@@ -14,9 +14,9 @@ import polars as pl
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
-from fairlogic.hlmrf.conflicts import conflicting_lines
-from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
+from fairlogic.hlmrf.solving import conflicting_lines
 from fairlogic.language import syntax as sx
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import error

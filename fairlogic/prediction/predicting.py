@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from fairlogic.data.rows import Rows, RowSet
-from fairlogic.hlmrf.options import SolverOptions
+from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.hlmrf.rule_models import RuleModel, table_model
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder

@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fairlogic.hlmrf.conflicts import conflicting_lines
-from fairlogic.hlmrf.mirrors import find_mirrors
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem
-from fairlogic.hlmrf.solving import solve
+from fairlogic.hlmrf.admm import find_mirrors
+from fairlogic.hlmrf.problem import AT_MOST, EQUAL, LINEAR, SQUARED, Problem, SolverOptions
+from fairlogic.hlmrf.solving import conflicting_lines, solve
 
 
 def random_problem(seed, widest=4):

@@ -9,8 +9,8 @@ from helpers import ROOT, check, refusal
 
 import fairlogic
 from fairlogic.learning.search import scorecards
-from fairlogic.learning.search.greedy import Search
 from fairlogic.learning.search.literals import shortest_between
+from fairlogic.learning.search.state import Search
 
 POLICY = "sensitive sex\nlet label = hired\n"
 

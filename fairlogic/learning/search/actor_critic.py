@@ -19,9 +19,9 @@ from threading import Lock
 import numpy as np
 import torch
 
-from fairlogic.learning.search.greedy import Search
 from fairlogic.learning.search.observations import FEATURES, RETURN_SCALE, STATE, Array, Observer
 from fairlogic.learning.search.rule_space import Clause, Options, Scored
+from fairlogic.learning.search.state import Search
 from fairlogic.runtime.arrays import Indices
 from fairlogic.runtime.context import SpentError
 

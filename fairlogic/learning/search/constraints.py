@@ -18,7 +18,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Bound, Line
 from fairlogic.language.threshold import ACCEPTED
-from fairlogic.learning.search.cuts import Cut
+from fairlogic.learning.search.rule_space import Cut
 from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.runtime.arrays import Flags, Floats

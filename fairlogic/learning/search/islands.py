@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fairlogic.learning.search.greedy import Search, search_greedily, search_randomly
+from fairlogic.learning.search.greedy import search_greedily, search_randomly
 from fairlogic.learning.search.rule_space import Clauses, RuleSpace
+from fairlogic.learning.search.state import Search
 from fairlogic.runtime.context import RunContext, SpentError
 from fairlogic.runtime.interrupts import STOP_REQUEST
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.learning.search.greedy import Search
 from fairlogic.learning.search.rule_space import Clause, Options, Scored
+from fairlogic.learning.search.state import Search
 from fairlogic.runtime.arrays import Floats
 
 FEATURES = 20

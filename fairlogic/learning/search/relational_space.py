@@ -18,8 +18,7 @@ from scipy import sparse
 
 from fairlogic.data.relations import Relations
 from fairlogic.hlmrf.grounding import Grounding
-from fairlogic.hlmrf.options import SolverOptions
-from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, joined
+from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, SolverOptions, joined
 from fairlogic.hlmrf.relational_grounding import ground_relations
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,7 +28,6 @@ from fairlogic.learning.search.literals import LEAST_SUPPORT, Literals
 from fairlogic.learning.search.multipliers import MultiplierEstimator
 from fairlogic.learning.search.rule_space import Clause, Clauses, Memo, Options, Scored, Settings
 from fairlogic.learning.search.scorecards import PRIOR_RULES
-from fairlogic.learning.search.smoothing import smoothed_label
 from fairlogic.learning.search.whole_points import Rounder, WholePoints
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.runtime.arrays import Flags, Floats, Indices
@@ -58,6 +58,9 @@ _NARROW_COST = 0.5
 _EVIDENCE = 1.0
 _EVIDENCE_IF_SMOOTHED = 0.3
 _LEAST_RIDGE = 1e-4
+# For the smoothed label.
+_INVERSE_RIDGE = 0.03
+_SHARE_OF_ESTIMATE = 0.7
 _FEWEST_ANNEALED_ROWS = 10_000
 
 
@@ -179,7 +182,7 @@ class TableSpace:
         other = copy.copy(self)
         other._longest_body = _LONGEST_BODY - 1
         if self._is_binary and self._literals.formulas:
-            other._label = smoothed_label(self._literals, self._label, self._mass)
+            other._label = _smoothed_label(self._literals, self._label, self._mass)
             other._wins = self._mass * other._label
             other._label_square = float(other._wins @ other._label)
             other._evidence = _EVIDENCE_IF_SMOOTHED
@@ -552,3 +555,22 @@ def _gains(sums: Floats) -> Floats:
     mass = sums[..., 0::2]
     errors = sums[..., 1::2]
     return 10 * errors / np.sqrt(np.maximum(mass * (1 - mass), 0) + 1e-4)
+
+
+def _smoothed_label(literals: Literals, label: Floats, mass: Floats) -> Floats:
+    """The label, mixed with its chance by a strongly penalised logistic regression on all the literals.
+
+    On few rows, the best of many literals is mostly the luckiest. A smoother label leaves less to luck.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    if len(np.unique(label)) < 2:
+        return label
+    holds = np.column_stack([literals.holds(literal) for literal in range(len(literals.formulas))]).astype(
+        np.float32
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model = LogisticRegression(C=_INVERSE_RIDGE).fit(holds, label, mass * len(mass))
+    return np.asarray(
+        _SHARE_OF_ESTIMATE * model.predict_proba(holds)[:, 1] + (1 - _SHARE_OF_ESTIMATE) * label
+    )
