@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from fairlogic.data.output import write_files
 from fairlogic.inference.joint import Inference
 from fairlogic.inference.resolving import Bounds, Weights, new_weights, with_bounds
 from fairlogic.language.diagnostics import Source, error, missing_package
@@ -265,7 +266,9 @@ class GroundModel:
         lines = with_bounds(inference.lines, bounds or {})
         changed = new_weights(inference.rules.statements, {} if weights is None else weights)
         self._latest = self._latest.reweighted(changed, options)
-        return inference.run(self._latest, lines, as_path(out))
+        result, writers = inference.run(self._latest, lines, as_path(out))
+        write_files(writers, inference.input_files)
+        return result
 
 
 def load(path: FilePath) -> Policy:

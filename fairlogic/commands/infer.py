@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fairlogic.data.output import write_files
 from fairlogic.inference.joint import Inference
 from fairlogic.language.program import Program
 from fairlogic.loading.loader import load_policy
@@ -18,4 +19,8 @@ def infer(program: Program, request: Request, options: InferOptions) -> InferRes
     if options.solver != "admm" and options.max_iterations is not None:
         loaded = loaded.noting([unused("--max-iterations", "it limits only the solver admm")])
     inference = Inference(loaded, request)
-    return inference.run(inference.rules, inference.lines, as_path(options.out), options.psl_output)
+    result, writers = inference.run(
+        inference.rules, inference.lines, as_path(options.out), options.psl_output
+    )
+    write_files(writers, inference.input_files)
+    return result

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.data.output import Writer, table_writer, write_files
+from fairlogic.data.output import Writer, table_writer
 from fairlogic.data.rows import Rows
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
@@ -53,7 +53,8 @@ class Inference:
         notes = _absent_label_warnings(loaded, request)
         loaded = bind_lines(loaded.noting(notes), without_label=bool(notes))
         self.loaded = loaded
-        self._request = request
+        self.input_files = request.input_files(loaded.program)
+        self._seed = request.context.seed
         self.lines = loaded.lines
         self.rules = _rules_of(loaded)
         self._decision = loaded.decision
@@ -112,7 +113,7 @@ class Inference:
             threshold=self._threshold,
             is_met=is_met,
             options=rules.options,
-            seed=self._request.context.seed,
+            seed=self._seed,
         )
         outcome = solver.solve(rules.solution(), self._earlier)
         self._earlier = outcome.relaxed if outcome.status == "optimal" else None
@@ -120,12 +121,12 @@ class Inference:
 
     def run(
         self, rules: RuleModel, lines: Sequence[Line], out: Path | None, psl_output: bool = False
-    ) -> InferResult:
-        """Solve, and write the results unless they fall short."""
+    ) -> tuple[InferResult, dict[Path, Writer]]:
+        """The result, and a writer for each of its files. One that falls short has none."""
         outcome, expansions = self.solve(rules, lines)
         result = self.result(rules, lines, outcome, expansions)
         if not result.converged or result.exit_status == 1:
-            return result
+            return result, {}
         loaded = self.loaded
         writers: dict[Path, Writer] = {}
         if loaded.relations:
@@ -134,8 +135,7 @@ class Inference:
         elif out:
             path = out / "predictions.csv"
             writers = {path: table_writer(self._with_outputs(outcome.values, as_read=False), path)}
-        write_files(writers, self._request.input_files(loaded.program))
-        return replace(result, files=list(writers))
+        return replace(result, files=list(writers)), writers
 
     def result(
         self, rules: RuleModel, lines: Sequence[Line], outcome: Outcome, expansions: Sequence[Expansion]

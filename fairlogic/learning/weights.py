@@ -11,6 +11,7 @@ import polars as pl
 from fairlogic.auditing.checking import checked
 from fairlogic.data.relations import Relation
 from fairlogic.evaluation.binding import bind_lines
+from fairlogic.hlmrf.rule_models import RuleModel
 from fairlogic.hlmrf.truth import Truth, evaluations, with_truth
 from fairlogic.hlmrf.weight_learning import METHODS, learn_weights
 from fairlogic.inference.joint import Inference
@@ -32,56 +33,60 @@ def learned_weights(program: Program, request: Request, options: LearnOptions) -
     """New weights, judged on the training rows: for the rules alone or, if `joint`, through `infer`."""
     if (method := options.method or METHODS[0]) not in METHODS:
         raise error(f"unknown method `{method}`", hint=f"choose {' or '.join(METHODS)}")
-    out = as_path(options.out)
     loaded = bind_lines(load_policy(program, request, split="learn")).noting(_unused_flags(options, request))
-    lines = loaded.lines
     rules = loaded.rules
     if rules is None or not any(rule.weight for rule in loaded.program.all(st.Rule)):
         raise error(f"{program.source.name} has no weighted rule whose weight could be learned")
     learned = learn_weights(
         rules.grounding(), rules.weights, known_truth(loaded), method, request.solver_options
     )
-
     # The time limit is for the search; its result is always solved in full.
-    solver_options = request.untimed().solver_options
     weights = [float(f"{weight:.3g}") for weight in learned.weights]
-    rules = replace(rules.reweighted(weights, solver_options), earlier=learned.solution)
-    loaded = replace(loaded, rules=rules)
-    # This raises the conflict, if the hard rules have one.
-    loaded.scored_rows()
-    judged: JudgedResult
-    if options.joint:
-        inference = Inference(loaded, request)
-        judged = inference.result(rules, lines, *inference.solve(rules, lines))
-    else:
-        judged = checked(loaded, lines)
+    rules = replace(rules.reweighted(weights, request.untimed().solver_options), earlier=learned.solution)
+    judged = _judged(loaded, rules, request, options.joint)
 
-    new = {id(old): rule for old, rule in zip(loaded.program.all(st.Rule), rules.statements, strict=True)}
-    whole = replace(program, statements=tuple(new.get(id(found), found) for found in program.statements))
     summary = f"mean squared error {learned.error_before:.4g} before, {learned.error_after:.4g} after"
     heading = comment(f"Weights learned by the {method} method, on the training rows: {summary}.")
-    text = (
-        f"{heading}\n{program_text(portable_statements(whole, request, out.parent if out else Path()), out)}"
-    )
-    figures = {
-        "error_before": learned.error_before,
-        "error_after": learned.error_after,
-        "steps": learned.steps,
-    }
+    text = _text_with(rules, program, loaded, request, as_path(options.out))
+    relations = loaded.relations
     return LearnResult(
         counts=judged.counts,
         warnings=judged.warnings,
         converged=judged.converged,
         findings=judged.findings,
-        text=text,
+        text=f"{heading}\n{text}",
         rules=list(zip(rules.statements, rules.grounding().counts(), strict=True)),
-        figures={"method": method, **figures},
+        figures={
+            "method": method,
+            "error_before": learned.error_before,
+            "error_after": learned.error_after,
+            "steps": learned.steps,
+        },
         headline=f"{summary}, in {learned.steps} steps",
-        evaluations=evaluations(loaded.program, loaded.relations, rules.alone.solution.values)
-        if loaded.relations
-        else (),
+        evaluations=evaluations(loaded.program, relations, rules.alone.solution.values) if relations else (),
         files=(),
     )
+
+
+def _judged(loaded: LoadedPolicy, rules: RuleModel, request: Request, is_joint: bool) -> JudgedResult:
+    """The policy's lines under these rules, as `check` or `infer` would judge them."""
+    loaded = replace(loaded, rules=rules)
+    # This raises the conflict, if the hard rules have one.
+    loaded.scored_rows()
+    if not is_joint:
+        return checked(loaded, loaded.lines)
+    inference = Inference(loaded, request)
+    return inference.result(rules, loaded.lines, *inference.solve(rules, loaded.lines))
+
+
+def _text_with(
+    rules: RuleModel, program: Program, loaded: LoadedPolicy, request: Request, out: Path | None
+) -> str:
+    """The program as it was written, with these rules in place of its own."""
+    new_by_old = dict(zip(map(id, loaded.program.all(st.Rule)), rules.statements, strict=True))
+    statements = tuple(new_by_old.get(id(statement), statement) for statement in program.statements)
+    folder = out.parent if out else Path()
+    return program_text(portable_statements(replace(program, statements=statements), request, folder), out)
 
 
 def _unused_flags(options: LearnOptions, request: Request) -> list[Diagnostic]:
@@ -122,10 +127,8 @@ def known_truth(loaded: LoadedPolicy) -> Truth:
         if (is_outside := (values < 0) | (values > 1)).any():
             raise loaded.rows.table.error_in_row(int(is_outside.argmax()), "has a `label` outside 0 to 1")
         rows = np.flatnonzero(~np.isnan(values) & (weights > 0))
-        truth, hint = (
-            Truth(rows, values[rows], weights[rows], np.zeros_like(rows)),
-            "`label` is unknown for every row",
-        )
+        truth = Truth(rows, values[rows], weights[rows], np.zeros_like(rows))
+        hint = "`label` is unknown for every row"
     if not len(truth.variables):
         raise error("there is no truth to learn from", hint=hint)
     return truth
