@@ -15,9 +15,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from fairlogic.constraints.row_kinds import numbered, ranks_within
 from fairlogic.hlmrf.limits import Limits
 from fairlogic.hlmrf.linear_programs import LinearProgram, Vertex, solve_program
-from fairlogic.hlmrf.numbering import numbered, ranks_within
 from fairlogic.hlmrf.problem import Status
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
+from fairlogic.constraints.inequalities import Inequalities
 from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, SolverOptions, Status, joined
-from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.rounding import Rounding
 from fairlogic.hlmrf.solving import (
     conflicting_lines,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fairlogic.constraints.inequalities import Inequalities
+from fairlogic.constraints.row_kinds import fingerprints, numbered
 from fairlogic.hlmrf.linear_programs import LinearProgram
-from fairlogic.hlmrf.numbering import fingerprints, numbered
-from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _STRICT_MARGIN = 1e-5

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from fairlogic.constraints.inequalities import Inequalities
 from fairlogic.hlmrf.changes import Queues, cheapest_changes
 from fairlogic.hlmrf.limits import Limits
 from fairlogic.hlmrf.linear_programs import LinearProgram, solve_program
 from fairlogic.hlmrf.problem import EQUAL, Problem, SolverOptions, Status, cost_rises
-from fairlogic.hlmrf.requirements import Inequalities
 from fairlogic.hlmrf.unary import Unary, fold
 from fairlogic.language.threshold import Threshold
 from fairlogic.runtime.arrays import Flags, Floats, Indices

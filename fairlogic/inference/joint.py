@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairlogic.constraints.inequalities import Lineariser, refuse_unenforceable
 from fairlogic.data.output import Writer, table_writer
 from fairlogic.data.rows import Rows
 from fairlogic.evaluation.binding import bind_lines
@@ -17,7 +18,6 @@ from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.evaluation.requirements import JOINT_SLACK, judge_lines
 from fairlogic.hlmrf.fair_inference import FairInference, Outcome
 from fairlogic.hlmrf.problem import Solution
-from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.hlmrf.rule_models import RuleModel
 from fairlogic.hlmrf.truth import evaluations
 from fairlogic.inference.outputs import atom_writers, changes_by_group, target_frames

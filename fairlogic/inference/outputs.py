@@ -8,10 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
+from fairlogic.constraints.row_kinds import RowKinds
 from fairlogic.data.output import Writer
 from fairlogic.data.relations import Relations
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.row_kinds import RowKinds
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.program import Program

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
+from fairlogic.constraints.inequalities import beyond_sums
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.requirements import beyond_sums
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from fairlogic.constraints.effects import Decided, Mean
+from fairlogic.constraints.tangents import is_steerable
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import dependences_in
 from fairlogic.evaluation.recodings import ties_of
@@ -23,8 +25,6 @@ from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.memberships import has_order
 from fairlogic.predictors.retraining.examples import Examples
-from fairlogic.repair.constraints import is_steerable
-from fairlogic.repair.means import Decided, Mean
 from fairlogic.repair.task import RepairTask, decisions_of
 from fairlogic.repair.twins import TwinRows
 from fairlogic.runtime.arrays import Flags, Floats

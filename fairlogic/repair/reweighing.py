@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from fairlogic.repair.constraints import Constraint, tangents
-from fairlogic.repair.means import Decided
-from fairlogic.repair.multipliers import multipliers_for
+from fairlogic.constraints.dual import multipliers_for
+from fairlogic.constraints.effects import Decided
+from fairlogic.constraints.tangents import Tangent, tangents
 from fairlogic.repair.retrainer import Retrainer
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -95,7 +95,7 @@ class Reweigher:
         self._retrainer = retrainer
         self._min_accuracy = min_accuracy
         self._shares = retrainer.weights / retrainer.weights.sum()
-        self._constraints: dict[Hashable, Constraint] = {}
+        self._constraints: dict[Hashable, Tangent] = {}
         self._margins: dict[Hashable, float] = {}
 
     def rounds(self) -> Iterator[None]:
@@ -148,7 +148,7 @@ class Reweigher:
             is_nearer=distance(end) < start_distance,
         )
 
-    def _slopes(self, constraint: Constraint, decided: Decided) -> Floats:
+    def _slopes(self, constraint: Tangent, decided: Decided) -> Floats:
         """What approving each row is expected to add to the constraint, for each unit of its share."""
         every_row = decided.of_every_row
         slopes = np.zeros(len(self._shares))
@@ -293,7 +293,7 @@ class Reweigher:
             self._constraints[key] = constraint
             self._margins[key] = margin
 
-    def _margin(self, constraint: Constraint, decided: Decided) -> float:
+    def _margin(self, constraint: Tangent, decided: Decided) -> float:
         """The room to leave, so that the constraint holds on the rows that judge and on new ones."""
         error = constraint.standard_error(decided) * np.sqrt(
             decided.rows.table.height / self._retrainer.judging_rows

@@ -238,7 +238,7 @@ def test_one_unknown_for_the_best_group_costs_what_all_the_pairs_do(claim, weigh
     rows = many_groups(480, 12)
     policy = fairlogic.parse(f"{weight}{NEAR_X}require {claim} for g in g0")
     shared = policy.infer(rows)
-    monkeypatch.setattr("fairlogic.hlmrf.linear_forms._MOST_PAIRED", 100)
+    monkeypatch.setattr("fairlogic.constraints.linear_forms._MOST_PAIRED", 100)
     paired = policy.infer(rows)
     assert (shared.verdict, paired.verdict) == ("pass", "pass")
     assert shared.objective == pytest.approx(paired.objective, rel=0.05 if "score" not in claim else 1e-3)

@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 import fairlogic
-from fairlogic.repair.multipliers import multipliers_for
+from fairlogic.constraints.dual import multipliers_for
 
 HEADER = "sensitive sex\nlet label = hired == 1\n"
 PARITY = fairlogic.parse(f"{HEADER}require abs(parity_gap(sex == 0)) <= 0.1")

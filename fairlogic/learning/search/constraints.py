@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from fairlogic.constraints.inequalities import Lineariser, refuse_unenforceable
 from fairlogic.data.rows import Rows
-from fairlogic.hlmrf.requirements import Lineariser, refuse_unenforceable
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError

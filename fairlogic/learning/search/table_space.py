@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairlogic.hlmrf.numbering import fingerprints, numbered
+from fairlogic.constraints.row_kinds import fingerprints, numbered
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error

@@ -13,13 +13,13 @@ from statistics import NormalDist
 
 import numpy as np
 
+from fairlogic.constraints.effects import Decided, Mean
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.groups import closed
 from fairlogic.measures.operators import OPERATORS
 from fairlogic.measures.terms import Constant, Leaf, Term
-from fairlogic.repair.means import Decided, Mean
 
 _STEP = 1e-7
 # The direction in which a measure breaks a bound, by the bound's first character.
@@ -29,7 +29,7 @@ _STEERABLE = ("mean", "count", "z_score", "adjusted_gap", *_ODDS_RATIOS)
 
 
 @dataclass(frozen=True, eq=False)
-class Constraint:
+class Tangent:
     """`constant` plus the means times their `slopes` must be at most 0.
 
     `doubt` is how many standard errors the line itself asks for, by its `at`.
@@ -59,7 +59,7 @@ def is_steerable(line: Line) -> bool:
     return any(measure.function in _STEERABLE and sx.contains(measure, sx.Output) for measure in measures)
 
 
-def tangents(expansions: Sequence[Expansion], decided: Decided) -> Iterator[tuple[Hashable, Constraint]]:
+def tangents(expansions: Sequence[Expansion], decided: Decided) -> Iterator[tuple[Hashable, Tangent]]:
     """A constraint for each group and bound, with a key that is the same for every model."""
     for position, both in enumerate(expansions):
         line = both.line
@@ -73,7 +73,7 @@ def tangents(expansions: Sequence[Expansion], decided: Decided) -> Iterator[tupl
                 for bound in line.bounds if gradient else ():
                     for sign in _BREAKING_SIGNS[bound.operator[0]]:
                         slopes = {mean: sign * slope for mean, slope in gradient.items()}
-                        linear = Constraint(0.0, slopes, doubt, position).excess(decided)
+                        linear = Tangent(0.0, slopes, doubt, position).excess(decided)
                         key = (
                             position,
                             estimator,
@@ -81,7 +81,7 @@ def tangents(expansions: Sequence[Expansion], decided: Decided) -> Iterator[tupl
                         )
                         yield (
                             key,
-                            Constraint(sign * (value - float(bound.value)) - linear, slopes, doubt, position),
+                            Tangent(sign * (value - float(bound.value)) - linear, slopes, doubt, position),
                         )
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fairlogic.constraints import linear_forms as forms
+from fairlogic.constraints.linear_forms import Form, Linear, NotLinearError
+from fairlogic.constraints.row_kinds import RowKinds
 from fairlogic.data.table import Table
-from fairlogic.hlmrf import linear_forms as forms
-from fairlogic.hlmrf.linear_forms import Form, Linear, NotLinearError
-from fairlogic.hlmrf.row_kinds import RowKinds
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import is_linear_in_score, reads_score
 from fairlogic.language.diagnostics import error
