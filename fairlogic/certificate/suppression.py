@@ -18,6 +18,7 @@ import polars as pl
 from fairlogic.certificate.folder import Json
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import tests_in
 from fairlogic.language.printer import show
 from fairlogic.language.schema import column_keys
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -203,14 +204,12 @@ def _quantities(node: sx.Expr) -> list[str]:
 
 def _splitting(formula: sx.Expr) -> Iterator[sx.Expr]:
     """Values that settle a formula. One value serves for all the groups of an attribute."""
-    match formula:
-        case sx.Not() | sx.And() | sx.Or() | sx.Implies():
-            for operand in sx.operands(formula):
-                yield from _splitting(operand)
-        case sx.Compare((subject, sx.Text() | sx.Number()), ("==",)):
-            yield subject
-        case _:
-            yield formula
+    for test in tests_in(formula):
+        match test:
+            case sx.Compare((subject, sx.Text() | sx.Number()), ("==",)):
+                yield subject
+            case _:
+                yield test
 
 
 def _with_bands(table: Table, nodes: Iterable[sx.Expr]) -> tuple[Table, dict[sx.Node, sx.Expr]]:

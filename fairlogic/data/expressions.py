@@ -14,6 +14,7 @@ import polars as pl
 from fairlogic.data import dates
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
+from fairlogic.language.connectives import as_disjunction
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.language.schema import column_key
@@ -69,8 +70,8 @@ class _Compiler:
                 return _balanced(operator.and_, list(map(self._truth, operands)))
             case sx.Or(operands):
                 return _balanced(operator.or_, list(map(self._truth, operands)))
-            case sx.Implies(body, head):
-                return ~self._truth(body) | self._truth(head)
+            case sx.Implies():
+                return self.value(as_disjunction(node))
             case sx.Compare():
                 return _balanced(operator.and_, [self._comparison(*pair) for pair in node.pairs()])
             case sx.InSet(operand, members):

@@ -33,6 +33,7 @@ from fairlogic.forms.base import Unreadable
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import truth_of
 from fairlogic.language.diagnostics import InputError, counted, error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
@@ -197,8 +198,8 @@ class Inputs:
 
     def holds_anyway(self, claim: sx.Expr) -> bool:
         """Because the model does not take the columns that it is about."""
-        unread = {probe.node: sx.Boolean(False) for probe in self._probes if not probe.attributes}
-        return _is_always_true(sx.substitute(claim, unread))
+        unread: dict[sx.Expr, bool] = {probe.node: False for probe in self._probes if not probe.attributes}
+        return truth_of(claim, unread.get) is True
 
     def by_asking(self, claim: sx.Expr, obstacle: str, is_unknown: bool = False) -> Finding:
         """`obstacle` is why there is no proof. With `is_unknown`, it is that the claim can be unknown."""
@@ -417,15 +418,6 @@ def _share_holding(breaking: int, count: int) -> dict[str, Any]:
     """The figures of a claim that so many of the inputs break."""
     share = 1 - Fraction(breaking, count)
     return {"rows": count, "value": share, "low": float(share), "high": float(share)}
-
-
-def _is_always_true(formula: sx.Expr) -> bool:
-    match formula:
-        case sx.Implies(body, head):
-            return _is_always_true(head) or body == sx.Boolean(False)
-        case sx.And(operands) | sx.Or(operands):
-            return (all if isinstance(formula, sx.And) else any)(map(_is_always_true, operands))
-    return formula in (sx.TRUE, sx.Not(sx.Boolean(False)))
 
 
 def _constants(claim: sx.Expr, space: InputSpace) -> dict[int, list[float]]:

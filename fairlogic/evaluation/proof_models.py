@@ -22,6 +22,7 @@ from fairlogic.forms.conditions import cuts_for
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.rule_ensembles import rule_ensemble
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import map_tests, negation_normal_form, tests_in
 from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
@@ -34,6 +35,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 
 # A reading is confirmed against the model at each threshold, so the lines of a policy share it.
 _READINGS: WeakKeyDictionary[LoadedPolicy, dict[object, ProofModel]] = WeakKeyDictionary()
+_MOST_WAYS = 64
 _PROVABLE_CALLS = ("missing", "default", "case", "abs", "min", "max")
 
 
@@ -103,7 +105,7 @@ class ProofModel:
 
     def obligations(self, claim: sx.Expr) -> list[Obligation]:
         """One for each way in which the claim could be false. Raises `Unreadable`."""
-        known = present(_essential(claim, False))
+        known = present(_essential(negation_normal_form(claim, False)))
         return [self._obligation([*way, known]) for way in self._ways_to_break(claim)]
 
     def obligations_if_unknown(self, claim: sx.Expr) -> list[Obligation]:
@@ -128,11 +130,13 @@ class ProofModel:
         return [name for name in _needed(formula) if name in self.blanks.names]
 
     def _ways_to_break(self, claim: sx.Expr) -> list[list[sx.Expr]]:
-        return _ways_to_break(sx.substitute(claim, {self.decision: ACCEPTED}), False)
+        # Parts about columns stay as they were written, since stored proofs close boxes by those premises.
+        claim = sx.substitute(claim, {self.decision: ACCEPTED})
+        return _ways_to_hold(negation_normal_form(claim, False, _is_about_columns))
 
     def _obligation(self, literals: Sequence[sx.Expr]) -> Obligation:
         """That no input meets all the literals."""
-        tests = sx.all_of(part for part in literals if not sx.contains(part, (sx.Output, sx.DependsOn)))
+        tests = sx.all_of(filter(_is_about_columns, literals))
         premise = sx.all_of(separate_tests(tests))
         if changes := [part for part in literals if isinstance(part, sx.DependsOn) and not part.by]:
             return self.steady(sx.columns_read(changes[0]), premise)
@@ -165,26 +169,24 @@ class ProofModel:
         ]
 
 
-def false_if_unknown(claim: sx.Expr, helps: bool = True) -> sx.Expr:
+def false_if_unknown(claim: sx.Expr) -> sx.Expr:
     """The claim with each unknown test of columns counted against it, so that it is true or false."""
-    match claim:
-        case sx.Not(operand):
-            return sx.Not(false_if_unknown(operand, not helps))
-        case sx.Implies(body, head):
-            return sx.Implies(false_if_unknown(body, not helps), false_if_unknown(head, helps))
-        case sx.And(operands) | sx.Or(operands):
-            return type(claim)(tuple(false_if_unknown(operand, helps) for operand in operands))
-    if not _column_tests(claim):
-        return claim
-    return sx.And((claim, sx.Not(sx.missing(claim)))) if helps else sx.Or((claim, sx.missing(claim)))
+
+    def against(test: sx.Expr, helps: bool) -> sx.Expr:
+        if not _column_tests(test):
+            return test
+        return sx.And((test, sx.Not(sx.missing(test)))) if helps else sx.Or((test, sx.missing(test)))
+
+    return map_tests(claim, against)
+
+
+def _is_about_columns(formula: sx.Expr) -> bool:
+    return not sx.contains(formula, (sx.Output, sx.DependsOn))
 
 
 def _column_tests(formula: sx.Expr) -> list[sx.Expr]:
-    """The tests that the connectives join, as far as they are about columns alone and can be unknown."""
-    if isinstance(formula, sx.Not | sx.Implies | sx.And | sx.Or):
-        parts = (part for part in sx.children(formula) if isinstance(part, sx.Expr))
-        return [test for part in parts for test in _column_tests(part)]
-    return [formula] if _needed(formula) and not sx.contains(formula, (sx.Output, sx.DependsOn)) else []
+    """The tests that are about columns alone, and can be unknown."""
+    return [test for test in tests_in(formula) if _needed(test) and _is_about_columns(test)]
 
 
 def _computes(test: sx.Expr) -> bool:
@@ -203,44 +205,30 @@ def _needed(formula: sx.Expr) -> list[str]:
     )
 
 
-def _essential(formula: sx.Expr, truth: bool) -> list[str]:
-    """The columns without which the formula cannot have this truth."""
-    match formula:
-        case sx.Not(operand):
-            return _essential(operand, not truth)
-        case sx.Implies(body, head):
-            return _essential(sx.Or((sx.Not(body), head)), truth)
-        case sx.And(operands) | sx.Or(operands):
-            parts = [_essential(operand, truth) for operand in operands]
-            names = dict.fromkeys(name for part in parts for name in part)
-            needs_every_part = isinstance(formula, sx.And) == truth
-            return [name for name in names if needs_every_part or all(name in part for part in parts)]
+def _essential(formula: sx.Expr) -> list[str]:
+    """The columns without which a formula in negation normal form cannot be true."""
+    if isinstance(formula, sx.And | sx.Or):
+        parts = list(map(_essential, formula.operands))
+        names = dict.fromkeys(name for part in parts for name in part)
+        return [name for name in names if isinstance(formula, sx.And) or all(name in part for part in parts)]
     return sx.columns_read(
         sx.rewrite(formula, lambda p: sx.TRUE if sx.is_call(p, "missing", "default", "case") else None)
     )
 
 
-def _ways_to_break(formula: sx.Expr, truth: bool) -> list[list[sx.Expr]]:
-    """Conjunctions of which one holds whenever the formula has this truth. Parts about columns stay whole."""
-    if sx.contains(formula, (sx.Output, sx.DependsOn)):
-        match formula:
-            case sx.Not(operand):
-                return _ways_to_break(operand, not truth)
-            case sx.Implies(body, head):
-                return _ways_to_break(sx.Or((sx.Not(body), head)), truth)
-            case sx.And(operands) | sx.Or(operands):
-                parts = [_ways_to_break(operand, truth) for operand in operands]
-                if isinstance(formula, sx.Or) == truth:
-                    return [way for ways in parts for way in ways]
-                joined: list[list[sx.Expr]] = [[]]
-                for ways in parts:
-                    joined = (
-                        [one + other for one in joined for other in ways]
-                        if len(joined) * len(ways) <= 64
-                        else joined
-                    )
-                return joined
-    return [list(sx.conjuncts(formula)) if truth else [sx.Not(formula)]]
+def _ways_to_hold(formula: sx.Expr) -> list[list[sx.Expr]]:
+    """Conjunctions of which one is true whenever a formula in negation normal form is."""
+    if _is_about_columns(formula) or not isinstance(formula, sx.And | sx.Or):
+        return [list(sx.conjuncts(formula))]
+    parts = list(map(_ways_to_hold, formula.operands))
+    if isinstance(formula, sx.Or):
+        return [way for ways in parts for way in ways]
+    joined: list[list[sx.Expr]] = [[]]
+    for ways in parts:
+        # Passing over an operand only leaves more inputs to be proved.
+        if len(joined) * len(ways) <= _MOST_WAYS:
+            joined = [one + other for one in joined for other in ways]
+    return joined
 
 
 def _described(axis: Axis) -> Iterator[sx.Expr]:

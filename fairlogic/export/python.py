@@ -15,6 +15,7 @@ from fairlogic.data import texts
 from fairlogic.export.points import Total
 from fairlogic.export.reading import CellReading, unwritable
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import is_disjunction, signed_operands
 
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 _READERS = r'''
@@ -160,15 +161,9 @@ class _Translator:
         match node:
             case sx.Boolean(value):
                 return str(value == wanted)
-            case sx.Not(operand):
-                return self.test(operand, not wanted)
-            case sx.And(operands) | sx.Or(operands):
-                tests = [self.test(operand, wanted) for operand in operands]
-                return (
-                    " and ".join(tests) if isinstance(node, sx.And) == wanted else f"({' or '.join(tests)})"
-                )
-            case sx.Implies(body, head):
-                return self.test(sx.Or((sx.Not(body), head)), wanted)
+            case sx.Not() | sx.And() | sx.Or() | sx.Implies():
+                tests = [self.test(*operand) for operand in signed_operands(node, wanted)]
+                return f"({' or '.join(tests)})" if is_disjunction(node, wanted) else " and ".join(tests)
             case sx.Compare((left, right), (sign,)):
                 return self._comparison(left, sign if wanted else _OPPOSITE[sign], right)
             case sx.Compare():

@@ -11,6 +11,7 @@ from fairlogic.export.points import Total
 from fairlogic.export.reading import CellReading, unwritable
 from fairlogic.export.sql_cells import TextCell, cell, listed, number, number_cell, quoted
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import as_disjunction
 
 _SIGNS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _FUNCTIONS = {"abs": "ABS({0})", "exp": "EXP({0})"}
@@ -48,8 +49,8 @@ class _Translator:
             case sx.And(operands) | sx.Or(operands):
                 word = " AND " if isinstance(node, sx.And) else " OR "
                 return f"({word.join(self.truth(operand, is_exact) for operand in operands)})"
-            case sx.Implies(body, head):
-                return self.truth(sx.Or((sx.Not(body), head)))
+            case sx.Implies():
+                return self.truth(as_disjunction(node))
             case sx.Compare((sx.Column() as column, sx.Text() as text), ("==",)):
                 return self._membership(column, [text], is_exact)
             case sx.Compare((sx.Column() as column, sx.Text() as text), ("!=",)):

@@ -20,6 +20,7 @@ from fairlogic.forms.base import Axis, Unreadable
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
+from fairlogic.language.connectives import map_tests, tests_in, truth_of
 from fairlogic.language.printer import show
 from fairlogic.language.table_rules import TableRule
 
@@ -111,7 +112,7 @@ class _Builder:
 
     def tree(self, guard: sx.Expr, value: float) -> int:
         """Add a tree that gives `value` where `guard` holds and 0 elsewhere, and return its root."""
-        truth = _settled(guard)
+        truth = truth_of(guard, _constant_truth)
         if truth is not None:
             return self._node(-1, value=value if truth else 0.0)
         name = sx.columns_read(guard)[0]
@@ -157,28 +158,24 @@ class _Builder:
         return len(self.nodes) - 1
 
 
-def _answered(formula: sx.Expr, answers: Mapping[sx.Expr, bool | None], helps: bool = True) -> sx.Expr:
+def _answered(formula: sx.Expr, answers: Mapping[sx.Expr, bool | None]) -> sx.Expr:
     """The formula with these tests answered. An unknown test never helps to make it true."""
-    if formula in answers:
-        answer = answers[formula]
-        return sx.Boolean(not helps if answer is None else bool(answer))
-    match formula:
-        case sx.Not(operand):
-            return sx.Not(_answered(operand, answers, not helps))
-        case sx.Implies(body, head):
-            return sx.Implies(_answered(body, answers, not helps), _answered(head, answers, helps))
-        case sx.And(operands) | sx.Or(operands):
-            return type(formula)(tuple(_answered(operand, answers, helps) for operand in operands))
-    return formula
+
+    def answered(test: sx.Expr, helps: bool) -> sx.Expr:
+        if test not in answers:
+            return test
+        return sx.Boolean(not helps if answers[test] is None else bool(answers[test]))
+
+    return map_tests(formula, answered)
 
 
 def _tests(formula: sx.Expr, name: str) -> list[sx.Expr]:
-    if isinstance(formula, sx.Not | sx.And | sx.Or | sx.Implies):
-        parts = (part for part in sx.children(formula) if isinstance(part, sx.Expr))
-        return list(dict.fromkeys(test for part in parts for test in _tests(part, name)))
-    if len(sx.columns_read(formula)) > 1:
-        raise Unreadable(f"the test `{show(formula)}`, which reads two columns")
-    return [formula] if sx.columns_read(formula) == [name] else []
+    """The tests of one column."""
+    tests = dict.fromkeys(tests_in(formula))
+    for test in tests:
+        if len(sx.columns_read(test)) > 1:
+            raise Unreadable(f"the test `{show(test)}`, which reads two columns")
+    return [test for test in tests if sx.columns_read(test) == [name]]
 
 
 def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
@@ -194,24 +191,8 @@ def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
     return pl.Series([*cuts, math.inf, None], dtype=pl.Float64), cuts
 
 
-def _settled(formula: sx.Expr) -> bool | None:
-    """The formula's truth, or None while that hangs on a column."""
-    match formula:
-        case sx.Boolean(truth):
-            return truth
-        case sx.Not(operand):
-            return None if (truth_of_operand := _settled(operand)) is None else not truth_of_operand
-        case sx.Implies(body, head):
-            return _settled(sx.Or((sx.Not(body), head)))
-        case sx.And(operands) | sx.Or(operands):
-            # One true operand settles an `or`, and one false operand an `and`.
-            decisive = isinstance(formula, sx.Or)
-            truths = list(map(_settled, operands))
-            if decisive in truths:
-                return decisive
-            if None in truths:
-                return None
-            return not decisive
-    if sx.columns_read(formula):
+def _constant_truth(test: sx.Expr) -> bool | None:
+    """A test's truth, or None if that hangs on a column."""
+    if sx.columns_read(test):
         return None
-    return bool(Table(TableSource(pl.DataFrame(height=1))).evaluate(formula).item())
+    return bool(Table(TableSource(pl.DataFrame(height=1))).evaluate(test).item())

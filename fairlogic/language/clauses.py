@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import is_disjunction, signed_operands
 from fairlogic.language.diagnostics import Span, error
 
 
@@ -13,20 +14,15 @@ def clause_literals(
 ) -> list[tuple[sx.Expr, bool]]:
     """`formula` as a disjunction of (literal, is negated). Parts that `is_whole` accepts are not cut."""
 
-    def literals(node: sx.Expr, negated: bool) -> list[tuple[sx.Expr, bool]]:
-        match node:
-            case sx.Not(operand):
-                return literals(operand, not negated)
-            case sx.Implies(body, head) if not negated:
-                return literals(body, True) + literals(head, False)
-            case sx.And(operands) | sx.Or(operands) if negated == isinstance(node, sx.And):
-                return [literal for operand in operands for literal in literals(operand, negated)]
-            case sx.And() | sx.Or() | sx.Implies() if not is_whole(node):
-                hint = "write `a & b -> c | d`, and split anything else into several rules"
-                raise error("a rule is one clause: `&` before the arrow, `|` after it", node.span, hint)
-        return [(node, negated)]
+    def literals(node: sx.Expr, truth: bool) -> list[tuple[sx.Expr, bool]]:
+        if isinstance(node, sx.Not) or is_disjunction(node, truth):
+            return [literal for operand in signed_operands(node, truth) for literal in literals(*operand)]
+        if isinstance(node, sx.CONNECTIVES) and not is_whole(node):
+            hint = "write `a & b -> c | d`, and split anything else into several rules"
+            raise error("a rule is one clause: `&` before the arrow, `|` after it", node.span, hint)
+        return [(node, not truth)]
 
-    return list(dict.fromkeys(literals(formula, False)))
+    return list(dict.fromkeys(literals(formula, True)))
 
 
 def excess(left: sx.Expr, operator: str, right: sx.Expr, span: Span | None) -> tuple[sx.Expr, bool]:

@@ -11,6 +11,7 @@ from itertools import islice
 import numpy as np
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import truth_of
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
@@ -498,21 +499,11 @@ class Expander:
         return family if isinstance(family, sx.Subgroups) else self._groups(family, choice), node.condition
 
     def _holds(self, node: sx.Expr | None, choice: _Choice) -> bool | None:
+        # `count(g & label) > 0 & true_positive_rate(g) > 0.1` is settled by its first half.
+        return True if node is None else truth_of(node, lambda test: self._compares(test, choice))
+
+    def _compares(self, node: sx.Expr, choice: _Choice) -> bool | None:
         match node:
-            case None:
-                return True
-            case sx.Boolean(value):
-                return value
-            case sx.Not(operand):
-                holds = self._holds(operand, choice)
-                return None if holds is None else not holds
-            case sx.Implies(body, head):
-                return self._holds(sx.Or((sx.Not(body), head)), choice)
-            case sx.And(operands) | sx.Or(operands):
-                # `count(g & label) > 0 & true_positive_rate(g) > 0.1` is settled by its first half.
-                decisive = isinstance(node, sx.Or)
-                answers = [self._holds(part, choice) for part in operands]
-                return decisive if decisive in answers else None if None in answers else not decisive
             case sx.Compare((left, right), (sign,)):
                 gap = self._spans.of(operate("-", [self.term(left, choice), self.term(right, choice)]))
                 return None if gap == ANYTHING else holds_throughout(gap, sign, Fraction())

@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import as_disjunction
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.measures.counting.cube import Cube
@@ -59,6 +60,8 @@ class CubeCells:
                 values = self.cube.key(formula).cast(pl.Boolean)
                 self._keys[formula] = values.fill_null(False).to_numpy(), values.is_not_null().to_numpy()
             return self._keys[formula]
+        if isinstance(formula, sx.Implies):
+            return self.truth(as_disjunction(formula), groups)
         parts = [self.truth(part, groups) for part in sx.operands(formula)]
         match formula:
             case sx.And():
@@ -67,8 +70,6 @@ class CubeCells:
                 return _negated(_all_true(list(map(_negated, parts))))
             case sx.Not():
                 return _negated(parts[0])
-            case sx.Implies():
-                return _negated(_all_true([parts[0], _negated(parts[1])]))
             case sx.Call("missing"):
                 return ~parts[0][1], self._everywhere
         raise TypeError(f"the cube has no key for {formula!r}")

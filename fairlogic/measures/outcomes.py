@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
+from fairlogic.language.connectives import map_operands
 from fairlogic.language.diagnostics import Diagnostic, Span, counted, diagnose
 from fairlogic.language.lines import Line
 from fairlogic.measures.counting.needs import is_formula
@@ -137,13 +138,8 @@ class Outcomes:
         return _filled(inner, sx.missing(formula), is_high) if formula in self.names else inner
 
     def _parts(self, formula: sx.Expr, is_high: bool) -> sx.Expr:
-        match formula:
-            case sx.Not(operand):
-                return sx.Not(self._formula(operand, not is_high))
-            case sx.Implies(body, head):
-                return sx.Implies(self._formula(body, not is_high), self._formula(head, is_high))
-            case sx.And(operands) | sx.Or(operands):
-                return type(formula)(tuple(self._formula(operand, is_high) for operand in operands))
+        if isinstance(formula, sx.CONNECTIVES):
+            return map_operands(formula, is_high, self._formula)
         test = self._against_extreme_median(formula, is_high)
         if test is None:
             return sx.Boolean(is_high)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import as_disjunction
 from fairlogic.language.lines import Bound
 from fairlogic.measures.aggregates.table import AGGREGATES, impossible_rows
 from fairlogic.measures.counting.needs import is_formula, known
@@ -241,8 +242,8 @@ class Lowering:
         match node:
             case sx.Not(operand):
                 return tape.scaled(self._truth(operand), -1, 1)
-            case sx.Implies(body, head):
-                return self._truth(sx.Or((sx.Not(body), head)))
+            case sx.Implies():
+                return self._truth(as_disjunction(node))
             case sx.And(operands) | sx.Or(operands):
                 return tape.fold(tp.MIN if isinstance(node, sx.And) else tp.MAX, *map(self._truth, operands))
             case sx.Compare((left, right), (sign,)):

@@ -53,7 +53,8 @@ def confirmed_claim(line: Line, stated: Json, index: int, audit: Audit, comparis
         comparison.refute(path, "the model does not repeat its counterexample")
     if stated["basis"] == "proved" and not inputs.why_vacuous:
         finding = about_every_input(line, "proved")
-        if not inputs.holds_anyway(claim):
+        # Earlier releases stored proofs for some claims that need none.
+        if stored_proof(audit.proofs, "requirements", index) or not inputs.holds_anyway(claim):
             domains = [_checked_proofs(claim, stated, index, audit, comparison) or domains[0]]
     else:
         proof_domains = []

@@ -21,6 +21,7 @@ from fairlogic.forms.base import Obligation
 from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import negation_normal_form
 from fairlogic.provers.linear.cells import TermRanges
 from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import RunContext
@@ -28,7 +29,7 @@ from fairlogic.runtime.context import RunContext
 # Input 0 would get the second class, and input 1 the first. They share every column but the changed ones.
 Key = tuple[str, int]
 Box = dict[Key, TermRanges]
-# A formula, and the input that it is about.
+# A formula in negation normal form, and the input that it is about.
 _Premise = tuple[sx.Expr, int]
 
 # The steps of a proof, as docs/verification.md has them.
@@ -92,7 +93,7 @@ class LinearSearch:
         for side in self._sides if reads_changed else self._sides[:1]:
             premises = [(conjunct, side) for conjunct in sx.conjuncts(obligation.premise)]
             premises += [(formula, own) for formula in obligation.assumptions for own in self._sides]
-            answer = self._search(premises, most_boxes)
+            answer = self._search([(negation_normal_form(own), on) for own, on in premises], most_boxes)
             if answer.proof is None:
                 return answer
             trees.append(answer.proof)
@@ -111,7 +112,7 @@ class LinearSearch:
         root = {self._key(name, side): cells for name, cells in self._cells.items() for side in self._sides}
         joint = []
         for formula, side in premises:
-            if (test := self._plain_test(formula, True)) is None:
+            if (test := self._plain_test(formula)) is None:
                 joint.append((formula, side))
                 continue
             key = self._key(test[0], side)
@@ -161,7 +162,7 @@ class LinearSearch:
     def _closing_step(self, box: Box, premises: list[_Premise]) -> int | None:
         if self._is_inert:
             return _DIFFERENCE
-        if not all(self._holds(formula, True, side, box, "somewhere") for formula, side in premises):
+        if not all(self._holds(formula, side, box, "somewhere") for formula, side in premises):
             return _PREMISE
         return next((side for side in self._sides if self._heights(box, side)[1] < 0), None)
 
@@ -184,8 +185,8 @@ class LinearSearch:
     def _split(self, box: Box, premises: list[_Premise]) -> tuple[Key, TermRanges, TermRanges] | None:
         """Settle the premises, then listed changes, then the term that varies most. None if none helps."""
         for formula, side in premises:
-            if not self._holds(formula, True, side, box, "everywhere"):
-                for key, flags in self._tests_in(formula, True, side, box):
+            if not self._holds(formula, side, box, "everywhere"):
+                for key, flags in self._tests_in(formula, side, box):
                     if flags.any() and not flags.all():
                         return key, *box[key].halves(flags)
         if self._is_sure(box):
@@ -196,49 +197,35 @@ class LinearSearch:
         key = max(box, key=lambda key: box[key].spread)
         return (key, *box[key].halves()) if box[key].spread > _NEGLIGIBLE * self._model.slack else None
 
-    def _find_plain_test(self, formula: sx.Expr, truth: bool) -> tuple[str, Flags] | None:
-        """For a test with one answer on each cell of a column: the column, and where it has this truth."""
+    def _find_plain_test(self, formula: sx.Expr) -> tuple[str, Flags] | None:
+        """For a test with one answer on each cell of a column: the column, and where it is true."""
         columns = sx.columns_read(formula)
         if len(columns) != 1 or sx.contains(formula, (sx.Output, sx.DependsOn)):
             return None
         cells = self._cells[columns[0]]
         if not is_plain_test(formula, cells.term.axis):
             return None
-        return columns[0], meeting(formula if truth else sx.Not(formula), cells.term.axis, cells.highs)
+        return columns[0], meeting(formula, cells.term.axis, cells.highs)
 
-    def _tests_in(self, formula: sx.Expr, truth: bool, side: int, box: Box) -> Iterator[tuple[Key, Flags]]:
-        if test := self._plain_test(formula, truth):
+    def _tests_in(self, formula: sx.Expr, side: int, box: Box) -> Iterator[tuple[Key, Flags]]:
+        if test := self._plain_test(formula):
             key = self._key(test[0], side)
             yield key, test[1][box[key].origins]
-        else:
-            for operand, own_truth in _operands(formula, truth):
-                yield from self._tests_in(operand, own_truth, side, box)
+        elif isinstance(formula, sx.And | sx.Or):
+            for operand in formula.operands:
+                yield from self._tests_in(operand, side, box)
 
     def _holds(
-        self, formula: sx.Expr, truth: bool, side: int, box: Box, where: Literal["somewhere", "everywhere"]
+        self, formula: sx.Expr, side: int, box: Box, where: Literal["somewhere", "everywhere"]
     ) -> bool:
-        """Whether a formula has this truth in the box. A test that is not plain is taken to have it."""
-        if isinstance(formula, sx.Boolean):
-            return formula.value == truth
-        if test := self._plain_test(formula, truth):
+        """Whether a formula is true in the box. A test that is not plain is taken to be."""
+        if test := self._plain_test(formula):
             flags = test[1][box[self._key(test[0], side)].origins]
             return bool(flags.any() if where == "somewhere" else flags.all())
-        answers = [self._holds(*operand, side, box, where) for operand in _operands(formula, truth)]
-        # A true `or` is a union, and so is a false `and`.
-        is_union = isinstance(formula, sx.Or | sx.Implies if truth else sx.And)
-        return any(answers) if is_union else all(answers)
-
-
-def _operands(formula: sx.Expr, truth: bool) -> list[tuple[sx.Expr, bool]]:
-    """The parts of a connective, each with the truth that it must have."""
-    match formula:
-        case sx.Not(operand):
-            return [(operand, not truth)]
-        case sx.Implies(body, head):
-            return [(body, not truth), (head, truth)]
-        case sx.And(operands) | sx.Or(operands):
-            return [(operand, truth) for operand in operands]
-    return []
+        if isinstance(formula, sx.And | sx.Or):
+            answers = (self._holds(operand, side, box, where) for operand in formula.operands)
+            return any(answers) if isinstance(formula, sx.Or) else all(answers)
+        return formula != sx.Boolean(False)
 
 
 def _written_split(key: Key, left: TermRanges) -> tuple[Any, ...]:

@@ -20,6 +20,7 @@ from fairlogic.forms.base import Axis
 from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting, shortest
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import negation_normal_form
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 
 MOST_BOXES = 1000
@@ -207,30 +208,25 @@ class Grid:
             bits[0, index] = self.packed(flags[ordered:])
         return Boxes(low=low, high=high, bits=bits)
 
-    def boxes(self, formula: sx.Expr, holds: bool = True) -> Boxes:
-        """Boxes that cover where the formula is true or, without `holds`, false.
+    def boxes(self, formula: sx.Expr) -> Boxes:
+        """Boxes that cover where the formula is true.
 
         They may cover more: a test that is not plain is taken to go either way everywhere.
         """
+        return self._boxes(negation_normal_form(formula))
+
+    def _boxes(self, formula: sx.Expr) -> Boxes:
         if isinstance(formula, sx.Boolean):
-            count = 1 if formula.value == holds else 0
-            return self.whole.at(slice(count))
+            return self.whole.at(slice(int(formula.value)))
         columns = sx.columns_read(formula)
         if len(columns) == 1 and not sx.contains(formula, (sx.Output, sx.DependsOn)):
             index = self.place[columns[0]]
             if is_plain_test(formula, self.ensemble.axes[index]):
-                return self._runs(index, formula if holds else sx.Not(formula))
-        if isinstance(formula, sx.Not):
-            return self.boxes(formula.operand, not holds)
-        if isinstance(formula, sx.Implies):
-            return self.boxes(sx.Or((sx.Not(formula.body), formula.head)), holds)
+                return self._runs(index, formula)
         if not isinstance(formula, sx.And | sx.Or):
             return self.whole
-        operands = [self.boxes(operand, holds) for operand in formula.operands]
-        # A true `or` is a union, and so is a false `and`.
-        if isinstance(formula, sx.Or) == holds:
-            return Boxes.joined(operands)
-        return self._intersection(operands)
+        operands = list(map(self._boxes, formula.operands))
+        return Boxes.joined(operands) if isinstance(formula, sx.Or) else self._intersection(operands)
 
     def _intersection(self, unions: Sequence[Boxes]) -> Boxes:
         """Boxes that cover what the unions share. One that would make too many boxes is passed over."""
