@@ -12,9 +12,11 @@ import polars as pl
 
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
-from fairlogic.forms.base import Axis
+from fairlogic.forms.base import Axis, Proof
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Flags, Floats
+
+_TRUTHS = (sx.Boolean, sx.Compare, sx.InSet, *sx.CONNECTIVES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class Condition:
 
     formula: sx.Expr
     covers: Flags
-    proof: dict[str, Any]
+    proof: Proof
 
 
 def shortest(above: float, most: float) -> float:
@@ -60,7 +62,19 @@ def cuts_for(formulas: Sequence[sx.Expr], column: str) -> Floats:
     for test in (node for formula in formulas for node in sx.walk(formula)):
         if isinstance(test, sx.Compare | sx.InSet) and sx.columns_read(test) == [column]:
             constants += [float(node.value) for node in sx.walk(test) if isinstance(node, sx.Number)]
+    if any(column in sx.columns_read(sx.rewrite(formula, _without_number_tests)) for formula in formulas):
+        # As in `x == true`, the column meets a truth value, which counts as 0 or 1.
+        constants += [0.0, 1.0]
     return np.concatenate([constants, np.nextafter(constants, -np.inf)])
+
+
+def _without_number_tests(node: sx.Node) -> sx.Expr | None:
+    """A rewrite that drops the tests in which no truth value stands for a number."""
+    if isinstance(node, sx.Compare | sx.InSet):
+        inner = [part for operand in sx.children(node) for part in sx.walk(operand)]
+        has_truth = any(isinstance(part, _TRUTHS) or sx.is_call(part, "missing") for part in inner)
+        return None if has_truth else sx.TRUE
+    return sx.TRUE if sx.is_call(node, "missing") else None
 
 
 def meeting(test: sx.Expr, axis: Axis, tops: Floats) -> Flags:

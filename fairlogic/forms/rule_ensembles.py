@@ -17,6 +17,7 @@ import polars as pl
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.forms.base import Axis, Unreadable
+from fairlogic.forms.conditions import cuts_for, is_plain_test
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
@@ -119,7 +120,7 @@ class _Builder:
         position, axis = self._axes[name]
         tests = _tests(guard, name)
         if axis.values is None:
-            cells, cuts = _stretches(tests)
+            cells, cuts = _stretches(tests, axis)
         else:
             cells = axis.values
             cuts = []
@@ -178,16 +179,12 @@ def _tests(formula: sx.Expr, name: str) -> list[sx.Expr]:
     return [test for test in tests if sx.columns_read(test) == [name]]
 
 
-def _stretches(tests: Sequence[sx.Expr]) -> tuple[pl.Series, list[float]]:
+def _stretches(tests: Sequence[sx.Expr], axis: Axis) -> tuple[pl.Series, list[float]]:
     """A number from each stretch and then a missing one; and the cuts between the stretches."""
     for test in tests:
-        if any(
-            isinstance(part, sx.Arithmetic | sx.Call) and not sx.is_call(part, "missing", "default")
-            for part in sx.walk(test)
-        ):
+        if not is_plain_test(test, axis):
             raise Unreadable(f"the test `{show(test)}`, which computes with its column")
-    constants = {float(part.value) for test in tests for part in sx.walk(test) if isinstance(part, sx.Number)}
-    cuts = sorted(constants | {math.nextafter(constant, -math.inf) for constant in constants})
+    cuts = np.unique(cuts_for(tests, axis.name)).tolist()
     return pl.Series([*cuts, math.inf, None], dtype=pl.Float64), cuts
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,9 +19,7 @@ import polars as pl
 
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
-from fairlogic.forms.base import Axis, Obligation
-from fairlogic.forms.ensembles import Ensemble
-from fairlogic.forms.linear import LinearForm
+from fairlogic.forms.base import Axis, Form, Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Indices
 
@@ -35,6 +33,8 @@ DIFFERENCES = 2
 _PREMISE = 3
 _FIRST_SPLIT = 4
 _MOST_ALTERNATIVES = 1000
+# False and true count as 0 and 1.
+_TRUTH_CUTS = (math.nextafter(0, -1), 0.0, math.nextafter(1, 0), 1.0)
 
 
 class Rejected(Exception):
@@ -96,10 +96,19 @@ class AxisCells:
         return self.axis.values is not None or not computes
 
     def where(self, formula: sx.Expr, truth: bool) -> int:
-        """The cells on which such a formula has this truth."""
-        table = Table(TableSource(pl.DataFrame({self.axis.name: self.values})))
-        answers = table.evaluate(formula).cast(pl.Boolean)
-        return as_set((answers == truth).fill_null(False).to_numpy())
+        """The cells that hold a value for which such a formula has this truth."""
+        values = self.values
+        cells = np.arange(len(values))
+        if self.axis.values is None:
+            # The formula may change its answer within a cell, so it is asked on finer ones.
+            tops = np.concatenate([self.plain, self.zeros])
+            values = AxisCells(self.axis, [*tops, *_with_floats_below(sx.walk(formula)), *_TRUTH_CUTS]).values
+            # As NaN, a missing value sorts last.
+            order = np.argsort(self.values.to_numpy())
+            cells = order[np.searchsorted(self.values.to_numpy()[order], values.to_numpy())]
+        table = Table(TableSource(pl.DataFrame({self.axis.name: values})))
+        has_truth = (table.evaluate(formula).cast(pl.Boolean) == truth).fill_null(False).to_numpy()
+        return as_set(np.bincount(cells[has_truth], minlength=len(self.values)))
 
 
 @dataclass(eq=False, slots=True)
@@ -117,22 +126,36 @@ class ProofNode:
         return ProofNode(box={**self.box, key: cells}, parent=self, narrowed=(key,))
 
 
-def numbers_mentioned(
-    model: Ensemble | LinearForm, obligations: Sequence[Obligation]
-) -> dict[str, list[float]]:
+def numbers_mentioned(model: Form, obligations: Sequence[Obligation]) -> dict[str, list[float]]:
     """By column: the model's cuts, and each constant that it is tested against with the float below it."""
     mentioned = {axis.name: model.cuts_on(index).tolist() for index, axis in enumerate(model.axes)}
-    formulas = [formula for each in obligations for formula in (each.premise, *each.assumptions)]
-    for formula in formulas:
+    for formula in (formula for each in obligations for formula in (each.premise, *each.assumptions)):
         for test in sx.walk(formula):
-            columns = sx.columns_read(test)
-            if len(columns) != 1:
-                continue
-            for child in sx.children(test):
-                if isinstance(child, sx.Number):
-                    number = float(child.value)
-                    mentioned[columns[0]] += [number, math.nextafter(number, -math.inf)]
+            if len(columns := sx.columns_read(test)) == 1:
+                mentioned[columns[0]] += _with_floats_below(sx.children(test))
+        for name in _meeting_truths(formula):
+            mentioned[name] += _TRUTH_CUTS
     return mentioned
+
+
+def _with_floats_below(nodes: Iterable[sx.Node]) -> list[float]:
+    """The numbers among the nodes, and the float below each."""
+    numbers = [float(node.value) for node in nodes if isinstance(node, sx.Number)]
+    return [*numbers, *(math.nextafter(number, -math.inf) for number in numbers)]
+
+
+def _meeting_truths(node: sx.Node) -> list[str]:
+    """The columns that stand for a truth value, or are compared with one."""
+    if isinstance(node, sx.Column):
+        return [node.name]
+    if sx.is_call(node, "missing"):
+        return []
+    if isinstance(node, sx.Compare | sx.InSet):
+        _, *parts = sx.walk(node)
+        truths = (sx.Boolean, sx.Compare, sx.InSet, *sx.CONNECTIVES)
+        if not any(isinstance(part, truths) or sx.is_call(part, "missing") for part in parts):
+            return []
+    return [name for child in sx.children(node) for name in _meeting_truths(child)]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from helpers import ROOT, refusal, requirement
+from helpers import ROOT, check, refusal, requirement
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingClassifier
@@ -264,3 +264,30 @@ def test_models_that_are_easily_misread_equal_enumeration(model):
         for sign in (">", ">=")
     ]
     assert bases == ["proved", "refuted"]
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, LogisticRegression])
+@pytest.mark.parametrize(
+    ("dtype", "assumption", "premise"),
+    [
+        (int, "", "x == true"),
+        (int, "", "x in {false}"),
+        (int, "", "x == (5 > 3)"),
+        (int, "", "x == (x > 5)"),
+        (int, "assume x == true", "y >= 0"),
+        (bool, "assume x in 0..1", "!x"),
+    ],
+)
+def test_a_number_that_meets_a_truth_value_is_not_left_out(kind, dtype, assumption, premise):
+    rows = pd.DataFrame({"x": np.tile([0, 1], 20).astype(dtype), "y": np.arange(40) // 2 + 0.5})
+    model = kind().fit(rows, (rows.y > 10) * 1)
+    header = f"{ONE}assume !missing(inputs)\n{assumption}\n"
+    lines = "".join(f"require {premise} & y > {y} -> decision over inputs\n" for y in (0, 15))
+    found = check(header + lines, rows, model=model)["requirements"]
+    assert [line["basis"] for line in found] == ["refuted", "proved"]
+
+
+def test_a_rule_that_compares_a_number_with_a_truth_value_is_not_left_out():
+    rows = pd.DataFrame({"x": [0, 2, 3, 4], "sex": [0, 1, 0, 1]})
+    rules = "1: !score\n2: x == true & sex == 1 -> score\n"
+    assert "x == 1" in requirement(rules + BLIND, rows)["counterexample"]["input"]
