@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from timing import ADULT, timed
 
 import fairlogic
-from fairlogic.evaluation.proof_models import read_for_claim
+from fairlogic.evaluation.proving.reading import read_for_claim
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairlogic.evaluation.referee import NEAR_A_TIE, UNFINISHED, ProofAttempt
+from fairlogic.evaluation.proving.referee import NEAR_A_TIE, UNFINISHED, ProofAttempt
 from fairlogic.forms.base import Obligation
 from fairlogic.forms.linear import LinearForm
 from fairlogic.provers.linear.search import BOXES_PER_SECOND, LinearSearch

@@ -13,7 +13,7 @@ from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.asking import flipping_outcome
-from fairlogic.evaluation.proof_models import telling_values
+from fairlogic.evaluation.proving.reading import telling_values
 from fairlogic.evaluation.recodings import Ties, ties_of, with_recodings
 from fairlogic.individuals.dependence import dependence
 from fairlogic.individuals.questions import MOST_ALTERNATIVES, Question, alternatives_of

@@ -16,7 +16,6 @@ from fairlogic.data.inputs import InputSpace, Points, as_formula
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
-from fairlogic.evaluation.blanks import Blanks, blanked, is_answered, listed, present
 from fairlogic.evaluation.dependence import (
     Probe,
     Probed,
@@ -26,7 +25,8 @@ from fairlogic.evaluation.dependence import (
     with_dependences,
 )
 from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecided
-from fairlogic.evaluation.proving import prover_for
+from fairlogic.evaluation.proving.blanks import Blanks, blanked, is_answered, listed, present
+from fairlogic.evaluation.proving.claims import prover_for
 from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
 from fairlogic.forms.base import Unreadable

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from fairlogic.evaluation.attempts import attempt_on_linear
-from fairlogic.evaluation.referee import ProofAttempt
+from fairlogic.evaluation.proving.referee import ProofAttempt
 from fairlogic.forms.linear import LinearForm
 from fairlogic.provers.linear.covering import LinearCover
 from fairlogic.runtime.context import RunContext

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from fairlogic.evaluation.attempts import attempt_on_trees
-from fairlogic.evaluation.referee import ProofAttempt
+from fairlogic.evaluation.proving.referee import ProofAttempt
 from fairlogic.forms.conditions import Condition
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.provers.trees.complete import prove_each, synthesise

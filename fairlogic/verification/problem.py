@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from fairlogic.evaluation.blanks import present
-from fairlogic.evaluation.proof_models import ProofModel
+from fairlogic.evaluation.proving.blanks import present
+from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.forms.base import Obligation
 from fairlogic.forms.conditions import Condition
 from fairlogic.language import syntax as sx

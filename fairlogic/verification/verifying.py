@@ -9,12 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from fairlogic.evaluation.agreement import check_covers_no_case
-from fairlogic.evaluation.blanks import briefly_present, present
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
-from fairlogic.evaluation.proof_models import ProofModel, read_model
 from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecided
-from fairlogic.evaluation.referee import Referee
+from fairlogic.evaluation.proving.agreement import check_covers_no_case
+from fairlogic.evaluation.proving.blanks import briefly_present, present
+from fairlogic.evaluation.proving.model import ProofModel
+from fairlogic.evaluation.proving.reading import read_model
+from fairlogic.evaluation.proving.referee import Referee
 from fairlogic.evaluation.spelled_inputs import aliases, several_spellings
 from fairlogic.forms.conditions import Condition
 from fairlogic.forms.ensembles import Ensemble

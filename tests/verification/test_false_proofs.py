@@ -18,7 +18,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
-from fairlogic.evaluation import proof_models
 from fairlogic.predictors.reading import libraries
 
 ROWS, LABEL = applicants(sexes=(0, 1))
@@ -211,7 +210,7 @@ def test_a_reading_with_the_right_decisions_and_the_wrong_scores_is_refused(monk
 def test_coverage_above_the_ceiling_is_an_error(monkeypatch):
     blind = libraries.scikit_trees.read_forest(blind_forest())
     monkeypatch.setitem(libraries._READERS, ("sklearn", "RandomForestClassifier"), lambda model: blind)
-    monkeypatch.setattr(proof_models, "confirm_reading", lambda reading, loaded: None)
+    monkeypatch.setattr("fairlogic.evaluation.proving.reading.confirm_reading", lambda reading, loaded: None)
     assert "nothing is proved" in why_refused(RandomForestClassifier(5, random_state=0).fit(ROWS, LABEL))
 
 

@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
-from fairlogic.evaluation.proof_models import read_for_claim
+from fairlogic.evaluation.proving.reading import read_for_claim
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.proofs.checker import checker_for

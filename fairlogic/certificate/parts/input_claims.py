@@ -17,10 +17,10 @@ from fairlogic.certificate.methods import Methods
 from fairlogic.certificate.parts.part import Audit
 from fairlogic.evaluation.dependence import on_real_rows, with_dependences
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
-from fairlogic.evaluation.proof_models import read_for_claim
 from fairlogic.evaluation.provers import Undecided
-from fairlogic.evaluation.proving import prover_for
-from fairlogic.evaluation.referee import UNFINISHED
+from fairlogic.evaluation.proving.claims import prover_for
+from fairlogic.evaluation.proving.reading import read_for_claim
+from fairlogic.evaluation.proving.referee import UNFINISHED
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
 from fairlogic.forms.base import Unreadable
 from fairlogic.language import syntax as sx

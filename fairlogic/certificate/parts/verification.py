@@ -15,7 +15,7 @@ from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.input_claims import check_blanks_stated, stated_domain
 from fairlogic.certificate.parts.part import Audit, NotApplicable, Part
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.evaluation.proof_models import read_model
+from fairlogic.evaluation.proving.reading import read_model
 from fairlogic.forms.base import Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error

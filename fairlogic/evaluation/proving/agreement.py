@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from fairlogic.data.table import Table
+from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.forms.base import Axis, Unreadable
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.predictors.reading.probing import LARGEST_TRIED
 from fairlogic.runtime.arrays import Flags, Floats
-
-if TYPE_CHECKING:
-    from fairlogic.evaluation.proof_models import ProofModel
 
 # Rows times trees.
 _MADE_UP_CELLS = 200_000

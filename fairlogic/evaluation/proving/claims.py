@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from fairlogic.evaluation.attempts import attempt_on_linear, attempt_on_trees
-from fairlogic.evaluation.blanks import blanks_in
-from fairlogic.evaluation.proof_models import false_if_unknown, read_for_claim
 from fairlogic.evaluation.provers import ProofOutcome, Proved, Prover, Refuted, Undecided
-from fairlogic.evaluation.referee import ProofAttempt, Referee
+from fairlogic.evaluation.proving.blanks import blanks_in
+from fairlogic.evaluation.proving.model import false_if_unknown
+from fairlogic.evaluation.proving.reading import read_for_claim
+from fairlogic.evaluation.proving.referee import ProofAttempt, Referee
 from fairlogic.forms.base import Obligation, Unreadable
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.inputs import as_formula
-from fairlogic.evaluation.proof_models import ProofModel
 from fairlogic.evaluation.provers import Proof, ProofOutcome, Proved, Refuted, Undecided
+from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.forms.base import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
