@@ -8,7 +8,6 @@ from __future__ import annotations
 import hashlib
 import os
 import platform
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -25,12 +24,9 @@ from fairlogic.language.program import Program, path_of
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.program_files import relative_path
 from fairlogic.loading.request import Request
+from fairlogic.predictors.library import loaded_versions
 from fairlogic.runtime.version import VERSION
 
-_LIBRARIES = {
-    **{name: name for name in ("numpy", "polars", "xgboost", "lightgbm", "keras", "torch", "onnxruntime")},
-    "sklearn": "scikit-learn",
-}
 _OF_ESTIMATES = ("numpy", "polars", "scikit-learn")
 
 
@@ -130,11 +126,8 @@ def _columns_hash(columns: Mapping[str, pl.Series]) -> str:
 
 def versions() -> dict[str, str]:
     """Those of fairlogic, of Python, and of the libraries that this run has loaded."""
-    loaded = {"fairlogic": VERSION, "python": platform.python_version()}
-    for module, package in _LIBRARIES.items():
-        if module in sys.modules:
-            loaded[package] = str(getattr(sys.modules[module], "__version__", ""))
-    return loaded
+    base = {"python": platform.python_version(), "numpy": np.__version__, "polars": pl.__version__}
+    return {"fairlogic": VERSION, **base, **loaded_versions()}
 
 
 def has_same_libraries(stated: Mapping[str, str]) -> bool:

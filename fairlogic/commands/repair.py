@@ -14,7 +14,7 @@ from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.options import RepairOptions, as_path
 from fairlogic.predictors.model_files import model_writer
-from fairlogic.predictors.retraining.training import check_retrainable
+from fairlogic.predictors.retraining import check_retrainable
 from fairlogic.render.plots import check_plot, draw_frontier
 from fairlogic.repair.repairing import repaired
 from fairlogic.repair.search import METHODS, check_method

@@ -12,8 +12,6 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request, unused
 from fairlogic.options import VerifyOptions
-from fairlogic.predictors.library import adapt
-from fairlogic.predictors.reading.libraries import hard_voting
 from fairlogic.results.verify import VerifyResult
 from fairlogic.verification.verifying import verified
 
@@ -43,5 +41,5 @@ def _unreadable(part: Unreadable) -> InputError:
 
 def _with_hard_voting(loaded: LoadedPolicy) -> LoadedPolicy:
     model = loaded.require_model().model
-    predictor = adapt(hard_voting(model.predictor.model), model.predictor.name)
+    predictor = model.predictor.with_hard_voting()
     return loaded.with_model(model.with_predictor(predictor))

@@ -11,7 +11,6 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Span, error
 from fairlogic.language.program import Program, load_program
 from fairlogic.loading.request import Request
-from fairlogic.predictors.libraries.onnx import OnnxPredictor
 from fairlogic.predictors.library import adapt
 from fairlogic.predictors.model_files import load_predictor
 from fairlogic.predictors.protocol import Predictor
@@ -48,8 +47,7 @@ def names_read_by(model: Program | Predictor | None, program: Program) -> Sequen
         return ()
     if not model.inputs:
         return None
-    if isinstance(model, OnnxPredictor) and any("_" in name for name in model.inputs):
-        # Its converter wrote an underscore for any mark in a name.
+    if model.underscores_marks and any("_" in name for name in model.inputs):
         return None
     return [sx.Column(spelling) for name in model.inputs for spelling in (name, name.replace("_", " "))]
 

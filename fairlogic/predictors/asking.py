@@ -1,4 +1,4 @@
-"""Puts rows to a model, and makes sure that there is an answer for each."""
+"""Puts rows to a model, and finds out whether each gets an answer that depends on that row alone."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from fairlogic.data.table import Table
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import InputError, Span, counted, first_line, listing, refusal
 from fairlogic.language.printer import column_name
+from fairlogic.predictors.library import libraries
 from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.view.table_view import ModelView
 from fairlogic.runtime.arrays import Flags, Indices
@@ -25,6 +26,10 @@ from fairlogic.runtime.arrays import Flags, Indices
 # A network's last digits can depend on the size of its batch.
 BATCH_TOLERANCE = 1e-4
 _MOST_TRIAL_ROWS = 2000
+# Threads that add in another order move the last digits.
+_REPEAT_TOLERANCE = 1e-6
+_REPEATS = 5
+_EXTREME_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,16 +162,10 @@ def seeded(seed: int) -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state())
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        if torch := sys.modules.get("torch"):
-            stack.enter_context(torch.random.fork_rng(devices=[]))
-            torch.default_generator.manual_seed(seed % 2**32)
+        for library in libraries():
+            if library.seeded and not sys.modules.keys().isdisjoint(library.packages):
+                stack.enter_context(library.seeded(seed % 2**32))
         yield
-
-
-# Threads that add in another order move the last digits.
-_REPEAT_TOLERANCE = 1e-6
-_REPEATS = 5
-_EXTREME_ROWS = 100
 
 
 class Determinism(Enum):

@@ -1,13 +1,10 @@
-"""Which of a table's columns a model reads, and in which order."""
+"""Which of a table's columns a model reads, and in which order. An order is stated or sure, never assumed."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
@@ -18,13 +15,12 @@ from fairlogic.language.diagnostics import Diagnostic, Span, diagnose, listing, 
 from fairlogic.language.printer import column_name
 from fairlogic.language.schema import Kind, column_called
 from fairlogic.predictors.asking import Caller, differing, seeded
-from fairlogic.predictors.libraries.scikit_learn.structure import (
-    is_pipeline,
-    reads_by_position,
-    wrapped_models,
-)
-from fairlogic.predictors.protocol import Answers, Predictor, packages_of
+from fairlogic.predictors.protocol import Answers, Predictor
 from fairlogic.predictors.view.columns import ColumnView
+
+_STEMS = ("", "f", "x", "X", "V", "Column_", "column_", "feature_")
+# Fewer rows do not show a column's range.
+_FEWEST_ROWS = 100
 
 
 def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) -> list[str]:
@@ -56,7 +52,7 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
 
 
 def _column_for(name: str, names: Sequence[str]) -> str:
-    """The table's column that a model calls `name`. LightGBM and skl2onnx write marks as underscores."""
+    """The table's column that a model calls `name`. Some libraries write marks as underscores."""
     underscored = {
         spelling: actual
         for actual in names
@@ -73,8 +69,7 @@ def _in_model_order(
         return declared
     if set(declared) <= set(named):
         return [name for name in named if name in declared]
-    model = getattr(predictor.model, "__self__", predictor.model)
-    if reads_by_position(model) or "statsmodels" in packages_of(model) or are_positions(named):
+    if predictor.ignores_names or are_positions(named):
         pairs = [(given, actual) for given, actual in zip(declared, named, strict=False) if given != actual]
         message = f"the model {predictor.name} takes {listing(map(column_name, named), 50)}, in this order"
         if len(declared) != len(named) or any(given in named for given, _ in pairs):
@@ -94,11 +89,6 @@ def _text_input(inputs: list[str], predictor: Predictor, binder: Binder, at: Spa
         hint = 'name it, as in   model "…" inputs comment'
         binder.types.fail(f"the model {predictor.name} reads one column of text", at, hint)
     return texts
-
-
-_STEMS = ("", "f", "x", "X", "V", "Column_", "column_", "feature_")
-# Fewer rows do not show a column's range.
-_FEWEST_ROWS = 100
 
 
 def are_positions(names: Sequence[str]) -> bool:
@@ -144,7 +134,7 @@ def _reads_by_name(caller: Caller, table: Table) -> bool:
 def _contradictions(caller: Caller, table: Table) -> list[Diagnostic]:
     """The refusal for columns that lie far from what the model saw in their places, and fit each other's."""
     columns = caller.view.columns
-    centres = _centres(caller.predictor.model) if table.height >= _FEWEST_ROWS else {}
+    centres = caller.predictor.training_centres() if table.height >= _FEWEST_ROWS else {}
     cells = {place: columns[place].real(table).drop_nulls() for place in centres if place < len(columns)}
     numbers = {place: own.to_numpy() for place, own in cells.items() if own.dtype.is_numeric() and len(own)}
 
@@ -161,23 +151,6 @@ def _contradictions(caller: Caller, table: Table) -> list[Diagnostic]:
     )
     hint = "put `inputs` in the order in which it was trained"
     return [refusal(Code.INPUT_ORDER, message, caller.at, hint, columns=names)]
-
-
-def _centres(model: Any) -> dict[int, float]:
-    """A number from the middle of each input's training values, where the model's first step shows one."""
-    while is_pipeline(model) or wrapped_models(model):
-        model = model.steps[0][1] if is_pipeline(model) else wrapped_models(model)[0]
-    if "sklearn" not in packages_of(model) or hasattr(model, "estimators_features_"):
-        return {}
-    for learned in (getattr(model, name, None) for name in ("mean_", "center_", "statistics_")):
-        if isinstance(learned, np.ndarray) and learned.dtype.kind == "f":
-            return {place: centre for place, centre in enumerate(learned.tolist()) if np.isfinite(centre)}
-    members = np.ravel(np.array(getattr(model, "estimators_", [model]), object))
-    trees = [member.tree_ for member in members if hasattr(member, "tree_")]
-    features = np.concatenate([np.zeros(0, int), *(tree.feature for tree in trees)])
-    thresholds = np.concatenate([np.zeros(0), *(tree.threshold for tree in trees)])
-    places = np.unique(features[features >= 0]).tolist()
-    return {place: float(np.median(thresholds[features == place])) for place in places}
 
 
 def order_hint(names: Sequence[str]) -> str:

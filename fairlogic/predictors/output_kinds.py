@@ -15,7 +15,6 @@ from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.statements import Gives
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.favourable import Favour
-from fairlogic.predictors.libraries.networks import Network
 from fairlogic.predictors.outputs import OutputReading, are_probabilities
 from fairlogic.predictors.protocol import Answers, Predictor
 
@@ -107,16 +106,15 @@ def _shown_by(prediction: NDArray[Any], predictor: Predictor) -> Gives | None:
     if predictor.ends_linear:
         is_margin = predictor.classes is not None and prediction.min(initial=0) < _CLEARLY_A_LOGIT
         return "logits" if prediction.ndim == 2 or is_margin else None
-    is_network = isinstance(predictor, Network)
     if prediction.ndim == 2:
         if are_probabilities(prediction):
             return "probabilities" if _add_up_to_one(prediction) else None
-        return "logits" if is_network else None
+        return "logits" if predictor.is_network else None
     if len(prediction) and np.isin(prediction, (0, 1)).all():
         return "classes"
     if are_probabilities(prediction):
         return "probabilities"
-    return None if is_network else "values"
+    return None if predictor.is_network else "values"
 
 
 def _add_up_to_one(probabilities: NDArray[Any]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from fairlogic.forms.base import Unreadable
 from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.language.statements import Gives
 
@@ -36,7 +37,7 @@ class Expectation:
     categories: Sequence[Any] | None = None
     # Whether it raises an error for any other value.
     refuses_unknown: bool = False
-    # XGBoost and LightGBM take categories only as a pandas column of that type.
+    # Whether it takes categories only as a pandas column of that type, as boosters do.
     needs_category_type: bool = False
     # Whether it knows a missing value as None, and not as NaN.
     missing_is_none: bool = False
@@ -58,6 +59,13 @@ class Predictor(ABC):
     ends_linear: bool = False
     # Whether it is the user's own function, and not a model or one of a model's methods.
     is_function: bool = False
+    is_network: bool = False
+    # Whether it takes its columns by position, although it names them.
+    ignores_names: bool = False
+    # Whether an underscore in one of its `inputs` may stand for any mark.
+    underscores_marks: bool = False
+    # Whether it has trees, behind steps that compute, whose thresholds are values that they saw in training.
+    splits_at_seen_values: bool = False
     # The most rows in one call.
     batch: int = 1 << 18
     # What the user should know about how the model is asked.
@@ -80,12 +88,34 @@ class Predictor(ABC):
         """What the model knows of its inputs. `columns` has some values of each, in the model's order."""
         return {}
 
+    def training_centres(self) -> dict[int, float]:
+        """By position, a number from the middle of an input's training values, where the model shows one."""
+        return {}
 
-def base_classes(model: object) -> set[tuple[str, str]]:
+    def thresholds_met(self, given: Any) -> int:
+        """How many thresholds are exactly the feature of some row, if it `splits_at_seen_values`."""
+        return 0
+
+    def with_hard_voting(self) -> Predictor:
+        """A copy of a forest in which each tree has one whole vote. Raises `Unreadable`."""
+        raise Unreadable(f"hard voting by {type(self.model).__name__}, which is no forest")
+
+
+def class_of(model: Any) -> tuple[str, str]:
+    """The package and the name of the object's exact class."""
+    return type(model).__module__.partition(".")[0], type(model).__name__
+
+
+def base_classes(model: object) -> frozenset[tuple[str, str]]:
     """The model's class and its bases, each as its package and its name."""
-    return {(base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__}
+    return frozenset((base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__)
 
 
 def packages_of(model: object) -> set[str]:
     """The packages that define the model's class and its bases."""
     return {package for package, _ in base_classes(model)}
+
+
+def is_unnamed(names: Sequence[Any]) -> bool:
+    """Whether these are the names that a booster makes up for the columns of an array."""
+    return all(name == f"Column_{position}" for position, name in enumerate(names))

@@ -11,7 +11,7 @@ from fairlogic.language.diagnostics import Diagnostic, diagnose, listing
 from fairlogic.language.program import Program
 from fairlogic.loading.loader import uses_reveals
 from fairlogic.options import RepairOptions
-from fairlogic.predictors.retraining.boosters import lost_settings
+from fairlogic.predictors.retraining import retraining_of
 from fairlogic.repair.comparisons import baseline_of, frontier_of, without_attributes
 from fairlogic.repair.search import RepairSearch
 from fairlogic.repair.task import RepairTask
@@ -73,7 +73,9 @@ def _warnings(
     task: RepairTask, search: RepairSearch, before: Standing, retrained: Standing
 ) -> Iterator[Diagnostic]:
     yield from task.probe.notes if task.probe else ()
-    yield from lost_settings(task.model.predictor, has_weights=bool(task.loaded.rows.weighting))
+    yield from retraining_of(task.model.predictor).lost_settings(
+        task.model.predictor, bool(task.loaded.rows.weighting)
+    )
     if before.accuracy > retrained.accuracy + 0.01:
         message = "the model may have seen the held-out rows: one trained without them is less accurate"
         yield diagnose(Code.SEEN_HELD_OUT_ROWS, message, hint="compare the repair with `retrained`")

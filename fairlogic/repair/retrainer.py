@@ -24,7 +24,7 @@ from fairlogic.measures.blindness import Blindness
 from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.memberships import has_order
-from fairlogic.predictors.retraining.examples import Examples
+from fairlogic.predictors.retraining import Examples
 from fairlogic.repair.task import RepairTask, decisions_of
 from fairlogic.repair.twins import TwinRows
 from fairlogic.runtime.arrays import Flags, Floats

@@ -25,9 +25,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.library import adapt
-from fairlogic.predictors.retraining.boosters import class_weights
-from fairlogic.predictors.retraining.examples import Examples
-from fairlogic.predictors.retraining.training import retrained
+from fairlogic.predictors.retraining import Examples, retrained, retraining_of
 from fairlogic.results.repair import Standing
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -125,7 +123,9 @@ class RepairTask:
         self._fixed_findings = self._findings_about_data()
         self._class_weights = None
         if not loaded.rows.weighting:
-            self._class_weights = class_weights(self.model.predictor, self.training_set.classes)
+            self._class_weights = retraining_of(self.model.predictor).class_weights(
+                self.model.predictor, self.training_set.classes
+            )
 
     @property
     def is_binary(self) -> bool:

@@ -19,7 +19,7 @@ from fairlogic.measures.revealing import known_to_hold
 from fairlogic.predictors.asking import differing
 from fairlogic.predictors.library import adapt
 from fairlogic.predictors.protocol import Answers
-from fairlogic.predictors.retraining.examples import Twins
+from fairlogic.predictors.retraining import Twins
 from fairlogic.predictors.view.table_view import columns_by_input
 from fairlogic.repair.task import RepairTask
 

@@ -26,7 +26,8 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from sklearn.utils import all_estimators
 
 import fairlogic
-from fairlogic.predictors.libraries.scikit_learn.settings import estimators_inside, safe_copy
+from fairlogic.predictors.libraries.scikit_learn.settings import safe_copy
+from fairlogic.predictors.libraries.scikit_learn.structure import estimators_inside
 from fairlogic.repair.twins import TwinRows
 
 RNG = np.random.default_rng(0)

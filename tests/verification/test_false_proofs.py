@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
-from fairlogic.predictors.reading import libraries
+from fairlogic.predictors.reading.parts import readers_for
 
 ROWS, LABEL = applicants(sexes=(0, 1))
 BLIND_LABEL = (ROWS.hours > 45).astype(int)
@@ -199,17 +199,19 @@ def test_early_stopping_follows_the_api_that_serves_the_model(files):
 
 def test_a_reading_with_the_right_decisions_and_the_wrong_scores_is_refused(monkeypatch):
     def misread(model):
-        return replace(libraries.read_xgboost_estimator(model), scale=1.01)
+        return replace(read(model), scale=1.01)
 
     model = xgboost.XGBClassifier(n_estimators=5).fit(ROWS, BLIND_LABEL)
     assert BY_SEX.verify(ROWS, model).verdict == "pass"
-    monkeypatch.setitem(libraries._READERS, ("xgboost", "XGBClassifier"), misread)
+    read = readers_for(model).classifiers["XGBClassifier"]
+    monkeypatch.setitem(readers_for(model).classifiers, "XGBClassifier", misread)
     assert "do not give its own answers" in why_refused(model)
 
 
 def test_coverage_above_the_ceiling_is_an_error(monkeypatch):
-    blind = libraries.scikit_trees.read_forest(blind_forest())
-    monkeypatch.setitem(libraries._READERS, ("sklearn", "RandomForestClassifier"), lambda model: blind)
+    readers = readers_for(blind_forest()).classifiers
+    blind = readers["RandomForestClassifier"](blind_forest())
+    monkeypatch.setitem(readers, "RandomForestClassifier", lambda model: blind)
     monkeypatch.setattr("fairlogic.evaluation.proving.reading.confirm_reading", lambda reading, loaded: None)
     assert "nothing is proved" in why_refused(RandomForestClassifier(5, random_state=0).fit(ROWS, LABEL))
 

@@ -14,16 +14,7 @@ from fairlogic.language.threshold import Threshold, score_threshold
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.measures.counting.lines import settled
-
-_LIBRARIES = {
-    "keras": "Keras",
-    "lightgbm": "LightGBM",
-    "onnxruntime": "ONNX",
-    "sklearn": "scikit-learn",
-    "torch": "torch",
-    "transformers": "Transformers",
-    "xgboost": "XGBoost",
-}
+from fairlogic.predictors.library import library_of_class
 
 
 class DecisionRule(Part):
@@ -110,8 +101,9 @@ def _kind(model: object) -> str:
         return f"{_kind(steps[-1][1])} in a pipeline"
     if inspect.isroutine(model):
         return "a Python function"
-    library = type(model).__module__.partition(".")[0]
-    return f"{_LIBRARIES[library]} {type(model).__name__}" if library in _LIBRARIES else type(model).__name__
+    library = library_of_class(model)
+    name = type(model).__name__
+    return f"{library.name} {name}" if library and library.prefixes_kind else name
 
 
 def _card(loaded: LoadedPolicy) -> Json | None:

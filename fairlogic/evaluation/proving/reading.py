@@ -25,7 +25,7 @@ from fairlogic.language.threshold import ACCEPTED, score_threshold, with_accepta
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.asking import Determinism
-from fairlogic.predictors.libraries.scikit_learn.wrappers import parts_of
+from fairlogic.predictors.reading.parts import parts_of
 from fairlogic.predictors.reading.read_forms import ReadForm, SeveralSpellings, read_trained
 from fairlogic.predictors.reading.responses import Response, ResponseCut
 from fairlogic.runtime.arrays import Floats

@@ -1,4 +1,4 @@
-"""What the predictors for Keras, torch and ONNX share."""
+"""What the records of Keras, torch and ONNX share."""
 
 from __future__ import annotations
 
@@ -8,17 +8,25 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from fairlogic.language.diagnostics import InputError, error
+from fairlogic.predictors.model_files import ModelFile
 from fairlogic.predictors.protocol import Form, Predictor
+from fairlogic.predictors.retraining import Examples
 from fairlogic.runtime.arrays import Indices
 
 # A network's last operation, as far as it tells what the outputs are.
 Ending = Literal["sigmoid", "softmax", "linear"]
+# A network is tuned with Adam for up to this many steps, with a rate of learning that falls to 0.
+_MOST_STEPS = 2000
+TUNING_BATCH = 512
+TUNING_RATE = 3e-3
 
 
 class Network(Predictor):
     """A model that takes its inputs as one matrix, unless it names them."""
 
     takes: Form = "matrix"
+    is_network = True
     batch = 1 << 15
 
     def note_ending(self, ending: Ending | None) -> None:
@@ -46,3 +54,14 @@ def column_values(column: Any, is_text: bool) -> NDArray[Any]:
     if is_text:
         return np.asarray(column.astype(object).where(column.notna(), "").map(str), object)
     return np.asarray(column.astype(np.float64) if column.hasnans else column)
+
+
+def tuning_steps(examples: Examples) -> int:
+    """How many batches a network is tuned on."""
+    return min(_MOST_STEPS, 120 * -(-len(examples.classes) // TUNING_BATCH))
+
+
+def only_weights(file: ModelFile) -> InputError:
+    """The error for a file that has no more than a network's weights."""
+    hint = "save the whole model, or build it in Python and name it as package.module:name"
+    return error(f"{file.reference} holds weights, but not the network that they belong to", file.at, hint)

@@ -1,4 +1,4 @@
-"""The predictor for ONNX models."""
+"""ONNX, whose models run in onnxruntime."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.predictors.libraries.networks import Ending, Network, column_values, in_fixed_batches
-from fairlogic.predictors.protocol import Answers, Expectation
+from fairlogic.predictors.library import Library
+from fairlogic.predictors.model_files import FileForm
+from fairlogic.predictors.protocol import Answers, Expectation, base_classes
 from fairlogic.runtime.arrays import Indices
 
+_MODEL_CLASSES = {("onnxruntime", "InferenceSession"), ("onnx", "ModelProto")}
 _TYPES = {"float": np.float32, "double": np.float64, "string": object}
 _ENDINGS: dict[str, Ending] = {
     "Sigmoid": "sigmoid",
@@ -26,18 +29,17 @@ _CLASS_LISTS = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
 class OnnxPredictor(Network):
     """An ONNX model that takes one matrix, one column of text, or a named input for each column."""
 
+    underscores_marks = True
+
     def __init__(self, model: Any, name: str) -> None:
         import onnx
-        import onnxruntime
 
         if hasattr(model, "run"):
             content = model._model_bytes
             saved = onnx.load_from_string(content) if content else onnx.load(model._model_path)
         else:
             saved = model
-            model = onnxruntime.InferenceSession(
-                saved.SerializeToString(), providers=["CPUExecutionProvider"]
-            )
+            model = _session(saved.SerializeToString())
         super().__init__(model, name)
         self._graph = saved.graph
         self._ports = model.get_inputs()
@@ -135,3 +137,19 @@ def _known_texts(graph: Any, tensor: str) -> list[str] | None:
             return None
         known += texts
     return list(dict.fromkeys(known))
+
+
+def _session(model: str | bytes) -> Any:
+    import onnxruntime
+
+    return onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+
+LIBRARY = Library(
+    name="ONNX",
+    packages={"onnxruntime": "onnxruntime", "onnx": "onnx"},
+    extra="onnx",
+    accepts=lambda model: bool(base_classes(model) & _MODEL_CLASSES),
+    adapt=OnnxPredictor,
+    files=[FileForm(suffixes=[".onnx"], load=lambda file: _session(str(file.path)), risk=None)],
+)

@@ -1,16 +1,32 @@
-"""The predictor for torch modules, scripted and exported ones too."""
+"""torch: the predictor for its modules, scripted and exported ones too, its files, and tuning."""
 
 from __future__ import annotations
 
+import copy
+import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.libraries.networks import Ending, Network, in_fixed_batches
-from fairlogic.predictors.protocol import Answers
+from fairlogic.predictors.libraries.networks import (
+    TUNING_BATCH,
+    TUNING_RATE,
+    Ending,
+    Network,
+    in_fixed_batches,
+    only_weights,
+    tuning_steps,
+)
+from fairlogic.predictors.library import Library
+from fairlogic.predictors.model_files import FileForm, ModelFile
+from fairlogic.predictors.outputs import OutputReading
+from fairlogic.predictors.protocol import Answers, base_classes
+from fairlogic.predictors.retraining import Examples, Retraining, differing_features
 from fairlogic.runtime.arrays import Indices
 
 # Operations by the names that autograd gives them.
@@ -20,16 +36,8 @@ _ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(["LogSoftmax", "Addmm", "Mm", "Mv", "Addmv", "NativeBatchNorm"], "linear"),
 }
 _KEEP_VALUES = (
-    "Alias",
-    "Clone",
-    "ReshapeAlias",
-    "Select",
-    "Slice",
-    "Squeeze",
-    "ToCopy",
-    "UnsafeView",
-    "Unsqueeze",
-    "View",
+    *("Alias", "Clone", "ReshapeAlias", "Select", "Slice"),
+    *("Squeeze", "ToCopy", "UnsafeView", "Unsqueeze", "View"),
 )
 
 
@@ -108,3 +116,90 @@ def _evaluating(model: Any) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+def _load(file: ModelFile) -> Any:
+    import torch
+
+    loader: Any = torch
+    with warnings.catch_warnings(action="ignore"):
+        if file.path.suffix.lower() == ".pt2":
+            return loader.export.load(file.path).module()
+        if zipfile.is_zipfile(file.path):
+            with zipfile.ZipFile(file.path) as archive:
+                if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+                    return loader.jit.load(file.path, map_location="cpu")
+        model = torch.load(file.path, map_location="cpu", weights_only=False)
+    if isinstance(model, dict):
+        raise only_weights(file)
+    return model
+
+
+def _save(model: Any, path: Path) -> None:
+    import torch
+
+    model.save(path) if isinstance(model, torch.jit.ScriptModule) else torch.save(model, path)
+
+
+def _tune(predictor: TorchPredictor, reading: OutputReading, examples: Examples) -> Any:
+    """A copy of the module, tuned from its weights. Those that read a hidden input are held at 0."""
+    import torch
+
+    model = copy.deepcopy(predictor.model)
+    inputs = predictor.tensor(examples.given)
+    classes = torch.tensor(examples.classes.astype(np.int64), device=inputs.device)
+    weights = predictor.tensor(np.ones(len(classes)) if examples.weights is None else examples.weights)
+    hidden = np.flatnonzero(differing_features(*examples.twins)).tolist() if examples.twins else []
+    first_layers = [layer for layer in model.parameters() if layer.shape[1:] == inputs.shape[1:]]
+    steps = tuning_steps(examples)
+    optimiser = torch.optim.Adam(model.parameters(), TUNING_RATE, foreach=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    with torch.random.fork_rng():
+        torch.manual_seed(examples.seed)
+        model.train()
+        for batch in torch.randint(len(classes), (steps, TUNING_BATCH)):
+            logits = _class_logits(model(inputs[batch]).reshape(TUNING_BATCH, -1), reading)
+            losses: Any = torch.nn.functional.cross_entropy(logits, classes[batch], reduction="none")
+            optimiser.zero_grad()
+            (losses * weights[batch]).mean().backward()
+            optimiser.step()
+            schedule.step()
+            for layer in first_layers if hidden else ():
+                layer.data[:, hidden] = 0
+    return model.train(predictor.model.training)
+
+
+def _class_logits(output: Any, reading: OutputReading) -> Any:
+    """A logit for each class, whatever the module gives."""
+    import torch
+
+    if reading.gives == "logits":
+        return torch.cat([torch.zeros_like(output), output], 1) if reading.width == 1 else output
+    chances = torch.cat([1 - output, output], 1) if reading.width == 1 else output
+    return chances.clamp(min=1e-7).log()
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+LIBRARY = Library(
+    name="torch",
+    packages={"torch": "torch"},
+    extra="torch",
+    accepts=lambda model: bool(base_classes(model) & {("torch", "Module"), ("torch", "ExportedProgram")}),
+    adapt=TorchPredictor,
+    files=[
+        FileForm(
+            suffixes=[".pt", ".pth", ".pt2"], load=_load, risk="loading the torch file {} can run any code"
+        )
+    ],
+    retraining=Retraining(_tune),
+    savers={".pt": _save, ".pth": _save},
+    seeded=_seeded,
+)

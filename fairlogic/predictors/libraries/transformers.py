@@ -1,4 +1,4 @@
-"""Models that read raw text."""
+"""transformers, whose pipelines classify raw text."""
 
 from __future__ import annotations
 
@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 
 from fairlogic.language.diagnostics import error
-from fairlogic.predictors.libraries.scikit_learn.structure import wrapped_models
+from fairlogic.predictors.library import Library
+from fairlogic.predictors.model_files import FileForm, ModelFile
 from fairlogic.predictors.protocol import Answers, Predictor, base_classes
 
+_HUB = "huggingface:"
 _TEXTS_PER_PASS = 16
-
-
-def reads_raw_text(model: Any) -> bool:
-    """Whether a scikit-learn pipeline begins with a vectoriser."""
-    if inner := wrapped_models(model):
-        return reads_raw_text(inner[0])
-    if steps := getattr(model, "steps", None) or getattr(model, "transformer_list", None):
-        return reads_raw_text(steps[0][1])
-    return ("sklearn", "_VectorizerMixin") in base_classes(model)
 
 
 class TransformersPredictor(Predictor):
@@ -70,3 +63,33 @@ class TransformersPredictor(Predictor):
         # RoBERTa and its kin number the positions from after the padding token's.
         padding = getattr(getattr(network.base_model, "embeddings", None), "padding_idx", -1)
         return int(positions - padding - 1)
+
+
+def _load(file: ModelFile) -> Any:
+    import transformers
+
+    place = file.reference.removeprefix(_HUB) if file.reference.startswith(_HUB) else str(file.path)
+    safety: dict[str, Any] = {} if file.trust else {"use_safetensors": True}
+    # Loaded first, since a pipeline that is given a name looks for a TensorFlow model too.
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(
+        place, trust_remote_code=file.trust, **safety
+    )
+    pipeline: Any = transformers.pipeline
+    return pipeline("text-classification", network, tokenizer=place, trust_remote_code=file.trust)
+
+
+LIBRARY = Library(
+    name="Transformers",
+    packages={"transformers": "transformers"},
+    extra="transformers",
+    accepts=lambda model: ("transformers", "Pipeline") in base_classes(model),
+    adapt=TransformersPredictor,
+    files=[
+        FileForm(
+            recognises=lambda file: file.reference.startswith(_HUB) or (file.path / "config.json").is_file(),
+            example=f"{_HUB}name",
+            load=_load,
+            risk=None,
+        )
+    ],
+)

@@ -9,8 +9,7 @@ import numpy as np
 
 from fairlogic.forms.base import Axis
 from fairlogic.forms.ensembles import Ensemble
-from fairlogic.predictors.libraries.scikit_learn.wrappers import Member
-from fairlogic.predictors.reading.parts import Trees
+from fairlogic.predictors.reading.parts import Member, Trees
 from fairlogic.predictors.reading.responses import CHANCE_ROUNDING
 
 _BY_NODE = ("axis", "cut", "missing_left", "zero_is_missing", "zero_left", "value", "slack", "likeness")

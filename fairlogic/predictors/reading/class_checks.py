@@ -7,27 +7,30 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from fairlogic.forms.base import Unreadable
+from fairlogic.predictors.library import libraries
+from fairlogic.predictors.protocol import class_of
 
-_LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 # These methods take no part in an answer.
 _UNUSED_METHODS = ("__", "fit", "partial_fit", "score", "set_")
 
 
-def class_of(model: Any) -> tuple[str, str]:
-    """The package and the name of the object's exact class."""
-    return type(model).__module__.partition(".")[0], type(model).__name__
+def check_exact_class(model: Any, package: str, name: str) -> None:
+    """Refuse an object of any other class, a subclass too, and one that is patched."""
+    if class_of(model) != (package, name):
+        raise Unreadable(type(model).__name__)
+    check_unpatched(model)
 
 
 def check_unpatched(*models: Any) -> None:
     """Refuse objects of a library's class that have a method which the library did not write."""
+    packages = _readable_packages()
     for kind in dict.fromkeys(map(type, models)):
         methods = set(_method_names(kind))
-        patched = [name for name in methods if not _is_from_library(inspect.getattr_static(kind, name))]
+        patched = [name for name in methods if not _is_from(packages, inspect.getattr_static(kind, name))]
         patched += [name for model in models if type(model) is kind for name in methods & vars(model).keys()]
         if patched:
             raise Unreadable(f"{kind.__name__} whose `{min(patched)}` was replaced")
@@ -59,20 +62,25 @@ def _method_names(kind: type) -> Iterator[str]:
                 yield name
 
 
-def _is_from_library(member: Any) -> bool:
-    """Whether the code of a method, and of all that it wraps, lies in one of the libraries."""
+def _readable_packages() -> dict[str, str]:
+    """The imported packages whose models are read, each with how the paths of its source files begin."""
+    names = (name for library in libraries() if library.readers for name in library.packages)
+    modules = {name: sys.modules[name] for name in names if name in sys.modules}
+    # A folder ends in its separator, which keeps out a neighbour whose name begins alike.
+    return {name: str(module.__file__).removesuffix("__init__.py") for name, module in modules.items()}
+
+
+def _is_from(packages: Mapping[str, str], member: Any) -> bool:
+    """Whether the code of a method, and of all that it wraps, lies in one of these packages."""
     if isinstance(member, property):
-        return _is_from_library(member.fget)
+        return _is_from(packages, member.fget)
     if isinstance(member, staticmethod | classmethod):
-        return _is_from_library(member.__func__)
-    if not inspect.isfunction(member):
+        return _is_from(packages, member.__func__)
+    if inspect.isfunction(member):
+        is_inside = member.__code__.co_filename.startswith(tuple(packages.values()))
+        inner = getattr(member, "__wrapped__", None)
+    else:
+        is_inside = class_of(member)[0] in packages
         # scikit-learn's `available_if` keeps its method as `fn`.
         inner = getattr(member, "fn", None)
-        return class_of(member)[0] in _LIBRARIES and (inner is None or _is_from_library(inner))
-    folders = (
-        str(Path(str(sys.modules[name].__file__)).parent) for name in _LIBRARIES if name in sys.modules
-    )
-    inner = getattr(member, "__wrapped__", None)
-    return member.__code__.co_filename.startswith(tuple(folders)) and (
-        inner is None or _is_from_library(inner)
-    )
+    return is_inside and (inner is None or _is_from(packages, inner))

@@ -1,17 +1,21 @@
-"""A library's trees or weights as it has them: over its features, with its exact arithmetic."""
+"""A model taken apart: its steps, and its trees or weights with its library's exact arithmetic."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fairlogic.forms.base import Unreadable
+from fairlogic.forms.features import Feature
+from fairlogic.predictors.library import adapting_library, library_of_class
+from fairlogic.predictors.protocol import Predictor
+from fairlogic.predictors.reading.class_checks import check_unpatched
+from fairlogic.predictors.reading.responses import Link, Response, ResponseCut
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-
-# The second class's probability is the logistic of the sum, or the sum's range moved onto 0..1, or unknown.
-Link = Literal["logistic", "mean", "none"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,8 @@ class Trees:
     rounds_whole_numbers: bool = False
     # Whether a wrapper turns its frame into an array first.
     gets_array: bool = False
+    # Who wrote the trees, for a refusal that one of the four fields above causes.
+    library: str = "trees"
     # The steps that the estimator itself applies to its rows.
     own_steps: Sequence[Any] = ()
 
@@ -72,6 +78,84 @@ class Coefficients:
     sizes: Floats
     additions: int
     is_single_precision: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """Trees or weights, with the steps that prepare their features, and their share of an average."""
+
+    name: str
+    steps: Sequence[Any]
+    core: Trees | Coefficients
+    share: float = 1.0
+    # If it is calibrated within an average: the factor and the offset from its sum to its logit.
+    to_logit: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """A model, taken apart. With `is_average`, its probability is the mean of its members'."""
+
+    members: Sequence[Member]
+    response: Response
+    is_average: bool = False
+    # Where its own `predict` decides. None if that is at a sum of 0.
+    cut: ResponseCut | None = None
+
+
+@dataclass(frozen=True)
+class Readers:
+    """How a library's objects are read, each by the name of its exact class. Each raises `Unreadable`."""
+
+    classifiers: Mapping[str, Callable[[Any], Trees | Coefficients]] = field(default_factory=dict)
+    # These read the models that they hold with `take_apart`.
+    wrappers: Mapping[str, Callable[[Any], Parts]] = field(default_factory=dict)
+    # From a pipeline's step, the features that enter it and a few rows of those: the features that leave it.
+    steps: Mapping[str, Callable[[Any, list[Feature], Any], list[Feature]]] = field(default_factory=dict)
+    # For a model whose predictor chooses how it is asked. It is given that predictor.
+    served: Callable[[Any], Parts] | None = None
+
+
+def readers_for(model: Any) -> Readers:
+    """Those of the library that defines the object's very class."""
+    library = library_of_class(model)
+    return (library and library.readers) or Readers()
+
+
+# A run reads its model for each claim, and for each attribute's codes.
+_PARTS: WeakKeyDictionary[Predictor, Parts] = WeakKeyDictionary()
+
+
+def parts_of(predictor: Predictor) -> Parts:
+    """The model as its predictor asks it. Raises `Unreadable`."""
+    if predictor not in _PARTS:
+        library = adapting_library(predictor.model)
+        served = library.readers.served if library and library.readers else None
+        _PARTS[predictor] = served(predictor) if served else take_apart(predictor.model)
+    return _PARTS[predictor]
+
+
+def take_apart(model: Any) -> Parts:
+    """A classifier of two classes, or a wrapper around some. Raises `Unreadable`."""
+    readers = readers_for(model)
+    name = type(model).__name__
+    if name not in readers.wrappers and name not in readers.classifiers:
+        raise Unreadable(name)
+    check_unpatched(model)
+    if name in readers.wrappers:
+        return readers.wrappers[name](model)
+    if len(getattr(model, "classes_", (0, 1))) != 2:
+        raise Unreadable(f"{name} with {len(model.classes_)} classes")
+    return alone(name, readers.classifiers[name](model))
+
+
+def alone(name: str, core: Trees | Coefficients) -> Parts:
+    """The parts of a model that wraps no other."""
+    if isinstance(core, Coefficients):
+        return Parts([Member(name, (), core)], Response(core.link, margin_scale=1.0))
+    return Parts(
+        [Member(name, core.own_steps, core)], Response(core.link, len(core.trees), core.margin_scale)
+    )
 
 
 def in_single_precision(values: Floats) -> Floats:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,8 @@ from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller
-from fairlogic.predictors.libraries.scikit_learn.pipelines import through_steps
-from fairlogic.predictors.reading.parts import in_single_precision
+from fairlogic.predictors.reading.class_checks import check_unpatched
+from fairlogic.predictors.reading.parts import in_single_precision, readers_for
 from fairlogic.predictors.view.columns import ColumnView
 from fairlogic.runtime.arrays import Floats
 
@@ -115,3 +117,33 @@ def _running_the_pipeline() -> Iterator[None]:
         raise Unreadable(
             f"a pipeline that for some possible inputs raises {first_line(failure)}"
         ) from failure
+
+
+def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> list[Feature]:
+    """The features after these steps. `rows` are a few real ones, which show the types that steps get."""
+    for step in steps:
+        if passes_through(step):
+            continue
+        name = type(step).__name__
+        if (follow := readers_for(step).steps.get(name)) is None:
+            raise Unreadable(f"the pipeline step {name}")
+        check_unpatched(step)
+        features = [_entering(feature, is_sparse=hasattr(rows, "toarray")) for feature in features]
+        # A step with `copy=False` changes the rows that it is given.
+        features = follow(step, features, deepcopy(rows))
+        rows = step.transform(deepcopy(rows))
+        if rows.shape[1] != len(features):
+            raise Unreadable(f"the pipeline step {name}, which makes more features than it says")
+        features = [_entering(feature, is_sparse=hasattr(rows, "toarray")) for feature in features]
+    return features
+
+
+def _entering(feature: Feature, is_sparse: bool) -> Feature:
+    if is_sparse and feature.sparse_from is not None:
+        return feature
+    return replace(feature, sparse_from=len(feature.maps) if is_sparse else None)
+
+
+def passes_through(step: Any) -> bool:
+    """Whether a step only keeps a place in its pipeline."""
+    return step is None or (isinstance(step, str) and step == "passthrough")

@@ -14,9 +14,8 @@ from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller
-from fairlogic.predictors.libraries.scikit_learn.wrappers import Member, parts_of
 from fairlogic.predictors.reading.averages import averaged
-from fairlogic.predictors.reading.parts import Coefficients, Trees
+from fairlogic.predictors.reading.parts import Coefficients, Member, Trees, parts_of
 from fairlogic.predictors.reading.preparation import Preparation
 from fairlogic.predictors.reading.probing import AnsweredInputs, FeatureProbe
 from fairlogic.predictors.reading.responses import Response, ResponseCut
@@ -139,7 +138,7 @@ class _MemberReader:
         return limits
 
     def read(self, inputs: AnsweredInputs) -> Neutral:
-        # To XGBoost, a zero that an imputer stored is a number, and one that was left out is missing.
+        # To some boosters, a zero that an imputer stored is a number, and one that was left out is missing.
         absent = np.nan if self._nodes and self._nodes.compares_before_cast else 0.0
         probe = FeatureProbe(self.preparation, inputs, absent)
         if isinstance(self._core, Coefficients):

@@ -11,9 +11,10 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import last_that_holds
-from fairlogic.predictors.reading.parts import Link
 from fairlogic.runtime.arrays import Flags, Floats
 
+# The second class's probability is the logistic of the sum, or the sum's range moved onto 0..1, or unknown.
+Link = Literal["logistic", "mean", "none"]
 # The second class's probability, or the `decision_function`.
 Output = Literal["chance", "margin"]
 # A probability may have 32 bits.

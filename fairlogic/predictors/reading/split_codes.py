@@ -8,8 +8,7 @@ from fairlogic.data.table import Table
 from fairlogic.forms.base import Unreadable
 from fairlogic.language.families import MOST_CODES
 from fairlogic.predictors.asking import Caller
-from fairlogic.predictors.libraries.scikit_learn.wrappers import parts_of
-from fairlogic.predictors.reading.parts import Trees
+from fairlogic.predictors.reading.parts import Trees, parts_of
 from fairlogic.predictors.reading.preparation import Preparation
 from fairlogic.predictors.view.cells import tidy_cells
 from fairlogic.runtime.arrays import Floats

@@ -28,7 +28,7 @@ def as_ensemble(nodes: Nodes, trees: Trees, probe: FeatureProbe) -> Ensemble:
     is_whole_array = not preparation.has_reals and (trees.gets_array or not preparation.is_pandas)
     sizes = np.abs(nodes.threshold)
     if trees.rounds_whole_numbers and is_whole_array and ((sizes >= 2**24) & (sizes <= 2.0**64)).any():
-        raise Unreadable("LightGBM on an array of whole numbers that are too large for 32 bits")
+        raise Unreadable(f"{trees.library} on an array of whole numbers that are too large for 32 bits")
     splits = _Splits(nodes, probe)
     splits.confirm_cuts()
     return unfolded(_with_leaves(splits, nodes, trees), splits.detours)
@@ -50,7 +50,7 @@ class Nodes:
         self.value = np.concatenate([tree.value for tree in trees])
         skips_zeros = is_sparse and model.sparse_zero_is_missing
         if skips_zeros and model.missing_marker:
-            raise Unreadable("XGBoost with the setting `missing`, on a sparse matrix")
+            raise Unreadable(f"{model.library} with the setting `missing`, on a sparse matrix")
         self._marker = model.missing_marker
         self.zero_is_missing = np.full(len(self.feature), skips_zeros or self._marker is not None)
         self.categories: dict[int, Sequence[int]] = {}

@@ -23,7 +23,6 @@ from fairlogic.predictors.inputs import are_positions
 from fairlogic.predictors.protocol import Expectation, Predictor
 from fairlogic.predictors.view import cells
 from fairlogic.predictors.view.columns import ColumnView
-from fairlogic.predictors.view.precision import with_trained_precision
 from fairlogic.predictors.view.table_view import ModelView
 from fairlogic.predictors.view.written_cells import with_known_spellings
 
@@ -35,35 +34,35 @@ def choose_view(
 ) -> tuple[Caller, list[Diagnostic]]:
     """The predictor with its view, and warnings for what had to be assumed. `table` has the audited rows."""
     source = table.source
-    whole = table.whole()
-    expectations = {}
-    if predictor.takes != "frame" or hasattr(predictor.model, "predict"):
-        head = whole.sliced(0, _SHOWN_ROWS)
-        values = {name: _some_values(head, name) for name in inputs}
-        expectations = predictor.expectations(values)
-    columns = []
-    own_names = predictor.inputs or ()
-    is_by_position = are_positions(own_names) and len(own_names) == len(inputs)
-    for position, name in enumerate(inputs):
-        expectation = expectations.get(name, Expectation())
-        if source.holds_only_text:
-            column = _text_column(whole, name, expectation, predictor)
-        else:
-            column = _own_column(whole, name, expectation, predictor)
-        # The data may spell a name in another letter case than the model.
-        label = own_names[position] if is_by_position else column_called(name, own_names) or name
-        columns.append(replace(column, label=source.label(name) if label == name else label))
-    caller = Caller(
-        predictor, ModelView(columns, predictor.takes, source.frame_kind, source.empty_frame()), at
-    )
+    columns = _columns(predictor, inputs, table.whole())
+    view = ModelView(columns, predictor.takes, source.frame_kind, source.empty_frame())
+    caller = Caller(predictor, view, at)
     if not table.height:
         return caller, []
     with seeded(0):
         if not source.holds_only_text:
             return _with_what_it_takes(caller, table)
         caller, notes = with_known_spellings(caller, table)
-        caller, more = with_trained_precision(caller, table)
+        caller, more = _with_trained_precision(caller, table)
     return caller, [*notes, *more]
+
+
+def _columns(predictor: Predictor, inputs: Sequence[str], table: Table) -> list[ColumnView]:
+    """Each input as the model is known to take it, before the model is asked anything."""
+    expectations = {}
+    if predictor.takes != "frame" or hasattr(predictor.model, "predict"):
+        head = table.sliced(0, _SHOWN_ROWS)
+        expectations = predictor.expectations({name: _some_values(head, name) for name in inputs})
+    view_of = _text_column if table.source.holds_only_text else _own_column
+    model_names = predictor.inputs or ()
+    is_by_position = are_positions(model_names) and len(model_names) == len(inputs)
+    columns = []
+    for position, name in enumerate(inputs):
+        column = view_of(table, name, expectations.get(name, Expectation()), predictor)
+        # The data may spell a name in another letter case than the model.
+        label = model_names[position] if is_by_position else column_called(name, model_names) or name
+        columns.append(replace(column, label=table.source.label(name) if label == name else label))
+    return columns
 
 
 def _some_values(table: Table, name: str) -> list[object]:
@@ -150,3 +149,44 @@ def _with_what_it_takes(caller: Caller, table: Table) -> tuple[Caller, list[Diag
     message = f"the model gets the markers in {listing(map(column_name, marked))} as the data has them"
     hint = f"as missing values they would change {counted(changed, 'answer')} or more; for that, blank them"
     return caller, [diagnose(Code.MARKERS_KEPT, message, caller.at, hint, columns=list(marked))]
+
+
+def _with_trained_precision(caller: Caller, table: Table) -> tuple[Caller, list[Diagnostic]]:
+    """The caller whose numbers are in 32 bits, if that meets more of the model's thresholds.
+
+    A scaler that works in another precision than in training misses those by one digit, and so can send every
+    row that has such a value the other way.
+    """
+    if not caller.predictor.splits_at_seen_values:
+        return caller, []
+    sample = table.at(caller.trial_rows(table))
+    double = _in_precision(caller, pl.Float64(), with_whole_numbers=False)
+    candidates = [
+        caller,
+        _in_precision(caller, pl.Float32(), with_whole_numbers=True),
+        _in_precision(caller, pl.Float32(), with_whole_numbers=False),
+    ]
+    usual, *answers = (candidate.trial(sample) for candidate in [double, *candidates])
+    if usual is None or not any(answer is not None and differing(usual, answer).any() for answer in answers):
+        return caller, []
+    answered = [
+        (candidate, answer)
+        for candidate, answer in zip(candidates, answers, strict=True)
+        if answer is not None
+    ]
+    best, answer = max(answered, key=lambda pair: caller.predictor.thresholds_met(pair[0].given(sample)))
+    if not differing(usual, answer).any():
+        return best, []
+    message = f"the model {caller.predictor.name} was trained on 32-bit numbers, so it is given those"
+    hint = "with 64-bit numbers it answers otherwise; a frame or a Parquet file is given in its own types"
+    return best, [diagnose(Code.SINGLE_PRECISION, message, caller.at, hint)]
+
+
+def _in_precision(caller: Caller, dtype: pl.DataType, with_whole_numbers: bool) -> Caller:
+    numbers = (
+        replace(column, dtype=dtype)
+        for column in caller.view.columns
+        if column.dtype is not None and column.known is None
+        if column.dtype.is_float() or (with_whole_numbers and column.dtype.is_integer())
+    )
+    return replace(caller, view=caller.view.with_columns(numbers))

@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
+from fairlogic.predictors.reading.class_checks import (
+    check_exact_class,
+    check_fields,
+    check_settings,
+)
 from fairlogic.predictors.reading.parts import Tree, Trees
 from fairlogic.runtime.arrays import Floats
 
@@ -37,9 +41,7 @@ _NODE_FIELDS = frozenset(
 def read_lightgbm_estimator(model: Any) -> Trees:
     """An `LGBMClassifier`. It hands all its settings to `predict`, and some change the answers there."""
     booster = model.booster_
-    if class_of(booster) != ("lightgbm", "Booster"):
-        raise Unreadable(type(booster).__name__)
-    check_unpatched(booster)
+    check_exact_class(booster, "lightgbm", "Booster")
     check_settings(model, {*_ESTIMATOR_SETTINGS, *_training_settings(booster)})
     return read_lightgbm_booster(booster)
 
@@ -75,6 +77,7 @@ def read_lightgbm_booster(booster: Any) -> Trees:
         coded=booster.pandas_categorical,
         trained_codes={index: [code for code in codes if code >= 0] for index, codes in enumerate(seen)},
         rounds_whole_numbers=True,
+        library="LightGBM",
     )
 
 

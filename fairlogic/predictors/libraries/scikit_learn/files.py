@@ -1,19 +1,39 @@
-"""scikit-learn follows a tree's node indices unchecked, so skops leaves trees to us to check."""
+"""scikit-learn's files. It follows a tree's indices unchecked, so skops leaves trees to us to check."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from types import FunctionType, ModuleType
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairlogic.language.diagnostics import error, listing
+from fairlogic.language.text_files import read_bytes
+from fairlogic.predictors.libraries.scikit_learn.structure import contents_of
+from fairlogic.predictors.model_files import FileForm, ModelFile, Saver, points_inside
+
 _TREE = "sklearn.tree._tree.Tree"
 _HISTOGRAM_TREE = "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor"
-TREE_TYPES = (_TREE, _HISTOGRAM_TREE)
+# A plain list, in which scikit-learn 1.6 keeps the columns that a transformer leaves over.
+_COLUMN_LIST = "sklearn.compose._column_transformer._RemainderColsList"
 
 
-def has_sound_trees(model: Any) -> bool:
+def _load_skops(file: ModelFile) -> Any:
+    import skops.io
+
+    content = read_bytes(file.path, file.at)
+    unknown = skops.io.get_untrusted_types(data=content)
+    if foreign := [name for name in unknown if name not in (_TREE, _HISTOGRAM_TREE, _COLUMN_LIST)]:
+        file.need_trust(f"{file.reference} holds types that can run code: {listing(foreign)}")
+    model = skops.io.loads(content, trusted=unknown)
+    if not file.trust and not _has_sound_trees(model):
+        raise error(
+            f"{file.reference} is damaged: a node of one of its trees points outside the tree", file.at
+        )
+    return model
+
+
+def _has_sound_trees(model: Any) -> bool:
     """Whether every tree inside `model` points only at nodes and features that exist."""
     pending = [(model, np.inf)]
     seen = set()
@@ -36,38 +56,31 @@ def has_sound_trees(model: Any) -> bool:
             ):
                 return False
         else:
-            pending += [(child, features) for child in parts_of(part)]
+            pending += [(child, features) for child in contents_of(part)]
     return True
 
 
-def points_inside(is_split: Any, left: Any, right: Any, feature: Any, features: float) -> bool:
-    """Whether each split has a real feature, and children that come after it, which also rules out loops."""
-    size = len(is_split)
-    node = np.arange(size)
-    has_children = (node < left) & (left < size) & (node < right) & (right < size)
-    is_sound = has_children & (feature >= 0) & (feature < features)
-    return size > 0 and bool(is_sound[is_split].all())
+def _load_pickle(file: ModelFile) -> Any:
+    import joblib
+
+    return joblib.load(file.path)
 
 
-def objects_inside(model: Any) -> Iterator[Any]:
-    """The model and all that it holds, at any depth, each once."""
-    pending = [model]
-    # The objects are held too, so that no other takes the identity of one.
-    seen = {}
-    while pending:
-        part = pending.pop()
-        if id(part) not in seen:
-            seen[id(part)] = part
-            yield part
-            pending += parts_of(part)
+def _save_skops(model: Any, path: Path) -> None:
+    import skops.io
+
+    skops.io.dump(model, path)
 
 
-def parts_of(value: Any) -> Iterable[Any]:
-    """What a container or an object holds directly."""
-    if isinstance(value, type | ModuleType | FunctionType):
-        return ()
-    if isinstance(value, np.ndarray):
-        return np.asarray(value).flat if value.dtype == object else ()
-    if isinstance(value, list | tuple | set):
-        return value
-    return value.values() if isinstance(value, dict) else getattr(value, "__dict__", {}).values()
+def _save_pickle(model: Any, path: Path) -> None:
+    import pickle
+
+    path.write_bytes(pickle.dumps(model))
+
+
+_PICKLES = (".pkl", ".pickle", ".joblib")
+FILES = (
+    FileForm(suffixes=[".skops"], load=_load_skops, risk=None),
+    FileForm(suffixes=_PICKLES, load=_load_pickle, risk="loading the pickle {} can run any code"),
+)
+SAVERS: dict[str, Saver] = {".skops": _save_skops, **dict.fromkeys(_PICKLES, _save_pickle)}

@@ -9,7 +9,8 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.reading.class_checks import check_settings
-from fairlogic.predictors.reading.parts import Coefficients, Link
+from fairlogic.predictors.reading.parts import Coefficients
+from fairlogic.predictors.reading.responses import Link
 
 # These shape the weights, and do nothing when a row is answered.
 _TRAINING_SETTINGS = (

@@ -13,7 +13,8 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature, Map
-from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of
+from fairlogic.predictors.protocol import class_of
+from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched
 from fairlogic.runtime.arrays import Floats
 
 # Functions that never fall, each with the number below which it is undefined.

@@ -1,9 +1,8 @@
-"""Follows each column through a pipeline's steps to the features that its last step reads."""
+"""Follows each column through scikit-learn's transformers to the features that they make of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from copy import deepcopy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,38 +11,10 @@ import numpy as np
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.predictors.libraries.scikit_learn import monotone_steps
-from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of
+from fairlogic.predictors.reading.class_checks import check_settings
+from fairlogic.predictors.reading.preparation import through_steps
 
 PIPELINE_SETTINGS = ("steps", "memory", "verbose", "transform_input")
-
-
-def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> list[Feature]:
-    """The features after these steps. `rows` are a few real ones, which show the types that steps get."""
-    for step in steps:
-        if passes_through(step):
-            continue
-        package, name = class_of(step)
-        if package != "sklearn" or name not in _FOLLOWERS:
-            raise Unreadable(f"the pipeline step {name}")
-        check_unpatched(step)
-        features = [_entering(feature, is_sparse=hasattr(rows, "toarray")) for feature in features]
-        # A step with `copy=False` changes the rows that it is given.
-        features = _FOLLOWERS[name](step, features, deepcopy(rows))
-        rows = step.transform(deepcopy(rows))
-        if rows.shape[1] != len(features):
-            raise Unreadable(f"the pipeline step {name}, which makes more features than it says")
-        features = [_entering(feature, is_sparse=hasattr(rows, "toarray")) for feature in features]
-    return features
-
-
-def _entering(feature: Feature, is_sparse: bool) -> Feature:
-    if is_sparse and feature.sparse_from is not None:
-        return feature
-    return replace(feature, sparse_from=len(feature.maps) if is_sparse else None)
-
-
-def passes_through(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
 
 
 def _pipeline(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
@@ -121,7 +92,7 @@ _SELECTORS = (
     *("VarianceThreshold", "SelectKBest", "SelectPercentile", "SelectFpr", "SelectFdr", "SelectFwe"),
     *("GenericUnivariateSelect", "SelectFromModel", "RFE", "RFECV", "SequentialFeatureSelector"),
 )
-_FOLLOWERS: dict[str, Callable[[Any, list[Feature], Any], list[Feature]]] = {
+STEPS: dict[str, Callable[[Any, list[Feature], Any], list[Feature]]] = {
     "Pipeline": _pipeline,
     "ColumnTransformer": _column_transformer,
     "FrozenEstimator": _frozen,

@@ -1,24 +1,30 @@
-"""Predictors for fitted estimators and for plain functions."""
+"""The predictor for scikit-learn's estimators, and for whatever else has their `predict`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from numpy.typing import NDArray
 
-from fairlogic.predictors.libraries.boosters import booster_notes, gives_raw_margins
+from fairlogic.forms.base import Unreadable
+from fairlogic.predictors.libraries.scikit_learn.expectations import scikit_expectations
 from fairlogic.predictors.libraries.scikit_learn.structure import (
     final_estimator,
+    first_step,
+    ignores_names,
     input_names,
-    scikit_expectations,
+    is_pipeline,
+    reads_raw_text,
+    wrapped_models,
 )
-from fairlogic.predictors.libraries.transformers import reads_raw_text
-from fairlogic.predictors.protocol import Answers, Expectation, Predictor, base_classes
-
-_MODEL_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+from fairlogic.predictors.libraries.scikit_learn.trees import FORESTS
+from fairlogic.predictors.library import traits_of
+from fairlogic.predictors.protocol import Answers, Expectation, Predictor, base_classes, class_of, packages_of
 
 
 class EstimatorPredictor(Predictor):
@@ -28,8 +34,10 @@ class EstimatorPredictor(Predictor):
         super().__init__(model, name)
         self.inputs = input_names(model)
         last = final_estimator(model)
-        self.notes = booster_notes(last, name)
-        self._gives_margins = gives_raw_margins(last)
+        self.notes = traits_of(last).notes(last, name)
+        self._gives_margins = traits_of(last).gives_margins(last)
+        self.ignores_names = ignores_names(model)
+        self.splits_at_seen_values = any(_trees_behind_steps(model))
         if (classes := getattr(model, "classes_", None)) is not None:
             self.classes = np.asarray(classes).tolist()
             self.gives = None if self._gives_margins else "classes"
@@ -58,37 +66,61 @@ class EstimatorPredictor(Predictor):
             probabilities = np.column_stack([1 - probabilities, probabilities])
         return Answers(prediction, probabilities)
 
+    def training_centres(self) -> dict[int, float]:
+        model = first_step(self.model)
+        if "sklearn" not in packages_of(model) or hasattr(model, "estimators_features_"):
+            return {}
+        for learned in (getattr(model, name, None) for name in ("mean_", "center_", "statistics_")):
+            if isinstance(learned, np.ndarray) and learned.dtype.kind == "f":
+                return {place: centre for place, centre in enumerate(learned.tolist()) if np.isfinite(centre)}
+        members = np.ravel(np.array(getattr(model, "estimators_", [model]), object))
+        trees = [member.tree_ for member in members if hasattr(member, "tree_")]
+        features = np.concatenate([np.zeros(0, int), *(tree.feature for tree in trees)])
+        thresholds = np.concatenate([np.zeros(0), *(tree.threshold for tree in trees)])
+        places = np.unique(features[features >= 0]).tolist()
+        return {place: float(np.median(thresholds[features == place])) for place in places}
 
-class FunctionPredictor(Predictor):
-    """A function of a data frame."""
+    def thresholds_met(self, given: Any) -> int:
+        count = 0
+        for steps, trees in _trees_behind_steps(self.model):
+            features = given
+            with warnings.catch_warnings(action="ignore"):
+                for step in steps:
+                    features = step.transform(features)
+            thresholds = traits_of(trees).thresholds(trees)
+            count += sum(_count_among(values, features, index) for index, values in thresholds.items())
+        return count
 
-    # A function may rank the rows that it is given, so they are never split.
-    batch = 1 << 62
+    def with_hard_voting(self) -> Predictor:
+        copied = deepcopy(self.model)
+        forest = final_estimator(copied)
+        package, name = class_of(forest)
+        if package != "sklearn" or name not in FORESTS:
+            raise Unreadable(f"hard voting by {name}, which is no forest")
+        for estimator in getattr(forest, "estimators_", [forest]):
+            value = estimator.tree_.value
+            value[:] = np.arange(value.shape[2]) == value.argmax(axis=2)[..., None]
+        return EstimatorPredictor(copied, self.name)
 
-    def __init__(self, model: Any, name: str) -> None:
-        super().__init__(model, name)
-        owner = getattr(model, "__self__", None)
-        method = getattr(model, "__name__", "")
-        self.is_function = owner is None or method not in _MODEL_METHODS
-        if not self.is_function and not reads_raw_text(owner) and (names := input_names(owner)):
-            self.inputs = names
-            self.takes = "pandas"
-        if method == "predict_proba" and hasattr(owner, "classes_"):
-            self.classes = np.asarray(owner.classes_).tolist()  # type: ignore[union-attr]
 
-    def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
-        return scikit_expectations(self.model.__self__, columns) if self.inputs else {}
+def _trees_behind_steps(model: Any, before: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each estimator that splits at the values that it saw and has steps before it, with those steps."""
+    if is_pipeline(model):
+        steps = (step for _, step in model.steps[:-1] if hasattr(step, "transform"))
+        yield from _trees_behind_steps(model.steps[-1][1], (*before, *steps))
+    elif before and traits_of(model).splits_at_seen_values:
+        yield before, model
+    for inner in wrapped_models(model):
+        yield from _trees_behind_steps(inner, before)
 
-    def answer(self, given: Any, with_scores: bool) -> Answers:
-        return Answers(in_given_order(self._call, given))
 
-    def _call(self, given: Any) -> Any:
-        """A frame of probabilities whose columns are labelled by numbers names its classes."""
-        answers = self.model(given)
-        if is_pandas_dataframe(answers) and answers.shape[1] > 1 and answers.columns.dtype.kind in "biu":
-            self.classes = self.classes or answers.columns.tolist()
-            return answers[self.classes]
-        return answers
+def _count_among(thresholds: set[float], features: Any, index: int) -> int:
+    """How many of the thresholds are values of one feature, in 32 bits."""
+    column = features.iloc[:, index] if hasattr(features, "iloc") else features[:, [index]]
+    if str(getattr(column, "dtype", "")) == "category":
+        return 0
+    column = column.toarray() if hasattr(column, "toarray") else column
+    return int(np.isin(np.array(list(thresholds), np.float32), np.asarray(column, np.float32)).sum())
 
 
 def _is_regressor(model: Any) -> bool:

@@ -10,13 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from fairlogic.language.diagnostics import Diagnostic
 from fairlogic.predictors.libraries.scikit_learn.routing import is_frozen, learners, thawed, weights_routed
-from fairlogic.predictors.libraries.scikit_learn.settings import estimators_inside, not_kept, safe_copy
-from fairlogic.predictors.libraries.scikit_learn.structure import is_pipeline, wrapped_models
+from fairlogic.predictors.libraries.scikit_learn.settings import safe_copy
+from fairlogic.predictors.libraries.scikit_learn.structure import (
+    estimators_inside,
+    is_pipeline,
+    wrapped_models,
+)
+from fairlogic.predictors.library import traits_of
 from fairlogic.predictors.outputs import OutputReading
-from fairlogic.predictors.protocol import base_classes, packages_of
-from fairlogic.predictors.retraining.boosters import check_categories_kept, estimator_settings
-from fairlogic.predictors.retraining.examples import Examples, differing_features
+from fairlogic.predictors.protocol import Predictor, base_classes
+from fairlogic.predictors.retraining import Examples, differing_features, not_kept
 
 _TURNED_OFF: dict[str, Any] = {
     "early_stopping_rounds": None,
@@ -101,13 +106,17 @@ def _fit(model: Any, examples: Examples, like: Any) -> None:
             with weights_routed(model) as keyword:
                 model.fit(examples.given, examples.classes, **{keyword: examples.weights})
     for (_, before), (_, after) in zip(pairs, learners(model, model), strict=True):
-        check_categories_kept(before, after)
+        traits_of(before).check_refitted(before, after)
 
 
 @contextmanager
 def _settings_for_fitting(model: Any, seed: int, pairs: Sequence[tuple[Any, Any]]) -> Iterator[None]:
     """Seeds what has no seed, and replaces early stopping, which would need rows to watch, by its result."""
-    shown = {id(learner): estimator_settings(old) for learner, old in pairs if type(learner) is type(old)}
+    shown = {
+        id(learner): traits_of(old).fitted_settings(old)
+        for learner, old in pairs
+        if type(learner) is type(old)
+    }
     originals = []
     for estimator in estimators_inside(model):
         settings = {} if is_frozen(estimator) else estimator.get_params(deep=False)
@@ -123,9 +132,11 @@ def _settings_for_fitting(model: Any, seed: int, pairs: Sequence[tuple[Any, Any]
 
 
 def _set(estimator: Any, changes: dict[str, Any]) -> None:
-    for name, value in changes.items():
-        if "xgboost" in packages_of(estimator):
-            # Its `set_params` would hand every setting to the fitted booster, which cannot read them all.
-            setattr(estimator, name, value)
-        else:
-            estimator.set_params(**{name: value})
+    for setting, value in changes.items():
+        traits_of(estimator).set_setting(estimator, setting, value)
+
+
+def lost_settings(predictor: Predictor, has_weights: bool) -> list[Diagnostic]:
+    """The note of the first estimator inside whose file left some of its settings behind."""
+    parts = estimators_inside(predictor.model)
+    return next(filter(None, (traits_of(part).lost_settings(part, predictor.name) for part in parts)), [])

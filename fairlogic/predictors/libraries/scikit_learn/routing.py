@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from inspect import signature
 from typing import Any
 
-from fairlogic.predictors.libraries.scikit_learn.files import objects_inside
-from fairlogic.predictors.libraries.scikit_learn.settings import estimators_inside
-from fairlogic.predictors.libraries.scikit_learn.structure import is_pipeline, wrapped_models
+from fairlogic.predictors.libraries.scikit_learn.structure import (
+    estimators_inside,
+    is_pipeline,
+    objects_inside,
+    wrapped_models,
+)
 from fairlogic.predictors.protocol import base_classes
 
 # The wrappers that hand their rows to `estimator`. Voting and stacking hand them to `estimators`.

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
+from fairlogic.predictors.protocol import class_of
+from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched
 from fairlogic.predictors.reading.parts import Tree, Trees, in_single_precision
 
 # These shape the trees, and do nothing when a row is answered.
@@ -21,6 +22,7 @@ _TRAINING_SETTINGS = (
     *("random_state", "scoring", "splitter", "subsample", "tol", "validation_fraction"),
     *("verbose", "warm_start"),
 )
+FORESTS = ("DecisionTreeClassifier", "ExtraTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier")
 _MEMBERS = ("DecisionTreeClassifier", "ExtraTreeClassifier", "DecisionTreeRegressor")
 _NODE_FIELDS = (
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),

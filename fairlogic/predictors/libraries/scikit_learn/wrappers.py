@@ -1,21 +1,19 @@
-"""Takes a model out of its pipelines and wrappers, down to the trees or weights that make its sum."""
+"""Takes a model out of scikit-learn's pipelines and wrappers, down to the trees or weights in it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.libraries.boosters import XgboostPredictor
-from fairlogic.predictors.libraries.scikit_learn.pipelines import PIPELINE_SETTINGS, passes_through, thawed
-from fairlogic.predictors.libraries.xgboost.trees import read_xgboost_booster
-from fairlogic.predictors.protocol import Predictor
-from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched, class_of
-from fairlogic.predictors.reading.libraries import read_estimator
-from fairlogic.predictors.reading.parts import Coefficients, Trees
+from fairlogic.predictors.libraries.scikit_learn.pipelines import PIPELINE_SETTINGS, thawed
+from fairlogic.predictors.protocol import class_of
+from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched
+from fairlogic.predictors.reading.parts import Parts, Trees, alone, take_apart
+from fairlogic.predictors.reading.preparation import passes_through
 from fairlogic.predictors.reading.responses import Calibration, Output, Response, ResponseCut
 from fairlogic.runtime.arrays import Indices
 
@@ -28,58 +26,10 @@ _CALIBRATORS = {
 _OUTPUTS: dict[str, Output] = {"predict_proba": "chance", "decision_function": "margin"}
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    """Trees or weights, with the steps that prepare their features, and their share of an average."""
-
-    name: str
-    steps: Sequence[Any]
-    core: Trees | Coefficients
-    share: float = 1.0
-    # If it is calibrated within an average: the factor and the offset from its sum to its logit.
-    to_logit: tuple[float, float] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Parts:
-    """A model, taken apart. With `is_average`, its probability is the mean of its members'."""
-
-    members: Sequence[Member]
-    response: Response
-    is_average: bool = False
-    # Where its own `predict` decides. None if that is at a sum of 0.
-    cut: ResponseCut | None = None
-
-
-def parts_of(predictor: Predictor) -> Parts:
-    """Raises `Unreadable`."""
-    model = predictor.model
-    if isinstance(predictor, XgboostPredictor) and class_of(model) == ("xgboost", "Booster"):
-        check_unpatched(model)
-        return _alone("XGBoost", read_xgboost_booster(model, predictor.rounds, predictor.as_estimator))
-    return _parts(model)
-
-
-def _parts(model: Any) -> Parts:
-    package, name = class_of(model)
-    if package != "sklearn" or name not in _WRAPPERS:
-        return _alone(name, read_estimator(model))
-    check_unpatched(model)
-    return _WRAPPERS[name](model)
-
-
-def _alone(name: str, core: Trees | Coefficients) -> Parts:
-    if isinstance(core, Coefficients):
-        return Parts([Member(name, (), core)], Response(core.link, margin_scale=1.0))
-    return Parts(
-        [Member(name, core.own_steps, core)], Response(core.link, len(core.trees), core.margin_scale)
-    )
-
-
 def _pipeline(model: Any) -> Parts:
     check_settings(model, PIPELINE_SETTINGS)
     steps = [step for _, step in model.steps[:-1] if not passes_through(step)]
-    parts = _parts(model.steps[-1][1])
+    parts = take_apart(model.steps[-1][1])
     return replace(
         parts, members=[replace(member, steps=[*steps, *member.steps]) for member in parts.members]
     )
@@ -96,7 +46,7 @@ def _output(estimator: Any, methods: Sequence[str], parts: Parts) -> Output:
 
 
 def _threshold(model: Any, estimator: Any, value: float | str, positive: Any) -> Parts:
-    parts = _parts(estimator)
+    parts = take_apart(estimator)
     methods = list(_OUTPUTS) if model.response_method == "auto" else [model.response_method]
     output = _output(estimator, methods, parts)
     if isinstance(value, str):
@@ -130,7 +80,7 @@ def _calibrated_fold(fold: Any) -> Parts:
     if not is_own or class_of(calibrator) != ("sklearn", _CALIBRATORS.get(fold.method)):
         raise Unreadable(f"CalibratedClassifierCV with the method {fold.method}, or a calibrator of its own")
     check_unpatched(fold, calibrator)
-    parts = _parts(fold.estimator)
+    parts = take_apart(fold.estimator)
     if parts.response.calibration:
         raise Unreadable("a model that is calibrated twice")
     reads = _output(fold.estimator, ["decision_function", "predict_proba"], parts)
@@ -163,13 +113,13 @@ def _voting(model: Any) -> Parts:
     if model.voting != "soft":
         raise Unreadable("VotingClassifier with hard voting")
     weights = model._weights_not_none or np.ones(len(model.estimators_))
-    return _average("VotingClassifier", list(map(_parts, model.estimators_)), weights)
+    return _average("VotingClassifier", list(map(take_apart, model.estimators_)), weights)
 
 
 def _bagging(model: Any) -> Parts:
     sampling = ("n_estimators", "max_samples", "max_features", "bootstrap", "bootstrap_features", "oob_score")
     check_settings(model, ("estimator", "warm_start", "n_jobs", "random_state", "verbose", *sampling))
-    bag = list(map(_on_features, map(_parts, model.estimators_), model.estimators_features_))
+    bag = list(map(_on_features, map(take_apart, model.estimators_), model.estimators_features_))
     average = _average("BaggingClassifier", bag, np.ones(len(bag)))
     cores = [member.core for member in average.members if isinstance(member.core, Trees)]
     if any(core.link != "mean" or len(core.trees) > 1 for core in cores) or any(
@@ -177,7 +127,7 @@ def _bagging(model: Any) -> Parts:
     ):
         return average
     # A bag of single trees is a forest, whose ties are exact.
-    return _alone("BaggingClassifier", replace(cores[0], trees=[core.trees[0] for core in cores]))
+    return alone("BaggingClassifier", replace(cores[0], trees=[core.trees[0] for core in cores]))
 
 
 def _on_features(parts: Parts, features: Indices) -> Parts:
@@ -215,10 +165,10 @@ def _average(name: str, models: Sequence[Parts], weights: Any) -> Parts:
     return Parts(members, Response("mean"), is_average=True)
 
 
-_WRAPPERS: dict[str, Callable[[Any], Parts]] = {
+WRAPPERS: dict[str, Callable[[Any], Parts]] = {
     "Pipeline": _pipeline,
-    **dict.fromkeys(_SEARCHES, lambda model: _parts(model.best_estimator_)),
-    "FrozenEstimator": lambda model: _parts(thawed(model)),
+    **dict.fromkeys(_SEARCHES, lambda model: take_apart(model.best_estimator_)),
+    "FrozenEstimator": lambda model: take_apart(thawed(model)),
     "FixedThresholdClassifier": _fixed_threshold,
     "TunedThresholdClassifierCV": _tuned_threshold,
     "CalibratedClassifierCV": _calibrated,

@@ -10,9 +10,18 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.libraries.boosters import xgboost_categories, xgboost_rounds
-from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched, class_of
-from fairlogic.predictors.reading.parts import Link, Tree, Trees, in_single_precision
+from fairlogic.predictors.libraries.xgboost.predictor import (
+    XgboostPredictor,
+    xgboost_categories,
+    xgboost_rounds,
+)
+from fairlogic.predictors.reading.class_checks import (
+    check_exact_class,
+    check_fields,
+    check_settings,
+)
+from fairlogic.predictors.reading.parts import Parts, Tree, Trees, alone, in_single_precision
+from fairlogic.predictors.reading.responses import Link
 
 # What these do is in the saved model, or they do nothing when a row is answered.
 _SETTINGS = (
@@ -43,16 +52,20 @@ def read_xgboost_estimator(model: Any) -> Trees:
     """An `XGBClassifier`, as far as the rounds that its `predict` uses."""
     check_settings(model, _SETTINGS)
     booster = model.get_booster()
-    if class_of(booster) != ("xgboost", "Booster"):
-        raise Unreadable(type(booster).__name__)
-    check_unpatched(booster)
-    trees = read_xgboost_booster(booster, xgboost_rounds(booster, as_estimator=True), as_estimator=True)
+    check_exact_class(booster, "xgboost", "Booster")
+    trees = _read_rounds(booster, xgboost_rounds(booster, as_estimator=True), as_estimator=True)
     if model.missing is None or math.isnan(model.missing):
         return trees
     return replace(trees, missing_marker=float(np.float32(model.missing)))
 
 
-def read_xgboost_booster(booster: Any, rounds: int, as_estimator: bool) -> Trees:
+def read_served_booster(predictor: XgboostPredictor) -> Parts:
+    """A `Booster`, as far as the rounds that its predictor uses."""
+    check_exact_class(predictor.model, "xgboost", "Booster")
+    return alone("XGBoost", _read_rounds(predictor.model, predictor.rounds, predictor.as_estimator))
+
+
+def _read_rounds(booster: Any, rounds: int, as_estimator: bool) -> Trees:
     """The first `rounds` rounds of a `Booster`, which may be asked as its estimator would ask it."""
     learner = json.loads(booster.save_raw("json"))["learner"]
     saved, dropout_weights = _saved_trees(learner)
@@ -72,6 +85,7 @@ def read_xgboost_booster(booster: Any, rounds: int, as_estimator: bool) -> Trees
         roundoff=2.0**-24 if dropout_weights is None else 2.0**-22,
         coded=coded if any(known is not None for known in coded) else None,
         sparse_zero_is_missing=True,
+        library="XGBoost",
     )
 
 

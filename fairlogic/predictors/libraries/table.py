@@ -1,0 +1,30 @@
+"""The table of model libraries."""
+
+from __future__ import annotations
+
+from fairlogic.predictors.libraries import (
+    functions,
+    keras,
+    lightgbm,
+    onnx,
+    scikit_learn,
+    statsmodels,
+    torch,
+    transformers,
+    xgboost,
+)
+
+# The first record that fits a model or a file is taken.
+LIBRARIES = [
+    xgboost.LIBRARY,
+    lightgbm.LIBRARY,
+    # Before torch, of whose modules a Keras model may be one.
+    keras.LIBRARY,
+    torch.LIBRARY,
+    onnx.LIBRARY,
+    transformers.LIBRARY,
+    statsmodels.LIBRARY,
+    # These stay last: one takes whatever has a `predict`, and the other whatever can be called.
+    scikit_learn.LIBRARY,
+    functions.LIBRARY,
+]
