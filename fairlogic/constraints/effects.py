@@ -1,8 +1,21 @@
-"""A mean of a model's outcomes over some rows, and what each row's decision adds to it."""
+"""What each row's decision adds to a mean.
+
+Row i has a weight w_i, a membership m_i from 0 to 1, and an amount a_i, which is m_i times its value:
+
+    mean = Σ w_i·a_i / mass,   with mass = Σ w_i·m_i
+
+Approving the row instead of refusing it changes these by Δa_i and Δm_i. To first order the mean moves by
+
+    w_i·effect_i / mass,   with effect_i = Δa_i - mean·Δm_i
+
+That is exact where Δm_i is 0: in every mean whose rows the decisions do not choose, as they do for precision.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -20,14 +33,24 @@ class Mean:
     of: sx.Expr
     given: sx.Expr
 
+    def parts(self, evaluate: Callable[[sx.Expr], Floats]) -> tuple[Floats, Floats]:
+        """Each row's membership and amount. `evaluate` gives a node's numbers, with NaN for unknown."""
+        probable = next((part for part in sx.walk(self.given) if isinstance(part, sx.Probable)), None)
+        if probable is None:
+            membership = np.nan_to_num(evaluate(self.given))
+        else:
+            chances = [np.nan_to_num(evaluate(node)) for node in probable.probabilities]
+            chances.append(np.clip(1 - np.sum(chances, axis=0), 0, 1))
+            givens = (sx.substitute(self.given, {probable: sx.Text(name)}) for name in (*probable.values, ""))
+            membership = (np.array(chances) * np.nan_to_num(list(map(evaluate, givens)))).sum(axis=0)
+        values = evaluate(self.of)
+        membership = membership * ~np.isnan(values)
+        return membership, membership * np.nan_to_num(values)
+
 
 @dataclass(frozen=True, eq=False)
 class MeanValue:
-    """A mean under one model.
-
-    Approving row i instead of refusing it moves the mean by weight[i] * effect[i] / mass.
-    The squares of `influence` add up to the mean's variance.
-    """
+    """A mean under one model. A row's `influence` is its part in the mean's sampling error."""
 
     value: float
     mass: float
@@ -42,20 +65,25 @@ class Decided:
     rows: Rows
     approved: Table
     refused: Table
-    # All the rows, if these are only some of them.
-    whole: Decided | None = None
     _values: dict[Mean, MeanValue] = field(default_factory=dict)
 
-    @property
-    def of_every_row(self) -> Decided:
-        """The same for all the rows that these were kept from."""
-        return self.whole or self
+    @staticmethod
+    def of(rows: Rows, outputs: Mapping[sx.Expr, pl.Series]) -> Decided:
+        """`outputs` has two values for each output of the model: a refused row's, then an approved row's."""
+        table = rows.table
+        refused, approved = (
+            table.with_values(
+                {node: pair.new_from_index(end, table.height) for node, pair in outputs.items()}
+            )
+            for end in (0, 1)
+        )
+        return Decided(rows, approved, refused)
 
     def keeping(self, kept: Flags) -> Decided:
         """The same for some of the rows."""
         mask = pl.Series(kept)
         rows = replace(self.rows, table=self.rows.table.keeping(mask))
-        return Decided(rows, self.approved.keeping(mask), self.refused.keeping(mask), whole=self)
+        return Decided(rows, self.approved.keeping(mask), self.refused.keeping(mask))
 
     def read(self, mean: Mean) -> MeanValue:
         """The mean over these rows."""
@@ -64,41 +92,17 @@ class Decided:
         return self._values[mean]
 
     def _read(self, mean: Mean) -> MeanValue:
-        weights = self.rows.weights()
-        membership, values = _parts(mean, self.rows.table)
-        mass = float(weights @ membership) or 1.0
-        value = float(weights @ (membership * values)) / mass
-        inside_if_approved, if_approved = _parts(mean, self.approved)
-        inside_if_refused, if_refused = _parts(mean, self.refused)
-        if np.array_equal(inside_if_approved, inside_if_refused):
-            effect = inside_if_approved * (if_approved - if_refused)
-        else:
-            # The decision moves a row in or out, as it does for precision.
-            level = round(value, 2)
-            effect = inside_if_approved * (if_approved - level) - inside_if_refused * (if_refused - level)
-        counts_people = self.rows.weighting is not None and self.rows.weighting.counts_people
-        spread = np.sqrt(weights) if counts_people else weights
-        return MeanValue(
-            value=value, mass=mass, effect=effect, influence=spread * membership * (values - value) / mass
+        (membership, amount), (membership_high, amount_high), (membership_low, amount_low) = (
+            mean.parts(partial(numbers_in, table)) for table in (self.rows.table, self.approved, self.refused)
         )
+        weights = self.rows.weights()
+        mass = float(weights @ membership) or 1.0
+        value = float(weights @ amount) / mass
+        # Rounding gives models that are nearly alike the same effects, which are then estimated once.
+        effect = amount_high - amount_low - round(value, 2) * (membership_high - membership_low)
+        return MeanValue(value, mass, effect, influence=weights * (amount - value * membership) / mass)
 
 
-def _parts(mean: Mean, table: Table) -> tuple[Floats, Floats]:
-    """How far each row counts in the mean, and its value there."""
-    values = _numbers(mean.of, table)
-    probable = next((part for part in sx.walk(mean.given) if isinstance(part, sx.Probable)), None)
-    if probable is None:
-        membership = np.nan_to_num(_numbers(mean.given, table))
-    else:
-        chances = [np.nan_to_num(_numbers(node, table)) for node in probable.probabilities]
-        chances.append(np.clip(1 - np.sum(chances, axis=0), 0, 1))
-        membership = np.zeros(table.height)
-        for name, chance in zip((*probable.values, ""), chances, strict=True):
-            membership += chance * np.nan_to_num(
-                _numbers(sx.substitute(mean.given, {probable: sx.Text(name)}), table)
-            )
-    return membership * ~np.isnan(values), np.nan_to_num(values)
-
-
-def _numbers(node: sx.Expr, table: Table) -> Floats:
+def numbers_in(table: Table, node: sx.Expr) -> Floats:
+    """A formula or a number for each row. NaN is unknown."""
     return np.asarray(table.evaluate(node).cast(pl.Float64).to_numpy())

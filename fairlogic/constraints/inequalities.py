@@ -1,4 +1,8 @@
-"""Requirements as linear inequalities on the rows' scores, or on their 0/1 decisions."""
+"""Lines as exact linear inequalities on the rows' scores, or on their 0/1 decisions.
+
+A row's amount and membership in a mean are linear in its output x, so their values at 0 and 1 give the sums
+Σ w·a and Σ w·m for every x. `linear_forms` then does the line's arithmetic on those sums.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +16,14 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.constraints import linear_forms as forms
+from fairlogic.constraints.effects import Mean
 from fairlogic.constraints.linear_forms import Form, Linear, NotLinearError
 from fairlogic.constraints.row_kinds import RowKinds
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import is_linear_in_score, reads_score
-from fairlogic.language.diagnostics import error
-from fairlogic.language.lines import Line
+from fairlogic.language.diagnostics import InputError, error
+from fairlogic.language.lines import Bound, Line
 from fairlogic.language.threshold import ACCEPTED
 from fairlogic.measures.aggregates.table import AGGREGATES
 from fairlogic.measures.expansion import Expansion
@@ -58,19 +63,18 @@ class Inequalities:
         return matrix
 
 
-def reads_outputs(node: sx.Node) -> bool:
-    """Whether `node` reads `score` or `decision`."""
+def _reads_outputs(node: sx.Node) -> bool:
     return sx.contains(node, sx.Output)
 
 
-def refuse_unenforceable(line: Line) -> None:
-    """Raise if the line's text shows, before any work, that it has no linear inequalities."""
-    reason = beyond_sums(line) or _obstacle_in_measure(line.measures[0]) or _obstacle_in_line(line)
-    if reason:
-        raise _not_linear(line, reason)
-    outputs = {part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Output)}
-    if len(outputs) > 1:
-        raise _not_linear(line, "it mixes `score` and `decision`")
+def breaking_signs(bound: Bound) -> tuple[int, ...]:
+    """The directions in which a measure breaks a bound."""
+    return {"<": (1,), ">": (-1,), "=": (1, -1), "!": ()}[bound.operator[0]]
+
+
+def obstacle_in(line: Line) -> str | None:
+    """What in a line's text shows, before any work, that it has no linear inequalities."""
+    return beyond_sums(line) or _obstacle_in_measure(line.measures[0]) or _obstacle_in_line(line)
 
 
 def beyond_sums(line: Line) -> str | None:
@@ -79,7 +83,7 @@ def beyond_sums(line: Line) -> str | None:
         return "it has an `unless`"
     if any(sx.contains(part, sx.Probable) for part in line.parts):
         return "its groups are known only by probability"
-    for part in filter(reads_outputs, sx.walk(line.measures[0])):
+    for part in filter(_reads_outputs, sx.walk(line.measures[0])):
         if sx.is_call(part, "rank"):
             return "it uses `rank`"
         if isinstance(part, sx.Measure) and not AGGREGATES[part.function].is_made_of_sums:
@@ -103,8 +107,10 @@ def _obstacle_in_line(line: Line) -> str | None:
         return "`depends_on` is about the rules alone, which `check` judges"
     if any(bound.operator == "!=" for bound in line.bounds):
         return "it uses `!=`"
-    if any(map(reads_outputs, [*line.loops, line.condition or sx.TRUE])):
+    if any(map(_reads_outputs, [*line.loops, line.condition or sx.TRUE])):
         return "its groups depend on the decisions"
+    if len({part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Output)}) > 1:
+        return "it mixes `score` and `decision`"
     return None
 
 
@@ -113,9 +119,9 @@ def _obstacle_in_measure(measure: sx.Expr) -> str | None:
     reason = None
     for part in sx.walk(measure):
         if isinstance(part, sx.Comprehension):
-            if reads_outputs(part.loop) or reads_outputs(part.condition or sx.TRUE):
+            if _reads_outputs(part.loop) or _reads_outputs(part.condition or sx.TRUE):
                 reason = "its groups depend on the decisions"
-        elif isinstance(part, sx.Measure) and reads_outputs(part) and not _is_linear(part):
+        elif isinstance(part, sx.Measure) and _reads_outputs(part) and not _is_linear(part):
             reason = "it compares `score`, or is not linear in it"
     return reason
 
@@ -124,7 +130,8 @@ def _is_linear(measure: sx.Measure) -> bool:
     return not reads_score(measure.given) and is_linear_in_score(measure.of)
 
 
-def _not_linear(line: Line, reason: str) -> Exception:
+def not_linear(line: Line, reason: str) -> InputError:
+    """The refusal of a line that has no linear inequalities."""
     hint = "rewrite it, or move it to a file that `check` runs on the results"
     if line.confidence:
         hint = "drop the `at`, tighten the bound, and let `check` judge the interval on the results"
@@ -170,7 +177,7 @@ class Lineariser:
                 if len(distinct) > forms.MAX_INEQUALITIES:
                     raise NotLinearError(f"it would take more than {forms.MAX_INEQUALITIES:,} of them")
         except NotLinearError as failure:
-            raise _not_linear(line, str(failure)) from None
+            raise not_linear(line, str(failure)) from None
         finally:
             self._extremes = None
         rows = [*distinct.values(), *((row, False) for row in extremes.definitions)]
@@ -186,16 +193,21 @@ class Lineariser:
             penalty=None if line.penalty is None else line.penalty * float(self._weights.sum()),
         )
 
-    def as_function(self, terms: Sequence[Term]) -> Callable[[Floats], Floats]:
-        """The terms' values for any scores or decisions of the rows, linear or not. NaN is undefined."""
-        readers = list(map(self._reader, terms))
+    def excess_function(self, expansion: Expansion) -> Callable[[Floats], float]:
+        """How far any scores or decisions miss a line, linear or not. An undefined value misses by 1."""
+        readers = [self._reader(term) for case in expansion.cases for term in case.terms]
         sums = self._sums_by_kind()
+        bounds = [
+            (sign, float(bound.value)) for bound in expansion.line.bounds for sign in breaking_signs(bound)
+        ]
 
-        def values(outputs: Floats) -> Floats:
+        def excess(outputs: Floats) -> float:
             totals = (sums @ self._kinds.totals(self._weights * outputs)).tolist()
-            return np.array([read(totals) for read in readers])
+            values = np.array([read(totals) for read in readers])
+            misses = [sign * (values - limit) for sign, limit in bounds]
+            return float(np.maximum(np.nan_to_num(misses, nan=1.0, posinf=1.0), 0).sum())
 
-        return values
+        return excess
 
     def _reader(self, term: Term) -> Callable[[list[float]], float]:
         """The function from the totals of the sums over rows to the value of `term`."""
@@ -235,7 +247,7 @@ class Lineariser:
         return self._terms[term]
 
     def _new_form(self, term: Term) -> Form | None:
-        if isinstance(term, Leaf) and reads_outputs(term.measure):
+        if isinstance(term, Leaf) and _reads_outputs(term.measure):
             key = term.measure.function, *term.closed()
             if key not in self._measures:
                 self._measures[key] = self._measure(*key)
@@ -266,28 +278,25 @@ class Lineariser:
         raise NotLinearError(f"it uses `{term.operator}`")
 
     def _measure(self, function: str, of: sx.Expr, given: sx.Expr) -> Form | None:
-        """A count or a mean as a form, or None if it is a mean over no rows.
-
-        A row's part in the numerator and the denominator shows by trying its output at 0 and 1.
-        """
-        nodes = [_at_end(node, is_high) for is_high in (False, True) for node in (of, given)]
+        """A count or a mean as a form, or None if it is a mean over no rows."""
         # Low is with the output at 0, and high with it at 1. Each is for a unit of a kind's weight.
-        of_low, given_low, of_high, given_high = map(self._kinds.values, nodes)
-        has_weight = self._kind_weights > 0
-        weight_low = ((given_low == 1) & ~np.isnan(of_low) & has_weight).astype(np.float64)
-        weight_high = ((given_high == 1) & ~np.isnan(of_high) & has_weight).astype(np.float64)
-        amount_low = np.nan_to_num(of_low) * weight_low
-        amount_high = np.nan_to_num(of_high) * weight_high
+        (membership_low, amount_low), (membership_high, amount_high) = (
+            np.multiply(
+                Mean(_at_end(of, is_high), _at_end(given, is_high)).parts(self._kinds.values),
+                self._kind_weights > 0,
+            )
+            for is_high in (False, True)
+        )
         if function == "count":
             return self._sum(amount_low, amount_high, 1.0)
-        size = float(self._kind_weights @ np.maximum(weight_low, weight_high))
+        size = float(self._kind_weights @ np.maximum(membership_low, membership_high))
         if not size:
             return None
         numerator = self._sum(amount_low, amount_high, size)
-        if np.array_equal(weight_low, weight_high):
+        if np.array_equal(membership_low, membership_high):
             return numerator
         # The outputs decide which rows count, so the mean is a ratio of two sums.
-        return forms.divided(numerator, self._sum(weight_low, weight_high, size))
+        return forms.divided(numerator, self._sum(membership_low, membership_high, size))
 
     def _sum(self, at_zero: Floats, at_one: Floats, divisor: float) -> Linear:
         """Record the sum Σ (at_zero + (at_one - at_zero)·output) / divisor, and give its form."""
@@ -313,8 +322,7 @@ def _bounded(form: Form, line: Line, extremes: forms.SharedExtremes) -> list[tup
     for bound in line.bounds:
         excess = forms.added(form, Linear.fixed(-float(bound.value)))
         is_strict = "=" not in bound.operator
-        signs = {"<": [1], ">": [-1], "=": [1, -1]}[bound.operator[0]]
-        for sign in signs:
+        for sign in breaking_signs(bound):
             rows += [
                 (extremes.checked(row), is_strict) for row in forms.at_most_zero(forms.scaled(excess, sign))
             ]

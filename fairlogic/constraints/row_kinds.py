@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairlogic.constraints.effects import numbers_in
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.schema import column_keys
@@ -57,7 +58,7 @@ class RowKinds:
         if isinstance(node, sx.And):
             parts = np.array(list(map(self.values, node.operands)))
             return np.where((parts == 0).any(axis=0), 0.0, parts.prod(axis=0))
-        return self._one_of_each.evaluate(node).cast(pl.Float64).to_numpy()
+        return numbers_in(self._one_of_each, node)
 
 
 def fingerprints(columns: Any) -> Floats:

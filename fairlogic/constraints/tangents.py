@@ -1,29 +1,33 @@
-"""A policy's lines as linear constraints on means, taken where one model stands.
+"""Lines as linear constraints on means, taken where one model stands.
 
-A ratio, a maximum or an absolute value is replaced by its tangent. A later model gives new tangents, and
-the old ones stay, so that a group which was once treated badly is not forgotten.
+A line bounds some f(means): a gap, a ratio, a maximum. Where the means are m, f <= bound is replaced by
+
+    f(m) + Σ_j ∂f/∂m_j·(mean_j - m_j) - bound <= 0
+
+A row's effect on that is Σ_j ∂f/∂m_j times its effect on mean j. So is its influence, by the delta method.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
 from fairlogic.constraints.effects import Decided, Mean
+from fairlogic.constraints.inequalities import breaking_signs
+from fairlogic.constraints.margins import slacks, standard_errors
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.groups import closed
 from fairlogic.measures.operators import OPERATORS
 from fairlogic.measures.terms import Constant, Leaf, Term
+from fairlogic.runtime.arrays import Floats
 
 _STEP = 1e-7
-# The direction in which a measure breaks a bound, by the bound's first character.
-_BREAKING_SIGNS = {"<": (1,), ">": (-1,), "=": (1, -1), "!": ()}
 _ODDS_RATIOS = ("odds_ratio", "pooled_odds_ratio", "adjusted_odds_ratio")
 _STEERABLE = ("mean", "count", "z_score", "adjusted_gap", *_ODDS_RATIOS)
 
@@ -45,10 +49,26 @@ class Tangent:
         """How far a model is beyond it; below 0 if it has room."""
         return self.constant + sum(slope * decided.read(mean).value for mean, slope in self.slopes.items())
 
+    def effects(self, decided: Decided, expected: Callable[[Floats, Mean], Floats] | None = None) -> Floats:
+        """What approving each row adds to the excess, for each unit of its weight.
+
+        `expected` replaces the effects on one mean by their estimates, for a model that cannot see them.
+        """
+        effects = np.zeros(decided.rows.table.height)
+        for mean, slope in self.slopes.items():
+            read = decided.read(mean)
+            effects += slope * (expected(read.effect, mean) if expected else read.effect) / read.mass
+        return effects
+
     def standard_error(self, decided: Decided) -> float:
         """That of the excess on these rows."""
         influence = sum(slope * decided.read(mean).influence for mean, slope in self.slopes.items())
-        return float(np.linalg.norm(influence))
+        return float(standard_errors(influence, decided.rows.people()))
+
+    def slack(self, decided: Decided) -> float:
+        """The room that it would have if all its means were equal."""
+        level = np.mean([decided.read(mean).value for mean in self.slopes])
+        return float(slacks(np.array(list(self.slopes.values())), self.constant, float(level)))
 
 
 def is_steerable(line: Line) -> bool:
@@ -60,29 +80,27 @@ def is_steerable(line: Line) -> bool:
 
 
 def tangents(expansions: Sequence[Expansion], decided: Decided) -> Iterator[tuple[Hashable, Tangent]]:
-    """A constraint for each group and bound, with a key that is the same for every model."""
+    """A tangent for each group and bound, with a key that is the same for every model."""
     for position, both in enumerate(expansions):
-        line = both.line
-        doubt = NormalDist().inv_cdf((1 + float(line.confidence or 0)) / 2)
         for estimator, expansion in enumerate(filter(None, [both, both.by_least_squares])):
-            for case in expansion.cases:
-                if not case.terms or case.terms[0].value is None or case.is_excused:
-                    continue
-                value = float(case.terms[0].value)
-                gradient = _gradient(case.terms[0], decided)
-                for bound in line.bounds if gradient else ():
-                    for sign in _BREAKING_SIGNS[bound.operator[0]]:
-                        slopes = {mean: sign * slope for mean, slope in gradient.items()}
-                        linear = Tangent(0.0, slopes, doubt, position).excess(decided)
-                        key = (
-                            position,
-                            estimator,
-                            frozenset((mean, slope > 0) for mean, slope in slopes.items()),
-                        )
-                        yield (
-                            key,
-                            Tangent(sign * (value - float(bound.value)) - linear, slopes, doubt, position),
-                        )
+            terms = (case.terms[0] for case in expansion.cases if case.terms and not case.is_excused)
+            for tangent in (
+                tangent for term in terms for tangent in _tangents(term, both.line, position, decided)
+            ):
+                signs = frozenset((mean, slope > 0) for mean, slope in tangent.slopes.items())
+                yield (position, estimator, signs), tangent
+
+
+def _tangents(term: Term, line: Line, position: int, decided: Decided) -> Iterator[Tangent]:
+    gradient = _gradient(term, decided)
+    if term.value is None or not gradient:
+        return
+    intercept = float(term.value) - sum(slope * decided.read(mean).value for mean, slope in gradient.items())
+    doubt = NormalDist().inv_cdf((1 + float(line.confidence or 0)) / 2)
+    for bound in line.bounds:
+        for sign in breaking_signs(bound):
+            slopes = {mean: sign * slope for mean, slope in gradient.items()}
+            yield Tangent(sign * (intercept - float(bound.value)), slopes, doubt, position)
 
 
 def _gradient(term: Term, decided: Decided) -> dict[Mean, float]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairlogic.constraints.inequalities import Lineariser, refuse_unenforceable
+from fairlogic.constraints.inequalities import Lineariser, not_linear, obstacle_in
 from fairlogic.data.output import Writer, table_writer
 from fairlogic.data.rows import Rows
 from fairlogic.evaluation.binding import bind_lines
@@ -25,7 +25,7 @@ from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.clauses import reads_score
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, raise_errors
+from fairlogic.language.diagnostics import Diagnostic, diagnose, error, raise_errors
 from fairlogic.language.lines import Line
 from fairlogic.language.schema import column_called
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
@@ -200,13 +200,8 @@ class Inference:
         linear = [
             replace(line, measures=(with_acceptance(line.measures[0], self._threshold),)) for line in lines
         ]
-        mistakes: list[Diagnostic] = []
-        for line in linear:
-            try:
-                refuse_unenforceable(line)
-            except InputError as failure:
-                mistakes += failure.diagnostics
-        raise_errors(mistakes)
+        refusals = [not_linear(line, obstacle) for line in linear if (obstacle := obstacle_in(line))]
+        raise_errors([mistake for refusal in refusals for mistake in refusal.diagnostics])
         return linear
 
     def _expanded(self, lines: Sequence[Line], scores: Floats) -> list[Expansion]:

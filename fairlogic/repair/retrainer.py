@@ -12,7 +12,6 @@ import polars as pl
 
 from fairlogic.constraints.effects import Decided, Mean
 from fairlogic.constraints.tangents import is_steerable
-from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import dependences_in
 from fairlogic.evaluation.recodings import ties_of
 from fairlogic.language import statements as st
@@ -130,24 +129,16 @@ class Retrainer:
         """A model's decision for each row, and the rows with its outputs."""
         loaded = self._task.under(model, self._kept)
         merits = self._task.merits(loaded)
-        top = 0.0 if self._task.is_reversed else 1.0
-        approved = _all_like(loaded.rows.table, int(merits.argmax()), score=top)
-        refused = _all_like(loaded.rows.table, int(merits.argmin()), score=1 - top)
-        return decisions_of(loaded), Decided(loaded.rows, approved, refused)
+        prediction = sx.Output("prediction")
+        scores = pl.Series([1.0, 0.0] if self._task.is_reversed else [0.0, 1.0])
+        outputs: dict[sx.Expr, pl.Series] = {
+            prediction: loaded.rows.table.evaluate(prediction)[[int(merits.argmin()), int(merits.argmax())]],
+            sx.SCORE: scores,
+            sx.Output("decision"): scores > 0.5,
+        }
+        return decisions_of(loaded), Decided.of(loaded.rows, outputs)
 
     def expand(self, decided: Decided) -> Sequence[Expansion]:
         """The lines that can be steered, over these rows."""
         lines = [line.without_interval if line.is_searched else line for line in steered_lines(self._loaded)]
         return expand_lines(lines, decided.rows, finder=SubgroupFinder(self._context.untimed()))
-
-
-def _all_like(table: Table, row: int, score: float) -> Table:
-    """The rows, each with this score and with the prediction of one row."""
-    prediction = sx.Output("prediction")
-    return table.with_values(
-        {
-            prediction: table.evaluate(prediction).new_from_index(row, table.height),
-            sx.SCORE: pl.repeat(score, table.height, eager=True),
-            sx.Output("decision"): pl.repeat(score > 0.5, table.height, eager=True),
-        }
-    )

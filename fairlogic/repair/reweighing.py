@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from fairlogic.constraints.dual import multipliers_for
+from fairlogic.constraints.dual import Dual
 from fairlogic.constraints.effects import Decided
+from fairlogic.constraints.margins import margins
 from fairlogic.constraints.tangents import Tangent, tangents
 from fairlogic.repair.retrainer import Retrainer
 from fairlogic.runtime.arrays import Flags, Floats
@@ -28,7 +29,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 _MARGIN = 1.25
 _MARGIN_IF_MEMORISING = 2.0
 # The margin takes at most this share of the way from the bound to equal treatment.
-_MOST_OF_ROOM = 0.8
+_MOST_SLACK = 0.8
 # A model is close enough to its aim within this share of the margin.
 _TOLERANCE = 0.15
 _OVERSHOOT = 0.5
@@ -76,6 +77,8 @@ class Candidate:
     targets: Targets
     decisions: Flags
     decided: Decided
+    # The same on those rows alone that the model treats as it would new ones.
+    unbiased: Decided
     accuracy: float
     share: float
     # Each row's share of all rows, as far as the targets approve it when they approve as many as the model.
@@ -126,19 +129,20 @@ class Reweigher:
         lines = np.array([constraint.line for constraint in constraints])
         first_excesses = self._excesses(self.candidates[0])
         aims = easing * np.array([first_excesses[lines == line].max(initial=0) for line in lines])
-        margins = np.array(list(self._margins.values()))
+        units = np.array(list(self._margins.values()))
 
         def distance(candidate: Candidate) -> float:
             # Constraints that the step itself brings to light come last, and do not count.
-            return float(abs(((self._excesses(candidate)[: len(aims)] - aims) / margins).max()))
+            return float(abs(((self._excesses(candidate)[: len(aims)] - aims) / units).max()))
 
         start = min(self.candidates, key=distance)
         start_distance = distance(start)
-        slopes = np.column_stack([self._slopes(constraint, start.decided) for constraint in constraints])
+        effects = [constraint.effects(start.decided, self._retrainer.expected) for constraint in constraints]
+        slopes = np.column_stack(effects) * self._retrainer.weights.sum()
         self._try(self._targets(start, slopes, (aims - self._excesses(start)) / gain))
         end = self.candidates[-1]
         moved = [
-            constraint.excess(end.decided) - constraint.excess(start.decided) for constraint in constraints
+            constraint.excess(end.unbiased) - constraint.excess(start.unbiased) for constraint in constraints
         ]
         return secant_gain(
             gain,
@@ -148,16 +152,6 @@ class Reweigher:
             is_nearer=distance(end) < start_distance,
         )
 
-    def _slopes(self, constraint: Tangent, decided: Decided) -> Floats:
-        """What approving each row is expected to add to the constraint, for each unit of its share."""
-        every_row = decided.of_every_row
-        slopes = np.zeros(len(self._shares))
-        for mean, slope in constraint.slopes.items():
-            read = every_row.read(mean)
-            expected = self._retrainer.expected(read.effect, mean)
-            slopes += slope * expected * self._retrainer.weights.sum() / read.mass
-        return slopes
-
     def _targets(self, start: Candidate, slopes: Floats, moves: Floats) -> Targets:
         """The targets whose constraints have moved this far from where those of `start` were."""
         keys: list[Hashable] = list(self._constraints)
@@ -166,12 +160,9 @@ class Reweigher:
             keys.append("share")
             slopes = np.column_stack([slopes, np.ones(len(slopes))])
             limits = np.append(limits, start.approval.sum())
-        solved = multipliers_for(
-            gains=self._chances - self._threshold,
-            slopes=slopes,
-            limits=limits,
-            shares=self._shares,
-            temperature=self._temperature,
+        solved = Dual(self._chances - self._threshold, slopes, self._shares).multipliers(
+            limits,
+            self._temperature,
             start=np.array([start.targets.multipliers.get(key, 0.0) for key in keys]),
             is_equation=np.array([key == "share" for key in keys]),
         )
@@ -226,7 +217,7 @@ class Reweigher:
     def _try(self, targets: Targets) -> None:
         """Train a model, and measure every model against the constraints as they then stand."""
         newest = self._trained(targets)
-        self._watch(newest.decided)
+        self._watch(newest.unbiased)
         self.candidates = [
             replace(candidate, miss=max(self._misses(candidate).values(), default=0.0) - _TOLERANCE)
             for candidate in (*self.candidates, newest)
@@ -253,7 +244,8 @@ class Reweigher:
             model=model,
             targets=targets,
             decisions=decisions,
-            decided=decided.keeping(is_choosing) if self.memorises else decided,
+            decided=decided,
+            unbiased=decided.keeping(is_choosing) if self.memorises else decided,
             accuracy=float(
                 np.average(decisions == retrainer.labels, weights=retrainer.weights * is_choosing)
             ),
@@ -295,21 +287,19 @@ class Reweigher:
 
     def _margin(self, constraint: Tangent, decided: Decided) -> float:
         """The room to leave, so that the constraint holds on the rows that judge and on new ones."""
-        error = constraint.standard_error(decided) * np.sqrt(
-            decided.rows.table.height / self._retrainer.judging_rows
+        scale = np.sqrt(decided.rows.table.height / self._retrainer.judging_rows)
+        z = (_MARGIN_IF_MEMORISING if self.memorises else _MARGIN) + constraint.doubt
+        slack = constraint.slack(decided)
+        # Misses are counted in margins, so even a constraint with no slack needs one.
+        margin = margins(
+            scale * constraint.standard_error(decided), z, slack if slack > 0 else np.inf, _MOST_SLACK
         )
-        margin = ((_MARGIN_IF_MEMORISING if self.memorises else _MARGIN) + constraint.doubt) * error
-        # If all its means were equal, the excess would be this.
-        level = np.mean([decided.read(mean).value for mean in constraint.slopes])
-        room = -(constraint.constant + level * sum(constraint.slopes.values()))
-        if len(constraint.slopes) > 1 and room > 0:
-            margin = min(margin, _MOST_OF_ROOM * room)
         return max(float(margin), 1e-9)
 
     def _misses(self, candidate: Candidate) -> dict[Hashable, float]:
         """How far a model is beyond each aim, in margins."""
         return {
-            key: constraint.excess(candidate.decided) / self._margins[key] + 1
+            key: constraint.excess(candidate.unbiased) / self._margins[key] + 1
             for key, constraint in self._constraints.items()
         }
 

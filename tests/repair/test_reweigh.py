@@ -23,7 +23,6 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 import fairlogic
-from fairlogic.constraints.dual import multipliers_for
 
 HEADER = "sensitive sex\nlet label = hired == 1\n"
 PARITY = fairlogic.parse(f"{HEADER}require abs(parity_gap(sex == 0)) <= 0.1")
@@ -268,19 +267,6 @@ def test_a_text_model_is_repaired(method):
     )
     result = policy.repair(rows, model, method=method, group_aware=True, max_loss=0.05)
     assert [bool(own.predict(["a plain muslim man"])[0]) for own in (model, result.model)] == [False, True]
-
-
-def test_the_multipliers_are_those_of_the_linear_program():
-    from scipy.optimize import linprog
-
-    rng = np.random.default_rng(0)
-    gains = rng.normal(size=2000)
-    slopes = rng.normal(size=(2000, 3)) + 0.5 * gains[:, None] * [1, 1, -1]
-    shares = np.full(2000, 1 / 2000)
-    limits = np.array([0.05, 0.02, 0.3])
-    exact = linprog(-shares * gains, (shares[:, None] * slopes).T, limits, bounds=(0, 1))
-    found = multipliers_for(gains, slopes, limits, shares, 0.005, np.zeros(3), np.zeros(3, bool))
-    assert found == pytest.approx(-exact.ineqlin.marginals, abs=0.02)
 
 
 def test_a_written_keras_model_with_normalisation_is_the_one_that_was_judged(files):

@@ -11,7 +11,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from fairlogic.constraints.inequalities import Lineariser, refuse_unenforceable
+from fairlogic.constraints.dual import Dual, typical_slopes
+from fairlogic.constraints.inequalities import Inequalities, Lineariser, obstacle_in
+from fairlogic.constraints.margins import margins, slacks, standard_errors
 from fairlogic.data.rows import Rows
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -20,7 +22,6 @@ from fairlogic.language.lines import Bound, Line
 from fairlogic.language.threshold import ACCEPTED
 from fairlogic.learning.search.rule_space import Cut
 from fairlogic.measures.counting.lines import expand_lines
-from fairlogic.measures.expansion import Expansion
 from fairlogic.runtime.arrays import Flags, Floats
 
 # What missing a `require` costs for each unit, as a share of the whole fit.
@@ -30,6 +31,8 @@ _SLACK_PER_MARGIN = 0.6
 _MOST_SLACK = 1.7
 # Rows with equal scores are decided alike, so a share can be met only this closely.
 _SHARE_TOLERANCE = 0.02
+_TREES = 16
+_LEAVES = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class Constraints:
         # With little slack, a wide margin moves the whole band away from where the truth pulls.
         share = min(_SLACK_PER_MARGIN * margin, _MOST_SLACK)
         shares = np.where(self.truth_excess > 0, share, min(share, _MOST_SLACK + 0.1 - share))
-        tightening = np.minimum(margin * self.error, shares * np.maximum(self.slack, 0))
+        tightening = margins(self.error, margin, self.slack, shares)
         return np.asarray(self.offset + tightening * self.is_required - loosening)
 
     def nonlinear_cost(self, scores: Floats, is_accepted: Flags) -> tuple[float, float]:
@@ -94,9 +97,7 @@ def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats, cut: Cu
         {sx.SCORE: pl.Series(np.full(count, base_rate)), ACCEPTED: pl.Series(np.ones(count, bool))}
     )
     lines = [*(_as_point_claim(line, cut) for line in lines), *_lines_for_share(cut)]
-    systems, linear_lines, nonlinear = _linearise(
-        lines, rows, Lineariser(rows.table, weights, [line for line in lines if _is_usable(line)])
-    )
+    systems, linear_lines, nonlinear = _linearise([line for line in lines if not obstacle_in(line)], rows)
 
     def per_inequality(values: list[Any], dtype: type) -> Any:
         return np.repeat(np.array(values, dtype), [len(system.offset) for system in systems])
@@ -112,42 +113,30 @@ def build_constraints(lines: Sequence[Line], rows: Rows, labels: Floats, cut: Cu
         penalty=per_inequality([_penalty(line) for line in linear_lines], float),
         is_required=per_inequality([line.penalty is None for line in linear_lines], bool),
         is_enforced=per_inequality([not line.reads_label for line in linear_lines], bool),
-        error=np.sqrt(matrix.power(2).sum(axis=1) * base_rate * (1 - base_rate)),
-        slack=_slack(matrix, offset, base_rate),
+        # Rows are held out whole, so each is one draw whatever its weight.
+        error=standard_errors(matrix * np.sqrt(base_rate * (1 - base_rate)), np.ones(count)),
+        slack=slacks(matrix, offset, base_rate),
         truth_excess=matrix @ labels + offset,
         nonlinear=nonlinear,
     )
 
 
-def _slack(matrix: Any, offset: Floats, base_rate: float) -> Floats:
-    """The slack of each inequality when all rows are treated alike.
-
-    That is at the base rate, unless the inequality bounds one rate, which can be moved away from its bound.
-    """
-    totals = matrix.sum(axis=1)
-    bounds_one_rate = np.isclose(np.abs(totals), abs(matrix).sum(axis=1))
-    rate = np.where(bounds_one_rate, totals < 0, base_rate)
-    return np.asarray(-(totals * rate + offset))
-
-
 def _linearise(
-    lines: Sequence[Line], rows: Rows, lineariser: Lineariser
-) -> tuple[list[Any], list[Line], list[NonlinearLine]]:
+    lines: Sequence[Line], rows: Rows
+) -> tuple[list[Inequalities], list[Line], list[NonlinearLine]]:
     """The inequalities of each linear line, those lines themselves, and the others."""
-    usable = [line for line in lines if _is_usable(line)]
-    if not usable:
-        return [], [], []
+    lineariser = Lineariser(rows.table, rows.weights(), lines)
     systems = []
     linear_lines = []
     nonlinear = []
-    for expansion in expand_lines(usable, rows):
+    for expansion in expand_lines(lines, rows):
         line = expansion.line
         try:
             systems.append(lineariser.inequalities(expansion))
         except InputError:
             nonlinear.append(
                 NonlinearLine(
-                    excess=_excess(expansion, lineariser),
+                    excess=lineariser.excess_function(expansion),
                     on_decisions=ACCEPTED in sx.walk(line.measures[0]),
                     penalty=_penalty(line),
                     is_required=line.penalty is None,
@@ -176,24 +165,19 @@ def _lines_for_share(cut: Cut) -> list[Line]:
     return [Line(st.Require(share, weight=sx.number(REQUIRED)), (share,), bounds=bounds)]
 
 
-def _is_usable(line: Line) -> bool:
-    try:
-        refuse_unenforceable(line)
-    except InputError:
-        return False
-    return True
+def expected_dual(codes: Any, gains: Floats, slopes: Floats, shares: Floats) -> Dual:
+    """The dual with each row's gain and slopes as a small forest expects them from the row's bins.
 
+    A list of rules could not stand in for the forest: one grown without the multipliers has no way to meet
+    the constraints but to give up, which would make them seem too dear.
+    """
+    from sklearn.ensemble import RandomForestRegressor
 
-def _excess(expansion: Expansion, lineariser: Lineariser) -> Callable[[Floats], float]:
-    measure = lineariser.as_function([term for case in expansion.cases for term in case.terms])
-
-    def excess(outputs: Floats) -> float:
-        values = measure(outputs)
-        total = 0.0
-        for bound in expansion.line.bounds:
-            above = values - float(bound.value)
-            missed = {"<": above, ">": -above, "=": np.abs(above)}[bound.operator[0]]
-            total += float(np.maximum(np.nan_to_num(missed, nan=1.0, posinf=1.0), 0).sum())
-        return total
-
-    return excess
+    # Scaled so that the label and all the slopes together count alike in the splits.
+    scale = 1 / (typical_slopes(slopes, shares) * np.sqrt(slopes.shape[1]))
+    forest = RandomForestRegressor(
+        _TREES, max_leaf_nodes=_LEAVES, min_samples_leaf=10, max_features=0.5, random_state=0
+    )
+    forest.fit(codes, np.column_stack([gains, slopes * scale]), shares * len(shares))
+    expected = forest.predict(codes)
+    return Dual(expected[:, 0], expected[:, 1:] / scale, shares)

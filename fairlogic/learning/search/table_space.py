@@ -22,10 +22,9 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.learning.search import scorecards
 from fairlogic.learning.search.annealing import MOST_POINTS, Annealer, CardRule, DecisionProblem, PointsCard
-from fairlogic.learning.search.constraints import Constraints
+from fairlogic.learning.search.constraints import Constraints, expected_dual
 from fairlogic.learning.search.likelihood import highest_log_likelihood
 from fairlogic.learning.search.literals import LEAST_SUPPORT, Literals
-from fairlogic.learning.search.multipliers import MultiplierEstimator
 from fairlogic.learning.search.rule_space import Clause, Clauses, Memo, Options, Scored, Settings
 from fairlogic.learning.search.scorecards import PRIOR_RULES
 from fairlogic.learning.search.whole_points import Rounder, WholePoints
@@ -143,16 +142,19 @@ class TableSpace:
         self._fits_margins = self._constrains_decisions and not self._needs_scores()
         self._offsets = constraints.offset
         self._multipliers = np.zeros(len(constraints.offset))
-        self._estimator = None
+        self._dual = None
         if self._constrains_decisions:
-            slopes = self._slopes[self._on_decisions]
-            self._estimator = MultiplierEstimator.fit(
-                literals.codes, 2 * (label - self._cut), self._mass, self._cell, slopes
+            self._dual = expected_dual(
+                literals.codes, 2 * (label - self._cut), self._row_slopes(), self._mass
             )
 
         self._is_relaxed = False
         self._rows_of = Memo(self._find_rows, 2000)
         self._errors_of = Memo(self._find_errors, 32)
+
+    def _row_slopes(self) -> Floats:
+        """By row and constraint on decisions."""
+        return np.asarray(self._slopes[self._on_decisions][:, self._cell].T)
 
     def _needs_scores(self) -> bool:
         """Whether anything depends on the scores themselves, and not only on the decisions."""
@@ -167,11 +169,11 @@ class TableSpace:
         other._offsets = np.where(
             self._by_inference, constraints.offset - loosening, constraints.offsets(margin, loosening)
         )
-        if self._estimator:
+        if self._dual:
             chosen = self._on_decisions
             other._multipliers = np.zeros(len(self._offsets))
-            other._multipliers[chosen] = self._estimator.multipliers(
-                other._offsets[chosen], constraints.penalty[chosen]
+            other._multipliers[chosen] = self._dual.multipliers_for_true(
+                self._row_slopes(), -other._offsets[chosen], constraints.penalty[chosen]
             )
         # The errors depend on the multipliers, so the copy cannot share their cache.
         other._errors_of = Memo(other._find_errors, 32)
