@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from fairlogic.results.certificates import CertifyResult, RecheckResult
     from fairlogic.results.compare import CompareResult
     from fairlogic.results.explain import ExplainResult
-    from fairlogic.results.export import ExportResult
     from fairlogic.results.infer import InferResult
-    from fairlogic.results.learn import LearnResult
+    from fairlogic.results.learn import ExportResult, LearnResult
     from fairlogic.results.mine import MineResult
     from fairlogic.results.repair import RepairResult
     from fairlogic.results.search import SearchResult
@@ -61,7 +60,7 @@ _HOMES = {
     "RecheckResult": "results.certificates",
     "CompareResult": "results.compare",
     "ExplainResult": "results.explain",
-    "ExportResult": "results.export",
+    "ExportResult": "results.learn",
     "InferResult": "results.infer",
     "LearnResult": "results.learn",
     "MineResult": "results.mine",

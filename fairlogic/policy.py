@@ -48,9 +48,8 @@ from fairlogic.results.base import CheckResult, PredictResult, ReportResult
 from fairlogic.results.certificates import CertifyResult, RecheckResult
 from fairlogic.results.compare import CompareResult
 from fairlogic.results.explain import ExplainResult
-from fairlogic.results.export import ExportResult
 from fairlogic.results.infer import InferResult
-from fairlogic.results.learn import LearnResult
+from fairlogic.results.learn import ExportResult, LearnResult
 from fairlogic.results.mine import MineResult
 from fairlogic.results.repair import RepairResult
 from fairlogic.results.search import SearchResult

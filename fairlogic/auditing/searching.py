@@ -28,8 +28,7 @@ from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals.simultaneous import Rate
 from fairlogic.options import SearchOptions, as_list
-from fairlogic.results.base import RowCounts
-from fairlogic.results.deferred import Deferred
+from fairlogic.results.base import Deferred, RowCounts
 from fairlogic.results.search import Example, SearchResult
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext

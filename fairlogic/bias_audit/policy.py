@@ -19,9 +19,8 @@ from fairlogic.bias_audit.selection import (
 )
 from fairlogic.certificate.pages.bias_audit import SELECTED
 from fairlogic.data import guessing
-from fairlogic.data.files import kind_of
 from fairlogic.data.formats.workbooks import filled_sheets
-from fairlogic.data.opening import open_source
+from fairlogic.data.opening import kind_of, open_source
 from fairlogic.data.rows import Rows, Weighting
 from fairlogic.data.table import Table
 from fairlogic.language import statements as st
@@ -38,9 +37,9 @@ from fairlogic.language.diagnostics import (
 )
 from fairlogic.language.printer import quoted, show, show_all
 from fairlogic.language.program import Program, load_program, parse_program
-from fairlogic.language.resources import shipped
 from fairlogic.language.schema import Kind
 from fairlogic.options import BiasAuditOptions, as_path
+from fairlogic.runtime.version import shipped
 
 # 6 RCNY 5-301 lets an audit leave out the ratio of a category under this share of the data.
 _SMALLEST_SHARE = 0.02

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from fairlogic.language.diagnostics import InputError, Place, error
-from fairlogic.language.resources import shipped
 from fairlogic.language.text_files import read_bytes, read_text
+from fairlogic.runtime.version import shipped
 
 Json = dict[str, Any]
 

@@ -14,9 +14,9 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, Source, error
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program, joined_program, load_program
-from fairlogic.language.resources import shipped
 from fairlogic.language.text_files import decoded, read_bytes
 from fairlogic.loading.program_files import relative_path
+from fairlogic.runtime.version import shipped
 
 # JSON holds text, and a hash is of bytes. This keeps every byte, and keeps UTF-8 readable.
 _EVERY_BYTE = "surrogateescape"

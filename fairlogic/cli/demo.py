@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from fairlogic.data.output import write_files
-from fairlogic.language.resources import shipped
 from fairlogic.policy import load
-from fairlogic.results.demo import Tour
+from fairlogic.results.tools import Tour
 from fairlogic.runtime.context import Progress
+from fairlogic.runtime.version import shipped
 
 
 def tour(folder: Path, seed: int, progress: Progress) -> Tour:

@@ -19,8 +19,7 @@ from fairlogic.language.codes import Code
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import InputError, first_line, refusal
 from fairlogic.results.base import Result
-from fairlogic.results.demo import Tour
-from fairlogic.results.edited import Edited
+from fairlogic.results.tools import Edited, Tour
 from fairlogic.runtime.context import Progress
 from fairlogic.runtime.version import RESULT_FORMAT
 

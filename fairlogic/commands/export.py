@@ -10,7 +10,7 @@ from fairlogic.language.diagnostics import error, listing
 from fairlogic.language.program import Program
 from fairlogic.loading.request import Request
 from fairlogic.options import ExportOptions, as_path
-from fairlogic.results.export import ExportResult
+from fairlogic.results.learn import ExportResult
 
 
 def export(program: Program, request: Request, options: ExportOptions) -> ExportResult:

@@ -16,13 +16,13 @@ import polars as pl
 from narwhals.dependencies import is_dask_dataframe, is_duckdb_relation, is_into_dataframe
 
 from fairlogic.data.extra_rows import ExtraRows
-from fairlogic.data.files import kind_of
 from fairlogic.data.formats.archives import unpacked_length
 from fairlogic.data.formats.json_lines import JsonLines
 from fairlogic.data.formats.layout import distinct_names
 from fairlogic.data.formats.parquet import ParquetSource, ParquetTable
 from fairlogic.data.formats.text import HEAD_BYTES, TextForm, read_form, read_parts
 from fairlogic.data.frames import frame_source
+from fairlogic.data.opening import kind_of
 from fairlogic.data.snapshots import Snapshot
 from fairlogic.data.sources import FIRST_ROWS, TableSource
 from fairlogic.data.stored import StoredSource

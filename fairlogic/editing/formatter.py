@@ -15,7 +15,7 @@ from fairlogic.language.parser import parse_statements, statement_spans
 from fairlogic.language.printer import show
 from fairlogic.language.program import PSL_CONFIGS
 from fairlogic.language.text_files import read_bytes, read_source
-from fairlogic.results.edited import Edited
+from fairlogic.results.tools import Edited
 
 WIDTH = 110
 _INDENT = "    "

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pygments import token
 from pygments.lexer import RegexLexer
 
-from fairlogic.language.resources import shipped
+from fairlogic.runtime.version import shipped
 
 # By the start of a TextMate scope. The first that fits is taken.
 _TOKENS = {

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from fairlogic.data import guessing
 from fairlogic.data.counts import count_column
-from fairlogic.data.files import kind_of
 from fairlogic.data.formats.sheets import sheets_with_people
-from fairlogic.data.opening import open_source
+from fairlogic.data.opening import kind_of, open_source
 from fairlogic.data.output import text_writer, write_files
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
@@ -25,7 +24,7 @@ from fairlogic.language.printer import column_name, comment, is_plain_name, quot
 from fairlogic.language.program import FILL_IN
 from fairlogic.language.schema import Kind
 from fairlogic.loading.program_files import relative_path
-from fairlogic.results.edited import Edited
+from fairlogic.results.tools import Edited
 
 _MOST_GROUPS = 30
 _MOST_UNBINNED_AGES = 10

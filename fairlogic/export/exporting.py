@@ -33,7 +33,7 @@ from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import RuleScorer
 from fairlogic.measures.counting.lines import settled
 from fairlogic.results.base import RowCounts
-from fairlogic.results.export import ExportResult
+from fairlogic.results.learn import ExportResult
 
 FORMS = ("points", "sql", "python")
 _MOST_TRIED_ROWS = 200_000

@@ -35,8 +35,7 @@ from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.judging import satisfies
 from fairlogic.prediction.predicting import beside_inputs, output_columns, renaming_warnings
-from fairlogic.results.base import RowCounts
-from fairlogic.results.deferred import Deferred
+from fairlogic.results.base import Deferred, RowCounts
 from fairlogic.results.infer import InferResult, RuleCost
 from fairlogic.runtime.arrays import Floats
 from fairlogic.subgroups.finder import SubgroupFinder

@@ -11,9 +11,8 @@ from fractions import Fraction
 from functools import partial
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.arguments import ArgumentBinder, row_level
 from fairlogic.language.diagnostics import Span, closest, counted, listing
-from fairlogic.language.frames import Frame
+from fairlogic.language.frames import ArgumentBinder, Frame, row_level
 from fairlogic.language.measure_calls import (
     bind_adjusted,
     bind_comparison,

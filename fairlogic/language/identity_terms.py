@@ -10,8 +10,8 @@ from pathlib import Path
 from fairlogic.language import statements as st
 from fairlogic.language.diagnostics import Place, closest, error, folded, listing
 from fairlogic.language.program import path_of
-from fairlogic.language.resources import shipped
 from fairlogic.language.text_files import read_text
+from fairlogic.runtime.version import shipped
 
 _FORMS = 'write {"religion": ["sikh", "taoist"]} in a .json file, or one   religion,sikh   a line'
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fairlogic.language import syntax as sx
-from fairlogic.language.arguments import ArgumentBinder, row_level
 from fairlogic.language.diagnostics import Span
-from fairlogic.language.frames import Argument, Frame
+from fairlogic.language.frames import Argument, ArgumentBinder, Frame, row_level
 from fairlogic.language.schema import Kind
 from fairlogic.language.typecheck import TypeChecker
 

@@ -15,10 +15,10 @@ from lark.lark import PostLex
 
 from fairlogic.language.builder import Builder
 from fairlogic.language.diagnostics import Diagnostic, InputError, Source, Span, raise_errors
-from fairlogic.language.resources import shipped
 from fairlogic.language.statements import Statement
 from fairlogic.language.syntax import Expr
 from fairlogic.language.syntax_errors import STATEMENT_WORDS, explain
+from fairlogic.runtime.version import shipped
 
 # PSL predicates are often called `data` or `model`; these statements never go on with a bracket.
 _DECLARATION = re.compile(

@@ -22,9 +22,9 @@ from fairlogic.language.diagnostics import (
 )
 from fairlogic.language.parser import parse_statements
 from fairlogic.language.psl_layout import parse_psl
-from fairlogic.language.resources import shipped
 from fairlogic.language.syntax import Name, Number, Text
 from fairlogic.language.text_files import read_source
+from fairlogic.runtime.version import shipped
 
 LANGUAGE_VERSION = 1
 MAX_BINS = 1000

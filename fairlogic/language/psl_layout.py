@@ -12,8 +12,8 @@ from lark import Lark
 
 from fairlogic.language.diagnostics import InputError, Source, Span
 from fairlogic.language.parser import parse_each, parse_statement
-from fairlogic.language.resources import shipped
 from fairlogic.language.statements import Statement
+from fairlogic.runtime.version import shipped
 
 
 @cache

@@ -30,8 +30,7 @@ from fairlogic.loading.scorers import RuleScorer, scored_alone
 from fairlogic.measures.accuracy import area_under_roc, average_precision
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
 from fairlogic.measures.revealing import Revealer
-from fairlogic.results.base import JudgedResult
-from fairlogic.results.verdicts import policy_verdict
+from fairlogic.results.base import JudgedResult, policy_verdict
 from fairlogic.runtime.arrays import Flags, Floats
 from fairlogic.runtime.context import RunContext
 

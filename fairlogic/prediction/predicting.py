@@ -28,8 +28,7 @@ from fairlogic.measures.counting.lines import settled
 from fairlogic.prediction.model_reasons import ModelReasons
 from fairlogic.prediction.reasons import RuleFavour, principal_reasons, weightiest_rules
 from fairlogic.prediction.reference import model_reasons
-from fairlogic.results.base import PredictResult, RowCounts
-from fairlogic.results.deferred import Deferred
+from fairlogic.results.base import Deferred, PredictResult, RowCounts
 from fairlogic.runtime.context import Progress, silent
 
 

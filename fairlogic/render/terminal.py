@@ -16,22 +16,21 @@ from rich.text import Text
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
-from fairlogic.language.resources import shipped
 from fairlogic.measures.expansion import DEFAULT_CONFIDENCE
 from fairlogic.measures.finding_text import figure, interval, notes
 from fairlogic.measures.findings import Finding, GroupResult
 from fairlogic.results.base import JudgedResult, Result
 from fairlogic.results.certificates import RecheckResult
 from fairlogic.results.compare import CompareResult
-from fairlogic.results.demo import Tour
-from fairlogic.results.edited import Edited
 from fairlogic.results.explain import ExplainResult
 from fairlogic.results.infer import JOINT_NOTICE, InferResult, is_enforced
 from fairlogic.results.learn import LearnResult
 from fairlogic.results.mine import MineResult
 from fairlogic.results.repair import RepairResult
 from fairlogic.results.search import SearchResult
+from fairlogic.results.tools import Edited, Tour
 from fairlogic.results.verify import VerifyResult
+from fairlogic.runtime.version import shipped
 
 _STYLES = {"pass": "bold green", "done": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _WORST_FIRST = ("fail", "inconclusive", "pass")

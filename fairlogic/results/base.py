@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, final
 
 from fairlogic.data.rows import RowSet
 from fairlogic.language import syntax as sx
@@ -13,10 +14,8 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, counted, listing
 from fairlogic.language.printer import column_name, comment, show
 from fairlogic.measures.finding_text import as_rule_text, group_text
-from fairlogic.measures.findings import Finding, Verdict
-from fairlogic.results.deferred import Deferred
+from fairlogic.measures.findings import Finding, Verdict, worst
 from fairlogic.results.notebook import as_html
-from fairlogic.results.verdicts import EXIT_STATUS, in_doubt, policy_verdict
 from fairlogic.runtime.version import RESULT_FORMAT
 
 NOT_CONVERGED = "the solver did not converge, so these are not the rules' true scores"
@@ -242,3 +241,45 @@ class PredictResult(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "files": list(map(str, self.files))}
+
+
+EXIT_STATUS: Mapping[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+
+
+def policy_verdict(findings: Iterable[Finding], converged: bool = True) -> Verdict | None:
+    """The worst verdict of the `require` lines, or None if there is none. An unfinished solve is no pass."""
+    if not converged:
+        return "inconclusive"
+    verdicts = [finding.verdict for finding in findings if finding.kind == "require"]
+    return worst(verdicts) if verdicts else None
+
+
+def in_doubt(verdict: Verdict | None) -> Verdict:
+    """What is left of a verdict beside a doubt. A failure stands."""
+    return "fail" if verdict == "fail" else "inconclusive"
+
+
+T = TypeVar("T")
+
+
+class Deferred(Generic[T]):
+    """Makes its value on first use. It pickles as that value, without whatever made it."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+
+    @cached_property
+    def value(self) -> T:
+        return self._make()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ready, (self.value,)
+
+
+def ready(value: T) -> Deferred[T]:
+    """A value that is there already."""
+    return Deferred(partial(_itself, value))
+
+
+def _itself(value: T) -> T:
+    return value

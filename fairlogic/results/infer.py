@@ -13,9 +13,7 @@ from fairlogic.language.diagnostics import counted
 from fairlogic.language.printer import comment, show
 from fairlogic.language.statements import Rule, Statement
 from fairlogic.measures.findings import Finding, Verdict
-from fairlogic.results.base import JudgedResult
-from fairlogic.results.deferred import Deferred, ready
-from fairlogic.results.verdicts import EXIT_STATUS, policy_verdict
+from fairlogic.results.base import EXIT_STATUS, Deferred, JudgedResult, policy_verdict, ready
 
 JOINT_NOTICE = (
     "These rows were decided jointly: otherwise identical rows may be treated differently by group, "

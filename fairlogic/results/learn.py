@@ -1,4 +1,4 @@
-"""What `learn` returns."""
+"""What `learn` and `export` return."""
 
 from __future__ import annotations
 
@@ -14,8 +14,7 @@ from fairlogic.language.parser import parse_statements
 from fairlogic.language.printer import show
 from fairlogic.language.statements import Rule
 from fairlogic.measures.findings import Verdict
-from fairlogic.results.base import JudgedResult, RowCounts, lines_frame
-from fairlogic.results.verdicts import policy_verdict
+from fairlogic.results.base import JudgedResult, Result, RowCounts, lines_frame, policy_verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,3 +114,19 @@ def _diagnostic(entry: Mapping[str, Any]) -> Diagnostic:
     # A code may have gone since; the stored verdict stands in any case.
     code = Code.__members__.get(entry["code"].upper(), Code.STORED_WARNING)
     return replace(diagnose(code, entry["message"], place, entry["hint"]), data=entry["data"])
+
+
+@dataclass(frozen=True, repr=False)
+class ExportResult(Result):
+    """`text` is the card, the query or the module. A card's lines and cut-off are also in `card`."""
+
+    text: str
+    card: Mapping[str, Any] | None
+    files: Sequence[Path]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The `--json` document."""
+        return {**super().to_dict(), "card": self.card, "files": list(map(str, self.files))}
+
+    def __str__(self) -> str:
+        return self.text

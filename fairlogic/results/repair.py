@@ -13,8 +13,7 @@ from fairlogic.language.printer import comment, show
 from fairlogic.measures.finding_text import as_rule_text, figure, worst_figure
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst, worst_result
 from fairlogic.measures.intervals.simultaneous import Rate
-from fairlogic.results.base import Result
-from fairlogic.results.verdicts import policy_verdict
+from fairlogic.results.base import Result, policy_verdict
 
 _LEGEND = {
     "retrained": "with nothing added",

@@ -16,8 +16,7 @@ from fairlogic.measures.finding_text import revealing_notes
 from fairlogic.measures.findings import Counterexample
 from fairlogic.measures.intervals.simultaneous import Rate
 from fairlogic.measures.revealing import RevealingValue
-from fairlogic.results.base import Result
-from fairlogic.results.deferred import Deferred, ready
+from fairlogic.results.base import Deferred, Result, ready
 
 
 @dataclass(frozen=True)

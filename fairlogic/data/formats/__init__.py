@@ -1,1 +1,1 @@
-"""The formats of data files, one to a module. `fairlogic.data.files` chooses among them."""
+"""The formats of data files, one to a module. `fairlogic.data.opening` chooses among them."""

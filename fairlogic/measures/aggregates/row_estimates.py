@@ -12,7 +12,8 @@ from fairlogic.measures.aggregates.comparisons import Sides
 from fairlogic.measures.aggregates.estimates import Estimate
 from fairlogic.measures.counting.needs import known
 from fairlogic.measures.groups import CubeCells, Group
-from fairlogic.measures.statistics import regression, spread
+from fairlogic.measures.statistics import regression
+from fairlogic.measures.statistics import student as spread
 from fairlogic.measures.statistics.base import Statistic
 from fairlogic.measures.statistics.ranking import Levels
 from fairlogic.measures.statistics.regression import Control, Design

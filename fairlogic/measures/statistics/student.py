@@ -1,16 +1,22 @@
-"""Student's and Welch's intervals, lengthened on the side to which the estimate is skewed.
-
-On skewed data, such as pay, a sample that misses the long tail has both a low mean and a low variance, so the
-plain interval falls short on that side. The Cornish-Fisher expansion puts that shortfall at k·(2t² + 1)/6
-standard errors, where k is the estimate's skewness. Such a sample understates k too, so a multiple is added.
-"""
+"""Means and standard deviations, with Student's and Welch's intervals lengthened for skew."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
-from fairlogic.measures.statistics.base import Interval
+import numpy as np
+
+from fairlogic.measures.statistics.base import (
+    LARGE_SAMPLE,
+    Interval,
+    RowWeights,
+    Statistic,
+    UndefinedError,
+    exponential,
+)
+from fairlogic.runtime.arrays import Floats
 
 # A skewness below this moves the coverage by less than a point, and leaves the plain interval as it is.
 _HARMLESS_SKEW = 0.07
@@ -58,3 +64,34 @@ class Moments:
         above = added(1)
         shrink = max(1.0, (below + above) / (2 * t * most_added))
         return self.value - (t + below / shrink) * error, self.value + (t + above / shrink) * error
+
+
+def standard_deviation(values: Floats, weights: RowWeights) -> Statistic:
+    """With n - 1. Whole weights count as rows; any others are shares, and their n is Kish's."""
+    total = weights.total
+    if (weights.weight == np.rint(weights.weight)).all():
+        freedom = total - 1
+    else:
+        freedom = total - float(weights.weight @ weights.weight) / total
+    if freedom <= 1e-12 * total:
+        raise UndefinedError("needs two rows or more")
+    # From the first value, so that equal values give exactly 0.
+    shifted = values - values[0]
+    squares = (shifted - weights.weight @ shifted / total) ** 2
+    variance = float(weights.weight @ squares) / freedom
+    if not variance or weights.size < LARGE_SAMPLE:
+        return Statistic(math.sqrt(variance), lambda alpha: (0.0, math.inf))
+    influence = (squares / variance - freedom / total) / total
+    logarithm = Moments(
+        value=math.log(variance),
+        # Two values of equal weight give no influence at all, and yet their shares are uncertain.
+        variance=float(weights.variance @ influence**2) + 3 / weights.size**2,
+        thirds=(float((weights.variance * weights.unit) @ influence**3),),
+        freedom=weights.size - 1,
+    )
+    return Statistic(math.sqrt(variance), partial(_from_log_variance, logarithm))
+
+
+def _from_log_variance(logarithm: Moments, alpha: float) -> Interval:
+    low, high = logarithm.interval(alpha, most_added=1)
+    return exponential(low / 2), exponential(high / 2)
