@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +13,8 @@ from typer.core import TyperCommand
 import fairlogic
 from fairlogic import options
 from fairlogic.cli.flags import Json, with_flags
-from fairlogic.cli.running import run
-from fairlogic.language.diagnostics import InputError
+from fairlogic.cli.running import refuse, run
+from fairlogic.language.diagnostics import InputError, missing_package
 from fairlogic.loading.request import Request
 from fairlogic.policy import load, recheck
 from fairlogic.render.junit import reporting_errors, write_error_report
@@ -128,6 +129,8 @@ def fmt(
 @app.command()
 def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
     """Serve an editor over standard input and output."""
+    if find_spec("pygls") is None:
+        refuse(missing_package("pygls", "lsp"), as_json=False)
     from fairlogic.editing.server import serve
 
     serve()

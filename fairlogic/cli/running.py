@@ -41,7 +41,7 @@ def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) ->
             result = command(progress)
         _print(result, as_json)
     except InputError as failure:
-        _refuse(failure, as_json)
+        refuse(failure, as_json)
     except InfeasibleError as failure:
         _stop(f"fail: {failure}", failure.to_dict() if as_json else None, _FAILED)
     except KeyboardInterrupt:
@@ -61,7 +61,8 @@ def _print(result: Result | Tour | Edited, as_json: bool) -> None:
         print_result(result)
 
 
-def _refuse(failure: InputError, as_json: bool) -> NoReturn:
+def refuse(failure: InputError, as_json: bool) -> NoReturn:
+    """Print the errors, and exit with the status for bad input."""
     document = {
         "format": RESULT_FORMAT,
         "errors": [found.to_dict() for found in failure.diagnostics],
@@ -77,7 +78,7 @@ def report_unforeseen(failure: BaseException) -> int:
     hint = f"this is a fault in fairlogic or in a library; set {_TRACEBACK}=1 to see where it arose"
     found = refusal(Code.UNFORESEEN, f"the command broke down: {first_line(failure)}", hint=hint)
     with suppress(typer.Exit):
-        _refuse(InputError(found), "--json" in sys.argv)
+        refuse(InputError(found), "--json" in sys.argv)
     return _BAD_INPUT
 
 

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+<<<<<<< HEAD
 from fairlogic.data.output import write_files
+=======
+from importlib.util import find_spec
+
+>>>>>>> b68ed19 (Split the judging of a line, keep one AUC, and make cvxpy and the language server extras)
 from fairlogic.inference.joint import Inference
+from fairlogic.language.diagnostics import missing_package
 from fairlogic.language.program import Program
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request, unused
@@ -13,6 +19,8 @@ from fairlogic.results.infer import InferResult
 
 def infer(program: Program, request: Request, options: InferOptions) -> InferResult:
     """Solve the program's rules under its requirements, and write the results to the folder `out`."""
+    if options.solver == "cvxpy" and find_spec("cvxpy") is None:
+        raise missing_package("cvxpy", "cvxpy", otherwise=", or leave out --solver")
     loaded = load_policy(program, request)
     if options.psl_output and loaded.relations is None:
         loaded = loaded.noting([unused("--psl-output", "a table has no predicates")])

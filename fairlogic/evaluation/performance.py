@@ -7,8 +7,11 @@ from fairlogic.language.schema import Kind
 from fairlogic.loading.loaded_policy import LoadedPolicy
 
 
-def performance_measures(loaded: LoadedPolicy) -> dict[str, sx.Measure]:
-    """Accuracy, AUC and selection rate, bound, as far as the policy has a label, a score and a decision."""
+def performance_measures(loaded: LoadedPolicy, group: sx.Expr = sx.TRUE) -> dict[str, sx.Measure]:
+    """A group's accuracy, AUC and selection rate, as far as the policy has a label, a score and a decision.
+
+    They are bound already, so that no definition in the policy can give them another meaning.
+    """
     measures = {}
     decision = loaded.decision
     label = _bound(loaded, "label")
@@ -17,11 +20,11 @@ def performance_measures(loaded: LoadedPolicy) -> dict[str, sx.Measure]:
     if label is not None and not sx.contains(label := binder.types.formula(label), sx.Invalid):
         if decision is not None:
             is_right = sx.Or((sx.And((decision, label)), sx.And((sx.Not(decision), sx.Not(label)))))
-            measures["accuracy"] = sx.Measure("mean", is_right, sx.TRUE)
+            measures["accuracy"] = sx.Measure("mean", is_right, group)
         if score is not None and binder.types.kind(score) is Kind.NUMBER:
-            measures["auc"] = sx.Measure("auc", score, sx.TRUE, arguments=(label,))
+            measures["auc"] = sx.Measure("auc", score, group, arguments=(label,))
     if decision is not None:
-        measures["selection_rate"] = sx.Measure("mean", decision, sx.TRUE)
+        measures["selection_rate"] = sx.Measure("mean", decision, group)
     return measures
 
 

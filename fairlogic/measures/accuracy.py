@@ -1,4 +1,4 @@
-"""How well scores match the truth. A figure that is undefined is None."""
+"""How well scores and decisions match the truth. A figure that is undefined is None."""
 
 from __future__ import annotations
 
@@ -6,25 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fairlogic.measures.statistics.ranking import precision_area, roc_area
 from fairlogic.runtime.arrays import Flags, Floats
-
-
-def area_under_roc(scores: Floats, is_true: Flags, weights: Floats | None = None) -> float | None:
-    """The chance that a true case outscores a false one, a tie counting half."""
-    weights = np.ones(len(scores)) if weights is None else weights
-    levels = np.unique(scores, return_inverse=True)[1]
-    true = np.bincount(levels, weights * is_true)
-    false = np.bincount(levels, weights * ~is_true)
-    return _ratio(true @ (np.cumsum(false) - false / 2), true.sum() * false.sum())
-
-
-def average_precision(scores: Floats, is_true: Flags, weights: Floats | None = None) -> float | None:
-    """The area under the curve of precision and recall, in steps, as scikit-learn takes it."""
-    weights = np.ones(len(scores)) if weights is None else weights
-    levels = np.unique(-scores, return_inverse=True)[1]
-    true = np.bincount(levels, weights * is_true)
-    precisions = np.cumsum(true) / np.maximum(np.cumsum(np.bincount(levels, weights)), 1e-300)
-    return _ratio(true @ precisions, true.sum())
 
 
 def against_truth(scores: Floats, truth: Floats, threshold: float) -> dict[str, float | None]:
@@ -43,6 +26,25 @@ def against_truth(scores: Floats, truth: Floats, threshold: float) -> dict[str, 
         "mse": _ratio(errors @ errors, len(scores)),
         "mae": _ratio(errors.sum(), len(scores)),
     }
+
+
+def area_under_roc(scores: Floats, is_true: Flags, weights: Floats | None = None) -> float | None:
+    """The chance that a true case outscores a false one, a tie counting half."""
+    true, false = _by_score(scores, is_true, weights)
+    return float(roc_area(true, false)) if true.any() and false.any() else None
+
+
+def average_precision(scores: Floats, is_true: Flags, weights: Floats | None = None) -> float | None:
+    """The area under the curve of precision and recall, in steps, as scikit-learn takes it."""
+    true, false = _by_score(scores, is_true, weights)
+    return precision_area(true, false) if true.any() else None
+
+
+def _by_score(scores: Floats, is_true: Flags, weights: Floats | None) -> tuple[Floats, Floats]:
+    weights = np.ones(len(scores)) if weights is None else weights
+    levels = np.unique(scores, return_inverse=True)[1]
+    true, false = (np.bincount(levels, weights * chosen).astype(np.float64) for chosen in (is_true, ~is_true))
+    return true, false
 
 
 def _ratio(part: Any, whole: Any) -> float | None:

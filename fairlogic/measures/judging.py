@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from fairlogic.data.expressions import COMPARISONS
 from fairlogic.language import statements as st
@@ -14,13 +14,12 @@ from fairlogic.language.lines import Bound, Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.measures.disclosure import Discloser, Disclosure, sample_sizes
-from fairlogic.measures.expansion import DEFAULT_CONFIDENCE, Case, Expansion
+from fairlogic.measures.expansion import Case, Expansion
 from fairlogic.measures.findings import ExcludedGroup, Finding, GroupResult, Obstacle, Verdict
 from fairlogic.measures.groups import spelled
+from fairlogic.measures.intervals.of_cases import case_intervals
 from fairlogic.measures.intervals.simultaneous import (
-    passing_intervals,
     sampling_margin,
-    simultaneous_intervals,
 )
 from fairlogic.measures.intervals.spans import Spans, holds_throughout
 from fairlogic.measures.operators import ANYTHING, Span
@@ -28,7 +27,6 @@ from fairlogic.measures.statistics.base import Interval
 from fairlogic.measures.terms import (
     compares_only_with_itself,
     has_no_peer,
-    leaves,
     reference_group,
     why_undefined,
     written_out,
@@ -46,47 +44,23 @@ def judge(
     among: int = 1,
     min_cell: int = 0,
 ) -> Finding:
-    """`slack` is how far a solver's result may miss a bound that leaves it no room.
+    """The finding for a line. `slack` is how far a solver's result may miss a bound that leaves it no room.
 
     The intervals hold together with those of `among` expansions in all.
     With `min_cell`, each figure says what it gives away.
     """
     if expansion.by_least_squares:
         weighted = judge(replace(expansion, by_least_squares=None), program, min_cell=min_cell)
-        return by_both_estimators(weighted, judge(expansion.by_least_squares, program))
+        return _by_both_estimators(weighted, judge(expansion.by_least_squares, program))
     line = expansion.line
-    intervals = _intervals(expansion, among)
-    if among == 1:
-        intervals |= _passing_intervals(expansion)
-    spans = Spans()
-    results: list[GroupResult] = []
-    unshown: list[GroupResult] = []
+    discloser = Discloser(min_cell) if min_cell else None
+    cases = _CaseJudge(line, program, slack, case_intervals(expansion, among), discloser)
     is_require = isinstance(line.statement, st.Require)
     alone = dict.fromkeys(
         case for case in expansion.cases if is_require and any(map(has_no_peer, case.terms))
     )
     judged = [case for case in expansion.cases if case.is_chosen is not False and case not in alone]
-    measures = written_measures(line)
-    discloser = Discloser(min_cell) if min_cell else None
-    for case in judged:
-        is_shown = all(group.is_shown for group in case.groups.values())
-        for position, measure in enumerate(measures):
-            result = GroupResult(
-                case.spelling, case.rows, measure, None, reason="its `if` is undefined", people=case.headcount
-            )
-            if case.is_chosen:
-                result = _measured(result, case, position, intervals[case][position], spans)
-                if discloser:
-                    result = replace(result, disclosure=discloser.of(case.terms[position]))
-                if line.population == "samples":
-                    result = replace(result, margin=sampling_margin(case.terms[position]))
-            if isinstance(line.statement, st.Require):
-                result = _excused(_judged(result, line, slack), case, line.statement)
-                if result.verdict != "pass":
-                    result = replace(result, claim=_claim_of(line.statement, line, case, result, program))
-            (results if is_shown else unshown).append(result)
-    short = [result for result in unshown if result.verdict not in ("pass", None)]
-    results += sorted(short, key=lambda result: result.verdict != "fail")[:_MOST_UNSHOWN]
+    results = _listed({case: cases.results(case) for case in judged})
     obstacles = list(_obstacles(expansion, judged, results, bool(alone)))
     return Finding(
         line=line,
@@ -102,6 +76,71 @@ def judge(
         depth=next((search.depth for search in expansion.searches), None),
         is_exhaustive=not any(search.doubt for search in expansion.searches),
     )
+
+
+@dataclass
+class _CaseJudge:
+    """What it takes to judge the cases of one line, one at a time."""
+
+    line: Line
+    program: Program
+    slack: Fraction
+    intervals: Mapping[Case, Sequence[Interval]]
+    discloser: Discloser | None
+    spans: Spans = field(default_factory=Spans)
+
+    @cached_property
+    def _measures(self) -> tuple[sx.Expr, ...]:
+        return written_measures(self.line)
+
+    def results(self, case: Case) -> list[GroupResult]:
+        """A result for each of the line's measures."""
+        return [self._with_verdict(self._measured(case, place), case) for place in range(len(self._measures))]
+
+    def _measured(self, case: Case, place: int) -> GroupResult:
+        result = GroupResult(case.spelling, case.rows, self._measures[place], None, people=case.headcount)
+        if not case.is_chosen:
+            return replace(result, reason="its `if` is undefined")
+        term = case.terms[place]
+        result = replace(result, rows=case.entered[place], group_rows=case.rows)
+        if self.discloser:
+            result = replace(result, disclosure=self.discloser.of(term))
+        if self.line.population == "samples":
+            result = replace(result, margin=sampling_margin(term))
+        if has_no_peer(term):
+            return replace(result, reason="not compared, for want of a peer")
+        reference = reference_group(term)
+        low, high = self.intervals[case][place]
+        return replace(
+            result,
+            value=term.value,
+            low=low,
+            high=high,
+            reason=f"undefined: {why_undefined(term)}" if term.value is None else None,
+            reference=reference.spelling if reference else None,
+            possible=self.spans.of(term) if term.is_open else None,
+            fewest_rows=min([case.people[place], *sample_sizes(term)]),
+        )
+
+    def _with_verdict(self, result: GroupResult, case: Case) -> GroupResult:
+        statement = self.line.statement
+        if not isinstance(statement, st.Require):
+            return result
+        result = _excused(_judged(result, self.line, self.slack), case, statement)
+        if result.verdict == "pass":
+            return result
+        return replace(result, claim=_claim_of(statement, self.line, case, result, self.program))
+
+
+def _listed(results: Mapping[Case, list[GroupResult]]) -> list[GroupResult]:
+    """The results of the groups that are shown, and then a few of the others that do not pass."""
+    shown: list[GroupResult] = []
+    unshown: list[GroupResult] = []
+    for case, own in results.items():
+        is_shown = all(group.is_shown for group in case.groups.values())
+        (shown if is_shown else unshown).extend(own)
+    short = [result for result in unshown if result.verdict not in ("pass", None)]
+    return shown + sorted(short, key=lambda result: result.verdict != "fail")[:_MOST_UNSHOWN]
 
 
 def _unjudged(case: Case, discloser: Discloser | None) -> ExcludedGroup:
@@ -136,39 +175,6 @@ def _obstacles(
         yield "unknown_outcomes", str(expansion.open_outcomes)
 
 
-def _intervals(expansion: Expansion, among: int) -> dict[Case, list[Interval]]:
-    """Listed groups share the error rate evenly. One that a search chose has the share that it was given."""
-    intervals = {}
-    listed = []
-    has_shares = any(group.alpha for search in expansion.searches for group in search.groups)
-    for case in expansion.cases:
-        within = (leaf.groups for term in case.terms for leaf in leaves(term)) if has_shares else ()
-        if shares := [group.alpha() for groups in within for group in groups.values() if group.alpha]:
-            intervals[case] = simultaneous_intervals(case.terms, min(shares), is_safe=True)
-        else:
-            listed.append(case)
-    alpha = (1 - float(expansion.line.confidence or DEFAULT_CONFIDENCE)) / (2 if intervals else among)
-    is_safe = expansion.line.is_searched or expansion.line.has_simultaneous_intervals
-    in_turn = iter(simultaneous_intervals([term for case in listed for term in case.terms], alpha, is_safe))
-    return intervals | {case: [next(in_turn) for _ in case.terms] for case in listed}
-
-
-def _passing_intervals(expansion: Expansion) -> dict[Case, list[Interval]]:
-    """Each group's own interval, unless that would fail it: a failure must allow for the other groups."""
-    line = expansion.line
-    is_corrected = line.is_searched or line.has_simultaneous_intervals or not line.confidence
-    if is_corrected or not line.bounds or any(bound.operator == "!=" for bound in line.bounds):
-        return {}
-    cases = [case for case in expansion.cases if case.terms]
-    alpha = 1 - float(line.confidence or DEFAULT_CONFIDENCE)
-    intervals = passing_intervals([case.terms[0] for case in cases], alpha, line.bounds)
-    return {
-        case: [interval]
-        for case, interval in zip(cases, intervals, strict=True)
-        if all(holds_throughout(interval, bound.operator, bound.value) is not False for bound in line.bounds)
-    }
-
-
 def _excused(result: GroupResult, case: Case, statement: st.Require) -> GroupResult:
     """The result once the line's `unless` has had its say."""
     if result.verdict == "pass" or statement.unless is None or case.is_excused is False:
@@ -192,35 +198,15 @@ def written_measures(line: Line) -> tuple[sx.Expr, ...]:
     claim = line.statement.claim
     if line.is_universal:
         return (sx.Call("rate", (claim,)),)
-    sides = (
-        claim.operands
-        if isinstance(claim, sx.Compare)
-        else [claim.operand]
-        if isinstance(claim, sx.InRange)
-        else []
-    )
+    sides: Sequence[sx.Expr] = ()
+    if isinstance(claim, sx.Compare):
+        sides = claim.operands
+    elif isinstance(claim, sx.InRange):
+        sides = [claim.operand]
     spanned = [side for side in sides if side.span == line.measures[0].span]
-    return (next(iter(spanned), next((side for side in sides if not isinstance(side, sx.Number)), claim)),)
-
-
-def _measured(
-    result: GroupResult, case: Case, position: int, interval: Interval, spans: Spans
-) -> GroupResult:
-    term = case.terms[position]
-    result = replace(result, rows=case.entered[position], group_rows=case.rows)
-    if has_no_peer(term):
-        return replace(result, reason="not compared, for want of a peer")
-    reference = reference_group(term)
-    return replace(
-        result,
-        value=term.value,
-        low=interval[0],
-        high=interval[1],
-        reason=f"undefined: {why_undefined(term)}" if term.value is None else None,
-        reference=reference.spelling if reference else None,
-        possible=spans.of(term) if term.is_open else None,
-        fewest_rows=min([case.people[position], *sample_sizes(term)]),
-    )
+    varying = [side for side in sides if not isinstance(side, sx.Number)]
+    likeliest, *_ = *spanned, *varying, claim
+    return (likeliest,)
 
 
 def _judged(result: GroupResult, line: Line, slack: Fraction) -> GroupResult:
@@ -287,7 +273,7 @@ def _claim_of(
     return replace(statement, claim=claim, scope=replace(scope, loops=strata))
 
 
-def by_both_estimators(weighted: Finding, least_squares: Finding) -> Finding:
+def _by_both_estimators(weighted: Finding, least_squares: Finding) -> Finding:
     """The weighted figures, with intervals that span both. A group passes or fails only if both agree."""
     if [result.group for result in weighted.results] != [result.group for result in least_squares.results]:
         undecided = tuple(

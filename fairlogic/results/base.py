@@ -27,6 +27,44 @@ if TYPE_CHECKING:
 _LINE_COLUMNS = ("kind", "name", "line", "source")
 _RESULT_COLUMNS = ("group", "measure", "rows", "value", "low", "high", "verdict", "reason", "reference")
 _COLUMNS = [*_LINE_COLUMNS, *_RESULT_COLUMNS]
+EXIT_STATUS: Mapping[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+T = TypeVar("T")
+
+
+def policy_verdict(findings: Iterable[Finding], converged: bool = True) -> Verdict | None:
+    """The worst verdict of the `require` lines, or None if there is none. An unfinished solve is no pass."""
+    if not converged:
+        return "inconclusive"
+    verdicts = [finding.verdict for finding in findings if finding.kind == "require"]
+    return worst(verdicts) if verdicts else None
+
+
+def in_doubt(verdict: Verdict | None) -> Verdict:
+    """What is left of a verdict beside a doubt. A failure stands."""
+    return "fail" if verdict == "fail" else "inconclusive"
+
+
+class Deferred(Generic[T]):
+    """Makes its value on first use. It pickles as that value, without whatever made it."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+
+    @cached_property
+    def value(self) -> T:
+        return self._make()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ready, (self.value,)
+
+
+def ready(value: T) -> Deferred[T]:
+    """A value that is there already."""
+    return Deferred(partial(_itself, value))
+
+
+def _itself(value: T) -> T:
+    return value
 
 
 def lines_frame(lines: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
@@ -241,45 +279,3 @@ class PredictResult(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {**super().to_dict(), "files": list(map(str, self.files))}
-
-
-EXIT_STATUS: Mapping[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
-
-
-def policy_verdict(findings: Iterable[Finding], converged: bool = True) -> Verdict | None:
-    """The worst verdict of the `require` lines, or None if there is none. An unfinished solve is no pass."""
-    if not converged:
-        return "inconclusive"
-    verdicts = [finding.verdict for finding in findings if finding.kind == "require"]
-    return worst(verdicts) if verdicts else None
-
-
-def in_doubt(verdict: Verdict | None) -> Verdict:
-    """What is left of a verdict beside a doubt. A failure stands."""
-    return "fail" if verdict == "fail" else "inconclusive"
-
-
-T = TypeVar("T")
-
-
-class Deferred(Generic[T]):
-    """Makes its value on first use. It pickles as that value, without whatever made it."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-
-    @cached_property
-    def value(self) -> T:
-        return self._make()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ready, (self.value,)
-
-
-def ready(value: T) -> Deferred[T]:
-    """A value that is there already."""
-    return Deferred(partial(_itself, value))
-
-
-def _itself(value: T) -> T:
-    return value

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from fairlogic.auditing.checking import checked
 from fairlogic.certificate.folder import Json
-from fairlogic.certificate.parts.figures import counted_figure, reported
+from fairlogic.certificate.parts.figures import counted_figure
 from fairlogic.certificate.parts.part import Part
 from fairlogic.certificate.suppression import Rank
 from fairlogic.evaluation.performance import performance_measures
+from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError
-from fairlogic.language.parser import parse_expression
+from fairlogic.language.diagnostics import InputError, raise_errors
+from fairlogic.language.lines import Line, lower_line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import GroupResult
 
-_MEASURES = {
-    "selection_rate": "rate(decision given g)",
-    "accuracy": "rate(decision & label | !decision & !label given g)",
-    "auc": "auc(score, label given g)",
-}
+_MEASURES = ("selection_rate", "accuracy", "auc")
 EVERYONE = sx.Braces((sx.TRUE,))
 
 
@@ -67,14 +66,14 @@ def no_figures() -> Json:
 
 def figures_by_group(loaded: LoadedPolicy, family: sx.Expr) -> list[tuple[Json, Sequence[GroupResult]]]:
     """Each group's figures and results. There are none if nothing can be measured, or a limit is passed."""
-    available = performance_measures(loaded)
+    available = performance_measures(loaded, sx.GroupVariable("g"))
     has_score = loaded.has_model or ("score", 0) in loaded.program.definitions
     has_score |= "score" in loaded.vocabulary.schema.names
     names = [name for name in _MEASURES if name in available and (name != "auc" or has_score)]
     if not names:
         return []
     try:
-        results = reported(loaded, [parse_expression(_MEASURES[name]) for name in names], family).results
+        results = _measured(loaded, tuple(available[name] for name in names), family)
     except InputError:
         return []
     groups = (results[start : start + len(names)] for start in range(0, len(results), len(names)))
@@ -85,3 +84,15 @@ def figures_by_group(loaded: LoadedPolicy, family: sx.Expr) -> list[tuple[Json, 
         )
         for own in groups
     ]
+
+
+def _measured(
+    loaded: LoadedPolicy, measures: tuple[sx.Measure, ...], family: sx.Expr
+) -> Sequence[GroupResult]:
+    """The results of bound measures of `g`, for each group of a family as it is written."""
+    binder = loaded.binder()
+    statement = st.Report((), st.Scope((sx.Loop("g", (family,)),)))
+    loops = lower_line(statement, binder).loops
+    raise_errors(binder.diagnostics)
+    line = Line(replace(statement, measures=measures), measures, loops=loops)
+    return checked(loaded, [line]).findings[0].results

@@ -47,22 +47,40 @@ class Levels:
         return Levels(by_level(is_true), by_level(~is_true))
 
 
-def area_under_roc(levels: Levels) -> Statistic:
+def roc_area(true: Floats, false: Floats) -> Fraction:
     """The chance that a true case outscores a false one, a tie counting half.
+
+    `true` and `false` are the weights at each distinct score, from the lowest up. Neither may be all 0.
+    """
+    area = Fraction(float(true @ _below(false))) / Fraction(float(true.sum() * false.sum()))
+    return min(max(area, Fraction(0)), Fraction(1))
+
+
+def precision_area(true: Floats, false: Floats) -> float:
+    """The mean, over the true cases, of the precision at each one's score. The weights are `roc_area`'s."""
+    true_from = np.cumsum(true[::-1])
+    all_from = true_from + np.cumsum(false[::-1])
+    precisions = np.divide(true_from, all_from, out=np.zeros(len(true)), where=all_from > 0)
+    return min(1.0, float(true[::-1] @ precisions / true.sum()))
+
+
+def _below(weights: Floats) -> Floats:
+    """The weight below each score, and half of that at it."""
+    return np.cumsum(weights) - weights / 2
+
+
+def area_under_roc(levels: Levels) -> Statistic:
+    """`roc_area`, with its interval.
 
     The interval is DeLong's, on the logit scale. Where a class is small, or no two cases are out of order,
     that variance cannot be trusted, and the interval also holds Newcombe's.
     """
     true = levels.true
     false = levels.false
-    false_below = np.cumsum(false.weight) - false.weight / 2
-    true_above = true.total - np.cumsum(true.weight) + true.weight / 2
-    exact = Fraction(float(true.weight @ false_below)) / Fraction(true.total * false.total)
-    value = min(max(exact, Fraction(0)), Fraction(1))
+    value = roc_area(true.weight, false.weight)
     area = float(value)
-    variance = _variance(false_below / false.total - area, true) + _variance(
-        true_above / true.total - area, false
-    )
+    variance = _variance(_below(false.weight) / false.total - area, true)
+    variance += _variance((true.total - _below(true.weight)) / true.total - area, false)
     return Statistic(value, partial(_area_interval, area, variance, true.size, false.size))
 
 
@@ -108,13 +126,11 @@ def _newcombe_interval(area: float, trues: float, falses: float, alpha: float) -
 
 
 def average_precision(levels: Levels) -> Statistic:
-    """The mean, over the true cases, of the precision at each one's score.
+    """`precision_area`, with its interval.
 
     The interval is that of a rate among the true cases, on the logit scale (Boyd, Eng and Page, 2013).
     """
-    true_from = np.cumsum(levels.true.weight[::-1])
-    all_from = true_from + np.cumsum(levels.false.weight[::-1])
-    value = min(1.0, float(levels.true.weight[::-1] @ (true_from / all_from)) / levels.true.total)
+    value = precision_area(levels.true.weight, levels.false.weight)
     return Statistic(value, partial(_precision_interval, value, levels.true.size))
 
 
