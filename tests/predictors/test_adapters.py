@@ -62,7 +62,7 @@ def test_boosters_with_categories(library, files):
         model = xgboost.XGBClassifier(n_estimators=5, enable_categorical=True).fit(inputs, ROWS.hired)
         booster, path = model.get_booster(), path / "m.json"
     else:
-        model = lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1).fit(
+        model = lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1, n_jobs=1).fit(
             inputs, ROWS.hired
         )
         booster, path = model.booster_, path / "m.txt"

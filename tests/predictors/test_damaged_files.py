@@ -16,7 +16,9 @@ import fairlogic
 
 ROWS, LABEL = applicants()
 ROWS = ROWS.astype({"sex": "category"})
-LIGHTGBM = lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1).fit(ROWS, LABEL)
+LIGHTGBM = lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1, n_jobs=1).fit(
+    ROWS, LABEL
+)
 XGBOOST = xgboost.XGBClassifier(n_estimators=5, enable_categorical=True).fit(ROWS, LABEL)
 SAVED = {
     "m.txt": LIGHTGBM.booster_.model_to_string().encode(),

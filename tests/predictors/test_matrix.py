@@ -1,6 +1,7 @@
 """Library, preprocessing, wrapper, types and source combined, against plain pandas and the model itself.
 
-The suite runs a seeded sample. With FAIRLOGIC_MATRIX=all it runs every combination; -s prints the counts.
+The suite runs a seeded sample that has every value of every dimension. With FAIRLOGIC_TESTS=all it runs every
+combination; -s prints the counts.
 """
 
 import os
@@ -8,7 +9,7 @@ import random
 import warnings
 from collections import Counter
 from functools import lru_cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 import duckdb
 import lightgbm
@@ -31,7 +32,7 @@ import fairlogic
 
 NUMBERS = ["age", "hours", "pay"]
 TEXTS = ["sex", "job"]
-SAMPLE = 60
+SAMPLE = 12
 LIBRARIES = {
     "logistic": lambda: LogisticRegression(max_iter=300),
     "forest": lambda: ensemble.RandomForestClassifier(5, max_depth=5, random_state=0),
@@ -138,12 +139,23 @@ def is_possible(library, steps, *_):
 
 
 def combinations():
-    every = [one for one in product(LIBRARIES, PREPROCESSING, WRAPPERS, TYPES, SOURCES) if is_possible(*one)]
-    return (
-        every
-        if os.environ.get("FAIRLOGIC_MATRIX") == "all"
-        else sorted(random.Random(0).sample(every, SAMPLE))
-    )
+    dimensions = LIBRARIES, PREPROCESSING, WRAPPERS, TYPES, SOURCES
+    every = [one for one in product(*dimensions) if is_possible(*one)]
+    if os.environ.get("FAIRLOGIC_TESTS") == "all":
+        return every
+    random.Random(0).shuffle(every)
+    sample = []
+    seen = set()
+    for _ in range(SAMPLE):
+        sample.append(max(every, key=lambda one: len(pairs(one) - seen)))
+        seen |= pairs(sample[-1])
+    assert [set(values) for values in zip(*sample, strict=True)] == list(map(set, dimensions))
+    return sorted(sample)
+
+
+def pairs(combination):
+    """Each two of its values, and each alone. The sample takes as many new ones as it can."""
+    return set(combinations_with_replacement(combination, 2))
 
 
 def as_function(model, like):

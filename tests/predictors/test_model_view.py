@@ -35,7 +35,7 @@ import fairlogic
 
 ROWS, LABEL = applicants()
 CODED = ROWS.assign(sex=(ROWS.sex == "Male").astype(int))
-LIGHT = {"n_estimators": 20, "min_data_per_group": 5, "verbose": -1}
+LIGHT = {"n_estimators": 20, "min_data_per_group": 5, "verbose": -1, "n_jobs": 1}
 
 
 def encoded_tree(rows, *before, column="sex"):

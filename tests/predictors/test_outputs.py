@@ -87,7 +87,9 @@ def test_lightgbm_with_a_custom_objective():
     def logistic_loss(truth, margin):
         return expit(margin) - truth, expit(margin) * expit(-margin)
 
-    model = lightgbm.LGBMClassifier(objective=logistic_loss, n_estimators=20, verbose=-1).fit(ROWS, LABEL)
+    model = lightgbm.LGBMClassifier(objective=logistic_loss, n_estimators=20, verbose=-1, n_jobs=1).fit(
+        ROWS, LABEL
+    )
     chance = expit(model.predict(ROWS, raw_score=True))
     assert scored(ROWS, model).score.to_numpy() == pytest.approx(chance)
     assert scored(ROWS, model.booster_, "model favourable 1 gives logits").score.to_numpy() == pytest.approx(

@@ -99,7 +99,7 @@ def test_text_that_is_not_known_is_refused_and_every_default_is_known():
     ],
 )
 def test_a_lightgbm_file_cannot_name_another(old, new, named, files):
-    text = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(X, Y).booster_.model_to_string()
+    text = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1).fit(X, Y).booster_.model_to_string()
     files({"m.txt": text.replace(old, new)})
     assert f"`{named}`" in refusal(lambda: retrained("m.txt"))
 
@@ -126,7 +126,7 @@ def test_a_booster_keeps_every_setting_and_a_forests_file_its_trees(files):
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 1, 1: 8}])
 def test_a_lightgbm_file_keeps_its_objective_and_its_class_weights(class_weight, files):
-    model = lightgbm.LGBMClassifier(n_estimators=3, class_weight=class_weight, verbose=-1)
+    model = lightgbm.LGBMClassifier(n_estimators=3, class_weight=class_weight, verbose=-1, n_jobs=1)
     model.set_params(monotone_constraints=[0, 1, 0], interaction_constraints=[[0, 1], [2]])
     model.fit(X, (Y & (X.x > 0))).booster_.save_model(files({}) / "m.txt")
     result = fairlogic.parse(LINES.format(1)).repair(ROWS.assign(y=Y & (X.x > 0)), "m.txt")
@@ -138,7 +138,7 @@ def test_a_lightgbm_file_keeps_its_objective_and_its_class_weights(class_weight,
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
 def test_categories_that_were_named_in_fit_stay_categories(is_wrapped):
-    model = lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1)
+    model = lightgbm.LGBMClassifier(n_estimators=5, min_data_per_group=5, verbose=-1, n_jobs=1)
     model = GridSearchCV(model, {"num_leaves": [6]}, cv=2) if is_wrapped else model
     new = retrained(model.fit(X, Y, categorical_feature=["code"]))
     splits = getattr(new, "best_estimator_", new).booster_.trees_to_dataframe()
@@ -147,7 +147,7 @@ def test_categories_that_were_named_in_fit_stay_categories(is_wrapped):
 
 def test_named_categories_beside_pandas_ones_are_refused():
     mixed = X.astype({"sex": "category"})
-    model = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(
+    model = lightgbm.LGBMClassifier(n_estimators=3, verbose=-1, n_jobs=1).fit(
         mixed, Y, categorical_feature=["sex", "code"]
     )
     assert "`categorical_feature`" in refusal(lambda: retrained(model))
