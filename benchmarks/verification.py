@@ -131,7 +131,7 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
         for body in (claim.body, sx.all_of(sx.conjuncts(claim.body)[1:])):
             reading = read_for_claim(claim, loaded)
             obligation = reading.steady(["sex"], body)
-            oracle = Oracle(reading.neutral, obligation, RunContext(), 0)
+            oracle = Oracle(reading.form, obligation, RunContext(), 0)
             oracle.prove(oracle.cases[0][0], 1)
             seconds, answer = timed(partial(oracle.decide, 1e11))
             peer_seconds, peer = milp(oracle, 30)

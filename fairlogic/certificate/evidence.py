@@ -12,12 +12,12 @@ from fairlogic.certificate.folder import Json
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import Probe, dependences_in, with_dependences
+from fairlogic.evaluation.proving.table import Checker
 from fairlogic.forms.base import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.language.parser import parse_expression
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
-from fairlogic.proofs.checker import Checker
 from fairlogic.proofs.split_trees import Rejected
 
 

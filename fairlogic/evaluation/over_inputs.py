@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fairlogic.data.domains import Range
+from fairlogic.data.domains import Domain, Range
 from fairlogic.data.inputs import InputSpace, Points, as_formula
 from fairlogic.data.rows import Rows
 from fairlogic.data.sources import MadeUpSource
@@ -24,9 +25,9 @@ from fairlogic.evaluation.dependence import (
     on_real_rows,
     with_dependences,
 )
-from fairlogic.evaluation.provers import ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving.blanks import Blanks, blanked, is_answered, listed, present
-from fairlogic.evaluation.proving.claims import prover_for
+from fairlogic.evaluation.proving.claims import InputClaim
+from fairlogic.evaluation.proving.referee import ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
 from fairlogic.forms.base import Unreadable
@@ -44,6 +45,7 @@ from fairlogic.measures.findings import Basis, Counterexample, Finding, GroupRes
 from fairlogic.measures.judging import judge, written_measures
 from fairlogic.predictors.asking import Determinism
 from fairlogic.predictors.view.table_view import tidy_names
+from fairlogic.provers.base import UNFINISHED
 from fairlogic.runtime.context import RunContext
 from fairlogic.subgroups.finder import SubgroupFinder
 
@@ -96,39 +98,51 @@ class Inputs:
         attributes = [name for probe in self._probes for name in sx.columns_read(probe.node)]
         attributes = list(dict.fromkeys(attributes if line.is_universal else names))
         self._ties = ties_of(loaded, attributes) if self._asks_model else Ties()
-        names += [name for probe in self._probes for name in probe.inputs]
-        if self._reads_model:
-            names += loaded.require_scorer("`over inputs`", line.statement.span).inputs
-        changed = [name for probe in self._probes for name in probe.attributes]
-        domain = loaded.domain(names, changed, with_known=names if self._reads_model or self._probes else ())
+        self._changed = [name for probe in self._probes for name in probe.attributes]
+        domain = self._domain_with(names)
         self._real = loaded.rows.table.columns(domain.columns)
-        self._changed = changed
         self.blanks = Blanks.of(loaded, domain, with_unseen and self._asks_model)
-        self._blank = [name for name in self.blanks.seen if name not in changed]
-        domain = domain.with_missing(self._blank, as_seen=not line.is_universal)
-        # The space has no place for these blanks, so they are put into its inputs afterwards.
-        self._added_blanks = [
+        self._blank = [name for name in self.blanks.seen if name not in self._changed]
+        self.space = InputSpace(domain.with_missing(self._blank, as_seen=not line.is_universal), self._real)
+
+    def _domain_with(self, read: list[str]) -> Domain:
+        """The domain of the columns that the line reads, and of the model's inputs if it asks the model."""
+        names = [*read, *(name for probe in self._probes for name in probe.inputs)]
+        if self._reads_model:
+            names += self._loaded.require_scorer("`over inputs`", self._line.statement.span).inputs
+        with_known = names if self._reads_model or self._probes else ()
+        return self._loaded.domain(names, self._changed, with_known=with_known)
+
+    @cached_property
+    def _added_blanks(self) -> list[str]:
+        """The blanks for which the space has no place, so that they are put into its inputs afterwards."""
+        return [
             name
             for name in self.blanks.names
-            if (name not in self._blank or isinstance(domain.columns[name], Range))
-            if name not in changed or self._reads_model
+            if (name not in self._blank or isinstance(self.space.domain.columns[name], Range))
+            if name not in self._changed or self._reads_model
             if all(name != recoding.input for recoding in self._ties.recodings)
         ]
-        self.space = InputSpace(domain, self._real)
-        cost = 1 + sum(
-            len(p.question(only_attributes=True)[0].alternatives.points) for p in self._probes if p.attributes
-        )
-        self._affordable = int(
-            min(max(_QUERIES // cost, _FEWEST_SAMPLES), _MOST_CELLS / max(1, len(domain.columns)))
-        )
-        # One draw for each input does not tell what a random model can answer.
-        scorer = loaded.scorer if self._reads_model else None
+
+    @cached_property
+    def _affordable(self) -> int:
+        """How many inputs can be put to the model, each with its alternatives."""
+        questions = (probe.question(only_attributes=True)[0] for probe in self._probes if probe.attributes)
+        cost = 1 + sum(len(question.alternatives.points) for question in questions)
+        most_held = _MOST_CELLS / max(1, len(self.space.domain.columns))
+        return int(min(max(_QUERIES // cost, _FEWEST_SAMPLES), most_held))
+
+    @cached_property
+    def _is_small(self) -> bool:
+        """Whether every input can be tried. One draw does not tell what a random model can answer."""
+        scorer = self._loaded.scorer if self._reads_model else None
         is_random = scorer is not None and scorer.determinism is Determinism.RANDOM
-        self._is_small = self.space.size() <= self._affordable and not is_random
+        return self.space.size() <= self._affordable and not is_random
+
+    @cached_property
+    def _is_small_with_blanks(self) -> bool:
         growth = (1 + 1 / self.space.size(self.space.positions([name])) for name in self._added_blanks)
-        self._is_small_with_blanks = (
-            self._is_small and self.space.size() * math.prod(growth) <= self._affordable
-        )
+        return self._is_small and self.space.size() * math.prod(growth) <= self._affordable
 
     @property
     def domain(self) -> list[sx.Expr]:
@@ -201,7 +215,7 @@ class Inputs:
         unread: dict[sx.Expr, bool] = {probe.node: False for probe in self._probes if not probe.attributes}
         return truth_of(claim, unread.get) is True
 
-    def by_asking(self, claim: sx.Expr, obstacle: str, is_unknown: bool = False) -> Finding:
+    def by_asking(self, claim: sx.Expr, obstacle: str | None, is_unknown: bool = False) -> Finding:
         """`obstacle` is why there is no proof. With `is_unknown`, it is that the claim can be unknown."""
         frames = self._every_input() if self._is_small_with_blanks else self._some_inputs(claim)
         doubt = obstacle if is_unknown else None
@@ -229,7 +243,7 @@ class Inputs:
             is_counted = self._is_small and len(breaking) == 1
             figures = _share_holding(breaking[-1].height, tried) if is_counted else {}
             return self._refuted(self._counterexample(breaking[-1].head(1)), **figures)
-        if doubt := doubt or self._why_no_proof(obstacle):
+        if doubt := doubt or self._why_no_proof(obstacle or UNFINISHED):
             reason = f"no counterexample in {counted(tried, 'input')}, but {doubt}"
             return about_every_input(self._line, "searched", reason=reason)
         return about_every_input(self._line, "enumerated", **_share_holding(0, tried))
@@ -240,31 +254,31 @@ class Inputs:
 
     def _by_proof(self, claim: sx.Expr) -> Finding:
         """What a prover makes of the claim or, if it does not decide it, what asking the model shows."""
-        decision, domain = self._decided(claim, self._with_unseen)
-        if isinstance(decision, Proved):
+        outcome, domain = self._decided(claim, self._with_unseen)
+        if isinstance(outcome, Proved):
             finding = about_every_input(self._line, "proved")
-            return replace(finding, proofs=decision.proofs, domain=domain)
-        if isinstance(decision, Undecided) and decision.is_unknown:
-            return self.by_asking(claim, decision.reason, is_unknown=True)
+            return replace(finding, proofs=outcome.proofs, domain=domain)
+        if isinstance(outcome, Undecided) and outcome.is_unknown:
+            return self.by_asking(claim, outcome.reason, is_unknown=True)
         if self.blanks.unseen and (
-            isinstance(decision, Undecided) or self.blanks.about(decision.counterexamples[0])
+            isinstance(outcome, Undecided) or self.blanks.about(outcome.counterexamples[0])
         ):
             # A counterexample without such blanks says more.
             narrower, narrower_domain = self._decided(claim, with_unseen=False)
             if isinstance(narrower, Refuted):
-                decision = narrower
+                outcome = narrower
                 domain = domain or narrower_domain
-        if isinstance(decision, Undecided):
-            return self.by_asking(claim, decision.reason)
-        return replace(self._refuted(decision.counterexamples[0]), domain=domain)
+        if isinstance(outcome, Undecided):
+            return self.by_asking(claim, outcome.reason)
+        return replace(self._refuted(outcome.counterexamples[0]), domain=domain)
 
     def _decided(self, claim: sx.Expr, with_unseen: bool) -> tuple[ProofOutcome, tuple[sx.Expr, ...]]:
-        """A prover's decision, and the inputs that it is about."""
+        """A prover's outcome, and the inputs that it is about."""
         try:
-            prover = prover_for(claim, self._loaded, with_unseen)
+            input_claim = InputClaim(claim, self._loaded, with_unseen)
         except Unreadable as part:
             return Undecided(f"proofs cannot read {part}"), ()
-        return prover.decide(), tuple(prover.domain)
+        return input_claim.decide(), tuple(input_claim.domain)
 
     def _why_unknown(self, claim: sx.Expr, unknown: pl.DataFrame) -> str | None:
         """An input that lacks an attribute is no input of a claim about changing it."""

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from fairlogic.evaluation.proving.table import system_for
 from fairlogic.forms.base import Axis, Obligation
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
-from fairlogic.proofs.checker import checker_for
 from fairlogic.provers.trees import climbing
 from fairlogic.provers.trees.box_learning import Task, learn
 from fairlogic.provers.trees.factors import HIGH, LOW
@@ -131,7 +131,7 @@ def test_a_value_is_proved_exactly_when_enumeration_finds_no_flip(seed):
         answer = oracle.prove(oracle.cases[0].root, 1e9)
         assert answer.status == ("refuted" if flips else "proved")
         if not flips:
-            checker_for(ensemble, [obligation]).check(obligation, answer.proof)
+            system_for(ensemble).checker(ensemble, [obligation]).check(obligation, answer.proof)
 
 
 def slow_items(task, condition):

@@ -24,9 +24,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
 from fairlogic.evaluation.proving.reading import read_for_claim
+from fairlogic.evaluation.proving.table import system_for
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
-from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.provers.trees.oracle import Oracle
 
@@ -385,11 +385,11 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     reading = read_for_claim(loaded.formula(line.claim), loaded)
     everywhere = reading.steady(["s"])
     trees, claimed, (tree,) = (
-        reading.neutral,
+        reading.form,
         replace(everywhere, premise=proved.formula),
         proved.proof["trees"],
     )
-    checker_for(trees, [claimed]).check(claimed, proved.proof)
+    system_for(trees).checker(trees, [claimed]).check(claimed, proved.proof)
     other = replace(trees, value=np.random.default_rng(0).normal(size=len(trees.value)))
     steps = tree["steps"]
     forged = [
@@ -412,7 +412,7 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     ]
     for ensemble_, obligation, proof in cases:
         with pytest.raises(Rejected):
-            checker_for(ensemble_, [obligation]).check(obligation, proof)
+            system_for(ensemble_).checker(ensemble_, [obligation]).check(obligation, proof)
 
 
 def test_what_cannot_be_read_is_refused_by_name():
@@ -487,7 +487,7 @@ def test_longer_conditions_are_grown_or_else_a_reason_is_given(make, monkeypatch
     policy = fairlogic.parse("sensitive s")
     short = policy.verify(rows, model, max_length=1, effort=0.02)
     assert (short.conditions, "raise --max-length" in short.to_dict()["reason"]) == ([], True)
-    monkeypatch.setattr("fairlogic.verification.problem.USUAL_LENGTH", 1)
+    monkeypatch.setattr("fairlogic.provers.base.USUAL_LENGTH", 1)
     (condition, *_) = policy.verify(rows, model, top=2, effort=0.02).to_dict()["conditions"]
     assert (
         requirement(
@@ -513,8 +513,8 @@ def test_a_tampered_linear_proof_is_rejected():
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
     reading = read_for_claim(loaded.formula(line.claim), loaded)
     obligation = reading.steady(["s"])
-    form = reading.neutral
-    checker_for(form, [obligation]).check(obligation, proved.proof)
+    form = reading.form
+    system_for(form).checker(form, [obligation]).check(obligation, proved.proof)
     (tree,) = proved.proof["trees"]
     steps = tree["steps"]
     forged = [
@@ -526,7 +526,7 @@ def test_a_tampered_linear_proof_is_rejected():
     )
     for neutral, own in [*((form, own) for own in forged), (form.shifted(0.45, 0), tree)]:
         with pytest.raises(Rejected):
-            checker_for(neutral, [obligation]).check(obligation, {"trees": [own]})
+            system_for(neutral).checker(neutral, [obligation]).check(obligation, {"trees": [own]})
     assert fairlogic.parse("sensitive s").verify(rows, model).verdict == "fail"
 
 

@@ -17,10 +17,9 @@ from fairlogic.certificate.methods import Methods
 from fairlogic.certificate.parts.part import Audit
 from fairlogic.evaluation.dependence import on_real_rows, with_dependences
 from fairlogic.evaluation.over_inputs import Inputs, about_every_input
-from fairlogic.evaluation.provers import Undecided
-from fairlogic.evaluation.proving.claims import prover_for
+from fairlogic.evaluation.proving.claims import InputClaim
 from fairlogic.evaluation.proving.reading import read_for_claim
-from fairlogic.evaluation.proving.referee import UNFINISHED
+from fairlogic.evaluation.proving.referee import Undecided
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
 from fairlogic.forms.base import Unreadable
 from fairlogic.language import syntax as sx
@@ -57,29 +56,8 @@ def confirmed_claim(line: Line, stated: Json, index: int, audit: Audit, comparis
         if stored_proof(audit.proofs, "requirements", index) or not inputs.holds_anyway(claim):
             domains = [_checked_proofs(claim, stated, index, audit, comparison) or domains[0]]
     else:
-        proof_domains = []
-        obstacles = []
-        for has_unseen in {with_unseen, False}:
-            try:
-                proof_domains.append(prover_for(claim, loaded, has_unseen).domain)
-            except Unreadable as part:
-                obstacles.append(f"proofs cannot read {part}")
-        finding = inputs.by_asking(claim, inputs.why_vacuous or next(iter(obstacles), UNFINISHED))
-        is_prover_evidence = stated["basis"] == "refuted" and all(
-            r["value"] is None for r in stated["results"]
-        )
-        if finding.basis == "refuted" and not example:
-            comparison.leave(f"the choice of {path}.counterexample")
-        if is_prover_evidence and not example and finding.basis == "searched":
-            comparison.leave(path, "its counterexample is not shown, and a short search finds none")
-        if is_prover_evidence and (example or finding.basis != "enumerated"):
-            finding = about_every_input(line, "refuted")
-            domains += proof_domains
-        elif stated["basis"] == "searched" and finding.basis == "enumerated" and not with_unseen:
-            # Those releases tried fewer blanks, and so could not pass it.
-            finding = about_every_input(line, "searched")
-        if finding.basis == "searched" and not obstacles and not inputs.why_vacuous:
-            comparison.leave(f"{path}.basis")
+        finding, proof_domains = _without_proof(line, claim, inputs, stated, path, audit, comparison)
+        domains += proof_domains
     if finding.basis in _PASSING and not with_unseen:
         _try_beyond_its_domain(line, claim, index, audit, comparison)
     as_stated = (
@@ -89,6 +67,35 @@ def confirmed_claim(line: Line, stated: Json, index: int, audit: Audit, comparis
     return replace(finding, domain=tuple(next(as_stated, domains[-1])), counterexample=shown)
 
 
+def _without_proof(
+    line: Line, claim: sx.Expr, inputs: Inputs, stated: Json, path: str, audit: Audit, comparison: Comparison
+) -> tuple[Finding, list[list[sx.Expr]]]:
+    """The finding for a claim that is not proved and, if a prover refuted it, its possible domains."""
+    with_unseen = audit.methods.covers_unseen_blanks
+    example = stated["counterexample"]
+    proof_domains = []
+    obstacles = []
+    for has_unseen in {with_unseen, False}:
+        try:
+            proof_domains.append(InputClaim(claim, audit.loaded, has_unseen).domain)
+        except Unreadable as part:
+            obstacles.append(f"proofs cannot read {part}")
+    finding = inputs.by_asking(claim, inputs.why_vacuous or next(iter(obstacles), None))
+    is_prover_evidence = stated["basis"] == "refuted" and all(r["value"] is None for r in stated["results"])
+    if finding.basis == "refuted" and not example:
+        comparison.leave(f"the choice of {path}.counterexample")
+    if is_prover_evidence and not example and finding.basis == "searched":
+        comparison.leave(path, "its counterexample is not shown, and a short search finds none")
+    if is_prover_evidence and (example or finding.basis != "enumerated"):
+        return about_every_input(line, "refuted"), proof_domains
+    if stated["basis"] == "searched" and finding.basis == "enumerated" and not with_unseen:
+        # Those releases tried fewer blanks, and so could not pass it.
+        finding = about_every_input(line, "searched")
+    if finding.basis == "searched" and not obstacles and not inputs.why_vacuous:
+        comparison.leave(f"{path}.basis")
+    return finding, []
+
+
 def _checked_proofs(
     claim: sx.Expr, stated: Json, index: int, audit: Audit, comparison: Comparison
 ) -> list[sx.Expr] | None:
@@ -96,21 +103,21 @@ def _checked_proofs(
     path = f"requirements[{index}]"
     is_current = audit.methods.covers_unseen_blanks
     try:
-        prover = prover_for(claim, audit.loaded, with_unseen=is_current)
+        input_claim = InputClaim(claim, audit.loaded, with_unseen=is_current)
     except Unreadable as part:
         comparison.refute(path, f"a proof cannot be about {part}")
         return None
     try:
         proofs = stored_proof(audit.proofs, "requirements", index)
-        comparison.proofs += prover.check(proofs, only_falsity=not is_current)
+        comparison.proofs += input_claim.check(proofs, only_falsity=not is_current)
     except Rejected as rejection:
         comparison.refute(path, f"the proof is rejected: {rejection}")
-    if not is_current and isinstance(unknowns := prover.decide_unknowns(), Undecided):
+    if not is_current and isinstance(unknowns := input_claim.decide_unknowns(), Undecided):
         comparison.refute(path, unknowns.reason)
     check_blanks_stated(
-        path, stated["domain"], audit.privacy.domain(prover.domain), audit.methods, comparison
+        path, stated["domain"], audit.privacy.domain(input_claim.domain), audit.methods, comparison
     )
-    return prover.domain
+    return input_claim.domain
 
 
 def _try_beyond_its_domain(
@@ -132,7 +139,7 @@ def _try_beyond_its_domain(
 def _is_never_false(claim: sx.Expr, proofs: Any, loaded: LoadedPolicy) -> bool:
     """Whether stored proofs happen to cover the blanks too, which spares a search."""
     try:
-        prover_for(claim, loaded).check(proofs, only_falsity=True)
+        InputClaim(claim, loaded).check(proofs, only_falsity=True)
     except (Unreadable, Rejected):
         return False
     return True
@@ -145,7 +152,7 @@ def _breaks_by_overflow(claim: sx.Expr, inputs: Inputs, loaded: LoadedPolicy) ->
         return False
     rng = np.random.default_rng(0)
     usual = inputs.space.frame(inputs.space.uniform(_EXTREME_ROWS, rng))
-    axes = [axis for axis in model.neutral.axes if axis.name in model.limits and axis.name in usual.columns]
+    axes = [axis for axis in model.form.axes if axis.name in model.limits and axis.name in usual.columns]
     for size in _EXTREMES if axes else ():
         frame = usual
         for axis in axes:

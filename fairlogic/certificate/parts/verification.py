@@ -21,7 +21,6 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show
 from fairlogic.options import VerifyOptions
-from fairlogic.proofs.checker import checker_for
 from fairlogic.runtime.arrays import Flags
 
 _NOT_ABOUT_INPUTS = (sx.Invalid, sx.Output, sx.DependsOn, sx.Measure, sx.Comprehension)
@@ -152,7 +151,7 @@ class Verification(Part):
         if not formulas or not self._probe.attributes:
             return
         obligations = [self._reading.steady(self._probe.attributes, formula) for formula in formulas]
-        checker = checker_for(self._reading.neutral, obligations)
+        checker = self._reading.checker(obligations)
         for index, obligation in enumerate(obligations):
             path = f"{self.name}.conditions[{index}] ({show(formulas[index]):.100})"
             check_proof(

@@ -11,7 +11,6 @@ import polars as pl
 from fairlogic.data.table import Table
 from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.forms.base import Axis, Unreadable
-from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.predictors.reading.probing import LARGEST_TRIED
@@ -27,9 +26,8 @@ _SCORE_ROUNDING = 5e-7
 
 def confirm_reading(reading: ProofModel, loaded: LoadedPolicy) -> None:
     """Compare on real rows, and on inputs at and just past the thresholds. Raises `Unreadable`."""
-    neutral = reading.neutral
     rng = np.random.default_rng(0)
-    breadth = max(len(neutral.axes), len(neutral.roots) if isinstance(neutral, Ensemble) else 1)
+    breadth = max(reading.form.breadth, 1)
     table = loaded.rows.table
     count = min(table.height, max(2000, _REAL_CELLS // breadth))
     real = table.at(np.sort(rng.choice(table.height, count, replace=False)))
@@ -49,23 +47,20 @@ def _made_up(
 
     Each kind is a batch of its own, since one fraction or blank changes the type that the model gets.
     """
-    neutral = reading.neutral
+    form = reading.form
 
     def near_cuts(axes: Sequence[Axis]) -> pl.DataFrame:
         return pl.DataFrame(
-            {
-                axis.name: _near_cuts(axis, neutral.cuts_on(at), real, count, rng)
-                for at, axis in enumerate(axes)
-            }
+            {axis.name: _near_cuts(axis, form.cuts_on(at), real, count, rng) for at, axis in enumerate(axes)}
         )
 
-    inputs = near_cuts(neutral.axes)
+    inputs = near_cuts(form.axes)
     yield inputs
     rounded = [
-        axis for axis in neutral.axes if axis.values is None and real.column(axis.name).dtype.is_integer()
+        axis for axis in form.axes if axis.values is None and real.column(axis.name).dtype.is_integer()
     ]
     if not all(axis.is_whole for axis in rounded):
-        yield near_cuts([replace(axis, is_whole=True) if axis in rounded else axis for axis in neutral.axes])
+        yield near_cuts([replace(axis, is_whole=True) if axis in rounded else axis for axis in form.axes])
     if names := reading.blanks.names:
         yield inputs.with_columns(
             inputs[name].set(pl.Series(rng.random(count) < _BLANK_SHARE), None) for name in names
@@ -83,7 +78,7 @@ def check_covers_no_case(covers: Sequence[Flags], is_case: Flags, table: Table) 
 def _compare(reading: ProofModel, answered: Table, where: str) -> None:
     if not answered.height:
         return
-    lower, upper = reading.neutral.bounds(answered.columns(reading.domain.columns))
+    lower, upper = reading.form.bounds(answered.columns(reading.domain.columns))
     is_second_class = answered.evaluate(reading.decision).to_numpy() == bool(reading.favourable)
     is_wrong = np.where(is_second_class, upper <= 0, lower > 0)
     if reading.scored_class is not None and reading.response.has_chances:

@@ -11,29 +11,31 @@ import polars as pl
 
 from fairlogic.data.domains import Domain, separate_tests
 from fairlogic.evaluation.proving.blanks import Blanks, present
-from fairlogic.forms.base import Axis, Obligation, Unreadable
+from fairlogic.evaluation.proving.table import Checker, system_for
+from fairlogic.forms.base import Axis, Form, Obligation, Unreadable
 from fairlogic.forms.conditions import cuts_for
 from fairlogic.language import syntax as sx
 from fairlogic.language.connectives import map_tests, negation_normal_form, tests_in
 from fairlogic.language.printer import column_name
 from fairlogic.language.threshold import ACCEPTED
-from fairlogic.predictors.reading.read_forms import Neutral
 from fairlogic.predictors.reading.responses import Response
+from fairlogic.provers.base import Prover
 from fairlogic.runtime.arrays import Flags
+from fairlogic.runtime.context import RunContext
 
 _MOST_WAYS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class ProofModel:
-    """`decision` holds exactly when `neutral` gives the class `favourable`."""
+    """`decision` holds exactly when `form` gives the class `favourable`."""
 
-    neutral: Neutral
+    form: Form
     response: Response
     decision: sx.Expr
     favourable: int
     domain: Domain
-    # The class of `neutral` whose probability is `score`. None for rules.
+    # The class of `form` whose probability is `score`. None for rules.
     scored_class: int | None = None
     # The columns that a pair of inputs may differ in. Neither lacks them.
     changed: Sequence[str] = ()
@@ -41,11 +43,19 @@ class ProofModel:
     # By column, the size of number up to which the model's arithmetic surely does not overflow.
     limits: Mapping[str, float] = field(default_factory=dict)
 
+    def prover(self, obligation: Obligation, context: RunContext) -> Prover:
+        """The searches for one obligation."""
+        return system_for(self.form).prover(self.form, obligation, context)
+
+    def checker(self, obligations: Sequence[Obligation]) -> Checker:
+        """A checker for obligations that differ only in their premise."""
+        return system_for(self.form).checker(self.form, obligations)
+
     def formulas(self) -> list[sx.Expr]:
         """The inputs that a proof covers, as `assume` would say it."""
-        blank = (axis for axis in self.neutral.axes if axis.name in self.changed and _may_be_missing(axis))
+        blank = (axis for axis in self.form.axes if axis.name in self.changed and _may_be_missing(axis))
         formulas = [
-            *(formula for axis in self.neutral.axes for formula in _described(axis)),
+            *(formula for axis in self.form.axes for formula in _described(axis)),
             *(sx.Not(sx.missing(sx.Column(axis.name, backticks=False))) for axis in blank),
             *self.domain.constraints,
             *self._within_limits,
@@ -61,7 +71,7 @@ class ProofModel:
 
     def check_within_limits(self, formulas: Sequence[sx.Expr]) -> None:
         """Raise `Unreadable` if these formulas ask about numbers that proofs leave out."""
-        for axis in (axis for axis in self.neutral.axes if axis.name in self.limits):
+        for axis in (axis for axis in self.form.axes if axis.name in self.limits):
             ends = np.append(cuts_for(formulas, axis.name), [axis.low, axis.high])
             if (np.abs(ends[np.isfinite(ends)]) > (limit := self.limits[axis.name])).any():
                 name = column_name(axis.name)
@@ -69,14 +79,14 @@ class ProofModel:
 
     def without_blanks(self, names: Sequence[str]) -> ProofModel:
         """The model for the inputs that have these columns. Its proofs hold of those inputs here too."""
-        return replace(self, neutral=self.neutral.without_blanks(names))
+        return replace(self, form=self.form.without_blanks(names))
 
     def has(self, rows: pl.DataFrame, changed: Sequence[str]) -> Flags:
         """Which rows are among those inputs. A `changed` column may hold any value, but must hold one."""
         is_inside = Domain({}, (*self.domain.constraints, *self._within_limits)).allows(rows)
         for name in changed:
             is_inside &= rows.get_column(name).is_not_null().to_numpy()
-        for axis in (axis for axis in self.neutral.axes if axis.name not in changed):
+        for axis in (axis for axis in self.form.axes if axis.name not in changed):
             cells = rows.get_column(axis.name)
             if axis.values is not None:
                 known = set(axis.values.to_list())
@@ -95,7 +105,7 @@ class ProofModel:
 
     def obligations_if_unknown(self, claim: sx.Expr) -> list[Obligation]:
         """One for each way in which an unknown test could keep the claim from being true."""
-        absent = {axis.name for axis in self.neutral.axes if _may_be_missing(axis)} - set(self.changed)
+        absent = {axis.name for axis in self.form.axes if _may_be_missing(axis)} - set(self.changed)
         found = []
         for way in self._ways_to_break(false_if_unknown(claim)):
             stated = separate_tests(sx.all_of(way))
@@ -132,7 +142,7 @@ class ProofModel:
 
     def steady(self, changed: Sequence[str], premise: sx.Expr = sx.TRUE) -> Obligation:
         """Neither input lacks a changed value."""
-        place = {axis.name: axis for axis in self.neutral.axes}
+        place = {axis.name: axis for axis in self.form.axes}
         has_values = present(name for name in changed if _may_be_missing(place[name]))
         own = sx.all_of(
             part for part in separate_tests(premise) if part not in sx.conjuncts(present(changed))
@@ -142,7 +152,7 @@ class ProofModel:
     @property
     def _assumptions(self) -> list[sx.Expr]:
         """One that is unknown for an input does not rule it out."""
-        absent = {axis.name for axis in self.neutral.axes if _may_be_missing(axis)}
+        absent = {axis.name for axis in self.form.axes if _may_be_missing(axis)}
         return [
             sx.Or(
                 (

@@ -16,17 +16,23 @@ from fairlogic.evaluation.asking import flipping_outcome
 from fairlogic.evaluation.proving.agreement import confirm_reading
 from fairlogic.evaluation.proving.blanks import Blanks
 from fairlogic.evaluation.proving.model import ProofModel
+from fairlogic.evaluation.proving.table import system_for
 from fairlogic.evaluation.spelled_inputs import several_spellings
 from fairlogic.forms.base import Axis, Unreadable
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.rule_ensembles import rule_ensemble
 from fairlogic.language import syntax as sx
-from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
+from fairlogic.language.threshold import ACCEPTED, Threshold, score_threshold, with_acceptance
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.asking import Determinism
+<<<<<<< HEAD
 from fairlogic.predictors.reading.parts import parts_of
 from fairlogic.predictors.reading.read_forms import ReadForm, SeveralSpellings, read_trained
+=======
+from fairlogic.predictors.libraries.scikit_learn.wrappers import parts_of
+from fairlogic.predictors.reading.read_forms import AxesFor, ReadForm, SeveralSpellings, read_trained
+>>>>>>> 249a993 (Serve check, verify and recheck from one table of provers)
 from fairlogic.predictors.reading.responses import Response, ResponseCut
 from fairlogic.runtime.arrays import Floats
 
@@ -81,31 +87,18 @@ def _read_model(
             for name, extent in domain.columns.items()
         ]
 
-    favourable = int(side == ACCEPTED)
-    scored_class = None
     if isinstance(scorer, ModelScorer):
-        classes = scorer.model.reading.classes
-        favoured = scorer.model.reading.favourable or ()
-        if len(favoured) != 1 or len(classes) != 2:
-            raise Unreadable("a model that does not have one favourable class of two")
-        scored_class = classes.index(favoured[0])
-        cut = ResponseCut("chance", threshold.cut, scored_class, threshold.is_strict) if threshold else None
-        if cut and scorer.model.reading.score_is_decision:
-            raise Unreadable("a cut of the `score` of a model that has no probabilities")
-        try:
-            read = read_trained(scorer.for_made_up_rows, table, axes_for, cut, with_unseen)
-        except SeveralSpellings as ambiguity:
-            raise Unreadable(f"a model that gets {several_spellings(loaded, ambiguity.column)}") from None
-        favourable = favourable if scored_class else 1 - favourable
-    elif not isinstance(scorer, RuleScorer):
-        raise Unreadable("this kind of model")
-    elif threshold:
-        ensemble = rule_ensemble(
-            scorer.rules, axes_for({}), Fraction(repr(threshold.cut)), threshold.is_strict
-        )
-        read = ReadForm(ensemble, Response("none"))
+        scored_class = _scored_class(scorer)
+        read = _read_trained(loaded, scorer, axes_for, threshold, with_unseen)
+    elif isinstance(scorer, RuleScorer):
+        scored_class = None
+        read = _read_rules(scorer, axes_for, threshold)
     else:
-        raise Unreadable("rules whose `decision` is no cut of `score`")
+        raise Unreadable("this kind of model")
+    # A form without a prover is refused before the model is asked about it.
+    system_for(read.neutral)
+    accepted_class = 1 if scored_class is None else scored_class
+    favourable = accepted_class if side == ACCEPTED else 1 - accepted_class
     domain = replace(domain, constraints=(*domain.constraints, *read.answered))
     reading = ProofModel(
         read.neutral, read.response, decision, favourable, domain, scored_class, changed, blanks, read.limits
@@ -113,6 +106,40 @@ def _read_model(
     reading.check_within_limits(domain.constraints)
     confirm_reading(reading, loaded)
     return reading
+
+
+def _scored_class(scorer: ModelScorer) -> int:
+    """The position of the favourable class."""
+    classes = scorer.model.reading.classes
+    favoured = scorer.model.reading.favourable or ()
+    if len(favoured) != 1 or len(classes) != 2:
+        raise Unreadable("a model that does not have one favourable class of two")
+    return classes.index(favoured[0])
+
+
+def _read_trained(
+    loaded: LoadedPolicy,
+    scorer: ModelScorer,
+    axes_for: AxesFor,
+    threshold: Threshold | None,
+    with_unseen: bool,
+) -> ReadForm:
+    cut = None
+    if threshold:
+        if scorer.model.reading.score_is_decision:
+            raise Unreadable("a cut of the `score` of a model that has no probabilities")
+        cut = ResponseCut("chance", threshold.cut, _scored_class(scorer), threshold.is_strict)
+    try:
+        return read_trained(scorer.for_made_up_rows, loaded.rows.table, axes_for, cut, with_unseen)
+    except SeveralSpellings as ambiguity:
+        raise Unreadable(f"a model that gets {several_spellings(loaded, ambiguity.column)}") from None
+
+
+def _read_rules(scorer: RuleScorer, axes_for: AxesFor, threshold: Threshold | None) -> ReadForm:
+    if not threshold:
+        raise Unreadable("rules whose `decision` is no cut of `score`")
+    cut = Fraction(repr(threshold.cut))
+    return ReadForm(rule_ensemble(scorer.rules, axes_for({}), cut, threshold.is_strict), Response("none"))
 
 
 def read_for_claim(claim: sx.Expr, loaded: LoadedPolicy, with_unseen: bool = True) -> ProofModel:
@@ -166,7 +193,7 @@ def telling_values(loaded: LoadedPolicy, names: Sequence[str], domain: Domain) -
     """For ranges that a tree model cuts: a value from each stretch that it treats alike."""
     ranges = {name: extent for name in names if isinstance(extent := domain.columns[name], Range)}
     try:
-        ensemble = read_model(loaded, names, names, with_unseen=False).neutral if ranges else None
+        ensemble = read_model(loaded, names, names, with_unseen=False).form if ranges else None
     except Unreadable:
         return {}
     if not isinstance(ensemble, Ensemble):

@@ -9,31 +9,42 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.inputs import as_formula
-from fairlogic.evaluation.provers import Proof, ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.proving.model import ProofModel
-from fairlogic.forms.base import Obligation
+from fairlogic.forms.base import Obligation, Proof
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
 from fairlogic.predictors.reading.probing import LARGEST_TRIED
-from fairlogic.proofs.checker import checker_for
 from fairlogic.proofs.split_trees import Rejected
+from fairlogic.provers.base import ProofAttempt
 from fairlogic.runtime.arrays import Flags
 
-NEAR_A_TIE = "what is left is on the edge of a tie, past 1e30, or in a test that proofs do not follow"
-UNFINISHED = "the proof was not finished; allow it more `--seconds`"
 _SHOWN = 3
 
 
-@dataclass(frozen=True, eq=False)
-class ProofAttempt:
-    """What a search found, before anything has confirmed it."""
+@dataclass(frozen=True)
+class Proved:
+    """The claim holds. There is a proof, which the checker accepted, for each way in which it could break."""
 
-    proof: Proof | None
-    # Possible counterexamples: as inputs of the second class, and as inputs of the first. Or none.
-    points: Sequence[pl.DataFrame] = ()
-    # What to say if there is neither a proof nor a counterexample.
-    obstacle: str = UNFINISHED
+    proofs: tuple[Proof, ...]
+
+
+@dataclass(frozen=True)
+class Refuted:
+    """The claim breaks on these inputs, as the model itself has confirmed."""
+
+    counterexamples: Sequence[Counterexample]
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """Neither a proof nor a counterexample was found. With `is_unknown`, there is no proof to find."""
+
+    reason: str
+    is_unknown: bool = False
+
+
+ProofOutcome = Proved | Refuted | Undecided
 
 
 class Referee:
@@ -50,11 +61,11 @@ class Referee:
         self._obligation = obligation
         self._claim = claim
 
-    def decision(self, attempt: ProofAttempt) -> ProofOutcome:
+    def outcome(self, attempt: ProofAttempt) -> ProofOutcome:
         """What the attempt amounts to."""
         if attempt.proof is not None:
             try:
-                checker_for(self._model.neutral, [self._obligation]).check(self._obligation, attempt.proof)
+                self._model.checker([self._obligation]).check(self._obligation, attempt.proof)
             except Rejected as rejection:
                 return Undecided(f"the checker rejected the proof: {rejection}")
             return Proved((attempt.proof,))

@@ -8,7 +8,7 @@ save most for the rows that they lose, raises what it then can, and starts again
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,7 @@ from fairlogic.forms.conditions import (
 )
 from fairlogic.forms.linear import LinearForm, Term
 from fairlogic.language import syntax as sx
+from fairlogic.provers.base import Accept
 from fairlogic.provers.linear.cells import TermRanges
 from fairlogic.provers.linear.search import LinearSearch
 from fairlogic.runtime.arrays import Flags, Floats, Indices
@@ -269,7 +270,7 @@ class LinearCover:
         top: int,
         most_items: float,
         effort: float,
-        accept: Callable[[Condition], bool],
+        accept: Accept,
     ) -> None:
         """Add to `conditions` until there are `top`; then learn each new one again beside the others."""
         first = len(conditions)

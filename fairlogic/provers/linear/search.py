@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from fairlogic.forms.base import Obligation
+from fairlogic.forms.base import Obligation, Proof
 from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting
 from fairlogic.forms.linear import LinearForm
 from fairlogic.language import syntax as sx
@@ -47,7 +47,7 @@ _NEGLIGIBLE = 4
 class LinearAnswer:
     """A proof, or else boxes that hold counterexamples or are too near a tie to tell."""
 
-    proof: dict[str, Any] | None
+    proof: Proof | None
     unsafe: Sequence[Box] = ()
 
 

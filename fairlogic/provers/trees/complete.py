@@ -21,6 +21,7 @@ from operator import and_, or_
 import numpy as np
 
 from fairlogic.forms.conditions import Condition
+from fairlogic.provers.base import Accept
 from fairlogic.provers.trees.conditions import Ranks
 from fairlogic.provers.trees.grid import Boxes
 from fairlogic.provers.trees.oracle import WORK_PER_SECOND
@@ -81,9 +82,7 @@ def synthesise(ranks: Ranks, is_case: Flags, most_items: float, effort: float) -
     )
 
 
-def prove_each(
-    ranks: Ranks, synthesis: Synthesis, accept: Callable[[Condition], bool]
-) -> Iterator[Condition]:
+def prove_each(ranks: Ranks, synthesis: Synthesis, accept: Accept) -> Iterator[Condition]:
     """Prove the conditions in turn, and yield those whose proof is accepted."""
     for flags in synthesis.conditions:
         proof = ranks.oracle.prove(ranks.box(flags), _PROOF_WORK).proof

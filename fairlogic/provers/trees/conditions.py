@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fairlogic.forms.base import Proof
 from fairlogic.forms.conditions import Condition, among, at_least, at_most
 from fairlogic.language import syntax as sx
 from fairlogic.provers.trees.grid import Boxes, Dimension
@@ -77,7 +77,7 @@ class Ranks:
         starts = self.oracle.offsets[self.free]
         return [allowed[:, start + cell_at] for start, cell_at in zip(starts, self._cell_at, strict=True)]
 
-    def with_proof(self, condition: Flags, proof: dict[str, Any]) -> Condition:
+    def with_proof(self, condition: Flags, proof: Proof) -> Condition:
         """The condition as it is reported."""
         return Condition(formula=self.formula(condition), covers=self.covers(condition), proof=proof)
 

@@ -15,6 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from fairlogic.forms.conditions import Condition
+from fairlogic.provers.base import Accept
 from fairlogic.provers.trees.conditions import Ranks
 from fairlogic.provers.trees.refining import Refined, Refiner
 from fairlogic.runtime.arrays import Flags, Floats
@@ -70,7 +71,7 @@ class Cover:
         # For the drafts that are proved.
         self._proved: dict[_Draft, Condition] = {}
 
-    def extend(self, conditions: list[Condition], top: int, accept: Callable[[Condition], bool]) -> None:
+    def extend(self, conditions: list[Condition], top: int, accept: Accept) -> None:
         """Fill `conditions` with up to `top`. It is changed in place, so that Ctrl-C keeps what is proved."""
         if not len(self._ranks.free):
             return

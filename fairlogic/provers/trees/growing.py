@@ -6,12 +6,12 @@ rest are moved outward, for as long as a quick proof remains.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fairlogic.forms.conditions import Condition
+from fairlogic.provers.base import Accept
 from fairlogic.provers.trees.conditions import Ranks
 from fairlogic.provers.trees.oracle import WORK_PER_SECOND
 from fairlogic.runtime.arrays import Flags
@@ -33,7 +33,7 @@ def grow_from_rows(
     is_case: Flags,
     conditions: list[Condition],
     top: int,
-    accept: Callable[[Condition], bool],
+    accept: Accept,
     effort: float,
 ) -> None:
     """Add to `conditions` until there are `top`, starting from the rows that are furthest from a tie."""

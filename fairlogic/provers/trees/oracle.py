@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from fairlogic.forms.base import Obligation
+from fairlogic.forms.base import Obligation, Proof
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.provers.trees import climbing, kernels
 from fairlogic.provers.trees.factors import CompiledObligation, Factors
@@ -36,7 +36,7 @@ class Answer:
     status: Literal["proved", "refuted", "undecided"]
     # Counterexamples or, if undecided, the points nearest to being one.
     points: Indices
-    proof: dict[str, Any] | None = None
+    proof: Proof | None = None
     # These hold every counterexample that there may be. The search did not reach the last `open_boxes`.
     boxes: Boxes | None = None
     open_boxes: int = 0
@@ -204,7 +204,7 @@ class Oracle:
         With `most_boxes` it goes on past counterexamples, to list the boxes that hold them.
         """
         if not box.is_filled[0]:
-            proof: dict[str, Any] = {"trees": [{"splits": [], "steps": []}]}
+            proof: Proof = {"trees": [{"splits": [], "steps": []}]}
             return Answer(status="proved", points=self.no_points(), proof=proof, boxes=box.at(slice(0)))
         if self.compiled.is_too_large:
             return Answer(status="undecided", points=self.no_points(), boxes=box, open_boxes=1)
