@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-<<<<<<< HEAD
-from fairlogic.data.output import write_files
-=======
 from importlib.util import find_spec
 
->>>>>>> b68ed19 (Split the judging of a line, keep one AUC, and make cvxpy and the language server extras)
+from fairlogic.data.output import write_files
 from fairlogic.inference.joint import Inference
 from fairlogic.language.diagnostics import missing_package
 from fairlogic.language.program import Program

@@ -12,7 +12,7 @@ import polars as pl
 from fairlogic.data.relations import Relation, Relations
 from fairlogic.language.program import Program
 from fairlogic.language.statements import Evaluation
-from fairlogic.measures.accuracy import against_truth
+from fairlogic.measures.accuracy import performance
 from fairlogic.runtime.arrays import Floats, Indices
 
 _POWERS = (1, 1.5, 2.5, 4, 7, 12, 20, 35)
@@ -116,7 +116,10 @@ def _evaluate(relation: Relation, evaluation: Evaluation, values: Floats) -> dic
     atoms = with_truth(relation.atoms if evaluation.with_observed else relation.targets, relation)
     atoms = atoms.with_columns(pl.col("value").fill_null(pl.Series(values).gather(atoms["target"])))
     known = atoms.drop_nulls("truth")
-    figures = against_truth(known["value"].to_numpy(), known["truth"].to_numpy(), evaluation.threshold)
+    scores = known["value"].to_numpy()
+    threshold = evaluation.threshold
+    figures = performance(scores, scores >= threshold, known["truth"].to_numpy(), true_from=threshold)
+    del figures["selection_rate"]
     categorical = _categorical_accuracy(atoms, relation, evaluation)
     return {"predicate": relation.name, "atoms": known.height, **figures, "categorical_accuracy": categorical}
 

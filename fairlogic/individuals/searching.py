@@ -20,6 +20,7 @@ from fairlogic.individuals.pair_store import PairStore
 from fairlogic.individuals.prober import LimitReached, Prober, SearchLimits, Tuning
 from fairlogic.individuals.questions import Question
 from fairlogic.runtime.context import RunContext
+from fairlogic.runtime.interrupts import until_ctrl_c
 from fairlogic.runtime.workers import Workers
 
 _ROUND_QUERIES = 2_000_000
@@ -59,16 +60,12 @@ def run_search(
     """Run one method in this process. An interrupt ends it, and keeps the finds so far."""
     rng = np.random.default_rng(seed)
     start = time.monotonic()
-    is_interrupted = False
     prober = Prober(question, limits, rng, tuning)
-    try:
-        with suppress(LimitReached):
-            METHODS[method](prober, real[rng.permutation(len(real))], walkers)
-    except KeyboardInterrupt:
-        is_interrupted = True
-    with suppress(KeyboardInterrupt):
+    with until_ctrl_c() as ending, suppress(LimitReached):
+        METHODS[method](prober, real[rng.permutation(len(real))], walkers)
+    with until_ctrl_c():
         prober.verify()
-    return _outcome(prober, start, is_interrupted)
+    return _outcome(prober, start, ending.is_interrupted)
 
 
 def spread_search(
@@ -88,8 +85,7 @@ def spread_search(
     start = time.monotonic()
     run_share = partial(_run_share, question, method, real, tuning)
     seen = merged.new_filter()
-    is_interrupted = False
-    try:
+    with until_ctrl_c() as ending:
         for first_stream in count(0, workers.count):
             shares = _next_shares(merged, workers.count, seed, first_stream)
             if not shares:
@@ -107,9 +103,7 @@ def spread_search(
             domain_queries = question.space.size(merged.others) * len(merged.alternatives)
             if domain_queries <= shares[0].queries or merged.queries == queries_before:
                 break
-    except KeyboardInterrupt:
-        is_interrupted = True
-    return _outcome(merged, start, is_interrupted)
+    return _outcome(merged, start, ending.is_interrupted)
 
 
 @dataclass(frozen=True)

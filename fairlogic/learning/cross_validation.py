@@ -15,7 +15,7 @@ from fairlogic.learning.search.state import Search
 from fairlogic.learning.search.table_space import TableSpace
 from fairlogic.learning.searching import MARGINS, searched, selected_forward, usual_evaluations
 from fairlogic.learning.training_tasks import FOLDS, TrainingTask, rows_at
-from fairlogic.learning.validation import Candidate, Validator, figures_of
+from fairlogic.learning.validation import Candidate, Validator, validation_figures
 from fairlogic.measures.findings import Finding
 from fairlogic.options import LearnOptions
 from fairlogic.runtime.arrays import Flags, Floats
@@ -112,7 +112,7 @@ class CrossValidation:
         findings = candidate.findings
         if not self._validator.settings.joint and not candidate.is_constant:
             findings = [self._doubted(finding, found) for finding in findings]
-        figures = figures_of(found.scores, found.decisions, self._truth)
+        figures = validation_figures(found.scores, found.decisions, self._truth)
         return replace(candidate, findings=findings, figures=figures, is_cross_validated=True)
 
     def _doubted(self, finding: Finding, found: _OutOfFold) -> Finding:

@@ -45,7 +45,7 @@ from fairlogic.options import LearnOptions, as_path
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import LearnResult
 from fairlogic.runtime.context import RunContext
-from fairlogic.runtime.interrupts import STOP_REQUEST, stopping_on_ctrl_c
+from fairlogic.runtime.interrupts import STOP_REQUEST, deferring_ctrl_c
 from fairlogic.subgroups.finder import SubgroupFinder
 
 METHODS = ("actor-critic", "greedy", "random")
@@ -72,7 +72,7 @@ def learned_rules(
         message = "torch is not installed, so the search is greedy"
         loaded = loaded.noting([diagnose(Code.SEARCH_NARROWED, message, hint=hint, package="torch")])
         options = replace(options, method="greedy")
-    with stopping_on_ctrl_c():
+    with deferring_ctrl_c():
         return _learned(program, loaded, request, options)
 
 

@@ -17,7 +17,7 @@ from fairlogic.learning.search.table_space import TableSpace
 from fairlogic.learning.training_tasks import TrainingTask
 from fairlogic.options import LearnOptions
 from fairlogic.runtime.context import RunContext, SpentError
-from fairlogic.runtime.interrupts import STOP_REQUEST
+from fairlogic.runtime.interrupts import STOP_REQUEST, until_ctrl_c
 
 # In standard errors on the searched rows. Each later one is tried only if the last fails when judged.
 MARGINS = (1.25, 2.0, 0.0, 3.0, 5.0)
@@ -48,7 +48,7 @@ def searched(space: RuleSpace, task: TrainingTask, context: RunContext, options:
         heeds_ctrl_c=not is_table,
     )
     # The products here are tiny, so BLAS's threads would only wait for one another.
-    with suppress(SpentError, KeyboardInterrupt), threadpool_limits(1, "blas"):
+    with until_ctrl_c(), suppress(SpentError), threadpool_limits(1, "blas"):
         seed_greedily(search)
         search.context = context
         search.heeds_ctrl_c = True

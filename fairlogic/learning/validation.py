@@ -27,7 +27,7 @@ from fairlogic.learning.training_tasks import TrainingTask, rows_at
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import RuleScorer, scored_alone
-from fairlogic.measures.accuracy import area_under_roc, average_precision
+from fairlogic.measures.accuracy import performance
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
 from fairlogic.measures.revealing import Revealer
 from fairlogic.results.base import JudgedResult, policy_verdict
@@ -68,17 +68,10 @@ class Candidate:
         return {**self.figures, "rules": len(self.rules), "verdict": self.verdict, "values": values}
 
 
-def figures_of(scores: Floats, decisions: Flags, truth: Truth) -> dict[str, float | None]:
-    """How well some scores and decisions match the truth."""
-    is_true = truth.values >= 0.5
-    weights = truth.importance
-    return {
-        "accuracy": float(np.average(decisions == is_true, weights=weights)),
-        "auc": area_under_roc(scores, is_true, weights),
-        "auc_pr": average_precision(scores, is_true, weights),
-        "mse": float(np.average((scores - truth.values) ** 2, weights=weights)),
-        "selection_rate": float(np.average(decisions, weights=weights)),
-    }
+def validation_figures(scores: Floats, decisions: Flags, truth: Truth) -> dict[str, float | None]:
+    """The figures of performance that `learn` reports."""
+    figures = performance(scores, decisions, truth.values, truth.importance)
+    return {name: figures[name] for name in ("accuracy", "auc", "auc_pr", "mse", "selection_rate")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +101,7 @@ class Validator:
         candidate = Candidate(
             rules=rules,
             findings=judged.findings,
-            figures=figures_of(scores, decisions, truth),
+            figures=validation_figures(scores, decisions, truth),
             converged=judged.converged,
             is_constant=truth.is_binary and len(np.unique(decisions)) == 1,
             rows=len(scores),

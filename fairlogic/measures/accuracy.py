@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from fairlogic.measures.statistics.ranking import precision_area, roc_area
 from fairlogic.runtime.arrays import Flags, Floats
 
 
-def against_truth(scores: Floats, truth: Floats, threshold: float) -> dict[str, float | None]:
-    """For all but the two errors, a score or a truth counts as true from `threshold`."""
-    is_said = scores >= threshold
-    is_true = truth >= threshold
-    hits = (is_said & is_true).sum()
+def performance(
+    scores: Floats, decisions: Flags, truth: Floats, weights: Floats | None = None, true_from: float = 0.5
+) -> dict[str, float | None]:
+    """Every figure, by its name. For all but the two errors, a truth counts as true from `true_from`."""
+    weights = np.ones(len(scores)) if weights is None else weights
+    is_true = truth >= true_from
     errors = np.abs(scores - truth)
+    hits = decisions & is_true
+
+    def total(values: Floats | Flags) -> float:
+        return float((weights * values).sum())
+
     return {
-        "auc": area_under_roc(scores, is_true),
-        "auc_pr": average_precision(scores, is_true),
-        "f1": _ratio(2 * hits, is_said.sum() + is_true.sum()),
-        "precision": _ratio(hits, is_said.sum()),
-        "recall": _ratio(hits, is_true.sum()),
-        "accuracy": _ratio((is_said == is_true).sum(), len(scores)),
-        "mse": _ratio(errors @ errors, len(scores)),
-        "mae": _ratio(errors.sum(), len(scores)),
+        "auc": area_under_roc(scores, is_true, weights),
+        "auc_pr": average_precision(scores, is_true, weights),
+        "f1": _ratio(2 * total(hits), total(decisions) + total(is_true)),
+        "precision": _ratio(total(hits), total(decisions)),
+        "recall": _ratio(total(hits), total(is_true)),
+        "accuracy": _ratio(total(decisions == is_true), weights.sum()),
+        "mse": _ratio(total(errors**2), weights.sum()),
+        "mae": _ratio(total(errors), weights.sum()),
+        "selection_rate": _ratio(total(decisions), weights.sum()),
     }
 
 
@@ -47,5 +52,5 @@ def _by_score(scores: Floats, is_true: Flags, weights: Floats | None) -> tuple[F
     return true, false
 
 
-def _ratio(part: Any, whole: Any) -> float | None:
+def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None

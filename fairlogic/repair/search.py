@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -21,6 +22,7 @@ from fairlogic.repair.twins import TwinRows
 from fairlogic.results.repair import Standing
 from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import SpentError
+from fairlogic.runtime.interrupts import until_ctrl_c
 
 METHODS = ("reweigh", *AUGMENTATIONS)
 # A model that gives the rarer decision to less than this share of those whom the given one does is no repair.
@@ -147,7 +149,7 @@ class RepairSearch:
 
     def run(self, short: Sequence[str]) -> None:
         """Try the methods that suit the lines which fall `short`, given by their text."""
-        try:
+        with until_ctrl_c() as ending, suppress(SpentError):
             for method in self._methods(short):
                 if not self._task.loaded.context.seconds_left or (self.methods and self._is_done()):
                     break
@@ -155,10 +157,7 @@ class RepairSearch:
                     self._reweigh()
                 else:
                     self._loop.run(method, AUGMENTATIONS[method])
-        except SpentError:
-            pass
-        except KeyboardInterrupt:
-            self.is_interrupted = True
+        self.is_interrupted = ending.is_interrupted
         self._adopt_best_candidate()
 
     def _methods(self, short: Sequence[str]) -> list[str]:

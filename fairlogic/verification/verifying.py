@@ -27,6 +27,7 @@ from fairlogic.provers.base import Accept, CoverSoFar, CoverTask, Prover
 from fairlogic.results.verify import ProvedCondition, VerifyResult
 from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import RunContext
+from fairlogic.runtime.interrupts import until_ctrl_c
 from fairlogic.verification import summary
 
 # The question for all inputs gets the work of about so many seconds, and at most this share of the time.
@@ -120,10 +121,9 @@ class _Verifier:
         elif isinstance(outcome_as_seen, Proved):
             found = self._everywhere(outcome_as_seen, accept)
         elif task.top and not prover.is_too_large and not self._twins:
-            try:
+            with until_ctrl_c() as ending:
                 prover.cover(task, found, accept)
-            except KeyboardInterrupt:
-                result = replace(result, is_interrupted=True)
+            result = replace(result, is_interrupted=ending.is_interrupted)
         return self._with_cover(result, found, accept, prover.is_too_large, is_known)
 
     def _decide(self, model: ProofModel) -> ProofOutcome:

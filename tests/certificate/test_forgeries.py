@@ -1,6 +1,6 @@
 """No edit of a certificate passes, unless it is of what only a signature covers.
 
-The suite edits a seeded sample of a rich certificate's leaves. With FAIRLOGIC_LEAVES=all it edits every one.
+The suite edits a seeded sample of a rich certificate's leaves. With FAIRLOGIC_TESTS=all it edits every one.
 """
 
 import json
@@ -29,6 +29,7 @@ from fairlogic.certificate.parts import (
     figures,
     input_claims,
     part,
+    performance,
     search,
     subgroups,
     verification,
@@ -184,7 +185,12 @@ def engines_remember(monkeypatch):
     uses = [
         *((explanation, name) for name in ("proxies_of", "drivers_of")),
         *((alternatives, name) for name in ("checked", "loaded_candidate")),
-        *((subgroups, "mined"), (figures, "checked"), (requirements, "judge_on_inputs")),
+        *(
+            (subgroups, "mined"),
+            (figures, "checked"),
+            (performance, "checked"),
+            (requirements, "judge_on_inputs"),
+        ),
         *((reloading, "load_policy"), (recount, "bind_lines"), (part, "with_dependences")),
         *((search, "rate_on_rows"), (search, "is_rate_exact")),
         *((module, "breaks") for module in (input_claims, search, verification)),
@@ -210,7 +216,7 @@ def test_every_edit_is_false_or_only_a_signature_covers_it(rich, share):
     assert rich["search"]["rules"] and rich["verification"]["conditions"] and rich["replaced"]["settings"]
     assert rechecked(deepcopy(rich)).verdict == "pass"
     every = list(edits(rich))
-    if os.environ.get("FAIRLOGIC_LEAVES") != "all":
+    if os.environ.get("FAIRLOGIC_TESTS") != "all":
         every = random.Random(0).sample(every, SAMPLE)
     counts = Counter()
     passed = []

@@ -26,13 +26,8 @@ from fairlogic.language.threshold import ACCEPTED, Threshold, score_threshold, w
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, RuleScorer
 from fairlogic.predictors.asking import Determinism
-<<<<<<< HEAD
 from fairlogic.predictors.reading.parts import parts_of
-from fairlogic.predictors.reading.read_forms import ReadForm, SeveralSpellings, read_trained
-=======
-from fairlogic.predictors.libraries.scikit_learn.wrappers import parts_of
 from fairlogic.predictors.reading.read_forms import AxesFor, ReadForm, SeveralSpellings, read_trained
->>>>>>> 249a993 (Serve check, verify and recheck from one table of provers)
 from fairlogic.predictors.reading.responses import Response, ResponseCut
 from fairlogic.runtime.arrays import Floats
 
