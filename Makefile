@@ -61,6 +61,8 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# uv installs several times as fast. torch comes through pip, whose settings may point to a build without CUDA.
 .venv/dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --no-deps uv $(shell grep -o 'torch==[0-9.]*' pyproject.toml)
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --editable ".[dev]"
 	touch $@ .venv/base

@@ -1,6 +1,7 @@
 import re
 import runpy
 import shlex
+import subprocess
 from fractions import Fraction
 from pathlib import Path
 from unittest import mock
@@ -73,14 +74,22 @@ def skip_without_model_hub(run):
 
 
 def run_shell_lines(block, cli):
-    """Each exits 0 unless its comment says otherwise. Those that install have run before the tests."""
+    """What the lines print. Each exits 0 unless its comment says otherwise.
+
+    Those that install have run before the tests.
+    """
+    printed = ""
     for line in block.splitlines():
         program, *arguments = shlex.split(line, comments=True)
-        assert program in ("fairlogic", "python", "pip", "make")
-        if program == "python":
+        assert program in ("fairlogic", "python", "openssl", "pip", "make")
+        if program == "openssl":
+            subprocess.run([program, *arguments], check=True)
+        elif program == "python":
             with mock.patch("sys.argv", arguments):
                 runpy.run_path(arguments[0], run_name="__main__")
         elif program == "fairlogic":
             expected, run = re.search(r"# exits (\d)", line), cli(*arguments)
             skip_without_model_hub(run)
             assert run.status == (int(expected[1]) if expected else 0), f"{line}\n{run.out}{run.err}"
+            printed += run.err + run.out
+    return printed

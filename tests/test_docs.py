@@ -1,4 +1,4 @@
-"""Runs each page's snippets in order, in a copy of the examples."""
+"""Runs each page's snippets in order, in a copy of the examples, and compares the output that it shows."""
 
 import re
 import runpy
@@ -47,15 +47,38 @@ def run_recipe(block, cli):
     assert statuses == [0, 1]
 
 
+def not_printed(shown, printed):
+    """The first shown line that was not printed in its turn. `…` stands for any text, or for any lines."""
+    lines = iter(printed.splitlines())
+    for line in shown.splitlines():
+        pattern = ".*".join(map(re.escape, line.rstrip().split("…")))
+        if line.strip("… ") and not any(re.fullmatch(pattern, real.rstrip()) for real in lines):
+            return line
+    return None
+
+
+def test_shown_output_must_have_the_real_lines_in_their_order():
+    printed = "a 0.5\nb in 3 s\nc"
+    assert not_printed("a 0.5\n…\nb in … s\n", printed) is None
+    assert not_printed("a 0.6", printed) == "a 0.6"
+    assert not_printed("c\na 0.5", printed) == "a 0.5"
+
+
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
 def test_snippets(page, examples, files, cli):
+    """A block of `text` is the output of the commands just before it."""
     shutil.copytree(examples, files({}) / "examples")
     runners = {"fl": run_rules, "sh": run_shell_lines, "yaml": run_recipe}
+    printed = ""
+    outdated = []
     for language, block in blocks(page):
         if language == "python":
             exec(block, {})
         elif language != "text":
-            runners[language](block, cli)
+            printed = runners[language](block, cli) or ""
+        elif line := not_printed(block, printed):
+            outdated.append(f"{page.name} shows\n{line}\nbut the output is\n{printed}")
+    assert not outdated, "\n".join(outdated)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,1 +1,1 @@
-"""Checks proofs. It shares no code with the provers in `trees` and `linear`."""
+"""Checks proofs. It shares no code with the provers."""

@@ -3,12 +3,11 @@
 from itertools import product
 
 import numpy as np
-import polars as pl
 import pytest
+from small_forms import random_ensemble, tree_sum
 
 from fairlogic.evaluation.proving.table import system_for
-from fairlogic.forms.base import Axis, Obligation
-from fairlogic.forms.ensembles import Ensemble
+from fairlogic.forms.base import Obligation
 from fairlogic.language import syntax as sx
 from fairlogic.provers.trees import climbing
 from fairlogic.provers.trees.box_learning import Task, learn
@@ -16,62 +15,13 @@ from fairlogic.provers.trees.factors import HIGH, LOW
 from fairlogic.provers.trees.oracle import Oracle
 from fairlogic.runtime.context import RunContext
 
-AXES = (
-    Axis("a", low=0, high=5, is_whole=True),
-    Axis("b", low=0, high=3, is_whole=True, may_be_missing=True),
-    Axis("c", values=pl.Series(["p", "q", "r"])),
-    Axis("s", values=pl.Series(["x", "y"])),
-)
 OBLIGATION = Obligation(premise=sx.TRUE, changed=("s",))
 SEEDS = range(12)
 
 
-def random_ensemble(seed, trees=4):
-    """Full trees of depth 3. Their leaves are whole numbers, so every sum is exact."""
-    rng = np.random.default_rng(seed)
-    nodes = np.arange(15 * trees)
-    place = nodes % 15
-    is_leaf = place >= 7
-    axis = np.where(is_leaf, -1, rng.integers(len(AXES), size=len(nodes)))
-    members = {node: rng.permutation(len(AXES[axis[node]].values)) == 0 for node in nodes[axis >= 2].tolist()}
-    return Ensemble(
-        axes=AXES,
-        roots=nodes[place == 0],
-        axis=axis,
-        left=np.where(is_leaf, -1, nodes + place + 1),
-        right=np.where(is_leaf, -1, nodes + place + 2),
-        cut=rng.integers(4, size=len(nodes)) + 0.5,
-        missing_left=rng.random(len(nodes)) < 0.5,
-        zero_is_missing=np.zeros(len(nodes), bool),
-        zero_left=np.zeros(len(nodes), bool),
-        members=members,
-        value=np.where(is_leaf, rng.integers(-5, 6, size=len(nodes)), 0.0),
-        slack=np.zeros(len(nodes)),
-        likeness=nodes,
-        error=0.0,
-    )
-
-
-def slow_sum(ensemble, row):
-    total = 0.0
-    for node in ensemble.roots:
-        while ensemble.axis[node] >= 0:
-            axis = AXES[ensemble.axis[node]]
-            value = row[axis.name]
-            if axis.values is not None:
-                goes_left = ensemble.members[node][axis.values.to_list().index(value)]
-            elif value is None:
-                goes_left = ensemble.missing_left[node]
-            else:
-                goes_left = value <= ensemble.cut[node]
-            node = ensemble.left[node] if goes_left else ensemble.right[node]
-        total += ensemble.value[node]
-    return total
-
-
 def slow_sums(oracle, points, side):
     rows = oracle.inputs(points, side).iter_rows(named=True)
-    return np.array([slow_sum(oracle.grid.ensemble, row) for row in rows])
+    return np.array([tree_sum(oracle.grid.ensemble, row) for row in rows])
 
 
 def slow_heights(oracle, points):
@@ -124,7 +74,7 @@ def test_a_value_is_proved_exactly_when_enumeration_finds_no_flip(seed):
         premise = sx.compare(sx.Column("a", backticks=False), "==", sx.number(a))
         obligation = Obligation(premise=premise, changed=("s",))
         flips = any(
-            len({slow_sum(ensemble, {"a": a, "b": b, "c": c, "s": s}) > 0 for s in "xy"}) == 2
+            len({tree_sum(ensemble, {"a": a, "b": b, "c": c, "s": s}) > 0 for s in "xy"}) == 2
             for b, c in product([0, 1, 2, 3, None], "pqr")
         )
         oracle = Oracle(ensemble, obligation, RunContext(), seed)
