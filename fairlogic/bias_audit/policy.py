@@ -53,6 +53,8 @@ class AuditPolicy:
     table: Table
     source: str
     warnings: Sequence[Diagnostic]
+    # The columns that say who was selected.
+    outcomes: Sequence[str]
 
     @classmethod
     def of(cls, audit: BiasAuditOptions) -> AuditPolicy:
@@ -77,11 +79,13 @@ class AuditPolicy:
         source = audit.source or source
         if audit.count_repeats and any(repeated_people(table, None)):
             source += "; each row is an application, so a person who has several counts several times"
-        return cls(program, table, source, warnings)
+        decisions = (let for let in statements if isinstance(let, st.Let) and let.name == "decision")
+        outcomes = [name for let in decisions for name in sx.columns_read(let)]
+        return cls(program, table, source, warnings, outcomes)
 
     def with_flags(self, doubt: Diagnostic) -> Diagnostic:
         """A refusal whose hint gives flags, since the user has no policy to paste a line into."""
-        return _with_flags(doubt, self.program.written, self.table)
+        return _with_flags(doubt, self.outcomes, self.table)
 
 
 def _policy(rows: Rows, audit: BiasAuditOptions) -> tuple[list[st.Statement], list[Diagnostic]]:
@@ -146,10 +150,9 @@ def _by_job(job: str, reports: Sequence[st.Report]) -> Iterator[st.Statement]:
     yield st.Report((sx.Call("count", (sx.Name("j"),)),), st.Scope((each_job,)))
 
 
-def _with_flags(doubt: Diagnostic, statements: Sequence[st.Statement], table: Table) -> Diagnostic:
+def _with_flags(doubt: Diagnostic, outcomes: Sequence[str], table: Table) -> Diagnostic:
     name = doubt.data.get("column", "")
-    decisions = (own for own in statements if isinstance(own, st.Let) and own.name == "decision")
-    is_outcome = any(name in sx.columns_read(let) for let in decisions)
+    is_outcome = name in outcomes
     values = doubt.data.get("values", ())
     by_policy = 'if not, write a policy with   use "nyc-ll144"   that says so, and run `certify`'
     if doubt.code is Code.TABLE_OF_COUNTS:

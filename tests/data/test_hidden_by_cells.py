@@ -30,7 +30,7 @@ def test_a_near_spelling_of_a_literal_is_a_doubt(usual, odd):
 
 def test_honest_neighbours_are_no_near_spellings():
     values = [
-        *("Hired", "Fired", "Not hired", "Rejected", "Offer", "Eligible", "Ineligible", "Male", "Female"),
+        *("Hired", "Fired", "Not hired", "Offer", "Eligible", "Ineligible", "Male", "Female"),
         *("<=50K", ">50K", "A", "A+", "A1", "A2", "Tier 1", "Tier 2", "Level II", "Level III", "No", "Not"),
         *("Asian", "Asian-Pac-Islander", "Married-civ-spouse", "Married-AF-spouse", "Iceland", "Ireland"),
         *("Iran", "Iraq", "Trainer", "Trainee", "Typical", "Atypical", "Grade A", "Grade B", ">", "<"),

@@ -16,7 +16,7 @@ ROWS = pd.DataFrame(
     {
         "group": ["Café", "Café", "B", "B"],
         "code": ["01", "01", "1", "1"],
-        "pay": [1234.5, 2000000.25, None, -7.0],
+        "pay": [1234.5, 2000000.25, None, -712.5],
         "day": [date(2024, 1, 31), date(2024, 2, 1), date(2023, 12, 5), date(2024, 1, 2)],
     }
 )
@@ -85,7 +85,7 @@ def test_the_same_table_saved_in_other_ways(form, files):
     files({"d": content})
     result = check(POLICY, "d")
     first, second = 'group == "B" & code == "1"', 'group == "Café" & code == "01"'
-    assert figures(result) == [(first, -7), (first, 1), (second, 1000617.375), (second, 0.5)]
+    assert figures(result) == [(first, -712.5), (first, 1), (second, 1000617.375), (second, 0.5)]
     warnings = [found["message"] for found in result["warnings"]]
     assert any(word in message for message in warnings) if word else not warnings
 
