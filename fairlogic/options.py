@@ -189,7 +189,7 @@ class CompareOptions(Trusting, Timed, Seeded, OnData):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnOptions(Clustered, Grounded, Timed, Seeded, OnData):
+class LearnOptions(Grounded, Timed, Seeded, OnData):
     """Learn a few rules that meet the policy, and write a complete program."""
 
     out: Annotated[FilePath | None, Flag("The rule file to write.", is_required=True)] = None
@@ -259,7 +259,7 @@ class RepairOptions(Trusting, Timed, Seeded, OnModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerifyOptions(Clustered, Trusting, Timed, Seeded, OnModel):
+class VerifyOptions(Trusting, Timed, Seeded, OnModel):
     """Prove where a model's decision does not depend on the sensitive attributes."""
 
     top: Annotated[int, Flag("How many conditions to prove.", least=0)] = 20

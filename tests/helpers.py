@@ -81,9 +81,9 @@ def run_shell_lines(block, cli):
     printed = ""
     for line in block.splitlines():
         program, *arguments = shlex.split(line, comments=True)
-        assert program in ("fairlogic", "python", "openssl", "pip", "make")
-        if program == "openssl":
-            subprocess.run([program, *arguments], check=True)
+        assert program in ("fairlogic", "python", "openssl", "cat", "pip", "make")
+        if program in ("openssl", "cat"):
+            printed += subprocess.check_output([program, *arguments], encoding="utf-8")
         elif program == "python":
             with mock.patch("sys.argv", arguments):
                 runpy.run_path(arguments[0], run_name="__main__")

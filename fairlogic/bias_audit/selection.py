@@ -197,8 +197,7 @@ def _may_mean_too(value: str, selected: str) -> bool:
     """Whether a value may mean selected too, as `Rehired` and `Offer Accepted` may beside `Hired`."""
     if guessing.is_good_decision(value):
         return True
-    words = re.findall(r"[^\W_]+", folded(value))
-    own = re.findall(r"[^\W_]+", folded(selected))
+    words, own = (re.findall(r"[^\W_]+|[<>≤≥]", folded(text)) for text in (value, selected))
     has_all = bool(own) and all(word in words or f"re{word}" in words for word in own)
     return has_all and not (_NEGATIONS & set(words)) - set(own)
 

@@ -10,7 +10,7 @@ from fairlogic.language.diagnostics import InputError, error
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.loader import load_policy
-from fairlogic.loading.request import Request, unused
+from fairlogic.loading.request import Request
 from fairlogic.options import VerifyOptions
 from fairlogic.results.verify import VerifyResult
 from fairlogic.verification.verifying import verified
@@ -21,8 +21,6 @@ def verify(program: Program, request: Request, options: VerifyOptions) -> Verify
     if not 0 < options.effort < math.inf:
         raise error("`effort` is a number above 0")
     loaded = bind_lines(load_policy(program, request))
-    if options.method == "complete" and request.context.workers.executor:
-        loaded = loaded.noting([unused("--cluster", "the complete method runs on this machine")])
     try:
         if options.hard_voting:
             loaded = _with_hard_voting(loaded)

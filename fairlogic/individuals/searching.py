@@ -137,7 +137,7 @@ def _next_shares(merged: Prober, workers: int, seed: int, first_stream: int) -> 
     if not limits.context.is_timed:
         seconds = math.inf
     busy_workers = min(workers, queries_left)
-    queries_each = min(queries_left // busy_workers, _ROUND_QUERIES)
+    queries_each = min(queries_left, _ROUND_QUERIES * busy_workers) // busy_workers
     return [
         _Share(queries=queries_each, finds=finds_left, seconds=seconds, seed=[seed, first_stream + worker])
         for worker in range(int(busy_workers))

@@ -7,10 +7,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fairlogic.learning.search.greedy import prune, search_greedily, seed_greedily, without_weakest
-from fairlogic.learning.search.islands import continue_search, search_on_islands
+from fairlogic.learning.search.greedy import (
+    prune,
+    search_greedily,
+    search_randomly,
+    seed_greedily,
+    without_weakest,
+)
 from fairlogic.learning.search.rule_space import Clauses, RuleSpace, Scored
 from fairlogic.learning.search.state import Search
 from fairlogic.learning.search.table_space import TableSpace
@@ -52,11 +58,20 @@ def searched(space: RuleSpace, task: TrainingTask, context: RunContext, options:
         seed_greedily(search)
         search.context = context
         search.heeds_ctrl_c = True
-        if context.workers.executor is None:
-            continue_search(search, options.method, options.workers, context.seed)
-        else:
-            search_on_islands(search, options.method, options.workers, context)
+        _continue_search(search, options, context.seed)
     return search
+
+
+def _continue_search(search: Search, options: LearnOptions, seed: int) -> None:
+    """Go on by the chosen method until the budget is spent."""
+    if options.method == "greedy":
+        search_greedily(search)
+    elif options.method == "random":
+        search_randomly(search, np.random.default_rng(seed))
+    else:
+        from fairlogic.learning.search.actor_critic import search_by_actor_critic
+
+        search_by_actor_critic(search, seed, options.workers)
 
 
 def selected_forward(space: RuleSpace, width: int = 1) -> Search:

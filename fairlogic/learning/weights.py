@@ -33,7 +33,7 @@ def learned_weights(program: Program, request: Request, options: LearnOptions) -
     """New weights, judged on the training rows: for the rules alone or, if `joint`, through `infer`."""
     if (method := options.method or METHODS[0]) not in METHODS:
         raise error(f"unknown method `{method}`", hint=f"choose {' or '.join(METHODS)}")
-    loaded = bind_lines(load_policy(program, request, split="learn")).noting(_unused_flags(options, request))
+    loaded = bind_lines(load_policy(program, request, split="learn")).noting(_unused_flags(options))
     rules = loaded.rules
     if rules is None or not any(rule.weight for rule in loaded.program.all(st.Rule)):
         raise error(f"{program.source.name} has no weighted rule whose weight could be learned")
@@ -89,7 +89,7 @@ def _text_with(
     return program_text(portable_statements(replace(program, statements=statements), request, folder), out)
 
 
-def _unused_flags(options: LearnOptions, request: Request) -> list[Diagnostic]:
+def _unused_flags(options: LearnOptions) -> list[Diagnostic]:
     is_given = {
         "--max-rules": options.max_rules != LearnOptions.max_rules,
         "--evaluations": options.evaluations is not None,
@@ -97,7 +97,6 @@ def _unused_flags(options: LearnOptions, request: Request) -> list[Diagnostic]:
         "--group-aware": options.group_aware,
         "--reward": options.reward != LearnOptions.reward,
         "--frontier": options.frontier is not None,
-        "--cluster": request.context.workers.executor is not None,
     }
     return [unused(flag, "--weights-only searches for no rules") for flag in is_given if is_given[flag]]
 

@@ -34,7 +34,7 @@ class ProofAttempt:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CoverTask:
-    """The rows that conditions should cover, and the options of `verify`. It can be sent to a worker."""
+    """The rows that conditions should cover, and the options of `verify`."""
 
     rows: pl.DataFrame
     weights: Floats

@@ -12,7 +12,7 @@ from fairlogic.evaluation.proving.blanks import briefly_present, present
 from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.evaluation.proving.reading import read_model
 from fairlogic.evaluation.proving.referee import ProofOutcome, Proved, Referee, Refuted, Undecided
-from fairlogic.evaluation.proving.table import Checker, system_for
+from fairlogic.evaluation.proving.table import system_for
 from fairlogic.evaluation.spelled_inputs import aliases, several_spellings
 from fairlogic.forms.base import Obligation
 from fairlogic.forms.conditions import Condition
@@ -189,13 +189,9 @@ class _Acceptance:
     def __init__(self, model: ProofModel, obligation: Obligation, never_blank: Sequence[str]) -> None:
         self._model = model
         self._obligation = obligation
+        self._checker = model.checker([obligation])
         self.never_blank = never_blank
         self.rejected: list[str] = []
-
-    @cached_property
-    def _checker(self) -> Checker:
-        """Made on first use, since it cannot be sent to a worker."""
-        return self._model.checker([self._obligation])
 
     def guarded(self, formula: sx.Expr) -> sx.Expr:
         """The condition in a form that is never unknown, as a line `over inputs` needs it."""

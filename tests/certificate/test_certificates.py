@@ -18,6 +18,7 @@ from helpers import ROOT, people, refusal
 from sklearn.ensemble import RandomForestClassifier
 
 import fairlogic
+from fairlogic.provers.trees import oracle
 
 ROWS = people(500).assign(male=lambda d: (d.sex == "M").astype(int))
 INPUTS = ["skill", "age", "male"]
@@ -236,7 +237,7 @@ def test_an_interrupted_run_leaves_the_previous_certificate_whole(certified, cli
         raise KeyboardInterrupt
 
     for step in (
-        "trees.covering.Cover.extend",
+        "provers.trees.covering.Cover.extend",
         "individuals.prober.Prober.probe",
         "certificate.build.digest",
     ):
@@ -247,7 +248,9 @@ def test_an_interrupted_run_leaves_the_previous_certificate_whole(certified, cli
 
 
 def test_what_was_stored_still_opens_and_needs_no_prover():
-    script = "import fairlogic, sys; print(fairlogic.recheck(sys.argv[1]), 'fairlogic.trees' in sys.modules)"
+    script = (
+        f"import fairlogic, sys; print(fairlogic.recheck(sys.argv[1]), {oracle.__name__!r} in sys.modules)"
+    )
     run = subprocess.run(
         [sys.executable, "-c", script, STORED / "certificate"], capture_output=True, text=True
     )

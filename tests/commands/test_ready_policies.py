@@ -7,7 +7,7 @@ from helpers import check, people, selected
 
 # The worked example of 6 RCNY 5-301: selected, applicants and the printed ratio.
 BY_SEX = {"Male": (667, 1390, 1), "Female": (555, 1181, 0.979)}
-RACES = ["White", "Hispanic", "Black", "NHPI", "Asian", "Native", "Two or more"]
+RACES = ["White", "Hispanic", "Black", "NHPI", "Asian", "Native American", "Two or more"]
 BY_RACE = [
     (412, 797, 1),
     (204, 408, 0.97),
@@ -79,12 +79,12 @@ def test_small_categories_and_scoring_rates(files, cli):
     files({"a.csv": rows.to_csv(index=False)})
     *_, both = summary(cli, "--score", "points", "--omit-small")
     native = next(
-        group for group in both["excluded"] if group["group"] == 'sex == "Female" & race == "Native"'
+        group for group in both["excluded"] if group["group"] == 'sex == "Female" & race == "Native American"'
     )
     above = rows.points > rows.points.median()
     assert (native["rows"], native["rate"]) == (
         17,
-        above[(rows.Gender == "Female") & (rows["Race/Ethnicity"] == "Native")].mean(),
+        above[(rows.Gender == "Female") & (rows["Race/Ethnicity"] == "Native American")].mean(),
     )
     assert (
         both["results"][1]["value"]

@@ -153,29 +153,21 @@ def test_a_worker_that_is_killed_midway_changes_nothing(command, client, tmp_pat
     assert mark.exists()
 
 
-def test_search_verification_and_learning_on_a_cluster(client):
+@pytest.mark.parametrize("limit", [{"queries": 10_000}, {"seconds": 1.5}], ids=["queries", "seconds"])
+def test_searching_on_a_cluster(limit, client):
     rows = people(1500).assign(sex=lambda d: (d.sex == "M") * 1)
-    inputs, policy = ["skill", "age", "sex"], fairlogic.parse("sensitive sex\nlet label = hired")
+    inputs = ["skill", "age", "sex"]
     model = RandomForestClassifier(5, max_depth=4, random_state=0).fit(rows[inputs], rows.hired)
     client.wait_for_workers(2)
 
-    def flips(frame):
-        return model.predict(frame[inputs].assign(sex=0)) != model.predict(frame[inputs].assign(sex=1))
+    def tasks():
+        return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
-    def on_workers(command, *arguments, **options):
-        before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-        result = command(*arguments, **options, cluster=client)
-        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= before + 2
-        return result
-
-    finds = on_workers(policy.search, rows, model, queries=10_000).frame
-    assert len(finds) > 100 and flips(finds).all() and not finds.duplicated(["skill", "age"]).any()
-    proved = on_workers(policy.verify, rows, model, top=3, seconds=20)
-    assert proved.coverage > 0.5 and fairlogic.parse(str(proved)).check(rows, model).verdict == "pass"
-    learned = on_workers(
-        policy.learn, rows[[*inputs, "hired"]], max_rules=4, evaluations=120, group_aware=True
-    )
-    assert value("rate(decision == label)", rows, str(learned)) > 0.63
+    before = tasks()
+    finds = fairlogic.parse("sensitive sex").search(rows, model, **limit, cluster=client).frame
+    assert tasks() >= before + 2
+    assert (model.predict(finds[inputs].assign(sex=0)) != model.predict(finds[inputs].assign(sex=1))).all()
+    assert len(finds) > 100 and not finds.duplicated(["skill", "age"]).any()
 
 
 def test_a_local_cluster_from_the_command_line(files, cli):

@@ -11,6 +11,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations, pairwise, product
 
 import numpy as np
@@ -33,7 +34,6 @@ from fairlogic.learning.search.likelihood import log_likelihood_of_state
 from fairlogic.learning.search.rule_space import (
     Clause,
     Clauses,
-    Memo,
     Options,
     Scored,
     Settings,
@@ -102,8 +102,8 @@ class RelationalSpace:
         hard_rules = [rule for rule in task.program.all(st.Rule) if not rule.weight]
         self._fixed = [*(self._prior(predicate, names) for predicate in targets), *hard_rules]
         self._base = self._ground_rules(self._fixed, SolverOptions.ground_rules)
-        self._ground = Memo(self._ground_clause, 5000)
-        self._values = Memo(self._values_of, 8)
+        self._ground = lru_cache(5000)(self._ground_clause)
+        self._values = lru_cache(8)(self._values_of)
         # By clause, or by the position of a fixed rule.
         self._last_weights: dict[Clause | int, float] = {}
 

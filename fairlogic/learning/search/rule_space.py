@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -17,21 +16,6 @@ from fairlogic.runtime.arrays import Flags, Floats, Indices
 # A head, then the literals of its body, each as the number of an action.
 Clause = tuple[int, ...]
 Clauses = tuple[Clause, ...]
-R = TypeVar("R")
-
-
-class Memo(Generic[R]):
-    """An `lru_cache` that can be sent to a worker, where it starts empty."""
-
-    def __init__(self, work: Callable[..., R], size: int) -> None:
-        self._settings = (work, size)
-        self._cached = lru_cache(size)(work)
-
-    def __call__(self, *arguments: Any) -> R:
-        return self._cached(*arguments)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Memo, self._settings
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import copy
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -25,7 +25,7 @@ from fairlogic.learning.search.annealing import MOST_POINTS, Annealer, CardRule,
 from fairlogic.learning.search.constraints import Constraints, expected_dual
 from fairlogic.learning.search.likelihood import highest_log_likelihood
 from fairlogic.learning.search.literals import LEAST_SUPPORT, Literals
-from fairlogic.learning.search.rule_space import Clause, Clauses, Memo, Options, Scored, Settings
+from fairlogic.learning.search.rule_space import Clause, Clauses, Options, Scored, Settings
 from fairlogic.learning.search.scorecards import PRIOR_RULES
 from fairlogic.learning.search.whole_points import Rounder, WholePoints
 from fairlogic.measures.accuracy import area_under_roc
@@ -149,8 +149,8 @@ class TableSpace:
             )
 
         self._is_relaxed = False
-        self._rows_of = Memo(self._find_rows, 2000)
-        self._errors_of = Memo(self._find_errors, 32)
+        self._rows_of = lru_cache(2000)(self._find_rows)
+        self._errors_of = lru_cache(32)(self._find_errors)
 
     def _row_slopes(self) -> Floats:
         """By row and constraint on decisions."""
@@ -176,7 +176,7 @@ class TableSpace:
                 self._row_slopes(), -other._offsets[chosen], constraints.penalty[chosen]
             )
         # The errors depend on the multipliers, so the copy cannot share their cache.
-        other._errors_of = Memo(other._find_errors, 32)
+        other._errors_of = lru_cache(32)(other._find_errors)
         return other
 
     def smoothed(self) -> TableSpace:
@@ -188,7 +188,7 @@ class TableSpace:
             other._wins = self._mass * other._label
             other._label_square = float(other._wins @ other._label)
             other._evidence = _EVIDENCE_IF_SMOOTHED
-            other._errors_of = Memo(other._find_errors, 32)
+            other._errors_of = lru_cache(32)(other._find_errors)
         return other
 
     def relaxed(self) -> TableSpace:
