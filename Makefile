@@ -22,7 +22,7 @@ QUICK_TESTS := tests/language tests/evaluation tests/editing tests/bias_audit te
 # Many tests start the command, which is slow without its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-lowest test-newest
+.PHONY: demo quick test lint suite test-lowest test-newest
 
 demo: .venv/base
 	$(BIN)/fairlogic demo
@@ -33,10 +33,15 @@ quick: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 test: .venv/dev
+	$(MAKE) --jobs 2 lint suite
+
+lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+suite: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-lowest test-newest: test-%: .venv-%/made-$(TORCH)

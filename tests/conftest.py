@@ -1,9 +1,14 @@
+import gc
 import json
 import os
+import re
+from collections import defaultdict
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sampling import rounds, sample_of
 from typer.testing import CliRunner
 
 from fairlogic.cli.main import app
@@ -13,6 +18,30 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out all but a sample of the cases of each test that is marked `sampled(size)`."""
+    tests = defaultdict(dict)
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            case = tuple(re.sub(" at 0x.*", "", repr(value)) for value in item.callspec.params.values())
+            tests[item.function, *marker.args][item] = case
+    left_out = set()
+    for (_, size), cases in tests.items():
+        kept = sample_of(list(cases.values()), size)
+        left_out |= {item for item, case in cases.items() if case not in kept}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+    # The libraries are imported by now, and the collector need not walk them again.
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def short_search_in_certificates():
+    """Most tests of a certificate are about its other parts."""
+    with mock.patch("fairlogic.certificate.parts.search._QUERIES", rounds(3000, 50_000)):
+        yield
 
 
 @dataclass

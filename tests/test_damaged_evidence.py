@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from sampling import rounds
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -187,7 +188,7 @@ def values_of(result):
 @pytest.mark.parametrize("damage", [blank, mark, respell, recode, pad, total, split, reorder])
 @pytest.mark.parametrize("name", POLICIES)
 def test_no_damage_to_a_table_turns_a_fail_into_a_pass(name, damage, tmp_path):
-    for seed in range(8):
+    for seed in range(rounds(2, 8)):
         rng = np.random.default_rng([seed, len(name), len(damage.__name__)])
         table, is_wronged = applicants(rng, is_fair=False)
         assert verdict_of(POLICIES[name], table) == "fail"
@@ -200,7 +201,7 @@ def test_no_damage_to_a_table_turns_a_fail_into_a_pass(name, damage, tmp_path):
 @pytest.mark.parametrize("name", POLICIES)
 def test_harmless_mess_leaves_a_pass_with_its_figures(name, tmp_path):
     policy = fairlogic.parse(POLICIES[name])
-    for seed in range(16):
+    for seed in range(rounds(4, 16)):
         rng = np.random.default_rng([seed, len(name)])
         table, _ = applicants(rng, is_fair=True)
         evidence = Evidence(table, pd.Series(rng.random(len(table)) < 0.3), READ[name])

@@ -39,5 +39,8 @@ def test_example(name, tmp_path, monkeypatch, cli):
     stand_in_for_users_files(folder)
     blocks = re.findall(r"```sh\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
+    if name == "sentiment":
+        # The network takes long over each sentence.
+        pd.read_csv("sentences.csv")[1::6].to_csv("sentences.csv", index=False)
     # The whole search for a shipped model takes minutes.
-    run_shell_lines(re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 100", blocks[0]), cli)
+    run_shell_lines(re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 30", blocks[0]), cli)

@@ -55,7 +55,10 @@ def test_the_exported_names_and_the_flags():
     assert all(hasattr(fairlogic, name) for name in SURFACE["names"])
     commands = typer.main.get_command(app).commands
     for name, flags in SURFACE["flags"].items():
-        assert set(flags) <= {flag for parameter in commands[name].params for flag in parameter.opts}
+        offered = {flag for parameter in commands[name].params for flag in parameter.opts}
+        # CHANGELOG.md gives the upgrade step.
+        withdrawn = {"--cluster"} if name in ("learn", "verify") else set()
+        assert set(flags) - offered == withdrawn
 
 
 @pytest.mark.parametrize("name", COMMANDS)

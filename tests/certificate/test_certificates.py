@@ -45,9 +45,23 @@ def network(path):
     model.save(path)
 
 
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """Where each kind of certificate is kept, with its inputs, once it has been made."""
+    return tmp_path_factory.mktemp("built")
+
+
 @pytest.fixture
-def certified(files, cli):
-    def make(kind="forest", *flags):
+def certified(built, files, cli):
+    def copy(kind="forest"):
+        if not (built / kind).exists():
+            make(kind)
+            shutil.copytree(files({}), built / kind)
+        shutil.copytree(built / kind, files({}), dirs_exist_ok=True)
+        out = Path("out/c")
+        return out, json.loads((out / "certificate.json").read_text())
+
+    def make(kind):
         subjects = {
             "recorded": "let decision = hired\n",
             "forest": f'model "m.skops" favourable true\n{PROOFS}',
@@ -66,11 +80,10 @@ def certified(files, cli):
                 ROWS[[*INPUTS, "hired"]], out="m.fl", method="greedy", max_rules=5
             )
         network("m.keras") if kind == "keras" else files({"m.skops": skops.io.dumps(forest())})
-        run = cli("certify", "p.fl", "--out", "out/c", "--seconds", 3, *flags)
+        run = cli("certify", "p.fl", "--out", "out/c", "--seconds", 3)
         assert run.status == 1, run.err
-        return Path("out/c"), json.loads(Path("out/c/certificate.json").read_text())
 
-    return make
+    return copy
 
 
 @pytest.mark.parametrize("kind", ["recorded", "forest", "keras", "rules", "learned"])
@@ -138,8 +151,8 @@ def released(files):
 
 
 @pytest.mark.parametrize("version", [1, 3])
-def test_an_edit_that_hides_a_finding_is_named(version, certified, released):
-    out, original = released if version == 1 else certified()
+def test_an_edit_that_hides_a_finding_is_named(version, certified, request):
+    out, original = request.getfixturevalue("released") if version == 1 else certified()
     for edit, message in EDITS.items():
         document = json.loads(json.dumps(original))
         edit(document)

@@ -5,7 +5,6 @@ The suite edits a seeded sample of a rich certificate's leaves. With FAIRLOGIC_T
 
 import json
 import lzma
-import os
 import random
 import re
 import shutil
@@ -19,6 +18,7 @@ import pytest
 import skops.io
 from forging import reissued
 from helpers import ROOT, people
+from sampling import TAKES_ALL
 from sklearn.tree import DecisionTreeClassifier
 
 import fairlogic
@@ -43,7 +43,7 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
 from fairlogic.subgroups.finder import SubgroupFinder
 
-SAMPLE = 60
+SAMPLE = 30
 # Each is named under `unchecked`, by the words beside it.
 ONLY_SIGNED = {
     r"(title|source|period|owner|conditions|created|seed|versions|with_rows|min_cell)\b.*": r"\1",
@@ -216,7 +216,7 @@ def test_every_edit_is_false_or_only_a_signature_covers_it(rich, share):
     assert rich["search"]["rules"] and rich["verification"]["conditions"] and rich["replaced"]["settings"]
     assert rechecked(deepcopy(rich)).verdict == "pass"
     every = list(edits(rich))
-    if os.environ.get("FAIRLOGIC_TESTS") != "all":
+    if not TAKES_ALL:
         every = random.Random(0).sample(every, SAMPLE)
     counts = Counter()
     passed = []

@@ -13,13 +13,14 @@ import zipfile
 
 import pytest
 from helpers import ROOT, people
+from sampling import rounds
 
 import fairlogic
 from fairlogic.editing.formatter import formatted
 from fairlogic.language.diagnostics import Source
 
 # Set FUZZ_ROUNDS for a longer run.
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 150))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", rounds(50, 150)))
 DATA = 'data "d.csv"\n'
 
 

@@ -16,6 +16,7 @@ def tsv(rows):
     return "".join("\t".join(map(str, row)) + "\n" for row in rows)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(10))
 def test_random_programs_reach_cvxpys_objective(seed, files):
     rng = np.random.default_rng(seed)

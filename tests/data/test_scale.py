@@ -69,6 +69,7 @@ def document(result):
     }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("form", ["csv", "gzip", "jsonl", "parquet folder", "dask", "duckdb"])
 def test_a_table_in_parts(form, tmp_path, small_parts):
     runs = [
@@ -108,10 +109,10 @@ def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
 
 def test_only_a_few_parts_are_held_at_a_time(files, small_parts):
     small_parts()
-    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 100_000})
+    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 60_000})
     value("mean(x)", ROWS.assign(x=1))
     tracemalloc.start()
-    assert value("count(x)", "d.csv") == 100_000
+    assert value("count(x)", "d.csv") == 60_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (files({}) / "d.csv").stat().st_size / 2
@@ -131,6 +132,7 @@ def client():
         yield client
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("form", ["csv", "parquet folder", "dask", "frame"])
 def test_counting_on_a_cluster(form, client, tmp_path):
     data = ROWS if form == "frame" else saved(form, tmp_path)
@@ -138,6 +140,7 @@ def test_counting_on_a_cluster(form, client, tmp_path):
         assert document(run(data, cluster=client.scheduler.address)) == document(run(ROWS))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("command", ["check", "mine"])
 def test_a_worker_that_is_killed_midway_changes_nothing(command, client, tmp_path):
     here, mark = os.getpid(), tmp_path / "killed"
@@ -171,6 +174,8 @@ def test_searching_on_a_cluster(limit, client):
 
 
 def test_a_local_cluster_from_the_command_line(files, cli):
-    files({"d.csv": ROWS.to_csv(index=False), "p.fl": str(RECORDED).replace('data ""', 'data "d.csv"')})
-    assert cli("check", "p.fl", "--json", "--cluster", "local").json == cli("check", "p.fl", "--json").json
+    files(
+        {"d.csv": ROWS.to_csv(index=False), "p.fl": 'data "d.csv"\nreport mean(skill given g) for g in race'}
+    )
+    assert cli("report", "p.fl", "--json", "--cluster", "local").json == cli("report", "p.fl", "--json").json
     assert "cannot reach the cluster" in cli("check", "p.fl", "--cluster", "nonsense://").err

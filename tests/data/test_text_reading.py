@@ -32,6 +32,7 @@ def test_an_unused_column_settles_the_decimal_mark(files):
     assert figures == [('group == "A"', 45_000), ('group == "B"', 60_000)]
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
 def test_encodings_and_line_ends(encoding, line_end, files):

@@ -124,12 +124,12 @@ def test_compare_pairs_the_rows():
 
 
 def test_a_model_differs_from_itself_by_nothing():
-    found = POLICY.compare(ROWS[:300], models={"a": MODEL, "b": MODEL}).to_dict()
+    found = POLICY.compare(ROWS[:300], models={"a": MODEL, "b": MODEL}, seconds=0).to_dict()
     assert {(entry["value"], entry["low"], entry["high"]) for entry in found["differences"]} == {(0, 0, 0)}
     assert "two" in refusal(lambda: POLICY.compare(ROWS, models={"a": MODEL}))
 
 
 def test_p_values_are_not_subtracted():
     policy = fairlogic.parse(f'{HEADER}report p_value(sex == "F", sex == "M"), rate(decision)')
-    found = policy.compare(ROWS[:300], models={"a": MODEL, "b": MODEL}).to_dict()["differences"]
+    found = policy.compare(ROWS[:300], models={"a": MODEL, "b": MODEL}, seconds=0).to_dict()["differences"]
     assert [entry["measure"] for entry in found if entry["line"]] == ["rate(decision)"]

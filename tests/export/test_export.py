@@ -99,6 +99,7 @@ def by_each_engine(policy, rows, data):
     ]
 
 
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("seed", range(36))
 def test_sql_and_python_equal_predict_on_every_row(seed):
     policy = random_rules(seed)
@@ -117,6 +118,7 @@ def test_the_same_without_any_data(seed):
     )
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", [1, 2, 6, 8, 12, 13, 14, 17, 18, 24, 26, 29])
 def test_a_card_adds_up_to_the_same_decisions(seed):
     policy = random_rules(seed)
@@ -203,6 +205,7 @@ ABOUT_UNTIDY = [
 ]
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("test", ABOUT_UNTIDY)
 def test_an_untidy_file_is_read_as_the_policy_reads_it(test, files):
     files({"d.csv": UNTIDY})

@@ -43,6 +43,7 @@ def optimum(problem):
     return cp.Problem(cp.Minimize(cost), limits).solve(cp.CLARABEL)
 
 
+@pytest.mark.sampled(30)
 @pytest.mark.parametrize("seed", range(90))
 def test_admm_reaches_the_optimum(seed):
     problem = random_problem(seed, widest=1 if seed >= 75 else 4)

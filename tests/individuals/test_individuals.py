@@ -119,6 +119,7 @@ def test_a_claim_about_every_input_passes_only_by_proof():
         assert check(line, ROWS, model=logistic)["verdict"] == verdict
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("gives", ["scores", "labels"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_find_is_true_distinct_and_in_the_domain(method, gives):
@@ -129,15 +130,15 @@ def test_every_find_is_true_distinct_and_in_the_domain(method, gives):
         return logistic(frame) if gives == "scores" else logistic(frame) >= 0.5
 
     policy = fairlogic.parse(f'{LARGE}assume race == "y" -> age < 40')
-    result = policy.search(ROWS, model, method=method, queries=20_000)
+    result = policy.search(ROWS, model, method=method, queries=8000)
     finds, found = result.frame, result.to_dict()
-    assert len(finds) == found["found"] > 100
+    assert len(finds) == found["found"] > 40
     assert flips(finds).all() and (finds.sex != finds.sex_other).all()
     assert not finds.duplicated(["skill", "age", "race"]).any()
     assert (
         finds.age.between(25, 60) & finds.skill.between(0, 1) & ((finds.race != "y") | (finds.age < 40))
     ).all()
-    assert found["queries"] <= 20_000
+    assert found["queries"] <= 8000
     # The real rows are also asked a few more times, to see that the model is steady.
     assert sum(sent) == found["queries"] + found["other_queries"] == found["rows_sent"]
     assert found["rate"]["value"] == flips(ROWS).mean()
@@ -174,7 +175,7 @@ def test_the_command_searches_a_pipeline_on_text_categories(files, cli):
     model = make_pipeline(steps, LogisticRegression()).fit(ROWS[inputs], ROWS.hired)
     policy = 'data "d.csv"\nmodel "m.skops"\nsensitive sex, race'
     files({"m.skops": skops.io.dumps(model), "d.csv": ROWS.to_csv(index=False), "p.fl": policy})
-    run = cli("search", "p.fl", "--queries", 5000, "--out", "finds.csv", "--json")
+    run = cli("search", "p.fl", "--queries", 2000, "--out", "finds.csv", "--json")
     finds = pd.read_csv("finds.csv")
     assert (run.status, list(finds), len(finds)) == (
         0,

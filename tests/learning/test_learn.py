@@ -55,6 +55,7 @@ def test_planted_rules_are_recovered(options):
     assert "sex" not in sources(result)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "line",
     [

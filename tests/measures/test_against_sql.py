@@ -56,6 +56,7 @@ def sql_rate(rows, of, given):
     return (Fraction(int(hits), int(weight)) if weight else None), count
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("seed", range(20))
 def test_measures_and_where_equal_sql(seed):
     rows, draw = random_table(np.random.default_rng(seed)), random.Random(seed)
@@ -94,6 +95,7 @@ CLAIMS = [
 ]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", range(4))
 def test_a_verdict_stands_however_the_blanks_are_filled_in(seed):
     rng, draw = np.random.default_rng(seed), random.Random(seed)

@@ -25,6 +25,7 @@ def by_group(measure, data, before=""):
     ]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", range(12))
 def test_metrics_agree_with_fairlearn(seed):
     rng = np.random.default_rng(seed)

@@ -65,6 +65,7 @@ def a_few_heavy_rows(rng, size):
     return decision, np.where(is_heavy, 10, 1), (0.2 * 0.6 + 0.98 * 0.02) / 1.18
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("design", [sampled_acceptances, a_few_heavy_rows])
 @pytest.mark.parametrize("size", [300, 2000])
 @pytest.mark.parametrize("measure", ["rate(decision)", "mean(decision * 0.5 + 0.25) * 2 - 0.5"])

@@ -80,7 +80,8 @@ def test_a_question_about_flips_needs_no_favourable_class(classes):
     assert audited_flips(INPUTS, model) == flips.sum() > 0
     policy = fairlogic.parse("sensitive sex")
     assert policy.search(INPUTS, model, queries=500).to_dict()["rate"]["value"] == flips.mean()
-    compared = fairlogic.parse("require !depends_on(sex)").compare(INPUTS, models={"a": model, "b": model})
+    blind = fairlogic.parse("require !depends_on(sex)")
+    compared = blind.compare(INPUTS, models={"a": model, "b": model}, seconds=0)
     assert [one.checked.verdict for one in compared.models] == ["fail", "fail"]
     if len(classes) == 2:
         assert policy.verify(INPUTS, model, top=0).verdict == "fail"

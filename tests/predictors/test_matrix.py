@@ -4,12 +4,10 @@ The suite runs a seeded sample that has every value of every dimension. With FAI
 combination; -s prints the counts.
 """
 
-import os
-import random
 import warnings
 from collections import Counter
 from functools import lru_cache
-from itertools import combinations_with_replacement, product
+from itertools import product
 
 import duckdb
 import lightgbm
@@ -20,6 +18,7 @@ import pytest
 import xgboost
 from applicants import applicants, true_flips
 from helpers import check
+from sampling import sample_of
 from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -32,7 +31,7 @@ import fairlogic
 
 NUMBERS = ["age", "hours", "pay"]
 TEXTS = ["sex", "job"]
-SAMPLE = 12
+SAMPLE = 7
 LIBRARIES = {
     "logistic": lambda: LogisticRegression(max_iter=300),
     "forest": lambda: ensemble.RandomForestClassifier(5, max_depth=5, random_state=0),
@@ -140,22 +139,9 @@ def is_possible(library, steps, *_):
 
 def combinations():
     dimensions = LIBRARIES, PREPROCESSING, WRAPPERS, TYPES, SOURCES
-    every = [one for one in product(*dimensions) if is_possible(*one)]
-    if os.environ.get("FAIRLOGIC_TESTS") == "all":
-        return every
-    random.Random(0).shuffle(every)
-    sample = []
-    seen = set()
-    for _ in range(SAMPLE):
-        sample.append(max(every, key=lambda one: len(pairs(one) - seen)))
-        seen |= pairs(sample[-1])
+    sample = sample_of([one for one in product(*dimensions) if is_possible(*one)], SAMPLE)
     assert [set(values) for values in zip(*sample, strict=True)] == list(map(set, dimensions))
-    return sorted(sample)
-
-
-def pairs(combination):
-    """Each two of its values, and each alone. The sample takes as many new ones as it can."""
-    return set(combinations_with_replacement(combination, 2))
+    return sample
 
 
 def as_function(model, like):

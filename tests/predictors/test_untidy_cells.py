@@ -37,6 +37,7 @@ def source(request, files):
     return (UNTIDY, UNTIDY) if request.param == "frame" else ("d.csv", pd.read_csv("d.csv"))
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("reader", READERS.values(), ids=list(READERS))
 def test_a_function_gets_the_cells_as_pandas_reads_them(reader, source):
     def model(rows):

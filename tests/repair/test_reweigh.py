@@ -169,6 +169,7 @@ def test_a_score_that_is_a_risk():
     assert np.mean(decisions == FRESH.hired) > 0.72
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "claim",
     [

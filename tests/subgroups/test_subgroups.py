@@ -86,6 +86,7 @@ MEASURES = {
 }
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("seed", range(12))
 def test_mining_equals_brute_force(seed, algorithm):
     rows, measure, depth = random_table(seed), list(MEASURES)[seed % 4], [4, 2, 4][seed % 3]
@@ -100,6 +101,7 @@ def test_mining_equals_brute_force(seed, algorithm):
         assert value(measure, rows, pasted) == group["value"]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(6))
 def test_a_line_fails_exactly_when_some_subgroup_breaks_it(seed, algorithm):
     rows = random_table(seed)

@@ -213,6 +213,7 @@ def assert_verdicts_equal_enumeration(header, regions, rows, model, truth):
     ]
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize(("name", "seed"), [*product(KINDS, [0]), *product(MODELS, [1])])
 def test_the_oracle_equals_enumeration(name, seed):
     (model, grid, truth), rng = fitted(name, seed), np.random.default_rng(seed)
@@ -231,6 +232,7 @@ def with_every_blank(model, grid):
     return grid.assign(flips=np.repeat(np.ptp(answers, axis=1) > 0, 3), given=answers.ravel())
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "name", ["forest", "histogram", "xgboost", "xgboost, sparse", "lightgbm", "one-hot bins", "logistic"]
 )
@@ -243,6 +245,7 @@ def test_blanks_that_no_row_has_equal_enumeration(name):
     assert_verdicts_equal_enumeration(RANGES + "assume !missing(s)\n", regions, grid.dropna(), model, truth)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", ["forest", "xgboost", "logistic"])
 @pytest.mark.parametrize("rows_have_blanks", [False, True])
 def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks):
@@ -327,6 +330,7 @@ assume x1 in 0..9 & x2 in 0..9 & !missing(inputs)
     assert (found["complete"], found["d"], found["d_tilde"]) == (True, 0.29, pytest.approx(0.29))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(6))
 def test_rule_models_equal_enumeration(seed):
     rng = np.random.default_rng(seed)
