@@ -4,7 +4,7 @@ A class's docstring is its command's help.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from dataclasses import Field, dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
@@ -57,6 +57,8 @@ class Options:
 
     def validate(self) -> None:
         """Raise for a value that its declaration rules out."""
+        if self.progress is not None and not callable(self.progress):
+            raise error(f"`progress` must be a function, such as print, not {self.progress!r:.50}")
         for option, flag in self.flags():
             value = getattr(self, option.name)
             if value is None and option.default is None:
@@ -67,6 +69,32 @@ class Options:
                 )
             if flag.least is not None:
                 _check_number(option, value, flag.least)
+            elif kind := _KINDS.get(declared_type(option)):
+                description, fits = kind
+                if not fits(value):
+                    raise error(f"`{option.name}` must be {description}, not {value!r:.50}")
+
+
+def _is_switch(value: object) -> bool:
+    """Text is refused, since "false" would count as true."""
+    return value is None or (not isinstance(value, Sized) and value in (True, False))
+
+
+def _are_names(value: object) -> bool:
+    return isinstance(value, Collection) and all(isinstance(name, str) for name in value)
+
+
+# What Python may give for each declared type. Paths, data and models are checked where they are opened.
+_KINDS: dict[Any, tuple[str, Callable[[object], bool]]] = {
+    declared: (description, fits)
+    for types, description, fits in [
+        ((bool, bool | None), "True or False", _is_switch),
+        ((float, float | None), "a number", lambda value: isinstance(value, Real)),
+        ((str, str | None), "text", lambda value: isinstance(value, str)),
+        ((Names, Sequence[str]), "a name or a list of names", _are_names),
+    ]
+    for declared in types
+}
 
 
 def _check_number(option: Field[Any], value: Any, least: int) -> None:
@@ -88,6 +116,8 @@ def as_path(given: FilePath) -> Path: ...
 def as_path(given: FilePath | None) -> Path | None: ...
 def as_path(given: FilePath | None) -> Path | None:
     """The path in an option, if one was given."""
+    if not isinstance(given, str | os.PathLike | None):
+        raise error(f"a path must be text or a Path, not {given!r:.50}")
     return None if given is None else Path(given)
 
 

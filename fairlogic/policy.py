@@ -9,6 +9,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from difflib import get_close_matches
 from functools import wraps
 from importlib.util import find_spec
 from pathlib import Path
@@ -70,7 +71,7 @@ def _method_with(
     def decorate(method: Callable[[Policy, Given], R]) -> Callable[Concatenate[Policy, P], R]:
         @wraps(method)
         def called(self: Policy, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-            return method(self, declared(*arguments, **keywords))
+            return method(self, _options_of(method, declared, arguments, keywords))
 
         return _with_signature(called, declared)
 
@@ -83,11 +84,27 @@ def _function_with(declared: Callable[P, Given]) -> Callable[[Callable[[Given], 
     def decorate(function: Callable[[Given], R]) -> Callable[P, R]:
         @wraps(function)
         def called(*arguments: P.args, **keywords: P.kwargs) -> R:
-            return function(declared(*arguments, **keywords))
+            return function(_options_of(function, declared, arguments, keywords))
 
         return _with_signature(called, declared)
 
     return decorate
+
+
+def _options_of(
+    called: Callable[..., Any], declared: Callable[..., Given], arguments: Any, keywords: Any
+) -> Given:
+    """The arguments as one value. A wrong call is blamed on `called`, and not on the class."""
+    signature = inspect.signature(declared)
+    for keyword in sorted(keywords.keys() - signature.parameters.keys()):
+        names = get_close_matches(keyword, signature.parameters, 1)
+        near = f"; did you mean {names[0]!r}?" if names else ""
+        raise TypeError(f"{called.__name__}() got an unexpected keyword argument {keyword!r}{near}")
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError as mismatch:
+        raise TypeError(f"{called.__name__}(): {mismatch}") from None
+    return declared(*arguments, **keywords)
 
 
 def _with_signature(function: R, declared: Any) -> R:
@@ -277,6 +294,8 @@ def load(path: FilePath) -> Policy:
 
 def parse(text: str) -> Policy:
     """Read rule-file text. Paths inside it are relative to the working directory."""
+    if not isinstance(text, str):
+        raise error(f"`parse` takes text, not {text!r:.50}", hint="`load` reads a file")
     return Policy(parse_program(Source("<policy>", text.removeprefix("\ufeff").replace("\r\n", "\n"))))
 
 

@@ -98,7 +98,13 @@ class Selection:
         self._refused: dict[str, list[str]] = {}
         for flag in not_selected:
             name, value = self._parsed("not-selected", flag)
-            self._refused.setdefault(name, []).extend(self._spellings(name, value))
+            spellings = self._spellings(name, value)
+            is_named = table.evaluate(guessing.is_among(table, name, spellings))
+            if table.evaluate(self._test).filter(is_named).fill_null(False).all():
+                message = f"--not-selected {flag} names people who all count as selected"
+                hint = "give each value to just one of --selected and --not-selected"
+                raise error(message, table.source.file, hint)
+            self._refused.setdefault(name, []).extend(spellings)
 
     @property
     def definitions(self) -> Iterator[st.Let]:

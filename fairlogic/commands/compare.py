@@ -18,7 +18,7 @@ def compare(program: Program, request: Request, options: CompareOptions) -> Comp
     models = options.models
     if not isinstance(models, Mapping) or len(models) < 2 or any(model is None for model in models.values()):
         hint = 'in Python, write   models={"current": a, "candidate": b}'
-        raise error("`compare` needs two different models or more", hint=hint)
+        raise error("`compare` needs two models or more, each under a name", hint=hint)
     names = list(map(str, models))
     policies = [
         loaded_candidate(program, replace(request, model=model), str(name)) for name, model in models.items()

@@ -18,7 +18,10 @@ def search(program: Program, request: Request, options: SearchOptions) -> Search
     """Load the policy and search its model. With `out`, write every find to that file."""
     out = as_path(options.out)
     check_outputs(filter(None, [out]), request.input_files(program))
-    result, finds = searched(bind_lines(load_policy(program, request)), request.context, options)
+    loaded = bind_lines(load_policy(program, request))
+    # Loading a model's library can take longer than a short search has.
+    context = request.context if options.seconds is None else request.context.within(options.seconds)
+    result, finds = searched(loaded, context, options)
     if not out:
         return result
     write_files({out: parts_writer(finds, out)})

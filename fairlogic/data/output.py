@@ -21,6 +21,8 @@ from fairlogic.language.diagnostics import error
 
 Writer = Callable[[Path], object]
 _STAGE = ".fairlogic-stage-"
+# Names under which other programs would not expect CSV.
+_OTHER_TABLES = (".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".tsv", ".feather", ".arrow")
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -187,9 +189,10 @@ def parts_writer(parts: Iterable[pl.DataFrame], path: Path) -> Writer:
                     file, include_header=not number, compression=compression, check_extension=False
                 )
 
-    if path.suffix == ".parquet":
-        return as_parquet
-    return as_csv
+    if path.suffix.lower() in _OTHER_TABLES:
+        hint = "end the name in .csv or .parquet"
+        raise error(f"cannot write {path}, since tables are written as CSV or Parquet", hint=hint)
+    return as_parquet if path.suffix.lower() == ".parquet" else as_csv
 
 
 def _as_cells(frame: pl.DataFrame) -> pl.DataFrame:

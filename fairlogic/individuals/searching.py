@@ -132,7 +132,8 @@ def _next_shares(merged: Prober, workers: int, seed: int, first_stream: int) -> 
     queries_left = limits.queries - merged.queries
     finds_left = limits.finds - merged.pairs_found.count
     seconds = min(limits.context.seconds_left, _ROUND_SECONDS)
-    if queries_left < 1 or finds_left < 1 or not seconds:
+    # As in one process, the first batch is asked even if no time is left.
+    if queries_left < 1 or finds_left < 1 or (first_stream and not seconds):
         return []
     if not limits.context.is_timed:
         seconds = math.inf

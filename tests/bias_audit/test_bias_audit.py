@@ -323,3 +323,11 @@ def test_a_column_of_those_screened_out_needs_its_value_and_a_date_of_hire_does_
     )
     assert "unclear which value" in summary(files, cli, rows, "--selected", "Screened Out")
     assert "| M | 4 | 4 |" in summary(files, cli, rows, "--selected", "Hire Date")
+
+
+def test_a_value_cannot_be_both_selected_and_not(files, cli):
+    rows = pd.DataFrame({"sex": ["F", "M"] * 3, "race": "White", "Outcome": ["Yes", "No", "No"] * 2})
+    files({"a.csv": rows.to_csv(index=False)})
+    for selected in ("Outcome=Yes", "Outcome"):
+        run = cli("ll144", "a.csv", "--out", "c", "--selected", selected, "--not-selected", "Outcome=yes")
+        assert (run.status, "all count as selected" in run.err) == (2, True), run.err
