@@ -72,6 +72,9 @@ def test_snippets(page, examples, files, cli):
     printed = ""
     outdated = []
     for language, block in blocks(page):
+        if page.stem == "lending":
+            # It shows no paired interval, so the fewest resamples will do.
+            block = block.replace("fairlogic compare", "fairlogic compare --seconds 0")
         if language == "python":
             exec(block, {})
         elif language != "text":

@@ -30,10 +30,14 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     protected = {path.resolve() for path in inputs}
     named = set()
     for path in outputs:
-        if path.resolve() in named:
+        try:
+            target = path.resolve()
+        except OSError:  # another run has just replaced its link
+            target = path.absolute()
+        if target in named:
             raise error(f"{path} is named for two outputs", hint="choose another place for one of them")
-        named.add(path.resolve())
-        if path.resolve() in protected:
+        named.add(target)
+        if target in protected:
             raise error(f"{path} is one of the inputs", hint="choose another place for the output")
         if path.is_dir():
             raise error(f"cannot write {path}: it is a folder", hint="name a file")

@@ -59,12 +59,22 @@ def regions(rows: pl.DataFrame, is_case: Flags, rng: np.random.Generator) -> lis
         hits = int((inside[half:] & held_out_cases).sum())
         rate = Rate.of(hits, size, 0.05 / _RULES)
         if rate.low > held_out_cases.mean():
-            formula = sx.all_of(literals[index][0] for index in sorted(chosen))
+            formula = sx.all_of(literals[index][0] for index in _needed(chosen, truths))
             recall = hits / int(held_out_cases.sum())
             confirmed.append(
                 Region(formula=formula, share=size / len(held_out_cases), rate=rate, recall=recall)
             )
     return confirmed
+
+
+def _needed(chosen: Sequence[int], truths: Flags) -> list[int]:
+    """The literals, less any that the others imply on these rows, as a tighter cut does a looser one."""
+    kept = sorted(chosen)
+    for index in sorted(chosen):
+        others = [other for other in kept if other != index]
+        if truths[index, truths[others].all(axis=0)].all():
+            kept = others
+    return kept
 
 
 def regions_reached(question: Question, finds: Iterable[Points]) -> int:

@@ -16,7 +16,9 @@ from fairlogic.data.domains import Domain, Range
 from fairlogic.data.inputs import InputSpace
 from fairlogic.individuals.prober import Prober, SearchLimits
 from fairlogic.individuals.questions import Alternatives, Question
+from fairlogic.individuals.regions import regions
 from fairlogic.individuals.searching import METHODS
+from fairlogic.language.printer import show
 
 ROWS = people(600)
 SMALL = 'model "" inputs a, b, s\nsensitive s\nassume a in 0..9\nassume b in 0..7\nassume s in 0..2\n'
@@ -258,3 +260,14 @@ def test_a_setting_out_of_range_is_named(flag):
     value = -1 if flag == "gradient_step" else 1e308
     message = refusal(lambda: policy.search(ROWS, lambda rows: rows.sex == rows.sex[0], **{flag: value}))
     assert f"--{flag.replace('_', '-')} is a" in message
+
+
+def test_a_region_has_no_test_that_its_others_imply():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"x": rng.random(500).round(3)})
+        is_case = rows.x.between(0.4, 0.6).to_numpy()
+        found = regions(pl.from_pandas(rows), is_case, rng)
+        assert found
+        for region in found:
+            assert all(show(region.formula).count(sign) <= 1 for sign in ("<", ">"))

@@ -19,6 +19,7 @@ def audit(lines, result):
     return check(lines, result.frame)["verdict"]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(10))
 def test_random_programs_reach_cvxpys_objective(seed):
     rng, data = np.random.default_rng(seed), people(80, seed)

@@ -38,7 +38,10 @@ class SearchPart(Part):
             raise KeyboardInterrupt
         examples = [*(result.examples if audit.privacy.with_rows else ()), *result.made_up]
         has_rules = result.regions_are_of_rows and is_rate_exact(self._probe)
-        rules = [show(region.formula) for region in result.regions if has_rules]
+        formulas = [region.formula for region in result.regions if has_rules]
+        rules = [
+            show(rule) for rule in formulas if not any(map(audit.privacy.identifies, sx.columns_read(rule)))
+        ]
         facts = self._facts(rules, audit.privacy.examples([example.pair for example in examples]))
         return {self.name: facts | {"found": result.found, "queries": result.queries}}
 
