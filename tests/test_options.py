@@ -46,3 +46,10 @@ def test_no_csv_is_written_under_a_workbooks_name(tmp_path):
     rules = fairlogic.parse("1: skill -> score ^2\n1: !score ^2")
     assert "CSV or Parquet" in refusal(lambda: rules.predict(ROWS, out=tmp_path / "scored.xlsx"))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_search_refuses_that_name_before_it_asks_the_model(tmp_path):
+    asked = []
+    search = fairlogic.parse("sensitive sex").search
+    assert "CSV or Parquet" in refusal(lambda: search(ROWS, asked.append, out=tmp_path / "finds.xlsx"))
+    assert not asked

@@ -20,6 +20,7 @@ from fairlogic.language.printer import quoted
 from fairlogic.language.schema import Kind, column_called, words_of
 
 BLANKS = ("not-selected", "left-out")
+_SIDES = {"<": "below", "≤": "below", ">": "above", "≥": "above"}
 _NEGATIONS = {"no", "not", "non", "never"}
 _ID_WORDS = {
     "id",
@@ -94,13 +95,15 @@ class Selection:
                 self._values.setdefault(name, []).append(value)
             else:
                 tests.append(self._guessed(name, is_chosen=bool(flag)))
-        self._test = guessing.either([*tests, *(self._holding(*pair) for pair in self._values.items())])
+        tests += (self._holding(*pair) for pair in self._values.items())
+        self._test = guessing.either(tests)
         self._refused: dict[str, list[str]] = {}
         for flag in not_selected:
             name, value = self._parsed("not-selected", flag)
             spellings = self._spellings(name, value)
             is_named = table.evaluate(guessing.is_among(table, name, spellings))
-            if table.evaluate(self._test).filter(is_named).fill_null(False).all():
+            on_column = (test for test in tests if name in sx.columns_read(test))
+            if any(table.evaluate(test).filter(is_named).fill_null(False).all() for test in on_column):
                 message = f"--not-selected {flag} names people who all count as selected"
                 hint = "give each value to just one of --selected and --not-selected"
                 raise error(message, table.source.file, hint)
@@ -203,7 +206,9 @@ def _may_mean_too(value: str, selected: str) -> bool:
     """Whether a value may mean selected too, as `Rehired` and `Offer Accepted` may beside `Hired`."""
     if guessing.is_good_decision(value):
         return True
-    words, own = (re.findall(r"[^\W_]+|[<>≤≥]", folded(text)) for text in (value, selected))
+    if {_SIDES.get(value[:1]), _SIDES.get(selected[:1])} == {"below", "above"}:
+        return False
+    words, own = (re.findall(r"[^\W_]+", folded(text)) for text in (value, selected))
     has_all = bool(own) and all(word in words or f"re{word}" in words for word in own)
     return has_all and not (_NEGATIONS & set(words)) - set(own)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fairlogic.auditing.searching import searched
-from fairlogic.data.output import check_outputs, parts_writer, write_files
+from fairlogic.data.output import check_outputs, check_table_name, parts_writer, write_files
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.program import Program
 from fairlogic.loading.loader import load_policy
@@ -17,7 +17,9 @@ from fairlogic.results.search import SearchResult
 def search(program: Program, request: Request, options: SearchOptions) -> SearchResult:
     """Load the policy and search its model. With `out`, write every find to that file."""
     out = as_path(options.out)
-    check_outputs(filter(None, [out]), request.input_files(program))
+    if out:
+        check_table_name(out)
+        check_outputs([out], request.input_files(program))
     loaded = bind_lines(load_policy(program, request))
     # Loading a model's library can take longer than a short search has.
     context = request.context if options.seconds is None else request.context.within(options.seconds)

@@ -168,6 +168,13 @@ def text_writer(text: str) -> Writer:
     return lambda path: path.write_text(text, encoding="utf-8")
 
 
+def check_table_name(path: Path) -> None:
+    """Refuse a name that promises a format in which no table is written."""
+    if path.suffix.lower() in _OTHER_TABLES:
+        hint = "end the name in .csv or .parquet"
+        raise error(f"cannot write {path}, since tables are written as CSV or Parquet", hint=hint)
+
+
 def table_writer(frame: pl.DataFrame, path: Path) -> Writer:
     """A writer of one table: Parquet if `path` says so, else CSV."""
     return parts_writer([frame], path)
@@ -193,9 +200,7 @@ def parts_writer(parts: Iterable[pl.DataFrame], path: Path) -> Writer:
                     file, include_header=not number, compression=compression, check_extension=False
                 )
 
-    if path.suffix.lower() in _OTHER_TABLES:
-        hint = "end the name in .csv or .parquet"
-        raise error(f"cannot write {path}, since tables are written as CSV or Parquet", hint=hint)
+    check_table_name(path)
     return as_parquet if path.suffix.lower() == ".parquet" else as_csv
 
 

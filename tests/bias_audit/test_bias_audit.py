@@ -331,3 +331,20 @@ def test_a_value_cannot_be_both_selected_and_not(files, cli):
     for selected in ("Outcome=Yes", "Outcome"):
         run = cli("ll144", "a.csv", "--out", "c", "--selected", selected, "--not-selected", "Outcome=yes")
         assert (run.status, "all count as selected" in run.err) == (2, True), run.err
+
+
+def test_a_value_is_not_contradicted_by_another_column(files, cli):
+    outcomes = {"Status": ["Hired", "Offer", "Rejected"] * 2, "Started": ["No", "Yes", "No"] * 2}
+    files({"a.csv": pd.DataFrame({"sex": ["F", "M"] * 3, "race": "White", **outcomes}).to_csv(index=False)})
+    flags = ["--selected", "Status=Hired", "--selected", "Started=Yes", "--not-selected", "Status=Offer"]
+    run = cli("ll144", "a.csv", "--out", "c", *flags)
+    assert run.status == 0, run.err
+    assert "| F | 3 | 2 | 66.7% |" in Path("c/certificate.md").read_text()
+
+
+@pytest.mark.parametrize(("other", "is_asked"), [("50K+", True), ("over 50K", True), ("<=50K", False)])
+def test_only_the_opposite_sign_settles_a_like_value(other, is_asked, files, cli):
+    rows = pd.DataFrame({"sex": ["F", "M"] * 3, "race": "White", "Band": [">50K", other, "low"] * 2})
+    files({"a.csv": rows.to_csv(index=False)})
+    run = cli("ll144", "a.csv", "--out", "c", "--selected", "Band=>50K")
+    assert (run.status, "may mean selected too" in run.err) == (2 * is_asked, is_asked), run.err

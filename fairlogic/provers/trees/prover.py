@@ -21,8 +21,6 @@ class TreeProver(Prover):
     """Its searches share one oracle."""
 
     def __init__(self, form: Ensemble, obligation: Obligation, context: RunContext) -> None:
-        self._form = form
-        self._obligation = obligation
         self._context = context
         self._oracle = Oracle(form, obligation, context, context.seed)
 
