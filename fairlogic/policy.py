@@ -243,7 +243,7 @@ class Policy:
         try:
             with workers_at(cluster) as workers:
                 request = replace(request, context=replace(request.context, workers=workers))
-                return command(program, request, _without_inputs(options))
+                return command(program, request, options)
         except ClusterError as failure:
             raise error(str(failure)) from None
 
@@ -315,12 +315,6 @@ def recheck(options: RecheckOptions) -> RecheckResult:
 def _request(options: Options) -> Request:
     request = Request.of(options)
     return replace(request, model=_unwrapped(request.model))
-
-
-def _without_inputs(options: Given) -> Given:
-    """The options less what the request now holds, since they may be sent to other processes."""
-    held: dict[str, Any] = dict.fromkeys(vars(options).keys() & {"data", "model", "cluster", "progress"})
-    return replace(options, **held)
 
 
 def _unwrapped(model: object) -> object:
