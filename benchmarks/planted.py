@@ -114,6 +114,54 @@ def transitivity_task(seed: int, folder: Path) -> Task:
     return relational_task("transitivity", [*lines, "let score = Knows(A, B)"], folder, 0.9)
 
 
+@dataclass(frozen=True)
+class Chains:
+    """A policy whose label follows two planted chains, and the label of the people whose truth it lacks."""
+
+    policy: fairlogic.Policy
+    unseen: pd.Series
+
+    def f1(self, result: fairlogic.LearnResult) -> float:
+        inferred = fairlogic.parse(str(result)).infer().frame
+        decisions = inferred.set_index(inferred.P.astype(int)).decision[self.unseen.index] == 1
+        return 2 * (decisions & self.unseen).sum() / (decisions.sum() + self.unseen.sum())
+
+
+def chains_task(seed: int, folder: Path, overlap: float = 0.8) -> Chains:
+    """1,500 people with 32 relations and 16 traits, in families of four that each copy their family so often.
+
+    The label is either of two rules of three hops and a trait, with 3% noise. 667 people are labelled, so
+    that 500 are learned from.
+    """
+    rng = np.random.default_rng([seed, 102])
+    people = 1500
+
+    def in_families(draw: Callable[[int], np.ndarray], families: int) -> np.ndarray:
+        shared = np.repeat(draw(families), 4, axis=0)
+        return np.where(rng.random(shared.shape) < overlap, shared, draw(4 * families))
+
+    links = in_families(lambda count: rng.integers(people, size=(count, people)), 8)
+    traits = in_families(lambda count: rng.random((count, people)) < 0.25, 4)
+    label = np.zeros(people, bool)
+    for _ in range(2):
+        first, second, third = links[rng.integers(len(links), size=3)]
+        label |= traits[rng.integers(len(traits))][third[second[first]]]
+    label ^= rng.random(people) < 0.03
+    lines = [
+        f"predicate Link{n}(Person1, Person2) observed {write_atoms(folder, f'link{n}', enumerate(own))}"
+        for n, own in enumerate(links)
+    ]
+    lines += [
+        f"predicate Trait{n}(Person) observed {write_atoms(folder, f'trait{n}', np.flatnonzero(own))}"
+        for n, own in enumerate(traits)
+    ]
+    targets = write_atoms(folder, "targets", range(people))
+    truth = write_atoms(folder, "truth", enumerate(label[:667] * 1))
+    lines += [f"predicate Label(Person) targets {targets} truth {truth}", "let score = Label(P)"]
+    (folder / "policy.fl").write_text("\n".join(lines))
+    return Chains(fairlogic.load(folder / "policy.fl"), pd.Series(label)[667:])
+
+
 def relational_task(kind: str, lines: list[str], folder: Path, auc: float) -> Task:
     (folder / "policy.fl").write_text("\n".join(lines))
     policy = fairlogic.load(folder / "policy.fl")

@@ -23,7 +23,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import diagnose
 from fairlogic.language.printer import show_all
-from fairlogic.learning.training_tasks import FEWEST_TO_SPLIT
+from fairlogic.learning.settings import FEWEST_TO_SPLIT
 from fairlogic.policy import Policy, load, parse
 from fairlogic.released_pickles import register_old_modules
 from fairlogic.results.learn import StoredLearnResult
@@ -48,7 +48,8 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         favourable: object = None,
         max_rules: int = 10,
-        method: str = "actor-critic",
+        max_literals: int | None = None,
+        method: str | None = None,
         evaluations: int | None = None,
         seconds: float | None = None,
         group_aware: bool = False,
@@ -57,6 +58,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.policy = policy
         self.favourable = favourable
         self.max_rules = max_rules
+        self.max_literals = max_literals
         self.method = method
         self.evaluations = evaluations
         self.seconds = seconds
@@ -93,6 +95,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         options: dict[str, Any] = {
             "max_rules": self.max_rules,
+            "max_literals": self.max_literals,
             "method": self.method,
             "evaluations": self.evaluations,
             "group_aware": self.group_aware,
@@ -161,7 +164,7 @@ class FairRuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Release 0.1.0 pickled the objects themselves, and those are taken as they are."""
-        state = {"group_aware": False, **state}
+        state = {"group_aware": False, "max_literals": None, **state}
         match state.get("policy"):
             case {"text": text}:
                 state["policy"] = parse(text)

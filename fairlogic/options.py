@@ -225,11 +225,15 @@ class LearnOptions(Grounded, Timed, Seeded, OnData):
     out: Annotated[FilePath | None, Flag("The rule file to write.", is_required=True)] = None
     weights_only: Annotated[bool, Flag("Keep the rules; learn their weights.")] = False
     method: Annotated[
-        str | None, Flag("actor-critic, greedy or random; for weights, loss or perceptron.")
+        str | None,
+        Flag("annealing, actor-critic, hill-climbing, greedy or random; for weights, loss or perceptron."),
     ] = None
     max_rules: Annotated[int, Flag("The most rules, the prior included.", least=1)] = 10
+    max_literals: Annotated[
+        int | None, Flag("The most tests in a rule, up to 4; 1 gives a classic scorecard.", least=1)
+    ] = None
     evaluations: Annotated[int | None, Flag("How many rule lists to try.", least=0)] = None
-    workers: Annotated[int, Flag("With more than 1, runs differ.", least=1)] = 1
+    workers: Annotated[int, Flag("How many threads search.", least=1)] = 1
     frontier: Annotated[FilePath | None, Flag("Plot accuracy against fairness in this file.")] = None
     joint: Annotated[bool, Flag("Let `infer` meet the requirements.")] = False
     group_aware: _GroupAware = False

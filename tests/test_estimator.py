@@ -14,7 +14,7 @@ from fairlogic import FairRuleClassifier
 PARITY = "sensitive sex\nrequire abs(parity_gap(g)) <= 0.06 for g in sex"
 
 
-@parametrize_with_checks([FairRuleClassifier(evaluations=30)])
+@parametrize_with_checks([FairRuleClassifier(evaluations=10)])
 def test_scikit_learns_checks(estimator, check):
     if sklearn.__version__.startswith("1.6.") and "sample_weight_equivalence" in str(check):
         pytest.skip("for two classes, that release's check gives its two fits different labels")
@@ -24,7 +24,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_a_frame_with_text_a_policy_and_named_classes():
     data = applicants(6000)
     X, y = data.drop(columns="hired"), np.where(data.hired, "hire", "reject")
-    model = FairRuleClassifier(PARITY, favourable="hire", evaluations=500).fit(X, y)
+    model = FairRuleClassifier(PARITY, favourable="hire", evaluations=100).fit(X, y)
     decisions = model.predict(pl.from_pandas(X))
     assert (decisions == y).mean() > 0.8
     assert np.ptp((X.assign(d=decisions == "hire")).groupby("sex").d.mean()) <= 0.06
@@ -33,7 +33,7 @@ def test_a_frame_with_text_a_policy_and_named_classes():
 
 def test_pipelines_and_grid_search():
     data = applicants(400)
-    pipeline = make_pipeline(StandardScaler(), FairRuleClassifier(evaluations=30))
+    pipeline = make_pipeline(StandardScaler(), FairRuleClassifier(evaluations=10))
     search = GridSearchCV(pipeline, {"fairruleclassifier__max_rules": [1, 4]}, cv=2)
     assert search.fit(data[["skill", "hours"]], data.hired).best_params_ == {
         "fairruleclassifier__max_rules": 4

@@ -11,6 +11,7 @@ If a constraint may be missed at a penalty for each unit, its multiplier is at m
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,24 +54,25 @@ class Dual:
         solution = minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
         return np.asarray(solution.x / scales)
 
-    def multipliers_for_true(self, true_slopes: Floats, limits: Floats, penalties: Floats) -> Floats:
-        """Where `slopes` are estimates: multipliers whose decisions meet the limits by the true slopes.
 
-        That room is no function's gradient, so the steps follow its sign alone, and halve on a turn (Rprop).
-        """
-        effects = true_slopes * self.shares[:, None]
-        multipliers = np.zeros(len(limits))
-        last_signs = np.zeros(len(limits))
-        strides = 0.05 / typical_slopes(true_slopes, self.shares)
-        for _ in range(_SIGN_STEPS):
-            excess = (self.gains > self.slopes @ multipliers) @ effects - limits
-            signs = np.sign(excess) * ((excess > 0) | (multipliers > 0))
-            agreement = signs * last_signs
-            strides = strides * np.select([agreement > 0, agreement < 0], [1.05, 0.5], 1)
-            broken = max(1, (signs > 0).sum())
-            multipliers = np.clip(multipliers + strides * signs / np.sqrt(broken), 0, penalties)
-            last_signs = signs
-        return multipliers
+def multipliers_meeting(excess_at: Callable[[Floats], Floats], penalties: Floats) -> Floats:
+    """The multipliers at which each constraint is just met, has room at 0, or costs its whole penalty.
+
+    Where decisions follow estimated slopes and the excess the true ones, the excess is no function's
+    gradient. So the steps follow its sign alone, and halve on a turn (Rprop). Slopes should be near 1.
+    """
+    multipliers = np.zeros(len(penalties))
+    last_signs = np.zeros(len(penalties))
+    strides = np.full(len(penalties), 0.05)
+    for _ in range(_SIGN_STEPS if len(penalties) else 0):
+        excess = excess_at(multipliers)
+        signs = np.sign(excess) * ((excess > 0) | (multipliers > 0))
+        agreement = signs * last_signs
+        strides = strides * np.select([agreement > 0, agreement < 0], [1.05, 0.5], 1)
+        broken = max(1, (signs > 0).sum())
+        multipliers = np.clip(multipliers + strides * signs / np.sqrt(broken), 0, penalties)
+        last_signs = signs
+    return multipliers
 
 
 def typical_slopes(slopes: Floats, shares: Floats) -> Floats:

@@ -53,14 +53,36 @@ class Inequalities:
     @cached_property
     def matrix(self) -> Any:
         """By inequality and row."""
-        rows = len(self.weights)
-        members = sparse.csr_array(
-            (self.weights, (self.kind_of_row, np.arange(rows))), shape=(self.by_kind.shape[1], rows)
-        )
-        matrix = self.by_kind @ members
-        matrix.eliminate_zeros()
-        matrix.sort_indices()
-        return matrix
+        return _by_row(self.by_kind, self.kind_of_row, self.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Curved:
+    """excess(sums·x) <= 0, which is `size` inequalities. An undefined value misses by 1."""
+
+    on_decisions: bool
+    sums: Any
+    size: int
+    excess: Callable[[Floats], Floats]
+
+
+def _by_row(by_kind: Any, kind_of_row: Indices, weights: Floats) -> Any:
+    rows = len(weights)
+    members = sparse.csr_array((weights, (kind_of_row, np.arange(rows))), shape=(by_kind.shape[1], rows))
+    matrix = by_kind @ members
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    return matrix
+
+
+def _pieces(term: Term, sign: int) -> list[tuple[Term, int]]:
+    """Signed terms whose largest is sign·term, with its outer `abs`, `max` or `min` taken apart."""
+    if isinstance(term, Operation) and term.operands:
+        if term.operator == "abs" and sign > 0:
+            return [*_pieces(term.operands[0], 1), *_pieces(term.operands[0], -1)]
+        if term.operator == ("max" if sign > 0 else "min"):
+            return [piece for operand in term.operands for piece in _pieces(operand, sign)]
+    return [(term, sign)]
 
 
 def _reads_outputs(node: sx.Node) -> bool:
@@ -193,21 +215,29 @@ class Lineariser:
             penalty=None if line.penalty is None else line.penalty * float(self._weights.sum()),
         )
 
-    def excess_function(self, expansion: Expansion) -> Callable[[Floats], float]:
-        """How far any scores or decisions miss a line, linear or not. An undefined value misses by 1."""
-        readers = [self._reader(term) for case in expansion.cases for term in case.terms]
-        sums = self._sums_by_kind()
-        bounds = [
-            (sign, float(bound.value)) for bound in expansion.line.bounds for sign in breaking_signs(bound)
+    def curved(self, expansion: Expansion) -> Curved:
+        """A line, linear or not, as smooth functions of sums over rows."""
+        line = expansion.line
+        pieces = [
+            (self._reader(piece), piece_sign, sign * float(bound.value))
+            for case in expansion.cases
+            for term in case.terms
+            for bound in line.bounds
+            for sign in breaking_signs(bound)
+            for piece, piece_sign in _pieces(term, sign)
         ]
 
-        def excess(outputs: Floats) -> float:
-            totals = (sums @ self._kinds.totals(self._weights * outputs)).tolist()
-            values = np.array([read(totals) for read in readers])
-            misses = [sign * (values - limit) for sign, limit in bounds]
-            return float(np.maximum(np.nan_to_num(misses, nan=1.0, posinf=1.0), 0).sum())
+        def excess(totals: Floats) -> Floats:
+            listed = totals.tolist()
+            misses = [sign * read(listed) - limit for read, sign, limit in pieces]
+            return np.nan_to_num(np.array(misses, np.float64), nan=1.0, posinf=1.0)
 
-        return excess
+        return Curved(
+            on_decisions=ACCEPTED in sx.walk(line.measures[0]),
+            sums=_by_row(self._sums_by_kind(), self._kinds.kind_of_row, self._weights),
+            size=len(pieces),
+            excess=excess,
+        )
 
     def _reader(self, term: Term) -> Callable[[list[float]], float]:
         """The function from the totals of the sums over rows to the value of `term`."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from fairlogic.data import spellings, texts
 from fairlogic.data.table import Table
 from fairlogic.export.points import Card
-from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import folded
+from fairlogic.export.scorecard import card_line, scorecard_table
+from fairlogic.language.diagnostics import counted, folded
 from fairlogic.language.printer import column_name, quoted, show
 
 MISSING_VALUES = (
@@ -41,20 +41,28 @@ def overrides(card: Card) -> list[str]:
     ]
 
 
-def as_card(card: Card, decision: sx.Expr, reached: sx.Expr, notes: Sequence[str]) -> str:
-    """The card. In `decision`, the node `reached` stands for a total that reaches the cut-off."""
+def approval(card: Card) -> str:
+    """When a row is approved, as the end of a sentence."""
+    return f"this holds: {show(card.strategy)}" if card.strategy else f"the total is {card.cut_off} or more"
+
+
+def outcome_lines(card: Card) -> list[str]:
+    """The observed rate at each total, if any is known."""
+    lines = [f"at {own.total:4d}: {own.rate:6.1%} of {counted(own.rows, 'row')}" for own in card.outcomes]
+    return ["The rate of `label` that was observed at each total:", *lines] if lines else []
+
+
+def as_card(card: Card, notes: Sequence[str]) -> str:
+    """The card, as a scorecard by column if each of its lines is one test."""
     lines = sorted(card.lines, key=lambda line: (line[1] < 0, -abs(line[1])))
-    table = ["Points  Condition", *(f"{points:+6d}  {show(test)}" for test, points in lines)]
-    if decision == reached:
-        outcome = [f"Approve if the total is {card.cut_off} or more. Otherwise refuse."]
-    else:
-        enough = sx.compare(sx.Name("total"), ">=", sx.number(card.cut_off))
-        outcome = [f"Approve if this holds: {show(sx.substitute(decision, {reached: enough}))}"]
+    table = ["Points  Condition", *(scorecard_table(card) or (card_line(*line) for line in lines))]
+    outcome = [f"Approve if {approval(card)}" + ("" if card.strategy else ". Otherwise refuse.")]
     outcome += overrides(card)
     paragraphs = [
         ["Points card", "Start at 0, and add the points of every line whose condition is met."],
         table,
         outcome,
+        outcome_lines(card),
         [MISSING_VALUES, 'In a condition, & means "and", | means "or", and ! means "not".', *notes],
     ]
-    return "\n\n".join(map("\n".join, paragraphs)) + "\n"
+    return "\n\n".join(map("\n".join, filter(None, paragraphs))) + "\n"

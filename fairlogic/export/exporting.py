@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from fairlogic.auditing.checking import checked, refuse_unread_model
-from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.export.card import as_card, cell_notes
-from fairlogic.export.points import Card, card_of, reaches, varies_with_row
+from fairlogic.export.cuts import card_for, with_fixed_cuts
+from fairlogic.export.outcomes import outcomes_by_total
+from fairlogic.export.points import reaches
 from fairlogic.export.python import as_python
 from fairlogic.export.reading import CellReading
 from fairlogic.export.sql import as_sql
@@ -67,21 +67,22 @@ def exported(program: Program, request: Request, form: str) -> ExportResult:
             diagnose(Code.EXPORT_NOT_TRIED, "there is no data, so the export was not tried on any row")
         ]
     notes = [_ORIGIN]
-    decision = written
     if sx.is_measured(written):
         if not has_rows:
             raise error(
                 "the cut-off of `decision` depends on the rows, and there are none", hint="pass --data"
             )
-        decision = _between_scores(settled(written, rows), table)
         notes.append(_FIXED_CUT)
         warnings.append(
             diagnose(Code.EXPORT_SCOPE, "the cut-off of `decision` is fixed at its value for these rows")
         )
 
+    decision = with_fixed_cuts(written, rows)
     card = None
     if form == "points":
-        card, text = _card(decision, rules, [*cell_notes(table, columns_of(rules)), *notes[1:]])
+        card = card_for(decision, rules)
+        card = replace(card, outcomes=outcomes_by_total(card, loaded) if has_rows else ())
+        text = as_card(card, [*cell_notes(table, columns_of(rules)), *notes[1:]])
     else:
         formula = sx.rewrite(decision, lambda part: _in_points(part, rules))
         text = (as_sql if form == "sql" else as_python)(
@@ -129,22 +130,6 @@ def _on_blank_row(program: Program, rule_file: Program, request: Request) -> tup
     return replace(program, statements=statements), replace(request, data=blank)
 
 
-def _between_scores(decision: sx.Expr, table: Table) -> sx.Expr:
-    """A cut-off that is some row's own rounded score, moved to the middle of the gap that it stands at."""
-    scores = np.unique(table.evaluate(sx.SCORE).to_numpy())
-
-    def moved(part: sx.Node) -> sx.Expr | None:
-        if not isinstance(part, sx.Compare) or not (threshold := score_threshold(part)):
-            return None
-        is_accepted = threshold.accepts(scores)
-        if is_accepted.all() or not is_accepted.any():
-            return None
-        middle = sx.number(float(scores[~is_accepted].max() + scores[is_accepted].min()) / 2)
-        return sx.substitute(with_acceptance(part, threshold), {ACCEPTED: sx.compare(sx.SCORE, ">=", middle)})
-
-    return sx.rewrite(decision, moved)
-
-
 def _in_points(part: sx.Node, rules: Sequence[TableRule]) -> sx.Expr | None:
     """A comparison of `score` with a number, as a formula about the row."""
     if not isinstance(part, sx.Compare | sx.Output) or not sx.contains(part, sx.Output):
@@ -157,18 +142,6 @@ def _in_points(part: sx.Node, rules: Sequence[TableRule]) -> sx.Expr | None:
             f"cannot export `{show(part)}`: `decision` may only compare `score` with a number", part.span
         )
     return sx.substitute(with_acceptance(part, threshold), {ACCEPTED: reaches(rules, threshold)})
-
-
-def _card(decision: sx.Expr, rules: Sequence[TableRule], notes: Sequence[str]) -> tuple[Card, str]:
-    if soft := next(filter(varies_with_row, rules), None):
-        message = f"`{show(soft.statement)}` has no fixed points, since it reads a number from the row"
-        raise error(message, soft.statement.span, "compare that number, or export to sql or python")
-    if (threshold := score_threshold(decision)) is None:
-        raise error(
-            f"a card has one cut-off, and `{show(decision)}` does not", hint="export to sql or python"
-        )
-    card = card_of(rules, threshold)
-    return card, as_card(card, with_acceptance(decision, threshold), ACCEPTED, notes)
 
 
 def _policy_warnings(program: Program, request: Request, has_rows: bool) -> list[Diagnostic]:

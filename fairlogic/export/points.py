@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -39,13 +39,27 @@ class Total(sx.Expr):
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """The labelled rows with one total of points, and the mean of their label."""
+
+    total: int
+    rows: int
+    rate: float
+
+
+@dataclass(frozen=True)
 class Card:
-    """A row reaches the cut if its points add up to `cut_off` or more, unless a hard rule settles it."""
+    """A row reaches the cut if its points add up to `cut_off` or more, unless a hard rule settles it.
+
+    If there is more to the decision, `strategy` says it in terms of `total`, and `cut_off` is its lowest.
+    """
 
     lines: Sequence[tuple[sx.Expr, int]]
     cut_off: int
     always_above: Sequence[sx.Expr] = ()
     always_below: Sequence[sx.Expr] = ()
+    strategy: sx.Expr | None = None
+    outcomes: Sequence[Outcome] = ()
 
     @property
     def formula(self) -> sx.Expr:
@@ -64,6 +78,8 @@ class Card:
             "cut_off": self.cut_off,
             "always_above": list(map(show, self.always_above)),
             "always_below": list(map(show, self.always_below)),
+            "strategy": self.strategy and show(self.strategy),
+            "totals": list(map(asdict, self.outcomes)),
         }
 
 

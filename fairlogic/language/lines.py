@@ -78,6 +78,27 @@ class Line:
         scope = replace(self.statement.scope, confidence=level)
         return replace(self, statement=replace(self.statement, scope=scope))
 
+    def with_room(self, level: Fraction) -> Line:
+        """The line judged on its interval, if it bounds a figure of a model that other rows would change.
+
+        A search needs none: the worst of many subgroups is worse in a sample than it is in truth.
+        """
+        is_sampled = self.reads_model and self.population == "rows" and not self.is_universal
+        if (
+            not is_sampled
+            or self.is_searched
+            or self.confidence
+            or not isinstance(self.statement, st.Require)
+        ):
+            return self
+        scope = replace(self.statement.scope, confidence=sx.Number(level, f"{100 * level}%"))
+        return replace(self, statement=replace(self.statement, scope=scope))
+
+    @property
+    def reads_model(self) -> bool:
+        """Whether another model could change the line's verdict."""
+        return any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in self.parts)
+
     @property
     def confidence(self) -> Fraction | None:
         """The confidence level after `at`, if there is one."""

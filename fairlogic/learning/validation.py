@@ -1,9 +1,10 @@
-"""Tries a learned rule list the way a user would run it: through `check`, or through `infer`."""
+"""Tries learned rules the way a user would run them: through `check`, or through `infer`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,19 @@ import polars as pl
 
 from fairlogic.auditing.checking import checked
 from fairlogic.data.rows import Rows
+from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.hlmrf.rule_models import relational_model, table_model
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.inference.joint import Inference
 from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import Diagnostic
-from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, lower_table_rules
-from fairlogic.learning.search.rule_space import Settings
-from fairlogic.learning.training_tasks import TrainingTask, rows_at
+from fairlogic.learning.strategy import Strategy
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
 from fairlogic.loading.scorers import RuleScorer, scored_alone
@@ -31,8 +32,12 @@ from fairlogic.measures.accuracy import performance
 from fairlogic.measures.findings import Finding, Verdict, shortfall, worst_result
 from fairlogic.measures.revealing import Revealer
 from fairlogic.results.base import JudgedResult, policy_verdict
-from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
+
+# One end of an 80% interval misses once in ten.
+ROOM = Fraction(80, 100)
+NARROW = "it holds on these rows, but too narrowly to count on for new ones; more rows would settle it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,23 +46,29 @@ class Candidate:
 
     rules: Sequence[tuple[st.Rule, int]]
     findings: Sequence[Finding]
-    # Accuracy, AUC and squared error on the held-out rows.
+    # Accuracy, AUC and squared error, and the rows that gave them.
     figures: dict[str, float | None]
+    rows: int
     converged: bool
     is_constant: bool
-    # How many rows gave the figures, and whether each did so under rules that were learned without it.
-    rows: int
-    is_cross_validated: bool = False
     # Those that `check` has of these rules on all the rows.
     doubts: Sequence[Diagnostic] = ()
+    # For each line that the decisions of cross-validation were judged on, what they gave.
+    on_folds: Sequence[Finding] = ()
 
     @property
     def verdict(self) -> Verdict:
         return policy_verdict(self.findings, self.converged) or "pass"
 
     @property
-    def shortfall(self) -> float:
-        return shortfall(self.findings)
+    def preference(self) -> tuple[bool, bool, bool, float]:
+        """Less is better. A list that meets the policy on the known rows beats a constant that does."""
+        return (
+            self.verdict == "fail",
+            self.is_constant,
+            self.verdict != "pass",
+            max(shortfall(self.findings), 0),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         values = {
@@ -68,64 +79,46 @@ class Candidate:
         return {**self.figures, "rules": len(self.rules), "verdict": self.verdict, "values": values}
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Learned:
+    """What a learner hands back: its choice among `tried` candidates, and what is to be said of it."""
+
+    chosen: Candidate
+    tried: int
+    evaluated: int
+    clauses: int = 0
+    reward: float
+    is_binary: bool
+    # How the figures were measured: on held-out rows, by so many folds, or else on the training rows.
+    is_held_out: bool = False
+    folds: int | None = None
+    frontier: Sequence[Candidate] = ()
+    warnings: Sequence[Diagnostic] = ()
+    # Of a table: for each column the values that no rule tells apart, and the figures of a boosted model.
+    kept_together: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ceiling: Mapping[str, float | None] | None = None
+
+
 def validation_figures(scores: Floats, decisions: Flags, truth: Truth) -> dict[str, float | None]:
     """The figures of performance that `learn` reports."""
     figures = performance(scores, decisions, truth.values, truth.importance)
     return {name: figures[name] for name in ("accuracy", "auc", "auc_pr", "mse", "selection_rate")}
 
 
+def rows_at(rows: Rows, positions: Indices) -> Rows:
+    """Some rows of a table."""
+    is_kept = np.zeros(rows.table.height, bool)
+    is_kept[positions] = True
+    return rows if is_kept.all() else replace(rows, table=rows.table.keeping(pl.Series(is_kept)))
+
+
 @dataclass(frozen=True, eq=False)
 class Validator:
-    """Runs rule lists against the policy, on rows that the search did not see."""
+    """Runs rule lists against a bound policy. With `joint`, its lines are for `infer` to meet."""
 
     loaded: LoadedPolicy
-    lines: Sequence[Line]
-    task: TrainingTask
     request: Request
-    settings: Settings
-
-    def validate(self, rules: Sequence[tuple[st.Rule, int]]) -> Candidate:
-        """A table's lines are judged on the held-out rows and, if they pass there, on all rows too.
-
-        Related rows are decided together, so their lines are judged on all of them.
-        """
-        loaded = self.loaded
-        truth = self.task.held_out
-        statements = [rule for rule, _ in rules]
-        if loaded.relations:
-            judged, values = self._run(statements, loaded.rows)
-            scores = values[truth.variables]
-        else:
-            judged, scores = self._run(statements, rows_at(loaded.rows, truth))
-        decisions = self.settings.cut.accepts(scores, truth.importance)
-        candidate = Candidate(
-            rules=rules,
-            findings=judged.findings,
-            figures=validation_figures(scores, decisions, truth),
-            converged=judged.converged,
-            is_constant=truth.is_binary and len(np.unique(decisions)) == 1,
-            rows=len(scores),
-        )
-        is_part_of_table = not loaded.relations and len(scores) < loaded.rows.table.height
-        if judged.findings and is_part_of_table:
-            if candidate.verdict == "fail":
-                return candidate
-            judged, _ = self._run(statements, loaded.rows)
-            whole = replace(candidate, findings=judged.findings)
-            if whole.verdict not in ("pass", candidate.verdict):
-                figures = {**candidate.figures, "rows_judged": loaded.rows.table.height}
-                candidate = replace(whole, figures=figures)
-        return replace(candidate, doubts=judged.doubts)
-
-    def held_out_scores(self, rules: Sequence[tuple[st.Rule, int]]) -> Floats:
-        """The scores of a table's held-out rows."""
-        statements = [rule for rule, _ in rules]
-        rows = rows_at(self.loaded.rows, self.task.held_out)
-        if self.settings.joint:
-            return self._run(statements, rows)[1]
-        model = self.with_rules(statements, rows).rules
-        assert model is not None
-        return model.alone.scores
+    joint: bool
 
     def with_rules(self, rules: Sequence[st.Rule], rows: Rows) -> LoadedPolicy:
         """The policy with these in place of its weighted rules, on these rows."""
@@ -150,28 +143,57 @@ class Validator:
         context = RunContext(seed=loaded.context.seed)
         return replace(loaded, program=program, row_set=rows, rules=model, scorer=scorer, context=context)
 
-    def scored(self, rules: Sequence[tuple[st.Rule, int]]) -> Rows:
-        """The rows that the search may see, with the scores of these rules alone."""
-        rows = self.loaded.rows
-        if self.task.is_split and not self.loaded.relations:
-            is_seen = ~np.isin(np.arange(rows.table.height), self.task.held_out.variables)
-            rows = replace(rows, table=rows.table.keeping(pl.Series(is_seen)))
-        loaded = self.with_rules([rule for rule, _ in rules], rows)
-        assert loaded.rules is not None
-        with_atoms = loaded.with_atoms(part for line in self.lines for part in line.parts)
-        return scored_alone(loaded.rules, with_atoms.rows)
-
-    def _run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[JudgedResult, Floats]:
+    def scored(self, rules: Sequence[st.Rule], rows: Rows) -> Rows:
+        """These rows, with the scores of the rules alone."""
         loaded = self.with_rules(rules, rows)
-        model = loaded.rules
-        assert model is not None
-        if self.settings.joint:
+        return scored_alone(loaded.require_rules(), rows)
+
+    def run(self, rules: Sequence[st.Rule], rows: Rows) -> tuple[JudgedResult, Floats]:
+        """The findings for these rows, and the value of each of their variables."""
+        loaded = self.with_rules(rules, rows)
+        model = loaded.require_rules()
+        if self.joint:
             inference = Inference(loaded, self.request)
-            outcome, expansions = inference.solve(model, self.lines)
-            result = inference.result(model, self.lines, outcome, expansions)
+            outcome, expansions = inference.solve(model, loaded.lines)
+            result = inference.result(model, loaded.lines, outcome, expansions)
             if result.conflict:
                 raise InfeasibleError(result.conflict)
             return result, outcome.values
-        judged = checked(loaded, self.lines)
-        values = model.alone.solution.values if loaded.relations else model.alone.scores
-        return judged, values
+        judged = checked(loaded, loaded.lines)
+        return judged, model.alone.solution.values if loaded.relations else model.alone.scores
+
+    def is_left_to_chance(self, finding: Finding) -> bool:
+        """Whether a requirement passes by figures that other rows would make different."""
+        line = finding.line
+        is_counted = line.population == "rows" and not any(
+            sx.contains(part, sx.DependsOn) for part in line.parts
+        )
+        is_enforced = self.joint and not line.reads_label
+        return finding.kind == "require" and finding.verdict == "pass" and is_counted and not is_enforced
+
+    def with_room(
+        self, findings: Sequence[Finding], scored: Rows, roomy: Sequence[st.Statement]
+    ) -> list[Finding]:
+        """The findings, in which a pass is inconclusive unless it is `roomy` or its interval passes too."""
+        strict = {
+            finding: line
+            for finding in findings
+            if self.is_left_to_chance(finding)
+            and finding.line.statement not in roomy
+            and (line := finding.line.with_room(ROOM)) is not finding.line
+        }
+        judged, _ = judge_lines(list(strict.values()), self.loaded, scored)
+        narrow = [finding for finding, own in zip(strict, judged, strict=True) if own.verdict != "pass"]
+        return [replace(finding, reason=NARROW) if finding in narrow else finding for finding in findings]
+
+    def strategy(self, rows: Rows) -> Strategy:
+        """The policy's decision for these rows, within what its hard rules allow."""
+        loaded = self.loaded
+        lowest, highest = np.zeros(rows.table.height), np.ones(rows.table.height)
+        if not loaded.relations and any(not rule.weight for rule in loaded.program.all(st.Rule)):
+            score = sx.Name("score")
+            pulls = ([st.Rule(head, sx.number(1))] for head in (sx.Not(score), score))
+            lowest, highest = (self.scored(pull, rows).table.evaluate(sx.SCORE).to_numpy() for pull in pulls)
+        let = loaded.program.definitions.get(("decision", 0))
+        decision = loaded.formula(sx.Name("decision"))
+        return Strategy.of(decision, rows, lowest, highest, let.span if let else None)

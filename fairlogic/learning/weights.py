@@ -92,6 +92,7 @@ def _text_with(
 def _unused_flags(options: LearnOptions) -> list[Diagnostic]:
     is_given = {
         "--max-rules": options.max_rules != LearnOptions.max_rules,
+        "--max-literals": options.max_literals is not None,
         "--evaluations": options.evaluations is not None,
         "--workers": options.workers != LearnOptions.workers,
         "--group-aware": options.group_aware,

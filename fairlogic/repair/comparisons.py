@@ -12,7 +12,7 @@ import numpy as np
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.repair.reweighing import Candidate
-from fairlogic.repair.task import RepairTask, decisions_of, reads_model
+from fairlogic.repair.task import RepairTask, decisions_of
 from fairlogic.results.repair import Standing
 
 _MOST_FRONTIER_POINTS = 8
@@ -84,6 +84,6 @@ def _with_test(decision: sx.Expr, test: sx.Expr) -> sx.Expr:
 def _under_decision(line: Line, decision: sx.Expr, moved: sx.Expr) -> Line:
     """The line with the moved decision. One that asks the model itself is left without measures."""
     asks_model = any(sx.contains(part, sx.DependsOn) for part in line.parts)
-    if reads_model(line) and (asks_model or line.population != "rows"):
+    if line.reads_model and (asks_model or line.population != "rows"):
         return Line(line.statement, ())
     return line.rewritten(lambda part: moved if part == decision else None)

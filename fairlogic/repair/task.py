@@ -17,7 +17,6 @@ from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.evaluation.dependence import Probe, dependences_in, on_real_rows, sensitive_dependence
 from fairlogic.evaluation.requirements import judge_lines
-from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.lines import Line
@@ -61,26 +60,9 @@ class TrainingSet:
         return TrainingSet(rows, classes, np.full(rows.height, self.weights.mean()))
 
 
-def reads_model(line: Line) -> bool:
-    """Whether another model could change the line's verdict."""
-    return any(sx.contains(part, (sx.Output, sx.DependsOn)) for part in line.parts)
-
-
 def is_about_groups(line: Line) -> bool:
     """Whether the line measures the model's outcomes, and not what they depend on."""
-    return reads_model(line) and not dependences_in(line.parts)
-
-
-def with_margin(line: Line, level: Fraction) -> Line:
-    """The line judged on its interval, if it bounds a figure that other rows would make different.
-
-    A search needs none: the worst of many subgroups is worse in a sample than it is in truth.
-    """
-    is_sampled = reads_model(line) and line.population == "rows" and not line.is_universal
-    if not is_sampled or line.is_searched or line.confidence or not isinstance(line.statement, st.Require):
-        return line
-    scope = replace(line.statement.scope, confidence=sx.Number(level, f"{100 * level}%"))
-    return replace(line, statement=replace(line.statement, scope=scope))
+    return line.reads_model and not dependences_in(line.parts)
 
 
 def decisions_of(loaded: LoadedPolicy, decision: sx.Expr | None = None) -> Flags:
@@ -153,7 +135,7 @@ class RepairTask:
 
     def _findings_about_data(self) -> dict[int, Finding]:
         """Those of lines such as `count(g) >= 500`, which are about all the rows whatever the model."""
-        lines = {position: line for position, line in enumerate(self.loaded.lines) if not reads_model(line)}
+        lines = {position: line for position, line in enumerate(self.loaded.lines) if not line.reads_model}
         findings, _ = judge_lines(list(lines.values()), self.loaded, self.loaded.rows)
         return dict(zip(lines, findings, strict=True))
 
@@ -207,7 +189,7 @@ class RepairTask:
     ) -> Standing:
         """How a model does on some of the rows. With a `margin`, its lines are judged at that level."""
         loaded = self.under(model, kept, fixed)
-        lines = [with_margin(line, margin) if margin else line for line in loaded.lines]
+        lines = [line.with_room(margin) if margin else line for line in loaded.lines]
         rate = rate_on_rows(Probe.of(self.probe.node, loaded)) if self.probe else None
         return replace(self.measured(loaded, kept, lines, decisions_of(loaded)), rate=rate)
 

@@ -15,7 +15,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.finding_text import worst_figure
-from fairlogic.repair.task import RepairTask, with_margin
+from fairlogic.repair.task import RepairTask
 from fairlogic.results.repair import Objection
 from fairlogic.runtime.arrays import Flags
 
@@ -56,7 +56,7 @@ def _narrow_passes(loaded: LoadedPolicy) -> Iterator[Objection]:
     pairs = [
         (line, strict)
         for line in _requirements(loaded)
-        if (strict := with_margin(line, _CONFIDENCE)) is not line
+        if (strict := line.with_room(_CONFIDENCE)) is not line
     ]
     findings, _ = judge_lines([strict for _, strict in pairs], loaded, loaded.rows)
     for (line, _), finding in zip(pairs, findings, strict=True):

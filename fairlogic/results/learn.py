@@ -100,7 +100,10 @@ class StoredLearnResult(LearnResult):
         return lines_frame([*self.document["requirements"], *reports])
 
 
-_FIGURES = ("method", "evaluated", "reward", "held_out", "frontier", "group_aware", "kept_together", "card")
+_FIGURES = (
+    *("method", "evaluated", "clauses", "reward", "held_out", "ceiling", "frontier"),
+    *("group_aware", "kept_together", "card"),
+)
 
 
 def _with_codes(document: Mapping[str, Any]) -> dict[str, Any]:

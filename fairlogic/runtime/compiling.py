@@ -55,6 +55,11 @@ def compiled_exactly(function: F) -> F:
     return compiled_with_arrays(function, _nrt=False, fastmath=False)
 
 
+def compiled_summing(function: F) -> F:
+    """As `compiled_exactly`, for a long sum whose terms may be added in any order."""
+    return compiled_with_arrays(function, _nrt=False, fastmath={"reassoc", "nsz"})
+
+
 def compiled_inline(function: F) -> F:
     """As `compiled_exactly`, for a few lines in an inner loop."""
     return compiled_with_arrays(function, _nrt=False, fastmath=False, forceinline=True)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from fairlogic.constraints.dual import Dual
-from fairlogic.learning.search.constraints import expected_dual
+from fairlogic.constraints.dual import Dual, multipliers_meeting
 
 ROWS = 1000
 LIMITS = np.array([0.05, 0.02, 0.3])
@@ -50,7 +49,9 @@ def test_a_constraint_that_may_be_missed_at_a_penalty(dual):
     penalties = np.array([0.1, 3, 3])
     bounds = [(0, 1)] * ROWS + [(0, None)] * 3
     exact = linprog(np.append(cost, penalties), np.hstack([matrix, -np.eye(3)]), LIMITS, bounds=bounds)
-    multipliers = dual.multipliers_for_true(dual.slopes, LIMITS, penalties)
+    multipliers = multipliers_meeting(
+        lambda own: matrix @ (dual.gains > dual.slopes @ own) - LIMITS, penalties
+    )
     assert multipliers == pytest.approx(-exact.ineqlin.marginals, abs=0.02)
     assert multipliers[0] == pytest.approx(0.1)
 
@@ -59,16 +60,3 @@ def test_limits_that_cannot_be_met_give_finite_multipliers(dual):
     multipliers = solved(dual, np.array([-9.0, 9, 9]))
     assert 1 < multipliers[0] < 10
     assert not multipliers[1:].any()
-
-
-def test_the_learners_estimate_is_near_that_of_the_best_blind_decisions():
-    rng = np.random.default_rng(0)
-    codes = rng.integers(8, size=(4000, 2))
-    is_member = rng.random(4000) < 0.2 + 0.08 * codes[:, 0]
-    gains = 2.0 * (rng.random(4000) < (1 + codes.sum(axis=1)) / 16) - 1
-    slopes = np.where(is_member, 1 / is_member.mean(), -1 / (1 - is_member.mean()))
-    by_cell = [np.bincount(codes @ [8, 1], values) / 4000 for values in (gains, slopes)]
-    exact = linprog(-by_cell[0], by_cell[1][None], [0.03], bounds=(0, 1))
-    dual = expected_dual(codes, gains, slopes[:, None], np.full(4000, 1 / 4000))
-    multipliers = dual.multipliers_for_true(slopes[:, None], np.array([0.03]), np.array([3.0]))
-    assert multipliers == pytest.approx(-exact.ineqlin.marginals, rel=0.15)

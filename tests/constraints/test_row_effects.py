@@ -149,7 +149,8 @@ def test_the_excess_of_a_line_that_has_no_inequalities():
     with pytest.raises(fairlogic.InputError, match="unconnected"):
         lineariser.inequalities(expansion)
     other = frame.assign(d=frame.y == 1)
-    excess = lineariser.excess_function(expansion)(other.d.to_numpy(float))
+    curved = lineariser.curved(expansion)
+    (excess,) = curved.excess(curved.sums @ other.d.to_numpy(float))
     assert excess == pytest.approx(0.9 - abs(rate(other, "a") - rate(other, "b")))
 
 

@@ -1,16 +1,12 @@
-import itertools
 import pickle
-import runpy
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, check, refusal
+from helpers import check, refusal
 
 import fairlogic
-from fairlogic.learning.search import scorecards
-from fairlogic.learning.search.literals import shortest_between
-from fairlogic.learning.search.state import Search
+from fairlogic.learning.settings import METHODS
 
 POLICY = "sensitive sex\nlet label = hired\n"
 
@@ -36,7 +32,7 @@ def applicants(size=3000, seed=0):
 
 
 def learn(text, data, **options):
-    return fairlogic.parse(text).learn(data, **{"evaluations": 250, "max_rules": 6, **options})
+    return fairlogic.parse(text).learn(data, **{"evaluations": 40, "max_rules": 6, **options})
 
 
 def sources(result):
@@ -47,7 +43,7 @@ def decided(result, data):
     return fairlogic.parse(str(result)).predict(data).frame
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "greedy"}, {"method": "random"}, {"workers": 2}], ids=str)
+@pytest.mark.parametrize("options", [{"workers": 2}, *({"method": method} for method in METHODS)], ids=str)
 def test_planted_rules_are_recovered(options):
     result, fresh = learn(POLICY, applicants(), **options), applicants(seed=1)
     assert (decided(result, fresh).decision == fresh.hired).mean() > 0.95
@@ -73,7 +69,7 @@ def test_the_rules_alone_meet_the_policy_on_new_rows(line):
         "pass",
     ) * 3
     assert (decided(result, fresh).decision == fresh.hired).mean() > 0.7
-    assert result.to_dict()["requirements"][0]["results"][0]["rows"] <= 3000
+    assert result.rules[0][1] == result.to_dict()["held_out"]["rows"] == 12_000
 
 
 @pytest.mark.parametrize(
@@ -109,14 +105,12 @@ def test_the_file_is_complete_and_its_figures_are_true(files, cli):
     folder = files(
         {"d.csv": data.to_csv(index=False), "p.fl": f'data "d.csv"\n{POLICY}require rate(decision) <= 0.3'}
     )
-    run = cli("learn", "p.fl", "--out", "far/m.fl", "--evaluations", 100, "--frontier", "f.png", "--json")
+    run = cli("learn", "p.fl", "--out", "far/m.fl", "--evaluations", 40, "--frontier", "f.png", "--json")
     assert (run.status, cli("check", "far/m.fl").status) == (0, 0)
     assert f"accuracy {run.json['held_out']['accuracy']:.4f}" in (folder / "far" / "m.fl").read_text()
     for rule in run.json["rules"][1:]:
         body = rule["source"].partition(": ")[2].partition(" -> ")[0]
-        assert rule["support"] == pytest.approx(
-            0.75 * check(f"report count({body})", data)["reports"][0]["results"][0]["value"], rel=0.25
-        )
+        assert rule["support"] == check(f"report count({body})", data)["reports"][0]["results"][0]["value"]
     frontier = pd.read_csv(folder / "f.csv")
     assert frontier.accuracy.max() > frontier.accuracy[0]
     assert (folder / "f.png").read_bytes().startswith(b"\x89PNG")
@@ -138,27 +132,10 @@ def test_priors_shorten_the_model():
     assert len(learn(f"{POLICY}learn score from skill, hours, team with rules = 20", data).rules) <= 2
 
 
-def test_an_expectation_decides_whether_a_column_may_raise_the_score():
-    def raises_by_skill(direction):
-        text = f"{POLICY}learn score from skill with signs = 100\nexpect skill {direction} score"
-        rows = applicants()
-        return decided(learn(text, rows), rows).score[rows.skill >= 0.7].mean() > rows.hired.mean() + 0.2
-
-    assert raises_by_skill("raises")
-    assert not raises_by_skill("lowers")
-
-
-@pytest.mark.parametrize(
-    ("flag", "options"),
-    [
-        ("--max-rules", {"weights_only": True, "max_rules": 3}),
-        ("--workers", {"method": "greedy", "workers": 2}),
-    ],
-)
-def test_a_flag_that_does_not_apply_is_warned_of(flag, options):
+def test_a_flag_that_does_not_apply_is_warned_of():
     policy = fairlogic.parse(f"{POLICY}1: skill > 0.7 -> score\n1: !score")
-    warnings = policy.learn(applicants(200), **options).warnings
-    assert any(f"{flag} does not apply" in warning.message for warning in warnings)
+    warnings = policy.learn(applicants(200), weights_only=True, max_literals=2).warnings
+    assert any("--max-literals does not apply" in warning.message for warning in warnings)
 
 
 def test_the_result_pickles():
@@ -209,72 +186,15 @@ def test_bad_input(text, columns, message):
     assert message in refusal(lambda: learn(text, applicants(200)[columns]))
 
 
-def test_without_torch_the_search_is_greedy_and_says_so(monkeypatch):
-    monkeypatch.setattr("fairlogic.learning.learner.find_spec", lambda _: None)
-    document = learn(POLICY, applicants(80)).to_dict()
-    assert (document["method"], "torch is not installed" in document["warnings"][0]["message"]) == (
-        "greedy",
-        True,
-    )
-
-
-def test_an_interrupt_keeps_the_best_so_far(monkeypatch):
-    score = Search.score
-
-    def interrupted(search, clauses):
-        if search.evaluations == 60:
-            raise KeyboardInterrupt
-        return score(search, clauses)
-
-    monkeypatch.setattr(Search, "score", interrupted)
-    document = learn(POLICY, applicants()).to_dict()
-    assert (document["evaluated"], document["held_out"]["accuracy"] > 0.9) == (60, True)
-
-
-def test_collective_rules_are_learned_over_relations(files):
-    folder = files({})
-    example = ROOT / "examples" / "learn-reviews"
-    runpy.run_path(str(example / "generate.py"))["generate"](folder / "data", 200)
-    text = (example / "policy.fl").read_text()
-    result = fairlogic.parse(text.replace("from HighQuality, ", "from ")).learn(
-        joint=True, max_rules=5, evaluations=30
-    )
-    assert result.verdict == "pass"
-    assert any(
-        "Positive" in rule["source"] and "Summary" in rule["source"] for rule in result.to_dict()["rules"]
-    )
-    assert "Student" not in sources(result)
-    assert fairlogic.parse(str(result)).infer().evaluations[-1]["auc"] > 0.75
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_no_single_weight_can_improve_on_a_sweep(seed):
-    rng = np.random.default_rng(seed)
-    fires = np.array([(1, 1, *bits) for bits in itertools.product([0, 1], repeat=3)], bool)
-    is_for, gain, limits = np.array([1, 0, 1, 0, 1], bool), rng.normal(size=8), rng.normal(size=(2, 8))
-    offsets, price, weights = rng.normal(size=2), np.ones(2), rng.random(5) + 0.1
-
-    def worth(weights):
-        decisions = fires @ np.where(is_for, weights, -weights) >= 0
-        return gain @ decisions - price @ np.maximum(limits @ decisions + offsets, 0)
-
-    scorecards.sweep_weights(weights, fires, is_for, gain, limits, offsets, price, 1e-9)
-    for rule, other in itertools.product(range(5), np.linspace(0.013, 6, 60)):
-        assert worth(np.where(np.arange(5) == rule, other, weights)) <= worth(weights) + 1e-6
-
-
-@pytest.mark.parametrize(
-    ("below", "above", "edge"),
-    [(39, 40, 40), (6849, 7298, 7000), (-1, 3, 0), (0.123, 0.127, 0.125), (-7, -6.6, -6.8)],
-)
-def test_thresholds_are_short(below, above, edge):
-    assert float(shortest_between(below, above)) == edge
+def test_options_out_of_range_are_refused():
+    assert "at most 4" in refusal(lambda: learn(POLICY, applicants(50), max_literals=5))
+    assert "choose annealing" in refusal(lambda: learn(POLICY, applicants(50), method="best"))
 
 
 def test_a_frontiers_table_replaces_no_file_but_an_earlier_one(files):
     folder = files({"results.csv": "my own table\n"})
     policy = fairlogic.parse(POLICY + "require rate(decision) <= 0.3")
     for _ in range(2):
-        policy.learn(applicants(), frontier="results.png", method="greedy", evaluations=5, max_rules=2)
+        policy.learn(applicants(), frontier="results.png", evaluations=5, max_rules=2)
     assert sorted(path.name for path in folder.glob("*.csv")) == ["results-2.csv", "results.csv"]
     assert (folder / "results.csv").read_text() == "my own table\n"

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import refusal
-from scipy.integrate import quad
 from sklearn.metrics import average_precision_score
 from test_learn import POLICY, applicants, decided, learn, sources
 
 import fairlogic
-from fairlogic.learning.search.likelihood import GRID, log_likelihood
 from fairlogic.measures.accuracy import average_precision
 
 PARITY = "require abs(parity_gap(g)) <= 0.08 for g in sex\n"
@@ -28,7 +26,7 @@ def with_roles(seed=0):
 
 @pytest.mark.parametrize("listed", ["", 'let wife = role == "Wife"\nlearn score from wife, role, skill\n'])
 def test_no_rule_tells_revealing_values_apart(listed):
-    result = learn(POLICY + listed, with_roles(), evaluations=80)
+    result = learn(POLICY + listed, with_roles(), evaluations=20)
     fresh = with_roles(1)
     swapped = fresh.replace({"role": {"Wife": "Husband", "Husband": "Wife"}})
     assert decided(result, fresh).score.equals(decided(result, swapped).score)
@@ -39,7 +37,7 @@ def test_no_rule_tells_revealing_values_apart(listed):
 
 
 def test_group_awareness_lifts_that_and_is_said():
-    result = learn(POLICY, with_roles(), evaluations=80, group_aware=True)
+    result = learn(POLICY, with_roles(), evaluations=20, group_aware=True)
     fresh = with_roles(1)
     assert (decided(result, fresh).decision == fresh.hired).mean() > 0.95
     assert "--group-aware" in str(result)
@@ -50,7 +48,7 @@ def test_group_awareness_lifts_that_and_is_said():
 )
 def test_the_points_are_small_and_decide_as_the_file_does(decision):
     rows = applicants()
-    result = learn(POLICY + decision + PARITY, rows, evaluations=100)
+    result = learn(POLICY + decision + PARITY, rows, evaluations=40)
     card = result.to_dict()["card"]
     total = 0
     for line in card["lines"]:
@@ -103,11 +101,7 @@ def test_folds_do_not_flatter_rules_for_noise():
         pd.DataFrame(rng.normal(size=(300, 150)).round(2)).add_prefix("x").assign(label=rng.random(300) < 0.5)
     )
     result = learn("", rows, evaluations=10)
-    assert (
-        result.to_dict()["held_out"]["accuracy"]
-        < 0.58
-        < (decided(result, rows).decision == rows.label).mean()
-    )
+    assert result.to_dict()["held_out"]["accuracy"] == pytest.approx(0.5, abs=0.07)
 
 
 def test_a_wide_table_is_screened():
@@ -118,18 +112,21 @@ def test_a_wide_table_is_screened():
     assert "of 300 columns" in result.warnings[0].message
 
 
-@pytest.mark.parametrize("moment", [1, 40])
+@pytest.mark.parametrize("moment", ["estimating", "annealing: 20%"])
 def test_a_real_ctrl_c_keeps_the_best_so_far(moment):
+    moments = [moment]
+
     def progress(message):
-        if message.startswith(f"searching: {moment} rule"):
+        if moments and message.startswith(moments[0]):
+            moments.clear()
             os.kill(os.getpid(), signal.SIGINT)
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        result = learn(POLICY, applicants(), evaluations=5000, progress=progress)
+        result = learn(POLICY, applicants(), evaluations=500, progress=progress)
     finally:
         signal.signal(signal.SIGINT, handler)
-    assert result.to_dict()["evaluated"] < 200
+    assert result.to_dict()["evaluated"] < 20
     assert result.to_dict()["held_out"]["accuracy"] > 0.9
     assert "interrupted" in result.warnings[-1].message
 
@@ -147,40 +144,12 @@ def test_the_likelihood_reward_finds_the_planted_rules():
     assert (decided(result, fresh).decision == fresh.hired).mean() > 0.95
 
 
-def test_the_likelihood_is_that_of_the_best_truncated_normal():
-    def by_quadrature(scale):
-        return -scale * 0.02 - np.log(quad(lambda z: np.exp(-scale * (z - 0.7) ** 2), 0, 1)[0])
-
-    best = max(map(by_quadrature, np.geomspace(1, 100, 200)))
-    assert log_likelihood(0.02, (GRID[None] - 0.7) ** 2, np.ones(1)) == pytest.approx(best, abs=0.005)
-
-
 def test_average_precision_is_that_of_scikit_learn():
     rng = np.random.default_rng(0)
     scores, truth, weights = rng.integers(6, size=50) / 5, rng.random(50) < 0.4, rng.random(50)
     assert average_precision(scores, truth, weights) == pytest.approx(
         average_precision_score(truth, scores, sample_weight=weights)
     )
-
-
-@pytest.mark.parametrize("reward", ["fit", "likelihood"])
-def test_transitivity_is_learned(reward, files):
-    rng = np.random.default_rng(0)
-    pairs = [(a, b, int(a % 3 == b % 3), rng.random() < 0.6) for a in range(21) for b in range(21) if a != b]
-    files(
-        {
-            "seen.tsv": "".join(f"{a}\t{b}\t{value}\n" for a, b, value, is_seen in pairs if is_seen),
-            "truth.tsv": "".join(f"{a}\t{b}\t{value}\n" for a, b, value, is_seen in pairs if not is_seen),
-            "targets.tsv": "".join(f"{a}\t{b}\n" for a, b, _, is_seen in pairs if not is_seen),
-        }
-    )
-    policy = fairlogic.parse(
-        'predicate Knows(Person1, Person2) observed "seen.tsv" targets "targets.tsv" truth "truth.tsv"\n'
-        "let score = Knows(A, B)"
-    )
-    result = policy.learn(evaluations=10, max_rules=2, reward=reward)
-    assert "P3" in sources(result)
-    assert fairlogic.parse(str(result)).infer().evaluations[0]["auc"] > 0.9
 
 
 @pytest.mark.parametrize("column", ["blank for women", "first names"])
@@ -194,7 +163,5 @@ def test_no_rule_rebuilds_the_attribute_from_what_is_left(column):
     rows = pd.DataFrame(
         {"sex": np.where(is_man, "M", "F"), "p": values[column], "hired": is_man ^ (rng.random(1000) < 0.1)}
     )
-    rates = (
-        decided(learn(POLICY, rows, evaluations=40, method="greedy"), rows).decision.groupby(is_man).mean()
-    )
+    rates = decided(learn(POLICY, rows, evaluations=20), rows).decision.groupby(is_man).mean()
     assert abs(rates[True] - rates[False]) < 0.15

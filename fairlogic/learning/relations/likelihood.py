@@ -9,15 +9,13 @@ values (the pseudo-likelihood). With E_i the cost of the terms that variable i i
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from fairlogic.hlmrf.problem import Problem, costs
-from fairlogic.runtime.arrays import Flags, Floats, Indices
+from fairlogic.runtime.arrays import Floats, Indices
 
 GRID = np.linspace(0, 1, 21)
-# A density that is narrower than this weight makes it would fall between the points of the grid.
-_HEAVIEST = 200.0
 _TRAPEZIUM = np.array([0.5, *[1.0] * (len(GRID) - 2), 0.5]) / (len(GRID) - 1)
 
 
@@ -30,28 +28,6 @@ def log_likelihood(cost_at_truth: float, costs_on_grid: Floats, shares: Floats) 
         return float(scale * cost_at_truth + shares @ logsumexp(-scale * costs_on_grid, axis=1, b=_TRAPEZIUM))
 
     return -float(minimize_scalar(loss, bounds=(-5, 5), method="bounded", options={"xatol": 0.02}).fun)
-
-
-def highest_log_likelihood(
-    fires: Flags, is_for: Flags, shares: Floats, wins: Floats, squares: Floats
-) -> float:
-    """The mean log p_i of a table's rules at their likeliest weights. It is concave in them.
-
-    By pattern, `shares`, `wins` and `squares` add up the rows' mass times 1, label and label squared.
-    """
-    costs_on_grid = np.where(is_for[:, None], (1 - GRID) ** 2, GRID**2)
-    costs_at_truth = np.where(is_for, (shares - 2 * wins + squares) @ fires, squares @ fires)
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        energies = (fires * weights) @ costs_on_grid
-        lowest = energies.min(axis=1)
-        densities = np.exp(lowest[:, None] - energies) * _TRAPEZIUM
-        integrals = densities.sum(axis=1)
-        expected = (shares / integrals) @ (fires * (densities @ costs_on_grid.T))
-        return weights @ costs_at_truth + shares @ (np.log(integrals) - lowest), costs_at_truth - expected
-
-    bounds = [(0, _HEAVIEST)] * len(is_for)
-    return -float(minimize(loss, np.ones(len(is_for)), jac=True, bounds=bounds, tol=1e-6).fun)
 
 
 def log_likelihood_of_state(problem: Problem, values: Floats, known: Indices) -> float:

@@ -1,0 +1,1 @@
+"""Learns clauses over relations."""

@@ -1,1 +1,0 @@
-"""The spaces of rule lists, for tables and for relations, and the searches over them."""

@@ -1,0 +1,1 @@
+"""Learns a points card from a table."""
