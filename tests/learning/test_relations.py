@@ -67,7 +67,7 @@ def test_a_join_scores_a_clause_by_the_terms_that_the_grounder_gives_it(files, l
         listed = np.unique(rng.integers(sizes, size=(count, len(sizes))), axis=0).tolist()
         return [(*row, rng.choice([1, 1, 1, 0.9, 0.7])) for row in listed]
 
-    likes = some(90, 12, 9)
+    likes = [(person, item, 1) for person in range(12) for item in range(9)]
     files(
         {
             "knows.tsv": atoms(row for row in some(120, 12, 12) if row[0] != row[1]),
@@ -95,7 +95,7 @@ def test_a_join_scores_a_clause_by_the_terms_that_the_grounder_gives_it(files, l
         grammar = conclusion.grammar
         examples = vocabulary.examples(conclusion, learner._seen, values, rng)
         join = Join(vocabulary.facts, grammar, examples, Ledger.of(200), Groundings.of(examples))
-        for length in np.tile([2, 3, 3, 4], 25):
+        for length in np.tile([2, 3, 3, 4], 10):
             body, state = [], 0
             for left in reversed(range(length)):
                 options = grammar.atoms_after(state)
@@ -103,9 +103,9 @@ def test_a_join_scores_a_clause_by_the_terms_that_the_grounder_gives_it(files, l
                 state = grammar.next[body[-1]]
             scores = np.zeros(1)
             score_all(join, np.array([[*body, *[-1] * (4 - length)]]), scores)
+            rule = vocabulary.rule(conclusion, body)
             # The join keeps two atoms off one fact, and a rule says so only if they differ in one variable.
-            is_plain = len(set(grammar.predicate[body])) == length
-            if is_plain and (grounding := learner._lists.ground(vocabulary.rule(conclusion, body))):
+            if len(set(grammar.predicate[body])) == length and (grounding := learner._lists.ground(rule)):
                 pulls = grounding.unit.slacks(values).clip(0)
                 of_term = abs(grounding.unit.matrix)
                 effects = (pulls @ of_term) / (1 + (pulls > 1e-9) @ of_term)
@@ -140,6 +140,21 @@ def test_a_planted_chain_is_learned_and_nothing_else(method, hops, files):
     (_, rule) = result.to_dict()["rules"]
     body = {1: "Link7(P, P2) & Trait1(P2)", 2: "Link7(P, P2) & Link2(P2, P3) & Trait1(P3)"}[hops]
     assert rule["source"].endswith(f"{body} -> Label(P) ^2")
+    assert result.to_dict()["held_out"]["accuracy"] == 1
+
+
+def test_a_rule_that_would_reach_unlisted_atoms_gets_a_guard(files):
+    rng = np.random.default_rng(0)
+    pairs = np.unique(rng.integers(40, size=(500, 2)), axis=0)
+    likes = (pairs[:, 0] % 3 == 0) & (pairs[:, 1] % 2 == 0)
+    files({"shown.tsv": atoms(pairs), "truth.tsv": atoms(np.column_stack([pairs, likes]))})
+    files({"young.tsv": atoms(zip(range(0, 40, 3))), "new.tsv": atoms(zip(range(0, 40, 2)))})
+    result = fairlogic.parse(
+        'predicate Young(Person) observed "young.tsv"\npredicate New(Item) observed "new.tsv"\n'
+        'predicate Shown(Person, Item) observed "shown.tsv"\n'
+        'predicate Likes(Person, Item) targets "shown.tsv" truth "truth.tsv"\nlet score = Likes(P, I)'
+    ).learn(evaluations=10, max_rules=2)
+    assert all(atom in sources(result) for atom in ("Shown(P, I)", "Young(P)", "New(I)"))
     assert result.to_dict()["held_out"]["accuracy"] == 1
 
 

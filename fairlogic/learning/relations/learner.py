@@ -6,8 +6,9 @@ grounded and solved, and the policy's lines choose among the lists that they mak
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from fairlogic.language.diagnostics import error
 from fairlogic.language.schema import column_key
 from fairlogic.learning.clauses.search import ClauseSearch
 from fairlogic.learning.relations.rule_lists import Clauses, RuleLists, Scored
-from fairlogic.learning.relations.vocabulary import Vocabulary
+from fairlogic.learning.relations.vocabulary import Vocabulary, mirrored
 from fairlogic.learning.settings import FEWEST_TO_SPLIT, FRONTIER_STEPS, GENERATION_ROUNDS, Settings
 from fairlogic.learning.steering import MARGINS, SCORES, Constraints, unsteered
 from fairlogic.learning.validation import Candidate, Learned, Validator, validation_figures
@@ -36,8 +37,11 @@ _FEWEST_CLAUSES = 5000
 # The search ends after so many rounds in a row that bring nothing, and is expected to take so many in all.
 _PATIENCE = 3
 _USUAL_ROUNDS = 6
+# For each head: the clauses that are solved, and the most that are tried until so many ground.
 _FINALISTS = 4
+_TRIED_FINALISTS = 12
 _TRIED_PER_MARGIN = 3
+_MORE_WEIGHT_STEPS = 20
 _LAST_WEIGHT_STEPS = 100
 
 
@@ -156,7 +160,7 @@ class RelationalLearner:
         return best
 
     def _proposed(self, base: Scored, context: RunContext) -> list[st.Rule]:
-        """The clauses that explain the errors of this list best, and beyond luck."""
+        """The mirrors of this list's clauses, and those that explain its errors best and beyond luck."""
         vocabulary = self._vocabulary
         vocabulary.suppose(base.alone)
         examples = {
@@ -173,25 +177,29 @@ class RelationalLearner:
             own_time = context.within(context.seconds_left * efforts[conclusion] / sum(efforts.values()))
             effort = efforts.pop(conclusion)
             if own := examples[conclusion]:
-                finalists = search.finalists(own, effort * budget, own_time, _FINALISTS)
-                proposed += [
-                    (place, -finalist.evidence, vocabulary.rule(conclusion, finalist.body))
-                    for place, finalist in enumerate(finalists)
-                    if finalist.evidence > 0
-                ]
-        ordered = (rule for *_, rule in sorted(proposed, key=lambda entry: entry[:2]))
-        return [rule for rule in ordered if rule not in base.clauses]
+                finalists = search.finalists(own, effort * budget, own_time, _TRIED_FINALISTS)
+                clauses = (vocabulary.rule(conclusion, one.body) for one in finalists if one.evidence > 0)
+                proposed.append(list(islice(self._that_ground(clauses), _FINALISTS)))
+        # Each head's best comes before any second best.
+        ordered = filter(None, chain.from_iterable(zip_longest(*proposed)))
+        rules = chain(self._that_ground(map(mirrored, base.clauses)), ordered)
+        return [rule for rule in dict.fromkeys(rules) if rule not in base.clauses]
+
+    def _that_ground(self, rules: Iterable[st.Rule]) -> Iterator[st.Rule]:
+        """Each rule that can be grounded, as it is or with a guard."""
+        for rule in rules:
+            yield from islice(filter(self._lists.ground, [rule, *self._vocabulary.guarded(rule)]), 1)
 
     def _with_best_of(self, base: Scored, clauses: list[st.Rule], context: RunContext) -> Scored:
         """The list with the best of these clauses, if that is better, less any that it makes needless."""
-        longer = [
-            self._scored((*base.clauses, clause))
-            for clause in clauses
-            if self._goes_on(context) and self._lists.ground(clause)
-        ]
+        longer = [self._scored((*base.clauses, clause)) for clause in clauses if self._goes_on(context)]
         if not longer:
             return base
         best = max(longer, key=self._reward)
+        self._lists.go_on_from(best)
+        # Or the next clause would win by making up for these weights.
+        best = max(best, self._lists.scored(best.clauses, _MORE_WEIGHT_STEPS), key=self._reward)
+        self._tried[frozenset(best.clauses)] = best
         self._lists.go_on_from(best)
         best = self._pruned(best, context)
         if len(best.clauses) > self._most_clauses or self._reward(best) <= self._reward(base):

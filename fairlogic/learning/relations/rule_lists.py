@@ -21,6 +21,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.learning.relations.likelihood import log_likelihood_of_state
+from fairlogic.learning.relations.vocabulary import mirrored
 from fairlogic.learning.settings import Settings
 from fairlogic.learning.steering import Constraints
 from fairlogic.learning.strategy import Strategy
@@ -97,7 +98,11 @@ class RuleLists:
         """Learn the weights of these clauses, from those that they had last, and infer."""
         grounding = self._grounding(clauses)
         keys: list[st.Rule | int] = [*range(len(self._fixed)), *clauses]
-        start = np.array([self._last_weights.get(key, _FIRST_WEIGHT) for key in keys])
+        # A mirror starts as heavy as its twin.
+        twins: dict[st.Rule | int, float] = {
+            mirrored(own): self._last_weights[own] for own in clauses if own in self._last_weights
+        }
+        start = np.array([self._last_weights.get(key) or twins.get(key, _FIRST_WEIGHT) for key in keys])
         learned = learn_weights(grounding, start, self._truth, "loss", _OPTIONS, steps if clauses else 1)
         problem = grounding.weighted(learned.weights)
         values = alone = solve(problem, _OPTIONS, learned.solution).values

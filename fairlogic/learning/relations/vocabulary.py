@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -48,6 +48,7 @@ class Vocabulary:
     def __init__(self, loaded: LoadedPolicy, lines: Sequence[Line], settings: Settings) -> None:
         assert loaded.relations is not None
         self._by_name = by_name = loaded.relations.by_name
+        self._longest = settings.max_literals
         self._usable = _usable(loaded, lines, settings.is_group_aware)
         self.open = [own for own in loaded.program.all(st.Predicate) if by_name[own.name].targets.height]
         types = dict.fromkeys(kind for own in (*self.open, *self._usable) for kind in _types(own))
@@ -137,6 +138,27 @@ class Vocabulary:
         implication = sx.Implies(condition, sx.Not(head) if conclusion.is_negated else head)
         return st.Rule(implication, sx.number(1), squared=True)
 
+    def guarded(self, rule: st.Rule) -> Iterator[st.Rule]:
+        """The rule behind each observed predicate that lists all the targets of its head.
+
+        As in PSL, a rule may not reach an atom of its head that is neither observed nor a target.
+        """
+        body, head = sx.operands(rule.formula)
+        if (
+            not isinstance(head, sx.Call)
+            or sum(isinstance(own, sx.Call) for own in sx.walk(body)) >= self._longest
+        ):
+            return
+        relation = self._by_name[head.function]
+        kinds = next(_types(own) for own in self.open if own.name == head.function)
+        for guard in self._usable:
+            listed = self._by_name[guard.name]
+            if _types(guard) == kinds and not listed.is_open:
+                true = listed.atoms.filter(pl.col("value") == 1)
+                if relation.targets.join(true, on=relation.arguments, how="anti").is_empty():
+                    condition = sx.all_of([sx.Call(guard.name, head.arguments), body])
+                    yield replace(rule, formula=sx.Implies(condition, head))
+
     def _variables(self, types: Sequence[str]) -> tuple[sx.Expr, ...]:
         """P, P2, P3 and so on, for each type."""
         numbers = (types[: place + 1].count(kind) for place, kind in enumerate(types))
@@ -144,6 +166,20 @@ class Vocabulary:
             sx.Name(f"{self._names[kind]}{number if number > 1 else ''}")
             for kind, number in zip(types, numbers, strict=True)
         )
+
+
+def mirrored(rule: st.Rule) -> st.Rule:
+    """`a & b -> c` as `a & !b -> !c`. A rule pulls one way, and with its mirror it holds the head at b."""
+
+    def opposite(literal: sx.Expr) -> sx.Expr:
+        return literal.operand if isinstance(literal, sx.Not) else sx.Not(literal)
+
+    assert isinstance(rule.formula, sx.Implies)
+    body, head = sx.operands(rule.formula)
+    literals = list(sx.conjuncts(body))
+    last = max(place for place, literal in enumerate(literals) if not isinstance(literal, sx.Compare))
+    literals[last] = opposite(literals[last])
+    return replace(rule, formula=sx.Implies(sx.all_of(literals), opposite(head)))
 
 
 def _types(predicate: st.Predicate) -> tuple[str, ...]:
