@@ -26,7 +26,7 @@ from fairlogic.runtime.context import RunContext
 # No rule is made for fewer rows than this, unless they are a twentieth of the table.
 _FEWEST_ROWS = 20
 # The points of a rule, where only decisions matter.
-_MOST_POINTS = 8
+_MOST_POINTS = 12
 # Where the scores matter, the standard deviation of the fitted label is at least so many points.
 _POINTS_PER_DEVIATION = 3.5
 # The likelihood takes no score for certain.
@@ -87,19 +87,36 @@ class Fit:
         task = self._task
         arrays = self._card
         points: Counter[Body] = Counter()
+        start = int(arrays.start[0])
         for rule in np.flatnonzero(arrays.points):
             literals = zip(arrays.columns[rule].tolist(), arrays.members[rule].tolist(), strict=True)
-            points[_simplest(literals)] += int(arrays.points[rule])
+            body, own = _simplest(literals), int(arrays.points[rule])
+            if own < 0 and (opposite := self._opposite(body)):
+                body, own, start = opposite, -own, start + own
+            points[body] += own
         rules = [
             CardRule([(self._part.columns[column].bins, members) for column, members in body], points[body])
             for body in sorted(points)
             if points[body]
         ]
-        card = PointsCard(rules, base=(2 * int(arrays.start[0]) + 1) * self._step / 2, step=self._step)
+        card = PointsCard(rules, base=(2 * start + 1) * self._step / 2, step=self._step)
         if not task.is_scale_free:
             return card
         rows = self._part.rows
         return card.calibrated(task.strategy.only_cut or 0.5, rows, task.labels[rows], self.targets.mass)
+
+    def _opposite(self, body: Body) -> Body | None:
+        """The other side of one test, if the column has no blanks and that reads as well.
+
+        Points for it decide as points against the test do, and a blank in a new row then gains nothing.
+        """
+        (place, members), *others = body
+        column = self._part.columns[place]
+        bins = column.bins
+        reads_well = bins.source.is_ordered or members >> len(bins.listed)
+        if others or not reads_well or not column.may_negate or (bins.codes == bins.missing).any():
+            return None
+        return ((place, bins.known & ~members),)
 
 
 def _simplest(literals: Iterable[tuple[int, int]]) -> Body:
