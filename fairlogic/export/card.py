@@ -8,12 +8,14 @@ from fairlogic.data import spellings, texts
 from fairlogic.data.table import Table
 from fairlogic.export.points import Card
 from fairlogic.export.scorecard import card_line, scorecard_table
-from fairlogic.language.diagnostics import counted, folded
+from fairlogic.language.diagnostics import folded
 from fairlogic.language.printer import column_name, quoted, show
 
 MISSING_VALUES = (
     "A test of a missing value is not met, even one with != or !, so only missing(...) gives it points."
 )
+# A card is passed around, and a rate over fewer rows would tell of single people.
+_FEWEST_SHOWN = 5
 
 
 def cell_notes(table: Table, names: Sequence[str]) -> Iterator[str]:
@@ -48,7 +50,12 @@ def approval(card: Card) -> str:
 
 def outcome_lines(card: Card) -> list[str]:
     """The observed rate at each total, if any is known."""
-    lines = [f"at {own.total:4d}: {own.rate:6.1%} of {counted(own.rows, 'row')}" for own in card.outcomes]
+    lines = [
+        f"at {own.total:4d}: {own.rate:6.1%} of {own.rows:,} rows"
+        if own.rows >= _FEWEST_SHOWN
+        else f"at {own.total:4d}: under {_FEWEST_SHOWN} rows"
+        for own in card.outcomes
+    ]
     return ["The rate of `label` that was observed at each total:", *lines] if lines else []
 
 

@@ -39,6 +39,8 @@ MARGINS = (1.6, 2.3, 3.2)
 REQUIRED = 3.0
 # How much of an inequality's slack its margin may take.
 _MOST_SLACK = 0.85
+# Two inequalities are opposite if the cosine of their slopes is below this.
+_OPPOSITE = -0.9
 # Rows with equal scores are decided alike, so a share can be met only this closely.
 _SHARE_TOLERANCE = 0.02
 _STRICTNESS = 1e-9
@@ -53,6 +55,12 @@ class _Block:
     line: Line
     form: Curved
     is_linear: bool
+
+    @property
+    def has_fixed_means(self) -> bool:
+        """Whether it is linear in means whose rows the outputs do not choose, as they do for precision."""
+        measures = (part for part in sx.walk(self.line.measures[0]) if isinstance(part, sx.Measure))
+        return self.is_linear and not any(sx.contains(measure.given, sx.Output) for measure in measures)
 
     def gradient(self, totals: Floats) -> Any:
         if self.is_linear:
@@ -69,15 +77,14 @@ class Constraints:
 
     blocks: Sequence[_Block]
     people: Floats
-    base_rate: float
 
     @staticmethod
-    def of(lines: Sequence[Line], rows: Rows, strategy: Strategy, base_rate: float) -> Constraints:
+    def of(lines: Sequence[Line], rows: Rows, strategy: Strategy) -> Constraints:
         """Those that `lines` put on `rows`. One that is no arithmetic over sums, as a median, is left out."""
         count = rows.table.height
         # Expanding a line reads the outputs, so stand-ins take their place.
         rows = rows.with_values(
-            {sx.SCORE: pl.Series(np.full(count, base_rate)), ACCEPTED: pl.Series(np.ones(count, bool))}
+            {sx.SCORE: pl.Series(np.full(count, 0.5)), ACCEPTED: pl.Series(np.ones(count, bool))}
         )
         claims = [*_claims(lines, strategy), *_lines_for(strategy.share)]
         claims = [line for line in claims if not obstacle_in(line.without_interval)]
@@ -87,7 +94,7 @@ class Constraints:
             _block(line, expansion, lineariser, rows)
             for line, expansion in zip(claims, expand_lines(points, rows), strict=True)
         ]
-        return Constraints([block for block in blocks if block.form.size], rows.people(), base_rate)
+        return Constraints([block for block in blocks if block.form.size], rows.people())
 
     def _by_inequality(self, values: Sequence[Any], dtype: type) -> Any:
         return np.repeat(np.array(values, dtype), [block.form.size for block in self.blocks])
@@ -155,6 +162,8 @@ class Constraints:
         `optimism` is how much worse it is expected to do there. Where it is expected to do better, that is
         counted on only as far as the opposite bound needs the room.
         """
+        if not self.is_required.any():
+            return np.zeros(len(self.is_required))
         errors = self.errors(outputs)
         excess = self.excess(self.totals(outputs))
         # Several inequalities that are all near their bounds share the chance of a miss.
@@ -180,32 +189,33 @@ class Constraints:
         return [block.line.statement for block, own in by_block if own.all()]
 
     def _slack(self, outputs: Floats) -> Floats:
-        """The room in each inequality when all rows are treated alike.
+        """Half of the room between each inequality and the nearest opposite one; infinite without one."""
+        totals = self.totals(outputs)
+        gradient = self.gradient(totals)
+        products = (gradient @ self._products @ gradient.T).toarray()
+        sizes = np.sqrt(products.diagonal().clip(1e-300))
+        is_opposite = (products / sizes / sizes[:, None] < _OPPOSITE) & self.is_required
+        is_opposite &= self.output == self.output[:, None]
+        rooms = -self.excess(totals) / sizes
+        return np.asarray(sizes * (rooms + np.where(is_opposite, rooms, np.inf).min(axis=1)) / 2)
 
-        For one that compares nobody, all get the better of 0 and 1. In a line that is not linear, such as one
-        on precision, groups differ even then, and its inequalities are taken to share their room evenly.
-        """
-        alike = (np.full_like(outputs, rate) for rate in (self.base_rate, 0, 1))
-        at_rate, at_none, at_all = (-self.excess(self.totals(own)) for own in alike)
-        slopes = self.gradient(self.totals(outputs)) @ self.sums
-        compares_nobody = np.isclose(np.abs(slopes.sum(axis=1)), abs(slopes).sum(axis=1))
-        block = self._by_inequality(range(len(self.blocks)), int)
-        shared = (np.bincount(block, at_rate) / np.bincount(block))[block]
-        linear = np.where(compares_nobody, np.maximum(at_none, at_all), at_rate)
-        return np.where(self.is_linear, linear, shared)
+    @cached_property
+    def _products(self) -> Any:
+        return self.sums @ self.sums.T
 
     def errors(self, outputs: Floats) -> Floats:
         """The standard error of each inequality.
 
-        A row's influence is its slope times its output. In a linear inequality the rows with slopes of one
-        sign make a mean of fixed size, so there the output is taken from that mean.
+        A row's influence is its slope times its output. In a line of fixed means, the rows with slopes of one
+        sign make such a mean, and the output is taken from it.
         """
         slopes = sparse.coo_array(self.gradient(self.totals(outputs)) @ self.sums)
         values = outputs[self.output[slopes.row], slopes.col]
         side = 2 * slopes.row + (slopes.data > 0)
         sizes = np.bincount(side, slopes.data)
         means = np.bincount(side, slopes.data * values) / np.where(sizes, sizes, 1)
-        influences = slopes.data * (values - means[side] * self.is_linear[slopes.row])
+        is_centred = self._by_inequality([block.has_fixed_means for block in self.blocks], bool)
+        influences = slopes.data * (values - means[side] * is_centred[slopes.row])
         return standard_errors(sparse.csr_array((influences, slopes.coords), slopes.shape), self.people)
 
 

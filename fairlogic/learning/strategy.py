@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
 
 from fairlogic.constraints.effects import numbers_in
 from fairlogic.data.rows import Rows
+from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import Span, error
+from fairlogic.language.lines import Line
 from fairlogic.language.threshold import ACCEPTED
 from fairlogic.measures.counting.lines import settled
 from fairlogic.runtime.arrays import Flags, Floats
@@ -37,6 +40,8 @@ class Strategy:
     """A decision that rises with the score. It may have knock-outs, and a cut-off for each segment."""
 
     decision: sx.Expr
+    # The policy's own, if `decision` stands in for it; see `_steered_by`.
+    own_decision: sx.Expr
     share: Share | None
     # Each comparison of the score in the decision, as ACCEPTED or its opposite.
     comparisons: Mapping[sx.Node, sx.Expr]
@@ -49,8 +54,11 @@ class Strategy:
     limits: Floats
 
     @staticmethod
-    def of(decision: sx.Expr, rows: Rows, lowest: Floats, highest: Floats, at: Span | None) -> Strategy:
+    def of(
+        own: sx.Expr, lines: Sequence[Line], rows: Rows, lowest: Floats, highest: Floats, at: Span | None
+    ) -> Strategy:
         """`lowest` and `highest` are the scores that the hard rules allow each row."""
+        decision = _steered_by(own, lines)
         share = _share(decision, at)
         plain = _at_middle(decision, share)
 
@@ -78,10 +86,11 @@ class Strategy:
         comparisons: dict[sx.Node, sx.Expr] = {
             part: ACCEPTED if _rises(_at_middle(part, share), rows) else sx.Not(ACCEPTED)
             for part in sx.walk(decision)
-            if isinstance(part, sx.Compare) and sx.contains(part, sx.Output)
+            if _compares_score(part)
         }
         return Strategy(
             decision=decision,
+            own_decision=own,
             share=share,
             comparisons=comparisons,
             cuts=np.where(is_free, approved / _FINENESS, _MIDDLE),
@@ -103,6 +112,34 @@ class Strategy:
     def decisions(self, rows: Rows, scores: Floats) -> Flags:
         """The decisions for one batch. An unknown one counts as a refusal."""
         return _holds(self.decision, rows, scores)
+
+    def own_decisions(self, rows: Rows, outputs: Floats) -> Flags:
+        """The policy's own decisions, for a pair of outputs."""
+        return (
+            outputs[0] == 1
+            if self.decision == self.own_decision
+            else _holds(self.own_decision, rows, outputs[1])
+        )
+
+
+def _steered_by(decision: sx.Expr, lines: Sequence[Line]) -> sx.Expr:
+    """The decision; or, if the lines are all about scoring above one quantile, that comparison.
+
+    The ratios of scoring rates in New York's law are such lines. The quantile is aimed at a score of 0.5.
+    """
+    required = (line.measures[0] for line in lines if isinstance(line.statement, st.Require))
+    cuts = {part for measure in required for part in sx.walk(measure) if _compares_score(part)}
+    if (
+        len(cuts) == 1
+        and _share_in(cut := cuts.pop())
+        and decision == sx.compare(sx.SCORE, ">=", sx.number(_MIDDLE))
+    ):
+        return cut
+    return decision
+
+
+def _compares_score(node: sx.Node) -> TypeGuard[sx.Compare]:
+    return isinstance(node, sx.Compare) and sx.contains(node, sx.Output)
 
 
 def _share(decision: sx.Expr, at: Span | None) -> Share | None:

@@ -22,6 +22,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import Diagnostic
+from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, lower_table_rules
 from fairlogic.learning.strategy import Strategy
@@ -36,8 +37,8 @@ from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
 
 # One end of an 80% interval misses once in ten.
-ROOM = Fraction(80, 100)
-NARROW = "it holds on these rows, but too narrowly to count on for new ones; more rows would settle it"
+_ROOM = Fraction(80, 100)
+NARROW = "it holds on these rows, but too narrowly to count on for new ones; more rows may settle it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,29 +163,38 @@ class Validator:
         judged = checked(loaded, loaded.lines)
         return judged, model.alone.solution.values if loaded.relations else model.alone.scores
 
-    def is_left_to_chance(self, finding: Finding) -> bool:
-        """Whether a requirement passes by figures that other rows would make different."""
-        line = finding.line
-        is_counted = line.population == "rows" and not any(
-            sx.contains(part, sx.DependsOn) for part in line.parts
-        )
-        is_enforced = self.joint and not line.reads_label
-        return finding.kind == "require" and finding.verdict == "pass" and is_counted and not is_enforced
+    def left_to_chance(self, findings: Sequence[Finding]) -> dict[int, Line]:
+        """By position, the policy's lines that pass by figures which other rows would make different."""
+        lines = {}
+        for position, (line, finding) in enumerate(zip(self.loaded.lines, findings, strict=True)):
+            is_probed = any(sx.contains(part, sx.DependsOn) for part in line.parts)
+            is_counted = line.population == "rows" and not is_probed
+            is_enforced = self.joint and not line.reads_label
+            if finding.kind == "require" and finding.verdict == "pass" and is_counted and not is_enforced:
+                lines[position] = line
+        return lines
+
+    def judged_again(
+        self, findings: Sequence[Finding], lines: Mapping[int, Line], scored: Rows, reason: str
+    ) -> tuple[list[Finding], list[Finding]]:
+        """The findings, each inconclusive unless the line at its position passes too; and that line's."""
+        again, _ = judge_lines(list(lines.values()), self.loaded, scored)
+        failed = {position for position, own in zip(lines, again, strict=True) if own.verdict != "pass"}
+        doubted = [
+            replace(own, reason=reason) if place in failed else own for place, own in enumerate(findings)
+        ]
+        return doubted, again
 
     def with_room(
         self, findings: Sequence[Finding], scored: Rows, roomy: Sequence[st.Statement]
     ) -> list[Finding]:
         """The findings, in which a pass is inconclusive unless it is `roomy` or its interval passes too."""
         strict = {
-            finding: line
-            for finding in findings
-            if self.is_left_to_chance(finding)
-            and finding.line.statement not in roomy
-            and (line := finding.line.with_room(ROOM)) is not finding.line
+            position: line.with_room(_ROOM)
+            for position, line in self.left_to_chance(findings).items()
+            if line.statement not in roomy and line.with_room(_ROOM) is not line
         }
-        judged, _ = judge_lines(list(strict.values()), self.loaded, scored)
-        narrow = [finding for finding, own in zip(strict, judged, strict=True) if own.verdict != "pass"]
-        return [replace(finding, reason=NARROW) if finding in narrow else finding for finding in findings]
+        return self.judged_again(findings, strict, scored, NARROW)[0]
 
     def strategy(self, rows: Rows) -> Strategy:
         """The policy's decision for these rows, within what its hard rules allow."""
@@ -196,4 +206,4 @@ class Validator:
             lowest, highest = (self.scored(pull, rows).table.evaluate(sx.SCORE).to_numpy() for pull in pulls)
         let = loaded.program.definitions.get(("decision", 0))
         decision = loaded.formula(sx.Name("decision"))
-        return Strategy.of(decision, rows, lowest, highest, let.span if let else None)
+        return Strategy.of(decision, loaded.lines, rows, lowest, highest, let.span if let else None)

@@ -97,6 +97,7 @@ def test_a_scorecard_has_bands_by_column_and_the_rate_at_each_total():
         total += points
     assert ((total >= card["cut_off"]) == decided(result, rows).decision).all()
     observed = rows.label.groupby(total).agg(rows="size", rate="mean").reset_index(names="total")
+    assert str(result).count("under 5 rows") == (observed.rows < 5).sum()
     assert pd.DataFrame(card["totals"]).to_numpy() == pytest.approx(observed.to_numpy())
 
 
@@ -144,7 +145,7 @@ def test_too_few_rows_to_show_that_a_bound_will_hold_give_no_pass(rows):
     data = loans(rows)
     result = learn(PARITY.replace("0.1", "0.05"), data)
     assert (result.verdict, check(str(result), data)["verdict"]) == ("inconclusive", "pass")
-    assert "more rows would settle it" in str(result)
+    assert "more rows may settle it" in str(result)
 
 
 def test_a_claim_about_every_row_and_one_about_every_subgroup_are_met():
@@ -154,6 +155,39 @@ def test_a_claim_about_every_row_and_one_about_every_subgroup_are_met():
     result = learn(line, rows)
     assert (result.verdict, check(str(result), rows)["verdict"]) == ("pass", "pass")
     assert decided(result, rows).decision.nunique() == 2
+
+
+def test_a_floor_on_precision_gets_a_margin_although_no_constant_meets_it():
+    result = learn("require rate(label given decision) >= 0.75", loans(6000), evaluations=100)
+    fresh = loans(50_000, seed=1)
+    approved = fresh[decided(result, fresh).decision == 1]
+    assert (result.verdict, approved.label.mean() >= 0.75, len(approved) > 5000) == ("pass", True, True)
+
+
+def test_a_line_on_scoring_rates_steers():
+    rows = loans(4000).assign(debt=lambda own: own.debt + 20 * (own.sex == "F"))
+    line = "sensitive sex\nrequire scoring_ratio(g) >= 0.85 for g in sex"
+    assert check(f"{learn('sensitive sex', rows)}\n{line.splitlines()[1]}", rows)["verdict"] == "fail"
+    result = learn(line, rows, evaluations=60)
+    accuracy = (decided(result, rows).decision == rows.label).mean()
+    assert (result.verdict, accuracy > 0.62) == ("pass", True)
+    assert result.to_dict()["held_out"]["accuracy"] == pytest.approx(accuracy, abs=0.04)
+
+
+def test_a_blank_knock_out_leaves_some_decisions_unknown():
+    rows = loans().assign(late=lambda own: own.late.mask(own.index % 100 == 0))
+    result = learn(f"{PARITY}let decision = score >= 0.5 & late < 2", rows)
+    assert result.verdict == check(str(result), rows)["verdict"] == "pass"
+
+
+def test_dates_are_not_read_and_a_blank_gains_no_points():
+    rows = loans().fillna({"debt": 30})
+    rows["opened"] = np.where(rows.label, "2020-01-05", "2021-03-07")
+    result = learn("learn score from opened, debt, late", rows, max_literals=1)
+    assert "opened" not in sources(result)
+    assert "do not read opened" in result.warnings[0].message
+    scores = scores_along(result, "debt", [np.nan, *range(0, 50, 5)])
+    assert (scores[0] <= scores[1:]).all()
 
 
 def test_a_graded_label_is_fitted_by_its_error():

@@ -158,6 +158,24 @@ def test_a_rule_that_would_reach_unlisted_atoms_gets_a_guard(files):
     assert result.to_dict()["held_out"]["accuracy"] == 1
 
 
+@pytest.mark.parametrize("measure", ["parity_gap", "risk_difference"])
+def test_the_search_looks_past_a_clause_that_breaks_a_line(measure, files):
+    rng = np.random.default_rng(0)
+    member, fair = rng.random((2, 1500)) < 0.5
+    unfair = rng.random(1500) < np.where(member, 0.2, 0.8)
+    label = rng.random(1500) < 0.05 + 0.6 * unfair + 0.35 * fair
+    tables = {"Member": member, "Fair": fair, "Unfair": unfair}
+    files({f"{name}.tsv": atoms(enumerate(1 * own)) for name, own in {**tables, "truth": label}.items()})
+    files({"all.tsv": atoms(zip(range(1500)))})
+    lines = [
+        *(f'predicate {name}(Person) observed "{name}.tsv"' for name in tables),
+        'predicate Label(Person) targets "all.tsv" truth "truth.tsv"\nlet score = Label(P)',
+        f"let member = Member(P)\nsensitive member\nrequire abs({measure}(member)) <= 0.07",
+    ]
+    result = fairlogic.parse("\n".join(lines)).learn(evaluations=60, max_literals=2)
+    assert (result.verdict, result.to_dict()["held_out"]["auc"] > 0.6) == ("pass", True)
+
+
 def test_no_clause_goes_against_an_expectation(files):
     text = chains(files, hops=0)
     assert "Trait1(P) -> Label(P)" in sources(fairlogic.parse(text).learn(evaluations=5, max_literals=1))

@@ -150,7 +150,7 @@ class _Round:
         ledger = self._ledger
         while self._goes_on():
             before = ledger.counts[CLAUSES]
-            self._play(0.0, _WALKS_PER_CLIMB)
+            self._play(0.0, min(_WALKS_PER_CLIMB, 1 + int(self._budget / 4)))
             if len(scores := ledger.scores[before : ledger.counts[CLAUSES]]):
                 self._climb(ledger.clauses[before + scores.argmax()], scores.max())
 
@@ -169,7 +169,7 @@ class _Round:
             idle += 1
             if scores.max() > score:
                 clause, score, idle = others[scores.argmax()], scores.max(), 1
-            if idle == length:
+            if idle == length or not self._goes_on():
                 return
 
     def greedily(self) -> None:

@@ -41,6 +41,7 @@ _USUAL_ROUNDS = 6
 _FINALISTS = 4
 _TRIED_FINALISTS = 12
 _TRIED_PER_MARGIN = 3
+_MOST_DAMPINGS = 8
 _MORE_WEIGHT_STEPS = 20
 _LAST_WEIGHT_STEPS = 100
 
@@ -87,9 +88,7 @@ class RelationalLearner:
 
     def _new_lists(self) -> RuleLists:
         loaded = self._validator.loaded
-        constraints = Constraints.of(
-            self._generator.lines, self._without_held_out(), self._strategy, self._base_rate
-        )
+        constraints = Constraints.of(self._generator.lines, self._without_held_out(), self._strategy)
         heads = list(map(self._vocabulary.head, self._vocabulary.open))
         return RuleLists(loaded, heads, self._seen, self._strategy, constraints, self._settings)
 
@@ -141,21 +140,37 @@ class RelationalLearner:
     def _scored(self, clauses: Clauses) -> Scored:
         key = frozenset(clauses)
         if key not in self._tried:
-            self._tried[key] = self._lists.scored(clauses)
+            self._tried[key] = self._damped(self._lists.scored(clauses))
             self._context.progress(f"searching: {len(self._tried) - 1:,} rule lists")
         return self._tried[key]
+
+    def _damped(self, scored: Scored) -> Scored:
+        """The list with heavier priors, as far as that pays by shrinking a gap in the scores."""
+        options = [scored]
+        while SCORES in self._lists.steering.output and self._reward(options[-1]) < options[-1].merit:
+            if len(options) > _MOST_DAMPINGS or not scored.clauses:
+                break
+            options.append(self._lists.with_heavier_priors(options[-1]))
+        return max(options, key=self._reward)
 
     def _goes_on(self, context: RunContext) -> bool:
         return len(self._tried) <= self._most_lists and context.seconds_left > 0 and not STOP_REQUEST.is_set()
 
     def _searched(self, best: Scored, context: RunContext) -> Scored:
         idle = rounds = 0
+        # The clauses that fit well but break a line. Their part of the errors is not searched again.
+        barred: Clauses = ()
         while idle < _PATIENCE and self._most_clauses and self._goes_on(context):
             before = best
             share = 1 / max(_USUAL_ROUNDS - rounds, _PATIENCE - idle)
-            clauses = self._proposed(best, context.within(0.8 * share * context.seconds_left))
-            best = self._with_best_of(best, clauses, context)
-            idle = idle + 1 if best is before else 0
+            explained = self._scored(tuple(dict.fromkeys([*best.clauses, *barred])))
+            clauses = self._proposed(explained, context.within(0.8 * share * context.seconds_left))
+            longer = [self._scored((*best.clauses, own)) for own in clauses if self._goes_on(context)]
+            best = self._best_of(best, longer, context)
+            fittest = max(longer, key=lambda scored: scored.merit, default=best)
+            is_barred = best is before and max(best.merit, self._reward(fittest)) < fittest.merit
+            barred += tuple(own for own in fittest.clauses if is_barred and own not in best.clauses)
+            idle = idle + (not is_barred) if best is before else 0
             rounds += 1
         return best
 
@@ -190,15 +205,14 @@ class RelationalLearner:
         for rule in rules:
             yield from islice(filter(self._lists.ground, [rule, *self._vocabulary.guarded(rule)]), 1)
 
-    def _with_best_of(self, base: Scored, clauses: list[st.Rule], context: RunContext) -> Scored:
-        """The list with the best of these clauses, if that is better, less any that it makes needless."""
-        longer = [self._scored((*base.clauses, clause)) for clause in clauses if self._goes_on(context)]
+    def _best_of(self, base: Scored, longer: list[Scored], context: RunContext) -> Scored:
+        """The best of these longer lists, if it is better, less any clause that it does not need."""
         if not longer:
             return base
         best = max(longer, key=self._reward)
         self._lists.go_on_from(best)
         # Or the next clause would win by making up for these weights.
-        best = max(best, self._lists.scored(best.clauses, _MORE_WEIGHT_STEPS), key=self._reward)
+        best = max(best, self._damped(self._lists.scored(best.clauses, _MORE_WEIGHT_STEPS)), key=self._reward)
         self._tried[frozenset(best.clauses)] = best
         self._lists.go_on_from(best)
         best = self._pruned(best, context)
@@ -240,14 +254,15 @@ class RelationalLearner:
         validator = self._validator
         rules = self._lists.rules(scored)
         judged, values = validator.run([rule for rule, _ in rules], validator.loaded.rows)
+        scores = values[self._variable_of]
+        outputs = np.array([self._strategy.decisions(self._rows, scores), scores])
         approved = np.zeros(len(values), bool)
-        approved[self._variable_of] = self._strategy.decisions(self._rows, values[self._variable_of])
+        approved[self._variable_of] = self._strategy.own_decisions(self._rows, outputs)
         truth = self._judged
         is_constant = truth.is_binary and len(np.unique(approved[self._variable_of])) == 1
         findings = judged.findings
-        if not is_constant:
-            outputs = np.array([approved, values])[:, self._variable_of]
-            rows = self._rows.with_values({sx.SCORE: pl.Series(outputs[SCORES])})
+        if np.ptp(scores):
+            rows = self._rows.with_values({sx.SCORE: pl.Series(scores)})
             findings = validator.with_room(findings, rows, self._lists.steering.roomy_in_scores(outputs))
         return Candidate(
             rules=rules,

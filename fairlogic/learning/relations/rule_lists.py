@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from fairlogic.hlmrf.grounding import Grounding
-from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, SolverOptions, joined
+from fairlogic.hlmrf.problem import AT_MOST, LINEAR, Problem, Solution, SolverOptions, joined
 from fairlogic.hlmrf.relational_grounding import ground_relations
 from fairlogic.hlmrf.solving import solve
 from fairlogic.hlmrf.truth import Truth
@@ -104,12 +104,21 @@ class RuleLists:
         }
         start = np.array([self._last_weights.get(key) or twins.get(key, _FIRST_WEIGHT) for key in keys])
         learned = learn_weights(grounding, start, self._truth, "loss", _OPTIONS, steps if clauses else 1)
-        problem = grounding.weighted(learned.weights)
-        values = alone = solve(problem, _OPTIONS, learned.solution).values
+        return self._solved(clauses, learned.weights, learned.solution)
+
+    def with_heavier_priors(self, scored: Scored) -> Scored:
+        """The same list, whose clauses move the scores less."""
+        weights = scored.weights.copy()
+        weights[: 2 * len(self._heads)] *= 2
+        return self._solved(scored.clauses, weights, None)
+
+    def _solved(self, clauses: Clauses, weights: Floats, start: Solution | None) -> Scored:
+        problem = self._grounding(clauses).weighted(weights)
+        values = alone = solve(problem, _OPTIONS, start).values
         if self._enforced.blocks:
             values = solve(joined([problem, self._enforcement()], problem.variables), _OPTIONS).values
         merit = 100 * self._fit(problem, values) - self._cost(clauses)
-        return Scored(clauses, learned.weights, values, alone, merit)
+        return Scored(clauses, weights, values, alone, merit)
 
     def go_on_from(self, scored: Scored) -> None:
         """Let the next lists start from this one's weights."""

@@ -137,7 +137,8 @@ def binned(
 
 def _round_edges(numbers: Floats, weights: Floats) -> list[Fraction]:
     """The roundest number in each of some windows of equal weight."""
-    is_known = np.isfinite(numbers)
+    # The rule language has no larger numbers.
+    is_known = np.abs(numbers) < 1e299
     levels, level_of = np.unique(numbers[is_known], return_inverse=True)
     count = int(np.clip(len(level_of) // _FEWEST_ROWS_IN_BIN, _FEWEST_BINS, MOST_BINS - 2))
     ends = np.arange(len(levels))

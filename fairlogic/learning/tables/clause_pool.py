@@ -52,6 +52,8 @@ def searched_bodies(
         bodies |= dict.fromkeys(tuple(literals[place] for place in own) for own in chosen)
         fires = np.all([holds[place] for place in chosen[0]], axis=0)
         errors = errors - np.where(fires, errors[fires].mean(), errors[~fires].mean())
+        if not context.seconds_left:
+            break
     return list(bodies)
 
 

@@ -90,10 +90,12 @@ class Fit:
         start = int(arrays.start[0])
         for rule in np.flatnonzero(arrays.points):
             literals = zip(arrays.columns[rule].tolist(), arrays.members[rule].tolist(), strict=True)
-            body, own = _simplest(literals), int(arrays.points[rule])
-            if own < 0 and (opposite := self._opposite(body)):
-                body, own, start = opposite, -own, start + own
-            points[body] += own
+            points[_simplest(literals)] += int(arrays.points[rule])
+        for body in list(points):
+            opposite = self._opposite(body)
+            if opposite and self._reads_better(body, points[body] - points[opposite], opposite in points):
+                start += points[body]
+                points[opposite] -= points.pop(body)
         rules = [
             CardRule([(self._part.columns[column].bins, members) for column, members in body], points[body])
             for body in sorted(points)
@@ -106,17 +108,21 @@ class Fit:
         return card.calibrated(task.strategy.only_cut or 0.5, rows, task.labels[rows], self.targets.mass)
 
     def _opposite(self, body: Body) -> Body | None:
-        """The other side of one test, if the column has no blanks and that reads as well.
-
-        Points for it decide as points against the test do, and a blank in a new row then gains nothing.
-        """
+        """The other side of a single test, if the column has no blanks. Points can move to it."""
         (place, members), *others = body
         column = self._part.columns[place]
-        bins = column.bins
-        reads_well = bins.source.is_ordered or members >> len(bins.listed)
-        if others or not reads_well or not column.may_negate or (bins.codes == bins.missing).any():
+        if others or not column.may_negate or (column.bins.codes == column.bins.missing).any():
             return None
-        return ((place, bins.known & ~members),)
+        return ((place, column.bins.known & ~members),)
+
+    def _reads_better(self, body: Body, lead: int, has_opposite: bool) -> bool:
+        """Whether the points of a test should move to its opposite. `lead` is how many more the test has.
+
+        The better side then gets the points, so a blank in a new row gains nothing.
+        """
+        ((place, members),) = body
+        bins = self._part.columns[place].bins
+        return lead <= 0 and bool(has_opposite or bins.source.is_ordered or members >> len(bins.listed))
 
 
 def _simplest(literals: Iterable[tuple[int, int]]) -> Body:
@@ -178,7 +184,8 @@ def _costs(targets: Targets, most_points: int) -> Costs:
         literal=unit * (settings.literal_cost + luck),
         detail=unit * luck / 2,
         threshold=unit * settings.priors.thresholds / 100,
-        signs=unit * settings.priors.signs / 100,
+        # Two opposed tests make a band, and a narrow one can pick out a lucky row.
+        signs=unit * (settings.priors.signs / 100 + min((1 - targets.trust) / targets.size, 0.01)),
         least_support=max(LEAST_SUPPORT, min(_FEWEST_ROWS / targets.size, 0.05)),
         most_points=most_points,
     )

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
 from fairlogic.constraints.effects import numbers_in
 from fairlogic.data.rows import Rows
-from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language import syntax as sx
 from fairlogic.language.threshold import ACCEPTED
@@ -23,8 +23,9 @@ from fairlogic.measures.findings import Finding
 from fairlogic.runtime.arrays import Floats, Indices
 
 _QUANTILE_ERRORS = 1.6
+_ROOM_WITH_LABEL = Fraction(1, 2)
 _ON_FOLDS = (
-    "it holds on these rows, but not for the decisions of cross-validation, so it may not hold on new ones"
+    "it holds on these rows, but cross-validation does not bear that out, so it may not hold on new ones"
 )
 
 
@@ -73,7 +74,9 @@ class Judge:
         return Candidate(
             rules=rules,
             findings=findings,
-            figures=validation_figures(outputs[SCORES], outputs[DECISIONS] == 1, self.truth),
+            figures=validation_figures(
+                outputs[SCORES], self.strategy.own_decisions(self.rows, outputs), self.truth
+            ),
             rows=len(own),
             converged=judged.converged,
             is_constant=is_constant,
@@ -94,14 +97,16 @@ class Judge:
         self, findings: Sequence[Finding], outputs: Floats, reason: str
     ) -> tuple[list[Finding], list[Finding]]:
         """The findings, in which a line that these outputs do not pass is inconclusive; and theirs."""
-        passing = [finding for finding in findings if self.validator.is_left_to_chance(finding)]
-        lines = [finding.line.without_interval for finding in passing]
-        if self.strategy.share:
-            # These decisions have a cut-off of their own.
-            lines = [line.rewritten(self.strategy.comparisons.get) for line in lines]
-        again, _ = judge_lines(lines, self.validator.loaded, self._with(outputs))
-        failed = [finding for finding, own in zip(passing, again, strict=True) if own.verdict != "pass"]
-        return [replace(own, reason=reason) if own in failed else own for own in findings], again
+        lines = {}
+        for position, line in self.validator.left_to_chance(findings).items():
+            lines[position] = line.without_interval
+            if line.reads_label:
+                # The label's noise is fitted more readily than a group's, and the folds fit less of it.
+                lines[position] = lines[position].with_room(_ROOM_WITH_LABEL)
+            if self.strategy.share:
+                # These decisions have a cut-off of their own.
+                lines[position] = lines[position].rewritten(self.strategy.comparisons.get)
+        return self.validator.judged_again(findings, lines, self._with(outputs), reason)
 
     def figures(self, outputs: Floats) -> dict[str, float | None]:
         """The figures of a model with these outputs, whose decisions are yet to meet the knock-outs."""

@@ -10,7 +10,8 @@ import numpy as np
 from fairlogic.evaluation.constraint_generation import ConstraintGenerator
 from fairlogic.hlmrf.truth import Truth
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, diagnose
+from fairlogic.language.diagnostics import Diagnostic, diagnose, listing
+from fairlogic.language.printer import show
 from fairlogic.learning.settings import FEWEST_TO_SPLIT, FRONTIER_STEPS, GENERATION_ROUNDS, Settings
 from fairlogic.learning.steering import MARGINS, Constraints, unsteered
 from fairlogic.learning.tables.cards import PointsCard
@@ -71,7 +72,7 @@ class TableLearner:
     def _new_task(self) -> TableTask:
         labels = self._truth.values
         mass = self._truth.importance / self._truth.importance.sum()
-        constraints = Constraints.of(self._generator.lines, self._rows, self._strategy, float(mass @ labels))
+        constraints = Constraints.of(self._generator.lines, self._rows, self._strategy)
         steering, _ = constraints.parted(self._settings.joint)
         cells = Cells.of(steering, mass, labels)
         return TableTask(self._settings, self._strategy, cells, labels, mass, self._rows.people())
@@ -160,14 +161,15 @@ class TableLearner:
         rounds = schedule.rounds(model)
         tightening = self._usual_tightening(model)
         outputs, _ = model.targets.plug_in(tightening)
-        optimism = np.zeros(len(tightening))
+        optimism = np.full(len(tightening), -np.inf if folds else 0.0)
         if folds:
             schedule.anneal(folds, tightening, _FOLD_ROUNDS * rounds, 1.0, 0.25)
-            outputs = self._judge.out_of_fold([fold.card for fold in folds])
-            optimism = self._excess(outputs) - np.mean([fold.excess for fold in folds], axis=0)
-            optimism *= _TRUST_IN_OPTIMISM
 
         for attempt, margin in enumerate(MARGINS):
+            if folds:
+                outputs = self._judge.out_of_fold([fold.card for fold in folds])
+                fitted = np.mean([fold.excess for fold in folds], axis=0)
+                optimism = np.maximum(optimism, _TRUST_IN_OPTIMISM * (self._excess(outputs) - fitted))
             before, tightening = tightening, self._tightening(outputs, margin, optimism)
             if attempt and np.allclose(tightening, before):
                 return
@@ -206,6 +208,10 @@ class TableLearner:
             )
             hint = "choose them yourself with   learn score from …"
             yield diagnose(Code.SEARCH_NARROWED, message, hint=hint, columns=width)
+        if dates := [show(source.name) for source in self._sources.dates]:
+            message = f"the rules do not read {listing(dates)}, since new rows have other dates"
+            hint = f"to use a part of one, define it, as in   let start_year = year({dates[0]})"
+            yield diagnose(Code.SEARCH_NARROWED, message, hint=hint, columns=dates)
         if self._labelled > _MOST_SEARCHED:
             message = (
                 f"of {self._labelled:,} labelled rows, {_MOST_SEARCHED:,} were searched; all were checked"

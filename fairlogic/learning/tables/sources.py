@@ -40,6 +40,8 @@ class TableSources:
     sources: Sequence[Source]
     # The attributes that no value may give away.
     hidden: Sequence[sx.Attribute]
+    # The sources that are left out.
+    dates: Sequence[Source]
 
     @staticmethod
     def of(loaded: LoadedPolicy, table: Table, rows: Indices, is_group_aware: bool) -> TableSources:
@@ -61,7 +63,12 @@ class TableSources:
             if read.isdisjoint(sx.columns_read(attribute))
             and not sx.contains(attribute, (sx.Probable, sx.Output, sx.Measure))
         ]
-        return TableSources(loaded, table, rows, sources, [] if is_group_aware else hidden)
+        dates = [source for source in sources if table.is_dates(source.bound)]
+        sources = [source for source in sources if source not in dates]
+        if not sources:
+            hint = "define a number from one, as in   let start_year = year(start)"
+            raise error("there is no usable column to learn from, but for dates", hint=hint)
+        return TableSources(loaded, table, rows, sources, [] if is_group_aware else hidden, dates)
 
     def screened(self, rows: Indices, labels: Floats, weights: Floats) -> list[Source]:
         """The sources that say most of the label of these rows by themselves, in their own order."""
