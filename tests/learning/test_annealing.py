@@ -117,7 +117,9 @@ def test_a_card_is_as_accurate_as_the_best_decisions_that_meet_the_line():
 
 def test_each_further_threshold_and_each_opposed_pair_is_charged():
     grid = grid_of(np.arange(100) % 5)
-    costs = Costs(rule=0, literal=0, detail=0, threshold=1, signs=10, least_support=0, most_points=8)
+    costs = Costs(
+        rule=0, literal=0, detail=0, threshold=1, signs=10, sliver=100, least_support=0, most_points=8
+    )
 
     def cost(*rules):
         card = annealing.empty_card(len(rules), 1, 0)
@@ -129,6 +131,8 @@ def test_each_further_threshold_and_each_opposed_pair_is_charged():
     assert cost((1, from_two), (1, from_three)) == 1
     assert cost((1, from_two), (1, below_two)) == 10
     assert cost((1, from_two), (-1, from_three)) == 11
+    grid = grid_of(np.arange(4000) % 40)
+    assert cost((1, 2**20 - 1), (-1, 2**21 - 1)) == 111
 
 
 def test_the_trees_estimate_as_well_as_scikit_learns_and_do_not_see_their_own_row():

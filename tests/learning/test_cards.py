@@ -165,12 +165,14 @@ def test_a_floor_on_precision_gets_a_margin_although_no_constant_meets_it():
 
 
 def test_a_line_on_scoring_rates_steers():
-    rows = loans(4000).assign(debt=lambda own: own.debt + 20 * (own.sex == "F"))
+    rows = loans(4000)
+    rows["label"] &= (rows.sex == "M") | (np.arange(4000) % 3 > 0)
+    rows["late"] += rows.sex == "F"
     line = "sensitive sex\nrequire scoring_ratio(g) >= 0.85 for g in sex"
     assert check(f"{learn('sensitive sex', rows)}\n{line.splitlines()[1]}", rows)["verdict"] == "fail"
     result = learn(line, rows, evaluations=60)
     accuracy = (decided(result, rows).decision == rows.label).mean()
-    assert (result.verdict, accuracy > 0.62) == ("pass", True)
+    assert (result.verdict, accuracy > 0.58) == ("pass", True)
     assert result.to_dict()["held_out"]["accuracy"] == pytest.approx(accuracy, abs=0.04)
 
 

@@ -10,6 +10,8 @@ from fairlogic.learning.tables.state import (
 from fairlogic.runtime.compiling import compiled_exactly
 
 LARGEST_SET = 6
+# A band with at most this share of a column's bins.
+_SLIVER = 0.05
 
 
 @compiled_exactly
@@ -75,7 +77,7 @@ def cost_beside(
     favoured = (members if is_for else ~members) & known
     longest = card.members.shape[1]
     is_used = is_repeated = False
-    opposed = 0
+    cost = 0.0
     for rule in range(len(card.points)):
         for place in range(longest):
             if card.columns[rule, place] == column and card.members[rule, place]:
@@ -86,8 +88,11 @@ def cost_beside(
                 ) & known
                 is_used = True
                 is_repeated |= other == favoured or other == known & ~favoured
-                opposed += (other & ~favoured) != 0 and (favoured & ~other) != 0
-    return costs.threshold * (is_used and not is_repeated) + costs.signs * opposed
+                if other & ~favoured and favoured & ~other:
+                    between = _size(known & ~(other ^ favoured))
+                    is_sliver = grid.is_ordered[column] and 0 < between <= _SLIVER * grid.missing[column]
+                    cost += costs.signs + costs.sliver * is_sliver
+    return cost + costs.threshold * (is_used and not is_repeated)
 
 
 @compiled_exactly

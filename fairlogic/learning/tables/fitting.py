@@ -27,8 +27,10 @@ from fairlogic.runtime.context import RunContext
 _FEWEST_ROWS = 20
 # The points of a rule, where only decisions matter.
 _MOST_POINTS = 12
-# Where the scores matter, the standard deviation of the fitted label is at least so many points.
+# Where the scores matter, the standard deviation of their aims is at least so many points.
 _POINTS_PER_DEVIATION = 3.5
+# A narrow band of a column can pick out a few lucky rows.
+_ROWS_FOR_SLIVER = 3
 # The likelihood takes no score for certain.
 _LEAST_CHANCE = 0.02
 
@@ -41,7 +43,7 @@ class Fit:
         self._part = part
         self._rng = np.random.default_rng([context.seed, len(part.rows), part.rows[0]])
         self.targets = targets = Targets.of(task, part, effort, context, self._rng)
-        deviation = np.sqrt(targets.mass @ (targets.labels - targets.mass @ targets.labels) ** 2)
+        deviation = np.sqrt(targets.mass @ targets.aims(np.zeros(len(task.cells.scale))) ** 2)
         self._step = next((own for own in STEPS if own * _POINTS_PER_DEVIATION <= deviation), STEPS[-1])
         self._problem = _problem(targets, part, self._step)
         self._bodies: Sequence[Body] | None = targets.seeds if task.settings.method == ANNEALING else None
@@ -65,13 +67,11 @@ class Fit:
         """Anneal the card so far, to stay this far inside each inequality."""
         settings = self._task.settings
         targets = self.targets
-        outputs, multipliers = targets.plug_in(tightening)
         if self._bodies is None:
-            prices = targets.prices(multipliers, self._task.cells.slopes(targets.sums(outputs)))
-            aims = targets.labels - prices.sum(axis=0) / 2
-            errors = targets.mass * (aims - targets.mass @ aims)
+            errors = targets.mass * targets.aims(tightening)
             self._bodies = searched_bodies(targets.grid, errors, settings, context, self._rng)
         pool = pool_of(self._bodies, settings.max_literals, builds=settings.method == ANNEALING)
+        _, multipliers = targets.plug_in(tightening)
         best = Annealer(self._problem, self._card, tightening, multipliers).run(heats, pool, self._rng)
         self._card = best.card
         self.excess = self._task.cells.excess(best.sums)
@@ -184,8 +184,8 @@ def _costs(targets: Targets, most_points: int) -> Costs:
         literal=unit * (settings.literal_cost + luck),
         detail=unit * luck / 2,
         threshold=unit * settings.priors.thresholds / 100,
-        # Two opposed tests make a band, and a narrow one can pick out a lucky row.
-        signs=unit * (settings.priors.signs / 100 + min((1 - targets.trust) / targets.size, 0.01)),
+        signs=unit * settings.priors.signs / 100,
+        sliver=unit * min(_ROWS_FOR_SLIVER / targets.size, 0.01),
         least_support=max(LEAST_SUPPORT, min(_FEWEST_ROWS / targets.size, 0.05)),
         most_points=most_points,
     )

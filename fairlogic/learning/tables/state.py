@@ -76,6 +76,8 @@ class Costs(NamedTuple):
     detail: float
     threshold: float
     signs: float
+    # For two opposed thresholds that have hardly any bins between them.
+    sliver: float
     least_support: float
     most_points: int
 

@@ -109,7 +109,16 @@ class Targets:
         strategy = self.task.strategy
         return 2 * (chances - strategy.cuts[self.rows]) * strategy.is_free[self.rows]
 
-    def prices(self, multipliers: Floats, slopes: Floats) -> Floats:
+    def aims(self, tightening: Floats) -> Floats:
+        """The label less half the row's price, about its mean. The best scores rank the rows by that."""
+        outputs, multipliers = self.plug_in(tightening)
+        aims = (
+            self.labels
+            - self._prices(multipliers, self.task.cells.slopes(self.sums(outputs))).sum(axis=0) / 2
+        )
+        return np.asarray(aims - self.mass @ aims)
+
+    def _prices(self, multipliers: Floats, slopes: Floats) -> Floats:
         """By output and row, what a unit of it is expected to cost the constraints."""
         return self.task.cells.prices(slopes, multipliers, self.cell, self.surprise)
 
@@ -120,7 +129,7 @@ class Targets:
         is_free = np.isnan(self.fixed)
 
         def outputs_at(slopes: Floats, multipliers: Floats) -> Floats:
-            prices = self.prices(multipliers, slopes)
+            prices = self._prices(multipliers, slopes)
             scores = (self.expected - prices[SCORES] / 2).clip(0, 1)
             return np.where(is_free, [gains > prices[DECISIONS] + prices[SCORES], scores], self.fixed)
 
