@@ -46,6 +46,8 @@ class Problem:
     grid: Grid
     units: Units
     link: Link
+    # The factor that the link has on the scores' fit.
+    score_weight: float
     costs: Costs
     # A factor on the temperatures: less than 1 for a label that hardly varies.
     warmth: float
@@ -136,7 +138,7 @@ class Annealer:
         worth = units.mass * problem.cells.prices(slopes, -multipliers, units.cell, problem.surprise)
         if problem.link.minds_scores:
             # The scores aim at the label less half the price, and so rank the rows as the decisions must.
-            worth[SCORES] += worth[DECISIONS]
+            worth[SCORES] += problem.score_weight * worth[DECISIONS]
         worth[DECISIONS] += problem.gain
         return worth
 

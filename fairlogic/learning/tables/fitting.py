@@ -10,7 +10,7 @@ import numpy as np
 
 from fairlogic.constraints.row_kinds import numbered
 from fairlogic.learning.settings import ANNEALING
-from fairlogic.learning.steering import SCORES
+from fairlogic.learning.steering import DECISIONS, SCORES
 from fairlogic.learning.tables.annealing import Annealer, Problem, empty_card, pool_of
 from fairlogic.learning.tables.binning import LEAST_SUPPORT
 from fairlogic.learning.tables.cards import STEPS, CardRule, PointsCard
@@ -29,6 +29,8 @@ _FEWEST_ROWS = 20
 _MOST_POINTS = 12
 # Where the scores matter, the standard deviation of their aims is at least so many points.
 _POINTS_PER_DEVIATION = 3.5
+# From so many rows on, the accuracy counts as much as the scores' error.
+_ROWS_FOR_ACCURACY = 5000
 # A narrow band of a column can pick out a few lucky rows.
 _ROWS_FOR_SLIVER = 3
 # The likelihood takes no score for certain.
@@ -135,7 +137,8 @@ def _simplest(literals: Iterable[tuple[int, int]]) -> Body:
 
 def _problem(targets: Targets, part: Part, step: Fraction) -> Problem:
     task = targets.task
-    link = _link(task, step)
+    score_weight = _score_weight(targets)
+    link = _link(task, step, score_weight)
     cuts = np.searchsorted(link.scores, task.strategy.cuts[part.rows]) - 1
     alike = numbered(np.column_stack([targets.grid.codes, targets.cell, cuts]))
     # Units of like labels lie together, so that a move passes quickly over those that it cannot turn.
@@ -154,7 +157,8 @@ def _problem(targets: Targets, part: Part, step: Fraction) -> Problem:
         grid=Grid.of(part.columns, part.rows[first]),
         units=Units(cuts[first].astype(np.int16), targets.cell[first], share, by_unit(is_free * 1.0), wins),
         link=link,
-        costs=_costs(targets, _MOST_POINTS if task.is_scale_free else int(1 / step)),
+        score_weight=score_weight,
+        costs=_costs(targets, _MOST_POINTS if task.is_scale_free else int(1 / step), score_weight),
         warmth=min(1.0, 8 * task.variance),
         cells=task.cells,
         gain=gain,
@@ -163,22 +167,36 @@ def _problem(targets: Targets, part: Part, step: Fraction) -> Problem:
     )
 
 
-def _link(task: TableTask, step: Fraction) -> Link:
+def _score_weight(targets: Targets) -> float:
+    """How much the scores' error counts beside the accuracy.
+
+    On few rows it is the steadier guide to good decisions, unless the constraints turn many of them.
+    """
+    task = targets.task
+    if not task.minds_decisions or SCORES in task.cells.constraints.output or not task.minds_scores:
+        return 1.0
+    free, bound = (targets.plug_in(np.full(len(task.cells.scale), room))[0] for room in (-np.inf, 0))
+    turned = float(targets.mass @ (free[DECISIONS] != bound[DECISIONS]))
+    return 1 / float(np.clip(targets.size / _ROWS_FOR_ACCURACY + 5 * turned + targets.trust, 0.2, 1))
+
+
+def _link(task: TableTask, step: Fraction, weight: float) -> Link:
     """The score of each total lies midway between two multiples of the step."""
     scores = ((np.arange(-1, int(1 / step) + 1) + 0.5) * float(step)).clip(0, 1).round(9)
     if not task.settings.by_likelihood:
-        return Link(scores, -(scores**2), 2 * scores, task.minds_scores)
+        return Link(scores, -weight * scores**2, 2 * weight * scores, task.minds_scores)
     chances = scores.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
     # Halved, it is near the squared error.
-    return Link(scores, np.log(1 - chances) / 2, np.log(chances / (1 - chances)) / 2, task.minds_scores)
+    half = weight / 2
+    return Link(scores, half * np.log(1 - chances), half * np.log(chances / (1 - chances)), task.minds_scores)
 
 
-def _costs(targets: Targets, most_points: int) -> Costs:
+def _costs(targets: Targets, most_points: int, score_weight: float) -> Costs:
     settings = targets.task.settings
     # What a literal can win by luck: little on the trees' estimates, and two rows on the labels themselves.
     luck = min((0.2 + 2 * targets.trust) / targets.size, 0.01)
     # A graded label's error counts in parts of its variance.
-    unit = 1.0 if targets.task.is_binary else 4 * targets.task.variance
+    unit = (1.0 if targets.task.is_binary else 4 * targets.task.variance) * score_weight**0.5
     return Costs(
         rule=unit * settings.priors.rules / 100,
         literal=unit * (settings.literal_cost + luck),

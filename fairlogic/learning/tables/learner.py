@@ -176,7 +176,7 @@ class TableLearner:
             if tightening.any():
                 schedule.anneal(folds, tightening, _RETUNING * _FOLD_ROUNDS * rounds, _REHEAT, 0.1)
             effort, heat = (_RETUNING, _REHEAT) if attempt else (1.0, 1.0)
-            self._evaluated += schedule.anneal([model], tightening, effort * rounds, heat, 0.75)
+            self._evaluated += schedule.anneal([model], tightening, effort * rounds, heat, 0.85)
             self._context.progress("judging the card")
             candidate = self._judged([fit.card for fit in (model, *folds)])
             yield candidate
