@@ -27,7 +27,7 @@ from fairlogic.runtime.context import RunContext
 
 def bins_of(values, name="x"):
     source = Source(sx.Name(name), sx.Column(name), pl.Series(values))
-    return binned(source, np.ones(len(values)), (), lambda literal: True)
+    return binned(source, np.ones(len(values)), (), lambda literal: True)[0]
 
 
 def grid_of(*columns):

@@ -192,6 +192,12 @@ def test_dates_are_not_read_and_a_blank_gains_no_points():
     assert (scores[0] <= scores[1:]).all()
 
 
+def test_a_value_beyond_the_sixty_commonest_can_be_named():
+    rows = pd.DataFrame({"job": [f"j{n}" for n in range(80) for _ in range(60 if n < 75 else 40)]})
+    rows["label"] = rows.job.isin(["j3", "j78"])
+    assert (decided(learn("", rows, evaluations=10), rows).decision == rows.label).all()
+
+
 def test_a_graded_label_is_fitted_by_its_error():
     rows = loans().assign(label=lambda own: (own.income / 100).clip(0, 1))
     assert learn("", rows).to_dict()["held_out"]["mse"] < 0.1 * rows.label.var()

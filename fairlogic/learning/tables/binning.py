@@ -23,6 +23,7 @@ from fairlogic.runtime.arrays import Floats
 MOST_BINS = 62
 # No rule is made for fewer rows than this share of them.
 LEAST_SUPPORT = 0.002
+_MOST_LISTED = MOST_BINS - 2
 _MOST_LISTED_TOGETHER = 8
 _FEWEST_ROWS_IN_BIN = 25
 _FEWEST_BINS = 12
@@ -120,19 +121,22 @@ class Bins:
 
 def binned(
     source: Source, weights: Floats, together: Sequence[str], is_allowed: Callable[[sx.Expr], bool]
-) -> Bins:
-    """The source's bins. The categories that are kept `together` share one."""
+) -> list[Bins]:
+    """The source's bins, in which the categories that are kept `together` share one.
+
+    Where more categories are common than one set of bins can hold, a further set takes the next commonest.
+    """
     if source.values.dtype == pl.Boolean:
-        return Bins(source, edges=[Fraction(1)])
+        return [Bins(source, edges=[Fraction(1)])]
     if source.is_ordered:
         edges = _round_edges(source.values.cast(pl.Float64).to_numpy(), weights)
         tests = ([sx.compare(source.name, sign, sx.Number(edge)) for sign in ("<", ">=")] for edge in edges)
-        return Bins(
-            source, [edge for edge, own in zip(edges, tests, strict=True) if any(map(is_allowed, own))]
-        )
-    common = Bins(source, listed=_common_values(source.values.cast(pl.String), weights, together))
-    listed = [own for code, own in enumerate(common.listed) if is_allowed(common.formula(1 << code))]
-    return Bins(source, listed=listed)
+        allowed = [edge for edge, own in zip(edges, tests, strict=True) if any(map(is_allowed, own))]
+        return [Bins(source, allowed)]
+    common = _common_values(source.values.cast(pl.String), weights, together)
+    listed = [texts for texts in common if is_allowed(Bins(source, listed=[texts]).formula(1))]
+    firsts = range(0, len(listed) or 1, _MOST_LISTED)
+    return [Bins(source, listed=listed[first : first + _MOST_LISTED]) for first in firsts]
 
 
 def _round_edges(numbers: Floats, weights: Floats) -> list[Fraction]:
@@ -186,6 +190,6 @@ def _common_values(values: pl.Series, weights: Floats, together: Sequence[str]) 
         values = values.replace(together, together[0])
     totals = pl.DataFrame({"value": values, "mass": weights}).drop_nulls().group_by("value").sum()
     common = totals.filter(pl.col("mass") >= LEAST_SUPPORT * weights.sum())
-    common = common.sort(pl.col("mass").round(9), "value", descending=[True, False]).head(MOST_BINS - 2)
+    common = common.sort(pl.col("mass").round(9), "value", descending=[True, False]).head(3 * _MOST_LISTED)
     listed = [together if text in together else [text] for text in common["value"]]
     return [texts for texts in listed if len(texts) <= _MOST_LISTED_TOGETHER]

@@ -66,7 +66,8 @@ class TableLearner:
         self._blindness = self._sources.blindness(used)
         columns = self._sources.columns(used, self._blindness, truth.importance)
         self._whole, *self._parts = (
-            Part(rows, [columns[source] for source in own]) for rows, own in zip(seen, screened, strict=True)
+            Part(rows, [column for source in own for column in columns[source]])
+            for rows, own in zip(seen, screened, strict=True)
         )
 
     def _new_task(self) -> TableTask:

@@ -89,7 +89,7 @@ class TableSources:
 
     def columns(
         self, sources: Sequence[Source], blindness: Blindness, weights: Floats
-    ) -> dict[Source, Column]:
+    ) -> dict[Source, list[Column]]:
         """Each of these sources in bins, with the tests that it allows."""
         loaded = self.loaded
         groups = [Memberships.of(own, loaded.rows.table).of_row[self.rows] for own in self.hidden]
@@ -100,8 +100,10 @@ class TableSources:
         columns = {}
         for source in sources:
             is_blind = self._blindness_test(source, blindness)
-            bins = binned(source, weights, self._together(source, blindness), is_blind)
-            columns[source] = Column.of(bins, better_bins(bins, expectations, self.table), groups, is_blind)
+            columns[source] = [
+                Column.of(bins, better_bins(bins, expectations, self.table), groups, is_blind)
+                for bins in binned(source, weights, self._together(source, blindness), is_blind)
+            ]
         return columns
 
     def _blindness_test(self, source: Source, blindness: Blindness) -> Callable[[sx.Expr], bool]:
