@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -20,8 +20,9 @@ from fairlogic.inference.joint import Inference
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import Binder
+from fairlogic.language.codes import Code
 from fairlogic.language.conflicts import InfeasibleError
-from fairlogic.language.diagnostics import Diagnostic
+from fairlogic.language.diagnostics import Diagnostic, InputError
 from fairlogic.language.lines import Line
 from fairlogic.language.relational_rules import lower_relational_rules
 from fairlogic.language.table_rules import TableRule, lower_table_rules
@@ -98,6 +99,16 @@ class Learned:
     # Of a table: for each column the values that no rule tells apart, and the figures of a boosted model.
     kept_together: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ceiling: Mapping[str, float | None] | None = None
+
+
+def unless_opposed(judge: Callable[[], Candidate]) -> list[Candidate]:
+    """The candidate; or none, if it meets a tight line by favouring the wrong rows, which `check` refuses."""
+    try:
+        return [judge()]
+    except InputError as refusal:
+        if any(diagnostic.code is not Code.OPPOSES_LABEL for diagnostic in refusal.diagnostics):
+            raise
+        return []
 
 
 def validation_figures(scores: Floats, decisions: Flags, truth: Truth) -> dict[str, float | None]:

@@ -198,6 +198,12 @@ def test_a_value_beyond_the_sixty_commonest_can_be_named():
     assert (decided(learn("", rows, evaluations=10), rows).decision == rows.label).all()
 
 
+def test_a_card_that_favours_the_wrong_rows_is_never_the_answer():
+    result = learn("require rate(label given decision) <= 0.15\nrequire rate(decision) >= 0.2", loans())
+    assert result.verdict == "fail"
+    assert check(str(result), loans())["verdict"] == "fail"
+
+
 def test_a_graded_label_is_fitted_by_its_error():
     rows = loans().assign(label=lambda own: (own.income / 100).clip(0, 1))
     assert learn("", rows).to_dict()["held_out"]["mse"] < 0.1 * rows.label.var()

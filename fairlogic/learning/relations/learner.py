@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -25,7 +26,7 @@ from fairlogic.learning.relations.rule_lists import Clauses, RuleLists, Scored
 from fairlogic.learning.relations.vocabulary import Vocabulary, mirrored
 from fairlogic.learning.settings import FEWEST_TO_SPLIT, FRONTIER_STEPS, GENERATION_ROUNDS, Settings
 from fairlogic.learning.steering import MARGINS, SCORES, Constraints, unsteered
-from fairlogic.learning.validation import Candidate, Learned, Validator, validation_figures
+from fairlogic.learning.validation import Candidate, Learned, Validator, unless_opposed, validation_figures
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.interrupts import STOP_REQUEST
 
@@ -117,10 +118,10 @@ class RelationalLearner:
             best = self._searched(self._pruned(self._scored(best.clauses), context), context)
 
         self._context.progress("judging the best rule lists")
-        candidates = []
+        candidates: list[Candidate] = []
         for scored in self._finalists(best):
-            candidates.append(self._validated(scored))
-            if candidates[-1].verdict == "pass":
+            candidates += unless_opposed(partial(self._validated, scored))
+            if any(candidate.verdict == "pass" for candidate in candidates):
                 break
         return Learned(
             chosen=min(candidates, key=lambda candidate: candidate.preference),
@@ -284,4 +285,5 @@ class RelationalLearner:
             max(tried, key=lambda scored: self._lists.reward(scored, 0.0, step * furthest))
             for step in FRONTIER_STEPS
         )
-        return map(self._validated, dict.fromkeys(eased))
+        for scored in dict.fromkeys(eased):
+            yield from unless_opposed(partial(self._validated, scored))

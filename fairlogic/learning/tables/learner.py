@@ -21,7 +21,7 @@ from fairlogic.learning.tables.judging import Judge
 from fairlogic.learning.tables.schedule import Schedule
 from fairlogic.learning.tables.sources import MOST_COLUMNS, TableSources, kept_together
 from fairlogic.learning.tables.task import Part, TableTask
-from fairlogic.learning.validation import Candidate, Learned, Validator, rows_at
+from fairlogic.learning.validation import Candidate, Learned, Validator, rows_at, unless_opposed
 from fairlogic.runtime.arrays import Floats, Indices
 from fairlogic.runtime.interrupts import STOP_REQUEST
 
@@ -61,7 +61,7 @@ class TableLearner:
         self._evaluated = 0
 
         seen = [self._every, *(np.setdiff1d(self._every, held) for held in self._judge.held)]
-        screened = [self._sources.screened(rows, truth.values, truth.importance) for rows in seen]
+        screened = self._sources.screened(seen, truth.values, truth.importance)
         used = list(dict.fromkeys(source for own in screened for source in own))
         self._blindness = self._sources.blindness(used)
         columns = self._sources.columns(used, self._blindness, truth.importance)
@@ -93,12 +93,16 @@ class TableLearner:
             model, folds = self._fits()
             candidates += self._as_margins_widen(model, folds)
             is_spent = is_last or STOP_REQUEST.is_set() or not self._context.seconds_left
-            if is_spent or candidates[-1].verdict == "pass" or not self._takes_in_subgroups(model.card):
+            if (
+                is_spent
+                or any(own.verdict == "pass" for own in candidates)
+                or not self._takes_in_subgroups(model.card)
+            ):
                 break
         for share in _SHARES_OF_RULES_KEPT:
             if all(candidate.verdict == "fail" for candidate in candidates):
                 shorter = [fit.card.shortened(share, self._every) for fit in (model, *folds)]
-                candidates.append(self._judged(shorter))
+                candidates += self._judged(shorter)
 
         chosen = min(candidates, key=lambda candidate: candidate.preference)
         fit = chosen.figures["accuracy"] if self._task.is_binary else 1 - (chosen.figures["mse"] or 0)
@@ -121,8 +125,8 @@ class TableLearner:
         (model,) = self._schedule.each(partial(Fit, self._task, 1.0), [self._whole], 0.2)
         return model, self._schedule.each(partial(Fit, self._task, _FOLD_TREES), self._parts, 0.25)
 
-    def _judged(self, cards: Sequence[PointsCard]) -> Candidate:
-        return self._judge.candidate(self._task.cells.constraints, *cards)
+    def _judged(self, cards: Sequence[PointsCard]) -> list[Candidate]:
+        return unless_opposed(partial(self._judge.candidate, self._task.cells.constraints, *cards))
 
     def _quick_card(self) -> PointsCard:
         (fit,) = self._schedule.each(partial(Fit, self._task, _FOLD_TREES), [self._whole], 0.03)
@@ -179,9 +183,9 @@ class TableLearner:
             effort, heat = (_RETUNING, _REHEAT) if attempt else (1.0, 1.0)
             self._evaluated += schedule.anneal([model], tightening, effort * rounds, heat, 0.85)
             self._context.progress("judging the card")
-            candidate = self._judged([fit.card for fit in (model, *folds)])
-            yield candidate
-            if candidate.verdict == "pass" or STOP_REQUEST.is_set():
+            judged = self._judged([fit.card for fit in (model, *folds)])
+            yield from judged
+            if any(own.verdict == "pass" for own in judged) or STOP_REQUEST.is_set():
                 return
 
     def _ceiling(self, model: Fit) -> dict[str, float | None] | None:
@@ -199,7 +203,7 @@ class TableLearner:
             share = 0.4 / (len(FRONTIER_STEPS) - place)
             self._schedule.anneal(folds, -step * furthest, _FOLD_ROUNDS * rounds, _REHEAT, share)
             self._schedule.anneal([model], -step * furthest, rounds, _REHEAT, share)
-            yield self._judged([fit.card for fit in (model, *folds)])
+            yield from self._judged([fit.card for fit in (model, *folds)])
 
     def _warnings(self) -> Iterator[Diagnostic]:
         yield from unsteered(self._generator.lines, self._strategy)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -70,15 +70,17 @@ class TableSources:
             raise error("there is no usable column to learn from, but for dates", hint=hint)
         return TableSources(loaded, table, rows, sources, [] if is_group_aware else hidden, dates)
 
-    def screened(self, rows: Indices, labels: Floats, weights: Floats) -> list[Source]:
-        """The sources that say most of the label of these rows by themselves, in their own order."""
+    def screened(self, parts: Sequence[Indices], labels: Floats, weights: Floats) -> list[list[Source]]:
+        """For each part, the sources that say most of its rows' label by themselves, in their own order."""
         if len(self.sources) <= MOST_COLUMNS:
-            return list(self.sources)
-        mass = weights[rows] / weights[rows].sum()
-        errors = mass * (labels[rows] - mass @ labels[rows])
-        of_rows = (replace(source, values=source.values.gather(rows)) for source in self.sources)
-        gains = np.array([_best_gain(source, mass, errors) for source in of_rows])
-        return [self.sources[place] for place in sorted(np.argsort(-gains, kind="stable")[:MOST_COLUMNS])]
+            return [list(self.sources) for _ in parts]
+        masses = np.zeros((len(parts), len(labels)))
+        for mass, rows in zip(masses, parts, strict=True):
+            mass[rows] = weights[rows] / weights[rows].sum()
+        errors = masses * (labels - (masses @ labels)[:, None])
+        gains = np.array([_best_gains(source, masses, errors) for source in self.sources])
+        best = np.sort(np.argsort(-gains, axis=0, kind="stable")[:MOST_COLUMNS], axis=0)
+        return [[self.sources[place] for place in own] for own in best.T]
 
     def blindness(self, sources: Sequence[Source]) -> Blindness:
         """The values that no test of these sources may tell apart."""
@@ -178,16 +180,13 @@ def _all_columns(loaded: LoadedPolicy, is_group_aware: bool) -> dict[sx.Expr, sx
     }
 
 
-def _best_gain(source: Source, mass: Floats, errors: Floats) -> float:
-    """The squared error that its best test removes: of one value or bin, or of one threshold."""
+def _best_gains(source: Source, masses: Floats, errors: Floats) -> Floats:
+    """For each part, the squared error that its best test removes: of one value or bin, or of a threshold."""
     values = source.values
     cells = values.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
-    is_ordered = values.dtype.is_numeric() and not source.is_coded
-    if is_ordered and cells.max() > _BINS:
+    if source.is_ordered and cells.max() > _BINS:
         cells = -(-values.rank("min").fill_null(0).cast(pl.Int64).to_numpy() * _BINS // len(cells))
-    shares = np.bincount(cells, mass)
-    sums = np.bincount(cells, errors)
-    if is_ordered:
-        shares = np.append(shares, np.cumsum(shares[1:]))
-        sums = np.append(sums, np.cumsum(sums[1:]))
-    return float((sums**2 / (shares * (1 - shares) + 1e-3)).max())
+    shares, sums = (np.array([np.bincount(cells, own) for own in amounts]) for amounts in (masses, errors))
+    if source.is_ordered:
+        shares, sums = (np.hstack([own, own[:, 1:].cumsum(axis=1)]) for own in (shares, sums))
+    return np.asarray((sums**2 / (shares * (1 - shares) + 1e-3)).max(axis=1))
