@@ -43,4 +43,4 @@ def test_example(name, tmp_path, monkeypatch, cli):
         # The network takes long over each sentence.
         pd.read_csv("sentences.csv")[1::6].to_csv("sentences.csv", index=False)
     # The whole search for a shipped model takes minutes.
-    run_shell_lines(re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 30", blocks[0]), cli)
+    run_shell_lines(re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 80", blocks[0]), cli)

@@ -11,7 +11,7 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    script = "import fairlogic.__main__ as m; print(m.__file__); m.main()"
+    script = "import fairlogic.__main__ as m; print(m.__file__, flush=True); m.main()"
     run = subprocess.run(
         [sys.executable, "-c", script, "demo"],
         cwd=tmp_path,

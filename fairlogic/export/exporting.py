@@ -95,7 +95,7 @@ def exported(program: Program, request: Request, form: str) -> ExportResult:
         warnings=[*warnings, *_where_warnings(program), *_policy_warnings(program, request, has_rows)],
         converged=loaded.has_converged,
         text=text,
-        card=card.to_dict() if card else None,
+        card=card.to_result() if card else None,
         files=(),
     )
 

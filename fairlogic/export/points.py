@@ -72,15 +72,18 @@ class Card:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Its part of the JSON document."""
+        """Its lines and its cut-off, as JSON."""
         return {
             "lines": [{"condition": show(test), "points": points} for test, points in self.lines],
             "cut_off": self.cut_off,
             "always_above": list(map(show, self.always_above)),
             "always_below": list(map(show, self.always_below)),
-            "strategy": self.strategy and show(self.strategy),
-            "totals": list(map(asdict, self.outcomes)),
         }
+
+    def to_result(self) -> dict[str, Any]:
+        """Its part of a result's JSON, which says more than a certificate's does."""
+        strategy = self.strategy and show(self.strategy)
+        return {**self.to_dict(), "strategy": strategy, "totals": list(map(asdict, self.outcomes))}
 
 
 def reaches(rules: Sequence[TableRule], threshold: Threshold) -> sx.Expr:

@@ -80,7 +80,7 @@ class LearnedModel:
             "ceiling": learned.ceiling,
             "group_aware": self.settings.is_group_aware,
             "kept_together": [{"input": name, "values": values} for name, values in together],
-            "card": self._card.to_dict() if self._card else None,
+            "card": self._card.to_result() if self._card else None,
         }
 
     @cached_property

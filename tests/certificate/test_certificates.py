@@ -97,7 +97,7 @@ def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, c
     again = cli("recheck", ".", "--json")
     assert (again.status, again.json["differences"], again.json["certified"]) == (0, [], "fail")
     # The learner leaves the sensitive column out, and that needs no proof.
-    assert (again.json["proofs"] > 0) == (kind in ("forest", "rules"))
+    assert (again.json["proofs"] > 0) == (kind in ("forest", "rules", "learned"))
     (unchecked,) = again.json["unchecked"]
     assert unchecked.endswith("only a signature vouches for these")
     verdicts = [line["verdict"] for line in cli("check", "certificate.fl", "--json").json["requirements"]]

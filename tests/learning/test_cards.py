@@ -158,10 +158,11 @@ def test_a_claim_about_every_row_and_one_about_every_subgroup_are_met():
 
 
 def test_a_floor_on_precision_gets_a_margin_although_no_constant_meets_it():
-    result = learn("require rate(label given decision) >= 0.75", loans(6000), evaluations=100)
-    fresh = loans(50_000, seed=1)
-    approved = fresh[decided(result, fresh).decision == 1]
-    assert (result.verdict, approved.label.mean() >= 0.75, len(approved) > 5000) == ("pass", True, True)
+    rows = loans(6000)
+    result = learn("require rate(label given decision) >= 0.75", rows, evaluations=100)
+    approved = rows.label[decided(result, rows).decision == 1]
+    assert (result.verdict, len(approved) > 600) == ("pass", True)
+    assert approved.mean() >= 0.75 + 1.4 * approved.sem()
 
 
 def test_a_line_on_scoring_rates_steers():

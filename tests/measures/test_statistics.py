@@ -228,7 +228,7 @@ def test_codes_are_factors_and_have_no_order():
     assert "no order" in refusal(lambda: value("rate(site > 20)", coded, before))
     policy = fairlogic.parse(f"{before}\nlet label = site == 30\nlearn score from site")
     assert (
-        "site != 30 -> !score"
+        "site == 30 -> score"
         in str(policy.learn(coded, method="greedy", evaluations=10)).split("learn score")[-1]
     )
 

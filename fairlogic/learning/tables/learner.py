@@ -32,6 +32,8 @@ _FOLD_TREES = 0.4
 _FOLD_ROUNDS = 0.2
 _RETUNING = 0.3
 _REHEAT = 0.5
+# With fewer, a fold may not get past the empty card.
+_FEWEST_FOLD_ROUNDS = 20
 # The folds' estimate of the optimism is itself noisy.
 _TRUST_IN_OPTIMISM = 0.7
 # If every card fails, ever shorter ones are tried.
@@ -168,7 +170,8 @@ class TableLearner:
         outputs, _ = model.targets.plug_in(tightening)
         optimism = np.full(len(tightening), -np.inf if folds else 0.0)
         if folds:
-            schedule.anneal(folds, tightening, _FOLD_ROUNDS * rounds, 1.0, 0.25)
+            own_rounds = max(_FOLD_ROUNDS * rounds, min(rounds, _FEWEST_FOLD_ROUNDS))
+            schedule.anneal(folds, tightening, own_rounds, 1.0, 0.25)
 
         for attempt, margin in enumerate(MARGINS):
             if folds:
