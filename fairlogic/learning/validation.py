@@ -207,6 +207,11 @@ class Validator:
         }
         return self.judged_again(findings, strict, scored, NARROW)[0]
 
+    @property
+    def steady_for_a_constant(self) -> list[st.Statement]:
+        """The lines that need no room if all rows get one score. Those that read the label still vary."""
+        return [line.statement for line in self.loaded.lines if not line.reads_label]
+
     def strategy(self, rows: Rows) -> Strategy:
         """The policy's decision for these rows, within what its hard rules allow."""
         loaded = self.loaded

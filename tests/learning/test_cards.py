@@ -205,6 +205,12 @@ def test_a_card_that_favours_the_wrong_rows_is_never_the_answer():
     assert check(str(result), loans())["verdict"] == "fail"
 
 
+def test_a_constant_needs_room_in_a_line_that_reads_the_label():
+    rows = pd.DataFrame({"x": 0, "label": np.arange(60) % 10 > 0})
+    verdicts = [learn(f"require rate(decision == label) >= {bound}", rows).verdict for bound in (0.89, 0.7)]
+    assert verdicts == ["inconclusive", "pass"]
+
+
 def test_a_graded_label_is_fitted_by_its_error():
     rows = loans().assign(label=lambda own: (own.income / 100).clip(0, 1))
     assert learn("", rows).to_dict()["held_out"]["mse"] < 0.1 * rows.label.var()

@@ -25,7 +25,7 @@ from fairlogic.learning.clauses.search import ClauseSearch
 from fairlogic.learning.relations.rule_lists import Clauses, RuleLists, Scored
 from fairlogic.learning.relations.vocabulary import Vocabulary, mirrored
 from fairlogic.learning.settings import FEWEST_TO_SPLIT, FRONTIER_STEPS, GENERATION_ROUNDS, Settings
-from fairlogic.learning.steering import MARGINS, SCORES, Constraints, unsteered
+from fairlogic.learning.steering import DECISIONS, MARGINS, SCORES, Constraints, unsteered
 from fairlogic.learning.validation import Candidate, Learned, Validator, unless_opposed, validation_figures
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.interrupts import STOP_REQUEST
@@ -261,10 +261,12 @@ class RelationalLearner:
         approved[self._variable_of] = self._strategy.own_decisions(self._rows, outputs)
         truth = self._judged
         is_constant = truth.is_binary and len(np.unique(approved[self._variable_of])) == 1
-        findings = judged.findings
-        if np.ptp(scores):
-            rows = self._rows.with_values({sx.SCORE: pl.Series(scores)})
-            findings = validator.with_room(findings, rows, self._lists.steering.roomy_in_scores(outputs))
+        rows = self._rows.with_values({sx.SCORE: pl.Series(scores)})
+        is_steady = not (np.ptp(scores) or np.ptp(outputs[DECISIONS]))
+        roomy = (
+            validator.steady_for_a_constant if is_steady else self._lists.steering.roomy_in_scores(outputs)
+        )
+        findings = validator.with_room(judged.findings, rows, roomy)
         return Candidate(
             rules=rules,
             findings=findings,

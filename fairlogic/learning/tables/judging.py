@@ -62,15 +62,16 @@ class Judge:
         is_constant = self.truth.is_binary and len(np.unique(outputs[DECISIONS, self.strategy.is_free])) < 2
         findings = judged.findings
         on_folds: Sequence[Finding] = ()
-        # What is the same for every row is the same for new ones.
+        scored = every.with_values({sx.SCORE: pl.Series(scores)})
         if np.ptp(outputs[SCORES]) or np.ptp(outputs[DECISIONS]):
-            scored = every.with_values({sx.SCORE: pl.Series(scores)})
             findings = validator.with_room(findings, scored, constraints.roomy_in_scores(outputs))
             for shifted in self._at_other_quantiles(own):
                 findings, _ = self._judged_again(findings, shifted, NARROW)
             if of_folds:
                 outputs = self.out_of_fold(of_folds)
                 findings, on_folds = self._judged_again(findings, outputs, _ON_FOLDS)
+        else:
+            findings = validator.with_room(findings, scored, validator.steady_for_a_constant)
         return Candidate(
             rules=rules,
             findings=findings,
