@@ -72,4 +72,5 @@ def card_for(decision: sx.Expr, rules: Sequence[TableRule]) -> Card:
     if lowest is None or not are_alike or sx.contains(strategy, sx.Output):
         message = f"a card has one cut-off, or the same points for each, and `{show(decision)}` does not"
         raise error(message, hint="export to sql or python")
-    return lowest if isinstance(strategy, sx.Compare) else replace(lowest, strategy=strategy)
+    is_plain = strategy == sx.compare(sx.Name("total"), ">=", sx.number(lowest.cut_off))
+    return lowest if is_plain else replace(lowest, strategy=strategy)
