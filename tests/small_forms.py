@@ -8,7 +8,7 @@ import polars as pl
 
 from fairlogic.forms.base import Axis, Obligation
 from fairlogic.forms.ensembles import Ensemble
-from fairlogic.forms.features import Feature
+from fairlogic.forms.features import Feature, FeatureValues
 from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
 from fairlogic.language import syntax as sx
 
@@ -75,7 +75,9 @@ def random_linear(seed):
         levels = rng.integers(3, size=len(axis.values) if is_listed else 0).astype(float)
         curve = None if is_listed else Feature(axis.name)
         weight, if_missing = float(rng.integers(-3, 4)), float(rng.integers(4))
-        return Term(axis, [WeightedFeature(weight, 1e-15, levels, np.zeros(0), curve, if_missing)])
+        return Term(
+            axis, [WeightedFeature(weight, 1e-15, FeatureValues(levels, np.zeros(0), curve, if_missing))]
+        )
 
     return LinearForm(tuple(map(term, AXES)), offset=rng.integers(-6, 6) + 0.5, slack=1e-15)
 

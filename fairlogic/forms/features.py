@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from fairlogic.runtime.arrays import Floats
+from fairlogic.runtime.arrays import Flags, Floats
 
 Map = Callable[[Floats], Floats]
 _LARGEST = 1e300
+_LARGEST_FLOAT = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,44 @@ class Feature:
             lambda numbers: cast(self.of(numbers)) <= thresholds, len(thresholds), _LARGEST
         )
         return np.where(np.abs(cuts) >= _LARGEST, np.copysign(np.inf, cuts + 0.5), cuts)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureValues:
+    """A feature as a function of its column.
+
+    On listed values, `levels` has the feature for each. On a range, it has the feature on each stretch of
+    numbers up to one of `tops`. Past the last, the feature is `curve` or, without that, one more level.
+    """
+
+    levels: Floats
+    tops: Floats
+    curve: Feature | None
+    if_missing: float
+
+    def at(self, numbers: Floats, is_listed: bool) -> Floats:
+        """The feature for these numbers of its column, among which NaN is missing."""
+        if is_listed:
+            return self.levels[numbers.astype(np.int64)]
+        stretch = np.searchsorted(self.tops, numbers)
+        features = np.append(self.levels, np.nan)[stretch]
+        is_on_curve = (stretch == len(self.tops)) & ~np.isnan(numbers)
+        if self.curve and is_on_curve.any():
+            features[is_on_curve] = self.curve.of(numbers[is_on_curve].clip(-_LARGEST_FLOAT, _LARGEST_FLOAT))
+        return np.where(np.isnan(numbers), self.if_missing, features)
+
+    def span(self, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+        """The least and the most of the feature on each stretch of a range, from a low up to its high."""
+        if self.curve and not len(self.tops):
+            return self.curve.of(lows), self.curve.of(highs)
+        # It is constant or rises between two tops, so its extremes are at the ends or just past a top.
+        tried = [lows, highs, *(np.clip(np.nextafter(top, np.inf), lows, highs) for top in self.tops)]
+        features = np.array([self.at(numbers, is_listed=False) for numbers in tried])
+        return features.min(axis=0), features.max(axis=0)
+
+    def rises_from(self, lows: Floats) -> Flags:
+        """Whether the feature never falls from each of these numbers of a range onwards."""
+        return np.asarray(lows > self.tops.max(initial=-np.inf)) | (not len(self.tops))
 
 
 def last_that_holds(test: Callable[[Floats], Any], count: int, reach: float) -> Floats:

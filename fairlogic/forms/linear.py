@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from fairlogic.forms.base import Axis, numbered
-from fairlogic.forms.features import Feature
+from fairlogic.forms.features import FeatureValues
 from fairlogic.runtime.arrays import Floats
 
-_LARGEST = float(np.finfo(np.float64).max)
 # A bound past this is taken to be none, so that no sum of bounds overflows.
 _UNBOUNDED = 1e300
 # A logarithm or a power may fall in its last digits, by about this many roundings of 1.
@@ -21,29 +20,11 @@ _WOBBLE = 8.0
 
 @dataclass(frozen=True, eq=False)
 class WeightedFeature:
-    """One feature times its weight. The model's arithmetic may be off by `rounding` times the feature.
-
-    On listed values, `levels` has the feature for each. On a range, it has the feature on each stretch of
-    numbers up to one of `tops`. Past the last, the feature is `curve` or, without that, one more level.
-    """
+    """One feature times its weight. The model's arithmetic may be off by `rounding` times the feature."""
 
     weight: float
     rounding: float
-    levels: Floats
-    tops: Floats
-    curve: Feature | None
-    if_missing: float
-
-    def feature(self, numbers: Floats, is_listed: bool) -> Floats:
-        """The feature for these numbers of its column, among which NaN is missing."""
-        if is_listed:
-            return self.levels[numbers.astype(np.int64)]
-        stretch = np.searchsorted(self.tops, numbers)
-        features = np.append(self.levels, np.nan)[stretch]
-        is_on_curve = (stretch == len(self.tops)) & ~np.isnan(numbers)
-        if self.curve and is_on_curve.any():
-            features[is_on_curve] = self.curve.of(numbers[is_on_curve].clip(-_LARGEST, _LARGEST))
-        return np.where(np.isnan(numbers), self.if_missing, features)
+    feature: FeatureValues
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +37,26 @@ class Term:
     @property
     def tops(self) -> Floats:
         """The numbers between which each of its features only rises, or is constant."""
-        return np.unique(np.concatenate([np.zeros(0), *(product.tops for product in self.products)]))
+        return np.unique(np.concatenate([np.zeros(0), *(product.feature.tops for product in self.products)]))
 
     @property
     def is_inert(self) -> bool:
         """Whether the model does the very same arithmetic whatever the column holds."""
         is_listed = self.axis.values is not None
-        return all(is_listed and (product.levels == product.levels[0]).all() for product in self.products)
+        levels = (product.feature.levels for product in self.products)
+        return all(is_listed and (own == own[0]).all() for own in levels)
+
+    def ends(self, product: WeightedFeature, lows: Floats, highs: Floats) -> Floats:
+        """In two rows, a product's feature at the low and at the high of each cell."""
+        return product.feature.at(np.append(lows, highs), self.axis.values is not None).reshape(2, -1)
+
+    def errors(self, lows: Floats, highs: Floats) -> Floats:
+        """The most that the model's arithmetic can be off on account of this term, on each cell."""
+        errors = np.zeros(len(lows))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for product in self.products:
+                errors += product.rounding * (np.abs(self.ends(product, lows, highs)).max(axis=0) + _WOBBLE)
+        return np.where(errors < _UNBOUNDED, errors, np.inf)
 
     def bounds(self, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
         """The least and the most that it adds on each cell, rounding included.
@@ -73,7 +67,7 @@ class Term:
         upper = np.zeros(len(lows))
         with np.errstate(over="ignore", invalid="ignore"):
             for product in self.products:
-                ends = product.feature(np.append(lows, highs), self.axis.values is not None).reshape(2, -1)
+                ends = self.ends(product, lows, highs)
                 slope = product.rounding * np.sign(ends)
                 wobble = product.rounding * _WOBBLE
                 lower += ((product.weight - slope) * ends).min(axis=0) - wobble

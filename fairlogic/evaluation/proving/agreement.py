@@ -84,8 +84,8 @@ def _compare(reading: ProofModel, answered: Table, where: str) -> None:
     if reading.scored_class is not None and reading.response.has_chances:
         score = answered.evaluate(sx.SCORE).to_numpy()
         chance = score if reading.scored_class else 1 - score
-        is_wrong |= ~(reading.response.chances(lower, -_SCORE_ROUNDING) <= chance)
-        is_wrong |= ~(chance <= reading.response.chances(upper, _SCORE_ROUNDING))
+        is_wrong |= ~(reading.response.values(lower, -_SCORE_ROUNDING) <= chance)
+        is_wrong |= ~(chance <= reading.response.values(upper, _SCORE_ROUNDING))
     if is_wrong.any():
         raise Unreadable(f"this model: its parts, as read, do not give its own answers to {where}")
 

@@ -12,7 +12,7 @@ import polars as pl
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.forms.base import Axis, Unreadable
-from fairlogic.forms.features import Feature
+from fairlogic.forms.features import Feature, FeatureValues
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.reading.preparation import Preparation
@@ -121,6 +121,17 @@ class FeatureProbe:
     def axis_of(self, index: int) -> Axis:
         """The axis of the column from which a feature is made."""
         return self.inputs.axes[self.inputs.position[self.preparation.features[index].column]]
+
+    def values_of(self, index: int) -> FeatureValues:
+        """A feature for every value of its column."""
+        feature = self.preparation.features[index]
+        if self.axis_of(index).values is None:
+            tops, levels = self.on_stretches(index)
+        else:
+            tops = np.zeros(0)
+            levels = self.on_listed_values(index)
+        curve = feature if feature.follows_maps else None
+        return FeatureValues(levels, tops[np.isfinite(tops)], curve, self.if_missing(index))
 
     def on_listed_values(self, index: int) -> Floats:
         """A feature for each value of its column, which must be listed."""

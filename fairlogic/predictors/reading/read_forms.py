@@ -153,20 +153,11 @@ def _linear_form(model: Coefficients, features_read: Sequence[int], probe: Featu
     rounding = (model.additions + 8) * (2.0**-23 if is_single else 2.0**-52)
     products: dict[str, list[WeightedFeature]] = {axis.name: [] for axis in probe.inputs.axes}
     for index in features_read:
-        feature = probe.preparation.features[index]
-        if probe.axis_of(index).values is None:
-            tops, levels = probe.on_stretches(index)
-        else:
-            tops = np.zeros(0)
-            levels = probe.on_listed_values(index)
         product = WeightedFeature(
             weight=float(model.weights[index]),
             rounding=rounding * float(model.sizes[index]),
-            levels=levels,
-            tops=tops[np.isfinite(tops)],
-            curve=feature if feature.follows_maps else None,
-            if_missing=probe.if_missing(index),
+            feature=probe.values_of(index),
         )
-        products[feature.column].append(product)
+        products[probe.axis_of(index).name].append(product)
     terms = tuple(Term(axis, products[axis.name]) for axis in probe.inputs.axes)
     return LinearForm(terms, model.offset, slack=rounding * (abs(model.offset) + 1))

@@ -14,7 +14,8 @@ from fairlogic.forms.features import last_that_holds
 from fairlogic.runtime.arrays import Flags, Floats
 
 # The second class's probability is the logistic of the sum, or the sum's range moved onto 0..1, or unknown.
-Link = Literal["logistic", "mean", "none"]
+# A regressor's value is the sum itself, or its exponential.
+Link = Literal["logistic", "mean", "none", "identity", "log"]
 # The second class's probability, or the `decision_function`.
 Output = Literal["chance", "margin"]
 # A probability may have 32 bits.
@@ -93,9 +94,14 @@ class Response:
     # What was added to every sum to put the decision at 0.
     shift: float = 0.0
 
-    def chances(self, sums: Floats, rounding: float) -> Floats:
-        """The second class's probability for each sum, with each step rounded by a signed amount."""
+    def values(self, sums: Floats, rounding: float) -> Floats:
+        """The second class's probability, or a regressor's value. Each step is rounded by a signed amount."""
         sums = sums - self.shift
+        if self.link == "identity":
+            return sums
+        if self.link == "log":
+            with np.errstate(over="ignore"):
+                return np.asarray(np.exp(sums + 2 * rounding))
         calibration = self.calibration
         if calibration and calibration.reads == "margin":
             return calibration.chances(sums * (self.margin_scale or 1) + rounding) + rounding
@@ -109,6 +115,11 @@ class Response:
     def has_chances(self) -> bool:
         """Whether the model's probabilities follow from its sum."""
         return self.link != "none" or self.calibration is not None
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the model gives values, and no classes."""
+        return self.link in ("identity", "log")
 
     def deciding_at(self, cut: ResponseCut) -> tuple[Response, float]:
         """The response once the sums are shifted to put this decision at 0, and the slack that this needs."""
