@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairlogic.language.diagnostics import InputError, error
 from fairlogic.predictors.model_files import ModelFile
@@ -47,13 +46,6 @@ def in_fixed_batches(run: Callable[[Indices | slice], Sequence[Any]], rows: int,
         return list(run(slice(None)))
     batches = (np.arange(start, start + size).clip(max=rows - 1) for start in range(0, rows, size))
     return [np.concatenate(output)[:rows] for output in zip(*map(run, batches), strict=True)]
-
-
-def column_values(column: Any, is_text: bool) -> NDArray[Any]:
-    """A pandas column as an array of text, or of numbers with NaN for what is missing."""
-    if is_text:
-        return np.asarray(column.astype(object).where(column.notna(), "").map(str), object)
-    return np.asarray(column.astype(np.float64) if column.hasnans else column)
 
 
 def tuning_steps(examples: Examples) -> int:

@@ -25,11 +25,11 @@ def check_exact_class(model: Any, package: str, name: str) -> None:
     check_unpatched(model)
 
 
-def check_unpatched(*models: Any) -> None:
+def check_unpatched(*models: Any, apart_from: Collection[str] = ()) -> None:
     """Refuse objects of a library's class that have a method which the library did not write."""
     packages = _readable_packages()
     for kind in dict.fromkeys(map(type, models)):
-        methods = set(_method_names(kind))
+        methods = set(_method_names(kind)) - set(apart_from)
         patched = [name for name in methods if not _is_from(packages, inspect.getattr_static(kind, name))]
         patched += [name for model in models if type(model) is kind for name in methods & vars(model).keys()]
         if patched:
@@ -58,13 +58,15 @@ def _method_names(kind: type) -> Iterator[str]:
     for base in kind.__mro__:
         for name, member in vars(base).items():
             is_method = inspect.isroutine(member) or (callable(member) and not inspect.isclass(member))
-            if (is_method or isinstance(member, property)) and not name.startswith(_UNUSED_METHODS):
+            is_used = name == "__call__" or not name.startswith(_UNUSED_METHODS)
+            if (is_method or isinstance(member, property)) and is_used:
                 yield name
 
 
 def _readable_packages() -> dict[str, str]:
     """The imported packages whose models are read, each with how the paths of its source files begin."""
-    names = (name for library in libraries() if library.readers for name in library.packages)
+    readable = (library for library in libraries() if library.readers)
+    names = (name for library in readable for name in (*library.packages, *library.backends))
     modules = {name: sys.modules[name] for name in names if name in sys.modules}
     # A folder ends in its separator, which keeps out a neighbour whose name begins alike.
     return {name: str(module.__file__).removesuffix("__init__.py") for name, module in modules.items()}

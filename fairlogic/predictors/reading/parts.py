@@ -1,4 +1,4 @@
-"""A model taken apart: its steps, and its trees or weights with its library's exact arithmetic."""
+"""A model taken apart: its steps, and its trees, weights or layers with its library's exact arithmetic."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import numpy as np
 
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
+from fairlogic.forms.networks import Layer
+from fairlogic.language.statements import Gives
 from fairlogic.predictors.library import adapting_library, library_of_class
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.reading.class_checks import check_unpatched
@@ -69,7 +71,7 @@ class Trees:
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """A linear model's weights for its features. Its sum is its `decision_function`."""
+    """A linear model's weights for its features. Its sum is a classifier's `decision_function`."""
 
     weights: Floats
     offset: float
@@ -81,12 +83,34 @@ class Coefficients:
 
 
 @dataclass(frozen=True, eq=False)
+class Layers:
+    """A dense network, with a rectifier after each layer but the last, which gives its sum."""
+
+    layers: Sequence[Layer]
+    link: Link
+    # What its own answers are.
+    gives: Gives
+    # No number in it is larger than this times the largest of its features and 1.
+    peak: float
+    is_single_precision: bool
+    own_steps: Sequence[Any] = ()
+
+    @property
+    def sizes(self) -> Floats:
+        """By feature, the sizes of the first layer's products into which it enters."""
+        return np.asarray(self.layers[0].sizes.sum(axis=1))
+
+
+Core = Trees | Coefficients | Layers
+
+
+@dataclass(frozen=True, eq=False)
 class Member:
-    """Trees or weights, with the steps that prepare their features, and their share of an average."""
+    """Trees, weights or layers, with the steps that prepare their features, and their share of an average."""
 
     name: str
     steps: Sequence[Any]
-    core: Trees | Coefficients
+    core: Core
     share: float = 1.0
     # If it is calibrated within an average: the factor and the offset from its sum to its logit.
     to_logit: tuple[float, float] | None = None
@@ -107,7 +131,8 @@ class Parts:
 class Readers:
     """How a library's objects are read, each by the name of its exact class. Each raises `Unreadable`."""
 
-    classifiers: Mapping[str, Callable[[Any], Trees | Coefficients]] = field(default_factory=dict)
+    classifiers: Mapping[str, Callable[[Any], Core]] = field(default_factory=dict)
+    regressors: Mapping[str, Callable[[Any], Core]] = field(default_factory=dict)
     # These read the models that they hold with `take_apart`.
     wrappers: Mapping[str, Callable[[Any], Parts]] = field(default_factory=dict)
     # From a pipeline's step, the features that enter it and a few rows of those: the features that leave it.
@@ -136,23 +161,27 @@ def parts_of(predictor: Predictor) -> Parts:
 
 
 def take_apart(model: Any) -> Parts:
-    """A classifier of two classes, or a wrapper around some. Raises `Unreadable`."""
+    """A classifier of two classes, a regressor, or a wrapper around some. Raises `Unreadable`."""
     readers = readers_for(model)
     name = type(model).__name__
-    if name not in readers.wrappers and name not in readers.classifiers:
+    if name not in {*readers.wrappers, *readers.classifiers, *readers.regressors}:
         raise Unreadable(name)
     check_unpatched(model)
     if name in readers.wrappers:
         return readers.wrappers[name](model)
+    if name in readers.regressors:
+        return alone(name, readers.regressors[name](model))
     if len(getattr(model, "classes_", (0, 1))) != 2:
         raise Unreadable(f"{name} with {len(model.classes_)} classes")
     return alone(name, readers.classifiers[name](model))
 
 
-def alone(name: str, core: Trees | Coefficients) -> Parts:
+def alone(name: str, core: Core) -> Parts:
     """The parts of a model that wraps no other."""
     if isinstance(core, Coefficients):
         return Parts([Member(name, (), core)], Response(core.link, margin_scale=1.0))
+    if isinstance(core, Layers):
+        return Parts([Member(name, core.own_steps, core)], Response(core.link))
     return Parts(
         [Member(name, core.own_steps, core)], Response(core.link, len(core.trees), core.margin_scale)
     )

@@ -19,6 +19,7 @@ from fairlogic.forms.features import Feature
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.reading.class_checks import check_unpatched
+from fairlogic.predictors.reading.feeds import Feed
 from fairlogic.predictors.reading.parts import in_single_precision, readers_for
 from fairlogic.predictors.view.columns import ColumnView
 from fairlogic.runtime.arrays import Floats
@@ -123,6 +124,9 @@ def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> l
     """The features after these steps. `rows` are a few real ones, which show the types that steps get."""
     for step in steps:
         if passes_through(step):
+            continue
+        if isinstance(step, Feed):
+            features = step.follow(features, rows)
             continue
         name = type(step).__name__
         if (follow := readers_for(step).steps.get(name)) is None:

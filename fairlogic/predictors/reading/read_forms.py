@@ -1,9 +1,9 @@
-"""Reads a trained model as a neutral ensemble or a linear form, over its own columns."""
+"""Reads a trained model as a neutral ensemble, a linear form or a network, over its own columns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from fairlogic.data.table import Table
 from fairlogic.forms.base import Axis, Unreadable
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
+from fairlogic.forms.networks import Network
 from fairlogic.language import syntax as sx
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.reading.averages import averaged
-from fairlogic.predictors.reading.parts import Coefficients, Member, Trees, parts_of
+from fairlogic.predictors.reading.links import response_as_taken
+from fairlogic.predictors.reading.network_forms import TIE_SLACK, as_network
+from fairlogic.predictors.reading.parts import Coefficients, Layers, Member, Trees, parts_of
 from fairlogic.predictors.reading.preparation import Preparation
 from fairlogic.predictors.reading.probing import AnsweredInputs, FeatureProbe
 from fairlogic.predictors.reading.responses import Response, ResponseCut
@@ -24,9 +27,9 @@ from fairlogic.predictors.under_test import ModelUnderTest
 
 # Given the categories that the model knows for some columns, the axes; those columns must get listed values.
 AxesFor = Callable[[Mapping[str, Sequence[Any]]], Sequence[Axis]]
-Neutral = Ensemble | LinearForm
+Neutral = Ensemble | LinearForm | Network
 
-# The limits that a linear model's numbers may be given, and what its sum may then come to in 32 and 64 bits.
+# The limits that a model's numbers may be given, and what a sum may then come to in 32 and 64 bits.
 _LIMITS = np.array([float(10**power) for power in range(31)])
 _SINGLE_ROOM = 1e37
 _DOUBLE_ROOM = 1e200
@@ -42,7 +45,7 @@ class SeveralSpellings(Unreadable):
 
 @dataclass(frozen=True, eq=False)
 class ReadForm:
-    """A model whose decision falls at a sum of 0. It has an answer only where `answered` all hold."""
+    """A regressor, or a model that decides at a sum of 0. It has an answer only where `answered` all hold."""
 
     neutral: Neutral
     response: Response
@@ -64,6 +67,7 @@ def read_trained(
         raise Unreadable("a model that reads raw text")
     if model.fixed:
         raise Unreadable("a model of which some inputs are held fixed")
+    response = response_as_taken(parts, model)
     caller = model.caller
     readers = [_MemberReader(member, caller, table.sliced(0, 10)) for member in parts.members]
     known: dict[str, list[Any]] = {}
@@ -77,7 +81,8 @@ def read_trained(
     neutral = neutrals[0]
     if parts.is_average:
         neutral = averaged(parts.members, [own for own in neutrals if isinstance(own, Ensemble)], inputs.axes)
-    response = parts.response
+    if isinstance(neutral, Network) and not response.is_regression:
+        neutral = replace(neutral, slack=TIE_SLACK)
     if cut := cut or parts.cut:
         response, slack = response.deciding_at(cut)
         neutral = neutral.shifted(response.shift, slack)
@@ -114,14 +119,10 @@ class _MemberReader:
                 yield feature.column, (coded.get(index) if feature.is_raw else feature.categories) or ()
 
     def limits(self, neutral: Neutral) -> dict[str, float]:
-        """For each range that needs one, a size of number up to which no part of a linear sum overflows."""
-        if not isinstance(self._core, Coefficients):
-            return {}
-        is_single = self._core.is_single_precision or self.preparation.has_single_precision
-        room = (_SINGLE_ROOM if is_single else _DOUBLE_ROOM) / self._core.additions
+        """For each range that needs one, a size of number up to which no part of a sum overflows."""
         axes = {axis.name: axis for axis in neutral.axes if axis.values is None}
         limits: dict[str, float] = {}
-        for index in self._features_read:
+        for index, room in self._rooms().items():
             feature = self.preparation.features[index]
             if feature.column not in axes or not feature.follows_maps:
                 continue
@@ -130,12 +131,23 @@ class _MemberReader:
             sizes = np.maximum(
                 *(np.abs(feature.of(ends.clip(lowest, axis.high))) for ends in (-_LIMITS, _LIMITS))
             )
-            limit = float(_LIMITS[sizes < room / max(1.0, self._core.sizes[index])].max(initial=0))
+            limit = float(_LIMITS[sizes < room].max(initial=0))
             if not limit:
-                raise Unreadable(f"a linear model whose sum may overflow on `{axis.name}`")
+                kind = "a network whose units" if isinstance(neutral, Network) else "a linear model whose sum"
+                raise Unreadable(f"{kind} may overflow on `{axis.name}`")
             if max(-axis.low, axis.high) > limit:
                 limits[axis.name] = min(limit, limits.get(axis.name, limit))
         return limits
+
+    def _rooms(self) -> dict[int, float]:
+        """By feature, the size below which it makes no sum overflow."""
+        if isinstance(core := self._core, Trees):
+            return {}
+        is_single = core.is_single_precision or self.preparation.has_single_precision
+        room = _SINGLE_ROOM if is_single else _DOUBLE_ROOM
+        if isinstance(core, Layers):
+            return dict.fromkeys(range(len(self.preparation.features)), room / core.peak)
+        return {index: room / core.additions / max(1.0, core.sizes[index]) for index in self._features_read}
 
     def read(self, inputs: AnsweredInputs) -> Neutral:
         # To some boosters, a zero that an imputer stored is a number, and one that was left out is missing.
@@ -143,6 +155,8 @@ class _MemberReader:
         probe = FeatureProbe(self.preparation, inputs, absent)
         if isinstance(self._core, Coefficients):
             return _linear_form(self._core, self._features_read, probe)
+        if isinstance(self._core, Layers):
+            return as_network(self._core, self._features_read, probe, min(self._rooms().values()))
         assert self._nodes is not None
         return as_ensemble(self._nodes, self._core, probe)
 

@@ -109,7 +109,9 @@ LIBRARY = Library(
     adapt=LightGbmPredictor,
     files=[FileForm(suffixes=[".txt", ".lgb"], load=_load, risk=None)],
     readers=Readers(
-        {"LGBMClassifier": trees.read_lightgbm_estimator, "Booster": trees.read_lightgbm_booster}
+        classifiers={"LGBMClassifier": trees.read_lightgbm_estimator, "Booster": trees.read_lightgbm_booster},
+        regressors={"LGBMRegressor": trees.read_lightgbm_regressor},
+        served=trees.read_served_booster,
     ),
     retraining=Retraining(
         retraining.train_lightgbm,

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
+from fairlogic.predictors.protocol import Predictor
 from fairlogic.predictors.reading.class_checks import (
     check_exact_class,
     check_fields,
     check_settings,
 )
-from fairlogic.predictors.reading.parts import Tree, Trees
+from fairlogic.predictors.reading.parts import Parts, Tree, Trees, alone
+from fairlogic.predictors.reading.responses import Link
 from fairlogic.runtime.arrays import Floats
 
 # LightGBM's constant is a 32-bit number.
 _ZERO = float(np.float32(1e-35))
 # The estimator's own settings. None of them changes an answer.
 _ESTIMATOR_SETTINGS = ("class_weight", "importance_type", "silent", "verbose_eval")
+# By objective.
+_CLASSIFIERS: dict[str, Link] = {"binary": "logistic", "cross_entropy": "logistic"}
+_REGRESSORS: dict[str, Link] = {
+    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], "log"),
+}
 _MODEL_FIELDS = (
     *("objective", "average_output", "num_class", "num_tree_per_iteration"),
     *("tree_info", "pandas_categorical"),
@@ -38,12 +46,23 @@ _NODE_FIELDS = frozenset(
 )
 
 
-def read_lightgbm_estimator(model: Any) -> Trees:
-    """An `LGBMClassifier`. It hands all its settings to `predict`, and some change the answers there."""
+def read_served_booster(predictor: Predictor) -> Parts:
+    """A `Booster` that classifies, or gives values."""
+    check_exact_class(predictor.model, "lightgbm", "Booster")
+    return alone("Booster", read_lightgbm_booster(predictor.model, _CLASSIFIERS | _REGRESSORS))
+
+
+def read_lightgbm_regressor(model: Any) -> Trees:
+    """An `LGBMRegressor`."""
+    return read_lightgbm_estimator(model, _REGRESSORS)
+
+
+def read_lightgbm_estimator(model: Any, links: Mapping[str, Link] = _CLASSIFIERS) -> Trees:
+    """An estimator. It hands all its settings to `predict`, and some change the answers there."""
     booster = model.booster_
     check_exact_class(booster, "lightgbm", "Booster")
     check_settings(model, {*_ESTIMATOR_SETTINGS, *_training_settings(booster)})
-    return read_lightgbm_booster(booster)
+    return read_lightgbm_booster(booster, links)
 
 
 def _training_settings(booster: Any) -> set[str]:
@@ -54,14 +73,16 @@ def _training_settings(booster: Any) -> set[str]:
     return set(_ConfigAliases.get(*recorded))
 
 
-def read_lightgbm_booster(booster: Any) -> Trees:
-    """A `Booster`, as far as its best round if it has one."""
+def read_lightgbm_booster(booster: Any, links: Mapping[str, Link] = _CLASSIFIERS) -> Trees:
+    """A `Booster` with one of these objectives, as far as its best round if it has one."""
     saved = booster.dump_model()
     check_fields(saved, _MODEL_FIELDS, "LightGBM")
     objective, *settings = saved.get("objective", "custom").split()
-    if objective not in ("binary", "cross_entropy"):
+    if objective not in links:
         raise Unreadable(f"LightGBM with the objective {objective}")
     options = dict(setting.partition(":")[::2] for setting in settings)
+    if "sqrt" in options:
+        raise Unreadable("LightGBM with `reg_sqrt`")
     check_fields(options, ("sigmoid",), "LightGBM")
     trees = list(map(_tree, saved["tree_info"]))
     scale = float(options.get("sigmoid", 1))
@@ -71,7 +92,7 @@ def read_lightgbm_booster(booster: Any) -> Trees:
     return Trees(
         trees=trees,
         cast=_flushed_to_zero,
-        link="logistic",
+        link=links[objective],
         margin_scale=1 / scale,
         scale=scale,
         coded=booster.pandas_categorical,

@@ -1,4 +1,4 @@
-"""Reads scikit-learn's linear classifiers."""
+"""Reads scikit-learn's linear classifiers and regressors."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
-from fairlogic.predictors.reading.class_checks import check_settings
+from fairlogic.predictors.reading.class_checks import check_exact_class, check_settings
 from fairlogic.predictors.reading.parts import Coefficients
 from fairlogic.predictors.reading.responses import Link
 
@@ -21,6 +21,11 @@ _TRAINING_SETTINGS = (
     *("store_covariance", "store_cv_results", "tol", "use_legacy_attributes", "validation_fraction"),
     *("verbose", "warm_start"),
 )
+_REGRESSION_SETTINGS = (
+    *("alpha_1", "alpha_2", "alpha_init", "alpha_per_target", "compute_score", "eps", "gcv_mode", "lambda_1"),
+    *("lambda_2", "lambda_init", "n_alphas", "precompute", "selection"),
+)
+_LINK_OF_CLASS: dict[str, Link] = {"IdentityLink": "identity", "LogLink": "log"}
 _LINK_OF_LOSS: dict[str, Link] = {"log_loss": "logistic", "modified_huber": "mean"}
 
 
@@ -45,6 +50,27 @@ def read_support_vectors(model: Any) -> Coefficients:
     vectors = _dense(model.support_vectors_)
     sizes = np.abs(_dense(model.dual_coef_)).ravel() @ np.abs(vectors)
     return replace(weights, sizes=sizes, additions=2 * sum(vectors.shape))
+
+
+def read_regression(model: Any) -> Coefficients:
+    """A regressor whose prediction is its sum."""
+    check_settings(model, (*_TRAINING_SETTINGS, *_REGRESSION_SETTINGS))
+    return _weights(model, "identity")
+
+
+def read_generalised(model: Any) -> Coefficients:
+    """A Poisson, gamma or Tweedie regressor."""
+    check_settings(model, (*_TRAINING_SETTINGS, "link", "power"))
+    return _weights(model, link_of(model._base_loss))
+
+
+def link_of(loss: Any) -> Link:
+    """That of a regressor's fitted loss, which is what its `predict` uses."""
+    name = type(loss.link).__name__
+    if name not in _LINK_OF_CLASS:
+        raise Unreadable(f"a regressor with the link {name}")
+    check_exact_class(loss.link, "sklearn", name)
+    return _LINK_OF_CLASS[name]
 
 
 def _weights(model: Any, link: Link) -> Coefficients:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
+from fairlogic.predictors.libraries.scikit_learn.linear import link_of
 from fairlogic.predictors.protocol import class_of
 from fairlogic.predictors.reading.class_checks import check_fields, check_settings, check_unpatched
 from fairlogic.predictors.reading.parts import Tree, Trees, in_single_precision
+from fairlogic.predictors.reading.responses import Link
 
 # These shape the trees, and do nothing when a row is answered.
 _TRAINING_SETTINGS = (
@@ -23,7 +25,10 @@ _TRAINING_SETTINGS = (
     *("verbose", "warm_start"),
 )
 FORESTS = ("DecisionTreeClassifier", "ExtraTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier")
-_MEMBERS = ("DecisionTreeClassifier", "ExtraTreeClassifier", "DecisionTreeRegressor")
+REGRESSION_FORESTS = (
+    *("DecisionTreeRegressor", "ExtraTreeRegressor", "RandomForestRegressor", "ExtraTreesRegressor"),
+)
+_MEMBERS = ("DecisionTreeClassifier", "ExtraTreeClassifier", "DecisionTreeRegressor", "ExtraTreeRegressor")
 _NODE_FIELDS = (
     *("left_child", "right_child", "feature", "threshold", "missing_go_to_left"),
     *("impurity", "n_node_samples", "weighted_n_node_samples", "split_kind", "left_cat_bitset"),
@@ -42,6 +47,24 @@ def read_forest(model: Any) -> Trees:
     if model.n_outputs_ != 1:
         raise Unreadable(f"{type(model).__name__} with several outputs")
     return Trees(_members(getattr(model, "estimators_", [model])), in_single_precision, "mean")
+
+
+def read_regression_forest(model: Any) -> Trees:
+    """The mean of some regression trees. A single one gives its leaf, with no rounding."""
+    forest = replace(read_forest(model), link="identity")
+    return replace(forest, scale=1 / len(forest.trees)) if forest.trees[1:] else replace(forest, roundoff=0.0)
+
+
+def read_boosted_regression(model: Any) -> Trees:
+    """A `GradientBoostingRegressor`. Its loss only shapes the trees."""
+    check_settings(model, (*_TRAINING_SETTINGS, "init", "learning_rate", "loss", "alpha"))
+    if not isinstance(model.init_, str):
+        if class_of(model.init_) != ("sklearn", "DummyRegressor"):
+            raise Unreadable("GradientBoostingRegressor with an `init` model")
+        check_unpatched(model.init_)
+    start = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))
+    trees = _members(list(model.estimators_[:, 0]))
+    return Trees(trees, in_single_precision, "identity", offset=float(start[0, 0]), scale=model.learning_rate)
 
 
 def read_gradient_boosting(model: Any) -> Trees:
@@ -106,8 +129,18 @@ def _tree(estimator: Any) -> Tree:
 
 
 def read_histogram_boosting(model: Any) -> Trees:
-    """A `HistGradientBoostingClassifier`. It encodes its categories itself, and moves them first."""
-    check_settings(model, (*_TRAINING_SETTINGS, "categorical_features", "learning_rate"))
+    """A `HistGradientBoostingClassifier`."""
+    return _histogram_boosting(model, "logistic", ())
+
+
+def read_histogram_regression(model: Any) -> Trees:
+    """A `HistGradientBoostingRegressor`."""
+    return _histogram_boosting(model, link_of(model._loss), ("loss", "quantile"))
+
+
+def _histogram_boosting(model: Any, link: Link, settings: Sequence[str]) -> Trees:
+    """It encodes its categories itself, and moves them first."""
+    check_settings(model, (*_TRAINING_SETTINGS, "categorical_features", "learning_rate", *settings))
     predictors = [predictor for (predictor,) in model._predictors]
     if foreign := set(map(class_of, predictors)) - {("sklearn", "TreePredictor")}:
         raise Unreadable(f"an ensemble with {min(foreign)[1]} among its trees")
@@ -115,7 +148,7 @@ def read_histogram_boosting(model: Any) -> Trees:
     return Trees(
         trees=list(map(_histogram_tree, predictors)),
         cast=np.asarray,
-        link="logistic",
+        link=link,
         margin_scale=1.0,
         offset=float(model._baseline_prediction.item()),
         own_steps=[] if model._preprocessor is None else [model._preprocessor],

@@ -35,6 +35,14 @@ def _pipeline(model: Any) -> Parts:
     )
 
 
+def _classifier(model: Any) -> Parts:
+    """The parts of a model whose wrapper takes it for a classifier."""
+    parts = take_apart(model)
+    if parts.response.is_regression:
+        raise Unreadable(f"the regressor {parts.members[0].name} in the place of a classifier")
+    return parts
+
+
 def _output(estimator: Any, methods: Sequence[str], parts: Parts) -> Output:
     """The first of these outputs that the estimator has. It must follow from the estimator's sum."""
     method = next((method for method in methods if hasattr(estimator, method)), methods[0])
@@ -46,7 +54,7 @@ def _output(estimator: Any, methods: Sequence[str], parts: Parts) -> Output:
 
 
 def _threshold(model: Any, estimator: Any, value: float | str, positive: Any) -> Parts:
-    parts = take_apart(estimator)
+    parts = _classifier(estimator)
     methods = list(_OUTPUTS) if model.response_method == "auto" else [model.response_method]
     output = _output(estimator, methods, parts)
     if isinstance(value, str):
@@ -80,7 +88,7 @@ def _calibrated_fold(fold: Any) -> Parts:
     if not is_own or class_of(calibrator) != ("sklearn", _CALIBRATORS.get(fold.method)):
         raise Unreadable(f"CalibratedClassifierCV with the method {fold.method}, or a calibrator of its own")
     check_unpatched(fold, calibrator)
-    parts = take_apart(fold.estimator)
+    parts = _classifier(fold.estimator)
     if parts.response.calibration:
         raise Unreadable("a model that is calibrated twice")
     reads = _output(fold.estimator, ["decision_function", "predict_proba"], parts)
@@ -113,13 +121,13 @@ def _voting(model: Any) -> Parts:
     if model.voting != "soft":
         raise Unreadable("VotingClassifier with hard voting")
     weights = model._weights_not_none or np.ones(len(model.estimators_))
-    return _average("VotingClassifier", list(map(take_apart, model.estimators_)), weights)
+    return _average("VotingClassifier", list(map(_classifier, model.estimators_)), weights)
 
 
 def _bagging(model: Any) -> Parts:
     sampling = ("n_estimators", "max_samples", "max_features", "bootstrap", "bootstrap_features", "oob_score")
     check_settings(model, ("estimator", "warm_start", "n_jobs", "random_state", "verbose", *sampling))
-    bag = list(map(_on_features, map(take_apart, model.estimators_), model.estimators_features_))
+    bag = list(map(_on_features, map(_classifier, model.estimators_), model.estimators_features_))
     average = _average("BaggingClassifier", bag, np.ones(len(bag)))
     cores = [member.core for member in average.members if isinstance(member.core, Trees)]
     if any(core.link != "mean" or len(core.trees) > 1 for core in cores) or any(

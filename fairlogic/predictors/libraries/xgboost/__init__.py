@@ -102,6 +102,7 @@ LIBRARY = Library(
     files=[FileForm(suffixes=[".json", ".ubj"], load=_load, risk=None)],
     readers=Readers(
         classifiers=dict.fromkeys(["XGBClassifier", "XGBRFClassifier"], trees.read_xgboost_estimator),
+        regressors=dict.fromkeys(["XGBRegressor", "XGBRFRegressor"], trees.read_xgboost_regressor),
         served=trees.read_served_booster,
     ),
     retraining=Retraining(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -34,8 +35,14 @@ _SETTINGS = (
     *("scale_pos_weight", "subsample", "tree_method", "validate_parameters", "verbosity"),
     *("alpha", "eta", "lambda", "min_split_loss", "nthread", "num_class", "seed", "silent", "updater"),
     *("use_label_encoder", "verbose", "rate_drop", "skip_drop", "one_drop", "missing"),
-    *("normalize_type", "sample_type"),
+    *("normalize_type", "sample_type", "huber_slope", "quantile_alpha", "tweedie_variance_power"),
 )
+_CLASSIFIERS = ("binary:logistic", "reg:logistic", "binary:hinge", "binary:logitraw")
+_REGRESSORS: dict[str, Link] = {
+    **dict.fromkeys(["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror"], "identity"),
+    **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror"], "identity"),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], "log"),
+}
 _LEARNER_FIELDS = (
     *("attributes", "feature_names", "feature_types", "gradient_booster", "learner_model_param", "objective"),
 )
@@ -48,12 +55,17 @@ _TREE_FIELDS = (
 )
 
 
-def read_xgboost_estimator(model: Any) -> Trees:
-    """An `XGBClassifier`, as far as the rounds that its `predict` uses."""
+def read_xgboost_regressor(model: Any) -> Trees:
+    """An `XGBRegressor`."""
+    return read_xgboost_estimator(model, _REGRESSORS)
+
+
+def read_xgboost_estimator(model: Any, objectives: Collection[str] = _CLASSIFIERS) -> Trees:
+    """An estimator with one of these objectives, as far as the rounds that its `predict` uses."""
     check_settings(model, _SETTINGS)
     booster = model.get_booster()
     check_exact_class(booster, "xgboost", "Booster")
-    trees = _read_rounds(booster, xgboost_rounds(booster, as_estimator=True), as_estimator=True)
+    trees = _read_rounds(booster, xgboost_rounds(booster, as_estimator=True), objectives, as_estimator=True)
     if model.missing is None or math.isnan(model.missing):
         return trees
     return replace(trees, missing_marker=float(np.float32(model.missing)))
@@ -62,10 +74,13 @@ def read_xgboost_estimator(model: Any) -> Trees:
 def read_served_booster(predictor: XgboostPredictor) -> Parts:
     """A `Booster`, as far as the rounds that its predictor uses."""
     check_exact_class(predictor.model, "xgboost", "Booster")
-    return alone("XGBoost", _read_rounds(predictor.model, predictor.rounds, predictor.as_estimator))
+    objectives = (*_CLASSIFIERS, *_REGRESSORS)
+    return alone(
+        "XGBoost", _read_rounds(predictor.model, predictor.rounds, objectives, predictor.as_estimator)
+    )
 
 
-def _read_rounds(booster: Any, rounds: int, as_estimator: bool) -> Trees:
+def _read_rounds(booster: Any, rounds: int, objectives: Collection[str], as_estimator: bool) -> Trees:
     """The first `rounds` rounds of a `Booster`, which may be asked as its estimator would ask it."""
     learner = json.loads(booster.save_raw("json"))["learner"]
     saved, dropout_weights = _saved_trees(learner)
@@ -73,7 +88,7 @@ def _read_rounds(booster: Any, rounds: int, as_estimator: bool) -> Trees:
     if dropout_weights is not None:
         pairs = zip(trees, np.array(dropout_weights, np.float32)[: len(trees)].tolist(), strict=True)
         trees = [replace(tree, value=tree.value * weight) for tree, weight in pairs]
-    offset, link = _start_and_link(learner, as_estimator)
+    offset, link = _start_and_link(learner, objectives, as_estimator)
     kinds = zip(booster.feature_types or (), xgboost_categories(booster), strict=False)
     coded = [known for kind, known in kinds if kind == "c"]
     return Trees(
@@ -89,8 +104,12 @@ def _read_rounds(booster: Any, rounds: int, as_estimator: bool) -> Trees:
     )
 
 
-def _start_and_link(learner: dict[str, Any], as_estimator: bool) -> tuple[float, Link]:
+def _start_and_link(
+    learner: dict[str, Any], objectives: Collection[str], as_estimator: bool
+) -> tuple[float, Link]:
     objective = learner["objective"]["name"]
+    if objective not in objectives:
+        raise Unreadable(f"XGBoost with the objective {objective}")
     start = float(np.float32(learner["learner_model_param"]["base_score"].strip("[]")))
     if objective in ("binary:logistic", "reg:logistic"):
         # XGBoost takes the odds in 32 bits, which loses digits for a rate near 1.
@@ -101,7 +120,10 @@ def _start_and_link(learner: dict[str, Any], as_estimator: bool) -> tuple[float,
     if objective == "binary:logitraw":
         # The estimator cuts even a raw margin at 0.5.
         return (start - 0.5, "none") if as_estimator else (start, "logistic")
-    raise Unreadable(f"XGBoost with the objective {objective}")
+    link = _REGRESSORS[objective]
+    if link == "log" and not start > 0:
+        raise Unreadable(f"XGBoost with the objective {objective}, and a `base_score` of {start:g}")
+    return math.log(start) if link == "log" else start, link
 
 
 def _saved_trees(learner: dict[str, Any]) -> tuple[dict[str, Any], list[float] | None]:

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from fairlogic.language.diagnostics import error, first_line
+from fairlogic.predictors.libraries.keras.layers import read_keras
 from fairlogic.predictors.libraries.networks import (
     TUNING_BATCH,
     TUNING_RATE,
     Ending,
     Network,
-    column_values,
     only_weights,
     tuning_steps,
 )
@@ -27,6 +27,8 @@ from fairlogic.predictors.library import Library
 from fairlogic.predictors.model_files import FileForm, ModelFile
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Answers, Expectation, base_classes
+from fairlogic.predictors.reading.feeds import column_values
+from fairlogic.predictors.reading.parts import Readers
 from fairlogic.predictors.retraining import Examples, Retraining, Twins, differing_features
 from fairlogic.runtime.arrays import Flags
 
@@ -45,10 +47,10 @@ class KerasPredictor(Network):
 
     def __init__(self, model: Any, name: str) -> None:
         super().__init__(model, name)
-        self._ports = _named_ports(model)
-        if self._ports:
+        self.ports = _named_ports(model)
+        if self.ports:
             self.takes = "pandas"
-            self.inputs = list(self._ports)
+            self.inputs = list(self.ports)
         self.note_ending(_ending(model))
         if self.ends_linear:
             self._note_loss(getattr(model, "loss", None))
@@ -66,20 +68,20 @@ class KerasPredictor(Network):
         lookups = [layer for layer in self.model.layers if type(layer).__name__ == "StringLookup"]
         return {
             name: Expectation([str(word) for word in layer.get_vocabulary(include_special_tokens=False)])
-            for name, port in zip(columns, self._ports.values(), strict=False)
+            for name, port in zip(columns, self.ports.values(), strict=False)
             for layer in lookups
             if getattr(layer, "input", None) is port
         }
 
     def tensors(self, given: Any) -> Any:
         """The rows in the structure and the types of the model's inputs."""
-        if not self._ports:
+        if not self.ports:
             ports = getattr(self.model, "inputs", None)
             return given.astype(
                 np.float64 if ports and ports[0].dtype == "float64" else np.float32, order="C"
             )
         columns = {}
-        for name, port in self._ports.items():
+        for name, port in self.ports.items():
             values = column_values(given[name], is_text=port.dtype == "string")
             values = values if port.dtype == "string" else values.astype(port.dtype)
             columns[name] = values if len(port.shape) == 1 else values[:, None]
@@ -242,6 +244,7 @@ LIBRARY = Library(
             suffixes=[".h5"], load=_load_h5, risk="loading {} can run any code, which a .keras file cannot"
         ),
     ],
+    readers=Readers(served=read_keras),
     retraining=Retraining(_tune),
     savers={".keras": lambda model, path: model.save(path)},
 )

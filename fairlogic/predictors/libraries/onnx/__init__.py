@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.predictors.libraries.networks import Ending, Network, column_values, in_fixed_batches
+from fairlogic.predictors.libraries.networks import Ending, Network, in_fixed_batches
+from fairlogic.predictors.libraries.onnx.graphs import read_onnx
 from fairlogic.predictors.library import Library
 from fairlogic.predictors.model_files import FileForm
 from fairlogic.predictors.protocol import Answers, Expectation, base_classes
+from fairlogic.predictors.reading.feeds import column_values
+from fairlogic.predictors.reading.parts import Readers
 from fairlogic.runtime.arrays import Indices
 
 _MODEL_CLASSES = {("onnxruntime", "InferenceSession"), ("onnx", "ModelProto")}
@@ -41,6 +44,7 @@ class OnnxPredictor(Network):
             saved = model
             model = _session(saved.SerializeToString())
         super().__init__(model, name)
+        self.saved = saved
         self._graph = saved.graph
         self._ports = model.get_inputs()
         if len(self._ports) > 1:
@@ -152,4 +156,5 @@ LIBRARY = Library(
     accepts=lambda model: bool(base_classes(model) & _MODEL_CLASSES),
     adapt=OnnxPredictor,
     files=[FileForm(suffixes=[".onnx"], load=lambda file: _session(str(file.path)), risk=None)],
+    readers=Readers(served=read_onnx),
 )

@@ -22,10 +22,12 @@ from fairlogic.predictors.libraries.networks import (
     only_weights,
     tuning_steps,
 )
+from fairlogic.predictors.libraries.torch.modules import read_module
 from fairlogic.predictors.library import Library
 from fairlogic.predictors.model_files import FileForm, ModelFile
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Answers, base_classes
+from fairlogic.predictors.reading.parts import Readers
 from fairlogic.predictors.retraining import Examples, Retraining, differing_features
 from fairlogic.runtime.arrays import Indices
 
@@ -47,6 +49,8 @@ class TorchPredictor(Network):
     def __init__(self, model: Any, name: str) -> None:
         super().__init__(model if hasattr(model, "modules") else model.module(), name)
         self._example = _exported_input(self.model)
+        # How many it is given, once it has been examined.
+        self.columns: int | None = None
 
     def tensor(self, matrix: NDArray[Any]) -> Any:
         """The rows in the type and on the device of the model's weights."""
@@ -60,10 +64,11 @@ class TorchPredictor(Network):
         """Autograd records the last operation, however the module is written."""
         import torch
 
+        self.columns = given.shape[1]
         rows = given[np.arange(self._fixed_rows or 2) % len(given)]
         # TorchScript would otherwise fuse the operations into one.
-        with _evaluating(self.model), torch.enable_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            operation = self._forward(self.tensor(rows).requires_grad_().clone()).grad_fn
+        with self.evaluating(), torch.enable_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            operation = self.forward(self.tensor(rows).requires_grad_().clone()).grad_fn
         while _name_of(operation) in _KEEP_VALUES:
             operation = operation.next_functions[0][0]
         self.note_ending(_ENDINGS.get(_name_of(operation)))
@@ -72,18 +77,38 @@ class TorchPredictor(Network):
         import torch
 
         def run(rows: Indices | slice) -> list[Any]:
-            output = self._forward(self.tensor(given[rows])).cpu()
+            output = self.forward(self.tensor(given[rows])).cpu()
             # A module that squeezes its output leaves no dimension for a single row.
             output = output.reshape(1) if output.dim() == 0 else output
             return [(output.double() if output.is_floating_point() else output).numpy()]
 
-        with _evaluating(self.model), torch.no_grad():
+        with self.evaluating(), torch.no_grad():
             (output,) = in_fixed_batches(run, len(given), self._fixed_rows)
         return Answers(output)
 
-    def _forward(self, rows: Any) -> Any:
+    def forward(self, rows: Any) -> Any:
+        """The module's output for a tensor."""
         output = self.model(rows)
         return getattr(output, "logits", output)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Switches dropout off, and leaves the user's model as it was. An exported module has no `eval`."""
+        training = [module for module in self.model.modules() if getattr(module, "training", False)]
+        try:
+            for module in training:
+                module.training = False
+            yield
+        finally:
+            for module in training:
+                module.training = True
+
+    @property
+    def batch_sizes(self) -> list[int]:
+        """Sizes that show whether the module heeds the size of its batch. An exported one cannot branch."""
+        if self._fixed_rows:
+            return [self._fixed_rows]
+        return [2, 3] if self._example is not None else [2, 3, 1, 101, Network.batch]
 
     @property
     def _fixed_rows(self) -> int | None:
@@ -103,19 +128,6 @@ def _exported_input(module: Any) -> Any:
 
 def _name_of(operation: Any) -> str:
     return type(operation).__name__.partition("Backward")[0]
-
-
-@contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
-    """Switches dropout off, and leaves the user's model as it was. An exported module has no `eval`."""
-    training = [module for module in model.modules() if getattr(module, "training", False)]
-    try:
-        for module in training:
-            module.training = False
-        yield
-    finally:
-        for module in training:
-            module.training = True
 
 
 def _load(file: ModelFile) -> Any:
@@ -199,6 +211,7 @@ LIBRARY = Library(
             suffixes=[".pt", ".pth", ".pt2"], load=_load, risk="loading the torch file {} can run any code"
         )
     ],
+    readers=Readers(served=read_module),
     retraining=Retraining(_tune),
     savers={".pt": _save, ".pth": _save},
     seeded=_seeded,
