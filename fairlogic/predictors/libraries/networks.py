@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from fairlogic.forms.base import Unreadable
 from fairlogic.language.diagnostics import InputError, error
 from fairlogic.predictors.model_files import ModelFile
 from fairlogic.predictors.protocol import Form, Predictor
@@ -19,6 +21,8 @@ Ending = Literal["sigmoid", "softmax", "linear"]
 _MOST_STEPS = 2000
 TUNING_BATCH = 512
 TUNING_RATE = 3e-3
+# With these, oneDNN multiplies in fewer bits than its tensors have.
+_MATH_MODES = ("ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE", "TF_SET_ONEDNN_FPMATH_MODE")
 
 
 class Network(Predictor):
@@ -27,6 +31,11 @@ class Network(Predictor):
     takes: Form = "matrix"
     is_network = True
     batch = 1 << 15
+    # How many columns it is given, once it has been examined.
+    columns: int | None = None
+
+    def examine(self, given: Any) -> None:
+        self.columns = 1 if self.takes == "texts" else given.shape[1]
 
     def note_ending(self, ending: Ending | None) -> None:
         """Record what the network's last layer shows of its outputs."""
@@ -46,6 +55,13 @@ def in_fixed_batches(run: Callable[[Indices | slice], Sequence[Any]], rows: int,
         return list(run(slice(None)))
     batches = (np.arange(start, start + size).clip(max=rows - 1) for start in range(0, rows, size))
     return [np.concatenate(output)[:rows] for output in zip(*map(run, batches), strict=True)]
+
+
+def check_full_precision() -> None:
+    """Refuse to read a network whose matrix products the environment makes coarser."""
+    for name in _MATH_MODES:
+        if os.environ.get(name, "").upper() not in ("", "STRICT"):
+            raise Unreadable(f"a network whose precision is reduced by {name}")
 
 
 def tuning_steps(examples: Examples) -> int:

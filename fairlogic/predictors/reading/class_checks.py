@@ -67,7 +67,7 @@ def _readable_packages() -> dict[str, str]:
     """The imported packages whose models are read, each with how the paths of its source files begin."""
     readable = (library for library in libraries() if library.readers)
     names = (name for library in readable for name in (*library.packages, *library.backends))
-    modules = {name: sys.modules[name] for name in names if name in sys.modules}
+    modules = {name: sys.modules[name] for name in names if sys.modules.get(name)}
     # A folder ends in its separator, which keeps out a neighbour whose name begins alike.
     return {name: str(module.__file__).removesuffix("__init__.py") for name, module in modules.items()}
 

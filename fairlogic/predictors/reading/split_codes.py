@@ -21,6 +21,8 @@ _AROUND = ((-0.5, 0.5), (0, 1))
 
 def absent_codes(caller: Caller, table: Table, name: str) -> list[int]:
     """One code for each stretch that the trees split off, if the input has a few codes and none of those."""
+    if caller.predictor.is_network:
+        return []
     cells = tidy_cells(table, name)
     if not cells.dtype.is_numeric() or not 1 < cells.drop_nulls().n_unique() <= MOST_CODES:
         return []

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
+from fairlogic.predictors.libraries.networks import check_full_precision
 from fairlogic.predictors.protocol import class_of
 from fairlogic.predictors.reading.class_checks import check_unpatched
 from fairlogic.predictors.reading.feeds import REALS
@@ -40,6 +41,7 @@ def read_keras(predictor: Any) -> Parts:
         raise Unreadable(f"{type(model).__name__} whose `predict_function` was replaced")
     if any(not device.lower().startswith("cpu") for device in keras.distribution.list_devices()):
         raise Unreadable("a Keras model that may run on another device than the CPU")
+    check_full_precision()
     graph = _graph_of(model)
     names = {id(port): name for name, port in predictor.ports.items()}
     outputs = _through_graph(graph, [_input(port, names.get(id(port))) for port in graph.inputs])

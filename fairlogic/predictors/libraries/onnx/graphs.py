@@ -23,24 +23,12 @@ from fairlogic.predictors.reading.signals import Signal
 # It stands for a number of rows that is not fixed. It is a prime, so no other dimensions multiply to it.
 _ANY_ROWS = 1_000_003
 # These move the parts of a shape, and do not compute with them.
-_MOVES = ("Concat", "Gather", "Identity", "Slice", "Squeeze", "Unsqueeze")
+_MOVES = ("Cast", "Concat", "Gather", "Identity", "Slice", "Squeeze", "Unsqueeze")
 # On constants, these come to the same in every runtime.
 _EXACT = (
     *_MOVES,
-    *(
-        "Add",
-        "Cast",
-        "Constant",
-        "Div",
-        "Max",
-        "Mul",
-        "Neg",
-        "Reciprocal",
-        "Reshape",
-        "Sqrt",
-        "Sub",
-        "Transpose",
-    ),
+    *("Constant", "Reshape", "Transpose"),
+    *("Add", "Div", "Max", "Mul", "Neg", "Reciprocal", "Sqrt", "Sub"),
 )
 _DOMAINS = {"": OPERATORS, "ai.onnx": OPERATORS, "ai.onnx.ml": ML_OPERATORS}
 
@@ -53,6 +41,8 @@ def read_onnx(predictor: Any) -> Parts:
         raise Unreadable(f"an ONNX session with the provider {min(others)}")
     if predictor.saved.functions:
         raise Unreadable("an ONNX model with functions of its own")
+    if predictor.inputs and predictor.columns != len(predictor.inputs):
+        raise Unreadable("an ONNX model that is not given one column for each of its inputs")
     graph = _Graph(predictor.saved, session.get_inputs())
     for node in predictor.saved.graph.node:
         graph.follow(node)

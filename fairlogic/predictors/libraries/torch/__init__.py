@@ -49,8 +49,6 @@ class TorchPredictor(Network):
     def __init__(self, model: Any, name: str) -> None:
         super().__init__(model if hasattr(model, "modules") else model.module(), name)
         self._example = _exported_input(self.model)
-        # How many it is given, once it has been examined.
-        self.columns: int | None = None
 
     def tensor(self, matrix: NDArray[Any]) -> Any:
         """The rows in the type and on the device of the model's weights."""
@@ -64,7 +62,7 @@ class TorchPredictor(Network):
         """Autograd records the last operation, however the module is written."""
         import torch
 
-        self.columns = given.shape[1]
+        super().examine(given)
         rows = given[np.arange(self._fixed_rows or 2) % len(given)]
         # TorchScript would otherwise fuse the operations into one.
         with self.evaluating(), torch.enable_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import pickle
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fairlogic.forms.base import Unreadable
+from fairlogic.predictors.libraries.networks import check_full_precision
 from fairlogic.predictors.reading.parts import Layers, Parts, alone
 
 # These reach a tensor's memory, or change the module, with no ATen operation.
@@ -22,17 +27,15 @@ def read_module(predictor: Any) -> Parts:
         raise Unreadable("a torch module that has answered no rows")
     if any(tensor.device.type != "cpu" for tensor in (*module.parameters(), *module.buffers())):
         raise Unreadable("a torch module that is not dense and on the CPU")
+    check_full_precision()
     _check_hooks(module)
     _check_scripts(module)
     dtype = predictor.tensor(np.zeros(0)).dtype
-    state = _plain_state(module)
-    with predictor.evaluating():
+    with _left_as_it_was(module), predictor.evaluating():
         first, *others = (
             traced(predictor.forward, rows, predictor.columns, dtype).as_output()
             for rows in predictor.batch_sizes
         )
-    if _plain_state(module) != state:
-        raise Unreadable("a torch module that changes its own attributes as it answers")
     if any(_summary(other) != _summary(first) for other in others):
         raise Unreadable("a torch module whose operations depend on the size of its batch")
     return alone("torch", first)
@@ -65,6 +68,24 @@ def _summary(network: Layers) -> object:
     columns = [source.column for feed in network.own_steps for source in feed.sources]
     arrays = (own for layer in network.layers for own in (layer.weights, layer.sizes, layer.biases))
     return columns, network.gives, network.is_single_precision, [own.tobytes() for own in arrays]
+
+
+@contextmanager
+def _left_as_it_was(module: Any) -> Iterator[None]:
+    """A module may keep a tensor, which must not be a traced one. It may not count calls, or draw lots."""
+    kept = [(vars(inner), dict(vars(inner))) for inner in module.modules()]
+    state = _plain_state(module)
+    generators = pickle.dumps((random.getstate(), np.random.get_state()))
+    try:
+        yield
+        if _plain_state(module) != state:
+            raise Unreadable("a torch module that changes its own attributes as it answers")
+        if pickle.dumps((random.getstate(), np.random.get_state())) != generators:
+            raise Unreadable("a torch module that draws random numbers")
+    finally:
+        for attributes, before in kept:
+            attributes.clear()
+            attributes.update(before)
 
 
 def _plain_state(module: Any) -> list[tuple[str, object]]:

@@ -45,7 +45,7 @@ def traced(forward: Callable[[Any], Any], rows: int, columns: int, dtype: Any) -
 class _Valueless(torch.Tensor):
     """A tensor with no memory. `zeros` has its shape, and `writes` counts those to it and to its views."""
 
-    trace: _Trace
+    tracer: _Trace
     signal: Signal
     zeros: torch.Tensor
     writes: list[int]
@@ -54,21 +54,21 @@ class _Valueless(torch.Tensor):
 
     def __new__(cls, trace: _Trace, signal: Signal, zeros: torch.Tensor, writes: list[int]) -> _Valueless:
         tensor = torch.Tensor._make_wrapper_subclass(cls, zeros.shape, zeros.stride(), dtype=zeros.dtype)
-        vars(tensor).update(trace=trace, signal=signal, zeros=zeros, writes=writes, writes_seen=writes[0])
+        vars(tensor).update(tracer=trace, signal=signal, zeros=zeros, writes=writes, writes_seen=writes[0])
         return tensor
 
     @classmethod
-    def __torch_dispatch__(cls, *arguments: Any, **options: Any) -> NoReturn:  # type: ignore[override]
+    def __torch_dispatch__(cls, *arguments: Any, **options: Any) -> NoReturn:
         raise Unreadable("a torch module that computes outside its own call")
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        with self.trace.remembering():
+        with self.tracer.remembering():
             raise Unreadable(_READS_VALUES)
 
     # These reach a tensor's memory with no operation.
     numpy = tolist = data_ptr = storage = untyped_storage = apply_ = map_ = _refuse
-    __array__ = __dlpack__ = __reduce_ex__ = __repr__ = __format__ = _refuse
-    data = property(torch.Tensor.detach, _refuse)  # type: ignore[assignment]
+    __array__ = __dlpack__ = __reduce_ex__ = __repr__ = __format__ = _refuse  # type: ignore[assignment]
+    data = property(torch.Tensor.detach, _refuse)
 
 
 class _Trace(TorchDispatchMode):
@@ -98,7 +98,7 @@ class _Trace(TorchDispatchMode):
 
     def signal_of(self, tensor: _Valueless) -> Signal:
         """What a tensor holds now."""
-        if tensor.trace is not self:
+        if tensor.tracer is not self:
             raise Unreadable("a torch module that keeps a tensor from an earlier call")
         if tensor.writes_seen != tensor.writes[0]:
             raise Unreadable("a torch module that changes a tensor through a view of it")
