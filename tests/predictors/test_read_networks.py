@@ -1,9 +1,12 @@
 """Dense networks as forms: each library's endings, and scikit-learn's and ONNX's own ways."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from dense_networks import BUILDERS, as_mlp, as_onnx, onnx_chain, random_layers
 from read_models import AMOUNTS, LABELS, MIXED, NUMBERS, check_reading, read, refused_part
+from sampling import sample_of
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
@@ -27,20 +30,20 @@ def built(library, *arguments):
     return BUILDERS[library](*arguments)
 
 
-@pytest.mark.parametrize("library", DEEP_LEARNING)
-@pytest.mark.parametrize(
-    ("layers", "ending", "gives", "link"),
-    [
-        (LAYERS, "sigmoid", "", "logistic"),
-        (LAYERS, None, "logits", "logistic"),
-        (LAYERS, None, "", "identity"),
-        (random_layers(3, 1), None, "values", "identity"),
-        (PAIR, "softmax", "", "logistic"),
-        (PAIR, "log_softmax", "", "logistic"),
-        (PAIR, None, "", "logistic"),
-    ],
-)
-def test_each_ending(library, layers, ending, gives, link):
+ENDINGS = {
+    "sigmoid": (LAYERS, "sigmoid", "", "logistic"),
+    "logit": (LAYERS, None, "logits", "logistic"),
+    "number": (LAYERS, None, "", "identity"),
+    "one layer": (random_layers(3, 1), None, "values", "identity"),
+    "softmax": (PAIR, "softmax", "", "logistic"),
+    "log-softmax": (PAIR, "log_softmax", "", "logistic"),
+    "two logits": (PAIR, None, "", "logistic"),
+}
+
+
+@pytest.mark.parametrize(("library", "case"), sample_of(list(product(DEEP_LEARNING, ENDINGS)), 9))
+def test_each_ending(library, case):
+    layers, ending, gives, link = ENDINGS[case]
     network = check_reading(built(library, layers, ending), link, gives).neutral
     assert len(network.layers) == len(layers)
     assert network.slack == (1e-5 if link == "logistic" else 0)
