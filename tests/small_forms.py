@@ -1,15 +1,17 @@
 """Random models and claims over so few inputs that every one can be tried."""
 
-from fractions import Fraction
 from itertools import product
 
 import numpy as np
 import polars as pl
 
-from fairlogic.forms.base import Axis, Obligation
+from fairlogic.data.sources import TableSource
+from fairlogic.data.table import Table
+from fairlogic.forms.base import Axis, Obligation, Window
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.forms.features import Feature, FeatureValues
 from fairlogic.forms.linear import LinearForm, Term, WeightedFeature
+from fairlogic.forms.networks import Layer, Network
 from fairlogic.language import syntax as sx
 
 AXES = (
@@ -21,6 +23,7 @@ AXES = (
 INPUTS = [
     dict(zip("abcs", values, strict=True)) for values in product(range(6), [0, 1, 2, 3, None], "pqr", "xy")
 ]
+ROWS = pl.DataFrame(INPUTS)
 
 
 def random_ensemble(seed, trees=4):
@@ -87,40 +90,81 @@ def linear_sum(form, row):
     for term in form.terms:
         (weighted,), value = term.products, row[term.axis.name]
         if term.axis.values is not None:
-            value = weighted.levels[term.axis.values.to_list().index(value)]
-        total += weighted.weight * (weighted.if_missing if value is None else value)
+            value = weighted.feature.levels[term.axis.values.to_list().index(value)]
+        total += weighted.weight * (weighted.feature.if_missing if value is None else value)
     return total
 
 
-def accepts(form, row):
-    return (tree_sum if isinstance(form, Ensemble) else linear_sum)(form, row) > 0
+def random_network(seed):
+    """Two hidden layers with whole weights. The last bias ends in a half, so that no sum is near a tie."""
+    rng = np.random.default_rng(seed)
+    numbers = [FeatureValues(np.zeros(0), np.zeros(0), Feature(name), 2.0) for name in "ab"]
+    one_hot = [FeatureValues(levels, np.zeros(0), None, 0.0) for levels in (*np.eye(3), np.arange(2.0))]
+    layers = [
+        Layer.of(rng.integers(-2, 3, shape), rng.integers(-3, 4, shape[1]) + (shape[1] == 1) / 2, 2.0**-24)
+        for shape in ((6, 4), (4, 3), (3, 1))
+    ]
+    return Network(AXES, (*numbers, *one_hot), (0, 1, 2, 2, 2, 3), tuple(layers))
+
+
+def network_sum(form, row):
+    values = [row["a"], 2 if row["b"] is None else row["b"], *(row["c"] == c for c in "pqr"), row["s"] == "y"]
+    for depth, layer in enumerate(form.layers):
+        values = (np.maximum(values, 0) if depth else values) @ layer.weights + layer.biases
+    return values[0]
+
+
+MAKERS = (random_ensemble, random_linear, random_network)
+
+
+def sums_of(form):
+    total = {Ensemble: tree_sum, LinearForm: linear_sum, Network: network_sum}[type(form)]
+    return np.array([total(form, row) for row in INPUTS])
+
+
+def random_premise(rng):
+    low, high = sorted(rng.integers(6, size=2).tolist())
+    a_is_within = sx.Compare((sx.number(low), sx.Column("a"), sx.number(high)), ("<=", "<="))
+    b_is_small = sx.compare(sx.Column("b"), "<", sx.number(int(rng.integers(8)) / 2))
+    c_is_it = sx.compare(sx.Column("c"), "==", sx.Text(str(rng.choice(list("pqr")))))
+    return sx.And((a_is_within, [sx.And, sx.Or][rng.integers(2)]((b_is_small, c_is_it))))
 
 
 def random_claim(rng):
-    """An obligation, and its premise as a plain function of a row."""
-    low, high = sorted(rng.integers(6, size=2).tolist())
-    most, category = Fraction(int(rng.integers(8)), 2), str(rng.choice(list("pqr")))
-    a_is_within = sx.Compare(
-        (sx.Number(Fraction(low)), sx.Column("a"), sx.Number(Fraction(high))), ("<=", "<=")
+    """A flip, a sum, a margin, an effect or a direction. Every end lies between the sums that there are."""
+    premise = random_premise(rng)
+    cut, other, gap = rng.integers([-4, -4, 0], [5, 5, 6]) + 0.25
+    anywhere = Window(), Window()
+    is_x = sx.compare(sx.Column("s"), "==", sx.Text("x"))
+    kinds = [
+        Obligation((premise, sx.TRUE), ("s",)),
+        Obligation.of_one_input(premise, Window(above=cut) if other > 0 else Window(up_to=cut)),
+        Obligation((premise, sx.TRUE), ("s",), windows=(Window(above=cut), Window(up_to=other)), gap=0.25),
+        Obligation((sx.And((premise, is_x)), sx.Not(is_x)), ("s",), windows=anywhere, gap=gap),
+        Obligation((premise, sx.TRUE), ("c", "s"), windows=(Window(above=cut), Window(up_to=cut)), gap=gap),
+        Obligation((premise, sx.TRUE), ("a",), windows=anywhere, gap=0.25, lower=int(other > 0)),
+    ]
+    return kinds[rng.integers(len(kinds))]
+
+
+def breaking_pairs(form, obligation):
+    """By input 0 and input 1, whether the pair is all that the obligation rules out."""
+    sums = sums_of(form)
+    first, second = (
+        Table(TableSource(ROWS)).evaluate(sx.And((premise, sx.TRUE))).fill_null(False).to_numpy()
+        & (window.above < sums)
+        & (sums <= window.up_to)
+        for premise, window in zip(obligation.premises, obligation.windows, strict=True)
     )
-    b_is_small = sx.Compare((sx.Column("b"), sx.Number(most)), ("<",))
-    c_is_it = sx.Compare((sx.Column("c"), sx.Text(category)), ("==",))
-    join, plain_join = [(sx.And, all), (sx.Or, any)][rng.integers(2)]
-    premise = sx.And((a_is_within, join((b_is_small, c_is_it))))
-
-    def holds(row):
-        tests = [row["b"] is not None and row["b"] < most, row["c"] == category]
-        return low <= row["a"] <= high and plain_join(tests)
-
-    forbidden = [None, None, 0, 1][rng.integers(4)]
-    return Obligation(premise, ("s",) if forbidden is None else (), forbidden), holds
+    pairs = first[:, None] & second & (sums[:, None] - sums > obligation.gap)
+    for name in "abcs":
+        cells = ROWS[name].cast(pl.String).fill_null("").to_numpy()
+        if name not in obligation.changed:
+            pairs &= cells[:, None] == cells
+        elif obligation.lower is not None:
+            pairs &= cells[:, None] > cells if obligation.lower else cells[:, None] < cells
+    return pairs
 
 
-def breaks(form, obligation, row):
-    if obligation.forbidden is None:
-        return accepts(form, row | {"s": "x"}) != accepts(form, row | {"s": "y"})
-    return accepts(form, row) == obligation.forbidden
-
-
-def is_true(form, obligation, holds):
-    return not any(breaks(form, obligation, row) for row in INPUTS if holds(row))
+def is_true(form, obligation):
+    return not breaking_pairs(form, obligation).any()

@@ -7,18 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from fairlogic.certificate.comparison import Comparison
 from fairlogic.certificate.folder import Json
 from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
+from fairlogic.evaluation.asking import as_numbers
 from fairlogic.evaluation.dependence import Probe, dependences_in, with_dependences
-from fairlogic.evaluation.proving.table import Checker
-from fairlogic.forms.base import Obligation
+from fairlogic.evaluation.proving.conditions import as_columns
 from fairlogic.language import syntax as sx
-from fairlogic.language.parser import parse_expression
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
-from fairlogic.proofs.split_trees import Rejected
 
 
 def stored_proof(proofs: Any, part: str, index: int) -> Any:
@@ -29,18 +26,6 @@ def stored_proof(proofs: Any, part: str, index: int) -> Any:
         return None
 
 
-def check_proof(
-    checker: Checker, obligation: Obligation, proof: Any, path: str, comparison: Comparison
-) -> None:
-    """Have the checker judge one stored proof, and note the outcome."""
-    try:
-        checker.check(obligation, proof)
-    except Rejected as rejection:
-        comparison.refute(path, f"the proof is rejected: {rejection}")
-    else:
-        comparison.proofs += 1
-
-
 def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
     """Whether a counterexample breaks the claim when the model is asked afresh."""
     pair = parsed_example(example)
@@ -48,7 +33,7 @@ def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
     if not all(_gives_one_cell(test, loaded) for test in tests):
         return False
     frame = _as_rows(pair, loaded)
-    scorer = loaded.scorer if sx.contains(claim, (sx.Output, sx.DependsOn)) else None
+    scorer = loaded.askable if sx.contains(claim, (sx.Output, sx.DependsOn)) else None
     plain = sx.substitute(claim, dict.fromkeys(dependences_in([claim]), sx.TRUE))
     if not {*(scorer.inputs if scorer else ()), *sx.columns_read(plain)} <= set(frame.columns):
         return False
@@ -58,9 +43,7 @@ def breaks(example: Json, claim: sx.Expr, loaded: LoadedPolicy) -> bool:
         # The other input may have a value that `depends_on` does not try.
         changed = set(sx.columns_read(pair.other))
         nodes = dependences_in([claim])
-        shown = [
-            node for node in nodes if changed <= _changing(node, loaded) and _differ(table, node, loaded)
-        ]
+        shown = [node for node in nodes if _is_shown(Probe.of(node, loaded), changed, frame, table)]
         if not shown:
             return False
         table = table.with_values(dict.fromkeys(shown, pl.Series([True, True])))
@@ -79,26 +62,12 @@ def _gives_one_cell(test: sx.Expr, loaded: LoadedPolicy) -> bool:
     return False
 
 
-def _changing(node: sx.DependsOn, loaded: LoadedPolicy) -> set[str]:
-    """The columns that a `depends_on` may change."""
-    return {*sx.columns_read(node), *Probe.of(node, loaded).recoded}
-
-
-def _differ(pair: Table, node: sx.DependsOn, loaded: LoadedPolicy) -> bool:
-    """Whether two inputs get other decisions or, for a tolerance, scores that are further apart."""
-    first, second = pair.evaluate(Probe.of(node, loaded).outcome)
-    if first is None or second is None:
+def _is_shown(probe: Probe, changed: set[str], pair: pl.DataFrame, answered: Table) -> bool:
+    """Whether a pair that differs in these columns shows a `depends_on` of its first input."""
+    if not changed <= {*sx.columns_read(probe.node), *probe.recoded}:
         return False
-    return bool(abs(first - second) > node.by.value if node.by else first != second)
-
-
-def as_columns(text: str) -> sx.Expr:
-    """A formula as the engines print it, in which a name is always a column."""
-
-    def column(part: sx.Node) -> sx.Expr | None:
-        return sx.Column(part.name, backticks=False) if isinstance(part, sx.Name) else None
-
-    return sx.rewrite(parse_expression(text), column)
+    before, after = as_numbers(answered.evaluate(probe.outcome))[:, None]
+    return bool(probe.change.permits(pair[:1], pair[1:]) & probe.change.counts(before, after))
 
 
 def parsed_example(example: Json) -> Counterexample:

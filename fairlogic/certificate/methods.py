@@ -23,5 +23,7 @@ class Methods:
     lists_blanks: bool = True
     # An input may be blank wherever the model takes a blank, and not only where a row has one.
     covers_unseen_blanks: bool = True
+    # A condition may test the score, and a typed equation is asked as a model is.
+    proves_margins: bool = True
     # It doubts rather than guesses: about lost rows, the favourable class and the order of inputs.
     raises_doubts: bool = True

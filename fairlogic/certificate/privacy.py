@@ -30,7 +30,7 @@ COMMON_DIGITS = 3
 _SAME_NUMBER = 1e-6
 # The keys of the facts that hold formulas made from the data.
 _GROUP_KEYS = ("group", "rows", "reference")
-_FORMULA_KEYS = (*_GROUP_KEYS, "formula", "input", "other", "domain")
+_FORMULA_KEYS = (*_GROUP_KEYS, "formula", "input", "other", "domain", "from", "to")
 _YEARS = range(1800, 2200)
 
 

@@ -83,6 +83,9 @@ def _from_format_2(document: Json) -> Json:
         _add(search, rules=[], is_partial=UNSTATED, is_of_all_rows=UNSTATED)
     if verification := document["verification"]:
         _drop(verification, "reason")
+        _unstated(verification, "effects", "volume")
+        for condition in verification["conditions"]:
+            _unstated(condition, "kind")
         verification["domain"] = list(map(_domain_entry, verification["domain"]))
     parts = ["lines", "decision", "model", "performance", "alternatives", "proxies", "drivers"]
     return {
@@ -93,6 +96,7 @@ def _from_format_2(document: Json) -> Json:
         "hashes_names": True,
         "lists_blanks": True,
         "covers_unseen_blanks": False,
+        "proves_margins": False,
         "raises_doubts": False,
     }
 

@@ -33,7 +33,7 @@ def _unreadable(part: Unreadable) -> InputError:
     """The error for a model whose inside cannot be read."""
     return error(
         f"`verify` cannot read {part}",
-        hint="it reads tree ensembles, linear models and rules; `fairlogic search` tests any model",
+        hint="it reads trees, linear models, ReLU networks and rules; `fairlogic search` tests any model",
     )
 
 

@@ -100,11 +100,13 @@ def domain_of(
     binder: Binder,
     changed: Iterable[str] = (),
     known: Mapping[str, Sequence[Any]] | None = None,
+    is_for_claim: bool = False,
 ) -> Domain:
     """The domain of these columns, and of those that an assumption ties to them.
 
     A sensitive or `changed` column with few values has only those, and not the numbers between. A `changed`
     one has the values of the whole table, whatever `where` keeps. `known` has further values of the model's.
+    A claim is about numbers that no row has too, so for one a column that is not sensitive may have only two.
     """
     written = [part for found in binder.program.all(st.Assume) for part in sx.conjuncts(found.formula)]
     assumptions = [(part, bound) for part in written for bound in separate_tests(binder.formula(part))]
@@ -115,7 +117,6 @@ def domain_of(
     changed = set(changed)
     binned = {found.value for found in binder.families.sensitive() if found.bins}
     codes = {found.value for found in binder.families.sensitive() if not found.bins}
-    codes |= set(map(sx.Column, changed)) - binned
     constraints = [
         bound
         for _, bound in assumptions
@@ -125,6 +126,8 @@ def domain_of(
     for name in wanted:
         cells = (table.whole() if name in changed else table).columns([name]).to_series()
         most_codes = MOST_CODES if sx.Column(name) in codes else 0
+        if not most_codes and name in changed and sx.Column(name) not in binned:
+            most_codes = 2 if is_for_claim else MOST_CODES
         if name in binder.special_names.codes or binder.schema.is_category(name):
             most_codes = len(cells)
         own = [(part, bound) for part, bound in assumptions if sx.columns_read(bound) == [name]]
@@ -161,6 +164,10 @@ def _extent(
     sets = [test for test in tests if isinstance(test, sx.InSet) and isinstance(test.operand, sx.Column)]
     is_number = bool(ranges) or (cells.dtype.is_numeric() and len(cells) > 0)
     is_few = most_codes > 0 and not ranges and cells.n_unique() <= most_codes
+    if is_few and is_number:
+        # Two ends that reach past the data state a range, as `in` does.
+        low, high = _range(cells, tests, False)[0].stated
+        is_few = math.isinf(high - low) or high - low < np.ptp(cells.cast(pl.Float64).to_numpy()) + 1
     if sets or is_few or not is_number:
         values = _listed(sets[0].members, cells.dtype) if sets else _distinct(cells, known)
         if len(values := _meeting(name, values, tests)):

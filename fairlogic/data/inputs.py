@@ -171,4 +171,6 @@ def as_formula(cells: Mapping[str, object]) -> sx.Expr:
             return sx.compare(column, "==", sx.literal(cell))
         return sx.Call("missing", (column,))
 
-    return sx.all_of(test(sx.Column(name, backticks=False), cell) for name, cell in cells.items())
+    # Beside a model, these bare names would be its outputs.
+    columns = (sx.Column(name, backticks=name in ("score", "prediction", "decision")) for name in cells)
+    return sx.all_of(map(test, columns, cells.values()))

@@ -12,17 +12,18 @@ import polars as pl
 from fairlogic.data.inputs import InputSpace
 from fairlogic.data.rows import Rows
 from fairlogic.data.table import Table
-from fairlogic.evaluation.asking import flipping_outcome
-from fairlogic.evaluation.proving.reading import telling_values
+from fairlogic.evaluation.asking import as_numbers, compared_outcome
+from fairlogic.evaluation.proving.telling_values import telling_values
 from fairlogic.evaluation.recodings import Ties, ties_of, with_recodings
 from fairlogic.individuals.dependence import dependence
-from fairlogic.individuals.questions import MOST_ALTERNATIVES, Question, alternatives_of
+from fairlogic.individuals.questions import MOST_ALTERNATIVES, Change, Question, alternatives_of
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose, error, listing
+from fairlogic.language.equations import with_score
 from fairlogic.language.printer import column_name, show
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.loading.scorers import ModelScorer, Scorer
+from fairlogic.loading.scorers import EquationScorer, ModelScorer, Scorer
 from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.view.table_view import tidy_names
@@ -38,6 +39,12 @@ def dependences_in(nodes: Iterable[sx.Node]) -> list[sx.DependsOn]:
     """Each distinct `depends_on` in these expressions."""
     parts = (part for node in nodes for part in sx.walk(node))
     return list(dict.fromkeys(part for part in parts if isinstance(part, sx.DependsOn)))
+
+
+def attributes_in(nodes: Iterable[sx.Node]) -> list[str]:
+    """The columns of which these expressions ask whether they matter at all."""
+    undirected = (node for node in dependences_in(nodes) if not node.is_directed)
+    return list(dict.fromkeys(name for node in undirected for name in sx.columns_read(node)))
 
 
 def sensitive_dependence(
@@ -76,13 +83,14 @@ class Probe:
     @staticmethod
     def of(node: sx.DependsOn, loaded: LoadedPolicy) -> Probe:
         """The probe for one `depends_on`. Raises `InputError` if the model cannot answer it."""
-        scorer = loaded.require_scorer("`depends_on`", node.span)
-        name: sx.OutputName = "score" if node.by else "decision"
-        outcome = flipping_outcome(loaded, name, node.span)
-        if not sx.contains(outcome, sx.Output):
+        scorer = loaded.require_scorer(f"`{node.function}`", node.span)
+        outcome = compared_outcome(node, loaded)
+        asked = with_score(outcome, scorer.equation) if isinstance(scorer, EquationScorer) else outcome
+        if not sx.contains(asked, sx.Output):
+            name = "score" if node.by else "decision"
             raise error(f"this `{name}` does not read the model, so the model cannot change it", node.span)
         if isinstance(scorer, ModelScorer):
-            scorer.model.refuse_randomness("`depends_on`")
+            scorer.model.refuse_randomness(f"`{node.function}`")
         outcome = on_real_rows(outcome, loaded)
         ties = ties_of(loaded, sx.columns_read(node), sx.columns_read(outcome))
         return Probe(loaded, with_recodings(scorer, ties), node, outcome, ties)
@@ -110,8 +118,15 @@ class Probe:
         read = [name for name in named if name in self.inputs]
         if not read or len(read) == len(named):
             return tuple(read)
+        if self.node.target:
+            return tuple(named)
         tied = self.loaded.domain(read).columns
         return tuple(name for name in named if name in tied)
+
+    @property
+    def reduced(self) -> sx.DependsOn:
+        """The question about those attributes alone, which has the same answer."""
+        return replace(self.node, attributes=tuple(map(sx.Column, self.attributes)))
 
     @property
     def why_vacuous(self) -> str | None:
@@ -122,6 +137,8 @@ class Probe:
         return f"{obstacle}; {self._name(self.recoded)}"
 
     def _name(self, columns: Sequence[str]) -> str:
+        if self.node.is_directed:
+            return "ask about those inputs themselves"
         more = (sx.Column(name, backticks=False) for name in columns)
         return f"write {show(replace(self.node, attributes=(*self.node.attributes, *more)))}"
 
@@ -151,7 +168,24 @@ class Probe:
                 return f"`assume` lets no input change its {shown} alone; name the columns tied to it too"
             if self.scorer.has_twin_values(name):
                 return f"the model tells apart values of {shown} that the policy reads as one"
-        return None
+        return self._unmet_target
+
+    @property
+    def _unmet_target(self) -> str | None:
+        if not self.node.target:
+            return None
+        question, _ = self.question(only_attributes=True)
+        values = question.space.frame(question.alternatives.points, question.columns)
+        if self.change.permits(values, values).any():
+            return None
+        if any(sx.is_call(part, "missing") for part in sx.walk(self.node.target)):
+            return "a column is changed only to values, and never to a blank"
+        return f"no possible value meets {show(self.node.target)}; state the possible values with `assume`"
+
+    @property
+    def change(self) -> Change:
+        """Which changes it allows, and which outcomes count."""
+        return Change(self.node, self.loaded.require_scorer("a change").noise)
 
     @property
     def notes(self) -> list[Diagnostic]:
@@ -178,11 +212,11 @@ class Probe:
         score = self.outcome if self.node.by or self.outcome == _PREDICTION else sx.SCORE
         wide = [name for name in self.attributes if space.size(space.positions([name])) > MOST_ALTERNATIVES]
         # The thresholds on an attribute are not those on the inputs that recode it.
-        telling = {} if self.recoded else telling_values(self.loaded, wide, domain)
-        alternatives = alternatives_of(space, self.attributes, real, telling)
-        by = float(self.node.by.value) if self.node.by else None
+        formulas = [self.node.target or sx.TRUE, *domain.constraints]
+        telling = {} if self.recoded else telling_values(self.loaded, wide, domain, self.outcome, formulas)
+        alternatives = alternatives_of(space, self.attributes, real, telling, [self.outcome, *formulas])
         ask = partial(_answers, self.scorer, self.outcome, score)
-        return Question(ask, space, self.attributes, alternatives, by, self.ties.applied), real
+        return Question(ask, space, self.attributes, alternatives, self.change, self.ties.applied), real
 
 
 def _names(columns: Iterable[str]) -> str:
@@ -194,11 +228,7 @@ def _answers(
 ) -> Floats:
     node = score if for_scores else decision
     table = scorer.asked(frame, with_scores=sx.SCORE in sx.walk(node))
-    answers = table.evaluate(node)
-    if answers.dtype == pl.String:
-        # Classes are only told apart, and a float holds 53 bits.
-        answers = answers.hash() % 2**53
-    return np.asarray(answers.cast(pl.Float64).to_numpy())
+    return as_numbers(table.evaluate(node))
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,9 +297,7 @@ def doubted(finding: Finding, doubt: str | None) -> Finding:
 
 def with_revealing_values(finding: Finding, loaded: LoadedPolicy) -> Finding:
     """The finding with what stands in for the attributes of its `depends_on`, if it has one."""
-    columns = dict.fromkeys(
-        name for node in dependences_in(finding.line.parts) for name in sx.columns_read(node)
-    )
+    columns = attributes_in(finding.line.parts)
     if not columns:
         return finding
     return replace(finding, revealing=tuple(loaded.revealing_values(columns)))

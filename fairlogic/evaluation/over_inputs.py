@@ -29,6 +29,7 @@ from fairlogic.evaluation.proving.blanks import Blanks, blanked, is_answered, li
 from fairlogic.evaluation.proving.claims import InputClaim
 from fairlogic.evaluation.proving.referee import ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.recodings import Ties, ties_of
+from fairlogic.evaluation.shares_over_inputs import ShareLine
 from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
 from fairlogic.forms.base import Unreadable
 from fairlogic.individuals.dependence import dependence
@@ -63,6 +64,8 @@ def judge_on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) ->
         raise error("a made-up input has no `label`", line.statement.span, "leave out `over inputs`")
     inputs = Inputs(line, loaded)
     finding = inputs.universal() if line.is_universal else inputs.measured(finder)
+    if share_line := inputs.share_line(finding):
+        finding = share_line.proved(finding, loaded)
     return replace(finding, domain=finding.domain or tuple(inputs.domain))
 
 
@@ -111,7 +114,8 @@ class Inputs:
         if self._reads_model:
             names += self._loaded.require_scorer("`over inputs`", self._line.statement.span).inputs
         with_known = names if self._reads_model or self._probes else ()
-        return self._loaded.domain(names, self._changed, with_known=with_known)
+        is_for_claim = self._line.is_universal and self._with_unseen
+        return self._loaded.domain(names, self._changed, with_known, is_for_claim)
 
     @cached_property
     def _added_blanks(self) -> list[str]:
@@ -153,8 +157,12 @@ class Inputs:
         barred = present(name for name in columns if name not in blank)
         return list(dict.fromkeys([*self.space.domain.formulas(), *sx.conjuncts(barred)]))
 
-    def measured(self, finder: SubgroupFinder) -> Finding:
+    def measured(self, finder: SubgroupFinder | None = None) -> Finding:
         """The finding for a measure: exact on a small domain, and otherwise sampled."""
+        finding = self._measured(finder or SubgroupFinder(self._loaded.context))
+        return replace(finding, domain=tuple(self.domain))
+
+    def _measured(self, finder: SubgroupFinder) -> Finding:
         line = self._line
         if self._is_small:
             frame = self.space.frame(self.space.every_input())
@@ -173,6 +181,12 @@ class Inputs:
         points = self.space.uniform(min(self._affordable, _MOST_SAMPLES), self._rng)
         finding = self._judged(line.on_interval, self.space.frame(points), finder)
         return replace(finding, line=line, basis="sampled")
+
+    def share_line(self, finding: Finding) -> ShareLine | None:
+        """The line as one that a proof could settle, if its finding is only an estimate."""
+        return (
+            ShareLine.of(self._line, self._loaded, self.space.domain) if finding.basis == "sampled" else None
+        )
 
     def _fails_with_blanks(self, finding: Finding, finder: SubgroupFinder) -> str | None:
         """A measure gives no weight to blanks that no row has, so it cannot pass if they would fail it."""
@@ -275,7 +289,7 @@ class Inputs:
     def _decided(self, claim: sx.Expr, with_unseen: bool) -> tuple[ProofOutcome, tuple[sx.Expr, ...]]:
         """A prover's outcome, and the inputs that it is about."""
         try:
-            input_claim = InputClaim(claim, self._loaded, with_unseen)
+            input_claim = InputClaim.of(claim, self._loaded, with_unseen)
         except Unreadable as part:
             return Undecided(f"proofs cannot read {part}"), ()
         return input_claim.decide(), tuple(input_claim.domain)

@@ -43,7 +43,9 @@ _Results = tuple[GroupResult, ...]
 def judge_on_samples(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
     """The finding for a line `over samples`."""
     if any(sx.contains(part, sx.DependsOn) for part in line.parts):
-        raise error("`depends_on` is judged over rows or over inputs", line.statement.span)
+        raise error(
+            "`depends_on`, like each `better_…`, is judged over rows or over inputs", line.statement.span
+        )
     sampler = _Sampler(line, loaded, finder)
     has_terms = any(
         isinstance(part, sx.Terms) or (isinstance(part, sx.Listed) and part.of_terms)

@@ -229,5 +229,9 @@ class _RecodingScorer(Scorer):
     def determinism(self) -> Determinism:
         return self.inner.determinism
 
+    @property
+    def noise(self) -> float:
+        return self.inner.noise
+
     def has_twin_values(self, name: str) -> bool:
         return self.inner.has_twin_values(name)

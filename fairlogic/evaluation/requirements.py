@@ -68,9 +68,7 @@ def judge_lines(
         elif line.population == "samples":
             finding = judge_on_samples(line, loaded, finder)
         elif line.population == "inputs":
-            finding = (
-                confirm(line) if confirm and line.is_universal else judge_on_inputs(line, loaded, finder)
-            )
+            finding = confirm(line) if confirm else judge_on_inputs(line, loaded, finder)
         else:
             expansion = next(expansions)
             own_slack = slack if _is_on_scores(line) else Fraction()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Floats
 
-# As it is stored, in the format of docs/verification.md.
+# A split tree, or several under the key "trees". It is stored as it is: docs/verification.md has the format.
 Proof = dict[str, Any]
 
 
@@ -34,6 +34,14 @@ class Axis:
     # The numbers above the first and up to the second reach the model as 0, or as its own marker, which a
     # split may take as missing.
     zero: tuple[float, float] | None = None
+
+    def few_values(self, most: int) -> pl.Series | None:
+        """Its values but missing, if they are listed or whole, and no more than so many."""
+        if self.values is not None:
+            return self.values.drop_nulls().alias(self.name) if self.values.count() <= most else None
+        if self.is_whole and self.high - self.low < most:
+            return pl.Series(self.name, range(int(self.low), int(self.high) + 1))
+        return None
 
     def without_blank(self) -> Axis:
         """The axis less its missing value, which is the last of those listed."""
@@ -74,14 +82,59 @@ class Form(Protocol):
         """For each row, the lowest and the highest sum that the model's own arithmetic may come to."""
 
 
-@dataclass(frozen=True, eq=False)
-class Obligation:
-    """No input that meets `premise` has a partner with another class, or else has the class `forbidden`.
+class Window(NamedTuple):
+    """The sums above one number and up to another."""
 
-    A partner differs only in the `changed` columns. Both inputs meet the `assumptions`.
+    above: float = -math.inf
+    up_to: float = math.inf
+
+    def meet(self, other: Window) -> Window:
+        """The sums that both have."""
+        return Window(max(self.above, other.above), min(self.up_to, other.up_to))
+
+    def hull(self, other: Window) -> Window:
+        """The least window that holds both."""
+        return Window(min(self.above, other.above), max(self.up_to, other.up_to))
+
+
+@dataclass(frozen=True)
+class Obligation:
+    """No two inputs that differ only in the `changed` columns are all of the following.
+
+    Each meets its premise and the assumptions, and has its sum in its window. Input 0's sum exceeds
+    input 1's by more than `gap`. The input `lower`, if there is one, has less of the one changed column.
+    By default that is a flip: input 0 has the second class, and input 1 the first.
     """
 
-    premise: sx.Expr
+    premises: tuple[sx.Expr, sx.Expr] = (sx.TRUE, sx.TRUE)
     changed: tuple[str, ...] = ()
-    forbidden: int | None = None
-    assumptions: Sequence[sx.Expr] = ()
+    assumptions: tuple[sx.Expr, ...] = ()
+    windows: tuple[Window, Window] = (Window(above=0.0), Window(up_to=0.0))
+    gap: float = 0.0
+    lower: int | None = None
+
+    @staticmethod
+    def of_one_input(premise: sx.Expr, window: Window, assumptions: tuple[sx.Expr, ...] = ()) -> Obligation:
+        """That no input which meets the premise has its sum in the window."""
+        windows = Window(above=window.above), Window(up_to=window.up_to)
+        return Obligation((premise, sx.TRUE), (), assumptions, windows, gap=-math.inf)
+
+    def within(self, formula: sx.Expr) -> Obligation:
+        """The obligation for the pairs whose input 0 meets this formula too."""
+        return replace(self, premises=(sx.all_of([self.premises[0], formula]), self.premises[1]))
+
+    @property
+    def formulas(self) -> list[tuple[sx.Expr, int]]:
+        """All that the inputs meet, each formula with its input. What both share is said of input 0."""
+        changed = set(self.changed)
+        pairs = (
+            (formula, side if changed.intersection(sx.columns_read(formula)) else 0)
+            for side, premise in enumerate(self.premises)
+            for formula in (*sx.conjuncts(premise), *self.assumptions)
+        )
+        return list(dict.fromkeys(pairs))
+
+    @property
+    def has_own_gap(self) -> bool:
+        """Whether the gap asks for more than the windows imply."""
+        return self.gap > self.windows[0].above - self.windows[1].up_to

@@ -47,7 +47,8 @@ class Feature:
     def of(self, values: Floats) -> Floats:
         """The feature for numbers of its column."""
         with np.errstate(all="ignore"):
-            for step in self.maps:
+            # scikit-learn's steps refuse an empty array.
+            for step in self.maps if values.size else ():
                 values = step(values)
         return values
 
@@ -98,7 +99,7 @@ class FeatureValues:
 
     def rises_from(self, lows: Floats) -> Flags:
         """Whether the feature never falls from each of these numbers of a range onwards."""
-        return np.asarray(lows > self.tops.max(initial=-np.inf)) | (not len(self.tops))
+        return np.asarray((lows > self.tops.max(initial=-np.inf)) | (not len(self.tops)))
 
 
 def last_that_holds(test: Callable[[Floats], Any], count: int, reach: float) -> Floats:

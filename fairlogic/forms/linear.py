@@ -25,6 +25,8 @@ class WeightedFeature:
     weight: float
     rounding: float
     feature: FeatureValues
+    # False if the model adds up the weight from several products, as over support vectors.
+    is_single: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +40,6 @@ class Term:
     def tops(self) -> Floats:
         """The numbers between which each of its features only rises, or is constant."""
         return np.unique(np.concatenate([np.zeros(0), *(product.feature.tops for product in self.products)]))
-
-    @property
-    def is_inert(self) -> bool:
-        """Whether the model does the very same arithmetic whatever the column holds."""
-        is_listed = self.axis.values is not None
-        levels = (product.feature.levels for product in self.products)
-        return all(is_listed and (own == own[0]).all() for own in levels)
 
     def ends(self, product: WeightedFeature, lows: Floats, highs: Floats) -> Floats:
         """In two rows, a product's feature at the low and at the high of each cell."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, product
 
 import numpy as np
 import polars as pl
@@ -17,6 +19,7 @@ from fairlogic.runtime.arrays import Floats
 _LEAST_ROUNDOFF = 2.0**-44
 # More than is lost where tiny numbers are flushed to zero.
 _UNDERFLOW = 1e-30
+_MOST_COPIES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +112,16 @@ class Network:
         axes = tuple(axis.without_blank() if axis.name in names else axis for axis in self.axes)
         return replace(self, axes=axes)
 
+    def over(self, axes: Sequence[Axis]) -> Network:
+        """The network over other axes, whose values its own have. A listed one must stay listed."""
+        features = list(self.features)
+        for index, source in enumerate(self.sources):
+            own, values = self.axes[source], axes[source].values
+            if values is not None:
+                levels = features[index].at(numbered(own, values), own.values is not None)
+                features[index] = replace(features[index], levels=levels)
+        return replace(self, axes=tuple(axes), features=tuple(features))
+
     def bounds(self, rows: pl.DataFrame) -> tuple[Floats, Floats]:
         """For each row, the lowest and the highest sum that the model's own arithmetic may come to."""
         numbers = [numbered(axis, rows.get_column(axis.name)) for axis in self.axes]
@@ -125,3 +138,40 @@ class Network:
             lower = middle - reach
             upper = middle + reach
         return lower[:, 0] - self.slack, upper[:, 0] + self.slack
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """A network's inputs, spread evenly over its axes, all of which have ends and no blank but a listed one.
+
+    An input flips if the `changed` axes alone can take its sum from above `level[1]` to at most `level[0]`.
+    """
+
+    network: Network
+    changed: list[int]
+    level: tuple[float, float]
+
+    @cached_property
+    def copies(self) -> Floats:
+        """A few boxes that together have all the changed values: by box and changed axis, a low and a high.
+
+        Listed values stand for their positions.
+        """
+        axes = [self.network.axes[position] for position in self.changed]
+        ends = [(axis.low, axis.high) if axis.values is None else (0, len(axis.values) - 1) for axis in axes]
+        sizes = [
+            high - low + 1 if axis.values is not None or axis.is_whole else math.inf
+            for axis, (low, high) in zip(axes, ends, strict=True)
+        ]
+        room = _MOST_COPIES
+        pieces = {}
+        for place in np.argsort(sizes, kind="stable").tolist():
+            count = int(min(sizes[place], room))
+            room //= count
+            low, high = ends[place]
+            if sizes[place] == math.inf:
+                pieces[place] = list(pairwise(np.linspace(low, high, count + 1)))
+            else:
+                edges = low + np.arange(count + 1) * sizes[place] // count
+                pieces[place] = list(zip(edges[:-1], edges[1:] - 1, strict=True))
+        return np.array(list(product(*(pieces[place] for place in range(len(axes))))), np.float64)

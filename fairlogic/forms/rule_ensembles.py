@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,10 +30,17 @@ _MOST_NODES = 100_000
 _FINEST = 10**10
 
 
+class ScoreLine(NamedTuple):
+    """For rules that add up points: the sum at a score of a half, and how much it rises from 0 to 1."""
+
+    at_a_half: float
+    steepness: float
+
+
 def rule_ensemble(
     rules: Sequence[TableRule], axes: Sequence[Axis], cut: Fraction, is_strict: bool
-) -> Ensemble:
-    """The ensemble that decides as `rules` do, for inputs within `axes`.
+) -> tuple[Ensemble, ScoreLine | None]:
+    """The ensemble that decides as `rules` do, for inputs within `axes`; and its line, if it has one.
 
     Its second class is a score of at least `cut` or, if strict, above it.
     """
@@ -54,11 +61,13 @@ def rule_ensemble(
     builder = _Builder(axes)
     # Where the slopes cancel, a squared rule still makes the cost fall just below the cut.
     roots = []
+    tie_breaks = 0
     for rule, fall, weight, (_, is_curved) in zip(rules, falls, weights, slopes, strict=True):
         tie_break = 1 if is_curved and weight and not is_strict else 0
+        tie_breaks += tie_break
         roots.append(builder.tree(rule.guard, float(fall * unit * (len(rules) + 1) + tie_break)))
     axis, left, right, cuts, missing_left, value = map(np.array, zip(*builder.nodes, strict=True))
-    return Ensemble(
+    ensemble = Ensemble(
         axes=tuple(axes),
         roots=np.array(roots),
         axis=axis,
@@ -74,6 +83,27 @@ def rule_ensemble(
         likeness=np.unique(value, return_inverse=True)[1],
         error=0.0,
     )
+    if not (steepness := _curvature(rules) * unit * (len(rules) + 1)):
+        return ensemble, None
+    return ensemble, ScoreLine(float(tie_breaks + steepness * (Fraction(1, 2) - cut)), float(steepness))
+
+
+def _curvature(rules: Sequence[TableRule]) -> Fraction:
+    """How much the cost's slope rises from a score of 0 to 1, if it does so evenly and for all rows; or 0.
+
+    That is so if no rule has a kink between those scores, and the squared rules apply to every row.
+    """
+    curvature = Fraction()
+    for rule in rules:
+        (first, is_curved), (last, is_still_curved) = (
+            _slope(rule, Fraction(0), True),
+            _slope(rule, Fraction(1), False),
+        )
+        is_even = is_curved == is_still_curved and (rule.guard == sx.TRUE if is_curved else first == last)
+        if not is_even or rule.statement.weight is None:
+            return Fraction()
+        curvature += rule.statement.weight.value * (last - first)
+    return curvature
 
 
 def _slope(rule: TableRule, cut: Fraction, is_above: bool) -> tuple[Fraction, bool]:

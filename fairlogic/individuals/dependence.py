@@ -54,6 +54,7 @@ def _of_slice(question: Question, rows: pl.DataFrame, size: int, context: RunCon
     names = question.attributes
     has_values = np.all([rows.get_column(name).is_not_null().to_numpy() for name in names], axis=0)
     is_known = ~np.isnan(original) & has_values
+    is_open = is_known & ~question.change.is_out_of_reach(original)
     alternatives = question.space.frame(question.alternatives.points, question.columns)
     witness = np.full(rows.height, -1)
     # An alternative whose decision is unknown may be one that changes it.
@@ -61,7 +62,7 @@ def _of_slice(question: Question, rows: pl.DataFrame, size: int, context: RunCon
     queries = rows.height
     start = 0
     while start < alternatives.height:
-        undecided = np.flatnonzero(is_known & (witness < 0))
+        undecided = np.flatnonzero(is_open & (witness < 0))
         if not len(undecided):
             break
         if start and not context.seconds_left:
@@ -75,12 +76,12 @@ def _of_slice(question: Question, rows: pl.DataFrame, size: int, context: RunCon
         values = alternatives[alternative]
         is_same = np.all([(before.get_column(n) == values.get_column(n)).to_numpy() for n in names], axis=0)
         changed = before.with_columns(values.get_columns())
-        is_queried = ~is_same & question.allows_change(changed)
+        is_queried = ~is_same & question.allows_change(changed) & question.change.permits(before, changed)
         row = row[is_queried]
         alternative = alternative[is_queried]
         answers = question.answers(changed.filter(pl.Series(is_queried)))
         may_differ[row[np.isnan(answers)]] = True
-        differs = question.differ(original[row], answers)
+        differs = question.change.counts(original[row], answers)
         witness[row[differs]] = alternative[differs]
         queries += len(row)
         start += len(block)

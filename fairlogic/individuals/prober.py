@@ -128,7 +128,7 @@ class Prober:
         rows = np.arange(len(points))
         low = np.where(is_absent, np.inf, answers).argmin(1)
         high = np.where(is_absent, -np.inf, answers).argmax(1)
-        is_found = self.question.differ(answers[rows, low], answers[rows, high])
+        is_found = self.question.change.counts(answers[rows, low], answers[rows, high])
         ends = np.column_stack([tried[rows, low], tried[rows, high]])
         self._note_finds(points[is_found], ends[is_found])
         return ProbeAnswers(answers=answers, ends=ends, is_found=is_found)
@@ -195,7 +195,7 @@ class Prober:
         both = np.tile(pairs[:, : self._width], (2, 1))
         both[len(pairs) :, self.sensitive] = pairs[:, self._width :]
         self.verifications += len(both)
-        return self.question.differ(*self.question.answers(self.space.frame(both)).reshape(2, -1))
+        return self.question.change.counts(*self.question.answers(self.space.frame(both)).reshape(2, -1))
 
     def moved(self, points: Points, columns: Indices, directions: Indices | Floats) -> Points:
         """Each point one step along its column. At an end of the range it turns back."""

@@ -21,12 +21,13 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.built_ins import BUILT_INS, TAKING_GIVEN, refuse_call
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, Span, closest, counted, error, listing
+from fairlogic.language.equations import typed_equation
 from fairlogic.language.families import FamilyBinder
 from fairlogic.language.frames import Argument, Frame
 from fairlogic.language.logic_variables import existential_closure, variable_names
 from fairlogic.language.printer import column_name, quoted, show
 from fairlogic.language.program import Program, library
-from fairlogic.language.schema import Kind, Schema, column_called
+from fairlogic.language.schema import DERIVED, Kind, Schema, column_called
 from fairlogic.language.typecheck import TypeChecker
 
 MAX_EXPANSION = 100_000
@@ -38,6 +39,10 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
+WHAT_CAN_BE_ASKED = (
+    "name a `model`, write rules about a table's `score`, or define `score` as a weighted sum of columns; "
+    "recorded decisions cannot be asked"
+)
 _UNDEFINED = {
     "label": 'say which truth is favourable, as in   let label = repaid == "yes"',
     "decision": 'name a `model`, write rules, or say which is favourable:   let decision = hired == "yes"',
@@ -189,7 +194,7 @@ class Binder:
             case sx.Comprehension():
                 return self.families.comprehension(node, frame, span)
             case sx.DependsOn():
-                return self._dependence(node, frame, span)
+                return self.dependence(node, frame, span)
             case sx.Reveals(attributes, by):
                 return self.revealed(attributes, by, frame, span)
             case sx.Braces():
@@ -310,27 +315,60 @@ class Binder:
             let.body, Frame(parameters=parameters, site=site, expanding=(*frame.expanding, let))
         )
 
-    def _dependence(self, node: sx.DependsOn, frame: Frame, span: Span | None) -> sx.Expr:
-        if not self.special_names.outputs or self.program.predicates:
-            hint = (
-                "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"
-            )
-            return self.types.fail("`depends_on` needs a model to ask", span, hint)
+    def dependence(self, node: sx.DependsOn, frame: Frame, span: Span | None) -> sx.Expr:
+        """Bind `depends_on`, or one of the functions `better_…`."""
+        name = node.function
         if frame.is_expanding("decision") or frame.is_expanding("score"):
-            return self.types.fail("`depends_on` asks about the decision, so it cannot be part of it", span)
-        names = []
-        for written in (each for given in node.attributes for each in self.families.spelled_out(given)):
-            attribute = self.bind(written, frame)
-            if isinstance(attribute, sx.Invalid):
-                return attribute
-            if not isinstance(attribute, sx.Column):
-                return self.types.fail(
-                    "`depends_on` changes columns", attribute.span, "name the column itself"
-                )
-            names.append(attribute.name)
+            return self.types.fail(f"`{name}` asks about the decision, so it cannot be part of it", span)
+        if self.program.predicates or not (self.special_names.outputs or self.equation()):
+            return self.types.fail(f"`{name}` needs a model to ask", span, WHAT_CAN_BE_ASKED)
+        if node.is_directed and len(node.attributes) != 1:
+            return self.types.fail(f"wrong arguments for `{name}`", span, f"write {BUILT_INS[name].usage}")
+        if node.is_directed and sx.contains(
+            self.value(sx.Name("score" if node.by else "decision")), sx.Invalid
+        ):
+            return sx.Invalid(span=span)
+        target = self.formula(node.attributes[0], frame) if name == "better_as" else None
+        columns = self._target_columns(target, span) if target else self._changed_columns(node, frame)
+        if invalid := next((column for column in columns if isinstance(column, sx.Invalid)), None):
+            return invalid
+        is_one_number = len(columns) == 1 and self.types.kind(columns[0]) is not Kind.TEXT
+        if node.is_directed and not target and not is_one_number:
+            hint = 'for a category, write for example   better_as(sex == "Male")'
+            return self.types.fail(f"`{name}` changes one column of numbers", span, hint)
         # Spelled in one way, since its text names the column that holds it.
-        columns = tuple(sx.Column(name, backticks=False) for name in dict.fromkeys(names))
-        return sx.DependsOn(columns, node.by and sx.Number(node.by.value))
+        plain = tuple(sx.Column(own, backticks=False) for own in sx.columns_read(sx.And(tuple(columns))))
+        return sx.DependsOn(plain, node.by and sx.Number(node.by.value), name, target)
+
+    def _changed_columns(self, node: sx.DependsOn, frame: Frame) -> list[sx.Expr]:
+        written = (each for given in node.attributes for each in self.families.spelled_out(given))
+        problem = f"`{node.function}` changes columns"
+        return [
+            bound
+            if isinstance(bound := self.bind(attribute, frame), sx.Column | sx.Invalid)
+            else self.types.fail(problem, bound.span, "name the column itself")
+            for attribute in written
+        ]
+
+    def _target_columns(self, target: sx.Expr, span: Span | None) -> list[sx.Expr]:
+        if sx.contains(target, sx.Invalid):
+            return [sx.Invalid(span=span)]
+        names = sx.columns_read(target)
+        others = (*DERIVED, sx.Measure, sx.Comprehension, sx.GroupVariable, sx.Probable, sx.Standings)
+        if not names or sx.contains(target, others):
+            problem = "`better_as` takes a formula about a row's own columns"
+            return [self.types.fail(problem, span, 'as in   better_as(sex == "Male")')]
+        return list(map(sx.Column, names))
+
+    def equation(self) -> sx.Expr | None:
+        """The weighted sum of columns that the policy types in place of a model, if it does."""
+        if self.special_names.outputs or self.program.predicates:
+            return None
+        score, decision = (
+            self.value(sx.Name(name)) if (name, 0) in self.program.definitions else None
+            for name in ("score", "decision")
+        )
+        return typed_equation(score, decision)
 
     def revealed(
         self, attributes: Sequence[sx.Expr], by: sx.Number | None, frame: Frame, span: Span | None

@@ -213,20 +213,22 @@ class Builder:
         return _Tolerance(by)
 
     def call(self, function: Token, arguments: tuple[sx.Expr, ...], given: sx.Expr | None) -> sx.Expr:
-        """A call, or the node of its own that `depends_on` has, and `reveals` with a `by`."""
-        takes_by = function in ("depends_on", "reveals") and given is None
+        """A call, or the node of its own that `depends_on` has, and any other function with a `by`."""
+        takes_by = function in ("depends_on", "reveals", *sx.DIRECTED_FUNCTIONS) and given is None
         by = None
         if takes_by and len(arguments) > 1 and isinstance(last := arguments[-1], _Tolerance):
             by = last.by
             arguments = arguments[:-1]
         for argument in arguments:
             if isinstance(argument, _Tolerance):
-                message = "`by` belongs at the end of `depends_on(attribute, by 0.05)` or of `reveals`"
+                message = (
+                    "`by` belongs at the end of `depends_on(attribute, by 0.05)`, `better_…` or `reveals`"
+                )
                 raise error(message, argument.span)
-        if takes_by and function == "depends_on":
-            return sx.DependsOn(attributes=arguments, by=by)
-        if by is not None:
+        if by is not None and function == "reveals":
             return sx.Reveals(attributes=arguments, by=by)
+        if by is not None or (takes_by and function == "depends_on"):
+            return sx.DependsOn(attributes=arguments, by=by, function=str(function))
         return sx.Call(function=str(function), arguments=arguments, given=given)
 
     def comprehension(self, function: Token, body: sx.Expr, loop: sx.Loop, test: sx.Expr | None) -> sx.Expr:

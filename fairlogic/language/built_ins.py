@@ -64,6 +64,10 @@ def _bind_numeric(
     return sx.Call(call.function, operands)
 
 
+def _bind_directed(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
+    return binder.dependence(sx.DependsOn(call.arguments, function=call.function), frame, span)
+
+
 def _bind_missing(binder: ArgumentBinder, call: sx.Call, frame: Frame, span: Span | None) -> sx.Expr:
     if call.arguments[0] == sx.Name("inputs") and not (
         "inputs" in frame.parameters or binder.defines("inputs")
@@ -327,5 +331,20 @@ BUILT_INS: dict[str, BuiltIn] = {
         is_variadic=True,
     ),
     "depends_on": BuiltIn(usage="depends_on(x)", bind=refuse_call),
+    "better_with_less": BuiltIn(
+        usage="better_with_less(x)",
+        meaning="whether lowering that input alone can turn a refusal into a favourable decision",
+        bind=_bind_directed,
+    ),
+    "better_with_more": BuiltIn(
+        usage="better_with_more(x)",
+        meaning="whether raising that input alone can turn a refusal into a favourable decision",
+        bind=_bind_directed,
+    ),
+    "better_as": BuiltIn(
+        usage="better_as(formula)",
+        meaning="whether a change that meets the formula can turn a refusal into a favourable decision",
+        bind=_bind_directed,
+    ),
 }
 TAKING_GIVEN = tuple(name for name, built_in in BUILT_INS.items() if built_in.takes_given)

@@ -6,9 +6,12 @@ logic of unknowns and in PSL's Łukasiewicz logic alike. Excluded middle does no
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from fairlogic.language import syntax as sx
+
+_MOST_TRIALS = 2000
+_OPPOSITES = {"<": ">=", "<=": ">", "!=": "=="}
 
 
 def as_disjunction(implication: sx.Implies) -> sx.Or:
@@ -96,3 +99,54 @@ def truth_of(formula: sx.Expr, answer: Callable[[sx.Expr], bool | None]) -> bool
         return None if None in values else not decisive
 
     return visit(formula, True)
+
+
+def any_of(formulas: Iterable[sx.Expr]) -> sx.Expr:
+    """The disjunction of `formulas`, flat and without repeats."""
+    flat = (part for own in formulas for part in (own.operands if isinstance(own, sx.Or) else [own]))
+    parts = tuple(part for part in dict.fromkeys(flat) if part != sx.FALSE)
+    if len(parts) < 2 or sx.TRUE in parts:
+        return sx.TRUE if sx.TRUE in parts else next(iter(parts), sx.FALSE)
+    return sx.Or(parts)
+
+
+def simplified(formula: sx.Expr, answer: Callable[[sx.Expr], bool | None] = lambda _: None) -> sx.Expr:
+    """The formula in negation normal form, less the tests that have an answer and all that those settle."""
+
+    def visit(part: sx.Expr, truth: bool) -> sx.Expr:
+        if not isinstance(part, sx.CONNECTIVES):
+            value = part.value if isinstance(part, sx.Boolean) else answer(part)
+            if value is not None:
+                return sx.Boolean(value == truth)
+            return part if truth else sx.Not(part)
+        parts = [visit(*operand) for operand in signed_operands(part, truth)]
+        if is_disjunction(part, truth):
+            return any_of(parts)
+        return sx.FALSE if sx.FALSE in parts else sx.all_of(parts)
+
+    return visit(formula, True)
+
+
+def is_satisfiable(formula: sx.Expr) -> bool:
+    """Whether some truths of its tests make a formula true. If that is hard to tell, it is taken to be so."""
+    pending = [simplified(map_tests(formula, lambda test, _: _unnegated(test)))]
+    for _ in range(_MOST_TRIALS):
+        if not pending or (formula := pending.pop()) == sx.TRUE:
+            return formula == sx.TRUE
+        if formula == sx.FALSE:
+            continue
+        # The tests that stand alone in a conjunction have no choice.
+        literals = (own for own in sx.conjuncts(formula) if not isinstance(own, sx.Or))
+        if forced := {tests_in(own)[0]: not isinstance(own, sx.Not) for own in literals}:
+            pending.append(simplified(formula, forced.get))
+        else:
+            pending += [simplified(formula, {tests_in(formula)[0]: truth}.get) for truth in (False, True)]
+    return True
+
+
+def _unnegated(test: sx.Expr) -> sx.Expr:
+    """The test in one spelling for it and its opposite."""
+    match test:
+        case sx.Compare((left, right), (sign,)) if sign in _OPPOSITES:
+            return sx.Not(sx.compare(left, _OPPOSITES[sign], right))
+    return test

@@ -66,6 +66,9 @@ class ArgumentBinder(Protocol):
     def blank_inputs(self, span: Span | None) -> sx.Expr:
         """Bind `missing(inputs)`."""
 
+    def dependence(self, node: sx.DependsOn, frame: Frame, span: Span | None) -> sx.Expr:
+        """Bind `depends_on`, or one of the functions `better_…`."""
+
     def revealed(
         self, attributes: Sequence[sx.Expr], by: sx.Number | None, frame: Frame, span: Span | None
     ) -> sx.Expr:

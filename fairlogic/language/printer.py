@@ -171,9 +171,9 @@ def _primary(node: sx.Expr) -> str:
             return f"{function}({_list(arguments)}{_optional('given', given)})"
         case sx.Comprehension(function, body, loop, condition):
             return f"{function}({show(body)} {_loop(loop)}{_optional('if', condition)})"
-        case sx.DependsOn(attributes, by):
+        case sx.DependsOn(attributes, by, function, target):
             tolerance = f", by {show(by)}" if by else ""
-            return f"depends_on({_list(attributes)}{tolerance})"
+            return f"{function}({show(target) if target else _list(attributes)}{tolerance})"
         case sx.Reveals(attributes, cut):
             return f"reveals({_list(attributes)}, by {show(cut)})"
         case sx.Atom(predicate, arguments, truth):

@@ -68,6 +68,12 @@ _METRICS = {
     "non_parity": ("Non-parity", f"the gap in mean scores {_REST}"),
 }
 # For a measure of a group against a reference: what it is, up to the reference's name.
+_CHANGES = {
+    "depends_on": "with {} alone",
+    "better_with_less": "with a lower {} alone",
+    "better_with_more": "with a higher {} alone",
+    "better_as": "with no other change than to meet {}",
+}
 _COMPARISONS = {
     "odds_ratio": ("Odds ratio", "the odds of a favourable decision, divided by those of"),
     "shortfall": ("Shortfall", "the number of favourable decisions missing at the rate of"),
@@ -248,8 +254,8 @@ class _Wording:
                 return f"{self._measure(measure)} {modal} be {_BOUNDS[sign]} {show(bound)}"
             case sx.Implies(body, head):
                 return f"wherever {show(body)}, {self.claim(head, modal)}"
-            case sx.Not(sx.DependsOn() as dependence):
-                return f"the {self._change(dependence, modal + ' not change')}"
+            case sx.Not(inner) if dependence := self._dependence(inner):
+                return f"the {self._change(dependence, modal + ' not {}')}"
             case sx.Name("decision"):
                 return f"the decision {modal} be favourable"
             case sx.Not(sx.Name("decision")):
@@ -262,9 +268,9 @@ class _Wording:
         match node:
             case sx.Call("abs", (inner,)):
                 return f"{self._measure(inner).removesuffix(',')}, in either direction,"
-            case sx.Call("rate" | "share", (sx.DependsOn() as dependence,), given):
+            case sx.Call("rate" | "share", (inner,), given) if dependence := self._dependence(inner):
                 among = f" among those with {show(given)}" if given else ""
-                return f"the share of people{among} whose {self._change(dependence, 'changes')}"
+                return f"the share of people{among} whose {self._change(dependence, '{}s')}"
             case sx.Call(name, (group,), None) if self.is_metric(name):
                 is_variable = isinstance(group, sx.Name) and (group.name, 0) not in self._program.definitions
                 _, description = _METRICS[name]
@@ -305,10 +311,21 @@ class _Wording:
         is_variable = isinstance(group, sx.Name) and (group.name, 0) not in self._program.definitions
         return description if is_variable else f"for the group {show(group)}, {description}"
 
-    def _change(self, node: sx.DependsOn, verb: str) -> str:
+    def _dependence(self, node: sx.Expr) -> sx.DependsOn | None:
+        """The node as a question about a change, if it is one."""
+        match node:
+            case sx.Call(name, (argument,), None) if name in sx.DIRECTED_FUNCTIONS and self._is_ours(name, 1):
+                return sx.DependsOn((argument,), function=name)
+        return node if isinstance(node, sx.DependsOn) else None
+
+    def _change(self, node: sx.DependsOn, verb_form: str) -> str:
+        """`verb_form` has a place for the verb."""
         names = _listed([self._attributes(attribute, "or") for attribute in node.attributes], "or")
+        verb = verb_form.format("improve" if node.is_directed else "change")
         outcome = f"score {verb} by more than {show(node.by)}" if node.by else f"decision {verb}"
-        return f"{outcome} with {names} alone"
+        if node.is_directed and node.by and not node.by.value:
+            outcome = f"score {verb}"
+        return f"{outcome} {_CHANGES[node.function].format(names)}"
 
     def _attributes(self, node: sx.Expr, conjunction: str) -> str:
         names = list(dict.fromkeys(map(show, self._program.sensitive_names())))

@@ -184,10 +184,21 @@ class Comprehension(Expr):
 
 @dataclass(frozen=True)
 class DependsOn(Expr):
-    """`depends_on(attributes)`: whether they alone can change the decision, or the score `by` more."""
+    """Whether changing the attributes alone can change the decision, or the score `by` more.
+
+    The functions `better_…` count only a change for the better. Once bound, `better_as` has its formula as
+    `target`, and that formula's columns as its attributes.
+    """
 
     attributes: tuple[Expr, ...]
     by: Number | None = None
+    function: str = "depends_on"
+    target: Expr | None = None
+
+    @property
+    def is_directed(self) -> bool:
+        """Whether only a change for the better counts."""
+        return self.function != "depends_on"
 
 
 @dataclass(frozen=True)
@@ -364,9 +375,11 @@ class Invalid(Expr):
 
 
 TRUE = Boolean(True)
+FALSE = Boolean(False)
 SCORE = Output("score")
 CONNECTIVES = (Not, And, Or, Implies)
 # The functions of a date, each of which is a family too.
+DIRECTED_FUNCTIONS = ("better_with_less", "better_with_more", "better_as")
 PERIODS = ("year", "quarter", "month")
 FAMILY_FUNCTIONS = (*PERIODS, "bands", "round")
 

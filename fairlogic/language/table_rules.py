@@ -57,8 +57,8 @@ def _check_literals(statement: st.Rule, literals: list[sx.Expr]) -> None:
         # The binder has reported the mistake already.
         raise InputError()
     for literal in literals:
-        if sx.contains(literal, sx.DependsOn):
-            raise error("a rule cannot use `depends_on`", literal.span, "write it after `require`")
+        for node in (node for node in sx.walk(literal) if isinstance(node, sx.DependsOn)):
+            raise error(f"a rule cannot use `{node.function}`", literal.span, "write it after `require`")
         if sx.is_measured(literal):
             hint = "write the number itself, so that a row's answer does not depend on the other rows"
             raise error("a rule cannot use a measure", literal.span, hint)

@@ -17,11 +17,11 @@ from fairlogic.data.table import Table
 from fairlogic.hlmrf.rule_models import RuleModel
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
-from fairlogic.language.binder import Binder, SpecialNames
+from fairlogic.language.binder import WHAT_CAN_BE_ASKED, Binder, SpecialNames
 from fairlogic.language.diagnostics import Diagnostic, Span, error, raise_errors
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
-from fairlogic.loading.scorers import ModelScorer, Scorer, scored_alone
+from fairlogic.loading.scorers import EquationScorer, ModelScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
 from fairlogic.predictors.asking import Determinism
@@ -155,25 +155,32 @@ class LoadedPolicy:
         return self.outcomes.decision
 
     def domain(
-        self, names: Iterable[str], changed: Sequence[str] = (), with_known: Iterable[str] = ()
+        self,
+        names: Iterable[str],
+        changed: Sequence[str] = (),
+        with_known: Iterable[str] = (),
+        is_for_claim: bool = False,
     ) -> Domain:
         """The possible inputs. Columns that are `changed` or `with_known` have the scorer's values too."""
         known = {}
-        if self.scorer:
-            known = {name: self.scorer.known_values(name) for name in (*changed, *with_known)}
-            known |= {name: [*known[name], *self.scorer.absent_codes(name)] for name in changed}
-        return domain_of(names, self.row_set.sample, self.binder(), changed, known)
+        if scorer := self.askable:
+            known = {name: scorer.known_values(name) for name in (*changed, *with_known)}
+            known |= {name: [*known[name], *scorer.absent_codes(name)] for name in changed}
+        return domain_of(names, self.row_set.sample, self.binder(), changed, known, is_for_claim)
 
     # The scorer
 
+    @cached_property
+    def askable(self) -> Scorer | None:
+        """What can be asked about made-up inputs: the scorer or, without one, a typed equation."""
+        equation = None if self.scorer else self.binder().equation()
+        return self.scorer or (EquationScorer(equation) if equation else None)
+
     def require_scorer(self, purpose: str, at: Span | None = None) -> Scorer:
-        """The scorer, or an error that says what needed one."""
-        if self.scorer is None:
-            hint = (
-                "name a `model`, or write rules about a table's `score`; recorded decisions cannot be asked"
-            )
-            raise error(f"{purpose} needs a model to ask", at, hint)
-        return self.scorer
+        """What can be asked, or an error that says what needed it."""
+        if self.askable is None:
+            raise error(f"{purpose} needs a model to ask", at, WHAT_CAN_BE_ASKED)
+        return self.askable
 
     def require_rules(self) -> RuleModel:
         """The policy's own ground rules. Raises `InputError` if it has none."""

@@ -26,6 +26,9 @@ from fairlogic.predictors.reading.split_codes import absent_codes
 from fairlogic.predictors.under_test import ModelUnderTest
 from fairlogic.predictors.view.cells import plain_text
 
+# A network adds in 32 bits, and in an order that depends on the batch.
+_NETWORK_NOISE = 1e-6
+
 
 class Scorer(ABC):
     """Whatever gives a table's rows their outputs."""
@@ -60,6 +63,11 @@ class Scorer(ABC):
     def reads_text(self) -> bool:
         """Whether its one input is running text."""
         return False
+
+    @property
+    def noise(self) -> float:
+        """By what share of itself a score may vary with the batch in which its row is asked."""
+        return 0.0
 
     def absent_codes(self, name: str) -> list[int]:
         """The numeric codes of an input that no row has, but that it tells from the others."""
@@ -113,6 +121,10 @@ class ModelScorer(Scorer):
     def reads_text(self) -> bool:
         return self.model.predictor.takes == "texts"
 
+    @property
+    def noise(self) -> float:
+        return _NETWORK_NOISE if self.model.predictor.is_network else 0.0
+
     def has_twin_values(self, name: str) -> bool:
         texts = [value for value in self._categories(name) if isinstance(value, str)]
         return len({self.table.spelling_of(name, plain_text(text)) for text in texts}) < len(texts)
@@ -154,6 +166,30 @@ class RuleScorer(Scorer):
 
     def known_values(self, name: str) -> list[Any]:
         return [value for rule in self.rules for value in _values_named(rule.guard, sx.Column(name))]
+
+
+@dataclass(frozen=True, eq=False)
+class EquationScorer(Scorer):
+    """A weighted sum of columns, which the policy types. Its lines work the sum out for themselves."""
+
+    equation: sx.Expr
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(sx.columns_read(self.equation))
+
+    def scored(self, rows: Rows) -> Rows:
+        return rows
+
+    def asked(self, frame: pl.DataFrame, with_scores: bool = True) -> Table:
+        table = Table(MadeUpSource(frame))
+        return table.with_values({sx.SCORE: table.evaluate(self.equation).cast(pl.Float64)})
+
+    def seed_rows(self, table: Table, names: Iterable[str]) -> pl.DataFrame:
+        return table.columns(dict.fromkeys(names))
+
+    def known_values(self, name: str) -> list[Any]:
+        return list(_values_named(self.equation, sx.Column(name)))
 
 
 def scored_alone(rules: RuleModel, rows: Rows) -> Rows:

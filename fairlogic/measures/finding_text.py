@@ -52,6 +52,8 @@ def notes(finding: Finding) -> list[str]:
     sampled = [f"measured on {counted(finding.samples, 'sample')}"] if finding.samples else []
     if finding.basis in _PROOFS:
         sampled = [_PROOFS[finding.basis]]
+    if finding.proofs and not finding.line.is_universal:
+        sampled = [f"the interval is proved, and the value is from {counted(finding.samples or 0, 'sample')}"]
     sampled += [f"counterexample: {finding.counterexample}"] if finding.counterexample else []
     return [
         *filter(None, [finding.reason]),

@@ -48,15 +48,14 @@ class _Sets(NamedTuple):
 class _Sum:
     """Rows, each a box with a value, in groups of which an input lies in one row each.
 
-    In a region, the sum is at most `base` plus the highest value of each group that meets it.
+    In a region, the sum is at most that of the highest value of each group that meets it.
     """
 
-    def __init__(self, groups: Indices, values: Indices, sets: Mapping[Key, _Sets], base: int) -> None:
+    def __init__(self, groups: Indices, values: Indices, sets: Mapping[Key, _Sets]) -> None:
         order = np.lexsort((-values, groups))
         self.groups = groups[order]
         self.values = values[order]
         self.sets = {key: row_sets.at(order) for key, row_sets in sets.items()}
-        self.base = base
         self.group_count = len(np.unique(groups))
         self._meeting = cache(self._find_meeting)
 
@@ -67,28 +66,29 @@ class _Sum:
         """Those of the rows that have any of these cells."""
         if key not in self.sets:
             return rows
-        return rows[self._meeting(key, cells)[self.sets[key].which[rows]]]
+        # These methods are several times as fast as indexing.
+        return rows.compress(self._meeting(key, cells).take(self.sets[key].which.take(rows)))
 
     def highest(self, rows: Indices) -> Indices | None:
         """Each group's highest value among the rows. None if some group has no row left."""
-        groups = self.groups[rows]
-        first_of_group = rows[:1].tolist() + rows[1:][groups[1:] != groups[:-1]].tolist()
-        if len(first_of_group) != self.group_count:
-            return None
-        return np.asarray(self.values[first_of_group])
+        groups = self.groups.take(rows)
+        is_first = np.ones(len(rows), bool)
+        np.not_equal(groups[1:], groups[:-1], out=is_first[1:])
+        highest: Indices = self.values.take(rows.compress(is_first))
+        return highest if len(highest) == self.group_count else None
 
-    def rows_in(self, region: ProofNode, reason: int) -> Indices:
+    def rows_in(self, region: ProofNode) -> Indices:
         """The rows that meet a region, worked out from the nearest ancestor that knows its own."""
         path = []
         ancestor: ProofNode | None = region
-        while ancestor is not None and reason not in ancestor.rows:
+        while ancestor is not None and self not in ancestor.rows:
             path.append(ancestor)
             ancestor = ancestor.parent
-        rows = np.arange(len(self.values)) if ancestor is None else ancestor.rows[reason]
+        rows = np.arange(len(self.values)) if ancestor is None else ancestor.rows[self]
         for step in reversed(path):
             for key in step.narrowed:
                 rows = self.narrowed(rows, key, step.box[key])
-            step.rows[reason] = rows
+            step.rows[self] = rows
         return rows
 
 
@@ -103,17 +103,36 @@ def _sent_left(cells: AxisCells, model: Ensemble, node: int) -> int:
     return cells.up_to(model.cut[node], as_set([*zeros, model.missing_left[node]]))
 
 
-class EnsembleChecker(SplitTreeChecker):
-    """Checks proofs about one model, for obligations that differ only in their premise."""
+class EnsembleChecker:
+    """Checks proofs about one model."""
 
-    def __init__(self, model: Ensemble, obligations: Sequence[Obligation]) -> None:
-        super().__init__(model.axes, numbers_mentioned(model, obligations), obligations[0].changed)
+    def __init__(self, model: Ensemble) -> None:
+        self._model = model
+        self._on_own_cuts = cache(lambda changed: _OnCells(model, numbers_mentioned(model, []), changed))
+
+    def check(self, obligation: Obligation, tree: Any) -> None:
+        """Raise `Rejected` unless the split tree shows the obligation."""
+        # Laying out the leaves is slow, and the cells of the model's own cuts serve for most proofs.
+        try:
+            self._on_own_cuts(obligation.changed).check(obligation, tree)
+        except Rejected:
+            mentioned = numbers_mentioned(self._model, [obligation])
+            _OnCells(self._model, mentioned, obligation.changed).check(obligation, tree)
+
+
+class _OnCells(SplitTreeChecker):
+    def __init__(
+        self, model: Ensemble, mentioned: Mapping[str, Sequence[float]], changed: Sequence[str]
+    ) -> None:
+        super().__init__(model.axes, mentioned, changed)
         self._model = model
         # As large as it can be without any sum overflowing.
         largest_sum = (
             len(model.roots) * float(np.abs(model.value).max() + model.slack.max()) + model.error + 1
         )
         self._scale = 2.0 ** (60 - math.frexp(largest_sum)[1])
+        self._sum = cache(self._signed_sum)
+        self._differences = cache(self._paired_sum)
         # By leaf that some input reaches: its tree, its node, and its cells on the columns of its path.
         trees = []
         nodes = []
@@ -126,25 +145,43 @@ class EnsembleChecker(SplitTreeChecker):
         self._trees = np.array(trees)
         self._nodes = np.array(nodes)
 
-    def _is_bounded(self, reason: int, region: ProofNode) -> bool:
-        total = self._differences if reason == DIFFERENCES else self._sums[reason]
-        highest = total.highest(total.rows_in(region, reason))
+    def _is_bounded(self, reason: int, region: ProofNode, obligation: Obligation) -> bool:
+        # A whole number is compared with a real exactly, and scaling by a power of two is exact too.
+        if reason == DIFFERENCES:
+            return self._is_within_gap(region, obligation)
+        above, up_to = obligation.windows[reason]
+        return (above > -math.inf and self._most(region, reason, 1) <= above * self._scale) or (
+            up_to < math.inf and -self._most(region, reason, -1) > up_to * self._scale
+        )
+
+    def _most(self, region: ProofNode, side: int, sign: int) -> float:
+        """The most that an input's sum, or its negation, can be in the region."""
+        total = self._sum(side, sign)
+        highest = total.highest(total.rows_in(region))
         if highest is None:
-            return True
-        # The model is monotone in each leaf, so if no tree favours input 0, rounding cannot either.
-        if reason == DIFFERENCES and int(highest.max()) <= 0:
-            return True
-        if not len(self._model.limits):
-            return int(highest.sum()) + total.base <= 0
-        plain, *saturated = (int(own.sum()) for own in np.split(highest, self._model.saturated_from))
-        bound = plain + total.base
+            return -math.inf
+        bound, saturated = self._by_model(highest)
         for within_model, limit in zip(saturated, self._model.limits * self._scale, strict=True):
-            if reason == DIFFERENCES:
-                # tanh never falls, and never rises faster than its argument.
-                bound += max(within_model, 0)
-            else:
-                bound += math.ceil(limit * (math.tanh(within_model / limit) + _TANH_ERROR))
-        return bound <= 0
+            bound += math.ceil(limit * (math.tanh(within_model / limit) + _TANH_ERROR))
+        return bound
+
+    def _is_within_gap(self, region: ProofNode, obligation: Obligation) -> bool:
+        total = self._differences(obligation.lower)
+        highest = total.highest(total.rows_in(region))
+        # The model is monotone in each leaf, so if no tree favours input 0, rounding cannot either.
+        if highest is None or (obligation.gap >= 0 and int(highest.max()) <= 0):
+            return True
+        bound, saturated = self._by_model(highest)
+        # tanh never falls, and never rises faster than its argument.
+        bound += sum(max(within_model, 0) for within_model in saturated)
+        return bound + math.ceil(2 * self._model.error * self._scale) <= obligation.gap * self._scale
+
+    def _by_model(self, by_tree: Indices) -> tuple[int, list[int]]:
+        """The total of the trees that are simply added, and that of each saturated model."""
+        if not len(self._model.limits):
+            return int(by_tree.sum()), []
+        plain, *saturated = (int(own.sum()) for own in np.split(by_tree, self._model.saturated_from))
+        return plain, saturated
 
     def _leaves_of(self, root: int) -> Iterator[tuple[int, dict[str, int]]]:
         model = self._model
@@ -177,23 +214,23 @@ class EnsembleChecker(SplitTreeChecker):
             leaf_sets[name] = _Sets(distinct=list(numbers), which=np.array(which))
         return leaf_sets
 
-    @cached_property
-    def _sums(self) -> list[_Sum]:
-        """Input 0 has the second class only if its sum is above 0; input 1 the first only if its is not."""
-        value = self._model.value[self._nodes]
-        slack = self._rounded_up(self._model.slack[self._nodes])
-        sums = []
-        for side, sign in enumerate((1, -1)):
-            sets = {self._key(name, side): leaf_sets for name, leaf_sets in self._leaf_sets.items()}
-            # Input 1 starts from 1, which makes a tie count.
-            sums.append(_Sum(self._trees, self._rounded_up(sign * value) + slack, sets, base=side))
-        return sums
+    def _signed_sum(self, side: int, sign: int) -> _Sum:
+        """An input's leaves or their negations, each with its slack."""
+        values = self._rounded_up(sign * self._model.value[self._nodes])
+        values += self._rounded_up(self._model.slack[self._nodes])
+        sets = {self._key(name, side): leaf_sets for name, leaf_sets in self._leaf_sets.items()}
+        return _Sum(self._trees, values, sets)
 
-    @cached_property
-    def _differences(self) -> _Sum:
+    def _paired_sum(self, lower: int | None) -> _Sum:
         """Input 0's leaf less input 1's, for each pair of leaves that they can reach together."""
         model = self._model
-        first, second = self._leaf_pairs()
+        pairs = self._leaf_pairs()
+        if lower is not None:
+            (name,) = self._changed
+            distinct, which = self._leaf_sets[name]
+            least, greatest = np.array(list(map(self._cells[name].ranks, distinct)))[which].T
+            pairs = pairs[:, least[pairs[lower]] <= greatest[pairs[1 - lower]]]
+        first, second = pairs
         sets: dict[Key, _Sets] = {}
         for name, leaf_sets in self._leaf_sets.items():
             if name in self._changed:
@@ -207,7 +244,7 @@ class EnsembleChecker(SplitTreeChecker):
         if model.error > 0:
             values += 1
         values[model.likeness[first_nodes] == model.likeness[second_nodes]] = 0
-        return _Sum(self._trees[first], values, sets, base=int(self._rounded_up(2 * model.error)))
+        return _Sum(self._trees[first], values, sets)
 
     def _leaf_pairs(self) -> Indices:
         """In two rows, the pairs of leaves of one tree that share cells on every unchanged column."""

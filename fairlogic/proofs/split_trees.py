@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from fairlogic.data.sources import TableSource
 from fairlogic.data.table import Table
 from fairlogic.forms.base import Axis, Form, Obligation
 from fairlogic.language import syntax as sx
-from fairlogic.runtime.arrays import Indices
+from fairlogic.runtime.arrays import Flags, Indices
 
 # A box names the cells that it has on each (column, input) that it narrows. Unchanged columns are input 0's.
 Key = tuple[str, int]
@@ -30,8 +31,8 @@ Box = dict[Key, int]
 # Steps 0 and 1 close a box by that input's sum, 2 by the differences, and 3 by a premise.
 # Split n is step 4 + 2n, or 5 + 2n if its right half comes first.
 DIFFERENCES = 2
-_PREMISE = 3
-_FIRST_SPLIT = 4
+PREMISE = 3
+FIRST_SPLIT = 4
 _MOST_ALTERNATIVES = 1000
 # False and true count as 0 and 1.
 _TRUTH_CUTS = (math.nextafter(0, -1), 0.0, math.nextafter(1, 0), 1.0)
@@ -85,6 +86,19 @@ class AxisCells:
         plain_count = int(np.searchsorted(self.plain, number, side="right"))
         return ((1 << plain_count) - 1) | (special << len(self.plain))
 
+    def flags(self, cells: int) -> Flags:
+        """For each cell, whether the set has it."""
+        packed = np.frombuffer(
+            (cells & self.everything).to_bytes(len(self.values) // 8 + 1, "little"), np.uint8
+        )
+        return np.unpackbits(packed, bitorder="little")[: len(self.values)] > 0
+
+    def ranks(self, cells: int) -> tuple[float, float]:
+        """Numbers that put the least and the greatest of these cells in order. Missing has no place in it."""
+        numbers = self.values.cast(pl.Float64).to_numpy()[self.flags(cells)]
+        numbers = numbers[~np.isnan(numbers)]
+        return float(numbers.min(initial=math.inf)), float(numbers.max(initial=-math.inf))
+
     def can_test(self, formula: sx.Expr) -> bool:
         """Whether a formula about this column alone has one answer on each cell."""
         if any(isinstance(node, sx.Output | sx.DependsOn) for node in sx.walk(formula)):
@@ -119,7 +133,7 @@ class ProofNode:
     parent: ProofNode | None
     narrowed: Sequence[Key]
     # For each sum that has been asked about here, its rows that meet the box.
-    rows: dict[int, Indices] = field(default_factory=dict)
+    rows: dict[object, Indices] = field(default_factory=dict)
 
     def half(self, key: Key, cells: int) -> ProofNode:
         """The child that has only these cells on one key."""
@@ -129,7 +143,7 @@ class ProofNode:
 def numbers_mentioned(model: Form, obligations: Sequence[Obligation]) -> dict[str, list[float]]:
     """By column: the model's cuts, and each constant that it is tested against with the float below it."""
     mentioned = {axis.name: model.cuts_on(index).tolist() for index, axis in enumerate(model.axes)}
-    for formula in (formula for each in obligations for formula in (each.premise, *each.assumptions)):
+    for formula in dict.fromkeys(formula for each in obligations for formula, _ in each.formulas):
         for test in sx.walk(formula):
             if len(columns := sx.columns_read(test)) == 1:
                 mentioned[columns[0]] += _with_floats_below(sx.children(test))
@@ -167,74 +181,29 @@ def rejecting_malformed() -> Iterator[None]:
         raise Rejected(f"it is not well formed: {failure!r}") from None
 
 
-class SplitTreeChecker(ABC):
-    """Walks a proof's split trees. What closes a box depends on the kind of model."""
+class Premises:
+    """What the two inputs of an obligation meet, in terms of the cells of each axis."""
 
     def __init__(
         self, axes: Sequence[Axis], mentioned: Mapping[str, Sequence[float]], changed: Sequence[str]
     ) -> None:
         self._changed = changed
         self._cells = {axis.name: AxisCells(axis, mentioned[axis.name]) for axis in axes}
+        self._alternatives = cache(self._find_alternatives)
 
-    @abstractmethod
-    def _is_bounded(self, reason: int, region: ProofNode) -> bool:
-        """Whether the sum of input 0 or of input 1, or their difference, rules the region out."""
-
-    def check(self, obligation: Obligation, proof: Any) -> None:
-        """Raise `Rejected` unless the proof shows the obligation."""
-        inputs = [0, 1] if obligation.forbidden is None else [1 - obligation.forbidden]
-        # A premise about a changed column may hold of either input alone, so each needs a tree.
-        reads_changed = bool(set(self._changed) & set(sx.columns_read(obligation.premise)))
-        premise_sides = inputs if reads_changed else inputs[:1]
-        with rejecting_malformed():
-            for premise_side, tree in zip(premise_sides, proof["trees"], strict=True):
-                formulas = [(conjunct, premise_side) for conjunct in sx.conjuncts(obligation.premise)]
-                formulas += [(formula, side) for formula in obligation.assumptions for side in inputs]
-                premises = [self._alternatives(formula, True, side) for formula, side in formulas]
-                self._check_tree(tree, premises, inputs)
-
-    def _check_tree(self, tree: Any, premises: list[list[Box]], inputs: list[int]) -> None:
-        root: Box | None = {}
-        for boxes in premises:
+    def _root_and_unions(self, obligation: Obligation) -> tuple[Box | None, list[list[Box]]]:
+        """A box that holds every pair, or None if there is none; and for each formula, boxes that do."""
+        unions = [self._alternatives(formula, True, side) for formula, side in obligation.formulas]
+        root: Box | None = None if [] in unions else {}
+        for boxes in unions:
             if root is not None and len(boxes) == 1:
                 root = _intersection(root, boxes[0])
-        if root is None or [] in premises:
-            return  # no input meets the premises
-        splits = [
-            (self._key(name, side), self._cells[name].up_to(float(top), int(special, 16)))
-            for name, side, top, special in tree["splits"]
-        ]
-        pending = [ProofNode(box=root, parent=None, narrowed=list(root))]
-        for step in tree["steps"]:
-            region = pending.pop()
-            if type(step) is not int or step < 0:
-                raise Rejected(f"{step!r} is no step")
-            if step >= _FIRST_SPLIT:
-                number, is_right_first = divmod(step - _FIRST_SPLIT, 2)
-                key, left_cells = splits[number]
-                cells = region.box.get(key, self._cells[key[0]].everything)
-                left = region.half(key, cells & left_cells)
-                right = region.half(key, cells & ~left_cells)
-                pending += [left, right] if is_right_first else [right, left]
-            elif all(region.box.values()) and not self._is_closed(step, region, premises, inputs):
-                raise Rejected("a bound that it names does not hold")
-        if pending:
-            raise Rejected("it leaves some inputs out")
-
-    def _is_closed(
-        self, reason: int, region: ProofNode, premises: list[list[Box]], inputs: list[int]
-    ) -> bool:
-        """Whether the step `reason` shows that the region holds no counterexample."""
-        if reason == _PREMISE:
-            return any(all(_intersection(region.box, box) is None for box in boxes) for boxes in premises)
-        if len(inputs) == 1 and reason not in inputs:
-            return False
-        return self._is_bounded(reason, region)
+        return root, unions
 
     def _key(self, name: str, side: int) -> Key:
         return name, int(bool(side) and name in self._changed)
 
-    def _alternatives(self, formula: sx.Expr, truth: bool, side: int) -> list[Box]:
+    def _find_alternatives(self, formula: sx.Expr, truth: bool, side: int) -> list[Box]:
         """Boxes that hold every input for which the formula has this truth."""
         columns = sx.columns_read(formula)
         if len(columns) == 1 and self._cells[columns[0]].can_test(formula):
@@ -258,3 +227,57 @@ class SplitTreeChecker(ABC):
                         boxes = _intersections(boxes, others)
                 return boxes
         return [{}]
+
+
+class SplitTreeChecker(Premises, ABC):
+    """Walks a proof's split tree. What closes a box depends on the kind of model."""
+
+    @abstractmethod
+    def _is_bounded(self, reason: int, region: ProofNode, obligation: Obligation) -> bool:
+        """Whether the sum of input 0 or of input 1, or their difference, rules the region out."""
+
+    def check(self, obligation: Obligation, tree: Any) -> None:
+        """Raise `Rejected` unless the split tree shows the obligation."""
+        with rejecting_malformed():
+            root, unions = self._root_and_unions(obligation)
+            if root is not None:
+                self._check_tree(tree, root, unions, obligation)
+
+    def _check_tree(self, tree: Any, root: Box, unions: list[list[Box]], obligation: Obligation) -> None:
+        splits = [
+            (self._key(name, side), self._cells[name].up_to(float(top), int(special, 16)))
+            for name, side, top, special in tree["splits"]
+        ]
+        pending = [ProofNode(box=root, parent=None, narrowed=list(root))]
+        for step in tree["steps"]:
+            region = pending.pop()
+            if type(step) is not int or step < 0:
+                raise Rejected(f"{step!r} is no step")
+            if step >= FIRST_SPLIT:
+                number, is_right_first = divmod(step - FIRST_SPLIT, 2)
+                key, left_cells = splits[number]
+                cells = self._cells_on(region, key)
+                left = region.half(key, cells & left_cells)
+                right = region.half(key, cells & ~left_cells)
+                pending += [left, right] if is_right_first else [right, left]
+            elif all(region.box.values()) and not self._is_closed(step, region, unions, obligation):
+                raise Rejected("a bound that it names does not hold")
+        if pending:
+            raise Rejected("it leaves some inputs out")
+
+    def _is_closed(
+        self, reason: int, region: ProofNode, unions: list[list[Box]], obligation: Obligation
+    ) -> bool:
+        """Whether the step `reason` shows that the region holds no counterexample."""
+        if reason != PREMISE:
+            return self._is_bounded(reason, region, obligation)
+        if any(all(_intersection(region.box, box) is None for box in boxes) for boxes in unions):
+            return True
+        if obligation.lower is None:
+            return False
+        (name,) = obligation.changed
+        lesser, greater = (self._cells_on(region, (name, side ^ obligation.lower)) for side in (0, 1))
+        return self._cells[name].ranks(lesser)[0] > self._cells[name].ranks(greater)[1]
+
+    def _cells_on(self, region: ProofNode, key: Key) -> int:
+        return region.box.get(key, self._cells[key[0]].everything)

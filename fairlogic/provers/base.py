@@ -6,16 +6,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
-from fairlogic.forms.base import Proof
+from fairlogic.forms.base import Obligation, Proof
 from fairlogic.forms.conditions import Condition
-from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.provers.dimensions import Dimension
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
 
 NEAR_A_TIE = "what is left is on the edge of a tie, past 1e30, or in a test that proofs do not follow"
 UNFINISHED = "the proof was not finished; allow it more `--seconds`"
 USUAL_LENGTH = 12
+# A gap is sought this many times above the largest difference that is known.
+ROOM = 1.015
+_CHECKING = 0.01
+_CHECKING_A_STEP = 3e-5
 
 # Whether the checker accepts a condition's proof.
 Accept = Callable[[Condition], bool]
@@ -45,6 +51,8 @@ class CoverTask:
     max_length: int | None
     effort: float
     method: str
+    # The weight that a first condition must cover for the search to be worth its work.
+    least_gain: float = 0.0
 
     @property
     def most_items(self) -> int:
@@ -77,6 +85,59 @@ class Prover(ABC):
     def decide(self, seconds: float, context: RunContext) -> ProofAttempt:
         """Prove or refute the obligation, with the work of so many seconds and in this context's time."""
 
+    def cover(self, task: CoverTask, found: CoverSoFar, accept: Accept) -> None:  # noqa: B027
+        """Find boxes in which the obligation holds, if it can. Only those that are accepted may be kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class GapProof:
+    """A gap for which an obligation holds, with its split tree; and pairs with large differences.
+
+    The pairs have the cells of a `Terrain`, by pair, input and axis. Without a tree nothing is proved.
+    """
+
+    gap: float
+    tree: Proof | None
+    pairs: Indices | None = None
+
+
+class Terrain(ABC):
+    """How some changed columns move the sum of one form: at points, and at most within a region.
+
+    A point has a cell of each of the `dimensions`, all of which are in the order of their values.
+    """
+
+    dimensions: Sequence[Dimension]
+    # Whether a gap is the same in every region, so that none need be sought.
+    is_exact = False
+    # The share of a margin's work that is best spent on its proof.
+    proving_share = 0.4
+
+    @property
+    def work(self) -> float:
+        """All the work that it has done, in the seconds that this takes on an ordinary machine."""
+        return 0.0
+
     @abstractmethod
-    def cover(self, task: CoverTask, found: CoverSoFar, accept: Accept) -> None:
-        """Find conditions under which the obligation holds. Only those that are accepted may be kept."""
+    def sums_along(self, points: Indices, position: int, cells: Indices, for_differences: bool) -> Floats:
+        """By point and cell, the sum once the point is moved to that cell of one axis.
+
+        With `for_differences` it may leave out whatever is the same for both inputs of any pair.
+        """
+
+    @abstractmethod
+    def least_gap(self, obligation: Obligation, most: float, seconds: float, context: RunContext) -> GapProof:
+        """A gap from the obligation's own up to `most`, as small as the work of so many seconds can prove."""
+
+    def pairs_of(self, inputs: Sequence[pl.DataFrame]) -> Indices:
+        """Each input of some pairs, as cells."""
+        cells = [[own.cells_of(frame[own.axis.name]) for own in self.dimensions] for frame in inputs]
+        return np.transpose(cells, (2, 0, 1))
+
+    def checking_work(self, tree: Proof) -> float:
+        """What the checker takes for one of its proofs, in the same seconds."""
+        return _CHECKING + _CHECKING_A_STEP * len(tree["steps"])
+
+    def extents(self, position: int) -> Floats:
+        """In two rows, where each cell starts and ends, in units by which bounds grow loose. Most do not."""
+        return np.zeros((2, self.dimensions[position].size))

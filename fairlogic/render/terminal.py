@@ -196,7 +196,9 @@ def _print_requirement(console: Console, finding: Finding) -> None:
         ]
         for result in results[:_MOST_ROWS]
     ]
-    _print_table(console, ["group", "rows", "value", level, "verdict"], rows)
+    # A claim about every input that counted none has no figure to show.
+    if not finding.line.is_universal or finding.basis == "measured" or any(own.rows for own in results):
+        _print_table(console, ["group", "rows", "value", level, "verdict"], rows)
     _print_rest(console, len(results) - _MOST_ROWS)
     not_passed = [result for result in results if result.verdict != "pass" and result.reason]
     for result in not_passed[:_MOST_CLAIMS]:

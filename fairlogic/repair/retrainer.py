@@ -12,7 +12,7 @@ import polars as pl
 
 from fairlogic.constraints.effects import Decided, Mean
 from fairlogic.constraints.tangents import is_steerable
-from fairlogic.evaluation.dependence import dependences_in
+from fairlogic.evaluation.dependence import attributes_in
 from fairlogic.evaluation.recodings import ties_of
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
@@ -36,8 +36,7 @@ if TYPE_CHECKING:
 
 def blindness_of(loaded: LoadedPolicy, is_group_aware: bool) -> Blindness:
     """What the new model must not see. Even a group-aware one is blind to what a `depends_on` names."""
-    nodes = dependences_in(part for line in loaded.lines if line.bounds for part in line.parts)
-    names = [name for node in nodes for name in sx.columns_read(node)]
+    names = attributes_in(part for line in loaded.lines if line.bounds for part in line.parts)
     revealing = []
     if not is_group_aware:
         names += [name for attribute in loaded.sensitive for name in sx.columns_read(attribute)]

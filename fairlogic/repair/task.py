@@ -15,7 +15,13 @@ from fairlogic.auditing.searching import rate_on_rows
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
-from fairlogic.evaluation.dependence import Probe, dependences_in, on_real_rows, sensitive_dependence
+from fairlogic.evaluation.dependence import (
+    Probe,
+    attributes_in,
+    dependences_in,
+    on_real_rows,
+    sensitive_dependence,
+)
 from fairlogic.evaluation.requirements import judge_lines
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
@@ -221,8 +227,7 @@ class RepairTask:
 
 def _probe_of(loaded: LoadedPolicy) -> Probe | None:
     """The probe for the columns that `depends_on` names, or else for the sensitive ones, if any."""
-    nodes = dependences_in(part for line in loaded.lines for part in line.parts)
-    named = list(dict.fromkeys(name for node in nodes for name in sx.columns_read(node)))
+    named = attributes_in(part for line in loaded.lines for part in line.parts)
     shown = [attribute for attribute in loaded.sensitive if not sx.contains(attribute, sx.Probable)]
     if loaded.attributes and not named and not shown:
         return None

@@ -6,14 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from fairlogic.evaluation.proving.shares import Shares
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import counted
-from fairlogic.language.printer import comment, show
+from fairlogic.language.printer import column_name, comment, show
 from fairlogic.measures.finding_text import revealing_notes
 from fairlogic.measures.findings import Counterexample, Verdict
 from fairlogic.measures.revealing import RevealingValue
 from fairlogic.results.base import Result
+
+_EFFECTS_SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +29,49 @@ class ProvedCondition:
     formula: sx.Expr
     coverage: float
     added: float
-    proof: dict[str, Any] | None
+    proof: Any
+    # "margin" if it tests the model's output, and otherwise "box".
+    kind: str = "box"
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """How far the score can rise when one attribute alone goes from `source` to `target`.
+
+    Both are `true` for any change of it. `at_most` is proved, or None; the model itself has shown `found`.
+    """
+
+    attribute: str
+    source: sx.Expr
+    target: sx.Expr
+    at_most: float | None = None
+    found: float = 0.0
+    proof: Any = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its part of the JSON document."""
+        ends = {"from": show(self.source), "to": show(self.target)}
+        return {"attribute": self.attribute, **ends, "at_most": self.at_most, "found": self.found}
+
+    def __str__(self) -> str:
+        change = f"from {show(self.source)} to {show(self.target)}, the score rises"
+        if self.target == sx.TRUE:
+            change = f"with {column_name(self.attribute)} alone, the score moves"
+        if self.at_most is None:
+            return f"{change} by {self.found:.3g} for some input; no bound is proved"
+        if not self.at_most:
+            return f"{change} for no input (proved)"
+        bound = show(sx.number(self.at_most))
+        return f"{change} by at most {bound} (proved), and by {self.found:.3g} for some input"
+
+
+def effect_claim(effect: Effect, is_lower_better: bool) -> sx.Expr:
+    """The claim that is proved of an effect which has a bound, unbound."""
+    by = sx.number(effect.at_most or 0)
+    if effect.target == sx.TRUE:
+        return sx.Not(sx.DependsOn((sx.Column(effect.attribute, backticks=False),), by))
+    worse, better = (effect.target, effect.source) if is_lower_better else (effect.source, effect.target)
+    return sx.Implies(worse, sx.Not(sx.DependsOn((better,), by, "better_as")))
 
 
 @dataclass(frozen=True)
@@ -61,6 +106,8 @@ class VerifyResult(Result):
     domain: Sequence[sx.Expr]
     method: str
     conditions: Sequence[ProvedCondition] = ()
+    effects: Sequence[Effect] = ()
+    volume: Shares | None = None
     coverage: float = 1.0
     ceiling: float = 1.0
     counterexamples: Sequence[Counterexample] = ()
@@ -68,6 +115,8 @@ class VerifyResult(Result):
     uncovered: Uncovered = Uncovered()
     # If there is no condition: why not, and what to do next.
     why_none: str | None = None
+    # What would let more rows be covered.
+    advice: str | None = None
     is_interrupted: bool = False
     scores: Mapping[str, Any] = field(default_factory=dict)
     revealing: Sequence[RevealingValue] = ()
@@ -100,9 +149,11 @@ class VerifyResult(Result):
             )
             or None,
             "conditions": [
-                {"formula": show(condition.formula), "coverage": condition.coverage, "added": condition.added}
-                for condition in self.conditions
+                {"formula": show(own.formula), "kind": own.kind, "coverage": own.coverage, "added": own.added}
+                for own in self.conditions
             ],
+            "effects": [effect.to_dict() for effect in self.effects],
+            "volume": self.volume and self.volume.to_dict(),
             "coverage": self.coverage,
             "ceiling": self.ceiling,
             "uncovered": asdict(self.uncovered),
@@ -118,11 +169,22 @@ class VerifyResult(Result):
         return "".join(f"{line}\n" for line in self._lines())
 
     def _lines(self) -> Iterator[str]:
+        for attribute in dict.fromkeys(effect.attribute for effect in self.effects):
+            own = [effect for effect in self.effects if effect.attribute == attribute]
+            yield from (comment(str(effect)) for effect in own[:_EFFECTS_SHOWN])
+            if more := len(own[_EFFECTS_SHOWN:]):
+                yield comment(f"--json has {counted(more, 'smaller effect')} of {column_name(attribute)}")
+        if self.volume:
+            fair, unfair = self.volume.fair, self.volume.unfair
+            yield comment(
+                f"of all inputs, it is proved that at least {fair:.2%} do not flip, and {unfair:.2%} do"
+            )
         for condition in self.conditions:
             figures = f"{condition.coverage:.1%} of the rows, {condition.added:.1%} new"
             yield f"{show(independence_claim(condition.formula, self.question))}  # proved; {figures}"
         if self.why_none:
             yield comment(f"no condition: {self.why_none}")
+        yield from map(comment, filter(None, [self.advice]))
         if self.uncovered != Uncovered():
             yield comment(str(self.uncovered))
         if self.scores:

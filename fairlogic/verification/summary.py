@@ -11,7 +11,6 @@ import numpy as np
 from fairlogic.evaluation.dependence import Probe
 from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.evaluation.proving.referee import ProofOutcome, Refuted, Undecided
-from fairlogic.forms.conditions import Condition
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, counted, diagnose, listing
@@ -22,6 +21,7 @@ from fairlogic.provers.base import USUAL_LENGTH, CoverTask
 from fairlogic.results.base import RowCounts
 from fairlogic.results.verify import ProvedCondition, Uncovered, VerifyResult
 from fairlogic.runtime.arrays import Flags
+from fairlogic.verification.lines import ProvedLine
 
 
 def passing_result(
@@ -57,7 +57,7 @@ def with_outcome(
 
 
 def cover_warnings(
-    task: CoverTask, conditions: Sequence[Condition], rejected: Sequence[str], is_known: Flags, is_cut: bool
+    task: CoverTask, conditions: Sequence[ProvedLine], rejected: Sequence[str], is_known: Flags, is_cut: bool
 ) -> Iterator[Diagnostic]:
     """What the reader should know about these conditions. `rejected` are those that the checker refused."""
     for formula in rejected:
@@ -69,9 +69,7 @@ def cover_warnings(
         yield diagnose(
             Code.ROWS_OUTSIDE_PROOFS, f"no condition covers the {count:,} rows that {reason}", rows=count
         )
-    if longer := sum(
-        len(sx.conjuncts(own.formula)) > USUAL_LENGTH for own in conditions if not task.max_length
-    ):
+    if longer := sum(_length(own.formula) > USUAL_LENGTH for own in conditions if not task.max_length):
         message = f"short conditions ran out, so {longer} of these have more than {USUAL_LENGTH} items"
         hint = "`assume` a range for each number to shorten them, or set --max-length"
         yield diagnose(Code.LONG_CONDITIONS, message, hint=hint, conditions=longer)
@@ -79,6 +77,12 @@ def cover_warnings(
         yield diagnose(
             Code.CONDITIONS_CUT_SHORT, "the search was cut short, so another run may find other conditions"
         )
+
+
+def _length(condition: sx.Expr) -> int:
+    """Its items, which do not include its bands of scores, nor that a column is not blank."""
+    negated = (test.operand for test in sx.conjuncts(condition) if isinstance(test, sx.Not))
+    return len(sx.conjuncts(condition)) - sum(not isinstance(test, sx.InSet) for test in negated)
 
 
 def why_none(model: ProofModel, task: CoverTask, is_too_large: bool, is_cut: bool) -> str:
@@ -104,7 +108,7 @@ def why_none(model: ProofModel, task: CoverTask, is_too_large: bool, is_cut: boo
 
 
 def with_conditions(
-    result: VerifyResult, conditions: list[Condition], task: CoverTask, is_known: Flags
+    result: VerifyResult, conditions: list[ProvedLine], task: CoverTask, is_known: Flags
 ) -> VerifyResult:
     """The widest first, each with what it adds to those before; and the rows that none covers."""
     covered = np.zeros(len(task.weights), bool)
@@ -116,6 +120,7 @@ def with_conditions(
                 coverage=task.share(condition.covers),
                 added=task.share(condition.covers & ~covered),
                 proof=condition.proof,
+                kind=condition.kind,
             )
         )
         covered |= condition.covers

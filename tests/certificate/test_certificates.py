@@ -90,14 +90,14 @@ def certified(built, files, cli):
 def test_a_failing_policy_is_certified_as_failed_and_rechecks(kind, certified, cli, monkeypatch):
     out, document = certified(kind)
     jsonschema.validate(document, json.loads((ROOT / "schemas" / "certificate-3.schema.json").read_text()))
-    absent = {"recorded": ["search", "verification"], "keras": ["verification"]}.get(kind, [])
+    absent = {"recorded": ["search", "verification"]}.get(kind, [])
     assert (document["verdict"], list(document["not_run"])) == ("fail", absent)
     assert all("Failed" in (out / f"certificate.{ending}").read_text() for ending in ("html", "md"))
     monkeypatch.chdir(out)
     again = cli("recheck", ".", "--json")
     assert (again.status, again.json["differences"], again.json["certified"]) == (0, [], "fail")
     # The learner leaves the sensitive column out, and that needs no proof.
-    assert (again.json["proofs"] > 0) == (kind in ("forest", "rules", "learned"))
+    assert (again.json["proofs"] > 0) == (kind != "recorded")
     (unchecked,) = again.json["unchecked"]
     assert unchecked.endswith("only a signature vouches for these")
     verdicts = [line["verdict"] for line in cli("check", "certificate.fl", "--json").json["requirements"]]
@@ -250,7 +250,7 @@ def test_an_interrupted_run_leaves_the_previous_certificate_whole(certified, cli
         raise KeyboardInterrupt
 
     for step in (
-        "provers.trees.covering.Cover.extend",
+        "verification.covering.Pool.add_margins",
         "individuals.prober.Prober.probe",
         "certificate.build.digest",
     ):

@@ -15,9 +15,10 @@ import fairlogic
 from fairlogic.data.domains import Domain, Range
 from fairlogic.data.inputs import InputSpace
 from fairlogic.individuals.prober import Prober, SearchLimits
-from fairlogic.individuals.questions import Alternatives, Question
+from fairlogic.individuals.questions import Alternatives, Change, Question
 from fairlogic.individuals.regions import regions
 from fairlogic.individuals.searching import METHODS
+from fairlogic.language import syntax as sx
 from fairlogic.language.printer import show
 
 ROWS = people(600)
@@ -26,6 +27,7 @@ GRID = pd.DataFrame(product(range(10), range(8), range(3)), columns=list("abs"))
 LARGE = (
     'model "" inputs skill, age, race, sex\nsensitive sex\nassume age in 25..60\nassume skill in 0.0..1.0\n'
 )
+ANY_CHANGE = Change(sx.DependsOn((sx.Column("s"),)))
 
 
 def table_model(seed):
@@ -219,7 +221,7 @@ def test_a_model_that_starts_to_vary_has_all_its_finds_asked_again():
         return (frame["s"] * (frame["x"] % 200 > 0 if is_broken else 1)).cast(pl.Float64).to_numpy()
 
     prober = Prober(
-        Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None)),
+        Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None), ANY_CHANGE),
         SearchLimits(),
         np.random.default_rng(0),
     )
@@ -244,7 +246,7 @@ def test_a_model_that_is_random_in_a_corner_is_refused():
     def ask(frame, _):
         return np.where(frame["x"] < 30, rng.integers(2, size=len(frame)), frame["s"]).astype(float)
 
-    question = Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None))
+    question = Question(ask, space, ("s",), Alternatives(np.array([[0.0], [1.0]]), None), ANY_CHANGE)
     prober = Prober(question, SearchLimits(), rng)
 
     def search():

@@ -127,7 +127,7 @@ def test_a_new_library_is_verified(folder):
     assert [verified["coverage"], verified["ceiling"]] == pytest.approx([1 - flips.mean()] * 2)
     for condition in verified["conditions"]:
         measure = f"count({condition['formula'].replace('missing(inputs)', 'false')} & flips)"
-        assert value(measure, ROWS.assign(flips=flips)) == 0
+        assert value(measure, ROWS.assign(flips=flips, score=MODEL.chances(TRAINED))) == 0
 
 
 def test_a_new_library_is_repaired_saved_and_loaded_again(folder):

@@ -25,6 +25,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 
 import fairlogic
@@ -38,6 +39,7 @@ LIBRARIES = {
     "histogram": lambda: ensemble.HistGradientBoostingClassifier(max_iter=10, max_depth=3, random_state=0),
     "xgboost": lambda: xgboost.XGBClassifier(n_estimators=10, max_depth=3, enable_categorical=True, n_jobs=1),
     "lightgbm": lambda: lightgbm.LGBMClassifier(n_estimators=10, num_leaves=8, verbose=-1, n_jobs=1),
+    "network": lambda: MLPClassifier((8, 4), solver="lbfgs", max_iter=60, random_state=0),
 }
 
 
@@ -118,7 +120,7 @@ def fitted(library, steps, wrapper, types):
 
 @lru_cache(maxsize=1)
 def truths(library, steps, wrapper, types):
-    """The audited rows with the model's own answers; and they and unseen rows, with their flips."""
+    """The audited rows with the model's own answers; and they and unseen rows, with scores and flips."""
     model = fitted(library, steps, wrapper, types)
     rows, unseen = (table(types, steps, seed)[0] for seed in range(2))
     truth = rows.assign(
@@ -126,8 +128,8 @@ def truths(library, steps, wrapper, types):
         recorded=model.predict_proba(rows)[:, 1].astype(float),
         flips=true_flips(model.predict, rows),
     )
-    both = pd.concat([truth, unseen.assign(flips=true_flips(model.predict, unseen))])
-    return rows, truth, both[[*rows, "flips"]]
+    both = pd.concat([truth, unseen.assign(flips=true_flips(model.predict, unseen))])[[*rows, "flips"]]
+    return rows, truth, both.assign(score=model.predict_proba(both[[*rows]])[:, 1].astype(float))
 
 
 def is_possible(library, steps, *_):

@@ -6,18 +6,18 @@ from functools import cache
 
 import numpy as np
 import pytest
-from small_forms import is_true, random_claim, random_ensemble, random_linear
+from small_forms import MAKERS, is_true, random_claim
 
 from fairlogic.evaluation.proving.table import system_for
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.runtime.context import RunContext
 
-FORMS = pytest.mark.parametrize("make", [random_ensemble, random_linear])
+FORMS = pytest.mark.parametrize("make", MAKERS)
 
 
 def is_accepted(form, obligation, proof):
     try:
-        system_for(form).checker(form, [obligation]).check(obligation, proof)
+        system_for(form).checker(form).check(obligation, proof)
     except Rejected:
         return False
     return True
@@ -28,9 +28,9 @@ def claims(make):
     """The true claims with their proofs, and the false ones."""
     rng = np.random.default_rng(0)
     proved, false = [], []
-    for seed in range(60):
-        form, (obligation, holds) = make(seed), random_claim(rng)
-        if not is_true(form, obligation, holds):
+    for seed in range(90):
+        form, obligation = make(seed), random_claim(rng)
+        if not is_true(form, obligation):
             false.append((form, obligation))
         elif proof := system_for(form).prover(form, obligation, RunContext()).decide(5, RunContext()).proof:
             proved.append((form, obligation, proof))
@@ -47,7 +47,7 @@ def random_proof(rng):
             return [int(rng.integers(4))]
         return [4 + int(rng.integers(8)), *steps(depth - 1), *steps(depth - 1)]
 
-    return {"trees": [{"splits": splits, "steps": steps(3)}]}
+    return {"splits": splits, "steps": steps(3)}
 
 
 @FORMS
@@ -69,11 +69,11 @@ def test_a_proof_is_accepted_of_another_model_only_if_the_claim_is_true_of_it(ma
     rng = np.random.default_rng(2)
     outcomes = Counter()
     for seed in range(40):
-        form, (obligation, holds) = make(seed), random_claim(rng)
+        form, obligation = make(seed), random_claim(rng)
         proof = system_for(form).prover(form, obligation, RunContext()).decide(5, RunContext()).proof
         for amount in (-4, -1, 1, 4) if proof else ():
             other = form.shifted(amount, 0)
-            outcomes[is_accepted(other, obligation, proof), is_true(other, obligation, holds)] += 1
+            outcomes[is_accepted(other, obligation, proof), is_true(other, obligation)] += 1
     assert outcomes[True, False] == 0 < min(outcomes[True, True], outcomes[False, False])
 
 
@@ -91,7 +91,7 @@ def test_a_proof_is_accepted_of_another_model_only_if_the_claim_is_true_of_it(ma
     ],
 )
 def test_a_malformed_proof_is_rejected(make, damage):
-    form, obligation, proof = max(claims(make)[0], key=lambda claim: len(claim[2]["trees"][0]["steps"]))
+    form, obligation, proof = max(claims(make)[0], key=lambda claim: len(claim[2]["steps"]))
     proof = deepcopy(proof)
-    damage(proof["trees"][0])
+    damage(proof)
     assert not is_accepted(form, obligation, proof)

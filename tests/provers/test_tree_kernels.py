@@ -15,7 +15,7 @@ from fairlogic.provers.trees.factors import HIGH, LOW
 from fairlogic.provers.trees.oracle import Oracle
 from fairlogic.runtime.context import RunContext
 
-OBLIGATION = Obligation(premise=sx.TRUE, changed=("s",))
+OBLIGATION = Obligation(changed=("s",))
 SEEDS = range(12)
 
 
@@ -35,7 +35,7 @@ def random_oracle(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_sums_along_a_dimension_equal_one_walk_for_each_cell(seed):
     oracle = random_oracle(seed)
-    (point,) = oracle.points_in(oracle.cases[0].root, 1)
+    (point,) = oracle.points_in(oracle.root, 1)
     for dimension, size in enumerate(np.diff(oracle.offsets)):
         moved = np.tile(point, (size, 1))
         moved[:, dimension] = np.arange(size)
@@ -47,7 +47,7 @@ def test_sums_along_a_dimension_equal_one_walk_for_each_cell(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_climbing_and_pulling_give_only_counterexamples(seed):
     oracle = random_oracle(seed)
-    root = oracle.cases[0].root
+    root = oracle.root
     points, heights = oracle.falsify(root, oracle.points_in(root, 20), 20, oracle.band)
     counterexamples = points[heights > oracle.band]
     assert np.array_equal(heights[heights > oracle.band], slow_heights(oracle, counterexamples))
@@ -62,7 +62,7 @@ def test_the_unsafe_boxes_hold_each_counterexample_once_and_nothing_else(seed):
     oracle = random_oracle(seed)
     points = np.array(list(product(*map(range, np.diff(oracle.offsets)))))
     is_counterexample = (slow_sums(oracle, points, HIGH) > 0) & (slow_sums(oracle, points, LOW) <= 0)
-    answer = oracle.prove(oracle.cases[0].root, 1e9, most_boxes=1000)
+    answer = oracle.prove(oracle.root, 1e9, most_boxes=1000)
     is_in_box = oracle.allowed(answer.boxes)[:, oracle.offsets[:-1] + points].all(axis=2)
     assert np.array_equal(is_in_box.sum(axis=0), is_counterexample)
 
@@ -72,16 +72,16 @@ def test_a_value_is_proved_exactly_when_enumeration_finds_no_flip(seed):
     ensemble = random_ensemble(seed)
     for a in range(6):
         premise = sx.compare(sx.Column("a", backticks=False), "==", sx.number(a))
-        obligation = Obligation(premise=premise, changed=("s",))
+        obligation = Obligation((premise, sx.TRUE), changed=("s",))
         flips = any(
             len({tree_sum(ensemble, {"a": a, "b": b, "c": c, "s": s}) > 0 for s in "xy"}) == 2
             for b, c in product([0, 1, 2, 3, None], "pqr")
         )
         oracle = Oracle(ensemble, obligation, RunContext(), seed)
-        answer = oracle.prove(oracle.cases[0].root, 1e9)
+        answer = oracle.prove(oracle.root, 1e9)
         assert answer.status == ("refuted" if flips else "proved")
         if not flips:
-            system_for(ensemble).checker(ensemble, [obligation]).check(obligation, answer.proof)
+            system_for(ensemble).checker(ensemble).check(obligation, answer.proof)
 
 
 def slow_items(task, condition):

@@ -48,7 +48,7 @@ def test_a_blank_that_no_row_has_fails_the_line_until_assume_bars_it(model, basi
 def test_verify_fails_on_such_a_blank_and_proves_the_rest():
     verified = fairlogic.parse("sensitive sex").verify(WHOLE, TREE).to_dict()
     assert (verified["verdict"], "assume !missing(" in verified["reason"]) == ("fail", True)
-    assert verified["conditions"] == [{"formula": "!missing(x)", "coverage": 1, "added": 1}]
+    assert verified["conditions"] == [{"formula": "!missing(x)", "kind": "box", "coverage": 1, "added": 1}]
 
 
 @pytest.mark.parametrize("model", [TREE, by_sex_if_blank])

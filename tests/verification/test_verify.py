@@ -5,22 +5,34 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
-import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-import xgboost
 from helpers import check, people, refusal, requirement, value
-from sklearn import ensemble, linear_model, preprocessing, svm
+from sklearn import ensemble, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
+from small_models import (
+    GRID,
+    HEADER,
+    KINDS,
+    LINEAR,
+    MODELS,
+    NETWORKS,
+    ONE,
+    RANGES,
+    WRAPPED,
+    calibrated,
+    fitted,
+    forest,
+    with_answers,
+    xgb,
+)
 
 import fairlogic
 from fairlogic.evaluation.proving.reading import read_for_claim
@@ -29,162 +41,6 @@ from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.proofs.split_trees import Rejected
 from fairlogic.provers.trees.oracle import Oracle
-
-ONE = "model favourable 1\n"
-RANGES = "sensitive s\nassume a in -3..8\nassume b in 0..6\n"
-# As in the grid, only `b` may be blank.
-HEADER = RANGES + "assume !missing(a) & !missing(c) & !missing(s)\n"
-GRID = pd.DataFrame(product(range(-3, 9), [*range(7), np.nan], "pqrt", "xyz"), columns=list("abcs"))
-LIGHT = {"n_estimators": 6, "num_leaves": 6, "min_child_samples": 3, "min_data_per_group": 3, "verbose": -1}
-
-
-def encoded(model, numbers="passthrough", encoder=preprocessing.OneHotEncoder, sparse=0):
-    steps = make_column_transformer((encoder(), ["c", "s"]), (numbers, ["b", "a"]), sparse_threshold=sparse)
-    return make_pipeline(steps, model)
-
-
-def filled(scaler):
-    return make_pipeline(SimpleImputer(add_indicator=True), scaler)
-
-
-MODELS = {
-    "tree": lambda: encoded(DecisionTreeClassifier(max_depth=5)),
-    "forest": lambda: encoded(
-        ensemble.RandomForestClassifier(5, max_depth=4), preprocessing.StandardScaler()
-    ),
-    "forest with ties": lambda: encoded(ensemble.RandomForestClassifier(2, max_depth=30)),
-    "extra trees": lambda: encoded(
-        ensemble.ExtraTreesClassifier(5, max_depth=4), encoder=preprocessing.OrdinalEncoder
-    ),
-    "boosting": lambda: encoded(
-        ensemble.GradientBoostingClassifier(n_estimators=8), filled(preprocessing.MinMaxScaler())
-    ),
-    "histogram": lambda: ensemble.HistGradientBoostingClassifier(max_iter=6, max_depth=3, min_samples_leaf=3),
-    "xgboost": lambda: xgboost.XGBClassifier(
-        n_estimators=6, max_depth=3, enable_categorical=True, max_cat_to_onehot=1
-    ),
-    "xgboost, sparse": lambda: encoded(xgboost.XGBClassifier(n_estimators=6, max_depth=3), sparse=1),
-    "lightgbm": lambda: lightgbm.LGBMClassifier(**LIGHT),
-    "lightgbm, zeros": lambda: encoded(lightgbm.LGBMClassifier(zero_as_missing=True, **LIGHT)),
-}
-
-
-def stepped(model, *steps, sparse=0):
-    return encoded(model, make_pipeline(SimpleImputer(), *steps), sparse=sparse)
-
-
-def forest():
-    return ensemble.RandomForestClassifier(5, max_depth=4)
-
-
-def boosting():
-    return ensemble.GradientBoostingClassifier(n_estimators=8)
-
-
-def xgb(**settings):
-    return xgboost.XGBClassifier(n_estimators=6, max_depth=3, **settings)
-
-
-def logistic():
-    return stepped(LogisticRegression(), preprocessing.StandardScaler())
-
-
-def calibrated(model, method="sigmoid", ensemble=False):
-    return CalibratedClassifierCV(model, method=method, cv=2, ensemble=ensemble)
-
-
-def binned(encode):
-    return preprocessing.KBinsDiscretizer(4, encode=encode, strategy="uniform")
-
-
-def with_logarithm(model, function):
-    """`b` may be any real in some tests, and is 0 in some rows."""
-    logged = make_pipeline(SimpleImputer(), preprocessing.FunctionTransformer(function))
-    steps = (preprocessing.OneHotEncoder(), ["c", "s"]), (logged, ["b"]), ("passthrough", ["a"])
-    return make_pipeline(make_column_transformer(*steps, sparse_threshold=0), model)
-
-
-LINEAR = {
-    "logistic": logistic,
-    "logistic, sparse": lambda: stepped(LogisticRegression(), preprocessing.MaxAbsScaler(), sparse=1),
-    "linear svm": lambda: stepped(svm.LinearSVC()),
-    "support vectors": lambda: stepped(svm.SVC(kernel="linear")),
-    "ridge": lambda: stepped(linear_model.RidgeClassifier(), preprocessing.PowerTransformer()),
-    "sgd": lambda: stepped(
-        linear_model.SGDClassifier(loss="modified_huber", alpha=0.05), preprocessing.RobustScaler()
-    ),
-    "logistic, bins": lambda: stepped(LogisticRegression(), binned("onehot")),
-    "logistic, logarithm": lambda: with_logarithm(LogisticRegression(), np.log1p),
-    "logistic, quantiles": lambda: stepped(
-        LogisticRegression(), preprocessing.QuantileTransformer(n_quantiles=9)
-    ),
-    "logistic, threshold": lambda: FixedThresholdClassifier(logistic(), threshold=0.3, pos_label=0),
-    "calibrated svm": lambda: calibrated(stepped(svm.LinearSVC()), "isotonic"),
-}
-WRAPPED = {
-    "fixed threshold": lambda: FixedThresholdClassifier(encoded(forest()), threshold=0.63),
-    "threshold of a margin": lambda: stepped(
-        FixedThresholdClassifier(boosting(), threshold=0.2, response_method="decision_function")
-    ),
-    "tuned threshold": lambda: TunedThresholdClassifierCV(encoded(xgb()), cv=2),
-    "sigmoid": lambda: calibrated(encoded(xgb())),
-    "isotonic": lambda: stepped(calibrated(boosting(), "isotonic")),
-    "calibrated lightgbm": lambda: calibrated(encoded(lightgbm.LGBMClassifier(**LIGHT))),
-    "calibrated folds": lambda: calibrated(encoded(forest()), ensemble=True),
-    "bagging": lambda: encoded(
-        ensemble.BaggingClassifier(DecisionTreeClassifier(max_depth=4), 5, max_features=0.8)
-    ),
-    "bagged boosting": lambda: stepped(ensemble.BaggingClassifier(boosting(), 2, max_features=0.9)),
-    "voting forests": lambda: encoded(
-        ensemble.VotingClassifier(
-            [("a", forest()), ("b", DecisionTreeClassifier(max_depth=3))], voting="soft"
-        )
-    ),
-    "mixed voting": lambda: ensemble.VotingClassifier(
-        [("a", encoded(forest())), ("b", stepped(boosting())), ("c", encoded(xgb(), sparse=1))],
-        voting="soft",
-        weights=[1, 2, 3],
-    ),
-    "adaboost": lambda: stepped(
-        ensemble.AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=8)
-    ),
-    "logarithm": lambda: with_logarithm(xgb(), np.log1p),
-    "root": lambda: with_logarithm(boosting(), np.sqrt),
-    "power": lambda: stepped(xgb(), preprocessing.PowerTransformer()),
-    "quantiles": lambda: stepped(
-        forest(), preprocessing.QuantileTransformer(n_quantiles=9, output_distribution="normal")
-    ),
-    "numbered bins": lambda: stepped(forest(), binned("ordinal")),
-    "one-hot bins": lambda: stepped(xgb(), binned("onehot"), sparse=1),
-    "filled beside sparse": lambda: encoded(xgb(), filled(preprocessing.StandardScaler()), sparse=1),
-    "scaled after sparse": lambda: stepped(
-        make_pipeline(preprocessing.StandardScaler(with_mean=False), xgb()), sparse=1
-    ),
-    "stored zeros": lambda: encoded(make_pipeline(SimpleImputer(strategy="constant"), xgb()), sparse=1),
-    "dart": lambda: encoded(xgb(booster="dart", rate_drop=0.4)),
-    "missing marker": lambda: encoded(xgb(missing=3)),
-    "raw logits": lambda: encoded(xgb(objective="binary:logitraw")),
-    "hinge": lambda: encoded(xgb(objective="binary:hinge")),
-}
-KINDS = MODELS | WRAPPED | LINEAR
-
-
-def fitted(name, seed):
-    rng = np.random.default_rng(seed)
-    grid = GRID.astype({"c": "category", "s": "category"})
-    rows = grid.sample(250, random_state=seed)
-    lean = (
-        rows.a / 3 - rows.b.fillna(5) / 3 + (rows.c == "q") + (rows.s == "x") * (rows.a > 2) + (rows.a == 0)
-    )
-    model = KINDS[name]()
-    model.set_params(**{key: seed for key in model.get_params() if key.endswith("random_state")})
-    model.fit(rows, (lean + rng.normal(size=len(rows)) > 0.3).astype(int))
-    answers = model.predict(grid).reshape(-1, 3)
-    return (
-        model,
-        grid,
-        grid.assign(flips=np.repeat(answers.min(axis=1) != answers.max(axis=1), 3), given=answers.ravel()),
-    )
 
 
 def random_region(rng):
@@ -228,8 +84,7 @@ def with_every_blank(model, grid):
         with suppress(ValueError):
             model.predict(blank)
             grid = pd.concat([grid, blank], ignore_index=True)
-    answers = model.predict(grid).reshape(-1, 3)
-    return grid.assign(flips=np.repeat(np.ptp(answers, axis=1) > 0, 3), given=answers.ravel())
+    return with_answers(model, grid)
 
 
 @pytest.mark.sampled(3)
@@ -246,27 +101,27 @@ def test_blanks_that_no_row_has_equal_enumeration(name):
 
 
 @pytest.mark.sampled(3)
-@pytest.mark.parametrize("name", ["forest", "xgboost", "logistic"])
+@pytest.mark.parametrize("name", ["forest", "xgboost", "logistic", "network"])
 @pytest.mark.parametrize("rows_have_blanks", [False, True])
 def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks):
     model, grid, _ = fitted(name, 2)
     truth = with_every_blank(model, grid)
     rows = grid if rows_have_blanks else grid.dropna()
-    verified = fairlogic.parse(RANGES).verify(rows, model, top=3, effort=0.05)
+    verified = fairlogic.parse(ONE + RANGES).verify(rows, model, top=3, effort=0.05)
     assert (verified.coverage > 0.3, verified.warnings) == (True, [])
     for condition in verified.to_dict()["conditions"]:
         formula = condition["formula"].replace("!missing(inputs)", "!missing(a) & !missing(b) & !missing(c)")
         assert true_verdict(formula, "flips", truth) == ("pass", "proved")
-    again = check(RANGES + verified.text, rows, model=model)["requirements"]
+    again = check(ONE + RANGES + verified.text, rows, model=model)["requirements"]
     assert [line["basis"] for line in again] == ["proved"] * len(verified.conditions)
 
 
 @pytest.mark.parametrize(("name", "method"), [*product(KINDS, ["cover"]), *product(MODELS, ["complete"])])
 def test_conditions_cover_what_they_say_and_no_case(name, method):
     model, grid, truth = fitted(name, 2)
-    found = (
-        fairlogic.parse(HEADER).verify(grid, model, top=4, max_length=4, method=method, effort=0.05).to_dict()
-    )
+    # With no favourable class there are only boxes, which a network lacks.
+    policy = fairlogic.parse(ONE * (name in NETWORKS) + HEADER)
+    found = policy.verify(grid, model, top=4, max_length=4, method=method, effort=0.05).to_dict()
     assert (found["ceiling"], found["warnings"]) == (pytest.approx(1 - truth.flips.mean()), [])
     assert found["coverage"] > 0.3
     assert found["uncovered"] == {
@@ -279,7 +134,8 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
         assert value(f"count({condition['formula']})", truth) / len(truth) == pytest.approx(
             condition["coverage"]
         )
-        assert len(re.findall("<=|>=|==|!=| in ", condition["formula"])) <= 4
+        region = re.sub(r"!\([^()]*score[^()]*\)", "", condition["formula"])
+        assert len(re.findall("<=|>=|==|!=| in ", region)) <= 4
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -325,7 +181,7 @@ assume x1 in 0..9 & x2 in 0..9 & !missing(inputs)
 2: s == 1 & 1 < x1 <= 5 & 3 < x2 <= 8 -> score ^2
 2: s == 1 & 4 < x1 <= 7 & 2 < x2 <= 6 -> score ^2"""
     found = fairlogic.parse(policy).verify(rows, method="complete").to_dict()
-    expected = {"x1 <= 1", "x2 >= 9", "x1 >= 8", "x2 <= 2", "x1 >= 6 & x2 >= 7", "x1 <= 4 & x2 <= 3"}
+    expected = {"x1 <= 1", "x2 == 9", "x1 >= 8", "x2 <= 2", "x1 >= 6 & x2 >= 7", "x1 <= 4 & x2 <= 3"}
     assert {condition["formula"] for condition in found["conditions"]} == expected
     assert (found["complete"], found["d"], found["d_tilde"]) == (True, 0.29, pytest.approx(0.29))
 
@@ -381,19 +237,14 @@ def test_native_files_and_printed_lines_that_check_accepts(name, files, cli):
 def test_the_checker_rejects_a_tampered_proof_condition_or_model():
     model, grid, _ = fitted("boosting", 0)
     policy = fairlogic.parse(HEADER)
-    proved = max(
-        policy.verify(grid, model, top=3).conditions, key=lambda found: len(found.proof["trees"][0]["steps"])
-    )
+    boxes = policy.verify(grid, model, top=3, method="complete").conditions
+    proved = max(boxes, key=lambda found: len(found.proof["trees"][0]["steps"]))
     loaded = load_policy(policy._program, Request(grid, model))
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
     reading = read_for_claim(loaded.formula(line.claim), loaded)
-    everywhere = reading.steady(["s"])
-    trees, claimed, (tree,) = (
-        reading.form,
-        replace(everywhere, premise=proved.formula),
-        proved.proof["trees"],
-    )
-    system_for(trees).checker(trees, [claimed]).check(claimed, proved.proof)
+    everywhere = reading.flip(["s"], reading.cut_at_zero)
+    trees, claimed, (tree,) = reading.form, everywhere.within(proved.formula), proved.proof["trees"]
+    reading.checker.check(claimed, tree)
     other = replace(trees, value=np.random.default_rng(0).normal(size=len(trees.value)))
     steps = tree["steps"]
     forged = [
@@ -408,15 +259,11 @@ def test_the_checker_rejects_a_tampered_proof_condition_or_model():
         [10**6],
         [0 if s < 4 else s for s in steps],
     ]
-    cases = [(trees, claimed, {"trees": [{**tree, "steps": own}]}) for own in forged]
-    cases += [
-        (trees, everywhere, proved.proof),
-        (other, claimed, proved.proof),
-        (trees, claimed, {"trees": []}),
-    ]
+    cases = [(trees, claimed, {**tree, "steps": own}) for own in forged]
+    cases += [(trees, everywhere, tree), (other, claimed, tree), (trees, claimed, {})]
     for ensemble_, obligation, proof in cases:
         with pytest.raises(Rejected):
-            system_for(ensemble_).checker(ensemble_, [obligation]).check(obligation, proof)
+            system_for(ensemble_).checker(ensemble_).check(obligation, proof)
 
 
 def test_what_cannot_be_read_is_refused_by_name():
@@ -516,10 +363,10 @@ def test_a_tampered_linear_proof_is_rejected():
     loaded = load_policy(policy._program, Request(rows, model))
     (line,) = fairlogic.parse("require !depends_on(s)")._program.written
     reading = read_for_claim(loaded.formula(line.claim), loaded)
-    obligation = reading.steady(["s"])
+    obligation = reading.flip(["s"], reading.cut_at_zero)
     form = reading.form
-    system_for(form).checker(form, [obligation]).check(obligation, proved.proof)
     (tree,) = proved.proof["trees"]
+    reading.checker.check(obligation, tree)
     steps = tree["steps"]
     forged = [
         {**tree, "steps": own}
@@ -530,7 +377,7 @@ def test_a_tampered_linear_proof_is_rejected():
     )
     for neutral, own in [*((form, own) for own in forged), (form.shifted(0.45, 0), tree)]:
         with pytest.raises(Rejected):
-            system_for(neutral).checker(neutral, [obligation]).check(obligation, {"trees": [own]})
+            system_for(neutral).checker(neutral).check(obligation, own)
     assert fairlogic.parse("sensitive s").verify(rows, model).verdict == "fail"
 
 

@@ -12,7 +12,7 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import counted, listing
 from fairlogic.language.printer import show
 
-BASES = {
+_BASES = {
     "measured": "Measured on the rows",
     "sampled": "Estimated on made-up inputs",
     "enumerated": "Checked on every possible input",
@@ -43,6 +43,16 @@ _OBSTACLES = {
 _MOST_REVEALING = 5
 # That some rows are unlike the rest, or had to be excused, says what their outcomes are.
 _TELLS_OUTCOMES = (Code.ROWS_LEFT_OUT, Code.UNLIKE_ROWS, Code.POWERLESS_TEST)
+
+
+def basis(line: PublicLine) -> str:
+    """What a line's verdict rests on."""
+    return "Proved bounds on all inputs" if has_proved_interval(line) else _BASES[line["basis"]]
+
+
+def has_proved_interval(line: PublicLine) -> bool:
+    """Whether a line's measure is bounded by proof."""
+    return line["basis"] in ("proved", "refuted") and not line["is_universal"]
 
 
 def is_of_few(entry: Json, public: Public) -> bool:

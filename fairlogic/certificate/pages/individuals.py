@@ -147,8 +147,39 @@ def conditions(public: Public) -> Iterator[Block]:
         ceiling = f" of the rows; no conditions could cover more than {percent(proved['ceiling'])}."
         yield Paragraph([text, Strong(percent(proved["coverage"])), ceiling])
         yield from _conditions_table(public)
+        yield from _volume(proved["volume"])
         yield from () if public["search"]["examples"] else examples(proved["counterexamples"], public)
+    yield from _effects(public)
     yield from map(note, causes.revealing(proved["reveals"], public))
+
+
+def _effects(public: Public) -> Iterator[Block]:
+    effects = public["verification"]["effects"]
+    rows: list[list[Text]] = [
+        [
+            f"any change of {own['attribute']}"
+            if own["to"] == "true"
+            else f"from {public.words(own['from'])} to {public.words(own['to'])}",
+            "not proved" if own["at_most"] is None else show(sx.number(own["at_most"])),
+            f"{own['found']:.3g}",
+        ]
+        for own in effects
+        if not public.has_rare_value(own["from"], own["to"])
+    ]
+    if rows:
+        yield Paragraph(
+            "This is how far the score can rise when nothing else changes. "
+            "The proved figure holds for every possible input, and the model itself gave the one found."
+        )
+        yield PageTable([PageColumn("Change"), *numbers("Proved at most", "Largest found")], rows)
+
+
+def _volume(volume: Json | None) -> Iterator[Block]:
+    if volume:
+        yield Paragraph(
+            f"Of all inputs in the columns' ranges, each counted alike, it is proved that at least "
+            f"{volume['fair']:.2%} keep their decision, and that at least {volume['unfair']:.2%} get another."
+        )
 
 
 def _conditions_table(public: Public) -> Iterator[Block]:
@@ -166,6 +197,11 @@ def _conditions_table(public: Public) -> Iterator[Block]:
                 PageColumn("Adds", "n tight soft"),
             ],
             rows,
+        )
+    if any(own["kind"] == "margin" for _, own in listed):
+        yield note(
+            "A condition that tests the score is a margin. Where its other tests hold, the attribute moves "
+            "the score so little that only a score in the bands after `!` can end in another decision."
         )
     if any(public.has_rare_value(own["formula"]) for _, own in listed):
         yield note(

@@ -69,7 +69,10 @@ def _groups(line: PublicLine, public: Public) -> Iterator[Block]:
             "People" if has_copies else "Rows" if line["basis"] == "measured" else "Inputs",
             public.heading(results[0]),
         ),
-        PageColumn(f"{100 * line['confidence']:g}% interval", "n soft"),
+        PageColumn(
+            "Proved range" if causes.has_proved_interval(line) else f"{100 * line['confidence']:g}% interval",
+            "n soft",
+        ),
         PageColumn(scale.axis(unit), "plot tight"),
         PageColumn("", "tight"),
     ]

@@ -87,7 +87,7 @@ def _summary_row(number: int, line: PublicLine, public: Public) -> list[Text]:
     return [
         str(number),
         [*name, public.sentence(line)],
-        causes.BASES[line["basis"]],
+        causes.basis(line),
         badge(line["verdict"], line["kind"]),
     ]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,13 @@ from fairlogic.language.diagnostics import InputError
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Finding
-from fairlogic.proofs.split_trees import Rejected
+from fairlogic.proofs.split_trees import Rejected, rejecting_malformed
 
 _PASSING = ("proved", "enumerated")
 # Numbers so large that a linear model's sum may overflow, in 32 and in 64 bits.
 _EXTREMES = (3e38, 1e300, 1e305, 1e307, 1e308)
 _EXTREME_ROWS = 2000
+_FEW_DRAWS = 1e-3
 
 
 def confirmed_claim(line: Line, stated: Json, index: int, audit: Audit, comparison: Comparison) -> Finding:
@@ -67,6 +69,29 @@ def confirmed_claim(line: Line, stated: Json, index: int, audit: Audit, comparis
     return replace(finding, domain=tuple(next(as_stated, domains[-1])), counterexample=shown)
 
 
+def confirmed_measure(line: Line, stated: Json, index: int, audit: Audit, comparison: Comparison) -> Finding:
+    """The finding for a measure over inputs: counted again, and settled by its proof if it has one."""
+    inputs = Inputs(line, audit.loaded)
+    finding = inputs.measured()
+    if stated["basis"] not in ("proved", "refuted") or not (share_line := inputs.share_line(finding)):
+        return finding
+    told = stated["results"][0]
+    ends = told["low"], round(1 - told["high"], 12)
+    try:
+        with rejecting_malformed():
+            (proof,) = stored_proof(audit.proofs, "requirements", index)
+        shares = share_line.prover.checked(proof, ends if share_line.is_negated else ends[::-1])
+    except Rejected as rejection:
+        comparison.refute(f"requirements[{index}]", f"the proof is rejected: {rejection}")
+        return finding
+    comparison.proofs += 1
+    (result,) = finding.results
+    # The estimate beside the proved bounds may differ by a few draws.
+    if result.value is not None and abs(result.value - told["value"]) < _FEW_DRAWS:
+        finding = replace(finding, results=(replace(result, value=Fraction(told["value"])),))
+    return share_line.settled(finding, shares)
+
+
 def _without_proof(
     line: Line, claim: sx.Expr, inputs: Inputs, stated: Json, path: str, audit: Audit, comparison: Comparison
 ) -> tuple[Finding, list[list[sx.Expr]]]:
@@ -77,7 +102,7 @@ def _without_proof(
     obstacles = []
     for has_unseen in {with_unseen, False}:
         try:
-            proof_domains.append(InputClaim(claim, audit.loaded, has_unseen).domain)
+            proof_domains.append(InputClaim.of(claim, audit.loaded, has_unseen).domain)
         except Unreadable as part:
             obstacles.append(f"proofs cannot read {part}")
     finding = inputs.by_asking(claim, inputs.why_vacuous or next(iter(obstacles), None))
@@ -103,14 +128,14 @@ def _checked_proofs(
     path = f"requirements[{index}]"
     is_current = audit.methods.covers_unseen_blanks
     try:
-        input_claim = InputClaim(claim, audit.loaded, with_unseen=is_current)
+        input_claim = InputClaim.of(claim, audit.loaded, with_unseen=is_current)
     except Unreadable as part:
         comparison.refute(path, f"a proof cannot be about {part}")
         return None
     try:
         proofs = stored_proof(audit.proofs, "requirements", index)
-        comparison.proofs += input_claim.check(proofs, only_falsity=not is_current)
-    except Rejected as rejection:
+        comparison.proofs += input_claim.check(proofs, is_released=not is_current)
+    except (Rejected, Unreadable) as rejection:
         comparison.refute(path, f"the proof is rejected: {rejection}")
     if not is_current and isinstance(unknowns := input_claim.decide_unknowns(), Undecided):
         comparison.refute(path, unknowns.reason)
@@ -139,7 +164,7 @@ def _try_beyond_its_domain(
 def _is_never_false(claim: sx.Expr, proofs: Any, loaded: LoadedPolicy) -> bool:
     """Whether stored proofs happen to cover the blanks too, which spares a search."""
     try:
-        InputClaim(claim, loaded).check(proofs, only_falsity=True)
+        InputClaim.of(claim, loaded).check(proofs, is_released=True)
     except (Unreadable, Rejected):
         return False
     return True

@@ -18,7 +18,7 @@ from fairlogic.certificate.parts.figures import (
     check_listed,
     counted_figure,
 )
-from fairlogic.certificate.parts.input_claims import confirmed_claim, stated_domain
+from fairlogic.certificate.parts.input_claims import confirmed_claim, confirmed_measure, stated_domain
 from fairlogic.certificate.parts.part import Part
 from fairlogic.certificate.suppression import Figure, Rank
 from fairlogic.language import statements as st
@@ -74,7 +74,9 @@ class Lines(Part):
 
         def confirm(line: Line) -> Finding:
             key, index = place_of[id(line.statement)]
-            return confirmed_claim(line, stated[key][index], index, audit, comparison)
+            return (confirmed_claim if line.is_universal else confirmed_measure)(
+                line, stated[key][index], index, audit, comparison
+            )
 
         judged = checked(audit.loaded, lines, confirm=confirm)
         findings = []

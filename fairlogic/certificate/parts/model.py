@@ -34,7 +34,7 @@ class DecisionRule(Part):
         is_whole_rule = isinstance(loaded.decision, sx.Compare) and len(loaded.decision.operators) == 1
         return {
             "formula": show(let.body) if let else None,
-            "is_recorded": not sx.contains(loaded.decision, sx.Output),
+            "is_recorded": not (sx.contains(loaded.decision, sx.Output) or self.audit.decides_by_equation),
             "cut_off": threshold.cut if threshold and is_whole_rule and _rises(loaded) else None,
         }
 

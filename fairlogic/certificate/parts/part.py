@@ -18,9 +18,11 @@ from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.suppression import Figures
 from fairlogic.evaluation.dependence import Probe, on_real_rows, sensitive_dependence, with_dependences
 from fairlogic.language import syntax as sx
+from fairlogic.language.equations import with_score
 from fairlogic.language.program import Program
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.request import Request
+from fairlogic.loading.scorers import EquationScorer
 from fairlogic.predictors.asking import Determinism
 from fairlogic.results.base import CheckResult
 
@@ -66,14 +68,21 @@ class Audit:
         return decision and on_real_rows(decision, self.loaded.with_atoms([decision]))
 
     @cached_property
+    def decides_by_equation(self) -> bool:
+        """Whether the decision reads an equation that the policy types in place of a model."""
+        scorer = self.loaded.askable if self.methods.proves_margins else None
+        decision = self.loaded.decision or sx.TRUE
+        return isinstance(scorer, EquationScorer) and with_score(decision, scorer.equation) != decision
+
+    @cached_property
     def probe(self) -> Probe:
         """`depends_on` for all the sensitive columns. Raises `NotApplicable`."""
         loaded = self.loaded
         if loaded.joint_scores is not None:
             raise NotApplicable("joint")
-        if loaded.scorer is None:
+        if loaded.scorer is None and not self.decides_by_equation:
             raise NotApplicable("no_model")
-        if loaded.scorer.determinism is not Determinism.STEADY:
+        if loaded.scorer and loaded.scorer.determinism is not Determinism.STEADY:
             raise NotApplicable("unsteady_model")
         if not loaded.sensitive:
             raise NotApplicable("no_attribute")

@@ -8,11 +8,12 @@ import polars as pl
 
 from fairlogic.auditing.searching import is_rate_exact, rate_on_rows, searched
 from fairlogic.certificate.comparison import Comparison, MayDiffer, Signed
-from fairlogic.certificate.evidence import as_columns, breaks, parsed_example
+from fairlogic.certificate.evidence import breaks, parsed_example
 from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.figures import allow_other_interval
 from fairlogic.certificate.parts.part import Audit, Part
 from fairlogic.certificate.suppression import Figure, Rank
+from fairlogic.evaluation.proving.conditions import as_columns
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import error
 from fairlogic.language.printer import show

@@ -13,6 +13,7 @@ from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.forms.base import Axis, Unreadable
 from fairlogic.language import syntax as sx
 from fairlogic.loading.loaded_policy import LoadedPolicy
+from fairlogic.loading.scorers import ModelScorer
 from fairlogic.predictors.reading.probing import LARGEST_TRIED
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -32,7 +33,7 @@ def confirm_reading(reading: ProofModel, loaded: LoadedPolicy) -> None:
     count = min(table.height, max(2000, _REAL_CELLS // breadth))
     real = table.at(np.sort(rng.choice(table.height, count, replace=False)))
     names = list(reading.domain.columns)
-    if reading.scored_class is not None:
+    if isinstance(loaded.scorer, ModelScorer):
         _compare(reading, real.keeping(pl.Series(reading.has(real.columns(names), ()))), "real rows")
     count = int(np.clip(_MADE_UP_CELLS // breadth, 200, 2000))
     for inputs in _made_up(reading, real, count, rng):
@@ -79,13 +80,15 @@ def _compare(reading: ProofModel, answered: Table, where: str) -> None:
     if not answered.height:
         return
     lower, upper = reading.form.bounds(answered.columns(reading.domain.columns))
-    is_second_class = answered.evaluate(reading.decision).to_numpy() == bool(reading.favourable)
-    is_wrong = np.where(is_second_class, upper <= 0, lower > 0)
-    if reading.scored_class is not None and reading.response.has_chances:
-        score = answered.evaluate(sx.SCORE).to_numpy()
-        chance = score if reading.scored_class else 1 - score
-        is_wrong |= ~(reading.response.values(lower, -_SCORE_ROUNDING) <= chance)
-        is_wrong |= ~(chance <= reading.response.values(upper, _SCORE_ROUNDING))
+    is_wrong = np.zeros(answered.height, bool)
+    if reading.cut_at_zero != sx.FALSE:
+        is_above = answered.evaluate(reading.cut_at_zero).to_numpy() == reading.is_rising
+        is_wrong = np.where(is_above, upper <= 0, lower > 0)
+    for output, scale in reading.scales.items():
+        given = answered.evaluate(output).to_numpy()
+        values = 1 - given if scale.is_mirrored else given
+        is_wrong |= ~(scale.response.values(lower, -_SCORE_ROUNDING) <= values)
+        is_wrong |= ~(values <= scale.response.values(upper, _SCORE_ROUNDING))
     if is_wrong.any():
         raise Unreadable(f"this model: its parts, as read, do not give its own answers to {where}")
 

@@ -171,6 +171,7 @@ def _linear_form(model: Coefficients, features_read: Sequence[int], probe: Featu
             weight=float(model.weights[index]),
             rounding=rounding * float(model.sizes[index]),
             feature=probe.values_of(index),
+            is_single=bool(model.sizes[index] == abs(model.weights[index])),
         )
         products[probe.axis_of(index).name].append(product)
     terms = tuple(Term(axis, products[axis.name]) for axis in probe.inputs.axes)

@@ -56,13 +56,12 @@ class Calibration:
 
     def chances(self, outputs: Floats) -> Floats:
         """The calibrated probability of the second class, by the calibrator itself."""
-        outputs = (
-            outputs.clip(0, 1) if self.reads == "chance" else outputs.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)
-        )
+        ends = (0, 1) if self.reads == "chance" else (-_LARGEST_MARGIN, _LARGEST_MARGIN)
+        flat = outputs.clip(*ends).ravel()
         if self.method != "temperature":
-            return np.asarray(self.calibrator.predict(outputs), np.float64)
-        given = np.column_stack([1 - outputs, outputs]) if self.reads == "chance" else outputs[:, None]
-        return np.asarray(self.calibrator.predict(given)[:, 1], np.float64)
+            return np.asarray(self.calibrator.predict(flat), np.float64).reshape(outputs.shape)
+        given = np.column_stack([1 - flat, flat]) if self.reads == "chance" else flat[:, None]
+        return np.asarray(self.calibrator.predict(given)[:, 1], np.float64).reshape(outputs.shape)
 
     def crossing(self, cut: ResponseCut) -> tuple[float, float]:
         """Outputs up to the first give the first class, and those from the second give the second."""
@@ -93,6 +92,8 @@ class Response:
     calibration: Calibration | None = None
     # What was added to every sum to put the decision at 0.
     shift: float = 0.0
+    # Whether its sums are whole numbers, and its values follow from them to 12 places, as those of rules do.
+    is_exact: bool = False
 
     def values(self, sums: Floats, rounding: float) -> Floats:
         """The second class's probability, or a regressor's value. Each step is rounded by a signed amount."""
@@ -105,6 +106,8 @@ class Response:
         calibration = self.calibration
         if calibration and calibration.reads == "margin":
             return calibration.chances(sums * (self.margin_scale or 1) + rounding) + rounding
+        if self.is_exact:
+            return np.asarray(((sums / self.reach + 1).clip(0, 2) / 2).round(12))
         if self.link == "mean":
             chances = (sums / self.reach + 1).clip(0, 2) / 2
         else:
@@ -114,7 +117,7 @@ class Response:
     @property
     def has_chances(self) -> bool:
         """Whether the model's probabilities follow from its sum."""
-        return self.link != "none" or self.calibration is not None
+        return self.link in ("logistic", "mean") or self.calibration is not None
 
     @property
     def is_regression(self) -> bool:

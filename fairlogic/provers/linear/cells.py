@@ -13,6 +13,8 @@ from fairlogic.forms.conditions import shortest
 from fairlogic.forms.linear import Term
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
+_FAR = 1e7
+
 
 @dataclass(frozen=True, eq=False)
 class TermRanges:
@@ -63,9 +65,29 @@ class TermRanges:
         return float(self.upper.max())
 
     @cached_property
+    def error(self) -> float:
+        """The most that the model's arithmetic can be off on account of the term."""
+        return float(self.term.errors(self.lows, self.highs).max())
+
+    def may_exceed(self, other: TermRanges, lower: int | None) -> bool:
+        """Whether some product may be greater here than on the other cells, which input 1 has.
+
+        `lower` is the input with the lesser number, if that is known.
+        """
+        for product in self.term.products:
+            sign = 1 if product.weight >= 0 else -1
+            ours, theirs = (sign * self.term.ends(product, own.lows, own.highs) for own in (self, other))
+            if ours.max() <= theirs.min() and (product.is_single or ours.min() == theirs.max()):
+                continue
+            rises = not self.is_listed and product.feature.rises_from(np.append(self.lows, other.lows)).all()
+            if not (rises and product.is_single and lower == (0 if sign > 0 else 1)):
+                return True
+        return False
+
+    @cached_property
     def is_endless(self) -> bool:
-        """Whether some cell runs on to infinity."""
-        return bool(np.isinf(self.lows).any() or np.isinf(self.highs).any())
+        """Whether some cell runs on to infinity, or far enough for a number in it to be a poor example."""
+        return bool((_is_far(self.lows, self.highs) | _is_far(self.highs, self.lows)).any())
 
     @cached_property
     def spread(self) -> float:
@@ -107,9 +129,9 @@ class TermRanges:
         high = float(self.highs[0])
         if low < 0 < high and self.is_endless:
             middle = 0.0
-        elif high == math.inf:
+        elif low >= 0 and _is_far(high, low):
             middle = 4 * low + 1
-        elif low == -math.inf:
+        elif high <= 0 and _is_far(low, high):
             middle = 4 * high - 1
         else:
             middle = low / 2 + high / 2
@@ -124,6 +146,13 @@ class TermRanges:
             return axis.values.gather([int(self.lows[0])]).alias(axis.name)
         number = shortest(math.nextafter(self.lows[0], -math.inf), self.highs[0])
         return pl.Series(axis.name, [number], pl.Float64).fill_nan(None)
+
+
+def _is_far(ends: Floats | float, others: Floats | float) -> Flags:
+    sizes = np.abs(ends)
+    return np.asarray(
+        (sizes == np.inf) | ((sizes >= _FAR) & ((sizes > 16 * np.abs(others)) | (ends == -others)))
+    )
 
 
 def _following(numbers: Floats, is_whole: bool) -> Floats:

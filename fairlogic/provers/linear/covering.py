@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -233,7 +233,8 @@ class LinearCover:
 
     def _for_class(self, terms: list[Term], side: int) -> _OneClass:
         model = self._model
-        room = (model.offset if side else -model.offset) - 4 * model.slack
+        first, second = self._obligation.windows
+        room = (model.offset - second.up_to if side else first.above - model.offset) - 4 * model.slack
         for term in (term for term in model.terms if term not in terms):
             room -= self._ladder(term, np.zeros(0), side).caps[-1]
         ladders = []
@@ -313,6 +314,6 @@ class LinearCover:
         formula = sx.all_of(
             test for ladder, rung, numbers in columns for test in ladder.tests(rung, numbers[covers])
         )
-        obligation = replace(self._obligation, premise=formula)
+        obligation = self._obligation.within(formula)
         proof = LinearSearch(self._model, obligation, self._context.untimed()).decide(_PROOF_BOXES).proof
         return None if proof is None else Condition(formula, covers, proof)

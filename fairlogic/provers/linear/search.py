@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,7 @@ from fairlogic.provers.linear.cells import TermRanges
 from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import RunContext
 
-# Input 0 would get the second class, and input 1 the first. They share every column but the changed ones.
+# A column and an input. The two inputs share every column but the changed ones.
 Key = tuple[str, int]
 Box = dict[Key, TermRanges]
 # A formula in negation normal form, and the input that it is about.
@@ -49,6 +49,14 @@ class LinearAnswer:
 
     proof: Proof | None
     unsafe: Sequence[Box] = ()
+
+
+class _Height(NamedTuple):
+    """The range of something that a counterexample has above 0, with the step that says that it is not."""
+
+    step: int
+    least: float
+    most: float
 
 
 @dataclass(eq=False)
@@ -75,29 +83,29 @@ class LinearSearch:
         self._model = model
         self._obligation = obligation
         self._context = context
-        self._sides = [0, 1] if obligation.forbidden is None else [1 - obligation.forbidden]
-        formulas = [obligation.premise, *obligation.assumptions]
+        formulas = [formula for formula, _ in obligation.formulas]
         self._cells = {
             term.axis.name: TermRanges.of(term, cuts_for(formulas, term.axis.name)) for term in model.terms
         }
         self._plain_test = cache(self._find_plain_test)
-        self._is_inert = len(self._sides) == 2 and all(
-            self._cells[name].term.is_inert for name in obligation.changed
-        )
+        # The box of the premises that test one column, and the other premises.
+        self.root = root = {
+            self._key(name, side): own for name, own in self._cells.items() for side in (0, 1)
+        }
+        self._joint: list[_Premise] = []
+        for formula, side in self._obligation.formulas:
+            formula = negation_normal_form(formula)
+            if (test := self._plain_test(formula)) is None:
+                self._joint.append((formula, side))
+                continue
+            key = self._key(test[0], side)
+            root[key] = root[key].only(test[1][root[key].origins])
 
     def decide(self, most_boxes: float) -> LinearAnswer:
-        """Prove or refute the obligation, looking at no more than so many boxes for each input."""
-        obligation = self._obligation
-        reads_changed = not set(obligation.changed).isdisjoint(sx.columns_read(obligation.premise))
-        trees = []
-        for side in self._sides if reads_changed else self._sides[:1]:
-            premises = [(conjunct, side) for conjunct in sx.conjuncts(obligation.premise)]
-            premises += [(formula, own) for formula in obligation.assumptions for own in self._sides]
-            answer = self._search([(negation_normal_form(own), on) for own, on in premises], most_boxes)
-            if answer.proof is None:
-                return answer
-            trees.append(answer.proof)
-        return LinearAnswer({"trees": trees})
+        """Prove or refute the obligation, looking at no more than so many boxes."""
+        if not all(self.root.values()):
+            return LinearAnswer({"splits": [], "steps": []})
+        return self._branch(_Node(self.root), self._joint, most_boxes)
 
     def inputs(self, boxes: Sequence[Box], side: int) -> pl.DataFrame:
         """One input from each box, as rows that the model can be given."""
@@ -107,19 +115,6 @@ class LinearSearch:
 
     def _key(self, name: str, side: int) -> Key:
         return name, side * (name in self._obligation.changed)
-
-    def _search(self, premises: list[_Premise], most_boxes: float) -> LinearAnswer:
-        root = {self._key(name, side): cells for name, cells in self._cells.items() for side in self._sides}
-        joint = []
-        for formula, side in premises:
-            if (test := self._plain_test(formula)) is None:
-                joint.append((formula, side))
-                continue
-            key = self._key(test[0], side)
-            root[key] = root[key].only(test[1][root[key].origins])
-        if not all(root.values()):
-            return LinearAnswer({"splits": [], "steps": []})
-        return self._branch(_Node(root), joint, most_boxes)
 
     def _branch(self, root: _Node, premises: list[_Premise], most_boxes: float) -> LinearAnswer:
         pending = deque([root])
@@ -147,32 +142,71 @@ class LinearSearch:
             return LinearAnswer(None, unsafe)
         return LinearAnswer({"splits": list(map(list, splits)), "steps": list(_in_preorder(root))})
 
-    def _heights(self, box: Box, side: int) -> tuple[float, float]:
-        """The least and the most of an input's sum, negated for input 1. A counterexample's are above 0."""
+    def _heights(self, box: Box) -> Iterator[_Height]:
+        """For each end of a window, the least and the most by which its input's sum is inside it."""
         model = self._model
-        cells = [box[self._key(name, side)] for name in self._cells]
-        # The checker allows the slack once, so whatever closes here closes there.
-        least = math.fsum([model.offset, -2 * model.slack, *(own.least for own in cells)])
-        most = math.fsum([model.offset, 2 * model.slack, *(own.most for own in cells)])
-        return (-most, -least) if side else (least, most)
+        for side, (above, up_to) in enumerate(self._obligation.windows):
+            cells = [box[self._key(name, side)] for name in self._cells]
+            # The checker allows the slack once, so whatever closes here closes there.
+            least = [model.offset, -2 * model.slack, *(own.least for own in cells)]
+            most = [model.offset, 2 * model.slack, *(own.most for own in cells)]
+            if above > -math.inf:
+                yield _Height(side, math.fsum([*least, -above]), math.fsum([*most, -above]))
+            if up_to < math.inf:
+                # A sum at the very top of its window is inside.
+                top = math.nextafter(up_to, math.inf)
+                yield _Height(side, -math.fsum([*most, -top]), -math.fsum([*least, -top]))
+
+    def excess(self, box: Box) -> _Height:
+        """The least and the most by which the difference of the sums is past the gap."""
+        changed = self._obligation.changed
+        errors = [2 * own.error for (name, _), own in box.items() if name not in changed]
+        rounding = math.fsum([4 * self._model.slack, *errors])
+        most = [own for name in changed for own in (box[name, 0].most, -box[name, 1].least)]
+        least = [own for name in changed for own in (box[name, 0].least, -box[name, 1].most)]
+        gap = self._obligation.gap
+        return _Height(_DIFFERENCE, math.fsum([*least, -gap]), math.fsum([*most, rounding, -gap]))
+
+    def _open_heights(self, box: Box) -> list[_Height]:
+        """All that a counterexample needs to be above 0."""
+        return [*self._heights(box), *([self.excess(box)] if self._obligation.has_own_gap else [])]
 
     def _is_sure(self, box: Box) -> bool:
-        return all(self._heights(box, side)[0] > 0 for side in self._sides)
+        return all(height.least > 0 for height in self._open_heights(box)) and self._is_in_order(box)
+
+    def _is_in_order(self, box: Box) -> bool:
+        """Whether the input that must have less of the changed column has that all over the box."""
+        if (lower := self._obligation.lower) is None:
+            return True
+        (name,) = self._obligation.changed
+        return bool(box[name, lower].highs.max() < box[name, 1 - lower].lows.min())
+
+    def _is_out_of_order(self, box: Box) -> bool:
+        if (lower := self._obligation.lower) is None:
+            return False
+        (name,) = self._obligation.changed
+        return bool(box[name, lower].lows.min() > box[name, 1 - lower].highs.max())
 
     def _closing_step(self, box: Box, premises: list[_Premise]) -> int | None:
-        if self._is_inert:
+        obligation = self._obligation
+        if obligation.gap >= 0 and not any(
+            box[name, 0].may_exceed(box[name, 1], obligation.lower) for name in obligation.changed
+        ):
             return _DIFFERENCE
-        if not all(self._holds(formula, side, box, "somewhere") for formula, side in premises):
+        if self._is_out_of_order(box) or not all(
+            self._holds(formula, side, box, "somewhere") for formula, side in premises
+        ):
             return _PREMISE
-        return next((side for side in self._sides if self._heights(box, side)[1] < 0), None)
+        heights = [*self._heights(box), *([self.excess(box)] if obligation.gap > -math.inf else [])]
+        return next((height.step for height in heights if height.most <= 0), None)
 
     def _share(self, box: Box) -> float:
         """Roughly how much of the box lies on the side of a counterexample."""
-        shares = []
-        for side in self._sides:
-            least, most = self._heights(box, side)
-            shares.append(most / (most - least) if math.isfinite(most - least) else float(most > 0))
-        return min(shares)
+        shares = (
+            most / (most - least) if 0 < most - least < math.inf else float(most > 0)
+            for _, least, most in self._open_heights(box)
+        )
+        return min(shares, default=1.0)
 
     def _promise(self, key: Key, node: _Node) -> tuple[bool, float]:
         """More is likelier to hold a counterexample. Finite parts go first, or the search would run off."""
@@ -180,10 +214,15 @@ class LinearSearch:
         if key[0] in self._obligation.changed and cells.is_listed:
             # The further apart the inputs' terms are, the more sums lie between them.
             return True, -cells.least if key[1] else cells.most
+        if key[0] in self._obligation.changed and self._obligation.lower is not None:
+            # The inputs are moved apart, into their order.
+            return not cells.is_endless, float(cells.lows[0]) * (
+                -1 if key[1] == self._obligation.lower else 1
+            )
         return not cells.is_endless, self._share(node.box)
 
     def _split(self, box: Box, premises: list[_Premise]) -> tuple[Key, TermRanges, TermRanges] | None:
-        """Settle the premises, then listed changes, then the term that varies most. None if none helps."""
+        """Settle the premises, the changed values and then the term that varies most. None if none helps."""
         for formula, side in premises:
             if not self._holds(formula, side, box, "everywhere"):
                 for key, flags in self._tests_in(formula, side, box):
@@ -191,10 +230,14 @@ class LinearSearch:
                         return key, *box[key].halves(flags)
         if self._is_sure(box):
             return None
-        for key, cells in box.items():
-            if key[0] in self._obligation.changed and cells.is_listed and len(cells) > 1:
-                return key, *cells.halves()
-        key = max(box, key=lambda key: box[key].spread)
+        obligation = self._obligation
+        changed = [key for key in box if key[0] in obligation.changed]
+        for key in changed:
+            if len(box[key]) > 1 and (box[key].is_listed or obligation.lower is not None):
+                return key, *box[key].halves()
+        is_gap_open = obligation.has_own_gap and self.excess(box).least <= 0
+        keys = changed if is_gap_open or not self._is_in_order(box) else list(box)
+        key = max(keys, key=lambda key: box[key].spread)
         return (key, *box[key].halves()) if box[key].spread > _NEGLIGIBLE * self._model.slack else None
 
     def _find_plain_test(self, formula: sx.Expr) -> tuple[str, Flags] | None:

@@ -2,7 +2,7 @@
 
 A point has a cell on each dimension of both inputs, and
 
-    height(point) = min(Σ HIGH's leaves, -Σ LOW's leaves).
+    height(point) = min(how far each input's sum is inside its window, HIGH's sum - LOW's sum - gap).
 
 It is a counterexample when that is above `band`, the margin for rounding. One walk down each tree gives the
 heights along a whole dimension.
@@ -44,6 +44,9 @@ class Forest(NamedTuple):
     views: Indices
     # The inputs that the obligation is about: HIGH, LOW or both.
     sides: Indices
+    # By input, the two ends of its window; those of LOW are negated, as its sums are.
+    windows: Floats
+    gap: float
 
 
 class ClimbScratch(NamedTuple):
@@ -224,6 +227,30 @@ def _add_leaves(
 
 
 @compiled_exactly
+def sums_along(forest: Forest, scratch: ClimbScratch, points: Indices, dimension: int, sums: Floats) -> None:
+    """Set sums[p, c] to HIGH's sum at point p, once that is moved to cell c of the dimension."""
+    for index in range(len(points)):
+        _sums_along(forest, scratch, points[index], HIGH, dimension)
+        for cell in range(sums.shape[1]):
+            sums[index, cell] = scratch.sums[HIGH, cell]
+
+
+@compiled_inline
+def _depth_inside(forest: Forest, sums: Floats, side: int, cell: int) -> float:
+    """How far an input's sum is inside its window."""
+    return float(min(sums[side, cell] - forest.windows[side, 0], forest.windows[side, 1] - sums[side, cell]))
+
+
+@compiled_inline
+def _height(forest: Forest, sums: Floats, first: int, second: int, cell: int) -> float:
+    """The height of a cell, by these inputs' sums alone. They may be the same input."""
+    height = min(_depth_inside(forest, sums, first, cell), _depth_inside(forest, sums, second, cell))
+    if first == second:
+        return height
+    return float(min(height, sums[HIGH, cell] + sums[LOW, cell] - forest.gap))
+
+
+@compiled_exactly
 def _step(
     forest: Forest,
     scratch: ClimbScratch,
@@ -244,16 +271,17 @@ def _step(
     for turn in range(len(forest.sides)):
         side = first ^ turn
         _sums_along(forest, scratch, point, side, dimension)
-        # On the first turn these are one array.
-        first_sums = scratch.sums[first]
-        side_sums = scratch.sums[side]
+        sums = scratch.sums
         best_cell = point[dimension]
-        height = min(first_sums[best_cell], side_sums[best_cell])
+        height = _height(forest, sums, first, side, best_cell)
         for cell in range(forest.offsets[dimension + 1] - offset):
-            if allowed[offset + cell] and min(first_sums[cell], side_sums[cell]) > height + 1e-12:
+            if allowed[offset + cell] and _height(forest, sums, first, side, cell) > height + 1e-12:
                 best_cell = cell
-                height = min(first_sums[cell], side_sums[cell])
-        limiting_side = first if first_sums[best_cell] <= side_sums[best_cell] else side
+                height = _height(forest, sums, first, side, cell)
+        first_limits = _depth_inside(forest, sums, first, best_cell) <= _depth_inside(
+            forest, sums, side, best_cell
+        )
+        limiting_side = first if first_limits else side
         if height <= band:
             break
     point[dimension] = best_cell
@@ -300,8 +328,6 @@ def pull(
     forest: Forest, scratch: ClimbScratch, points: Indices, targets: Indices, order: Indices, band: float
 ) -> None:
     """Move each counterexample as near to its target as keeps height > band, a dimension at a time."""
-    high_sums = scratch.sums[HIGH]
-    low_sums = scratch.sums[LOW]
     for index in range(len(points)):
         point = points[index]
         for dimension in order[index]:
@@ -310,11 +336,11 @@ def pull(
                 continue
             for side in range(2):
                 _sums_along(forest, scratch, point, side, dimension)
-            if min(high_sums[target], low_sums[target]) > band:
+            if _height(forest, scratch.sums, HIGH, LOW, target) > band:
                 point[dimension] = target
             elif max(point[dimension], target) < forest.ordered[dimension]:
                 towards_point = 1 if target < point[dimension] else -1
                 for cell in range(target, point[dimension], towards_point):
-                    if min(high_sums[cell], low_sums[cell]) > band:
+                    if _height(forest, scratch.sums, HIGH, LOW, cell) > band:
                         point[dimension] = cell
                         break

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from fairlogic.forms.base import Proof
-from fairlogic.forms.conditions import Condition, among, at_least, at_most
+from fairlogic.forms.conditions import Condition
 from fairlogic.language import syntax as sx
-from fairlogic.provers.trees.grid import Boxes, Dimension
+from fairlogic.provers.trees.grid import Boxes
 from fairlogic.provers.trees.oracle import Oracle
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
@@ -36,8 +35,8 @@ class Ranks:
         self.dimensions = [grid.dimensions[index] for index in self.free]
         self.offsets = np.cumsum([0, *grid.sizes[self.free]])
         self.is_ordered = np.array([dimension.axis.values is None for dimension in self.dimensions], bool)
-        self.has_missing = np.array([_has_missing(dimension) for dimension in self.dimensions], bool)
-        self._cell_at = [_cells_by_value(dimension) for dimension in self.dimensions]
+        self.has_missing = np.array([dimension.has_missing for dimension in self.dimensions], bool)
+        self._cell_at = [dimension.by_value for dimension in self.dimensions]
         self._rank_of = np.concatenate([np.zeros(0, np.int64), *map(np.argsort, self._cell_at)])
         self.everything = np.ones(self.offsets[-1], bool)
 
@@ -69,7 +68,7 @@ class Ranks:
             self.free, self._by_dimension(condition), self._cell_at, strict=True
         ):
             cells[index][cell_at] = flags
-        return oracle.grid.box(cells).columns(oracle.compiled.sources).meet(oracle.cases[0].root)
+        return oracle.grid.box(cells).columns(oracle.compiled.sources).meet(oracle.root)
 
     def by_rank(self, boxes: Boxes) -> list[Flags]:
         """For each dimension, the ranks that each box has."""
@@ -83,48 +82,9 @@ class Ranks:
 
     def formula(self, condition: Flags) -> sx.Expr:
         """The condition as a conjunction of tests of single columns."""
-        is_covered = self.covers(condition)
-        tests: list[sx.Expr] = []
-        for index, flags in enumerate(self._by_dimension(condition)):
-            if not flags.all():
-                tests += self._tests(index, flags, is_covered)
-        return sx.all_of(tests)
-
-    def _tests(self, index: int, flags: Flags, is_covered: Flags) -> list[sx.Expr]:
-        dimension = self.dimensions[index]
-        column = sx.Column(dimension.axis.name, backticks=False)
-        present = flags[:-1] if self.has_missing[index] else flags
-        if not present.any():
-            return [sx.Call("missing", (column,))]
-        if present.all():
-            return [sx.Not(sx.Call("missing", (column,)))]
-        if dimension.axis.values is not None:
-            return [among(column, dimension.axis.values.drop_nulls().to_list(), present)]
-        covered_values = self._rows.get_column(column.name).cast(pl.Float64).to_numpy()[is_covered]
-        return _within(column, dimension, self._cell_at[index], present, covered_values)
-
-
-def _has_missing(dimension: Dimension) -> bool:
-    last_cell = np.array([dimension.size - 1])
-    return dimension.values_in(last_cell).has_nulls()
-
-
-def _cells_by_value(dimension: Dimension) -> Indices:
-    if dimension.axis.values is not None:
-        return np.arange(dimension.size)
-    return np.argsort(dimension.tops)
-
-
-def _within(
-    column: sx.Column, dimension: Dimension, cell_at: Indices, is_in: Flags, covered_values: Floats
-) -> list[sx.Expr]:
-    """The tests for a range."""
-    ranks = np.flatnonzero(is_in)
-    lowest_allowed = math.nextafter(dimension.bottoms[cell_at[ranks[0]]], math.inf)
-    highest_allowed = dimension.tops[cell_at[ranks[-1]]]
-    tests: list[sx.Expr] = []
-    if not is_in[0]:
-        tests.append(at_least(column, lowest_allowed, covered_values.min(initial=highest_allowed)))
-    if not is_in[-1]:
-        tests.append(at_most(column, highest_allowed, covered_values.max(initial=lowest_allowed)))
-    return tests
+        covered = self._rows.filter(pl.Series(self.covers(condition)))
+        return sx.all_of(
+            test
+            for dimension, flags in zip(self.dimensions, self._by_dimension(condition), strict=True)
+            for test in dimension.tests(flags, covered.get_column(dimension.axis.name))
+        )

@@ -60,7 +60,7 @@ class Cover:
         self._context = oracle.context
         self._worth = ranks.weights * (ranks.is_inside & ~is_case)
         # Lays out the leaves once, for both threads.
-        oracle.prove(oracle.cases[0].root, 1)
+        oracle.prove(oracle.root, 1)
         self._oracles = [oracle.twin(), oracle.twin()]
         self._refiners = [Refiner(ranks, own, is_case, most_items) for own in self._oracles]
         self._threads = ThreadPoolExecutor(2)
@@ -71,13 +71,13 @@ class Cover:
         # For the drafts that are proved.
         self._proved: dict[_Draft, Condition] = {}
 
-    def extend(self, conditions: list[Condition], top: int, accept: Accept) -> None:
+    def extend(self, conditions: list[Condition], top: int, accept: Accept, least_gain: float) -> None:
         """Fill `conditions` with up to `top`. It is changed in place, so that Ctrl-C keeps what is proved."""
         if not len(self._ranks.free):
             return
         self._accept = accept
         try:
-            self._draft(top)
+            self._draft(top, least_gain)
             self._improve(_IMPROVED_BY * self._budget, self._improve_drafts, _IMPROVING_TIME)
             self._prove_drafts()
             self._improve(self._budget, self._improve_proved, 1.0)
@@ -128,7 +128,7 @@ class Cover:
     def _as_draft(self, flags: Flags) -> _Draft:
         return _Draft(flags, self._ranks.covers(flags))
 
-    def _draft(self, top: int) -> None:
+    def _draft(self, top: int, least_gain: float) -> None:
         """Add conditions one after another, each covering most of the rows that those before it leave."""
         failures = 0
         while len(self._drafts) < top and failures < _MOST_FAILURES and self._has_time(0.8):
@@ -142,6 +142,8 @@ class Cover:
             worth = self._open_beside(None)
             drafts = [self._as_draft(own) for own in self._run([(worth, job)] * 2) if own is not None]
             drafts.sort(key=lambda draft: -(worth @ draft.covers))
+            if not self._drafts and least_gain > max((worth @ own.covers for own in drafts), default=0):
+                return
             failures = 0 if drafts else failures + 1
             for draft in drafts:
                 is_worthwhile = self._open_beside(None) @ draft.covers >= 0.6 * (worth @ drafts[0].covers)
@@ -228,7 +230,7 @@ class Cover:
         worth = self._open_beside(old)
         if not is_forced and worth @ new.covers <= worth @ old.covers:
             return False
-        self._spent += _CHECKING + _CHECKING_A_STEP * len(refined.condition.proof["trees"][0]["steps"])
+        self._spent += _CHECKING + _CHECKING_A_STEP * len(refined.condition.proof["steps"])
         if not self._accept(refined.condition):
             return False
         self._proved[new] = refined.condition

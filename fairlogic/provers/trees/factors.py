@@ -1,14 +1,14 @@
 """An obligation as sums of factors, each a list of boxes with values, of which an input lies in one.
 
 There are two inputs, HIGH and LOW. They share every dimension but the changed ones, which LOW has copies
-of, after the others. A counterexample makes all four sums positive: HIGH's leaves; LOW's leaves, negated;
-the differences of their leaves, tree by tree; and 1, if it lies in a box of each premise.
+of, after the others. A counterexample makes every sum positive. Up to four are an input's leaves, less an end
+of its window. One is the differences of the inputs' leaves, tree by tree, less the gap. The last is 1, if
+the pair lies in a box of each premise.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,12 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.forms.base import Obligation
-from fairlogic.language import syntax as sx
 from fairlogic.provers.trees.grid import Boxes, Grid, Leaves
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 
-HIGH, LOW, DIFFERENCE, PREMISE = range(4)
-SUM_COUNT = 4
+# The first two sums keep HIGH above the bottom of its window, and LOW up to the top of its.
+HIGH, LOW, DIFFERENCE, HIGH_TOP, LOW_BOTTOM, PREMISE = range(6)
+SUM_COUNT = 6
+# For each sum of an input's leaves: the input, and the sign of the leaves.
+_OF_LEAVES = {HIGH: (HIGH, 1), LOW: (LOW, -1), HIGH_TOP: (HIGH, -1), LOW_BOTTOM: (LOW, 1)}
 # Boxes times dimensions times words. Past the first, differences are left out; past the second, proofs are.
 MOST_PAIR_CELLS = 20_000_000
 MOST_LEAF_CELLS = 30_000_000
@@ -47,13 +49,9 @@ class Factors(NamedTuple):
     bases: Indices
     # Above this, a sum is positive whatever the rounding.
     band: int
-
-
-class SearchCase(NamedTuple):
-    """One search that an obligation needs: the box to search, and the premises that are unions of boxes."""
-
-    root: Boxes
-    premises: list[Boxes]
+    # Whether a counterexample needs some tree to favour HIGH, and whether the windows leave the gap open.
+    needs_a_difference: bool
+    has_own_gap: bool
 
 
 class _Rows(NamedTuple):
@@ -72,7 +70,10 @@ class _Rows(NamedTuple):
 
 
 class CompiledObligation:
-    """An obligation over the dimensions of both inputs, from which its cases and factors are made."""
+    """An obligation over the dimensions of both inputs, from which its factors are made.
+
+    Its pairs lie in the box `root`, and in some box of each of the `premises`.
+    """
 
     def __init__(self, grid: Grid, obligation: Obligation) -> None:
         self.grid = grid
@@ -85,12 +86,12 @@ class CompiledObligation:
         self.views = np.tile(np.arange(axis_count), (2, 1))
         self.views[LOW, self.changed] = axis_count + np.arange(len(self.changed))
         self.whole = grid.whole.columns(self.sources)
-        if obligation.forbidden is None:
-            self.sides = [HIGH, LOW]
-        elif obligation.forbidden:
-            self.sides = [HIGH]
-        else:
-            self.sides = [LOW]
+        ends = {
+            kind: obligation.windows[side].above if sign > 0 else obligation.windows[side].up_to
+            for kind, (side, sign) in _OF_LEAVES.items()
+        }
+        self._ends = {kind: end for kind, end in ends.items() if math.isfinite(end)}
+        self.root, self.premises = self._premises()
         leaf_count = int((ensemble.axis < 0).sum())
         self.is_too_large = leaf_count * len(self.sources) * grid.words > MOST_LEAF_CELLS / 2
         # A power of two, so that scaling is exact; and small enough that no sum overflows.
@@ -107,28 +108,38 @@ class CompiledObligation:
         both.bits[:, view] = boxes.bits
         return both
 
-    def cases(self) -> Iterator[SearchCase]:
-        """A case for each input that the premise may be about; one is enough if it holds of both alike."""
-        obligation = self.obligation
-        reads_changed = bool(set(obligation.changed) & set(sx.columns_read(obligation.premise)))
-        premise_sides = self.sides if reads_changed else self.sides[:1]
-        for premise_side in premise_sides:
-            formulas = [(conjunct, premise_side) for conjunct in sx.conjuncts(obligation.premise)]
-            formulas += [(formula, side) for formula in obligation.assumptions for side in self.sides]
-            root = self.whole
-            premises = []
-            for formula, side in formulas:
-                boxes = self.lifted(self.grid.boxes(formula), side)
-                if len(boxes.low) == 1:
-                    root = root.meet(boxes)
-                else:
-                    premises.append(boxes)
-            yield SearchCase(root=root, premises=premises)
+    def _premises(self) -> tuple[Boxes, list[Boxes]]:
+        root = self.whole
+        unions = []
+        for formula, side in self.obligation.formulas:
+            boxes = self.lifted(self.grid.boxes(formula), side)
+            if len(boxes.low) == 1:
+                root = root.meet(boxes)
+            else:
+                unions.append(boxes)
+        return root, unions if self.obligation.lower is None else [*unions, self.in_order]
 
-    def factors(self, premises: Sequence[Boxes]) -> Factors:
+    @cached_property
+    def in_order(self) -> Boxes:
+        """For each cell of the changed column: the lower input has no more, and the other has no less."""
+        (index,) = self.changed
+        numbers = self.grid.dimensions[index].numbers
+        cells = [np.ones(size, bool) for size in self.grid.sizes]
+
+        def having(flags: Flags) -> Boxes:
+            return self.grid.box([*cells[:index], flags, *cells[index + 1 :]])
+
+        middles = numbers[~np.isnan(numbers)]
+        lesser = Boxes.joined(having(numbers <= middle) for middle in middles)
+        greater = Boxes.joined(having(numbers >= middle) for middle in middles)
+        lower = self.obligation.lower or 0
+        return self.lifted(lesser, lower).meet(self.lifted(greater, 1 - lower))
+
+    def factors(self) -> Factors:
         """The factors of the model, and one for each premise."""
-        groups = list(self._model_rows)
-        for premise in premises:
+        groups = self._model_rows()
+        # A search needs at least one factor.
+        for premise in self.premises or ([] if groups else [self.whole]):
             zeros = np.zeros(len(premise.low), np.int64)
             groups.append(
                 _Rows(sum_of=PREMISE, factor=zeros, value=zeros, boxes=premise, trees=np.array([0]))
@@ -148,17 +159,25 @@ class CompiledObligation:
             limits=np.append(ensemble.limits * self._scale, 0.0)[models],
             # Each sum starts with a tree that is simply added, so no model runs on into the next sum.
             ends_model=models != np.append(models[1:], -1),
-            bases=self._bases(),
+            bases=self._bases(sum_of),
             band=self._band(len(sum_of)),
+            needs_a_difference=self.obligation.gap >= 0,
+            has_own_gap=self.obligation.has_own_gap,
         )
 
-    def _bases(self) -> Indices:
-        # A sum without factors starts from 1, so that it is positive. LOW's always does, since a tie is low.
+    def _bases(self, sum_of: Indices) -> Indices:
+        # A sum without factors starts from 1, so that it is positive.
         bases = np.ones(SUM_COUNT, np.int64)
-        if HIGH in self.sides:
-            bases[HIGH] = 0
-        bases[DIFFERENCE] = self._rounded_up(2 * np.array(self.grid.ensemble.error))
+        for kind, end in self._ends.items():
+            # A sum at the very top of its window is inside.
+            bases[kind] = self._rounded_up(-end) if _OF_LEAVES[kind][1] > 0 else self._rounded_up(end) + 1
+        if DIFFERENCE in sum_of:
+            bases[DIFFERENCE] = self.base_for(self.obligation.gap)
         return bases
+
+    def base_for(self, gap: float) -> int:
+        """What the sum of the differences starts from."""
+        return int(self._rounded_up(2 * self.grid.ensemble.error) + self._rounded_up(-gap))
 
     def _band(self, factor_count: int) -> int:
         """Twice the most slack that an input's leaves can have, and 1 for each value rounded up."""
@@ -169,38 +188,34 @@ class CompiledObligation:
         slack = int(self._rounded_up(slack_by_tree.sum()))
         return 2 * slack + factor_count if slack else 0
 
-    def _rounded_up(self, values: Floats) -> Indices:
-        return np.asarray(np.ceil(values * self._scale), np.int64)
+    def _rounded_up(self, values: Floats | float) -> Indices:
+        """A number that is far beyond every sum is brought nearer, so that nothing overflows."""
+        return np.asarray(np.ceil(np.clip(values * self._scale, -(2.0**60), 2.0**60)), np.int64)
 
-    @cached_property
     def _model_rows(self) -> list[_Rows]:
-        """A factor for each tree and input; then, for two inputs, the differences."""
+        """A factor for each tree and each end of a window; and, for two inputs, the differences."""
         ensemble = self.grid.ensemble
         leaves = self.grid.leaves()
         slack = self._rounded_up(ensemble.slack[leaves.nodes])
-        values = [self._rounded_up(sign * ensemble.value[leaves.nodes]) for sign in (1, -1)]
+        values = {sign: self._rounded_up(sign * ensemble.value[leaves.nodes]) for sign in (1, -1)}
         boxes = [self.lifted(leaves.boxes, side) for side in (HIGH, LOW)]
         groups = [
-            _Rows(
-                sum_of=side,
-                factor=leaves.trees,
-                value=values[side] + slack,
-                boxes=boxes[side],
-                trees=np.arange(len(ensemble.roots)),
-            )
-            for side in self.sides
+            _Rows(kind, leaves.trees, values[sign] + slack, boxes[side], np.arange(len(ensemble.roots)))
+            for kind, (side, sign) in _OF_LEAVES.items()
+            if kind in self._ends
         ]
-        if len(self.sides) == 2:
-            differences = self._differences(leaves, values, boxes)
-            if differences is not None:
-                groups.append(differences)
-        return [group.best_first() for group in groups]
+        if self.obligation.gap > -math.inf:
+            groups += filter(None, [self._differences(leaves, [values[1], values[-1]], boxes)])
+        return [group.best_first() for group in sorted(groups, key=lambda group: group.sum_of)]
 
     def _differences(self, leaves: Leaves, values: list[Indices], boxes: list[Boxes]) -> _Rows | None:
         """A row for each pair of leaves, or None if they are too many. `values` and `boxes` are by input."""
         pairs = self._pairs(leaves)
         if pairs is None:
             return None
+        if (lower := self.obligation.lower) is not None:
+            least, greatest = self.grid.extremes(leaves.boxes, int(self.changed[0]))
+            pairs = pairs[:, least[pairs[lower]] <= greatest[pairs[1 - lower]]]
         high, low = pairs
         ensemble = self.grid.ensemble
         trees = leaves.trees[high]
@@ -217,7 +232,7 @@ class CompiledObligation:
             boxes=boxes[HIGH].at(high[is_kept]).meet(boxes[LOW].at(low[is_kept])),
         )
 
-    def _pairs(self, leaves: Leaves) -> tuple[Indices, Indices] | None:
+    def _pairs(self, leaves: Leaves) -> Indices | None:
         """HIGH's and LOW's leaf, for each pair in one tree that they can reach. None if too many."""
         whole = self.grid.whole.columns(self.changed)
         reads_changed = leaves.boxes.columns(self.changed).differs_from(whole).any(axis=1)
@@ -237,7 +252,7 @@ class CompiledObligation:
             pair_count += len(first)
             if pair_count * len(self.sources) * self.grid.words > MOST_PAIR_CELLS:
                 return None
-        return np.concatenate(high), np.concatenate(low)
+        return np.array([np.concatenate(high), np.concatenate(low)])
 
 
 def _pairs_that_meet(boxes: Boxes, candidates: Indices, dimensions: list[int]) -> tuple[Indices, Indices]:

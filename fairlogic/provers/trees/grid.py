@@ -9,18 +9,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from fairlogic.forms.base import Axis
-from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting, shortest
+from fairlogic.forms.conditions import cuts_for, is_plain_test, meeting
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.language import syntax as sx
 from fairlogic.language.connectives import negation_normal_form
+from fairlogic.provers.dimensions import Dimension
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 
 MOST_BOXES = 1000
@@ -82,72 +80,6 @@ class Leaves(NamedTuple):
     boxes: Boxes
 
 
-@dataclass(frozen=True, eq=False)
-class Dimension:
-    """The cells of one axis, of which the first `ordered` are plain numbers in order.
-
-    On a range, cell c is above `bottoms[c]` and up to `tops[c]`, which is NaN for missing.
-    """
-
-    axis: Axis
-    bottoms: Floats
-    tops: Floats
-    ordered: int
-
-    @property
-    def size(self) -> int:
-        """The number of cells."""
-        if self.axis.values is not None:
-            return len(self.axis.values)
-        return len(self.tops)
-
-    def cells_of(self, column: pl.Series) -> Indices:
-        """The cell of each value, or -1 for a value outside the axis."""
-        axis = self.axis
-        if axis.values is not None:
-            cell_of = {value: cell for cell, value in enumerate(axis.values.to_list())}
-            return np.array([cell_of.get(value, -1) for value in column.to_list()], np.int64)
-        values = column.cast(pl.Float64).to_numpy()
-        order = np.argsort(self.tops)
-        cells = order[np.searchsorted(self.tops[order], values).clip(max=self.size - 1)]
-        is_inside = (axis.low <= values) & (values <= axis.high)
-        if axis.is_whole:
-            is_inside &= values % 1 == 0
-        if axis.may_be_missing:
-            is_inside |= np.isnan(values)
-        return np.where(is_inside, cells, -1)
-
-    def values_in(self, cells: Indices) -> pl.Series:
-        """A value from each cell: on a range, a short number."""
-        if self.axis.values is not None:
-            return self.axis.values.gather(cells)
-        numbers = [shortest(self.bottoms[cell], self.tops[cell]) for cell in cells.tolist()]
-        return pl.Series(numbers, dtype=pl.Float64).fill_nan(None)
-
-
-def _dimension(axis: Axis, cuts: Floats) -> Dimension:
-    if axis.values is not None:
-        return Dimension(axis=axis, bottoms=np.zeros(0), tops=np.zeros(0), ordered=0)
-    cuts = np.concatenate([cuts, axis.zero or ()])
-    if axis.is_whole:
-        cuts = np.floor(cuts)
-    is_inside = np.isfinite(cuts) & (cuts >= axis.low) & (cuts < axis.high)
-    tops = np.append(np.unique(cuts[is_inside]), axis.high)
-    bottoms = np.append(math.nextafter(axis.low, -math.inf), tops[:-1])
-    # A split may treat zeros as missing, so their cells leave the order.
-    is_zero = np.zeros(len(tops), bool)
-    if axis.zero:
-        is_zero = (axis.zero[0] < tops) & (tops <= axis.zero[1])
-    order = np.argsort(is_zero, kind="stable")
-    missing = [math.nan] if axis.may_be_missing else []
-    return Dimension(
-        axis=axis,
-        bottoms=np.append(bottoms[order], missing),
-        tops=np.append(tops[order], missing),
-        ordered=int((~is_zero).sum()),
-    )
-
-
 class Grid:
     """The cells of every axis of an ensemble, fine enough for its splits and for these formulas.
 
@@ -160,7 +92,7 @@ class Grid:
         self.dimensions: list[Dimension] = []
         for index, axis in enumerate(ensemble.axes):
             cuts = np.concatenate([ensemble.cuts_on(index), cuts_for(formulas, axis.name)])
-            self.dimensions.append(_dimension(axis, cuts))
+            self.dimensions.append(Dimension.of(axis, cuts))
         self.ordered = np.array([dimension.ordered for dimension in self.dimensions], np.int64)
         self.sizes = np.array([dimension.size for dimension in self.dimensions], np.int64)
         most_unordered = int((self.sizes - self.ordered).max(initial=0))
@@ -207,6 +139,17 @@ class Grid:
                 high[0, index] = span[-1]
             bits[0, index] = self.packed(flags[ordered:])
         return Boxes(low=low, high=high, bits=bits)
+
+    def extremes(self, boxes: Boxes, index: int) -> tuple[Floats, Floats]:
+        """For each box, the `numbers` of its least and of its greatest cell on one dimension."""
+        dimension = self.dimensions[index]
+        cells = np.arange(dimension.ordered)
+        in_range = (boxes.low[:, index, None] <= cells) & (cells <= boxes.high[:, index, None])
+        words = np.ascontiguousarray(boxes.bits[:, index]).view(np.uint8)
+        others = np.unpackbits(words, axis=-1, bitorder="little")[:, : dimension.size - dimension.ordered]
+        has = np.hstack([in_range, others > 0]) & ~np.isnan(dimension.numbers)
+        least = np.where(has, dimension.numbers, np.inf).min(axis=1)
+        return least, np.where(has, dimension.numbers, -np.inf).max(axis=1)
 
     def boxes(self, formula: sx.Expr) -> Boxes:
         """Boxes that cover where the formula is true.

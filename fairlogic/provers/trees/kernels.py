@@ -1,6 +1,6 @@
 """The prover's kernels: depth-first branch and bound over boxes.
 
-A counterexample makes all four sums of `factors.py` positive. In a box B, a sum is at most
+A counterexample makes all the sums of `factors.py` positive. In a box B, a sum is at most
 
     bound(B) = base + Σ over its factors of max {value(row) : the row's box meets B}.
 
@@ -18,17 +18,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairlogic.provers.trees.factors import DIFFERENCE, HIGH, LOW, PREMISE, SUM_COUNT, Factors
+from fairlogic.provers.trees.factors import DIFFERENCE, PREMISE, SUM_COUNT, Factors
 from fairlogic.provers.trees.grid import Boxes
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
 from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
 
-# What became of a box. 0 to 3 name the sum that closed it; the proof format relies on 0 to 5.
+# What became of a box. A number below these names the sum that closed it.
+SPLIT_LEFT_FIRST, SPLIT_RIGHT_FIRST, SURE, DOUBTFUL = range(SUM_COUNT, SUM_COUNT + 4)
 OPEN = -1
-SPLIT_LEFT_FIRST = 4
-SPLIT_RIGHT_FIRST = 5
-SURE = 6
-DOUBTFUL = 7
 
 # The columns of `Search.steps`, the columns of `Search.origins`, and the entries of `Search.counters`.
 OUTCOME, DIMENSION, CUT = range(3)
@@ -60,7 +57,8 @@ class BoxSearch(NamedTuple):
     counters: Indices
     # By dimension: whether the two inputs may differ on it.
     is_changed: Flags
-    goes_on_when_sure: bool
+    # The search stops at a box whose outcome is from SURE up to this.
+    stops_up_to: int
     # A box that is still open after this many splits is given up as doubtful.
     deepest: int
 
@@ -193,7 +191,8 @@ def _closing_sum(factors: Factors, search: BoxSearch, top: int, bounds: Floats) 
             largest = max(largest, value)
             factor += 1
         has_factors = factor > first_factor
-        if has_factors and (bound <= 0 or (kind == DIFFERENCE and largest <= 0)):
+        lacks_a_difference = kind == DIFFERENCE and factors.needs_a_difference and largest <= 0
+        if has_factors and (bound <= 0 or lacks_a_difference):
             return kind
         bounds[kind] = bound
     return OPEN
@@ -222,36 +221,33 @@ def _keep_alive(factors: Factors, search: BoxSearch, top: int) -> None:
 def _is_sure(factors: Factors, search: BoxSearch, top: int, level: int) -> bool:
     """Whether every pair in the box is a counterexample.
 
-    It is when the premises hold all over it, and base + Σ min value(row) > band for both inputs.
+    It is when the premises hold all over it, and base + Σ min value(row) > band for each other sum.
     """
-    high_sum = factors.bases[HIGH]
-    low_sum = factors.bases[LOW]
-    has_high = False
-    has_low = False
+    lowest = 0
     within_model = 0
     for factor in range(len(factors.sum_of)):
         kind = factors.sum_of[factor]
-        worst_row = search.alive[search.ends[level, factor + 1] - 1]
-        value = factors.value[worst_row]
-        if factors.limits[factor]:
-            within_model += value
-            if not factors.ends_model[factor]:
-                continue
-            value = _saturated(within_model, factors.limits[factor], kind)
-            within_model = 0
-        if kind == HIGH:
-            high_sum += value
-            has_high = True
-        elif kind == LOW:
-            low_sum += value
-            has_low = True
-        elif kind == PREMISE:
+        if kind == PREMISE:
             best_row = search.alive[search.ends[level, factor]]
             for dimension in range(search.stack.low.shape[1]):
                 low, high, bits = _cells_on(search.stack, top, dimension)
                 if not _covers(factors, best_row, dimension, low, high, bits):
                     return False
-    return (not has_high or high_sum > factors.band) and (not has_low or low_sum > factors.band)
+            continue
+        value = factors.value[search.alive[search.ends[level, factor + 1] - 1]]
+        if factors.limits[factor]:
+            within_model += value
+            if factors.ends_model[factor]:
+                lowest += _saturated(within_model, factors.limits[factor], kind)
+                within_model = 0
+        else:
+            lowest += value
+        if factor + 1 == len(factors.sum_of) or factors.sum_of[factor + 1] != kind:
+            is_implied = kind == DIFFERENCE and not factors.has_own_gap
+            if not is_implied and factors.bases[kind] + lowest <= factors.band:
+                return False
+            lowest = 0
+    return True
 
 
 # Choosing a split.
@@ -538,6 +534,6 @@ def explore(factors: Factors, search: BoxSearch, scratch: SplitScratch, work: in
         if outcome >= SURE:
             _copy_box(search.stack, top, search.unsafe, counters[UNSAFE_COUNT])
             counters[UNSAFE_COUNT] += 1
-        if outcome == SURE and not search.goes_on_when_sure:
+        if SURE <= outcome <= search.stops_up_to:
             return False
     return True

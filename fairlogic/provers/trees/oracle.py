@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -10,12 +11,20 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fairlogic.forms.base import Obligation, Proof
+from fairlogic.forms.base import Obligation, Proof, Window
 from fairlogic.forms.ensembles import Ensemble
+from fairlogic.provers.base import ROOM
 from fairlogic.provers.trees import climbing, kernels
-from fairlogic.provers.trees.factors import CompiledObligation, Factors
+from fairlogic.provers.trees.factors import DIFFERENCE, HIGH, LOW, CompiledObligation, Factors
 from fairlogic.provers.trees.grid import Boxes, Grid
-from fairlogic.provers.trees.searches import MOST_DOUBTFUL, MOST_LEVELS, new_scratch, new_search, written_tree
+from fairlogic.provers.trees.searches import (
+    MOST_DOUBTFUL,
+    MOST_LEVELS,
+    new_scratch,
+    new_search,
+    reopen_last,
+    written_tree,
+)
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
 
@@ -24,6 +33,12 @@ WORK_PER_SECOND = 400_000_000
 # The clock is read after each slice of work.
 _SLICE = WORK_PER_SECOND // 5
 _STARTS = 24
+_FEWEST_STARTS = 4
+_MOST_ORDERS = 64
+# By what share a gap is first raised, once its proof has used up its work.
+_FIRST_GROWTH = 0.02
+# A height that no climb reaches, so that each goes to its peak.
+_NEVER = 1e300
 _VISITS_PER_SECOND = 120_000_000
 # What it takes to set a search up, besides a look at each leaf.
 _SETUP = WORK_PER_SECOND // 2000
@@ -42,6 +57,12 @@ class Answer:
     open_boxes: int = 0
 
 
+def _sides_asked(obligation: Obligation) -> list[int]:
+    """The inputs whose sums matter, and at least one."""
+    sides = [side for side in (HIGH, LOW) if obligation.has_own_gap or obligation.windows[side] != Window()]
+    return sides or [HIGH]
+
+
 class Oracle:
     """Looks for counterexamples to one obligation by climbing, and rules them out by branch and bound.
 
@@ -49,13 +70,13 @@ class Oracle:
     """
 
     def __init__(self, ensemble: Ensemble, obligation: Obligation, context: RunContext, seed: int) -> None:
-        grid = Grid(ensemble, [obligation.premise, *obligation.assumptions])
+        grid = Grid(ensemble, [formula for formula, _ in obligation.formulas])
         compiled = CompiledObligation(grid, obligation)
         self.grid = grid
         self.compiled = compiled
         self.context = context
         self.rng = np.random.default_rng(seed)
-        self.cases = list(compiled.cases())
+        self.root = compiled.root
         # A point whose height is above this is surely a counterexample.
         self.band = max(2 * ensemble.error, 1e-9)
         # Where each dimension starts in a row of all cells.
@@ -74,7 +95,11 @@ class Oracle:
             ordered=ordered,
             offsets=self.offsets,
             views=compiled.views,
-            sides=np.array(compiled.sides),
+            sides=np.array(_sides_asked(obligation)),
+            windows=np.array(
+                [obligation.windows[HIGH], -np.array(obligation.windows[LOW][::-1])], np.float64
+            ),
+            gap=obligation.gap if obligation.has_own_gap else -math.inf,
         )
         self._make_scratch()
 
@@ -105,21 +130,18 @@ class Oracle:
         return other
 
     def decide(self, work: float) -> Answer:
-        """Prove or refute the whole obligation, with so much work for each case."""
-        answers = []
-        for case, (root, _) in enumerate(self.cases):
-            points, heights = self.falsify(root, self.points_in(root, _STARTS), _STARTS, self.band, case)
-            is_counterexample = heights > self.band
-            if is_counterexample.any():
+        """Prove or refute the whole obligation, with so much work."""
+        boxes = self.root
+        if self.compiled.obligation.lower is not None:
+            # A climb keeps to its box, and so keeps the inputs in order.
+            ordered = self.compiled.in_order.meet(boxes)
+            boxes = ordered.at(self.rng.permutation(np.flatnonzero(ordered.is_filled))[:_MOST_ORDERS])
+        starts = max(_STARTS // max(len(boxes.low), 1), _FEWEST_STARTS)
+        for box in (boxes.at([index]) for index in range(len(boxes.low))):
+            points, heights = self.falsify(box, self.points_in(box, starts), starts, self.band)
+            if (is_counterexample := heights > self.band).any():
                 return Answer(status="refuted", points=points[is_counterexample])
-            answer = self.prove(root, work, case)
-            if answer.status == "refuted":
-                return answer
-            answers.append(answer)
-        if all(answer.status == "proved" for answer in answers):
-            trees = [tree for answer in answers if answer.proof for tree in answer.proof["trees"]]
-            return Answer(status="proved", points=answers[0].points, proof={"trees": trees})
-        return Answer(status="undecided", points=np.vstack([answer.points for answer in answers]))
+        return self.prove(self.root, work)
 
     def allowed(self, boxes: Boxes) -> Flags:
         """For each box, a row with a flag for every cell of every dimension."""
@@ -138,9 +160,7 @@ class Oracle:
         """So many random points of each box that is not empty."""
         return self._random_points(self.allowed(boxes)[boxes.is_filled], count)
 
-    def falsify(
-        self, box: Boxes, starts: Indices, enough: int, band: float, case: int = 0
-    ) -> tuple[Indices, Floats]:
+    def falsify(self, box: Boxes, starts: Indices, enough: int, band: float) -> tuple[Indices, Floats]:
         """Move the starts into the box and climb. Returns the points and their heights, the highest first."""
         if not len(starts):
             return starts, np.zeros(0)
@@ -150,7 +170,7 @@ class Oracle:
         heights = np.full(len(starts), -np.inf)
         self._narrow_to(box)
         climbing.climb(self._narrowed, self._scratch, allowed, movable, points, heights, band, enough)
-        heights[~self.meets_premises(points, case)] = -np.inf
+        heights[~self.meets_premises(points)] = -np.inf
         order = np.argsort(-heights, kind="stable")
         return points[order], heights[order]
 
@@ -188,27 +208,25 @@ class Oracle:
         climbing.pull(self._narrowed, self._scratch, points, np.ascontiguousarray(rows), two_passes, band)
         return points[self.meets_premises(points)]
 
-    def meets_premises(self, points: Indices, case: int = 0) -> Flags:
-        """For each point, whether it lies in the case's root and in some box of every premise."""
+    def meets_premises(self, points: Indices) -> Flags:
+        """For each point, whether it lies in the root and in some box of every premise."""
         is_met = np.ones(len(points), bool)
-        for allowed in self._premise_cells[case]:
+        for allowed in self._premise_cells:
             is_in_box = allowed[:, self.offsets[:-1] + points].all(axis=2)
             is_met &= is_in_box.any(axis=0)
         return is_met
 
-    def prove(
-        self, box: Boxes, work: float, case: int = 0, most_boxes: int = 0, deepest: int = MOST_LEVELS
-    ) -> Answer:
+    def prove(self, box: Boxes, work: float, most_boxes: int = 0, deepest: int = MOST_LEVELS) -> Answer:
         """Search the box by branch and bound, until it is settled or the work or the time runs out.
 
         With `most_boxes` it goes on past counterexamples, to list the boxes that hold them.
         """
-        if not box.is_filled[0]:
-            proof: Proof = {"trees": [{"splits": [], "steps": []}]}
+        if not box.is_filled[0] or not all(len(boxes.low) for boxes in self.compiled.premises):
+            proof: Proof = {"splits": [], "steps": []}
             return Answer(status="proved", points=self.no_points(), proof=proof, boxes=box.at(slice(0)))
         if self.compiled.is_too_large:
             return Answer(status="undecided", points=self.no_points(), boxes=box, open_boxes=1)
-        factors = self._factors[case]
+        factors = self.factors
         search = new_search(factors, box, self.compiled, most_boxes, deepest)
         scratch = new_scratch(search)
         counters = search.counters
@@ -220,11 +238,53 @@ class Oracle:
         self._proof_work += int(counters[kernels.WORK]) + _SETUP + 20 * len(factors.value)
         return self._answer_of(search)
 
+    def least_gap(self, box: Boxes, gap: float, most: float, work: float) -> tuple[float, Answer]:
+        """Raise the gap of an obligation without windows until the box is proved, or it is past `most`.
+
+        What is closed for one gap is closed for a greater, so the search goes on from where it was.
+        The answer's points are pairs that differ by more than a gap that was tried.
+        """
+        factors = self.factors._replace(bases=self.factors.bases.copy())
+        search = new_search(factors, box, self.compiled, 0, MOST_LEVELS)._replace(
+            stops_up_to=kernels.DOUBTFUL
+        )
+        scratch = new_scratch(search)
+        counters = search.counters
+        peaks = self.no_points()
+        due = work
+        growth = _FIRST_GROWTH
+        while counters[kernels.OPEN_COUNT] and gap <= most and self.context.seconds_left:
+            factors.bases[DIFFERENCE] = self.compiled.base_for(gap)
+            can_go_on = kernels.explore(
+                factors, search, scratch, int(min(due, counters[kernels.WORK] + _SLICE))
+            )
+            if counters[kernels.UNSAFE_COUNT]:
+                points, heights = self.falsify(box, self.points_in(search.unsafe.at([0]), 2), 2, _NEVER)
+                peaks = np.vstack([peaks, points])
+                gap = ROOM * max(gap + 4 * self.band, heights[0] + self.compiled.obligation.gap)
+                reopen_last(search)
+            elif not can_go_on:
+                break
+            elif counters[kernels.WORK] >= due:
+                gap = gap * (1 + growth) + self.band
+                growth *= 1.5
+                due += work / 8
+        self._proof_work += int(counters[kernels.WORK]) + _SETUP + 20 * len(factors.value)
+        if counters[kernels.OPEN_COUNT]:
+            return gap, Answer(status="undecided", points=peaks)
+        return gap, Answer(status="proved", points=peaks, proof=written_tree(search, self.compiled))
+
+    def sums_along(self, points: Indices, dimension: int) -> Floats:
+        """By point and cell, HIGH's sum once the point is moved to that cell of the dimension."""
+        sums = np.empty((len(points), self.offsets[dimension + 1] - self.offsets[dimension]))
+        climbing.sums_along(self._forest, self._scratch, points, dimension, sums)
+        return sums
+
     def _answer_of(self, search: kernels.BoxSearch) -> Answer:
         open_count, step_count, unsafe_count, _ = search.counters
         boxes = Boxes.joined([search.unsafe.at(slice(unsafe_count)), search.stack.at(slice(open_count))])
         if not open_count and not unsafe_count:
-            proof = {"trees": [written_tree(search, self.compiled)]}
+            proof = written_tree(search, self.compiled)
             return Answer(status="proved", points=self.no_points(), proof=proof, boxes=boxes)
         is_refuted = step_count and search.steps[step_count - 1, kernels.OUTCOME] == kernels.SURE
         if is_refuted:
@@ -260,10 +320,16 @@ class Oracle:
         return np.asarray(chosen - offsets.repeat(count, axis=0)[:, :-1])
 
     @cached_property
-    def _factors(self) -> list[Factors]:
+    def factors(self) -> Factors:
+        """The obligation, laid out for the kernels."""
         self.context.progress("laying out the leaves")
-        return [self.compiled.factors(case.premises) for case in self.cases]
+        return self.compiled.factors()
+
+    @property
+    def has_differences(self) -> bool:
+        """Whether the pairs of leaves were few enough to be laid out."""
+        return DIFFERENCE in self.factors.sum_of
 
     @cached_property
-    def _premise_cells(self) -> list[list[Flags]]:
-        return [[self.allowed(boxes) for boxes in (case.root, *case.premises)] for case in self.cases]
+    def _premise_cells(self) -> list[Flags]:
+        return [self.allowed(boxes) for boxes in (self.root, *self.compiled.premises)]

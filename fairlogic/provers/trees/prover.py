@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import islice
 
-from fairlogic.forms.base import Obligation
+from fairlogic.forms.base import Obligation, Window
 from fairlogic.forms.ensembles import Ensemble
 from fairlogic.provers.base import NEAR_A_TIE, UNFINISHED, Accept, CoverSoFar, CoverTask, ProofAttempt, Prover
 from fairlogic.provers.trees.complete import prove_each, synthesise
@@ -14,6 +14,7 @@ from fairlogic.provers.trees.covering import Cover
 from fairlogic.provers.trees.factors import MOST_LEAF_CELLS
 from fairlogic.provers.trees.growing import grow_from_rows
 from fairlogic.provers.trees.oracle import WORK_PER_SECOND, Oracle
+from fairlogic.provers.trees.terrain import difference_oracle
 from fairlogic.runtime.context import RunContext
 
 
@@ -30,6 +31,13 @@ class TreeProver(Prover):
 
     def decide(self, seconds: float, context: RunContext) -> ProofAttempt:
         oracle = self._oracle
+        obligation = oracle.compiled.obligation
+        if obligation.gap > 0 and obligation.windows != (Window(), Window()):
+            # The differences alone are far quicker to bound, and most often enough.
+            differences = difference_oracle(oracle.grid.ensemble, obligation, context)
+            answer = differences.decide(WORK_PER_SECOND * seconds / 2)
+            if answer.proof is not None:
+                return ProofAttempt(answer.proof)
         oracle.context = context
         try:
             answer = oracle.decide(WORK_PER_SECOND * seconds)
@@ -48,7 +56,7 @@ class TreeProver(Prover):
             _cover_completely(ranks, task, found, accept)
         else:
             Cover(ranks, task.is_case, task.most_items, task.effort).extend(
-                found.conditions, task.top, accept
+                found.conditions, task.top, accept, task.least_gain
             )
             if task.max_length is None:
                 grow_from_rows(ranks, task.is_case, found.conditions, task.top, accept, task.effort)

@@ -102,7 +102,7 @@ class Refiner:
     def survey(self, count: int) -> None:
         """Find counterexamples near to `count` open rows, so that no region looks better than it is."""
         oracle = self._oracle
-        root = oracle.cases[0].root
+        root = oracle.root
         points, heights = oracle.falsify(root, oracle.points_in(root, _STARTS), _STARTS, oracle.band)
         known = np.vstack([self._recent[-500:], points[heights > oracle.band]])
         if not len(known):

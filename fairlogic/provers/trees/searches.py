@@ -16,6 +16,8 @@ MOST_LEVELS = 500
 MOST_DOUBTFUL = 64
 _MOST_STEPS = 2_000_000
 _MOST_ALIVE = 100_000_000
+# A proof does not say which end of an input's window closes a box.
+_STEP_OF_OUTCOME = np.array([0, 1, 2, 0, 1, 3, 4, 5])
 
 
 def new_search(
@@ -43,7 +45,7 @@ def new_search(
         unsafe=_empty_boxes(most_boxes or MOST_DOUBTFUL, like=box),
         counters=counters,
         is_changed=np.isin(compiled.sources, compiled.changed),
-        goes_on_when_sure=bool(most_boxes),
+        stops_up_to=kernels.OPEN if most_boxes else kernels.SURE,
         deepest=deepest,
     )
 
@@ -67,6 +69,13 @@ def new_scratch(search: kernels.BoxSearch) -> kernels.SplitScratch:
         unseen_bits=np.zeros(words, np.uint64),
         right_bits=np.zeros(words, np.uint64),
     )
+
+
+def reopen_last(search: kernels.BoxSearch) -> None:
+    """Take back the last step of a search, which gave its box up."""
+    search.counters[kernels.OPEN_COUNT] += 1
+    search.counters[kernels.STEP_COUNT] -= 1
+    search.counters[kernels.UNSAFE_COUNT] -= 1
 
 
 def _empty_boxes(count: int, like: Boxes) -> Boxes:
@@ -102,6 +111,7 @@ def written_tree(search: kernels.BoxSearch, compiled: CompiledObligation) -> dic
     dimensions_and_cuts = search.steps[:count, kernels.DIMENSION :].astype(np.int64)
     splits = np.hstack([dimensions_and_cuts, search.step_bits[:count].view(np.int64)])
     distinct, numbers = np.unique(splits[is_split], axis=0, return_inverse=True)
+    steps = _STEP_OF_OUTCOME[steps]
     steps[is_split] += 2 * numbers.ravel()
     return {"splits": [_written_split(split, compiled) for split in distinct], "steps": steps.tolist()}
 

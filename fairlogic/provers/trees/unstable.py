@@ -28,7 +28,7 @@ def unstable_boxes(ranks: Ranks, is_case: Flags, effort: float) -> tuple[Boxes, 
     oracle = ranks.oracle
     context = oracle.context
     context.progress("listing the unstable boxes")
-    root = oracle.cases[0].root
+    root = oracle.root
     most_boxes = min(_MOST_BOXES, _MOST_BITS // int(oracle.offsets[-1]))
     work = min(_LISTING_WORK * effort, context.seconds_left / 4)
     answer = oracle.prove(root, work * WORK_PER_SECOND, most_boxes=most_boxes)

@@ -1,0 +1,1 @@
+"""Proofs, margins and shares of the domain for dense ReLU networks."""
