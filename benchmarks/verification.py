@@ -32,10 +32,11 @@ MODELS = {
     "xgboost": lambda _: xgboost.XGBClassifier(n_estimators=100, max_depth=6, learning_rate=0.1),
     "lightgbm": lambda _: lightgbm.LGBMClassifier(n_estimators=100, max_depth=6, verbose=-1),
     "logistic": lambda _: make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+    "xgboost-500": lambda _: xgboost.XGBClassifier(n_estimators=500, max_depth=6, learning_rate=0.1),
     "xgboost-800": lambda _: xgboost.XGBClassifier(n_estimators=800, max_depth=8, learning_rate=0.05),
     "forest-unlimited": lambda seed: RandomForestClassifier(100, random_state=seed),
 }
-POLICY = fairlogic.parse("sensitive sex\nassume !missing(inputs)")
+POLICY = fairlogic.parse("model favourable 1\nsensitive sex\nassume !missing(inputs)")
 
 
 def fitted(data: str, learner, seed: int):
@@ -64,7 +65,7 @@ def fitted(data: str, learner, seed: int):
 
 def milp(oracle: Oracle, seconds: float):
     """Kantchelian's encoding for both inputs: binaries for cuts and categories, weights for leaves."""
-    grid, compiled, root = oracle.grid, oracle.compiled, oracle.cases[0][0]
+    grid, compiled, root = oracle.grid, oracle.compiled, oracle.root
     (_, nodes, _), offsets, rows = grid.leaves(), oracle.offsets, []
     cells, count = offsets[-1], offsets[-1] + 2 * len(nodes)
 
@@ -130,9 +131,9 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
         claim = loaded.formula(line.claim)
         for body in (claim.body, sx.all_of(sx.conjuncts(claim.body)[1:])):
             reading = read_for_claim(claim, loaded)
-            obligation = reading.steady(["sex"], body)
+            obligation = reading.flip(["sex"], reading.cut_at_zero).within(body)
             oracle = Oracle(reading.form, obligation, RunContext(), 0)
-            oracle.prove(oracle.cases[0][0], 1)
+            oracle.prove(oracle.root, 1)
             seconds, answer = timed(partial(oracle.decide, 1e11))
             peer_seconds, peer = milp(oracle, 30)
             assert peer.status == 1 or (peer.status == 2) == (answer.status == "proved"), (
@@ -145,27 +146,33 @@ def queries(model, train: pd.DataFrame, formulas: list[str]) -> None:
 
 def cover(given: argparse.Namespace) -> None:
     """Each seed gives another split and another model. Only on the wide table may conditions be longer."""
+    policy = fairlogic.parse("model favourable 1\nsensitive sex") if given.blanks else POLICY
     most_items = None if given.data == "wide" else 12
     for name in given.models:
         runs = []
         for seed in range(given.seeds):
             model, train, test = fitted(given.data, MODELS[name](seed), seed)
             seconds, result = timed(
-                partial(POLICY.verify, train, model, seconds=given.seconds, max_length=most_items)
+                partial(policy.verify, train, model, seconds=given.seconds, max_length=most_items)
             )
-            formulas = [condition["formula"] for condition in result.to_dict()["conditions"]]
+            found = result.to_dict()
+            formulas = [condition["formula"] for condition in found["conditions"]]
+            boxes = [own["formula"] for own in found["conditions"] if own["kind"] == "box"]
             union = " | ".join(f"({formula})" for formula in formulas) or "false"
             measures = f"rate({union}), rate(!depends_on(sex)), rate(({union}) & depends_on(sex))"
             # The conditions may name a value that only a training row has.
             both = pd.concat([train.assign(is_new=False), test.assign(is_new=True)])
-            lines = fairlogic.parse(f'data "" where is_new\nreport {measures}')
+            lines = fairlogic.parse(f'model favourable 1\ndata "" where is_new\nreport {measures}')
             held_out, ceiling, wrong = lines.report(both, model).to_frame().value
             assert not wrong
-            items = np.mean([formula.count("&") + 1 for formula in formulas] or [0])
-            figures = {"conditions": len(formulas), "items": items, "coverage": result.coverage}
+            figures = {"conditions": len(formulas), "boxes": len(boxes), "coverage": result.coverage}
+            ratios = (
+                own["at_most"] / own["found"] for own in found["effects"] if own["found"] and own["at_most"]
+            )
+            figures["effect, proved to found"] = max(ratios, default=np.nan)
             runs.append({**figures, "held out": held_out, "ceiling": ceiling, "seconds": seconds})
             if given.milp and not seed:
-                queries(model, train, formulas[: given.milp])
+                queries(model, train, boxes[: given.milp])
         frame = pd.DataFrame(runs)
         print(name, frame.mean().round(4).to_dict(), frame["held out"].round(4).tolist(), flush=True)
 
@@ -203,8 +210,11 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=[], help="for the cover")
     parser.add_argument("--forests", nargs="+", default=[], help="for the complete method, such as 13x6")
     parser.add_argument("--seconds", type=float, help="cut the cover short")
+    parser.add_argument(
+        "--blanks", action="store_true", help="let inputs be blank where the model takes that"
+    )
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--milp", type=int, default=0, help="how many conditions to put to HiGHS too")
+    parser.add_argument("--milp", type=int, default=0, help="how many boxes to put to HiGHS too")
     given = parser.parse_args()
     # This compiles the kernels.
     model, train, _ = fitted("german", MODELS["forest-13"](0), 0)
