@@ -47,9 +47,9 @@ def answered(model, rows: pd.DataFrame, attribute: str) -> pd.DataFrame:
     return rows.assign(score=own, flips=(both[0] >= 0.5) != (both[1] >= 0.5))
 
 
-def covered(formulas: list[str], truth: pd.DataFrame) -> float:
+def covered(formulas: list[str], truth: pd.DataFrame, assumptions: str) -> float:
     union = " | ".join(f"({formula})" for formula in formulas) or "false"
-    lines = fairlogic.parse(f"report mean(case({union}, 1, 0)), count(({union}) & flips)")
+    lines = fairlogic.parse(f"{assumptions}report mean(case({union}, 1, 0)), count(({union}) & flips)")
     share, wrong = lines.report(truth).to_frame().value
     assert not wrong
     return share
@@ -59,27 +59,21 @@ def measure(name: str, given: argparse.Namespace) -> str:
     model, rows, ranges, attribute = loaded(name, given.data)
     rows = rows[np.all([rows[column].between(*ends) for column, ends in ranges.items()], axis=0)]
     train, test = (rows[(rows.split == "test") == is_test][[*ranges]] for is_test in (False, True))
-    lines = [
-        f"model inputs {', '.join(f'`{column}`' for column in ranges)} favourable 1",
-        f"sensitive {attribute}",
-    ]
-    lines += [
-        "assume !missing(inputs)",
-        *(f"assume `{own}` in {low}..{high}" for own, (low, high) in ranges.items()),
-    ]
-    seconds, result = timed(
-        partial(fairlogic.parse("\n".join(lines)).verify, train, model, seconds=given.seconds)
-    )
+    inputs = ", ".join(f"`{column}`" for column in ranges)
+    assumptions = "".join(f"assume `{own}` in {low}..{high}\n" for own, (low, high) in ranges.items())
+    header = f"model inputs {inputs} favourable 1\nsensitive {attribute}\nassume !missing(inputs)\n"
+    policy = fairlogic.parse(header + assumptions)
+    seconds, result = timed(partial(policy.verify, train, model, seconds=given.seconds))
     found = result.to_dict()
     formulas = [condition["formula"] for condition in found["conditions"]]
     rng = np.random.default_rng(0)
     drawn = pd.DataFrame({own: rng.integers(low, high + 1, DRAWS) for own, (low, high) in ranges.items()})
     drawn, test = (answered(model, own, attribute) for own in (drawn, test))
-    covered(formulas, drawn)
+    covered(formulas, drawn, assumptions)
     shares = [
         1 - drawn.flips.mean(),
         *found["volume"].values(),
-        covered(formulas, test),
+        covered(formulas, test, assumptions),
         1 - test.flips.mean(),
     ]
     return f"| {name} | {' | '.join(f'{100 * share:.1f}' for share in shares)} | {seconds:.0f} |"
