@@ -44,6 +44,12 @@ def leanings(formula: sx.Expr, variable: sx.Expr) -> set[int]:
     found: set[int] = set()
 
     def note(test: sx.Expr, is_positive: bool) -> sx.Expr:
+        if isinstance(test, sx.Call) and test.function in ("case", "default"):
+            given = test.arguments
+            # A `case` takes the truth of one of its values, and not of a condition.
+            values = given if test.function == "default" else (*given[1::2], given[-1])
+            for value in values:
+                map_tests(value if is_positive else sx.Not(value), note)
         for left, sign, right in test.pairs() if isinstance(test, sx.Compare) else ():
             side = {">": 1, "<": -1}.get(sign[0], 0) * (1 if is_positive else -1)
             terms = weighted_terms(sx.Arithmetic("-", left, right))

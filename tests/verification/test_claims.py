@@ -153,6 +153,8 @@ def test_a_claim_changes_a_count_past_the_values_of_the_rows(header, basis):
     ("header", "kind"),
     [
         ("let decision = prediction < 0.4", "regressor"),
+        ("let decision = case(late > 2, prediction < 0.4, prediction < 0.3)", "regressor"),
+        ("let decision = !default(prediction >= 0.4, true)", "regressor"),
         ("let score = 2 * prediction\nlet decision = !(prediction >= 0.4)", "regressor"),
         ("model favourable 0\nlet score = 1 - score", "classifier"),
         ("let score = 0.3 * income + 2 * late\nlet decision = 15 > score", "equation"),
