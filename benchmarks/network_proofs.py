@@ -48,7 +48,9 @@ def answered(model, rows: pd.DataFrame, attribute: str) -> pd.DataFrame:
 
 
 def covered(formulas: list[str], truth: pd.DataFrame, assumptions: str) -> float:
-    union = " | ".join(f"({formula})" for formula in formulas) or "false"
+    union = " | ".join(f"({formula})" for formula in formulas)
+    if not union:
+        return 0.0
     lines = fairlogic.parse(f"{assumptions}report mean(case({union}, 1, 0)), count(({union}) & flips)")
     share, wrong = lines.report(truth).to_frame().value
     assert not wrong

@@ -16,6 +16,8 @@ from fairlogic.language import syntax as sx
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 
 _MOST_CELLS = 32
+# As a share of the range of the rows.
+_WIDE_GAP = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +62,13 @@ class Dimension:
         if axis.values is not None or not len(seen := cells.cast(pl.Float64).drop_nulls().to_numpy()):
             return Dimension.of(axis, cuts)
         tops = np.unique(seen)
-        below = math.nextafter(tops[0], -math.inf)
+        # A wide stretch with no row is a cell of its own, so that a region can leave it out.
+        follows_gap = np.diff(tops, prepend=-math.inf) > np.ptp(tops) * _WIDE_GAP
+        below = np.nextafter(tops[follows_gap], -math.inf)
         if len(tops) > _MOST_CELLS:
             levels = np.linspace(0, 1, _MOST_CELLS // 2)
             tops = np.concatenate([np.quantile(own, levels, method="nearest") for own in (seen, tops)])
-        return Dimension.of(axis, np.concatenate([cuts, [below], tops]))
+        return Dimension.of(axis, np.concatenate([cuts, below, tops]))
 
     @property
     def size(self) -> int:

@@ -21,7 +21,7 @@ _STRONG = 0.005
 # Boxes are sought on if the first covers this share of what the best other line would add.
 _RIVALLING = 0.5
 _MANY_STRONG = 7
-_MOST_FAILURES = 3
+_MOST_FAILURES = 5
 
 
 @dataclass(eq=False)

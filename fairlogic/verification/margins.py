@@ -15,7 +15,7 @@ import polars as pl
 
 from fairlogic.forms.base import Obligation, Proof
 from fairlogic.language import syntax as sx
-from fairlogic.provers.base import ROOM, Terrain
+from fairlogic.provers.base import ROOM, GapProof, Terrain
 from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import RunContext
 from fairlogic.verification import regions
@@ -32,9 +32,12 @@ _LEARNING = 1.6e-9
 _LEAST_PROVING = 0.05
 # How many starts in a row may lead to nothing better.
 _PATIENCE = 12
-# By how much a region's size grows for its proof's excess to grow e-fold; and an excess that counts as none.
-_SPREAD = 2.0
+# The least and the most excess that count, in units of the largest difference or of this share of a margin.
 _TIGHT = 0.03
+_HOPELESS = 100.0
+_LEAST_UNIT = 0.3
+# By how much the looseness falls when it leaves no region any gain.
+_RELENTING = 4
 # A line that gains less than this share of what was hoped is sought once more.
 _DISAPPOINTING = 0.7
 
@@ -65,8 +68,7 @@ class MarginSearch:
         self._bases = [self._meeting([*sx.conjuncts(own.where), *flip.assumptions]) for own in segments]
         self._columns = list(map(self._columns_of, self._bases))
         self._place_rows()
-        # The size of region at which proofs are twice as loose as the truth.
-        self._scale = math.inf
+        self._looseness = 0.0
         self._own_work = 0.0
 
     @property
@@ -139,7 +141,11 @@ class MarginSearch:
                 region = self._draft(
                     segment, worth, (1 - proving) * seconds, context.within((1 - proving) * time)
                 )
-            if region is None or (hoped := worth @ self._covers(segment, region)) <= to_beat:
+            if region is None:
+                # The proofs that it goes by may have been in harder places than these rows'.
+                self._looseness /= _RELENTING
+                return
+            if (hoped := worth @ self._covers(segment, region)) <= to_beat:
                 return
             if line := self._proved(
                 segment, region, worth, max(proving * min(seconds, time), _LEAST_PROVING)
@@ -170,8 +176,7 @@ class MarginSearch:
                 witnesses.raised,
                 witnesses.differences,
                 witnesses.need_count,
-                self._scale,
-                _SPREAD,
+                self._looseness,
             )
             hoped, steps = regions.improve(columns, sample, known, candidate, self._lines.task.most_items)
             self._own_work += _LEARNING * steps
@@ -222,8 +227,8 @@ class MarginSearch:
     def _covers(self, segment: int, region: Flags, rows: Indices | slice = slice(None)) -> Flags:
         """The rows that a region would cover, if its proof is as tight as those before it."""
         gaps = self._witnesses.gaps(region)
-        if self._has_regions:
-            gaps += gaps.max() * math.exp(min((self._size(segment, region) - self._scale) / _SPREAD, 50))
+        if self._looseness:
+            gaps += self._looseness * regions.growth(self._size(segment, region))
         is_inside = region[self._row_cells[:, rows]].all(axis=0) & (self._segment_of[rows] == segment)
         return np.asarray(is_inside & (self._margins[rows] > gaps[self._needs[rows]]))
 
@@ -240,6 +245,7 @@ class MarginSearch:
         trees: dict[tuple[sx.Expr, sx.Expr], Proof] = {}
         directions = self._witnesses.directions
         due = self.work + seconds
+        bounds = []
         for number, (high, low) in enumerate(directions):
             needs = [2 * high, 2 * low + 1]
             groups = self._groups[high], self._groups[low]
@@ -251,13 +257,13 @@ class MarginSearch:
             obligation = replace(self._flip, premises=premises, windows=segment.windows, gap=gap)
             work = max(due - self.work, seconds / 2) / min(len(directions) - number, 4)
             bound = self._terrain.least_gap(obligation, float(widest[needs].max()), work, self._lines.context)
-            if bound.pairs is not None and self._has_regions:
-                self._witnesses.climb_from_pairs(region, bound.pairs)
-                self._note_looseness(index, region, needs, bound.gap)
+            bounds.append((needs, bound))
             gaps[needs] = np.maximum(gaps[needs], bound.gap if bound.tree else math.inf)
             if bound.tree:
                 trees[groups] = bound.tree
                 self._own_work += self._terrain.checking_work(bound.tree)
+        if self._has_regions:
+            self._learn_from(bounds, index, region)
         if directions and not (widest > gaps).any():
             return None
         bands = (
@@ -273,16 +279,26 @@ class MarginSearch:
 
         return self._lines.proved(sx.all_of([formula, *bands]), hint)
 
+    def _learn_from(self, bounds: Sequence[tuple[list[int], GapProof]], segment: int, region: Flags) -> None:
+        """Climb from the pairs that were hardest to bound. Where a proof failed, they bar later regions."""
+        hardest = [(needs, bound, bound.pairs) for needs, bound in bounds if bound.pairs is not None]
+        for needs, bound, pairs in hardest:
+            self._witnesses.climb_from_pairs(region, pairs)
+            self._note_looseness(segment, region, needs, bound.gap)
+        for _, bound, pairs in hardest:
+            if not bound.tree:
+                self._witnesses.add(pairs, np.full(len(pairs), bound.gap))
+
     def _note_looseness(self, segment: int, region: Flags, needs: list[int], gap: float) -> None:
-        """Move the scale towards what this proof shows. A tight one shows only that it is not smaller."""
-        known = self._witnesses.gaps(region)
-        size = self._size(segment, region)
-        if not size or not known.max():
+        """Move the looseness towards what this proof shows. A tight one shows only that it is no greater."""
+        if not (size := self._size(segment, region)):
             return
-        excess = min((gap - known[needs].min()) / known.max(), 100.0)
-        scale = size - _SPREAD * math.log(max(excess, _TIGHT))
-        if excess > _TIGHT or scale > self._scale:
-            self._scale = scale if self._scale == math.inf else (2 * self._scale + scale) / 3
+        known = self._witnesses.gaps(region)
+        unit = max(known.max(), _LEAST_UNIT * float(np.median(self._margins[self._segment_of == segment])))
+        excess = min((gap - known[needs].min()) / unit, _HOPELESS)
+        shown = unit * max(excess, _TIGHT) / regions.growth(size)
+        if excess > _TIGHT or shown < self._looseness:
+            self._looseness = ((self._looseness or shown) ** 2 * shown) ** (1 / 3)
 
     def _tests(self, segment: int, region: Flags, covers: Flags) -> Iterator[sx.Expr]:
         covered = self._lines.task.rows.filter(pl.Series(covers))

@@ -4,7 +4,7 @@ Each row has a margin and a need: its own direction of change. A witness is a pa
 difference, and the two needs that it raises. For a region R,
 
     peak(R, need) = max {difference(w) : w in R raises that need},
-    gap(R, need) = peak(R, need) + exp((size(R) - scale) / spread) · the highest of the peaks,
+    gap(R, need) = peak(R, need) + looseness · (exp(size(R) / 2) - 1),
     gain(R) = Σ {weight(row) : row in R, margin(row) > gap(R, need(row))}.
 
 The second term of the gap is what a proof is expected to lose, where size(R) = Σ log(1 + a column's extent).
@@ -56,8 +56,7 @@ class Known(NamedTuple):
     raised: Indices
     differences: Floats
     need_count: int
-    scale: float
-    spread: float
+    looseness: float
 
 
 class _Near(NamedTuple):
@@ -98,6 +97,12 @@ def size_of(columns: Columns, region: Flags, column: int) -> float:
 
 
 @compiled_with_arrays
+def growth(size: float) -> float:
+    """What a proof in a region of this size is expected to lose, for each unit of looseness."""
+    return math.expm1(min(size / 2, 50.0))
+
+
+@compiled_with_arrays
 def _count_outside(cells: Indices, region: Flags, counts: Indices, sign: int) -> None:
     for point in range(len(cells)):
         counts[point] += sign * (not region[cells[point]])
@@ -123,7 +128,6 @@ def _gains(
     place = np.full(len(near.peaks), len(order), np.int64)
     gaps = np.zeros((known.need_count, len(order)))
     largest = np.zeros(known.need_count)
-    widest = 0.0
     start = np.inf
     end = -np.inf
     for index in range(len(order)):
@@ -131,12 +135,10 @@ def _gains(
         place[cell] = index
         start = min(start, columns.starts[first + cell])
         end = max(end, columns.ends[first + cell])
-        excess = math.exp(min((size + math.log1p(end - start) - known.scale) / known.spread, 50.0))
+        excess = known.looseness * growth(size + math.log1p(end - start))
         for need in range(known.need_count):
             largest[need] = max(largest[need], near.peaks[cell, need])
-            widest = max(widest, largest[need])
-        for need in range(known.need_count):
-            gaps[need, index] = largest[need] + excess * widest
+            gaps[need, index] = largest[need] + excess
     changes = np.zeros(len(order) + 1)
     need = -1
     cleared = 0

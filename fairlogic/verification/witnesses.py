@@ -97,9 +97,11 @@ class Witnesses:
             ]
             for own in groups.T
         ]
-        pairs, differences = map(
-            np.concatenate, zip(*self._ascent.climb(pairs, allowed, _SWEEPS), strict=True)
-        )
+        self.add(*map(np.concatenate, zip(*self._ascent.climb(pairs, allowed, _SWEEPS), strict=True)))
+        self.work += _CLIMB
+
+    def add(self, pairs: Indices, differences: Floats) -> None:
+        """Keep those of some pairs that have a difference."""
         is_new = (differences > 0) & np.isfinite(differences)
         # Room is made by dropping some at random, so that early peaks are not all lost.
         kept = np.sort(self._rng.permutation(len(self._pairs))[: max(_MOST_KEPT - is_new.sum(), 0)])
@@ -107,7 +109,6 @@ class Witnesses:
         self.cells = self.placed(self._pairs[:, 0])
         self.raised = np.concatenate([self.raised[kept], 2 * self._groups_of(pairs[is_new]) + [0, 1]])
         self.differences = np.append(self.differences[kept], differences[is_new])
-        self.work += _CLIMB
 
     def _groups_of(self, pairs: Indices) -> Indices:
         """By pair and input."""
