@@ -100,13 +100,13 @@ def domain_of(
     binder: Binder,
     changed: Iterable[str] = (),
     known: Mapping[str, Sequence[Any]] | None = None,
-    is_for_claim: bool = False,
+    claim: sx.Node | None = None,
 ) -> Domain:
     """The domain of these columns, and of those that an assumption ties to them.
 
     A sensitive or `changed` column with few values has only those, and not the numbers between. A `changed`
     one has the values of the whole table, whatever `where` keeps. `known` has further values of the model's.
-    A claim is about numbers that no row has too, so for one a column that is not sensitive may have only two.
+    A `claim` is about numbers that no row has too.
     """
     written = [part for found in binder.program.all(st.Assume) for part in sx.conjuncts(found.formula)]
     assumptions = [(part, bound) for part in written for bound in separate_tests(binder.formula(part))]
@@ -115,8 +115,6 @@ def domain_of(
         if wanted.keys() & set(sx.columns_read(bound)):
             wanted |= dict.fromkeys(sx.columns_read(bound))
     changed = set(changed)
-    binned = {found.value for found in binder.families.sensitive() if found.bins}
-    codes = {found.value for found in binder.families.sensitive() if not found.bins}
     constraints = [
         bound
         for _, bound in assumptions
@@ -125,15 +123,38 @@ def domain_of(
     columns: dict[str, Range | Values] = {}
     for name in wanted:
         cells = (table.whole() if name in changed else table).columns([name]).to_series()
-        most_codes = MOST_CODES if sx.Column(name) in codes else 0
-        if not most_codes and name in changed and sx.Column(name) not in binned:
-            most_codes = 2 if is_for_claim else MOST_CODES
-        if name in binder.special_names.codes or binder.schema.is_category(name):
-            most_codes = len(cells)
+        most_codes = _most_codes(cells, binder, name in changed, claim)
         own = [(part, bound) for part, bound in assumptions if sx.columns_read(bound) == [name]]
         columns[name], unmet = _extent(name, cells, own, most_codes, (known or {}).get(name, ()))
         constraints += unmet
     return Domain(columns, tuple(constraints))
+
+
+def _most_codes(cells: pl.Series, binder: Binder, is_changed: bool, claim: sx.Node | None) -> float:
+    """How many values a column may have for them to be taken as codes, with none between or beyond."""
+    if cells.name in binder.special_names.codes or binder.schema.is_category(cells.name):
+        return math.inf
+    if claim and cells.dtype.is_numeric() and any(_reads_amount(part, cells) for part in sx.walk(claim)):
+        return 0
+    if families := [found for found in binder.families.sensitive() if found.value == sx.Column(cells.name)]:
+        return 0 if all(found.bins for found in families) else MOST_CODES
+    return 0 if not is_changed else 2 if claim else MOST_CODES
+
+
+def _reads_amount(part: sx.Node, cells: pl.Series) -> bool:
+    """Whether a part of a claim asks for more or less of a column, or names a number past its cells."""
+    column = sx.Column(cells.name)
+    match part:
+        case sx.DependsOn(attributes, target=None):
+            return part.is_directed and column in attributes
+        case sx.Compare(operands) if column in operands:
+            named = operands
+        case sx.InSet(operand, members) if operand == column:
+            named = members
+        case _:
+            return False
+    numbers = (float(own.value) for own in named if isinstance(own, sx.Number))
+    return any((cells < number).all() or (cells > number).all() for number in numbers)
 
 
 def separate_tests(formula: sx.Expr) -> list[sx.Expr]:
@@ -152,7 +173,7 @@ def _extent(
     name: str,
     cells: pl.Series,
     assumptions: Sequence[tuple[sx.Expr, sx.Expr]],
-    most_codes: int,
+    most_codes: float,
     known: Sequence[Any],
 ) -> tuple[Range | Values, list[sx.Expr]]:
     """A column's values or range, and those of its assumptions that this does not settle."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError, Span
-from fairlogic.language.equations import direction, leanings, negated
+from fairlogic.language.diagnostics import InputError, Span, error
+from fairlogic.language.equations import direction, leaning, negated
 from fairlogic.language.threshold import ACCEPTED
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, Scorer
@@ -49,27 +51,44 @@ def compared_outcome(node: sx.DependsOn, loaded: LoadedPolicy) -> sx.Expr:
     if not node.is_directed:
         return flipping_outcome(loaded, name, node.span)
     outcome = (loaded.value if node.by else loaded.formula)(sx.Name(name, span=node.span))
-    return negated(outcome) if node.by and is_lower_better(loaded) else outcome
+    side = favoured_side(loaded) if node.by else 1
+    if not side:
+        problem = f"`{node.function}` cannot tell whether `decision` favours a high or a low `score`"
+        hint = "leave out `by`, or let `decision` cut `score` from one side only"
+        raise error(problem, node.span, hint)
+    return outcome if side > 0 else negated(outcome)
 
 
-def is_lower_better(loaded: LoadedPolicy) -> bool:
-    """Whether the policy's `decision` favours low values of its `score`, as it does those of a risk."""
+def favoured_side(loaded: LoadedPolicy) -> int:
+    """1 if `decision` favours high values of `score`, -1 if low ones, as of a risk, and 0 if that is unclear.
+
+    High ones are favoured unless the decision rests on the score.
+    """
     if not (loaded.defines("score") and loaded.defines("decision")):
-        return False
+        return 1
     score = loaded.value(sx.Name("score"))
     decision = loaded.formula(sx.Name("decision"))
     marker = sx.Name("score")
-    if own := leanings(sx.substitute(decision, {score: marker}), marker):
-        return own == {-1}
-    # Every output of a model is put in terms of its own score.
+    marked = sx.substitute(decision, {score: marker})
+    if not sx.contains(marked, sx.Output):
+        return leaning(marked, marker)
+    in_score = partial(sx.rewrite, replacement=partial(_in_terms_of_score, loaded=loaded))
+    return direction(in_score(score), sx.SCORE) * leaning(in_score(decision), sx.SCORE)
+
+
+def _in_terms_of_score(part: sx.Node, loaded: LoadedPolicy) -> sx.Expr | None:
+    """What rises with the model's own score as one of its other outputs does."""
+    if part == ACCEPTED:
+        return sx.compare(sx.SCORE, ">", sx.number(0.5))
     reading = loaded.scorer.model.reading if isinstance(loaded.scorer, ModelScorer) else None
-    is_mirrored = reading is not None and tuple(reading.favourable or [None]) == tuple(reading.classes[:1])
-    outputs: dict[sx.Expr, sx.Expr] = {
-        sx.Output("prediction"): negated(sx.SCORE) if is_mirrored else sx.SCORE,
-        ACCEPTED: sx.compare(sx.SCORE, ">", sx.number(0.5)),
-    }
-    rise = direction(sx.substitute(score, outputs), sx.SCORE)
-    return {rise * side for side in leanings(sx.substitute(decision, outputs), sx.SCORE)} == {-1}
+    classes, favourable = (reading.classes, reading.favourable or ()) if reading else ((), ())
+    match part:
+        case sx.Compare((sx.Output("prediction"), label), ("==" | "!=" as sign,)) if len(classes) == 2:
+            is_favourable = label in map(sx.literal, favourable or classes[1:])
+            return sx.compare(sx.SCORE, ">" if is_favourable == (sign == "==") else "<", sx.number(0.5))
+        case sx.Output("prediction"):
+            return negated(sx.SCORE) if classes and tuple(favourable) == tuple(classes[:1]) else sx.SCORE
+    return None
 
 
 def outcome_on_inputs(node: sx.DependsOn, loaded: LoadedPolicy) -> sx.Expr:

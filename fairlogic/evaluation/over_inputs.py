@@ -114,8 +114,8 @@ class Inputs:
         if self._reads_model:
             names += self._loaded.require_scorer("`over inputs`", self._line.statement.span).inputs
         with_known = names if self._reads_model or self._probes else ()
-        is_for_claim = self._line.is_universal and self._with_unseen
-        return self._loaded.domain(names, self._changed, with_known, is_for_claim)
+        claim = self._line.measures[0] if self._line.is_universal and self._with_unseen else None
+        return self._loaded.domain(names, self._changed, with_known, claim)
 
     @cached_property
     def _added_blanks(self) -> list[str]:

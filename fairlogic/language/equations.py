@@ -39,27 +39,38 @@ def direction(node: sx.Expr, variable: sx.Expr) -> int:
     return 0
 
 
-def leanings(formula: sx.Expr, variable: sx.Expr) -> set[int]:
-    """With 1 if a cut in a formula favours high values of a variable, and with -1 if one favours low."""
+def leaning(formula: sx.Expr, variable: sx.Expr) -> int:
+    """1 if no rise in a variable can make a formula false, -1 if none can make it true, and otherwise 0."""
     found: set[int] = set()
 
     def note(test: sx.Expr, is_positive: bool) -> sx.Expr:
-        if isinstance(test, sx.Call) and test.function in ("case", "default"):
-            given = test.arguments
-            # A `case` takes the truth of one of its values, and not of a condition.
-            values = given if test.function == "default" else (*given[1::2], given[-1])
-            for value in values:
-                map_tests(value if is_positive else sx.Not(value), note)
-        for left, sign, right in test.pairs() if isinstance(test, sx.Compare) else ():
-            side = {">": 1, "<": -1}.get(sign[0], 0) * (1 if is_positive else -1)
-            terms = weighted_terms(sx.Arithmetic("-", left, right))
-            found.update(
-                side * direction(term, variable) * (1 if weight > 0 else -1) for weight, term in terms
-            )
+        match test:
+            case _ if variable not in sx.walk(test):
+                pass
+            case sx.Call("case" | "default" as function, given):
+                conditions, values = (
+                    (given[:-1:2], (*given[1::2], given[-1])) if function == "case" else ((), given)
+                )
+                found.update(0 for own in conditions if variable in sx.walk(own))
+                for value in values:
+                    map_tests(value if is_positive else sx.Not(value), note)
+            case sx.Compare():
+                for left, sign, right in test.pairs():
+                    side = {">": 1, "<": -1}.get(sign[0], 0) * (1 if is_positive else -1)
+                    found.update(side * own for own in _rises(sx.Arithmetic("-", left, right), variable))
+            case _:
+                found.add(0)
         return test
 
     map_tests(formula, note)
-    return found - {0}
+    return 0 if len(found) > 1 else next(iter(found), 1)
+
+
+def _rises(node: sx.Expr, variable: sx.Expr) -> Iterator[int]:
+    """The direction of each term that reads a variable."""
+    for weight, term in weighted_terms(node):
+        if weight and variable in sx.walk(term):
+            yield direction(term, variable) * (1 if weight > 0 else -1)
 
 
 def negated(node: sx.Expr) -> sx.Expr:

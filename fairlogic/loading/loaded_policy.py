@@ -159,14 +159,14 @@ class LoadedPolicy:
         names: Iterable[str],
         changed: Sequence[str] = (),
         with_known: Iterable[str] = (),
-        is_for_claim: bool = False,
+        claim: sx.Node | None = None,
     ) -> Domain:
         """The possible inputs. Columns that are `changed` or `with_known` have the scorer's values too."""
         known = {}
         if scorer := self.askable:
             known = {name: scorer.known_values(name) for name in (*changed, *with_known)}
             known |= {name: [*known[name], *scorer.absent_codes(name)] for name in changed}
-        return domain_of(names, self.row_set.sample, self.binder(), changed, known, is_for_claim)
+        return domain_of(names, self.row_set.sample, self.binder(), changed, known, claim)
 
     # The scorer
 

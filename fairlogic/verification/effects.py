@@ -10,7 +10,7 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 
-from fairlogic.evaluation.asking import as_numbers, flipping_outcome, is_lower_better
+from fairlogic.evaluation.asking import as_numbers, favoured_side, flipping_outcome
 from fairlogic.evaluation.proving.claims import InputClaim
 from fairlogic.evaluation.proving.conditions import as_stored
 from fairlogic.evaluation.proving.model import ProofModel
@@ -49,7 +49,7 @@ def straight_score(loaded: LoadedPolicy, model: ProofModel) -> NamedScale | None
 
 @dataclass(frozen=True, eq=False)
 class EffectSearch:
-    """The effects of one attribute. They can have directions only if the policy defines `score`."""
+    """The effects of one attribute. They can have directions only if it is clear which `score` is better."""
 
     loaded: LoadedPolicy
     score: NamedScale
@@ -144,7 +144,7 @@ class EffectSearch:
         context: RunContext,
         tree: Proof | None = None,
     ) -> ProofOutcome:
-        written = effect_claim(replace(effect, at_most=float(at_most.value)), is_lower_better(self.loaded))
+        written = effect_claim(replace(effect, at_most=float(at_most.value)), favoured_side(self.loaded) < 0)
         claim = InputClaim(self.loaded.formula(written), self.loaded, self.score.model)
         return claim.decide(context, seconds, lambda _: tree)
 

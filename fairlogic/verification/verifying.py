@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+from fairlogic.evaluation.asking import favoured_side
 from fairlogic.evaluation.dependence import Probe, sensitive_dependence
 from fairlogic.evaluation.proving.agreement import check_covers_no_case
 from fairlogic.evaluation.proving.claims import InputClaim
@@ -165,8 +166,9 @@ class _Verifier:
             return
         attributes = [name for name in self._probe.attributes if name in self._probe.scorer.inputs]
         context = self._share_of_time(_EFFECTS_SHARE)
+        has_sides = self._loaded.defines("score") and favoured_side(self._loaded) != 0
         for attribute in attributes:
-            is_directed = self._loaded.defines("score") and not self._has_aliases(attribute)
+            is_directed = has_sides and not self._has_aliases(attribute)
             terrain = self._terrain(model, (attribute,))
             search = EffectSearch(self._loaded, score, terrain, self._task, attribute, is_directed, context)
             effects = search.effects(_EFFECTS_SECONDS * self._task.effort / len(attributes))

@@ -13,6 +13,8 @@ from sklearn import ensemble, linear_model, preprocessing
 from sklearn.neural_network import MLPRegressor
 from small_models import GRID, HEADER, ONE, encoded, fitted, stepped
 
+import fairlogic
+
 # Each with the same for a table that has the `score`. Its cuts are given as quantiles of the scores.
 STRATEGIES = {
     "score >= {q[5]}": lambda t, q: t.score >= q[5],
@@ -76,6 +78,8 @@ def assert_equal_enumeration(header, table, model, seed):
     header += f"let decision = {strategy.format(q=cuts)}\n"
     expected = {}
     for head, is_broken in claims_about(table, decide(table, cuts), cuts).items():
+        if "by 0)" in head and "< score <" in strategy:
+            continue
         # Of some small regions, one in which the claim holds and one in which it does not.
         regions = {}
         for a, c in rng.permutation([(a, c) for a in range(-3, 8) for c in range(4)]):
@@ -136,12 +140,14 @@ def counts_and_a_model():
         ("", "refuted"),
         ("assume late >= 0", "refuted"),
         ("sensitive late\nassume late >= 0 & late <= 20", "refuted"),
-        ("sensitive late", "proved"),
+        ("sensitive late", "refuted"),
         ("assume late in 0..5", "proved"),
     ],
 )
-def test_a_claim_changes_a_count_past_the_values_of_the_rows(header, basis):
+@pytest.mark.parametrize("count", [2, 6])
+def test_a_claim_changes_a_count_past_the_values_of_the_rows(header, basis, count):
     rows, model = counts_and_a_model()
+    rows["late"] %= count
     assert model.predict(pd.DataFrame({"income": 39, "late": [5, 12]})).tolist() == [0, 1]
     line = f"{ONE}{header}\nrequire income < 40 -> !better_with_more(late) over inputs"
     found = requirement(line, rows, model=model)
@@ -157,6 +163,7 @@ def test_a_claim_changes_a_count_past_the_values_of_the_rows(header, basis):
         ("let decision = !default(prediction >= 0.4, true)", "regressor"),
         ("let score = 2 * prediction\nlet decision = !(prediction >= 0.4)", "regressor"),
         ("model favourable 0\nlet score = 1 - score", "classifier"),
+        ("model favourable 0\nlet score = 1 - score\nlet decision = prediction == 0", "classifier"),
         ("let score = 0.3 * income + 2 * late\nlet decision = 15 > score", "equation"),
     ],
 )
@@ -167,3 +174,28 @@ def test_where_a_low_score_is_favoured_a_lower_one_is_better(header, kind):
     lines = [f"require !better_with_{way}(income, by 0) over inputs" for way in ("less", "more")]
     found = check("\n".join([header, *lines]), rows, model=model)["requirements"]
     assert [line["basis"] for line in found] == ["refuted", "proved"]
+
+
+@pytest.mark.parametrize(
+    "decision",
+    ["prediction > -5 & prediction < 0.4", "prediction * late < 2", "case(prediction > 0.4, false, true)"],
+)
+def test_a_better_score_is_refused_where_the_decision_has_no_one_side(decision):
+    rows, _ = counts_and_a_model()
+    model = linear_model.LinearRegression().fit(rows, rows.income / 60)
+    with pytest.raises(fairlogic.InputError, match="a high or a low `score`"):
+        check(
+            f"let decision = {decision}\nrequire !better_with_less(income, by 0) over inputs",
+            rows,
+            model=model,
+        )
+
+
+@pytest.mark.parametrize(
+    "claim", ["!better_as(late > 11)", "!better_as(late == 12)", "!(late in {11, 12} & depends_on(late))"]
+)
+def test_a_number_that_no_row_has_proves_nothing(claim):
+    rows, model = counts_and_a_model()
+    rows["late"] %= 2
+    found = requirement(f"{ONE}require income < 40 -> {claim} over inputs", rows, model=model)
+    assert found["verdict"] != "pass"

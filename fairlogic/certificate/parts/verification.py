@@ -14,7 +14,7 @@ from fairlogic.certificate.folder import Json
 from fairlogic.certificate.parts.input_claims import check_blanks_stated, stated_domain
 from fairlogic.certificate.parts.part import Audit, NotApplicable, Part
 from fairlogic.certificate.suppression import Figure, Rank
-from fairlogic.evaluation.asking import is_lower_better
+from fairlogic.evaluation.asking import favoured_side
 from fairlogic.evaluation.proving.claims import InputClaim
 from fairlogic.evaluation.proving.conditions import (
     as_columns,
@@ -193,7 +193,7 @@ class Verification(Part):
         if attribute not in self._probe.attributes or not is_plain or self._probe.why_vacuous:
             raise error("an effect is not that of changing a sensitive attribute")
         if effect.at_most is not None:
-            claim = effect_claim(effect, is_lower_better(self.audit.loaded))
+            claim = effect_claim(effect, favoured_side(self.audit.loaded) < 0)
             self._check(self.audit.loaded.formula(claim), "effects", index, comparison)
             if stated["found"] > effect.at_most:
                 comparison.refute(f"{self.name}.effects[{index}]", "more was found than is proved possible")

@@ -47,7 +47,11 @@ _SOLVER_ROUNDING = 1e-9
 
 
 def read_model(
-    loaded: LoadedPolicy, also: Sequence[str], changed: Sequence[str], with_unseen: bool = True
+    loaded: LoadedPolicy,
+    also: Sequence[str],
+    changed: Sequence[str],
+    with_unseen: bool = True,
+    claim: sx.Expr = sx.TRUE,
 ) -> ProofModel:
     """The model as proofs read it, over its inputs and the columns `also`. Raises `Unreadable`.
 
@@ -62,9 +66,9 @@ def read_model(
         # A model that cannot be read is refused before it is asked anything.
         parts_of(scorer.model.predictor)
     named = scorer.inputs if not isinstance(scorer, ModelScorer) and with_unseen else ()
-    domain = loaded.domain([*scorer.inputs, *also], changed, with_known=named, is_for_claim=with_unseen)
+    domain = loaded.domain([*scorer.inputs, *also], changed, named, claim if with_unseen else None)
     blanks = Blanks.of(loaded, domain, with_unseen)
-    key = tuple(domain.columns), tuple(changed), with_unseen
+    key = tuple((name, type(extent)) for name, extent in domain.columns.items()), tuple(changed), with_unseen
     if key not in readings:
         try:
             readings[key] = _read_model(loaded, domain, changed, blanks, with_unseen)
@@ -215,7 +219,7 @@ def read_for_claim(claim: sx.Expr, loaded: LoadedPolicy, with_unseen: bool = Tru
     read = sx.And((claim, *outcomes))
     _check_provable(read)
     changed = sx.columns_read(sx.And(tuple(nodes)))
-    reading = read_model(loaded, sx.columns_read(read), changed, with_unseen)
+    reading = read_model(loaded, sx.columns_read(read), changed, with_unseen, claim)
     reading = reading.precise if needs_precision(claim, reading, loaded) else reading
     reading.check_within_limits([read])
     return reading
@@ -227,7 +231,7 @@ def read_for_question(
     """The model for a `depends_on`, of whose columns these attributes can matter. Raises `Unreadable`."""
     outcome = compared_outcome(node, loaded)
     _check_provable(outcome)
-    reading = read_model(loaded, [*attributes, *sx.columns_read(outcome)], attributes, with_unseen)
+    reading = read_model(loaded, [*attributes, *sx.columns_read(outcome)], attributes, with_unseen, node)
     reading.check_within_limits([outcome])
     for cut in cuts_in(reading.cuts.plain(outcome)):
         reading.level(cut)

@@ -12,7 +12,8 @@ from fairlogic.data.domains import Range
 from fairlogic.evaluation.proving.model import ProofModel
 
 # For each copy, by how many times the data's range a number may lie outside that range.
-_REACHES = np.repeat([0, 1, 10], 64)
+_REACHES = np.repeat([0, 1, 10, 100], 64)
+_FAR = 11
 _LEVELS = 9
 
 
@@ -39,7 +40,7 @@ def with_tamer(
         is_drawn = (rng.random(len(sources)) < 0.5) & (axis.name not in changed)
         for side, frame in enumerate(copies):
             numbers = frame[axis.name].to_numpy()
-            is_far |= bool((np.abs(numbers - seen.low) > (_REACHES[-1] + 1) * span).any())
+            is_far |= bool((np.abs(numbers - seen.low) > _FAR * span).any())
             near = numbers.clip(usual[0] - _REACHES * np.ptp(usual), usual[-1] + _REACHES * np.ptp(usual))
             near = np.where(is_drawn & ~np.isnan(numbers), drawn, near).round(10).clip(axis.low, axis.high)
             copies[side] = frame.with_columns(
