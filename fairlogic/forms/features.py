@@ -56,6 +56,13 @@ class Feature:
         """The feature after one more step of preprocessing."""
         return replace(self, maps=(*self.maps, step), is_raw=self.is_raw and keeps_values)
 
+    def in_bins(self, tops: Floats) -> Feature:
+        """The feature after a step that is constant up to each of these of its values, and past the last."""
+        if not self.follows_maps:
+            return self
+        numbers = np.unique(self.last_at_most(tops)) if len(tops) else tops
+        return replace(self, bin_tops=tuple(numbers[np.isfinite(numbers)].tolist()), is_raw=False)
+
     def last_at_most(self, thresholds: Floats, cast: Map = np.asarray) -> Floats:
         """The largest float whose feature is at most each threshold, by bisection over all floats."""
         cuts = last_that_holds(

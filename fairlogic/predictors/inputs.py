@@ -32,6 +32,7 @@ def model_inputs(predictor: Predictor, binder: Binder, label: sx.Expr | None) ->
     at = (statement.path or statement).span if statement else None
     names = binder.schema.names
     named = [_column_for(name, names) for name in predictor.inputs or ()]
+    named = [name for name in named if name in names or name not in predictor.supplies]
     unlabelled = [name for name in names if label is None or name not in sx.columns_read(label)]
     if statement and statement.inputs:
         for written in statement.inputs:

@@ -77,8 +77,9 @@ class Library:
     # Whether a certificate puts `name` before the name of a model's class.
     prefixes_kind: bool = True
     # Whether `adapt` can make a predictor of a model. That is given the model and its name.
-    accepts: Callable[[Any], bool]
-    adapt: Callable[[Any, str], Predictor]
+    # A library needs neither if scikit-learn's record asks its models, or if its files give a predictor.
+    accepts: Callable[[Any], bool] = lambda model: False
+    adapt: Callable[[Any, str], Predictor] | None = None
     files: Sequence[FileForm] = ()
     readers: Readers | None = None
     retraining: Retraining | None = None
@@ -123,7 +124,7 @@ def traits_of(model: Any) -> EstimatorTraits:
 def adapt(model: Any, name: str | None = None) -> Predictor:
     """The predictor for a fitted model or a function."""
     name = name or getattr(model, "__name__", type(model).__name__)
-    if (library := adapting_library(model)) is None:
+    if (library := adapting_library(model)) is None or library.adapt is None:
         hint = "give a fitted model or a function"
         raise error(f"the model {name} has no `predict` and cannot be called", hint=hint)
     with opening_model(name):

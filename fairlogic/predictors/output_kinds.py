@@ -61,7 +61,7 @@ def _reading(caller: Caller, answers: Answers, declared: Gives | None, favour: F
         raise caller.failure(problem, "" if gives else GIVES_HINT)
     if gives in ("values", None):
         is_low_good = favour.declared is not None and favour.among([0, 1], is_complete=True) == (0,)
-        return OutputReading(gives, favourable=(0,) if is_low_good else None)
+        return OutputReading(gives, favourable=(0,) if is_low_good and not predictor.gives_points else None)
     if gives == "classes":
         return _of_classes(caller, answers, favour)
     if width == 1 and predictor.is_function:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.forms.base import Unreadable
@@ -30,6 +31,16 @@ class Answers:
 
 
 @dataclass(frozen=True, eq=False)
+class HashedCategories:
+    """So many categories, of which a model keeps only the hashes. It can tell whether it `knows` a value."""
+
+    count: int
+    # Whether these are all that it was trained on, and not only those that it splits off.
+    is_complete: bool
+    knows: Callable[[Sequence[Any]], NDArray[np.bool]]
+
+
+@dataclass(frozen=True, eq=False)
 class Expectation:
     """What a fitted model shows of the values that one of its inputs had in training."""
 
@@ -42,6 +53,7 @@ class Expectation:
     # Whether it knows a missing value as None, and not as NaN.
     missing_is_none: bool = False
     is_single_precision: bool = False
+    hashed: HashedCategories | None = None
 
 
 class Predictor(ABC):
@@ -50,11 +62,18 @@ class Predictor(ABC):
     takes: Form = "frame"
     # The columns that the model names, in its order.
     inputs: Sequence[str] | None = None
+    # Those of its inputs that it adds itself, if the rows lack them.
+    supplies: Sequence[str] = ()
+    # The inputs that its signature has as 32-bit reals, and as text.
+    single_precision_inputs: Sequence[str] = ()
+    text_inputs: Sequence[str] = ()
     classes: Sequence[Any] | None = None
     # The class that one of our own classifiers was fitted to favour.
     favourable: Any = None
     gives: Gives | None = None
     units: Units | None = None
+    # Whether its values are a scorecard's points, whichever class is favourable.
+    gives_points: bool = False
     # Whether a network ends in a linear layer, so that its outputs are logits or values.
     ends_linear: bool = False
     # Whether it is the user's own function, and not a model or one of a model's methods.
@@ -66,6 +85,8 @@ class Predictor(ABC):
     underscores_marks: bool = False
     # Whether it has trees, behind steps that compute, whose thresholds are values that they saw in training.
     splits_at_seen_values: bool = False
+    # How many columns it is given, once it has been examined.
+    columns: int | None = None
     # The most rows in one call.
     batch: int = 1 << 18
     # What the user should know about how the model is asked.
@@ -96,6 +117,10 @@ class Predictor(ABC):
         """How many thresholds are exactly the feature of some row, if it `splits_at_seen_values`."""
         return 0
 
+    def in_points(self) -> Predictor:
+        """The same model as it answers with its points, if it is a scorecard."""
+        return self
+
     def with_hard_voting(self) -> Predictor:
         """A copy of a forest in which each tree has one whole vote. Raises `Unreadable`."""
         raise Unreadable(f"hard voting by {type(self.model).__name__}, which is no forest")
@@ -117,5 +142,6 @@ def packages_of(model: object) -> set[str]:
 
 
 def is_unnamed(names: Sequence[Any]) -> bool:
-    """Whether these are the names that a booster makes up for the columns of an array."""
-    return all(name == f"Column_{position}" for position, name in enumerate(names))
+    """Whether these are the names that a library makes up for the columns of an array."""
+    made_up = ([form.format(at) for at in range(len(names))] for form in ("Column_{}", "feature_{:04}", "{}"))
+    return list(names) in made_up

@@ -44,6 +44,15 @@ class Examples:
             return self.given
         return _held_constant(self.given, differing_features(*self.twins))
 
+    def drawn(self) -> Examples:
+        """Soft examples, for a learner that cannot weigh them: each row gets a class that is drawn for it."""
+        assert self.weights is not None
+        half = len(self.weights) // 2
+        first, second = self.weights[:half], self.weights[half:]
+        draws = np.random.default_rng(self.seed).random(half) * (first + second)
+        classes = np.where(draws < first, self.classes[:half], self.classes[half:])
+        return Examples(self.given[:half], classes, first + second, self.seed, twins=self.twins)
+
 
 def differing_features(first: Any, second: Any) -> Flags:
     """For each column of two matrices or frames, whether some row differs."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,7 @@ from fairlogic.language.diagnostics import (
     raise_errors,
     refusal,
 )
+from fairlogic.language.program import Program
 from fairlogic.predictors.asking import Caller, Determinism, answers_at, determinism_of, differing, seeded
 from fairlogic.predictors.favourable import Favour, class_names
 from fairlogic.predictors.inputs import model_inputs, unknown_order
@@ -166,6 +167,8 @@ def put_under_test(
 ) -> tuple[ModelUnderTest, Outputs]:
     """Reconcile a model with the rows, ask it about them, and settle what its outputs are."""
     statement = binder.program.one(st.Model) or st.Model()
+    if statement.gives == "values" or _cuts_points(binder.program):
+        predictor = predictor.in_points()
     label = binder.value(sx.Name("label")) if binder.defines("label") else None
     inputs = model_inputs(predictor, binder, label)
     raise_errors(binder.diagnostics)
@@ -190,6 +193,31 @@ def put_under_test(
     outputs = model.read(answers)
     notes += reading_notes(caller, reading, statement.gives)
     return replace(model, notes=[*predictor.notes, *unknown, *notes]), outputs
+
+
+def _cuts_points(program: Program) -> bool:
+    """Whether the policy compares the model's output with a number that no probability or class of two is."""
+    lets = {sx.Name(name): let.body for (name, arity), let in program.definitions.items() if not arity}
+    outputs = {sx.Name("score"), sx.Name("prediction")}
+
+    def terms(node: sx.Node, inside: frozenset[sx.Node]) -> Iterator[sx.Node]:
+        if isinstance(node, sx.Name) and node in lets.keys() - inside:
+            yield from terms(lets[node], inside | {node})
+        elif parts := sx.choices(node) or (sx.operands(node) if _is_sum(node) else ()):
+            yield from (term for part in parts for term in terms(part, inside))
+        else:
+            yield node
+
+    tests = (part for own in program.statements for part in sx.walk(own))
+    for test in (own for own in tests if isinstance(own, sx.Compare | sx.InRange)):
+        found = [term for side in sx.operands(test) for term in terms(side, frozenset())]
+        if outputs & set(found) and any(isinstance(own, sx.Number) and own.value > 1 for own in found):
+            return True
+    return False
+
+
+def _is_sum(node: sx.Node) -> TypeGuard[sx.Arithmetic]:
+    return isinstance(node, sx.Arithmetic) and node.operator in "+-"
 
 
 def _asked_as_unsteady(

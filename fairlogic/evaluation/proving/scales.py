@@ -113,11 +113,11 @@ class Scale:
         amount = amount * (1 + 1e-14) if response.is_exact else amount - 2 * CHANCE_ROUNDING
         if response.link == "mean" or amount <= 0:
             return 2 * response.reach * amount
-        # The logistic curve is steepest at a half, so the nearest pair to that needs least.
+        # The curve is steepest at a half, so the nearest pair to that needs least.
         start = min(max((1 - amount) / 2, low - CHANCE_ROUNDING), high + CHANCE_ROUNDING)
         if not 0 < start < start + amount < 1:
-            return 4 * amount
-        return math.log((start + amount) / (1 - start - amount)) - math.log(start / (1 - start))
+            return (2.5 if response.link == "probit" else 4) * amount
+        return response.quantile(start + amount) - response.quantile(start)
 
 
 def _last_sum(test: Callable[[Floats], Flags], count: int) -> Floats:

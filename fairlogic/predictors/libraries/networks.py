@@ -31,8 +31,6 @@ class Network(Predictor):
     takes: Form = "matrix"
     is_network = True
     batch = 1 << 15
-    # How many columns it is given, once it has been examined.
-    columns: int | None = None
 
     def examine(self, given: Any) -> None:
         self.columns = 1 if self.takes == "texts" else given.shape[1]

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from fairlogic.predictors.libraries import (
+    catboost,
+    chains,
     functions,
+    interpret,
     keras,
     lightgbm,
     onnx,
+    optbinning,
     scikit_learn,
     statsmodels,
     torch,
@@ -18,12 +22,16 @@ from fairlogic.predictors.libraries import (
 LIBRARIES = [
     xgboost.LIBRARY,
     lightgbm.LIBRARY,
+    catboost.LIBRARY,
     # Before torch, of whose modules a Keras model may be one.
     keras.LIBRARY,
     torch.LIBRARY,
     onnx.LIBRARY,
     transformers.LIBRARY,
     statsmodels.LIBRARY,
+    optbinning.LIBRARY,
+    interpret.LIBRARY,
+    chains.LIBRARY,
     # These stay last: one takes whatever has a `predict`, and the other whatever can be called.
     scikit_learn.LIBRARY,
     functions.LIBRARY,

@@ -31,7 +31,9 @@ def check_unpatched(*models: Any, apart_from: Collection[str] = ()) -> None:
     for kind in dict.fromkeys(map(type, models)):
         methods = set(_method_names(kind)) - set(apart_from)
         patched = [name for name in methods if not _is_from(packages, inspect.getattr_static(kind, name))]
-        patched += [name for model in models if type(model) is kind for name in methods & vars(model).keys()]
+        # Some libraries keep data under the name of a base class's method, and that replaces no behaviour.
+        held = (vars(model) for model in models if type(model) is kind)
+        patched += [name for own in held for name in methods & own.keys() if callable(own[name])]
         if patched:
             raise Unreadable(f"{kind.__name__} whose `{min(patched)}` was replaced")
         if getattr(sys.modules.get(kind.__module__), kind.__name__, None) is not kind:

@@ -1,4 +1,4 @@
-"""How the columns of a table become the features of a network that has no pipeline before it."""
+"""The steps inside a model, by which the columns that it is given become its features."""
 
 from __future__ import annotations
 
@@ -57,7 +57,10 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """The first step of such a network. Its features are those of its sources, in their order."""
+    """The first step of a model that takes each column as a number or encodes it.
+
+    Its features are those of its sources, in their order.
+    """
 
     sources: Sequence[Source]
 
@@ -67,6 +70,7 @@ class Feed:
 
     def transform(self, rows: Any) -> Floats:
         """A column for each feature, from a matrix or a pandas frame."""
+        rows = rows.toarray() if hasattr(rows, "toarray") else rows
         if isinstance(rows, np.ndarray):
             columns = [rows[:, _position(source, rows)] for source in self.sources]
         else:
@@ -74,8 +78,19 @@ class Feed:
         return np.hstack(list(map(Source.features, self.sources, columns)))
 
 
+@dataclass(frozen=True, eq=False)
+class OwnStep:
+    """Any other step inside a model, as its reader describes it."""
+
+    # From the features that enter it and a few rows of those: the features that leave it.
+    follow: Callable[[Sequence[Feature], Any], list[Feature]]
+    transform: Callable[[Any], Any]
+
+
 def column_values(column: Any, is_text: bool) -> NDArray[Any]:
     """A pandas column as an array of text, or of numbers with NaN for what is missing."""
+    if is_text and isinstance(column, np.ndarray):
+        return column.astype(str).astype(object)
     if is_text:
         return np.asarray(column.astype(object).where(column.notna(), "").map(str), object)
     return np.asarray(column.astype(np.float64) if getattr(column, "hasnans", False) else column)

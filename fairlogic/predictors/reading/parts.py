@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -80,6 +80,14 @@ class Coefficients:
     sizes: Floats
     additions: int
     is_single_precision: bool
+    own_steps: Sequence[Any] = ()
+    # Whether every product and sum is a whole number, so that nothing is rounded.
+    is_exact: bool = False
+
+    @staticmethod
+    def of(weights: Floats, offset: float, link: Link, own_steps: Sequence[Any] = ()) -> Coefficients:
+        """Those of a model that adds one product for each feature, in 64 bits."""
+        return Coefficients(weights, offset, link, np.abs(weights), len(weights), False, own_steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,12 +187,17 @@ def take_apart(model: Any) -> Parts:
 def alone(name: str, core: Core) -> Parts:
     """The parts of a model that wraps no other."""
     if isinstance(core, Coefficients):
-        return Parts([Member(name, (), core)], Response(core.link, margin_scale=1.0))
+        return Parts([Member(name, core.own_steps, core)], Response(core.link, margin_scale=1.0))
     if isinstance(core, Layers):
         return Parts([Member(name, core.own_steps, core)], Response(core.link))
     return Parts(
         [Member(name, core.own_steps, core)], Response(core.link, len(core.trees), core.margin_scale)
     )
+
+
+def behind(steps: Sequence[Any], parts: Parts) -> Parts:
+    """The parts of a model whose rows first pass through these steps."""
+    return replace(parts, members=[replace(own, steps=[*steps, *own.steps]) for own in parts.members])
 
 
 def in_single_precision(values: Floats) -> Floats:

@@ -19,7 +19,7 @@ from fairlogic.forms.features import Feature
 from fairlogic.language.diagnostics import InputError, first_line
 from fairlogic.predictors.asking import Caller
 from fairlogic.predictors.reading.class_checks import check_unpatched
-from fairlogic.predictors.reading.feeds import Feed
+from fairlogic.predictors.reading.feeds import Feed, OwnStep
 from fairlogic.predictors.reading.parts import in_single_precision, readers_for
 from fairlogic.predictors.view.columns import ColumnView
 from fairlogic.runtime.arrays import Floats
@@ -125,8 +125,9 @@ def through_steps(steps: Sequence[Any], features: list[Feature], rows: Any) -> l
     for step in steps:
         if passes_through(step):
             continue
-        if isinstance(step, Feed):
+        if isinstance(step, Feed | OwnStep):
             features = step.follow(features, rows)
+            rows = step.transform(rows)
             continue
         name = type(step).__name__
         if (follow := readers_for(step).steps.get(name)) is None:

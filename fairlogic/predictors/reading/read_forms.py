@@ -164,7 +164,7 @@ class _MemberReader:
 def _linear_form(model: Coefficients, features_read: Sequence[int], probe: FeatureProbe) -> LinearForm:
     """In any order, n products add up to within about n roundings of the sum of their sizes."""
     is_single = model.is_single_precision or probe.preparation.has_single_precision
-    rounding = (model.additions + 8) * (2.0**-23 if is_single else 2.0**-52)
+    rounding = 0.0 if model.is_exact else (model.additions + 8) * (2.0**-23 if is_single else 2.0**-52)
     products: dict[str, list[WeightedFeature]] = {axis.name: [] for axis in probe.inputs.axes}
     for index in features_read:
         product = WeightedFeature(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -13,9 +14,9 @@ from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import last_that_holds
 from fairlogic.runtime.arrays import Flags, Floats
 
-# The second class's probability is the logistic of the sum, or the sum's range moved onto 0..1, or unknown.
-# A regressor's value is the sum itself, or its exponential.
-Link = Literal["logistic", "mean", "none", "identity", "log"]
+# The second class's probability is the logistic or the normal distribution at the sum, or the sum's range
+# moved onto 0..1, or unknown. A regressor's value is the sum itself, or its exponential.
+Link = Literal["logistic", "probit", "mean", "none", "identity", "log"]
 # The second class's probability, or the `decision_function`.
 Output = Literal["chance", "margin"]
 # A probability may have 32 bits.
@@ -110,6 +111,10 @@ class Response:
             return np.asarray(((sums / self.reach + 1).clip(0, 2) / 2).round(12))
         if self.link == "mean":
             chances = (sums / self.reach + 1).clip(0, 2) / 2
+        elif self.link == "probit":
+            from scipy.special import ndtr
+
+            chances = ndtr(sums)
         else:
             chances = np.exp(-np.logaddexp(0, -sums))
         return np.asarray(calibration.chances(chances + rounding) if calibration else chances) + rounding
@@ -117,12 +122,16 @@ class Response:
     @property
     def has_chances(self) -> bool:
         """Whether the model's probabilities follow from its sum."""
-        return self.link in ("logistic", "mean") or self.calibration is not None
+        return self.link in ("logistic", "probit", "mean") or self.calibration is not None
 
     @property
     def is_regression(self) -> bool:
         """Whether the model gives values, and no classes."""
         return self.link in ("identity", "log")
+
+    def quantile(self, chance: float) -> float:
+        """The sum at which a logistic or a probit link gives this probability."""
+        return NormalDist().inv_cdf(chance) if self.link == "probit" else -math.log((1 - chance) / chance)
 
     def deciding_at(self, cut: ResponseCut) -> tuple[Response, float]:
         """The response once the sums are shifted to put this decision at 0, and the slack that this needs."""
@@ -143,8 +152,8 @@ class Response:
             # A single sum may have 32 bits; the trees of a forest are added in 64.
             rounding = 1e-12 if self.margin_scale is None else CHANCE_ROUNDING
             return -self.reach * (1 - 2 * value), rounding * self.reach
-        if output == "chance" and self.link == "logistic" and 0 < value < 1:
-            return -math.log((1 - value) / value), CHANCE_ROUNDING / (value * (1 - value))
+        if output == "chance" and self.link in ("logistic", "probit") and 0 < value < 1:
+            return self.quantile(value), CHANCE_ROUNDING / (value * (1 - value))
         raise Unreadable(
             f"a decision at the {'score' if output == 'chance' else output} {value:g} of this model"
         )

@@ -58,7 +58,10 @@ def _columns(predictor: Predictor, inputs: Sequence[str], table: Table) -> list[
     is_by_position = are_positions(model_names) and len(model_names) == len(inputs)
     columns = []
     for position, name in enumerate(inputs):
-        column = view_of(table, name, expectations.get(name, Expectation()), predictor)
+        expectation = expectations.get(name, Expectation())
+        if name in predictor.single_precision_inputs:
+            expectation = replace(expectation, is_single_precision=True)
+        column = view_of(table, name, expectation, predictor)
         # The data may spell a name in another letter case than the model.
         label = model_names[position] if is_by_position else column_called(name, model_names) or name
         columns.append(replace(column, label=table.source.label(name) if label == name else label))
@@ -112,6 +115,8 @@ def _text_column(table: Table, name: str, expectation: Expectation, predictor: P
             return replace(column, dtype=cells.number_type(column.real(table), expectation))
         if not is_numeric:
             return replace(column, read=partial(cells.known_texts, known), dtype=pl.String())
+    elif name in predictor.text_inputs:
+        return replace(column, read=partial(cells.known_texts, []), dtype=pl.String())
     is_object = tidy.dtype == pl.Boolean and tidy.has_nulls() and predictor.takes != "frame" and not known
     if is_object or tidy.dtype == pl.Null or tidy.dtype.is_numeric():
         is_single = expectation.is_single_precision

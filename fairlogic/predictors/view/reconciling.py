@@ -39,9 +39,12 @@ def reconcile(caller: Caller, rows: RowSet, program: Program) -> list[Diagnostic
     whole = rows.sample.whole()
     errors = []
     doubtful = []
+    notes: list[Diagnostic] = []
     for column in caller.view.columns:
         if column.expectation.needs_category_type and column.known is None:
             errors += _without_codes(column, whole, caller)
+        if column.expectation.hashed:
+            notes += _unlike_hashes(column, whole, caller, program)
         if not column.known:
             continue
         values = _distinct(column, whole)
@@ -56,7 +59,7 @@ def reconcile(caller: Caller, rows: RowSet, program: Program) -> list[Diagnostic
     for part in rows.map(partial(_count_unknown, doubtful)) if doubtful else ():
         for total, unknown_counts in zip(counts, part, strict=True):
             total.update(unknown_counts)
-    return [
+    return notes + [
         _some_unknown(column, unknown_counts, caller, rows, program)
         for column, unknown_counts in zip(doubtful, counts, strict=True)
         if unknown_counts
@@ -129,11 +132,43 @@ def _some_unknown(
     is_suspect = _may_be_respelled(counts, rows.height, known, absent, _is_attribute(column.name, program))
     if not is_suspect or set(every) <= _assumed_values(column.name, program):
         return diagnose(Code.UNSEEN_CATEGORY, message, caller.at, hint, **facts)
-    hint += (
-        "; spell the column as in training or, if production gives it these very values, write   "
-        f"assume {name} in {{{', '.join(show(sx.literal(value)) for value in every)}}}"
-    )
+    hint += f"; {_respelling_hint(name, every)}"
     return refusal(Code.RESPELLED_CATEGORY, message, caller.at, hint, **facts)
+
+
+def _unlike_hashes(column: ColumnView, table: Table, caller: Caller, program: Program) -> list[Diagnostic]:
+    """The same for a model that cannot name its categories. One that no row has may be spelled otherwise."""
+    hashed = column.expectation.hashed
+    assert hashed is not None
+    cells = column.real(table).drop_nulls()
+    values = cells.unique(maintain_order=True)
+    unknown = values.filter(pl.Series(~hashed.knows(values.to_list())))
+    absent = hashed.count - (len(values) - len(unknown))
+    is_attribute = _is_attribute(column.name, program)
+    if not len(unknown) or not (hashed.is_complete or absent):
+        return []
+    rows = int(cells.is_in(unknown.implode()).sum())
+    name = column_name(column.name)
+    shown = listing(map(_shown, unknown), _SHOWN)
+    if hashed.is_complete:
+        problem = f"does not know the {name} of {counted(rows, 'row')}: {shown}"
+        is_suspect = rows > (_SMALL_SHARE * (not is_attribute) if absent else _LARGE_SHARE) * len(cells)
+    else:
+        problem = f"splits off a value of {name} that no row has, perhaps one of {shown} in another spelling"
+        is_suspect = is_attribute or absent == hashed.count
+    message = f"the model {caller.predictor.name} {problem}"
+    facts: dict[str, Any] = {"column": column.name, "rows": rows}
+    every = list(dict.fromkeys(map(_as_written, values)))
+    if not is_suspect or set(every) <= _assumed_values(column.name, program):
+        return [diagnose(Code.UNSEEN_CATEGORY, message, caller.at, **facts)]
+    return [refusal(Code.RESPELLED_CATEGORY, message, caller.at, _respelling_hint(name, every), **facts)]
+
+
+def _respelling_hint(name: str, values: Sequence[Any]) -> str:
+    return (
+        "spell the column as in training or, if production gives it these very values, write   "
+        f"assume {name} in {{{', '.join(show(sx.literal(value)) for value in values)}}}"
+    )
 
 
 def _may_be_respelled(

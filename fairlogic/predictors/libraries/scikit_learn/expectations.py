@@ -162,4 +162,5 @@ def _merged(old: Expectation | None, new: Expectation) -> Expectation:
         needs_category_type=old.needs_category_type or new.needs_category_type,
         missing_is_none=old.missing_is_none or new.missing_is_none,
         is_single_precision=old.is_single_precision or new.is_single_precision,
+        hashed=new.hashed or old.hashed,
     )

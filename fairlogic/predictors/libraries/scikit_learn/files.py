@@ -79,8 +79,7 @@ def _save_pickle(model: Any, path: Path) -> None:
 
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
-FILES = (
-    FileForm(suffixes=[".skops"], load=_load_skops, risk=None),
-    FileForm(suffixes=_PICKLES, load=_load_pickle, risk="loading the pickle {} can run any code"),
-)
-SAVERS: dict[str, Saver] = {".skops": _save_skops, **dict.fromkeys(_PICKLES, _save_pickle)}
+PICKLE_FILE = FileForm(suffixes=_PICKLES, load=_load_pickle, risk="loading the pickle {} can run any code")
+FILES = (FileForm(suffixes=[".skops"], load=_load_skops, risk=None), PICKLE_FILE)
+PICKLE_SAVERS: dict[str, Saver] = dict.fromkeys(_PICKLES, _save_pickle)
+SAVERS: dict[str, Saver] = {".skops": _save_skops, **PICKLE_SAVERS}

@@ -18,7 +18,7 @@ from fairlogic.predictors.reading.class_checks import check_settings, check_unpa
 from fairlogic.runtime.arrays import Floats
 
 # Functions that never fall, each with the number below which it is undefined.
-_FUNCTIONS: dict[np.ufunc, float] = {
+FUNCTIONS: dict[np.ufunc, float] = {
     **dict.fromkeys([np.log, np.log2, np.log10, np.sqrt], 0.0),
     np.log1p: -1.0,
     **dict.fromkeys([np.cbrt, np.arcsinh], -math.inf),
@@ -31,20 +31,21 @@ def function(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
 
     if step.func is None or (isinstance(step.func, partial) and step.func.func is check_array):
         return features
-    if not isinstance(step.func, np.ufunc) or step.func not in _FUNCTIONS or step.kw_args:
-        known = ", ".join(f"np.{own.__name__}" for own in _FUNCTIONS)
+    if not isinstance(step.func, np.ufunc) or step.func not in FUNCTIONS or step.kw_args:
+        known = ", ".join(f"np.{own.__name__}" for own in FUNCTIONS)
         raise Unreadable(f"the pipeline step FunctionTransformer, unless its function is one of {known}")
     output = step.transform(rows)
-    edge = _FUNCTIONS[step.func]
-    followed = []
-    for index, feature in enumerate(features):
-        dtype = _dtype_of(output, index)
-        feature = feature.then(partial(_rounded, dtype), keeps_values=True)
-        if math.isfinite(edge):
-            has_pole = step.func is not np.sqrt
-            feature = _undefined_up_to(feature, [math.nextafter(edge, -math.inf), *[edge] * has_pole])
-        followed.append(feature.then(partial(_applied, step.func, edge, dtype)))
-    return followed
+    return [through_function(own, step.func, _dtype_of(output, at)) for at, own in enumerate(features)]
+
+
+def through_function(feature: Feature, ufunc: np.ufunc, dtype: Any) -> Feature:
+    """The feature after one of `FUNCTIONS`, which computes in this type."""
+    edge = FUNCTIONS[ufunc]
+    feature = feature.then(partial(_rounded, dtype), keeps_values=True)
+    if math.isfinite(edge):
+        has_pole = ufunc is not np.sqrt
+        feature = _undefined_up_to(feature, [math.nextafter(edge, -math.inf), *[edge] * has_pole])
+    return feature.then(partial(_applied, ufunc, edge, dtype))
 
 
 def scaler(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
@@ -108,7 +109,7 @@ def bins(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
         part = _for_one_column(step, index)
         part.encode = "ordinal"
         count = int(step.n_bins_[index])
-        binned = _binned(feature.then(partial(_transformed, part, dtype, False)), count)
+        binned = feature.then(partial(_transformed, part, dtype, False)).in_bins(np.arange(count - 1.0))
         followed += [binned] * (1 if step.encode == "ordinal" else count)
     return followed
 
@@ -119,15 +120,7 @@ def binariser(step: Any, features: list[Feature], rows: Any) -> list[Feature]:
     output = step.transform(rows)
     dtype = np.float32 if _dtype_of(output) == np.float32 else np.float64
     mapped = partial(_transformed, _for_one_column(step, 0), dtype, False)
-    return [_binned(feature.then(mapped), 2) for feature in features]
-
-
-def _binned(feature: Feature, count: int) -> Feature:
-    """The feature, whose maps end in the number of one of so many bins."""
-    if not feature.follows_maps:
-        return feature
-    tops = feature.last_at_most(np.arange(count - 1.0)) if count > 1 else np.zeros(0)
-    return replace(feature, bin_tops=tuple(tops[np.isfinite(tops)].tolist()))
+    return [feature.then(mapped).in_bins(np.zeros(1)) for feature in features]
 
 
 def _undefined_up_to(feature: Feature, edges: Sequence[float]) -> Feature:

@@ -71,20 +71,12 @@ def _refit_inside(model: Any, examples: Examples) -> None:
 def _refit(model: Any, examples: Examples) -> None:
     from sklearn.utils.validation import has_fit_parameter
 
-    assert examples.weights is not None
-    given = examples.blinded
     classes = np.asarray(model.classes_)[examples.classes]
-    weights = examples.weights
+    blind = Examples(examples.blinded, classes, examples.weights, examples.seed)
     like = copy.deepcopy(model)
     model = thawed(model)
-    if not all(has_fit_parameter(learner, "sample_weight") for learner, _ in learners(model, like)):
-        # Each row gets one of its two classes, drawn by their weights.
-        half = len(weights) // 2
-        draws = np.random.default_rng(examples.seed).random(half) * (weights[:half] + weights[half:])
-        classes = np.where(draws < weights[:half], classes[:half], classes[half:])
-        _fit(model, Examples(given[:half], classes, None, examples.seed), like)
-    else:
-        _fit(model, Examples(given, classes, weights, examples.seed), like)
+    takes_weights = all(has_fit_parameter(learner, "sample_weight") for learner, _ in learners(model, like))
+    _fit(model, blind if takes_weights else replace(blind.drawn(), weights=None), like)
     if examples.twins and ("sklearn", "BaseMultilayerPerceptron") in base_classes(model):
         # The weights of an input that was always 0 are still those that it drew at the start.
         model.coefs_[0][differing_features(*examples.twins)] = 0

@@ -12,7 +12,7 @@ from fairlogic.forms.base import Unreadable
 from fairlogic.predictors.libraries.scikit_learn.pipelines import PIPELINE_SETTINGS, thawed
 from fairlogic.predictors.protocol import class_of
 from fairlogic.predictors.reading.class_checks import check_settings, check_unpatched
-from fairlogic.predictors.reading.parts import Parts, Trees, alone, take_apart
+from fairlogic.predictors.reading.parts import Parts, Trees, alone, behind, take_apart
 from fairlogic.predictors.reading.preparation import passes_through
 from fairlogic.predictors.reading.responses import Calibration, Output, Response, ResponseCut
 from fairlogic.runtime.arrays import Indices
@@ -29,10 +29,7 @@ _OUTPUTS: dict[str, Output] = {"predict_proba": "chance", "decision_function": "
 def _pipeline(model: Any) -> Parts:
     check_settings(model, PIPELINE_SETTINGS)
     steps = [step for _, step in model.steps[:-1] if not passes_through(step)]
-    parts = take_apart(model.steps[-1][1])
-    return replace(
-        parts, members=[replace(member, steps=[*steps, *member.steps]) for member in parts.members]
-    )
+    return behind(steps, take_apart(model.steps[-1][1]))
 
 
 def _classifier(model: Any) -> Parts:

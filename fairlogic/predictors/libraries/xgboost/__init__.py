@@ -99,7 +99,7 @@ LIBRARY = Library(
     extra="xgboost",
     accepts=lambda model: ("xgboost", "Booster") in base_classes(model),
     adapt=XgboostPredictor,
-    files=[FileForm(suffixes=[".json", ".ubj"], load=_load, risk=None)],
+    files=[FileForm(suffixes=[".json", ".ubj", ".xgb"], load=_load, risk=None)],
     readers=Readers(
         classifiers=dict.fromkeys(["XGBClassifier", "XGBRFClassifier"], trees.read_xgboost_estimator),
         regressors=dict.fromkeys(["XGBRegressor", "XGBRFRegressor"], trees.read_xgboost_regressor),
