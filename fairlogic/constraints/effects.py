@@ -60,7 +60,10 @@ class MeanValue:
 
 @dataclass(frozen=True, eq=False)
 class Decided:
-    """Some rows with a model's outputs, and the same rows as if all were approved or all refused."""
+    """Some rows with a model's outputs, and the same rows as if all were approved or all refused.
+
+    For a regressor, those are the rows with each value a little higher, and a little lower.
+    """
 
     rows: Rows
     approved: Table

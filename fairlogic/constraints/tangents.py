@@ -115,11 +115,14 @@ def _gradient(term: Term, decided: Decided) -> dict[Mean, float]:
     function = OPERATORS[term.operator].value
     gradient: dict[Mean, float] = defaultdict(float)
     for position, operand in enumerate(term.operands):
-        moved = function([*values[:position], values[position] + _STEP, *values[position + 1 :]])
-        partial = 0.0 if moved is None else (moved - function(values)) / _STEP
+        step = _STEP * max(1.0, abs(values[position]))
+        moved = function([*values[:position], values[position] + step, *values[position + 1 :]])
+        partial = 0.0 if moved is None else (moved - function(values)) / step
         for mean, slope in _gradient(operand, decided).items():
             gradient[mean] += partial * slope
-    return {mean: slope for mean, slope in gradient.items() if abs(slope) > 1e-6}
+    # The slopes in a large amount, such as a house's price, are small.
+    sizes = {mean: max(1.0, abs(decided.read(mean).value)) for mean in gradient}
+    return {mean: slope for mean, slope in gradient.items() if abs(slope) * sizes[mean] > 1e-6}
 
 
 def _leaf_gradient(leaf: Leaf, decided: Decided) -> dict[Mean, float]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error, first_line, missing_package
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.protocol import Expectation, Predictor, class_of, packages_of
 
 if TYPE_CHECKING:
@@ -44,6 +45,14 @@ class EstimatorTraits:
     def thresholds(self, model: Any) -> dict[int, set[float]]:
         """The distinct thresholds of each feature."""
         return {}
+
+    def loss(self, model: Any) -> Loss:
+        """What a regressor was trained to make small."""
+        settings = getattr(model, "__dict__", {})
+        objective = settings.get("loss") or settings.get("criterion") or type(model).__name__
+        return Loss.called(
+            objective, settings.get("power"), settings.get("quantile") or settings.get("alpha")
+        )
 
     def fitted_settings(self, model: Any) -> dict[str, Any]:
         """What a fitted estimator shows of its training, and its parameters do not."""

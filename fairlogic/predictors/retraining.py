@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, InputError, error, first_line, refusal
-from fairlogic.predictors.library import adapting_library, libraries
+from fairlogic.predictors.library import adapting_library, libraries, traits_of
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor
 from fairlogic.runtime.arrays import Flags, Floats
@@ -26,6 +27,7 @@ Twins = tuple[Any, Any]
 class Examples:
     """The training set. `given` and `twins` are in the form that the predictor takes.
 
+    For a regressor, `classes` are its values.
     If `is_soft`, its second half repeats the rows of the first with the other class, and the weights of the
     two stand for the chance of each class.
     """
@@ -114,6 +116,8 @@ class Retraining:
     lost_settings: Callable[[Any, bool], list[Diagnostic]] = lambda predictor, has_weights: []
     # For a model whose file shows that it was trained with weights: one for each class, given the rows'.
     class_weights: Callable[[Any, NDArray[Any]], Floats | None] = lambda predictor, classes: None
+    # A regressor's own measure of error, given the model.
+    loss: Callable[[Any], Loss] = lambda model: traits_of(model).loss(model)
 
 
 def retraining_of(predictor: Predictor) -> Retraining:
@@ -127,11 +131,19 @@ def retraining_of(predictor: Predictor) -> Retraining:
 
 
 def check_retrainable(predictor: Predictor, reading: OutputReading) -> None:
-    """Raise unless the model is a classifier from a library that can train it again."""
+    """Raise unless the model is a classifier or a regressor from a library that can train it again."""
     retraining_of(predictor)
-    if not reading.classes:
-        hint = "`repair` needs classes; `gives` after `model` says what the outputs are"
-        raise error(f"the model {predictor.name} is not a classifier", hint=hint)
+    if reading.gives == "values" and (predictor.is_network or reading.width > 1):
+        hint = "`repair` takes trees, boosters and linear models that give one value"
+        raise error(f"the regressor {predictor.name} cannot be trained again", hint=hint)
+    if not reading.classes and reading.gives != "values":
+        hint = "`gives` after `model` says what the outputs are"
+        raise error(f"the model {predictor.name} is not known to be a classifier or a regressor", hint=hint)
+
+
+def loss_of(predictor: Predictor) -> Loss:
+    """A regressor's own measure of error."""
+    return retraining_of(predictor).loss(predictor.model)
 
 
 def retrained(predictor: Predictor, reading: OutputReading, examples: Examples) -> Any:

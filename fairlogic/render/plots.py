@@ -94,6 +94,6 @@ def draw_frontier(result: RepairResult, kind: str, path: Path) -> None:
         for bound in claim.line.bounds:
             axes.axvline(float(bound.value), color="black", linewidth=0.8, label="bound")
         axes.set_xlabel(textwrap.fill(f"the worst group's value in: {claim.source}", 90), parse_math=False)
-        axes.set_ylabel("accuracy on held-out rows")
+        axes.set_ylabel(f"{result.after.merit} on held-out rows")
         axes.legend()
     figure.savefig(path, format=kind, dpi=120)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
-from fairlogic.repair.reweighing import Candidate
+from fairlogic.repair.candidates import Candidate
 from fairlogic.repair.task import RepairTask, decisions_of
 from fairlogic.results.repair import Standing
 
@@ -21,7 +21,10 @@ _MOST_FRONTIER_POINTS = 8
 def without_attributes(task: RepairTask, retrained: Standing) -> Standing:
     """The model with its sensitive inputs held at one value. For any pipeline, that is leaving them out."""
     rows = task.training_set.rows
-    changing = [*task.probe.attributes, *task.probe.recoded] if task.probe else []
+    shown = (own for own in task.loaded.sensitive if not sx.contains(own, sx.Probable))
+    changing = [name for attribute in shown for name in sx.columns_read(attribute)]
+    if task.probe:
+        changing = [*task.probe.attributes, *task.probe.recoded]
     names = [name for name in changing if name in rows.columns]
     commonest = {name: rows.get_column(name).drop_nulls().mode().sort().head(1) for name in names}
     fixed = {name: value for name, value in commonest.items() if len(value)}
@@ -68,7 +71,7 @@ def baseline_of(task: RepairTask, share: float) -> Standing | None:
     merit = min(merits[max(0, position - 1) : position + 1], key=lambda own: abs(miss(own)))
     moved = cut_at(merit)
     lines = [_under_decision(line, decision, moved) for line in loaded.lines]
-    standing = task.measured(loaded, task.judging, lines, decisions_of(loaded, moved))
+    standing = task.measured(loaded, task.judging, lines, moved)
     return replace(
         standing, findings=[finding for finding in standing.findings if finding.line.measures], decision=moved
     )

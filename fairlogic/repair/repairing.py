@@ -122,6 +122,6 @@ def _notes_on_verdict(result: RepairResult, search: RepairSearch, options: Repai
     elif not is_chosen and loss > options.max_loss:
         needed = math.ceil(loss * 1000 + 1) / 1000
         yield (
-            f"The best model found that meets the bounds costs {loss:.3f} of accuracy; "
+            f"The best model found that meets the bounds costs {loss:.3f} of {result.after.merit}; "
             f"--max-loss {needed:g} would allow it."
         )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fairlogic.constraints.effects import Decided, Mean
 from fairlogic.constraints.tangents import is_steerable
@@ -24,9 +25,9 @@ from fairlogic.measures.counting.lines import expand_lines
 from fairlogic.measures.expansion import Expansion
 from fairlogic.measures.memberships import has_order
 from fairlogic.predictors.retraining import Examples
-from fairlogic.repair.task import RepairTask, decisions_of
+from fairlogic.repair.task import RepairTask, decisions_of, values_of
 from fairlogic.repair.twins import TwinRows
-from fairlogic.runtime.arrays import Flags, Floats
+from fairlogic.runtime.arrays import Flags, Floats, Indices
 from fairlogic.runtime.context import SpentError
 from fairlogic.subgroups.finder import SubgroupFinder
 
@@ -69,14 +70,20 @@ class Retrainer:
         self.weights = loaded.rows.weights()
         self.labels = task.labels[self._kept]
         self.is_choosing = task.choosing[self._kept]
-        # The share of rows that the given model approves, and whether the policy fixes that share.
-        self.share = float(np.average(decisions_of(loaded), weights=self.weights))
-        self.is_share_fixed = sx.contains(loaded.formula(sx.Name("decision")), sx.Measure)
         self.judging_rows = int(task.judging.sum())
         if len(blindness.hidden) == len(loaded.model_inputs):
             raise error(
                 "the model reads nothing but sensitive attributes, so no blind model can be made of it"
             )
+
+    def approved_share(self) -> tuple[float, bool]:
+        """The share of rows that the given classifier approves, and whether the policy fixes that share."""
+        share = float(np.average(decisions_of(self._loaded), weights=self.weights))
+        return share, sx.contains(self._loaded.formula(sx.Name("decision")), sx.Measure)
+
+    def values(self) -> Floats:
+        """The given regressor's."""
+        return values_of(self._loaded)
 
     def _checkpoint(self) -> None:
         if not self._context.seconds_left:
@@ -107,22 +114,37 @@ class Retrainer:
 
     def train(self, targets: Floats, is_learned: Flags) -> Any:
         """A model that gives these chances of the label, as nearly as it can learn them from some rows."""
-        self._checkpoint()
-        self._context.progress(f"training on {is_learned.sum():,} reweighed rows")
-        task = self._task
         learned = np.flatnonzero(is_learned)
         weights = self.weights[learned] / self.weights[learned].mean()
-        examples = Examples(
-            given=task.given(self._rows[np.tile(learned, 2)]),
-            classes=np.repeat(task.classes_by_label, len(learned)),
-            weights=np.concatenate([weights * (1 - targets[learned]), weights * targets[learned]]),
-            seed=self._context.seed,
-            is_soft=True,
-            twins=self._twins.for_training,
-        )
-        model = task.fitted(examples)
+        by_label = np.concatenate([weights * (1 - targets[learned]), weights * targets[learned]])
+        classes = np.repeat(self._task.classes_by_label, len(learned))
+        return self._fitted(np.tile(learned, 2), classes, by_label, is_soft=True)
+
+    def train_on_values(self, values: Floats, is_learned: Flags) -> Any:
+        """A regressor that learns these in place of some rows' labels."""
+        learned = np.flatnonzero(is_learned)
+        weights = self.weights[learned] / self.weights[learned].mean()
+        return self._fitted(learned, values[learned], weights if np.ptp(weights) else None, is_soft=False)
+
+    def _fitted(self, rows: Indices, classes: NDArray[Any], weights: Floats | None, is_soft: bool) -> Any:
+        self._checkpoint()
+        self._context.progress(f"training on {len(np.unique(rows)):,} reweighed rows")
+        given = self._task.given(self._rows[rows])
+        twins = self._twins.for_training
+        model = self._task.fitted(Examples(given, classes, weights, self._context.seed, is_soft, twins))
         self._twins.check_on_pairs(model)
         return model
+
+    def evaluate(self, model: Any, step: float) -> tuple[Floats, Decided]:
+        """A regressor's value for each row, and the rows with values `step` apart around those."""
+        loaded = self._task.under(model, self._kept)
+        values = values_of(loaded)
+        lower = pl.Series(np.round(values / step * 1024) / 1024 - 0.5) * step
+        raised, lowered = (
+            loaded.rows.table.with_values({sx.Output("prediction"): own, sx.SCORE: own})
+            for own in (lower + step, lower)
+        )
+        return values, Decided(loaded.rows, raised, lowered)
 
     def decide(self, model: Any) -> tuple[Flags, Decided]:
         """A model's decision for each row, and the rows with its outputs."""

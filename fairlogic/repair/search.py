@@ -15,10 +15,13 @@ from fairlogic.language.printer import show
 from fairlogic.measures.blindness import Blindness
 from fairlogic.options import RepairOptions
 from fairlogic.repair.augmentations import AUGMENTATIONS, Augmentation
+from fairlogic.repair.candidates import Candidate
 from fairlogic.repair.retrainer import Retrainer, blindness_of, steered_lines
-from fairlogic.repair.reweighing import Candidate, Reweigher
+from fairlogic.repair.reweighing import Reweigher
 from fairlogic.repair.task import RepairTask, is_about_groups
+from fairlogic.repair.threshold_shifts import ThresholdShifter
 from fairlogic.repair.twins import TwinRows
+from fairlogic.repair.value_shifts import ValueShifter
 from fairlogic.results.repair import Standing
 from fairlogic.runtime.arrays import Flags
 from fairlogic.runtime.context import SpentError
@@ -33,6 +36,8 @@ def check_method(task: RepairTask, options: RepairOptions) -> None:
     """Raise if the method that was asked for does not suit the model or the policy."""
     if options.method == "reweigh" and (why := _why_not_reweigh(task, options)):
         raise error(f"`reweigh` {why}", hint="`--method testsgd` takes such a model")
+    if task.loss and options.method not in (None, "reweigh", "copies"):
+        raise error(f"`{options.method}` needs a classifier", hint="a regressor takes `reweigh` and `copies`")
     has_probable = any(sx.contains(attribute, sx.Probable) for attribute in task.loaded.attributes)
     if options.method == "testsgd" and has_probable:
         raise error(
@@ -45,7 +50,7 @@ def check_method(task: RepairTask, options: RepairOptions) -> None:
 
 
 def _why_not_reweigh(task: RepairTask, options: RepairOptions) -> str | None:
-    if not task.is_binary:
+    if not task.is_binary and not task.loss:
         return "needs a model with two classes, of which one is favourable"
     has_terms = any(isinstance(attribute, sx.Terms) for attribute in task.loaded.attributes)
     if has_terms and not options.group_aware:
@@ -133,7 +138,7 @@ class RepairSearch:
         """The models that `reweigh` made, but for those that decide nearly everyone alike."""
         least = _LEAST_OF_RARER_DECISION * min(self._start.selection_rate, 1 - self._start.selection_rate)
         made = self._reweigher.candidates if self._reweigher else []
-        return [candidate for candidate in made if least < candidate.share < 1 - least]
+        return [own for own in made if own.share is None or least < own.share < 1 - least]
 
     @property
     def rounds(self) -> int:
@@ -143,7 +148,7 @@ class RepairSearch:
     @property
     def unbiased_rows(self) -> Flags | None:
         """The rows that the best model treats as it would new ones. None stands for all."""
-        if self.methods == ["reweigh"] and self._reweigher and not self._reweigher.memorises:
+        if self.methods == ["reweigh"] and self._reweigher and not self._reweigher.shifter.memorises:
             return None
         return ~self._task.training if self.methods else None
 
@@ -172,7 +177,7 @@ class RepairSearch:
         about_individuals = not short or any(dependences_in(line.parts) for line in lines)
         copies = ["copies"] if can_copy and about_individuals else []
         if _why_not_reweigh(task, self._options):
-            return copies + (["testsgd"] if about_groups else [])
+            return copies + (["testsgd"] if about_groups and not task.loss else [])
         if about_groups:
             return ["reweigh"]
         # If copies leave some dependence, a blind model has none.
@@ -197,9 +202,12 @@ class RepairSearch:
             if is_about_groups(line) and line.statement.span not in steered
         ]
         try:
-            self._reweigher = Reweigher(Retrainer(self._task, self.blindness), self._min_accuracy)
+            retrainer = Retrainer(self._task, self.blindness)
             # The matrices are thin, and threads would spend their time waiting for one another.
             with threadpool_limits(1, "blas"):
+                loss = self._task.loss
+                shifter = ValueShifter(retrainer, loss) if loss else ThresholdShifter(retrainer)
+                self._reweigher = Reweigher(retrainer, shifter, self._min_accuracy)
                 for _ in self._reweigher.rounds():
                     loaded.context.progress(f"reweighing: round {self.rounds}")
         except InputError as failure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,9 @@ from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.accuracy import area_under_roc
 from fairlogic.measures.findings import Finding
 from fairlogic.predictors.library import adapt
-from fairlogic.predictors.retraining import Examples, retrained, retraining_of
-from fairlogic.results.repair import Standing
+from fairlogic.predictors.losses import Loss
+from fairlogic.predictors.retraining import Examples, loss_of, retrained, retraining_of
+from fairlogic.results.repair import Fit, Standing
 from fairlogic.runtime.arrays import Flags, Floats
 
 _JUDGING = 0.2
@@ -77,6 +79,11 @@ def decisions_of(loaded: LoadedPolicy, decision: sx.Expr | None = None) -> Flags
     return loaded.rows.table.evaluate(formula).cast(pl.Boolean).fill_null(False).to_numpy()
 
 
+def values_of(loaded: LoadedPolicy) -> Floats:
+    """A regressor's value for each row."""
+    return np.asarray(loaded.rows.table.evaluate(sx.SCORE).to_numpy(), np.float64)
+
+
 class RepairTask:
     """Trains copies of a policy's model, and judges them.
 
@@ -89,16 +96,23 @@ class RepairTask:
         self.rng = np.random.default_rng(loaded.context.seed)
         self.probe = _probe_of(loaded)
         table = loaded.rows.table
+        # None for a classifier.
+        self.loss = None if self.model.reading.classes else loss_of(self.model.predictor)
         # As with `let decision = score < 0.2`, where the score is a risk.
-        self.is_reversed = _is_reversed(loaded)
-        labels = table.evaluate(loaded.formula(sx.Name("label")))
-        self.labels = labels.fill_null(False).to_numpy()
-        self.classes, is_known = self._true_classes(labels)
+        self.is_reversed = not self.loss and _is_reversed(loaded)
+        self.labels: NDArray[Any]
+        if self.loss:
+            self.classes, is_known = _true_values(loaded, self.loss)
+            self.labels = self.classes
+        else:
+            labels = table.evaluate(loaded.formula(sx.Name("label")))
+            self.labels = labels.fill_null(False).to_numpy()
+            self.classes, is_known = self._true_classes(labels)
         labelled = self.rng.permutation(np.flatnonzero(is_known & (loaded.rows.weights() > 0)))
         if len(labelled) < _FEWEST_ROWS or len(set(self.classes[labelled].tolist())) < 2:
+            kinds = "with different values" if self.loss else "of both classes"
             raise error(
-                f"`repair` needs {_FEWEST_ROWS} labelled rows or more, of both classes; "
-                f"there are {len(labelled)}"
+                f"`repair` needs {_FEWEST_ROWS} labelled rows or more, {kinds}; there are {len(labelled)}"
             )
         ends = [round(share * len(labelled)) for share in (_JUDGING, _JUDGING + _CHOOSING)]
         self.judging, self.choosing, self.training = (
@@ -110,7 +124,7 @@ class RepairTask:
         )
         self._fixed_findings = self._findings_about_data()
         self._class_weights = None
-        if not loaded.rows.weighting:
+        if not loaded.rows.weighting and not self.loss:
             self._class_weights = retraining_of(self.model.predictor).class_weights(
                 self.model.predictor, self.training_set.classes
             )
@@ -197,26 +211,36 @@ class RepairTask:
         loaded = self.under(model, kept, fixed)
         lines = [line.with_room(margin) if margin else line for line in loaded.lines]
         rate = rate_on_rows(Probe.of(self.probe.node, loaded)) if self.probe else None
-        return replace(self.measured(loaded, kept, lines, decisions_of(loaded)), rate=rate)
+        return replace(self.measured(loaded, kept, lines), rate=rate)
 
     def measured(
-        self, loaded: LoadedPolicy, kept: Flags, lines: Sequence[Line], decisions: Flags
+        self, loaded: LoadedPolicy, kept: Flags, lines: Sequence[Line], decision: sx.Expr | None = None
     ) -> Standing:
-        """The figures of the policy's model, given its decisions. `kept` are the rows that the policy has."""
+        """The figures of the policy's model, under its own decision or another. It has the `kept` rows."""
         weights = loaded.rows.weights()
-        is_right = decisions == self.labels[kept]
+        labels = self.labels[kept]
+        moving = [line for position, line in enumerate(lines) if position not in self._fixed_findings]
+        findings = iter(judge_lines(moving, loaded, loaded.rows)[0])
+        standing = partial(
+            Standing,
+            model=loaded.require_model().model.predictor.model,
+            rows=loaded.rows.table.height,
+            findings=[self._fixed_findings.get(position) or next(findings) for position in range(len(lines))],
+        )
+        if self.loss:
+            values = values_of(loaded)
+            mean = float(np.average(values, weights=weights))
+            fit = Fit(self.loss.name, self.loss.error(labels, values, weights), mean)
+            return standing(accuracy=self.loss.explained(labels, values, weights), fit=fit)
+        decisions = decisions_of(loaded, decision)
+        is_right = decisions == labels
         if not self.is_binary:
             predictions = loaded.rows.table.evaluate(sx.Output("prediction")).to_numpy()
             is_right = self.model.reading.predicted_classes(predictions) == self.classes[kept]
-        moving = [line for position, line in enumerate(lines) if position not in self._fixed_findings]
-        findings = iter(judge_lines(moving, loaded, loaded.rows)[0])
-        return Standing(
-            model=loaded.require_model().model.predictor.model,
-            rows=loaded.rows.table.height,
+        return standing(
             accuracy=float(np.average(is_right, weights=weights)),
-            auc=area_under_roc(self.merits(loaded), self.labels[kept], weights),
+            auc=area_under_roc(self.merits(loaded), labels, weights),
             selection_rate=float(np.average(decisions, weights=weights)),
-            findings=[self._fixed_findings.get(position) or next(findings) for position in range(len(lines))],
         )
 
     def merits(self, loaded: LoadedPolicy) -> Floats:
@@ -225,11 +249,26 @@ class RepairTask:
         return np.asarray(-scores if self.is_reversed else scores)
 
 
+def _true_values(loaded: LoadedPolicy, loss: Loss) -> tuple[Floats, Flags]:
+    """What a regressor should have said of each row, and where that is known."""
+    labels = loaded.rows.table.evaluate(loaded.value(sx.Name("label")))
+    hint = "let `label` be the amount that it was trained to predict, as in   let label = claims"
+    if not labels.dtype.is_numeric():
+        raise error("the model is a regressor, and `label` is no number", hint=hint)
+    values = labels.cast(pl.Float64).to_numpy()
+    is_known = np.isfinite(values)
+    if is_known.any() and not loss.allows(values[is_known]):
+        raise error(f"`label` is {values[is_known].min():g} in some row, which has no {loss.name}", hint=hint)
+    return np.where(is_known, values, 0.0), is_known
+
+
 def _probe_of(loaded: LoadedPolicy) -> Probe | None:
     """The probe for the columns that `depends_on` names, or else for the sensitive ones, if any."""
     named = attributes_in(part for line in loaded.lines for part in line.parts)
     shown = [attribute for attribute in loaded.sensitive if not sx.contains(attribute, sx.Probable)]
     if loaded.attributes and not named and not shown:
+        return None
+    if not named and not loaded.binder().defines("decision"):
         return None
     named = named or [name for attribute in shown for name in sx.columns_read(attribute)]
     return Probe.of(sensitive_dependence(loaded, named), loaded)

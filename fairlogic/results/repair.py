@@ -22,9 +22,21 @@ _LEGEND = {
 }
 
 
+@dataclass(frozen=True)
+class Fit:
+    """A regressor's `error` by its own `measure`, and the mean of what it predicts."""
+
+    measure: str
+    error: float
+    mean_prediction: float
+
+
 @dataclass(frozen=True, eq=False)
 class Standing:
-    """A model, and how it does on some rows. `rate` is that of `depends_on`, if a column is sensitive."""
+    """A model, and how it does on some rows. `rate` is that of `depends_on`, if a column is sensitive.
+
+    A regressor has a `fit`, and its `accuracy` is D², the share of the error that it explains.
+    """
 
     model: Any
     rows: int
@@ -35,6 +47,23 @@ class Standing:
     selection_rate: float = 0.0
     # For the baseline: the decision that stands in place of the policy's own.
     decision: sx.Expr | None = None
+    fit: Fit | None = None
+
+    @property
+    def merit(self) -> str:
+        """What `accuracy` is called."""
+        return "D²" if self.fit else "accuracy"
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """How well it predicts, by heading."""
+        if self.fit:
+            return {
+                self.fit.measure: self.fit.error,
+                self.merit: self.accuracy,
+                "mean prediction": self.fit.mean_prediction,
+            }
+        return {self.merit: self.accuracy, "auc": self.auc, "selection rate": self.selection_rate}
 
     @property
     def verdict(self) -> Verdict | None:
@@ -65,9 +94,10 @@ class Standing:
         return {
             "verdict": self.verdict,
             "rows": self.rows,
-            "accuracy": self.accuracy,
+            "accuracy": None if self.fit else self.accuracy,
             "auc": self.auc,
-            "selection_rate": self.selection_rate,
+            "selection_rate": None if self.fit else self.selection_rate,
+            **({"fit": {**asdict(self.fit), "explained": self.accuracy}} if self.fit else {}),
             "rate": self.rate and self.rate.to_dict(),
             **({"decision": show(self.decision)} if self.decision else {}),
             "requirements": [{"kind": f.kind, **f.to_dict()} for f in self.findings if f.kind != "report"],
@@ -156,24 +186,18 @@ class RepairResult(Result):
         if self.question:
             rates = (figure(model.rate.value) if model.rate else "" for model in models)
             rows.append([f"rate({show(self.question)})", *rates])
-        headings = ["accuracy", "auc", "selection rate", *(claim.title for claim in self._claims)]
+        headings = [*self.after.figures, *(claim.title for claim in self._claims)]
         return rows + [list(row) for row in zip(headings, *map(self._cells, models), strict=True)]
 
     def _cells(self, model: Standing) -> list[str]:
         findings = (model.finding(claim.source) for claim in self._claims)
-        figures = map(figure, (model.accuracy, model.auc, model.selection_rate))
+        figures = map(figure, model.figures.values())
         return [*figures, *(worst_figure(finding) if finding else "" for finding in findings)]
 
     @property
     def frontier_headings(self) -> list[str]:
         """The headings of `frontier_table`. The lines are numbered in the order of the table above it."""
-        return [
-            "frontier",
-            "accuracy",
-            "auc",
-            "selection rate",
-            *(f"requirement {n + 1}" for n in range(len(self._claims))),
-        ]
+        return ["frontier", *self.after.figures, *(f"requirement {n + 1}" for n in range(len(self._claims)))]
 
     @property
     def frontier_table(self) -> list[list[str]]:

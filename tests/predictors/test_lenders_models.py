@@ -23,8 +23,8 @@ def assert_audited_as_it_answers(own, model=None, **options):
 
 def assert_nothing_proved_flips(own, model=None, **options):
     rows = loans(seed=1, untidy=own.untidy)
-    policy = fairlogic.parse(own.policy + "sensitive sex\nassume income >= 0 | missing(income)\n", **options)
-    verified = policy.verify(rows, model or own.model, top=3, max_length=4, effort=0.05)
+    policy = fairlogic.parse(own.policy + "sensitive sex\nassume income >= 0 | missing(income)\n")
+    verified = policy.verify(rows, model or own.model, top=3, max_length=4, effort=0.05, **options)
     assert verified.verdict == "fail"
     dense = loans(20_000, seed=2, untidy=own.untidy)
     dense = dense.assign(flips=true_flips(own.accepts, dense), score=own.score(dense[INPUTS]))
@@ -47,3 +47,29 @@ def test_decisions_are_the_librarys_own(name):
 @pytest.mark.parametrize("name", BUILDERS)
 def test_nothing_proved_flips(name):
     assert_nothing_proved_flips(fitted(name))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in BUILDERS if name not in ("points", "whole points", "scorecard")]
+)
+def test_the_repaired_model_is_blind_and_meets_the_bound_on_new_rows(name, tmp_path):
+    own = fitted(name)
+    policy = "sensitive sex\nlet label = good == 1\nrequire abs(parity_gap(sex == 'F')) <= 0.1\n".replace(
+        "'", '"'
+    )
+    policy = fairlogic.parse(own.policy + policy)
+    out = tmp_path / ("new.cbm" if "catboost" in name else "new.pkl")
+    result = policy.repair(loans(2500, 1, own.untidy[:1]), own.model, max_loss=0.1, out=out)
+    assert (result.before.verdict, result.verdict) == ("fail", "pass")
+    new = loans(5000, 2, own.untidy[:1])
+    assert policy.check(new, out, trust=True).verdict == "pass"
+    blind = fairlogic.parse(own.policy + "require !depends_on(sex)\n")
+    assert blind.check(new, result.model).verdict == "pass"
+
+
+@pytest.mark.parametrize("cut", ["cut_off", "case(late > 2, 620, 600)", "580 + 20"])
+def test_points_are_seen_behind_a_definition_or_a_case(cut):
+    own = fitted("points")
+    rows = loans().assign(points=own.score(loans()[INPUTS]))
+    policy = f"let cut_off = 600\nrequire score > {cut} -> points > 600\nrequire rate(score > {cut}) > 0.3\n"
+    assert check(policy, rows, model=own.model)["verdict"] == "pass"

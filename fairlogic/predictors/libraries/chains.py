@@ -11,6 +11,7 @@ import numpy as np
 
 from fairlogic.predictors.libraries.scikit_learn.expectations import scikit_expectations
 from fairlogic.predictors.libraries.scikit_learn.files import PICKLE_SAVERS
+from fairlogic.predictors.libraries.scikit_learn.retraining import estimator_loss
 from fairlogic.predictors.libraries.scikit_learn.structure import input_names, reads_raw_text
 from fairlogic.predictors.library import Library, adapt, adapting_library
 from fairlogic.predictors.outputs import OutputReading
@@ -103,6 +104,6 @@ LIBRARY = Library(
     accepts=_is_chain,
     adapt=ChainPredictor,
     readers=Readers(served=_read),
-    retraining=Retraining(_train, can_train=_can_train),
+    retraining=Retraining(_train, can_train=_can_train, loss=estimator_loss),
     savers=PICKLE_SAVERS,
 )

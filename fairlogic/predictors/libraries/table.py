@@ -9,6 +9,7 @@ from fairlogic.predictors.libraries import (
     interpret,
     keras,
     lightgbm,
+    mlflow,
     onnx,
     optbinning,
     scikit_learn,
@@ -27,6 +28,8 @@ LIBRARIES = [
     keras.LIBRARY,
     torch.LIBRARY,
     onnx.LIBRARY,
+    # Before the other folders and addresses, which one of its own may look like.
+    mlflow.LIBRARY,
     transformers.LIBRARY,
     statsmodels.LIBRARY,
     optbinning.LIBRARY,

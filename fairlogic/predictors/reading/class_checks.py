@@ -30,8 +30,10 @@ def check_unpatched(*models: Any, apart_from: Collection[str] = ()) -> None:
     packages = _readable_packages()
     for kind in dict.fromkeys(map(type, models)):
         methods = set(_method_names(kind)) - set(apart_from)
-        patched = [name for name in methods if not _is_from(packages, inspect.getattr_static(kind, name))]
         # Some libraries keep data under the name of a base class's method, and that replaces no behaviour.
+        members = {name: inspect.getattr_static(kind, name) for name in methods}
+        code = {name: own for name, own in members.items() if not isinstance(own, tuple | list | str)}
+        patched = [name for name, own in code.items() if not _is_from(packages, own)]
         held = (vars(model) for model in models if type(model) is kind)
         patched += [name for own in held for name in methods & own.keys() if callable(own[name])]
         if patched:

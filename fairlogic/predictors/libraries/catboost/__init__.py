@@ -14,6 +14,7 @@ from fairlogic.predictors.libraries.catboost.retraining import train_catboost
 from fairlogic.predictors.libraries.catboost.saved import catboost_expectations
 from fairlogic.predictors.libraries.scikit_learn.files import SAVERS
 from fairlogic.predictors.library import EstimatorTraits, Library
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.model_files import DAMAGED, MOST_MODEL_BYTES, FileForm, ModelFile
 from fairlogic.predictors.protocol import Expectation, base_classes
 from fairlogic.predictors.reading.parts import Readers
@@ -25,6 +26,11 @@ _CLASSIFYING_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "Focal")
 class _Traits(EstimatorTraits):
     def expectations(self, model: Any, values: Sequence[Sequence[Any]]) -> list[Expectation | None]:
         return catboost_expectations(model, len(values))
+
+    def loss(self, model: Any) -> Loss:
+        name, _, listed = str(model.get_all_params().get("loss_function")).partition(":")
+        own = dict(pair.partition("=")[::2] for pair in listed.split(";"))
+        return Loss.called(name, own.get("variance_power"), own.get("alpha"))
 
 
 def _load(path: Path, form: str) -> Any:

@@ -19,6 +19,7 @@ from fairlogic.predictors.libraries.lightgbm.predictor import (
 )
 from fairlogic.predictors.libraries.scikit_learn.files import SAVERS
 from fairlogic.predictors.library import EstimatorTraits, Library
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.model_files import DAMAGED, MOST_MODEL_BYTES, FileForm, ModelFile, points_inside
 from fairlogic.predictors.protocol import Expectation, base_classes, packages_of
 from fairlogic.predictors.reading.parts import Readers
@@ -39,6 +40,10 @@ class _Traits(EstimatorTraits):
     def gives_margins(self, model: Any) -> bool:
         """It does under a custom objective."""
         return callable(getattr(model, "_objective", None))
+
+    def loss(self, model: Any) -> Loss:
+        own = retraining.saved_settings(booster_of(model))
+        return Loss.called(own.get("objective"), own.get("tweedie_variance_power"), own.get("alpha"))
 
     def fitted_settings(self, model: Any) -> dict[str, Any]:
         return {} if booster_of(model) is None else retraining.fitted_settings(model)

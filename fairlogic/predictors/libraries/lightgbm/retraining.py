@@ -31,7 +31,8 @@ _KEPT = re.compile(
     |(top|other)_rate|cat_(l2|smooth)|monotone_(constraints|constraints_method|penalty)|path_smooth
     |cegb_(tradeoff|penalty_split|penalty_feature_lazy|penalty_feature_coupled)|interaction_constraints
     |use_(missing|quantized_grad)|quant_train_renew_leaf|stochastic_rounding|bin_construct_sample_cnt
-    |enable_bundle|zero_as_missing|is_unbalance|scale_pos_weight|sigmoid|boost_from_average""",
+    |enable_bundle|zero_as_missing|is_unbalance|scale_pos_weight|sigmoid|boost_from_average
+    |tweedie_variance_power|poisson_max_delta_step|alpha|fair_c|reg_sqrt""",
     re.VERBOSE,
 )
 # These shape a model too, but by a file that it names.
@@ -45,7 +46,7 @@ def train_lightgbm(predictor: Any, reading: OutputReading, examples: Examples) -
     import lightgbm
 
     booster = predictor.model
-    settings = _safe_settings(_saved_settings(booster), predictor.name)
+    settings = _safe_settings(saved_settings(booster), predictor.name)
     objective = booster.dump_model(num_iteration=1).get("objective", "").partition(" ")[0]
     if settings.get("objective") != objective:
         raise not_kept(f"the model {predictor.name}", "objective", "its file does not keep it", AS_TRAINED)
@@ -59,7 +60,7 @@ def train_lightgbm(predictor: Any, reading: OutputReading, examples: Examples) -
     return lightgbm.train({**settings, "verbosity": -1}, rows, rounds)
 
 
-def _saved_settings(booster: Any) -> dict[str, Any]:
+def saved_settings(booster: Any) -> dict[str, Any]:
     """Each setting under its main name. Before 4.7, LightGBM reads them from a file but not from a text."""
     import lightgbm
 
@@ -135,7 +136,7 @@ def _weight_by_class(booster: Any) -> Floats | None:
     """
     from scipy.special import expit, softmax
 
-    settings = _saved_settings(booster)
+    settings = saved_settings(booster)
     is_plain = settings.get("boost_from_average") and settings.get("sigmoid") == 1
     has_own_weights = settings.get("is_unbalance") or settings.get("scale_pos_weight") != 1
     if settings.get("objective") not in ("binary", "multiclass") or not is_plain or has_own_weights:

@@ -57,6 +57,7 @@ LIBRARY = Library(
         retraining.train_estimator,
         can_train=lambda predictor: hasattr(predictor.model, "get_params"),
         lost_settings=retraining.lost_settings,
+        loss=retraining.estimator_loss,
     ),
     savers=files.SAVERS,
 )

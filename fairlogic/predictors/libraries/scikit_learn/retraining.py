@@ -15,10 +15,12 @@ from fairlogic.predictors.libraries.scikit_learn.routing import is_frozen, learn
 from fairlogic.predictors.libraries.scikit_learn.settings import safe_copy
 from fairlogic.predictors.libraries.scikit_learn.structure import (
     estimators_inside,
+    final_estimator,
     is_pipeline,
     wrapped_models,
 )
 from fairlogic.predictors.library import traits_of
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Predictor, base_classes
 from fairlogic.predictors.retraining import Examples, differing_features, not_kept
@@ -32,13 +34,15 @@ _TURNED_OFF: dict[str, Any] = {
 
 
 def train_estimator(predictor: Any, reading: OutputReading, examples: Examples) -> Any:
-    """A copy with the same settings. For soft labels, its preprocessing and its wrappers stay as fitted."""
+    """A copy with the same settings. For soft labels or twins, preprocessing and wrappers stay as fitted."""
     from sklearn.base import clone
 
     model = safe_copy(predictor.model)
     if examples.is_soft:
         positions = np.argmax(examples.classes[:, None] == np.array(reading.classes), axis=1)
-        _refit_inside(model, replace(examples, classes=positions))
+        examples = replace(examples, classes=positions)
+    if examples.is_soft or examples.twins:
+        _refit_inside(model, examples)
         return model
     model = clone(thawed(model))
     _fit(model, examples, like=predictor.model)
@@ -46,7 +50,11 @@ def train_estimator(predictor: Any, reading: OutputReading, examples: Examples) 
 
 
 def _refit_inside(model: Any, examples: Examples) -> None:
-    """Fit again, in place, each classifier inside `model`. The classes are given as 0 and 1."""
+    """Fit again, in place, each learner inside `model`. Classes are given as 0 and 1."""
+    if ("sklearn", "TransformedTargetRegressor") in base_classes(model):
+        values = model.transformer_.transform(examples.classes[:, None])[:, 0]
+        _refit_inside(model.regressor_, replace(examples, classes=values))
+        return
     if inner_models := wrapped_models(model):
         for inner in inner_models:
             _refit_inside(inner, examples)
@@ -71,11 +79,13 @@ def _refit_inside(model: Any, examples: Examples) -> None:
 def _refit(model: Any, examples: Examples) -> None:
     from sklearn.utils.validation import has_fit_parameter
 
-    classes = np.asarray(model.classes_)[examples.classes]
+    classes = np.asarray(model.classes_)[examples.classes] if examples.is_soft else examples.classes
     blind = Examples(examples.blinded, classes, examples.weights, examples.seed)
     like = copy.deepcopy(model)
     model = thawed(model)
-    takes_weights = all(has_fit_parameter(learner, "sample_weight") for learner, _ in learners(model, like))
+    takes_weights = not examples.is_soft or all(
+        has_fit_parameter(learner, "sample_weight") for learner, _ in learners(model, like)
+    )
     _fit(model, blind if takes_weights else replace(blind.drawn(), weights=None), like)
     if examples.twins and ("sklearn", "BaseMultilayerPerceptron") in base_classes(model):
         # The weights of an input that was always 0 are still those that it drew at the start.
@@ -126,6 +136,12 @@ def _settings_for_fitting(model: Any, seed: int, pairs: Sequence[tuple[Any, Any]
 def _set(estimator: Any, changes: dict[str, Any]) -> None:
     for setting, value in changes.items():
         traits_of(estimator).set_setting(estimator, setting, value)
+
+
+def estimator_loss(model: Any) -> Loss:
+    """That of the regressor at the heart of a pipeline or a search."""
+    last = final_estimator(model)
+    return traits_of(last).loss(last)
 
 
 def lost_settings(predictor: Predictor, has_weights: bool) -> list[Diagnostic]:

@@ -17,6 +17,7 @@ from fairlogic.predictors.libraries.scikit_learn.files import PICKLE_FILE, PICKL
 from fairlogic.predictors.libraries.scikit_learn.predictor import EstimatorPredictor
 from fairlogic.predictors.libraries.statsmodels import formulas
 from fairlogic.predictors.library import EstimatorTraits, Library
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.outputs import OutputReading
 from fairlogic.predictors.protocol import Answers, Expectation, class_of, packages_of
 from fairlogic.predictors.reading.class_checks import check_unpatched
@@ -39,6 +40,10 @@ _CONSTANT = "const"
 
 class _Traits(EstimatorTraits):
     ignores_names = True
+
+    def loss(self, model: Any) -> Loss:
+        family = getattr(model.model, "family", model.model)
+        return Loss.called(type(family).__name__, getattr(family, "var_power", None))
 
     def input_names(self, model: Any) -> list[str] | None:
         # A method belongs to the results inside the wrapper, whose parameters have no labels.

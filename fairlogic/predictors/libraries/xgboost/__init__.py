@@ -20,6 +20,7 @@ from fairlogic.predictors.libraries.xgboost.predictor import (
     xgboost_rounds,
 )
 from fairlogic.predictors.library import EstimatorTraits, Library
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.model_files import DAMAGED, MOST_MODEL_BYTES, FileForm, ModelFile, points_inside
 from fairlogic.predictors.protocol import Expectation, Predictor, base_classes
 from fairlogic.predictors.reading.parts import Readers
@@ -48,6 +49,10 @@ class _Traits(EstimatorTraits):
                     thresholds.setdefault(feature, set()).add(threshold)
         return thresholds
 
+    def loss(self, model: Any) -> Loss:
+        own = retraining.settings_of(booster_of(model))
+        return Loss.called(own["objective"], own.get("tweedie_variance_power"), own.get("quantile_alpha"))
+
     def fitted_settings(self, model: Any) -> dict[str, Any]:
         return {} if booster_of(model) is None else retraining.fitted_settings(model)
 
@@ -56,7 +61,10 @@ class _Traits(EstimatorTraits):
 
     def set_setting(self, model: Any, setting: str, value: Any) -> None:
         # Its `set_params` would hand every setting to the fitted booster, which cannot read them all.
-        setattr(model, setting, value)
+        if hasattr(model, setting):
+            setattr(model, setting, value)
+        else:
+            model.kwargs = {**getattr(model, "kwargs", {}), setting: value}
 
 
 def _load(file: ModelFile) -> Predictor:

@@ -17,7 +17,9 @@ from fairlogic.predictors.retraining import Examples, not_kept
 _SECTIONS = {
     *("tree_train_param", "gbtree_train_param", "gbtree_model_param", "dart_train_param"),
     *("gblinear_train_param", "linear_train_param", "learner_train_param", "reg_loss_param"),
+    *("poisson_regression_param", "tweedie_regression_param", "pseudo_huber_param", "quantile_loss_param"),
 }
+_OF_OBJECTIVES = ("scale_pos_weight", "tweedie_variance_power", "huber_slope", "quantile_alpha")
 _RESULTS = {"num_trees", "updater_seq", "process_type", "disable_default_eval_metric"}
 # What `XGBRFClassifier` sets. With a booster's own defaults, a forest's trees would all be the same.
 _FOREST = {"learning_rate": 1, "subsample": 0.8, "colsample_bynode": 0.8, "reg_lambda": 1e-5}
@@ -31,7 +33,7 @@ def train_xgboost(predictor: Any, reading: OutputReading, examples: Examples) ->
     if _shows_no_settings(booster):
         settings = _settings_of_trees(booster, predictor.name)
     else:
-        settings = _settings(booster)
+        settings = settings_of(booster)
     if "multi" in settings["objective"]:
         settings["num_class"] = len(reading.classes)
     rows = xgboost.DMatrix(
@@ -44,7 +46,9 @@ def train_xgboost(predictor: Any, reading: OutputReading, examples: Examples) ->
     return xgboost.train({**settings, "seed": examples.seed}, rows, predictor.rounds)
 
 
-def _settings(booster: Any) -> dict[str, Any]:
+def settings_of(booster: Any) -> dict[str, Any]:
+    """Those that shape a model, as its configuration has them."""
+
     def sections(config: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         for key, part in config.items():
             if isinstance(part, dict):
@@ -62,17 +66,16 @@ def _shows_no_settings(booster: Any) -> bool:
     """Whether the booster has just the settings of one that was read from its file."""
     import xgboost
 
-    return _settings(booster) == _settings(xgboost.Booster(model_file=booster.save_raw()))
+    return settings_of(booster) == settings_of(xgboost.Booster(model_file=booster.save_raw()))
 
 
 def _settings_of_trees(booster: Any, name: str) -> dict[str, Any]:
     """Those that a file does keep, with the depth that its trees show."""
-    saved = _settings(booster)
+    saved = settings_of(booster)
     if saved["booster"] == "dart":
         raise not_kept(f"the model {name}", "rate_drop", "an XGBoost file does not keep it", AS_TRAINED)
     settings = {key: saved[key] for key in ("objective", "booster")}
-    if "scale_pos_weight" in saved:
-        settings["scale_pos_weight"] = float(saved["scale_pos_weight"])
+    settings |= {key: float(saved[key].strip("[]()")) for key in _OF_OBJECTIVES if key in saved}
     if saved["booster"] == "gbtree":
         depths = (line.count("\t") for tree in booster.get_dump() for line in tree.splitlines())
         trees = int(saved["num_parallel_tree"])
@@ -94,7 +97,7 @@ def fitted_settings(estimator: Any) -> dict[str, Any]:
     booster = estimator.get_booster()
     is_from_file = _was_read_from_file(estimator)
     shown = _settings_of_trees(booster, type(estimator).__name__) if is_from_file else {}
-    settings = {key: value for key, value in shown.items() if getattr(estimator, key) is None}
+    settings = {key: value for key, value in shown.items() if getattr(estimator, key, None) is None}
     if type(estimator).__name__.startswith("XGBRF"):
         # A forest has one round, and `n_estimators` is its number of trees.
         if trees := settings.pop("num_parallel_tree", None):
