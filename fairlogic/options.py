@@ -244,10 +244,13 @@ class LearnOptions(Grounded, Timed, Seeded, OnData):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(OnModel):
-    """Write a table's rule model as a points card, an SQL query or a Python function."""
+    """Write a table's rule model as a points card, an SQL query, a Python function or PMML."""
 
-    to: Annotated[str, Flag("points, sql or python.")]
+    to: Annotated[str, Flag("points, sql, python or pmml.")]
     out: Annotated[FilePath | None, Flag("The file to write.", is_required=True)] = None
+    reason: Annotated[
+        Sequence[str], Flag("COLUMN=WORDS, the reason that PMML gives for it. It may repeat.")
+    ] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
+import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 from fractions import Fraction
 from pathlib import Path
@@ -93,3 +95,6 @@ def run_shell_lines(block, cli):
             assert run.status == (int(expected[1]) if expected else 0), f"{line}\n{run.out}{run.err}"
             printed += run.err + run.out
     return printed
+
+
+needs_java = pytest.mark.skipif(not shutil.which("java") and "CI" not in os.environ, reason="needs Java")

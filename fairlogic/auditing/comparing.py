@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fairlogic.auditing.checking import checked
+from fairlogic.auditing.gains import gains_by_group
 from fairlogic.auditing.pairing import FigureKey, ModelFigures, figures_of, paired_intervals
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language import syntax as sx
@@ -18,7 +19,7 @@ from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.measures.findings import Finding, worst_result
 from fairlogic.results.base import CheckResult
-from fairlogic.results.compare import ComparedModel, CompareResult, Difference
+from fairlogic.results.compare import ComparedModel, CompareResult, Difference, Gain
 from fairlogic.runtime.context import RunContext
 
 
@@ -30,10 +31,12 @@ def compared(names: list[str], policies: list[LoadedPolicy], context: RunContext
     intervals, resamples = paired_intervals(figures, values, context)
 
     differences: list[Difference] = []
+    gains: list[Gain] = []
     for position in range(1, len(names)):
         name = names[position]
         differences += _paired(name, figures[0], values[0], values[position], intervals[position - 1])
         differences += _unpaired(name, figures[0], results[0], results[position])
+        gains += gains_by_group(name, policies[0], policies[position])
     warnings = list(_warnings(names, results))
     if not context.seconds_left:
         warnings.append(
@@ -45,6 +48,7 @@ def compared(names: list[str], policies: list[LoadedPolicy], context: RunContext
         converged=all(result.converged for result in results),
         models=list(map(_compared, names, results, values)),
         differences=differences,
+        gains=gains,
     )
 
 

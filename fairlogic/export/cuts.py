@@ -56,7 +56,7 @@ def card_for(decision: sx.Expr, rules: Sequence[TableRule]) -> Card:
     """The one card that gives this decision. Raises `InputError` if there is none."""
     if soft := next(filter(varies_with_row, rules), None):
         message = f"`{show(soft.statement)}` has no fixed points, since it reads a number from the row"
-        raise error(message, soft.statement.span, "compare that number, or export to sql or python")
+        raise error(message, soft.statement.span, "compare that number, or export to sql, python or pmml")
     cuts = {part: score_threshold(part) for part in sx.walk(decision) if isinstance(part, sx.Compare)}
     cards = {part: card_of(rules, threshold) for part, threshold in cuts.items() if threshold}
     in_totals = {
@@ -71,6 +71,6 @@ def card_for(decision: sx.Expr, rules: Sequence[TableRule]) -> Card:
     are_alike = all(replace(card, cut_off=0) == replace(lowest or card, cut_off=0) for card in cards.values())
     if lowest is None or not are_alike or sx.contains(strategy, sx.Output):
         message = f"a card has one cut-off, or the same points for each, and `{show(decision)}` does not"
-        raise error(message, hint="export to sql or python")
+        raise error(message, hint="export to sql, python or pmml")
     is_plain = strategy == sx.compare(sx.Name("total"), ">=", sx.number(lowest.cut_off))
     return lowest if is_plain else replace(lowest, strategy=strategy)

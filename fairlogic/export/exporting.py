@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from fairlogic.evaluation.binding import bind_lines
 from fairlogic.export.card import as_card, cell_notes
 from fairlogic.export.cuts import card_for, with_fixed_cuts
 from fairlogic.export.outcomes import outcomes_by_total
+from fairlogic.export.pmml import as_pmml
 from fairlogic.export.points import reaches
 from fairlogic.export.python import as_python
 from fairlogic.export.reading import CellReading
@@ -22,9 +23,10 @@ from fairlogic.export.trial import check_agreement
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, refusal
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, listing, refusal
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program, path_of
+from fairlogic.language.schema import column_called
 from fairlogic.language.table_rules import TableRule, columns_of
 from fairlogic.language.threshold import ACCEPTED, score_threshold, with_acceptance
 from fairlogic.loading.loader import RULE_OUTPUTS, load_policy
@@ -35,18 +37,22 @@ from fairlogic.measures.counting.lines import settled
 from fairlogic.results.base import RowCounts
 from fairlogic.results.learn import ExportResult
 
-FORMS = ("points", "sql", "python")
+FORMS = ("points", "sql", "python", "pmml")
 _MOST_TRIED_ROWS = 200_000
 _ORIGIN = "Exported by fairlogic from a rule model."
 _TYPES = "Numbers may be text, spelt as in the rows it was exported with. An unknown decision is missing."
+_PMML_TYPES = "Numbers are given plain. The output `decision` is 1, 0, or missing if it is unknown."
 _FIXED_CUT = (
     "The rule file takes its cut-off from each batch. Here it is fixed at the one for the rows "
     "that it was exported with."
 )
 
 
-def exported(program: Program, request: Request, form: str) -> ExportResult:
-    """The decisions of a table's rules, in one of the `FORMS`, which need no fairlogic."""
+def exported(program: Program, request: Request, form: str, wordings: Mapping[str, str]) -> ExportResult:
+    """The decisions of a table's rules, in one of the `FORMS`, which need no fairlogic.
+
+    `wordings` has the reason that a PMML scorecard gives for a column.
+    """
     rule_file = None if program.predicates else chosen_model(program, request)
     if not isinstance(rule_file, Program):
         what = "rules over relations" if program.predicates else "a trained model, or a file with no rules"
@@ -85,11 +91,24 @@ def exported(program: Program, request: Request, form: str) -> ExportResult:
         text = as_card(card, [*cell_notes(table, columns_of(rules)), *notes[1:]])
     else:
         formula = sx.rewrite(decision, lambda part: _in_points(part, rules))
-        text = (as_sql if form == "sql" else as_python)(
-            formula, CellReading(table, formula), [*notes, _TYPES]
-        )
+        reading = CellReading(table, formula)
+        if form == "pmml":
+            with suppress(InputError):
+                card = card_for(decision, rules)
+            wordings = _checked_wordings(wordings, table.names)
+            text = as_pmml(formula, card, reading, wordings, [*notes, _PMML_TYPES])
+            if not card or not card.lines:
+                warnings.append(
+                    diagnose(
+                        Code.EXPORT_SCOPE, "the rules make no points card, so the PMML has no reason codes"
+                    )
+                )
+        else:
+            text = (as_sql if form == "sql" else as_python)(formula, reading, [*notes, _TYPES])
         tried = table.sliced(0, _MOST_TRIED_ROWS)
-        check_agreement(form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows)))
+        warnings += check_agreement(
+            form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows))
+        )
     return ExportResult(
         counts=RowCounts.of(rows) if has_rows else RowCounts(0, 0, 0),
         warnings=[*warnings, *_where_warnings(program), *_policy_warnings(program, request, has_rows)],
@@ -98,6 +117,12 @@ def exported(program: Program, request: Request, form: str) -> ExportResult:
         card=card.to_result() if card else None,
         files=(),
     )
+
+
+def _checked_wordings(wordings: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+    if unknown := [name for name in wordings if column_called(name, names) is None]:
+        raise error(f"`--reason` names columns that the data lacks: {listing(unknown)}")
+    return {column_called(name, names) or name: text for name, text in wordings.items()}
 
 
 def _check_no_rank(nodes: Sequence[sx.Expr]) -> None:

@@ -139,6 +139,10 @@ class CellReading:
             isinstance(node, sx.Column) and self.table.kind(node.name) is Kind.TEXT
         )
 
+    def holds_truths(self, name: str) -> bool:
+        """Whether a column's cells are true or false."""
+        return self.table.kind(name) is Kind.FORMULA
+
     def is_formula(self, node: sx.Expr) -> bool:
         """Whether an expression is true or false by its form. A column of truth values is read as numbers."""
         if sx.choices(node):

@@ -30,6 +30,11 @@ def card_line(condition: sx.Expr, points: int) -> str:
 
 def scorecard_table(card: Card) -> list[str]:
     """The bands and their points, with a blank line between columns. Empty unless all lines are tests."""
+    return [line for bands in bands_by_column(card) for line in ("", *(card_line(*own) for own in bands))][1:]
+
+
+def bands_by_column(card: Card) -> list[list[tuple[sx.Expr, int]]]:
+    """For each column, its bands and their points. Empty unless all the card's lines are tests."""
     by_operand: dict[sx.Expr, dict[_Test, int]] = defaultdict(lambda: defaultdict(int))
     for condition, points in card.lines:
         if (test := _as_test(condition)) is None:
@@ -40,8 +45,7 @@ def scorecard_table(card: Card) -> list[str]:
         for tests in by_operand.values()
     ):
         return []
-    groups = ([card_line(*band) for band in _bands(operand, tests)] for operand, tests in by_operand.items())
-    return [line for group in groups for line in ("", *group)][1:]
+    return [list(_bands(operand, tests)) for operand, tests in by_operand.items()]
 
 
 def _as_test(condition: sx.Expr, is_negated: bool = False) -> _Test | None:

@@ -14,14 +14,20 @@ from typing import Any
 import polars as pl
 
 from fairlogic.data.table import Table
+from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import InputError, first_line, refusal
+from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, first_line, refusal
+from fairlogic.predictors.model_files import load_predictor
 
 _HINT = "look for unusual spaces or accents in its text, or a value that lies exactly on a threshold"
 
 
-def check_agreement(kind: str, text: str, table: Table, names: Sequence[str], expected: pl.Series) -> None:
-    """Raise unless the exported SQL or Python gives each of the user's rows its `expected` decision."""
+def check_agreement(
+    kind: str, text: str, table: Table, names: Sequence[str], expected: pl.Series
+) -> list[Diagnostic]:
+    """Raise unless the export gives each row its `expected` decision. Warns if it cannot be run."""
+    if kind == "pmml":
+        return _check_pmml(text, table, names, expected)
     # A query that renames the table's own `decision` lists every column.
     listed = table.names if any(name.lower() == "decision" for name in table.names) else names
     blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
@@ -29,18 +35,59 @@ def check_agreement(kind: str, text: str, table: Table, names: Sequence[str], ex
         {name: _storable(table.own(name)) if name in names else blank for name in listed or ["unused"]}
     )
     for engine, run in _engines(kind, table):
+        _check(kind, engine, partial(run, text, cells), table, expected)
+    return []
+
+
+def _check(kind: str, engine: str, run: Callable[[], list[Any]], table: Table, expected: pl.Series) -> None:
+    try:
+        decisions = run()
+    except Exception as failure:
+        message = (
+            f"the exported {kind} does not run in {engine}, so it was not written: {first_line(failure)}"
+        )
+        raise InputError(refusal(Code.NOT_EXPORTABLE, message, engine=engine)) from None
+    differs = pl.Series(decisions, dtype=pl.Int64).ne_missing(expected.cast(pl.Int64))
+    if differs.any():
+        problem = f"would get another decision from the exported {kind} in {engine}"
+        (found,) = table.error_in_row(differs.arg_true()[0], problem).diagnostics
+        raise InputError(refusal(Code.NOT_EXPORTABLE, found.message, found.at, _HINT, engine=engine))
+
+
+def _check_pmml(text: str, table: Table, names: Sequence[str], expected: pl.Series) -> list[Diagnostic]:
+    """It is asked as any model is, so only about the rows whose decision is known."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "exported.pmml").write_text(text, "utf-8")
         try:
-            decisions = run(text, cells)
-        except Exception as failure:
-            message = (
-                f"the exported {kind} does not run in {engine}, so it was not written: {first_line(failure)}"
-            )
-            raise InputError(refusal(Code.NOT_EXPORTABLE, message, engine=engine)) from None
-        differs = pl.Series(decisions, dtype=pl.Int64).ne_missing(expected.cast(pl.Int64))
-        if differs.any():
-            problem = f"would get another decision from the exported {kind} in {engine}"
-            (found,) = table.error_in_row(differs.arg_true()[0], problem).diagnostics
-            raise InputError(refusal(Code.NOT_EXPORTABLE, found.message, found.at, _HINT, engine=engine))
+            predictor = load_predictor("exported.pmml", Path(folder), trust=False)
+        except InputError as failure:
+            (found,) = failure.diagnostics
+            if found.code is not Code.MISSING_PACKAGE:
+                raise
+            return [
+                diagnose(
+                    Code.EXPORT_NOT_TRIED,
+                    f"the export was not tried on any row: {found.message}",
+                    hint=found.hint,
+                )
+            ]
+    table = table.keeping(expected.is_not_null())
+
+    def run() -> list[Any]:
+        cells = {
+            name: table.own(name).cast(pl.String)
+            if name in predictor.text_inputs
+            else table.evaluate(sx.Column(name))
+            for name in names
+        }
+        parts = pl.DataFrame(cells).iter_slices(predictor.batch)
+        return [
+            own for part in parts for own in predictor.answer(part.to_pandas(), False).prediction.tolist()
+        ]
+
+    if names:
+        _check("pmml", "PMML4S", run, table, expected.drop_nulls())
+    return []
 
 
 def _storable(cells: pl.Series) -> pl.Series:

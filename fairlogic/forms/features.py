@@ -33,6 +33,8 @@ class Feature:
     bin_tops: tuple[float, ...] | None = None
     # How many maps it had passed when it entered a sparse matrix, which leaves out the zeros of that time.
     sparse_from: int | None = None
+    # The first and the last number of its column for which the model has an answer.
+    valid: tuple[float, float] = (-np.inf, np.inf)
 
     @property
     def tops(self) -> Floats:

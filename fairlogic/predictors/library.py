@@ -66,6 +66,9 @@ class EstimatorTraits:
         """Change one setting of an estimator that may be fitted."""
         model.set_params(**{setting: value})
 
+    def make_blind(self, model: Any, features: Sequence[int]) -> None:
+        """Let a model that was fitted with these features held constant take no notice of them."""
+
     def check_refitted(self, before: Any, after: Any) -> None:
         """Raise if fitting it again lost something that it had."""
 

@@ -99,6 +99,9 @@ def _print_comparison(console: Console, result: CompareResult) -> None:
         # A figure that no model can move, such as a group's size, is left to the JSON.
         rows = [own.cells for own in result.differences if own.model == name and own.interval != (0, 0)]
         _print_table(console, ["measure", "group", "difference", "95% interval", ""], rows)
+        if gains := [gain for gain in result.gains if gain.model == name]:
+            console.print(f"\nWho is moved by going from {first} to {name}:", soft_wrap=True)
+            _print_table(console, gains[0].headings, [gain.cells for gain in gains])
     console.print()
 
 

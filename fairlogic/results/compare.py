@@ -70,12 +70,55 @@ class Difference:
     @property
     def cells(self) -> list[str]:
         """Its row of the table."""
-        group = "all rows" if self.group == sx.TRUE else show(self.group)
+        group = _group_name(self.group)
         if self.interval is None:
             return [self.measure, group, figure(self.value), "", ""]
         low, high = self.interval
         remark = "could be chance" if low <= 0 <= high and low < high else ""
         return [self.measure, group, figure(self.value), "[{}, {}]".format(*interval_ends(low, high)), remark]
+
+
+@dataclass(frozen=True)
+class Gain:
+    """How many of a group's people get a higher `outcome` from a model than from the first, and a lower.
+
+    The outcome is the decision or, where there is none, the score.
+    """
+
+    model: str
+    group: sx.Expr
+    outcome: str
+    people: float
+    up: float
+    down: float
+    mean_change: float
+
+    @property
+    def headings(self) -> list[str]:
+        """Those of its `cells`. A higher price is no gain, so a score is only said to move."""
+        moves = ["gained", "lost"] if self.outcome == "decision" else ["higher", "lower"]
+        return ["group", "people", *moves, f"change in mean {self.outcome}"]
+
+    @property
+    def cells(self) -> list[str]:
+        """Its row of the table."""
+        moves = (f"{count:,.0f} ({count / self.people:.1%})" for count in (self.up, self.down))
+        return [_group_name(self.group), f"{self.people:,.0f}", *moves, figure(self.mean_change)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its entry under `gains`."""
+        counts = dict(zip(self.headings[1:4], (self.people, self.up, self.down), strict=True))
+        return {
+            "model": self.model,
+            "group": show(self.group),
+            "outcome": self.outcome,
+            **counts,
+            "mean_change": self.mean_change,
+        }
+
+
+def _group_name(group: sx.Expr) -> str:
+    return "all rows" if group == sx.TRUE else show(group)
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,6 +127,7 @@ class CompareResult(Result):
 
     models: Sequence[ComparedModel]
     differences: Sequence[Difference]
+    gains: Sequence[Gain]
 
     @property
     def summary(self) -> str:
@@ -109,6 +153,7 @@ class CompareResult(Result):
             **super().to_dict(),
             "models": [model.to_dict() for model in self.models],
             "differences": [difference.to_dict() for difference in self.differences],
+            "gains": [gain.to_dict() for gain in self.gains],
         }
 
     def to_frame(self) -> pd.DataFrame:
@@ -126,4 +171,8 @@ class CompareResult(Result):
         ]
         for difference in self.differences:
             lines.append(f"{difference.model} less {names[0]}: {', '.join(filter(None, difference.cells))}")
+        for gain in self.gains:
+            group, *cells = gain.cells
+            moves = ", ".join(map(" ".join, zip(gain.headings[1:], cells, strict=True)))
+            lines.append(f"from {names[0]} to {gain.model}, {group}: {moves}")
         return super().__str__() + comment("\n".join(lines)) + "\n"

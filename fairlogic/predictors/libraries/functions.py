@@ -42,7 +42,9 @@ class FunctionPredictor(Predictor):
             self.classes = np.asarray(owner.classes_).tolist()  # type: ignore[union-attr]
 
     def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
-        return scikit_expectations(self.model.__self__, columns) if self.inputs else {}
+        return (
+            scikit_expectations(self.model.__self__, columns) if self.inputs and not self.is_function else {}
+        )
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
         return Answers(in_given_order(self._call, given))

@@ -14,6 +14,7 @@ from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.predictors.libraries.scikit_learn.files import SAVERS
 from fairlogic.predictors.library import EstimatorTraits, Library
+from fairlogic.predictors.losses import Loss
 from fairlogic.predictors.protocol import Expectation
 from fairlogic.predictors.reading.feeds import OwnStep
 from fairlogic.predictors.reading.parts import Readers, Tree, Trees
@@ -32,6 +33,16 @@ class _Traits(EstimatorTraits):
             known = _categories(bins, is_text) if isinstance(bins, dict) else None
             expectations.append(Expectation(known) if known else None)
         return expectations
+
+    def make_blind(self, model: Any, features: Sequence[int]) -> None:
+        """A blank and an unknown value have bins of their own. They get the scores of the one value seen."""
+        for term, scores in zip(model.term_features_, model.term_scores_, strict=True):
+            for axis in (axis for axis, feature in enumerate(term) if feature in features):
+                scores[...] = scores.take([1], axis)
+
+    def loss(self, model: Any) -> Loss:
+        name, _, power = str(model.objective).partition(":variance_power=")
+        return Loss.called(name, power or None)
 
     def set_setting(self, model: Any, setting: str, value: Any) -> None:
         """It sets aside rows of its own to stop early on, so that setting stays."""

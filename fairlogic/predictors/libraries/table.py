@@ -12,6 +12,7 @@ from fairlogic.predictors.libraries import (
     mlflow,
     onnx,
     optbinning,
+    pmml,
     scikit_learn,
     statsmodels,
     torch,
@@ -34,6 +35,7 @@ LIBRARIES = [
     statsmodels.LIBRARY,
     optbinning.LIBRARY,
     interpret.LIBRARY,
+    pmml.LIBRARY,
     chains.LIBRARY,
     # These stay last: one takes whatever has a `predict`, and the other whatever can be called.
     scikit_learn.LIBRARY,

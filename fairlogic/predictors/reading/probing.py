@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +37,8 @@ class AnsweredInputs:
             tops[feature.column].update(feature.undefined_tops)
         # By column, the number above which every step is defined.
         self.defined_above = {name: max(own, default=-math.inf) for name, own in tops.items()}
+        self._valid = {axis.name: (-math.inf, math.inf) for axis in axes}
+        self._valid |= {own.column: own.valid for own in features if np.isfinite(own.valid).any()}
         self._unanswered: dict[str, list[_Stretch]] = {axis.name: [] for axis in axes}
         for axis in (axis for axis in axes if axis.values is None):
             for stretch in pairwise([-math.inf, *sorted(tops[axis.name])]):
@@ -49,8 +52,9 @@ class AnsweredInputs:
         for start, end in self._unanswered[axis.name]:
             if start <= above < end:
                 above = end
-        low = max(math.nextafter(above, math.inf), axis.low)
-        high = min(top, axis.high)
+        first, last = self._valid[axis.name]
+        low = max(math.nextafter(above, math.inf), axis.low, first)
+        high = min(top, axis.high, last)
         if low < -LARGEST_TRIED:
             low = min(high, 0.0) - 1
         if high > LARGEST_TRIED:
@@ -77,6 +81,7 @@ class AnsweredInputs:
                 columns[axis.name] = axis.values.gather(rows % len(axis.values))
                 continue
             ordinary = max(0.0, float(np.floor(self.defined_above[axis.name])) + 1)
+            ordinary = float(np.clip(ordinary, *self._valid[axis.name]))
             numbers = pl.Series(np.full(len(rows), np.clip(ordinary, axis.low, axis.high)))
             columns[axis.name] = numbers.scatter(len(rows) - 1, None) if axis.may_be_missing else numbers
         return pl.DataFrame(columns)
@@ -85,6 +90,11 @@ class AnsweredInputs:
         """Formulas that hold of just the inputs for which the model has an answer."""
         for name, stretches in self._unanswered.items():
             column = sx.Column(name, backticks=False)
+            first, last = self._valid[name]
+            if math.isfinite(first):
+                yield _above(column, math.nextafter(first, -math.inf))
+            if math.isfinite(last):
+                yield _up_to(column, last)
             if (
                 stretches
                 and stretches[0][0] == -math.inf
@@ -106,6 +116,12 @@ def _above(column: sx.Column, number: float) -> sx.Expr:
     if len(repr(following)) < len(repr(number)):
         return sx.compare(column, ">=", sx.number(following + 0.0))
     return sx.compare(column, ">", sx.number(number + 0.0))
+
+
+def _up_to(column: sx.Column, number: float) -> sx.Expr:
+    above = _above(column, number)
+    assert isinstance(above, sx.Compare)
+    return replace(above, operators=("<" if above.operators == (">=",) else "<=",))
 
 
 class FeatureProbe:

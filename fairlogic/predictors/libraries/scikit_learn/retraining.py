@@ -87,9 +87,12 @@ def _refit(model: Any, examples: Examples) -> None:
         has_fit_parameter(learner, "sample_weight") for learner, _ in learners(model, like)
     )
     _fit(model, blind if takes_weights else replace(blind.drawn(), weights=None), like)
-    if examples.twins and ("sklearn", "BaseMultilayerPerceptron") in base_classes(model):
-        # The weights of an input that was always 0 are still those that it drew at the start.
-        model.coefs_[0][differing_features(*examples.twins)] = 0
+    if examples.twins:
+        hidden = np.flatnonzero(differing_features(*examples.twins)).tolist()
+        traits_of(model).make_blind(model, hidden)
+        if ("sklearn", "BaseMultilayerPerceptron") in base_classes(model):
+            # The weights of an input that was always 0 are still those that it drew at the start.
+            model.coefs_[0][hidden] = 0
 
 
 def _fit(model: Any, examples: Examples, like: Any) -> None:
