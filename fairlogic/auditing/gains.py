@@ -10,6 +10,7 @@ from fairlogic.data.rows import Rows
 from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.frames import Frame
 from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.counting.lines import expand_lines
@@ -35,7 +36,8 @@ def gains_by_group(name: str, first: LoadedPolicy, other: LoadedPolicy) -> Itera
         values[column] = rows.table.evaluate(outcome).cast(float)
     lines = [_line(sx.TRUE, ())]
     if first.attributes:
-        lines.append(_line(_GROUP, (sx.Loop(_GROUP.name, tuple(first.attributes)),)))
+        loop, _ = first.binder().families.loop(sx.Loop(_GROUP.name, (sx.Name("sensitive"),)), Frame())
+        lines.append(_line(_GROUP, (loop,)))
     for expansion in expand_lines(lines, first.rows.with_values(values)):
         for case in expansion.cases:
             people, up, down, change = (None if own.value is None else float(own.value) for own in case.terms)

@@ -101,12 +101,14 @@ def domain_of(
     changed: Iterable[str] = (),
     known: Mapping[str, Sequence[Any]] | None = None,
     claim: sx.Node | None = None,
+    telling: Sequence[sx.Node] = (),
 ) -> Domain:
     """The domain of these columns, and of those that an assumption ties to them.
 
     A sensitive or `changed` column with few values has only those, and not the numbers between. A `changed`
     one has the values of the whole table, whatever `where` keeps. `known` has further values of the model's.
-    A `claim` is about numbers that no row has too.
+    A `claim` is about numbers that no row has too. So are the formulas `telling`, which add those that they
+    tell from all the rows' own.
     """
     written = [part for found in binder.program.all(st.Assume) for part in sx.conjuncts(found.formula)]
     assumptions = [(part, bound) for part in written for bound in separate_tests(binder.formula(part))]
@@ -124,6 +126,7 @@ def domain_of(
     for name in wanted:
         cells = (table.whole() if name in changed else table).columns([name]).to_series()
         most_codes = _most_codes(cells, binder, name in changed, claim)
+        cells = _with_told_apart(cells, telling)
         own = [(part, bound) for part, bound in assumptions if sx.columns_read(bound) == [name]]
         columns[name], unmet = _extent(name, cells, own, most_codes, (known or {}).get(name, ()))
         constraints += unmet
@@ -134,11 +137,46 @@ def _most_codes(cells: pl.Series, binder: Binder, is_changed: bool, claim: sx.No
     """How many values a column may have for them to be taken as codes, with none between or beyond."""
     if cells.name in binder.special_names.codes or binder.schema.is_category(cells.name):
         return math.inf
-    if claim and cells.dtype.is_numeric() and any(_reads_amount(part, cells) for part in sx.walk(claim)):
+    is_number = cells.dtype.is_numeric()
+    if (
+        claim
+        and is_number
+        and (_is_spread(cells) or any(_reads_amount(part, cells) for part in sx.walk(claim)))
+    ):
         return 0
     if families := [found for found in binder.families.sensitive() if found.value == sx.Column(cells.name)]:
         return 0 if all(found.bins for found in families) else MOST_CODES
     return 0 if not is_changed else 2 if claim else MOST_CODES
+
+
+def _is_spread(cells: pl.Series) -> bool:
+    """Whether most of its numbers are further apart than codes are, as the ages 20, 30 and 40 are."""
+    steps = np.diff(cells.drop_nulls().unique().sort().cast(pl.Float64).to_numpy())
+    return len(steps) > 1 and bool(np.mean(steps == 1) < 0.5)
+
+
+def _with_told_apart(cells: pl.Series, formulas: Sequence[sx.Node]) -> pl.Series:
+    """The cells, and a number for each way in which the formulas' tests of them come out for no cell."""
+    tests = [
+        part
+        for formula in formulas
+        for part in sx.walk(formula)
+        if isinstance(part, sx.Compare | sx.InSet) and sx.columns_read(part) == [cells.name]
+        if not sx.contains(part, (sx.Output, sx.Measure, sx.DependsOn, sx.GroupVariable))
+    ]
+    named = np.array(
+        [float(own.value) for test in tests for own in sx.walk(test) if isinstance(own, sx.Number)]
+    )
+    if not len(named) or not cells.dtype.is_numeric():
+        return cells
+    seen = cells.drop_nulls().unique()
+    named = named.round() if (seen == seen.floor()).all() else named
+    tried = pl.Series(np.concatenate([named, named + 1, named - 1])).cast(cells.dtype, strict=False)
+    numbers = pl.concat([seen, tried.drop_nulls().alias(cells.name)])
+    table = Table(TableSource(numbers.to_frame()))
+    outcomes = pl.DataFrame({str(place): table.evaluate(test) for place, test in enumerate(tests)})
+    is_first = outcomes.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    return pl.concat([cells, numbers[len(seen) :].filter(is_first[len(seen) :])])
 
 
 def _reads_amount(part: sx.Node, cells: pl.Series) -> bool:

@@ -9,12 +9,17 @@ import polars as pl
 
 from fairlogic.evaluation.spelled_inputs import as_policy_reads
 from fairlogic.language import syntax as sx
-from fairlogic.language.diagnostics import InputError, Span, error
+from fairlogic.language.codes import Code
+from fairlogic.language.diagnostics import InputError, Span, error, refusal
 from fairlogic.language.equations import direction, leaning, negated
+from fairlogic.language.printer import show
 from fairlogic.language.threshold import ACCEPTED
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer, Scorer
 from fairlogic.runtime.arrays import Floats
+
+# A bound on a probability from this up was meant as a percentage.
+_PERCENTAGE = 2
 
 
 def why_not_askable(loaded: LoadedPolicy) -> str | None:
@@ -48,6 +53,7 @@ def flipping_outcome(
 def compared_outcome(node: sx.DependsOn, loaded: LoadedPolicy) -> sx.Expr:
     """The `decision` or the `score` that this question compares, bound. "Better" needs a favourable class."""
     name: sx.OutputName = "score" if node.by else "decision"
+    _check_scale_and_side(node, loaded)
     if not node.is_directed:
         return flipping_outcome(loaded, name, node.span)
     outcome = (loaded.value if node.by else loaded.formula)(sx.Name(name, span=node.span))
@@ -57,6 +63,21 @@ def compared_outcome(node: sx.DependsOn, loaded: LoadedPolicy) -> sx.Expr:
         hint = "leave out `by`, or let `decision` cut `score` from one side only"
         raise error(problem, node.span, hint)
     return outcome if side > 0 else negated(outcome)
+
+
+def _check_scale_and_side(node: sx.DependsOn, loaded: LoadedPolicy) -> None:
+    """Raise for a `by` that is about the model's own score, and that this score cannot mean."""
+    definitions = loaded.program.definitions
+    if not node.by or not isinstance(loaded.scorer, ModelScorer) or ("score", 0) in definitions:
+        return
+    reading = loaded.scorer.model.reading
+    if reading.gives_chances and node.by.value >= _PERCENTAGE:
+        message = f"`score` lies from 0 to 1, so nothing can move it by {show(node.by)}"
+        raise InputError(refusal(Code.UNREACHABLE_CUT, message, node.span, "write a share, as in   by 0.05"))
+    if node.is_directed and reading.gives == "values" and ("decision", 0) not in definitions:
+        problem = f"`{node.function}` cannot tell whether a high or a low value of this model is the better"
+        hint = "write   let score = prediction   if it is a high one, or else   let score = -prediction"
+        raise error(problem, node.span, hint)
 
 
 def favoured_side(loaded: LoadedPolicy) -> int:

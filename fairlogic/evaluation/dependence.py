@@ -176,10 +176,12 @@ class Probe:
             return None
         question, _ = self.question(only_attributes=True)
         values = question.space.frame(question.alternatives.points, question.columns)
+        blanked = pl.concat(values.with_columns(own.clear(len(own))) for own in values)
+        asks_for_blank = any(sx.is_call(part, "missing", "default") for part in sx.walk(self.node.target))
+        if asks_for_blank and self.change.permits(blanked, blanked).any():
+            return "a column is changed only to values, and never to a blank"
         if self.change.permits(values, values).any():
             return None
-        if any(sx.is_call(part, "missing") for part in sx.walk(self.node.target)):
-            return "a column is changed only to values, and never to a blank"
         return f"no possible value meets {show(self.node.target)}; state the possible values with `assume`"
 
     @property
@@ -206,7 +208,8 @@ class Probe:
         """With the real rows. Its space has the model's inputs and `also`, or only what changes."""
         names = self.attributes if only_attributes else [*self.free_inputs, *also]
         table = self.loaded.row_set.sample
-        domain = self.loaded.domain(names, sx.columns_read(self.node))
+        direction = self.node if only_attributes and self.node.is_directed else None
+        domain = self.loaded.domain(names, sx.columns_read(self.node), direction=direction)
         real = self.scorer.seed_rows(table, [*domain.columns, *self.free_inputs])
         space = InputSpace(domain, real)
         score = self.outcome if self.node.by or self.outcome == _PREDICTION else sx.SCORE

@@ -56,6 +56,7 @@ _MOST_SAMPLES = 100_000
 _MOST_CELLS = 20_000_000
 _BLANK_SHARE = 0.25
 _SINGLE_TRIALS = 64
+_OPEN_RANGE = "it fails unless the changed column may pass the data's range; state its range with `assume`"
 
 
 def judge_on_inputs(line: Line, loaded: LoadedPolicy, finder: SubgroupFinder) -> Finding:
@@ -104,7 +105,13 @@ class Inputs:
         self._changed = [name for probe in self._probes for name in probe.attributes]
         domain = self._domain_with(names)
         self._real = loaded.rows.table.columns(domain.columns)
-        self.blanks = Blanks.of(loaded, domain, with_unseen and self._asks_model)
+        claim = line.measures[0] if line.is_universal else sx.TRUE
+        self.blanks = Blanks.of(
+            loaded,
+            domain,
+            with_unseen and (self._asks_model or (line.is_universal and not loaded.scorer)),
+            claim,
+        )
         self._blank = [name for name in self.blanks.seen if name not in self._changed]
         self.space = InputSpace(domain.with_missing(self._blank, as_seen=not line.is_universal), self._real)
 
@@ -245,7 +252,11 @@ class Inputs:
                 continue
             holds = probed.table.evaluate(claim).cast(pl.Boolean)
             tried += frame.height
-            breaking.append(frame.filter(~holds))
+            breaking.append(
+                frame.filter(~self._with_open_ends(probed.table).evaluate(claim).cast(pl.Boolean))
+            )
+            if not breaking[-1].height and not holds.fill_null(True).all():
+                doubt = _OPEN_RANGE
             doubt = (
                 doubt
                 or probed.doubt_about([claim])
@@ -261,6 +272,17 @@ class Inputs:
             reason = f"no counterexample in {counted(tried, 'input')}, but {doubt}"
             return about_every_input(self._line, "searched", reason=reason)
         return about_every_input(self._line, "enumerated", **_share_holding(0, tried))
+
+    def _with_open_ends(self, table: Table) -> Table:
+        """That no number within the data's range changes the outcome leaves open whether another would."""
+        columns = self.space.domain.columns
+        unsure: dict[sx.Expr, pl.Series] = {}
+        for probe in self._probes:
+            ranges = (own for name in probe.attributes if isinstance(own := columns[name], Range))
+            if any(math.isinf(own.stated[1] - own.stated[0]) for own in ranges):
+                holds = table.evaluate(probe.node)
+                unsure[probe.node] = holds.set(~holds.fill_null(False), None)
+        return table.with_values(unsure)
 
     def _refuted(self, example: Counterexample, **figures: Any) -> Finding:
         finding = about_every_input(self._line, "refuted", **figures)

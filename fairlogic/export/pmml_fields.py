@@ -128,12 +128,10 @@ class Translator:
         match node:
             case sx.Column(name) if is_text:
                 return self._text_cell(name)
+            case sx.Column(name) if self._reading.holds_truths(name):
+                return apply("if", apply("isNotMissing", reference(name)), apply("if", reference(name), 1, 0))
             case sx.Column(name):
-                return (
-                    apply("if", reference(name), 1, 0)
-                    if self._reading.holds_truths(name)
-                    else reference(name)
-                )
+                return reference(name)
             case sx.Number() | sx.Text():
                 return self.value(node)
             case Total(conditions, amounts):

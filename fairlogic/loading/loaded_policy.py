@@ -21,7 +21,7 @@ from fairlogic.language.binder import WHAT_CAN_BE_ASKED, Binder, SpecialNames
 from fairlogic.language.diagnostics import Diagnostic, Span, error, raise_errors
 from fairlogic.language.lines import Line
 from fairlogic.language.program import Program
-from fairlogic.loading.scorers import EquationScorer, ModelScorer, Scorer, scored_alone
+from fairlogic.loading.scorers import EquationScorer, ModelScorer, RuleScorer, Scorer, scored_alone
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.measures.revealing import Revealer, RevealingValue
 from fairlogic.predictors.asking import Determinism
@@ -160,13 +160,25 @@ class LoadedPolicy:
         changed: Sequence[str] = (),
         with_known: Iterable[str] = (),
         claim: sx.Node | None = None,
+        direction: sx.DependsOn | None = None,
     ) -> Domain:
-        """The possible inputs. Columns that are `changed` or `with_known` have the scorer's values too."""
+        """The possible inputs. Columns that are `changed` or `with_known` have the scorer's values too.
+
+        For a `claim` or a `direction`, they reach past each cut that it or the policy's own decision makes.
+        """
+        asked = claim or direction
+        telling = [asked, *self.deciding_formulas] if asked else []
         known = {}
         if scorer := self.askable:
             known = {name: scorer.known_values(name) for name in (*changed, *with_known)}
             known |= {name: [*known[name], *scorer.absent_codes(name)] for name in changed}
-        return domain_of(names, self.row_set.sample, self.binder(), changed, known, claim)
+        return domain_of(names, self.row_set.sample, self.binder(), changed, known, claim, telling)
+
+    @property
+    def deciding_formulas(self) -> list[sx.Expr]:
+        """What the policy itself makes of a row on the way to its decision."""
+        rules = self.scorer.rules if isinstance(self.scorer, RuleScorer) else ()
+        return [*self.outcomes.names, *(part for rule in rules for part in (rule.guard, rule.distance))]
 
     # The scorer
 

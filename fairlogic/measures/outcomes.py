@@ -191,6 +191,8 @@ def exposed(node: sx.N) -> sx.N:
 
     def settled(part: sx.Node) -> sx.Node | None:
         match part:
+            case sx.DependsOn():
+                return part
             case sx.Call("missing"):
                 return sx.TRUE
             case sx.Call("default", (_, fallback)):

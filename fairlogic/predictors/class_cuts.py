@@ -12,6 +12,7 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, listing, refusal
 from fairlogic.language.lines import MIRRORED
+from fairlogic.language.printer import show
 from fairlogic.predictors.favourable import class_names
 from fairlogic.predictors.outputs import OutputReading
 
@@ -19,7 +20,14 @@ _PREDICTION = sx.Output("prediction")
 
 
 def cuts_of_classes(node: sx.Node, reading: OutputReading, is_decision: bool = False) -> Iterator[Diagnostic]:
-    """A refusal for each cut that takes a class for a chance. In the decision, arithmetic does so too."""
+    """A refusal for each cut that takes a chance for points, or a class for a chance.
+
+    In the decision, arithmetic with a class does so too.
+    """
+    for side, _, other in _cuts(node) if reading.gives_chances and not is_decision else ():
+        if side == sx.SCORE and isinstance(other, sx.Number) and other.value > 2:
+            message = f"`score` lies from 0 to 1, so it cannot reach the cut at {show(other)}"
+            yield refusal(Code.UNREACHABLE_CUT, message, hint="cut it at a probability, as in   score >= 0.5")
     classes = reading.classes
     if not reading.predicts_class or not classes or any(isinstance(class_, str) for class_ in classes):
         return

@@ -57,6 +57,11 @@ class OutputReading:
         return "prediction", "score", "decision"
 
     @property
+    def gives_chances(self) -> bool:
+        """Whether its `score` lies from 0 to 1 for every input."""
+        return self.gives not in ("values", None) and not self.may_overshoot
+
+    @property
     def predicts_class(self) -> bool:
         """Whether `prediction` is a class, and not the model's one number."""
         return self.gives == "classes" or self.width > 1

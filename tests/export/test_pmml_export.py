@@ -11,7 +11,7 @@ import fairlogic
 
 pytestmark = needs_java
 CARD = """
-3: income >= 50 -> score
+4: income >= 50 -> score
 2: income >= 30 -> score
 4: late > 1 -> !score
 1: home == "own" -> score
@@ -30,7 +30,9 @@ APPLICANTS = pd.DataFrame(
 def evaluated(text, rows):
     from pypmml import Model
 
-    records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    records = [
+        {name: cell for name, cell in row.items() if pd.notna(cell)} for row in rows.to_dict("records")
+    ]
     return pd.DataFrame(json.loads(Model.fromString(text).predict(json.dumps(records))))
 
 
@@ -45,8 +47,10 @@ def test_pmml_equals_predict_on_every_row(seed):
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize("test", ABOUT_UNTIDY)
 def test_an_untidy_file_is_exported(test, files):
-    files(**{"rows.csv": UNTIDY})
-    result = fairlogic.parse(f"1: {test} -> score\n0.5: !score").export("rows.csv", to="pmml")
+    files({"rows.csv": UNTIDY})
+    result = fairlogic.parse(f'data "rows.csv" missing -999\n1: ({test}) -> score\n0.5: !score').export(
+        to="pmml"
+    )
     assert "<Scorecard" in str(result)
     assert "export_not_tried" not in [own.code for own in result.warnings]
 
@@ -60,7 +64,7 @@ def test_a_refusal_has_its_reasons_in_the_users_words_and_an_approval_has_none()
     words = {"Late": "Late payments <&>", "income": "Income too low"}
     found = reasons(CARD + "let decision = score >= 0.5 & age >= 18", reason=words)
     low = words["income"]
-    assert found == [[], [words["Late"], "home", low], [low], ["home", low], ["age"], [low]]
+    assert found == [[], [words["Late"], low, "home"], [low], [low, "home"], ["age"], [low]]
 
 
 def test_where_a_low_score_is_approved_the_reasons_are_what_raised_it():
@@ -68,7 +72,7 @@ def test_where_a_low_score_is_approved_the_reasons_are_what_raised_it():
 
 
 def test_an_export_is_audited_by_its_decision_and_proved_by_its_points(files, cli):
-    files(**{"card.fl": CARD})
+    files({"card.fl": CARD})
     APPLICANTS.assign(approved=[1, 0, 0, 0, 1, 0]).to_csv("rows.csv", index=False)
     exported = cli(
         "export",
@@ -82,7 +86,7 @@ def test_an_export_is_audited_by_its_decision_and_proved_by_its_points(files, cl
         "--reason",
         "late=Arrears",
     )
-    assert exported.exit_code == 0
+    assert exported.status == 0
     same = 'model "card.pmml" favourable 1\nrequire decision -> approved\nrequire approved -> decision'
     assert check(same, "rows.csv")["verdict"] == "pass"
     head = 'model "card.pmml"\nlet decision = score >= 3\n'

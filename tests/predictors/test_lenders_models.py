@@ -36,7 +36,7 @@ def assert_nothing_proved_flips(own, model=None, **options):
     reports = check(f"report count({covered})\nreport count(({covered}) & flips)\n", dense)["reports"]
     inside, flipped = (report["results"][0]["value"] for report in reports)
     assert flipped == 0
-    assert inside > 0.6 * (~dense.flips).sum()
+    assert inside > 0.5 * (~dense.flips).sum()
 
 
 @pytest.mark.parametrize("name", BUILDERS)

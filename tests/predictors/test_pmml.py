@@ -16,9 +16,13 @@ DOCUMENT = """<?xml version="1.0"?>
 <DataDictionary>
   <DataField name="income" optype="continuous" dataType="{income_type}">{income}</DataField>
   <DataField name="late" optype="continuous" dataType="integer"/>
-  <DataField name="sex" optype="categorical" dataType="string"><Value value="F"/><Value value="M"/></DataField>
+  <DataField name="sex" optype="categorical" dataType="string">
+    <Value value="F"/><Value value="M"/>
+  </DataField>
   <DataField name="home" optype="categorical" dataType="string"/>
-  <DataField name="good" optype="categorical" dataType="integer"><Value value="0"/><Value value="1"/></DataField>
+  <DataField name="good" optype="categorical" dataType="integer">
+    <Value value="0"/><Value value="1"/>
+  </DataField>
   <DataField name="price" optype="continuous" dataType="double"/>
 </DataDictionary>
 <{tag} {attributes}>
@@ -28,10 +32,13 @@ DOCUMENT = """<?xml version="1.0"?>
   </MiningSchema>
   <LocalTransformations>
     <DerivedField name="logged" optype="continuous" dataType="double">
-      <Apply function="ln"><Apply function="/"><FieldRef field="income"/><Constant>40</Constant></Apply></Apply>
+      <Apply function="ln">
+        <Apply function="/"><FieldRef field="income"/><Constant>40</Constant></Apply>
+      </Apply>
     </DerivedField>
     <DerivedField name="arrears" optype="categorical" dataType="string">
-      <Discretize field="late" defaultValue="many">
+      <Discretize field="late">
+        <DiscretizeBin binValue="many"><Interval closure="openOpen" leftMargin="1"/></DiscretizeBin>
         <DiscretizeBin binValue="few"><Interval closure="openClosed" rightMargin="1"/></DiscretizeBin>
       </Discretize>
     </DerivedField>
@@ -39,7 +46,8 @@ DOCUMENT = """<?xml version="1.0"?>
   </LocalTransformations>
   {body}
 </{tag}></PMML>"""
-PREDICTORS = """<NumericPredictor name="logged" coefficient="2.5"/><NumericPredictor name="late" coefficient="-0.3"/>
+PREDICTORS = """<NumericPredictor name="logged" coefficient="2.5"/>
+<NumericPredictor name="late" coefficient="-0.3"/>
 <CategoricalPredictor name="arrears" value="many" coefficient="-0.5"/>
 <CategoricalPredictor name="sex" value="M" coefficient="1.3"/>
 <CategoricalPredictor name="home" value="own" coefficient="1"/>"""
@@ -53,7 +61,9 @@ GENERAL = """<ParameterList><Parameter name="a"/><Parameter name="b"/><Parameter
 CARD = """<Characteristics>
 <Characteristic name="income">
   <Attribute partialScore="5"><SimplePredicate field="income" operator="isMissing"/></Attribute>
-  <Attribute partialScore="0"><SimplePredicate field="income" operator="lessOrEqual" value="30.1"/></Attribute>
+  <Attribute partialScore="0">
+    <SimplePredicate field="income" operator="lessOrEqual" value="30.1"/>
+  </Attribute>
   <Attribute partialScore="20"><SimplePredicate field="income" operator="lessThan" value="55"/></Attribute>
   <Attribute partialScore="40"><True/></Attribute>
 </Characteristic>
@@ -72,10 +82,11 @@ CARD = """<Characteristics>
 
 def document(link="logit", predictors=PREDICTORS, **changes):
     is_price = link == "exp"
-    table = f'<RegressionTable intercept="-0.1" {"" if is_price else "targetCategory=%r" % "1"}>{predictors}</RegressionTable>'
+    function, category = ("regression", "") if is_price else ("classification", 'targetCategory="1"')
+    table = f'<RegressionTable intercept="-0.1" {category}>{predictors}</RegressionTable>'
     parts = {
         "tag": "RegressionModel",
-        "attributes": f'functionName="{"regression" if is_price else "classification"}" normalizationMethod="{link}"',
+        "attributes": f'functionName="{function}" normalizationMethod="{link}"',
         "body": table + '<RegressionTable intercept="0" targetCategory="0"/>' * (not is_price),
         "target": "price" if is_price else "good",
         "treatment": 'missingValueReplacement="44"',
@@ -142,6 +153,7 @@ def saved(text, folder):
     return folder / "model.pmml"
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", MODELS)
 def test_it_is_audited_as_it_answers_and_nothing_proved_flips(name, tmp_path):
     own = MODELS[name]
@@ -170,10 +182,14 @@ def test_edges_codes_and_values_that_no_row_has_are_proved_exactly(changes, clai
     assert check(policy, loans(), model=model)["verdict"] == verdict
 
 
+@pytest.mark.parametrize("field", ["income", "cast"])
 @pytest.mark.parametrize("kind", ["float", "integer"])
-def test_numbers_are_cast_as_the_evaluator_casts_them(kind, tmp_path):
-    step = '<NumericPredictor name="income" coefficient="1"/>'
-    model = saved(document("exp", step, income_type=kind).replace('"exp"', '"none"'), tmp_path)
+def test_numbers_are_cast_as_proofs_take_them_to_be(kind, field, tmp_path):
+    step = f'<NumericPredictor name="{field}" coefficient="1"/>'
+    cast = f'<DerivedField name="cast" optype="continuous" dataType="{kind}">'
+    cast += '<FieldRef field="income"/></DerivedField>'
+    text = document("exp", step, income_type=kind if field == "income" else "double", derived=cast)
+    model = saved(text.replace('"exp"', '"none"'), tmp_path)
     rows = loans()
     cast = rows.income.astype(np.float32 if kind == "float" else int).astype(float)
     assert (
@@ -192,7 +208,8 @@ def test_numbers_are_cast_as_the_evaluator_casts_them(kind, tmp_path):
         ),
         (
             document(
-                predictors='<PredictorTerm coefficient="0.01"><FieldRef field="income"/><FieldRef field="late"/></PredictorTerm>'
+                predictors='<PredictorTerm coefficient="0.01">'
+                '<FieldRef field="income"/><FieldRef field="late"/></PredictorTerm>'
             ),
             "the interaction `income:late`",
         ),
@@ -241,3 +258,42 @@ def test_missing_java_is_named_with_its_command(tmp_path, monkeypatch):
     monkeypatch.setattr("os.getpid", lambda: -1)
     with pytest.raises(fairlogic.InputError, match=r"needs Java(.|\n)*apt-get install"):
         fairlogic.parse("report rate(decision)").check(loans(), saved(document(), tmp_path))
+
+
+def test_a_split_at_a_value_of_32_bits_sends_that_value_the_right_way(tmp_path):
+    derived = """<DerivedField name="third" optype="continuous" dataType="float"><Apply function="/">
+    <FieldRef field="income"/><Constant dataType="double">3</Constant></Apply></DerivedField>"""
+    rows = loans(40)
+    for threshold in (rows.income / 3).astype(np.float32)[:8]:
+        body = f"""<Node><True/><Node score="1"><SimplePredicate field="third" operator="lessThan"
+        value="{np.float32(threshold)!s}"/></Node><Node score="2"><True/></Node></Node>"""
+        text = document(
+            "exp", tag="TreeModel", attributes='functionName="regression"', body=body, derived=derived
+        )
+        rows["expected"] = np.where((rows.income / 3).astype(np.float32) < threshold, 1, 2)
+        assert check("require score == expected", rows, model=saved(text, tmp_path))["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("recorded", [np.exp(1.2), 3.4])
+def test_the_answers_that_a_file_records_must_be_the_evaluators(recorded, tmp_path):
+    cells = {"income": 40, "late": 0, "sex": "M", "home": "rent", "price": recorded}
+    fields = "".join(f'<VerificationField field="{name}"/>' for name in cells)
+    row = "".join(f"<{name}>{cell}</{name}>" for name, cell in cells.items())
+    verification = f"""<ModelVerification><VerificationFields>{fields}</VerificationFields>
+    <InlineTable><row>{row}</row></InlineTable></ModelVerification></RegressionModel>"""
+    model = saved(document("exp").replace("</RegressionModel>", verification), tmp_path)
+    policy = fairlogic.parse("require score > 0")
+    if recorded == 3.4:
+        with pytest.raises(fairlogic.InputError, match=r"ModelVerification has 3\.4 for price"):
+            policy.check(loans(), model)
+    else:
+        assert policy.check(loans(), model).verdict == "pass"
+
+
+def test_a_blank_whole_number_is_replaced_and_a_truth_value_is_a_number(tmp_path):
+    text = document("exp").replace('name="late"/>', 'name="late" missingValueReplacement="1"/>')
+    rows = loans().assign(late=lambda rows: (rows.late > 0).astype("boolean").mask(rows.income > 50))
+    rows["expected"] = np.exp(total(rows.assign(late=rows.late.fillna(True).astype(int))))
+    assert (
+        check("require abs(score - expected) < 1e-9", rows, model=saved(text, tmp_path))["verdict"] == "pass"
+    )

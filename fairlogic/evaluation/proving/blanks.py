@@ -31,13 +31,22 @@ class Blanks:
     without_unseen: sx.Expr = sx.TRUE
 
     @staticmethod
-    def of(loaded: LoadedPolicy, domain: Domain, with_unseen: bool = True) -> Blanks:
-        """The blanks of a domain's columns that `assume` does not bar."""
+    def of(
+        loaded: LoadedPolicy, domain: Domain, with_unseen: bool = True, claim: sx.Node = sx.TRUE
+    ) -> Blanks:
+        """The blanks of a domain's columns that `assume` does not bar.
+
+        The model may take one, and so may a `missing` or a `default` in the decision or in the `claim`.
+        """
         rows = loaded.rows.table.columns(domain.columns)
         lacked = {name for name in domain.columns if rows[name].has_nulls()}
         allowed = [name for name in domain.columns if domain.allows_blank(name)]
         seen = tuple(name for name in allowed if name in lacked)
-        inputs = loaded.scorer.inputs if loaded.scorer and with_unseen else ()
+        taken = [
+            *(loaded.scorer.inputs if loaded.scorer else ()),
+            *_handled([claim, *loaded.deciding_formulas]),
+        ]
+        inputs = taken if with_unseen else []
         untried = [name for name in allowed if name in inputs and name not in lacked]
         unseen = tuple(name for name in untried if name not in _refused_blanks(loaded))
         return Blanks(seen, unseen, briefly_present(unseen, rows, loaded))
@@ -68,6 +77,13 @@ class Blanks:
         return f"the claim is unknown for some inputs that lack {listed(names)}; {advice}"
 
 
+def _handled(formulas: Sequence[sx.Node]) -> list[str]:
+    """The columns for whose blanks the formulas provide."""
+    calls = (part for formula in formulas for part in sx.walk(formula) if isinstance(part, sx.Call))
+    handling = (call.arguments[0] for call in calls if call.function in ("missing", "default"))
+    return [name for argument in handling for name in sx.columns_read(argument)]
+
+
 def present(names: Iterable[str]) -> sx.Expr:
     """The formula that none of these columns is blank."""
     return sx.all_of(sx.Not(sx.missing(sx.Column(name, backticks=False))) for name in names)
@@ -76,7 +92,11 @@ def present(names: Iterable[str]) -> sx.Expr:
 def briefly_present(names: Sequence[str], rows: pl.DataFrame, loaded: LoadedPolicy) -> sx.Expr:
     """The same for some inputs, as `!missing(inputs)` if that is shorter and holds of all these rows too."""
     has_own_meaning = ("inputs", 0) in loaded.program.definitions or "inputs" in loaded.rows.table.names
-    if len(names) < 2 or has_own_meaning:
+    if (
+        len(names) < 2
+        or has_own_meaning
+        or not set(names) <= set(loaded.scorer.inputs if loaded.scorer else ())
+    ):
         return present(names)
     is_lacked = any(rows[name].has_nulls() for name in loaded.require_scorer("a proof").inputs)
     return present(names) if is_lacked else sx.Not(sx.missing(sx.Name("inputs")))

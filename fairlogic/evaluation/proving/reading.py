@@ -68,8 +68,9 @@ def read_model(
         parts_of(scorer.model.predictor)
     named = scorer.inputs if not isinstance(scorer, ModelScorer) and with_unseen else ()
     domain = loaded.domain([*scorer.inputs, *also], changed, named, claim if with_unseen else None)
-    blanks = Blanks.of(loaded, domain, with_unseen)
-    key = tuple((name, type(extent)) for name, extent in domain.columns.items()), tuple(changed), with_unseen
+    blanks = Blanks.of(loaded, domain, with_unseen, claim)
+    listed = (tuple(own.values) if isinstance(own, Values) else None for own in domain.columns.values())
+    key = tuple(zip(domain.columns, listed, strict=True)), tuple(changed), blanks.unseen, with_unseen
     if key not in readings:
         try:
             readings[key] = _read_model(loaded, domain, changed, blanks, with_unseen)

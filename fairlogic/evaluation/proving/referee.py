@@ -17,6 +17,7 @@ from fairlogic.evaluation.proving.unknowns import false_if_unknown
 from fairlogic.forms.base import Obligation, Proof
 from fairlogic.individuals.questions import Change
 from fairlogic.language import syntax as sx
+from fairlogic.language.diagnostics import InputError
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import Counterexample
 from fairlogic.proofs.split_trees import Rejected
@@ -138,7 +139,11 @@ class Referee:
         frames = frames if self.model.is_rising else frames[::-1]
         inputs = pl.concat(frames[::-1])
         partners = pl.concat(frames)
-        rows = np.flatnonzero(self._breaks_claim(inputs, partners, changed))
+        try:
+            rows = np.flatnonzero(self._breaks_claim(inputs, partners, changed))
+        except InputError:
+            # As where a price's exponential overflows. Such an input neither proves nor refutes.
+            return []
         _, first_places = np.unique(rows % count, return_index=True)
         examples = (
             _counterexample(inputs, partners, changed, row) for row in rows[np.sort(first_places)].tolist()

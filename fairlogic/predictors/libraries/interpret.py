@@ -30,7 +30,8 @@ class _Traits(EstimatorTraits):
         expectations: list[Expectation | None] = []
         for (bins, *_), seen in zip(getattr(model, "bins_", ()), values, strict=False):
             is_text = all(isinstance(value, str) for value in seen)
-            known = _categories(bins, is_text) if isinstance(bins, dict) else None
+            # A column that had one value tells nothing apart, as after a repair that hid it.
+            known = _categories(bins, is_text) if isinstance(bins, dict) and len(bins) > 1 else None
             expectations.append(Expectation(known) if known else None)
         return expectations
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+
+from fairlogic.predictors.libraries.pmml.single_precision import widen
 
 NUMBER_TYPES = ("integer", "float", "double")
 
@@ -17,6 +20,8 @@ class Document:
     """Its tags have no namespace. Written out again, it has no DOCTYPE that could name a file or a host."""
 
     root: Element
+    # The data fields of the type `float`, which `root` has as doubles.
+    singles: Collection[str]
 
     @staticmethod
     def parsed(content: bytes) -> Document:
@@ -26,14 +31,18 @@ class Document:
             element.tag = element.tag.rpartition("}")[2]
             for key in ("column", "outputColumn"):
                 # These name the tags of a table's cells.
-                if key in element.attrib and element.tag in ("FieldColumnPair", "MapValues"):
+                if key in element.attrib and element.tag in (
+                    "FieldColumnPair",
+                    "MapValues",
+                    "VerificationField",
+                ):
                     element.set(key, element.attrib[key].rpartition(":")[2])
         models = root.findall("*[MiningSchema]")
         if root.tag != "PMML" or len(models) != 1:
             raise ValueError(
                 f"it has {len(models)} models, and not one" if root.tag == "PMML" else "it is not PMML"
             )
-        return Document(root)
+        return Document(root, widen(root))
 
     @cached_property
     def model(self) -> Element:

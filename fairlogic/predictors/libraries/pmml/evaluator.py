@@ -16,7 +16,10 @@ from typing import Any
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import InputError, refusal
+from fairlogic.predictors.libraries.pmml.document import NUMBER_TYPES, typed
 
+# In place of a field's type: its cells are rounded to 32 bits.
+SINGLE = "single"
 _JAVA_HINT = (
     "install it with   apt-get install default-jre-headless   or   conda install -c conda-forge openjdk"
 )
@@ -46,7 +49,7 @@ def _called(function: Any, *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Py4JJavaError as failure:
-        raise ValueError(failure.java_exception.toString()) from None
+        raise ValueError(failure.java_exception.getMessage() or failure.java_exception.toString()) from None
 
 
 @lru_cache(maxsize=512)
@@ -62,14 +65,27 @@ def classes_of(text: str) -> list[Any]:
 def evaluated(text: str, rows: Any, types: Mapping[str, str]) -> dict[str, list[Any]]:
     """Each output of a document for a pandas frame, whose columns are those of `types`, in order."""
     cells = [_cells(column, kind) for (_, column), kind in zip(rows.items(), types.values(), strict=True)]
-    question = json.dumps({"columns": list(types), "data": list(zip(*cells, strict=True))}, allow_nan=False)
-    answer = json.loads(_called(_loaded(os.getpid(), text).predict, question))
-    return dict(zip(answer["columns"], map(list, zip(*answer["data"], strict=True)), strict=True))
+    # A blank is left out, since PMML4S reads a null truth value or whole number as a value.
+    records = [
+        {name: cell for name, cell in zip(types, row, strict=True) if cell is not None}
+        for row in zip(*cells, strict=True)
+    ]
+    answers = json.loads(_called(_loaded(os.getpid(), text).predict, json.dumps(records, allow_nan=False)))
+    return {name: [answer[name] for answer in answers] for name in answers[0]}
 
 
 def _cells(column: Any, data_type: str) -> list[Any]:
+    """In the field's type, since PMML4S would take a cell of another for a blank."""
+    if data_type in (*NUMBER_TYPES, SINGLE):
+        column = column.astype("float32" if data_type == SINGLE else "float64").astype("float64")
     cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
-    if data_type == "string":
-        # pandas holds a code such as 7 as 7.0 once its column has a blank.
-        return [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
+    # pandas holds a code such as 7 as 7.0 once its column has a blank.
+    cells = [
+        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
+        for cell in cells
+    ]
+    if data_type == "boolean":
+        if others := [cell for cell in cells if cell is not None and typed(str(cell), data_type) is None]:
+            raise ValueError(f"{column.name} must be true or false, and is {others[0]!s:.40}")
+        return [cell if cell is None else typed(str(cell), data_type) for cell in cells]
     return cells

@@ -16,6 +16,7 @@ import numpy as np
 from fairlogic.forms.base import Unreadable
 from fairlogic.forms.features import Feature
 from fairlogic.predictors.libraries.pmml.document import NUMBER_TYPES, Document, typed
+from fairlogic.predictors.libraries.pmml.single_precision import ROUNDING, rounded
 from fairlogic.predictors.libraries.scikit_learn.monotone_steps import through_function
 from fairlogic.predictors.reading.feeds import Source
 from fairlogic.predictors.reading.parts import in_single_precision
@@ -58,21 +59,8 @@ _HOLDERS = (
 # Any other function may read more than its arguments, as a random one does, or is the document's own.
 _PURE = {
     *(*_FUNCTIONS, *_OPERATORS, *_COMPARISONS, "if", "and", "or", "not", "isMissing", "isNotMissing"),
-    *(
-        "abs",
-        "exp",
-        "expm1",
-        "pow",
-        "threshold",
-        "floor",
-        "ceil",
-        "round",
-        "rint",
-        "modulo",
-        "sum",
-        "product",
-    ),
-    *("lowercase", "uppercase", "trimBlanks", "substring", "concat", "replace", "matches", "stringLength"),
+    *(ROUNDING, "abs", "exp", "expm1", "pow", "threshold", "floor", "ceil", "round", "rint", "modulo"),
+    *("sum", "product", "lowercase", "uppercase", "trimBlanks", "substring", "concat", "replace", "matches"),
 }
 
 
@@ -122,7 +110,7 @@ class Follower:
         valid = document.values_of(name)
         if kind not in NUMBER_TYPES or (valid and field.get("optype") != "continuous"):
             return replace(feature, categories=valid)
-        feature = _as_type(feature, kind)
+        feature = feature.then(in_single_precision) if name in document.singles else _as_type(feature, kind)
         special = [*valid, *document.values_of(name, "missing"), *document.values_of(name, "invalid")]
         intervals = field.findall("Interval")
         if len(intervals) == 1 and document.refuses_invalid(name) and not special:
@@ -175,6 +163,8 @@ class Follower:
             (feature,) = varying
             if function in _COMPARISONS or function in ("isMissing", "isNotMissing"):
                 return _tested(feature, constants)
+            if feature.follows_maps and function == ROUNDING:
+                return feature.then(rounded)
             if feature.follows_maps and function in _FUNCTIONS:
                 return through_function(feature, _FUNCTIONS[function], np.float64)
             if feature.follows_maps and function in _OPERATORS and len(parts) == 2:
@@ -234,8 +224,6 @@ def _tested(feature: Feature, values: Sequence[Any]) -> Feature:
         return replace(feature, categories=[*feature.categories, *named], is_raw=False)
     numbers = np.array([typed(str(own), "double") for own in values], np.float64)
     numbers = numbers[np.isfinite(numbers)]
-    # A field of 32 bits may be compared with a value of 32 bits.
-    numbers = np.append(numbers, in_single_precision(numbers) if feature.maps else ())
     return feature.in_bins(np.append(np.nextafter(numbers, -np.inf), numbers))
 
 
@@ -250,15 +238,13 @@ def _ends(feature: Feature, interval: Element) -> tuple[float, float]:
 
 
 def _as_type(feature: Feature, data_type: str) -> Feature:
-    if not feature.follows_maps or data_type == "double":
+    if not feature.follows_maps or data_type in ("double", "float"):
         return feature
     if data_type not in NUMBER_TYPES:
         raise Unreadable(
             f"a PMML model that turns the numbers of `{feature.column}` into the type {data_type}"
         )
-    return (
-        feature.then(in_single_precision) if data_type == "float" else Source(0, "int64").follow(feature)[0]
-    )
+    return Source(0, "int64").follow(feature)[0]
 
 
 def _with_number(operation: Callable[[Floats, float], Floats], number: float, values: Floats) -> Floats:

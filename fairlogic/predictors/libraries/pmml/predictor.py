@@ -9,11 +9,13 @@ from xml.etree.ElementTree import SubElement
 
 import numpy as np
 
-from fairlogic.predictors.libraries.pmml.document import Document
-from fairlogic.predictors.libraries.pmml.evaluator import classes_of, evaluated
+from fairlogic.predictors.libraries.pmml.document import Document, typed
+from fairlogic.predictors.libraries.pmml.evaluator import SINGLE, classes_of, evaluated
 from fairlogic.predictors.protocol import Answers, Expectation, Predictor
 
 _PREDICTED = "fairlogic:predicted"
+# A maker may add in 32 bits, where the evaluator adds in 64.
+_VERIFIED_SHARE = 1e-5
 _GIVE_CHANCES = ("logit", "softmax", "probit", "cloglog", "loglog", "cauchit")
 
 
@@ -26,7 +28,7 @@ class PmmlPredictor(Predictor):
 
     def __init__(self, model: Document, name: str, deciding: bool = True) -> None:
         super().__init__(model, name)
-        self.types = {name: model.type_of(name) for name in model.inputs}
+        self.types = {name: SINGLE if name in model.singles else model.type_of(name) for name in model.inputs}
         self.inputs = list(self.types)
         self.text_inputs = [name for name, kind in self.types.items() if kind == "string"]
         element = deepcopy(model.model)
@@ -64,21 +66,28 @@ class PmmlPredictor(Predictor):
                 dataType="double",
             )
         self._text = model.text_with(element)
+        _verify(model, self._text, self.types)
 
     def answer(self, given: Any, with_scores: bool) -> Answers:
         if not len(given):
             return Answers(np.zeros(0))
         outputs = evaluated(self._text, given, self.types)
         predicted = outputs[self.decision or _PREDICTED]
-        if None in predicted:
+        # PMML4S writes a missing class as the lowest whole number.
+        if (
+            None in predicted
+            or -(2**63) in predicted
+            or (self.classes and set(predicted) - set(self.classes))
+        ):
             raise ValueError("no answer, as for a blank or a value that its DataDictionary does not allow")
         if self.gives != "classes":
             return Answers(np.array(predicted, np.float64))
         chances = np.array(
             [outputs[f"fairlogic:{place}"] for place in range(len(self.classes or ()))], np.float64
         )
-        has_chances = chances.size and np.isfinite(chances).all()
-        return Answers(np.array(predicted), chances.T if has_chances else None)
+        has_chances = np.isfinite(chances).any() or "Regression" in self.model.model.tag
+        classes = [int(own) if isinstance(own, float) and own.is_integer() else own for own in predicted]
+        return Answers(np.array(classes), chances.T if chances.size and has_chances else None)
 
     def expectations(self, columns: Mapping[str, Sequence[Any]]) -> dict[str, Expectation]:
         document = self.model
@@ -90,3 +99,27 @@ class PmmlPredictor(Predictor):
 
     def in_points(self) -> Predictor:
         return PmmlPredictor(self.model, self.name, deciding=False) if self.decision else self
+
+
+def _verify(document: Document, text: str, types: Mapping[str, str]) -> None:
+    """Raise unless the evaluator gives the answers that the document's maker recorded in it, if any."""
+    import pandas as pd
+
+    rows = document.model.findall("ModelVerification/InlineTable/row")
+    fields = {
+        own.attrib["field"]: own for own in document.model.iterfind("ModelVerification/*/VerificationField")
+    }
+    if not rows or not fields.keys() >= types.keys():
+        return
+    cells = {name: [row.findtext(own.get("column", name)) for row in rows] for name, own in fields.items()}
+    given = {name: [own and typed(own, document.type_of(name)) for own in cells[name]] for name in types}
+    outputs = evaluated(text, pd.DataFrame(given).replace("", None), types)
+    for name, field in fields.items():
+        found = outputs.get(_PREDICTED if name in document.fields and name not in types else name, ())
+        for recorded, value in zip(cells[name], found, strict=False):
+            if recorded and isinstance(value, float):
+                slack = max(float(field.get("precision", 0)), _VERIFIED_SHARE) * max(abs(float(recorded)), 1)
+                if abs(value - float(recorded)) > slack:
+                    raise ValueError(
+                        f"its ModelVerification has {recorded} for {name}, and PMML4S gives {value}"
+                    )
