@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fairlogic.export.pmml_fields import COMPARISONS, Translator, apply, element, reference
+from fairlogic.export.pmml_fields import COMPARISONS, Translator, apply, element, if_known, reference
 from fairlogic.export.points import Card
 from fairlogic.export.reading import CellReading
 from fairlogic.export.scorecard import bands_by_column
@@ -191,7 +191,7 @@ class _Scorecard:
         # Some evaluators repeat the last code where there are no more.
         ranked = [
             codes[0],
-            *(apply("if", apply("notEqual", own, last), own) for last, own in pairwise(codes)),
+            *(if_known(own, apply("if", apply("notEqual", own, last), own)) for last, own in pairwise(codes)),
         ]
         for rank, reason in enumerate(ranked):
             for is_met, wording in reversed(overrides):

@@ -53,6 +53,11 @@ def apply(function: str, *arguments: Argument) -> Element:
     return element("Apply", *map(expression, arguments), function=function)
 
 
+def if_known(value: Element, result: Element) -> Element:
+    """`result`, or nothing where `value` is missing. Some evaluators let few functions take that."""
+    return result if value.tag == "Constant" else apply("if", apply("isNotMissing", value), result)
+
+
 def reference(name: str) -> Element:
     """The value of a field."""
     return element("FieldRef", field=name)
@@ -129,7 +134,7 @@ class Translator:
             case sx.Column(name) if is_text:
                 return self._text_cell(name)
             case sx.Column(name) if self._reading.holds_truths(name):
-                return apply("if", apply("isNotMissing", reference(name)), apply("if", reference(name), 1, 0))
+                return if_known(reference(name), apply("if", reference(name), 1, 0))
             case sx.Column(name):
                 return reference(name)
             case sx.Number() | sx.Text():
@@ -142,7 +147,7 @@ class Translator:
                 return self._total if self._total is not None else apply("sum", 0, 0, *terms)
             case sx.Arithmetic(sign, left, right):
                 result = apply(sign, self.value(left), self.value(right))
-                return apply("if", apply("notEqual", self.value(right), 0), result) if sign == "/" else result
+                return _where(self.value(right), "!=", result) if sign == "/" else result
             case sx.Call("round", (operand, sx.Number(places))):
                 return self._rounded(self.value(operand), int(places))
             case sx.Call("default", operands):
@@ -154,13 +159,15 @@ class Translator:
                 return rest[0]
             case sx.Call("min" | "max" as function, operands):
                 values = list(map(self.value, operands))
-                known = apply("and", *(apply("isNotMissing", own) for own in [*values, values[0]]))
-                return apply("if", known, apply(function, *values, values[0]))
+                result = apply(function, *values, values[0])
+                return reduce(lambda rest, own: if_known(own, rest), values, result)
             case sx.Call(function, (operand,)) if function in _FUNCTIONS:
                 name, sign = _FUNCTIONS[function]
                 result = apply(name, self.value(operand))
                 return (
-                    apply("if", apply(COMPARISONS[sign], self.value(operand), 0), result) if sign else result
+                    _where(self.value(operand), sign, result)
+                    if sign
+                    else if_known(self.value(operand), result)
                 )
         raise unwritable(node)
 
@@ -175,22 +182,24 @@ class Translator:
         """As `round` in a rule. `floor` would give a whole number of 32 bits."""
         there, back = "*/" if places >= 0 else "/*"
         scale = 10.0 ** abs(places)
-        size = self.field(apply(there, apply("abs", value), scale))
+        size = self.field(if_known(value, apply(there, apply("abs", value), scale)))
         raised = self.field(apply("+", apply("*", size, 1 + 2**-51), 0.5))
         whole = apply(back, apply("-", raised, apply("modulo", raised, 1)), scale)
         signed = apply("*", apply("if", apply("lessThan", value, 0), -1, 1), whole)
-        return apply("if", apply("lessThan", size, 2**48), signed, value)
+        return if_known(value, apply("if", apply("lessThan", size, 2**48), signed, value))
 
     def _text_cell(self, name: str) -> Element:
         """The text that the policy reads a cell as."""
         form = self._reading.text_forms[name]
         cell = reference(name)
         if form.is_folded or self._reading.trims:
-            cell = self.field(apply("trimBlanks", cell), is_text=True)
+            cell = self.field(if_known(cell, apply("trimBlanks", cell)), is_text=True)
         key = cell
         if form.is_folded:
             spaced = apply("replace", apply("lowercase", cell), "[\\s\u00a0]+", " ")
-            key = self.field(apply("trimBlanks", apply("replace", spaced, "\u00df", "ss")), is_text=True)
+            key = self.field(
+                if_known(cell, apply("trimBlanks", apply("replace", spaced, "\u00df", "ss"))), is_text=True
+            )
         declared = texts.by_fold(self._reading.markers) if form.is_folded else self._reading.markers
         markers = [own for own in dict.fromkeys([*form.markers, *declared]) if own]
         # An empty constant is a missing one, so an empty cell is told by its length.
@@ -200,7 +209,12 @@ class Translator:
             for written, text in spellings.items():
                 if written != text or source is cell:
                     value = apply("if", apply("equal", source, written), text, value)
-        return value
+        return if_known(key, value)
+
+
+def _where(value: Element, sign: str, result: Element) -> Element:
+    """`result` where the value compares so with 0, and elsewhere nothing."""
+    return if_known(value, apply("if", apply(COMPARISONS[sign], value, 0), result))
 
 
 def _compared(sign: str, left: Element, right: Element) -> Element:
