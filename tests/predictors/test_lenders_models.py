@@ -4,11 +4,13 @@ import pytest
 from applicants import true_flips
 from helpers import check
 from lenders import BUILDERS, INPUTS, fitted, loans
+from sampling import sample_of
+from test_matrix import SOURCES
 
 import fairlogic
 
 
-def assert_audited_as_it_answers(own, model=None, **options):
+def assert_audited_as_it_answers(own, model=None, source="pandas", **options):
     rows = loans(seed=1, untidy=own.untidy)
     rows = rows.assign(
         accepted=own.accepts(rows), recorded=own.score(rows[INPUTS]), flips=true_flips(own.accepts, rows)
@@ -16,7 +18,7 @@ def assert_audited_as_it_answers(own, model=None, **options):
     claims = ["abs(score - recorded) <= 1e-5", "decision -> accepted", "accepted -> decision"]
     claims += ["depends_on(sex) -> flips", "flips -> depends_on(sex)"]
     policy = own.policy + "sensitive sex\n" + "".join(f"require {claim}\n" for claim in claims)
-    result = check(policy, rows, model=model or own.model, **options)
+    result = check(policy, SOURCES[source](rows), model=model or own.model, **options)
     assert [line["verdict"] for line in result["requirements"]] == ["pass"] * len(claims)
     assert rows.flips.any()
 
@@ -39,9 +41,10 @@ def assert_nothing_proved_flips(own, model=None, **options):
     assert inside > 0.5 * (~dense.flips).sum()
 
 
-@pytest.mark.parametrize("name", BUILDERS)
-def test_decisions_are_the_librarys_own(name):
-    assert_audited_as_it_answers(fitted(name))
+@pytest.mark.parametrize(("name", "source"), sample_of(list(product(BUILDERS, SOURCES)), len(BUILDERS)))
+def test_decisions_are_the_librarys_own(name, source, files):
+    files({})
+    assert_audited_as_it_answers(fitted(name), source=source)
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -49,6 +52,7 @@ def test_nothing_proved_flips(name):
     assert_nothing_proved_flips(fitted(name))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name", [name for name in BUILDERS if name not in ("points", "whole points", "scorecard")]
 )

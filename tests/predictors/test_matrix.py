@@ -9,6 +9,7 @@ from collections import Counter
 from functools import lru_cache
 from itertools import product
 
+import catboost
 import duckdb
 import lightgbm
 import numpy as np
@@ -18,6 +19,7 @@ import pytest
 import xgboost
 from applicants import applicants, true_flips
 from helpers import check
+from interpret.glassbox import ExplainableBoostingClassifier
 from sampling import sample_of
 from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
@@ -32,13 +34,17 @@ import fairlogic
 
 NUMBERS = ["age", "hours", "pay"]
 TEXTS = ["sex", "job"]
-SAMPLE = 7
+SAMPLE = 8
 LIBRARIES = {
     "logistic": lambda: LogisticRegression(max_iter=300),
     "forest": lambda: ensemble.RandomForestClassifier(5, max_depth=5, random_state=0),
     "histogram": lambda: ensemble.HistGradientBoostingClassifier(max_iter=10, max_depth=3, random_state=0),
     "xgboost": lambda: xgboost.XGBClassifier(n_estimators=10, max_depth=3, enable_categorical=True, n_jobs=1),
     "lightgbm": lambda: lightgbm.LGBMClassifier(n_estimators=10, num_leaves=8, verbose=-1, n_jobs=1),
+    "catboost": lambda: catboost.CatBoostClassifier(10, depth=3, silent=True, allow_writing_files=False),
+    "explainable": lambda: ExplainableBoostingClassifier(
+        max_bins=12, interactions=2, outer_bags=1, max_rounds=40, learning_rate=0.3, n_jobs=1
+    ),
     "network": lambda: MLPClassifier((8, 4), solver="lbfgs", max_iter=60, random_state=0),
 }
 
