@@ -36,6 +36,16 @@ MITIGATED = {
     "communities": (0.607, 0.514, 0.939, 0.981),
     "imdb": (0.066, 0.033, 0.867, 0.840),
 }
+# The rule sets of that table, in the codes of the published files.
+RULE_SETS = {
+    "census": "sex == 1 & 4 <= age < 8 & race in {0, 1}",
+    "bank": "1 <= age < 9",
+    "credit": "sex == 1 & age == 6",
+    "compas": "male == 1 & age_degree >= 4 & (Hispanic == 1 | other_race == 1)",
+    "law_school": "sex == 2 & race == 3",
+    "communities": "FemalePctDiv >= 0.4 & racePctWhite <= 0.8",
+    "imdb": 'text mentions "european" & text mentions "young"',
+}
 
 
 def boosting(seed: int) -> XGBClassifier:
@@ -240,6 +250,32 @@ def networks(given: argparse.Namespace) -> None:
         show(records)
 
 
+def paper(given: argparse.Namespace) -> None:
+    """Table 7 on its own terms: its rule set, over samples, with the accuracy on all the rows.
+
+    The bound is the gap that the paper reached.
+    """
+    for name, header, rows, make_model in network_tasks(given):
+        if given.only and name not in given.only:
+            continue
+        gap = f"abs(parity_gap({RULE_SETS[name]}))"
+        policy = fairlogic.parse(f"{header}\nrequire {gap} <= {MITIGATED[name][1]} over samples")
+        reports = fairlogic.parse(f"{header}\nreport {gap} over samples\nreport rate(decision == label)")
+        model = make_model(rows)
+        records = []
+        for seed in SEEDS:
+            repair = partial(policy.repair, rows, model, method="testsgd", seed=seed, seconds=SECONDS)
+            seconds, result = timed(repair)
+            for method, own in {"given": model, "testsgd": result.model}.items():
+                # These samples are drawn anew.
+                value, accuracy = reports.report(rows, own, seed=seed + 100).to_frame().value
+                records.append(
+                    {"model": method, "seed": seed, "gap": value, "accuracy": accuracy, "seconds": seconds}
+                )
+        print(f"{name}: the paper has {MITIGATED[name]}")
+        show(records)
+
+
 def applicants(size: int, rng: np.random.Generator, shift: float) -> pd.DataFrame:
     sex = (rng.random(size) < 0.6).astype(int)
     rows = pd.DataFrame(rng.normal(size=(size, 4)), columns=list("abcd")).assign(sex=sex)
@@ -277,7 +313,7 @@ def simulation(given: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (adult, hmda, networks, simulation)}
+    parts = {part.__name__: part for part in (adult, hmda, networks, paper, simulation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder with hmda.csv.gz, text/ and published/")

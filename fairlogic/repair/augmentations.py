@@ -40,6 +40,8 @@ class Augmentation:
     passes: int = 1
     # Whether its rows go on top of those that made the best model so far.
     is_cumulative: bool = False
+    # Whether it aims at a gap between groups, which the few rows that choose measure badly.
+    is_about_groups: bool = False
 
 
 def _question(task: RepairTask, standing: Standing) -> tuple[Question, pl.DataFrame]:
@@ -142,5 +144,7 @@ AUGMENTATIONS = {
     "aequitas": Augmentation(aequitas_inputs, patience=2),
     "maft": Augmentation(maft_pairs, patience=2),
     # Its first rounds are too small to show. Once it has helped one group, another may be the worst.
-    "testsgd": Augmentation(in_group_samples, patience=20, passes=4, is_cumulative=True),
+    "testsgd": Augmentation(
+        in_group_samples, patience=20, passes=4, is_cumulative=True, is_about_groups=True
+    ),
 }

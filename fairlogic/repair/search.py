@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -30,6 +31,8 @@ from fairlogic.runtime.interrupts import until_ctrl_c
 METHODS = ("reweigh", *AUGMENTATIONS)
 # A model that gives the rarer decision to less than this share of those whom the given one does is no repair.
 _LEAST_OF_RARER_DECISION = 0.1
+# A model memorises if it is this much more accurate on its own rows than on new ones.
+_MEMORISING = 0.05
 
 
 def check_method(task: RepairTask, options: RepairOptions) -> None:
@@ -71,6 +74,12 @@ class RepairLoop:
         self._task = task
         self._best_set = task.training_set
         self._min_accuracy = min_accuracy
+        self._judge: Callable[[Any], Standing] = task.judge
+
+    def judge_by(self, judge: Callable[[Any], Standing], like: Any) -> None:
+        """Judge by this from now on. Until a model is adopted, it has to beat the model `like`."""
+        self._judge = judge
+        self.best = replace(judge(self.best.model if self.methods else like), model=self.best.model)
 
     def run(self, method: str, augmentation: Augmentation) -> None:
         """Try a method's rounds until the policy holds, they stop helping, or the time is up."""
@@ -96,7 +105,7 @@ class RepairLoop:
         for augmented in augmentation.training_sets(task, base, lambda: self.best):
             if augmented.rows.height == base.rows.height:
                 break
-            candidate = task.judge(task.train(augmented))
+            candidate = self._judge(task.train(augmented))
             self.rounds += 1
             stale_rounds += 1
             if candidate.accuracy >= self._min_accuracy and candidate.ranking_key < self.best.ranking_key:
@@ -117,6 +126,7 @@ class RepairSearch:
         # The given model may have seen the rows that choose, which flatters it.
         self.reference_accuracy = min(self._start.accuracy, task.judge(unchanged).accuracy)
         self._min_accuracy = self.reference_accuracy - options.max_loss
+        self._unchanged = unchanged
         self._loop = RepairLoop(task, self._start, self._min_accuracy)
         self._reweigher: Reweigher | None = None
         self.blindness: Blindness | None = None
@@ -160,10 +170,24 @@ class RepairSearch:
                     break
                 if method == "reweigh":
                     self._reweigh()
-                else:
-                    self._loop.run(method, AUGMENTATIONS[method])
+                    continue
+                if AUGMENTATIONS[method].is_about_groups:
+                    self._judge_gaps()
+                self._loop.run(method, AUGMENTATIONS[method])
         self.is_interrupted = ending.is_interrupted
         self._adopt_best_candidate()
+
+    def _judge_gaps(self) -> None:
+        """A model that memorises shows the labels' own gaps on the rows that it has seen, and hides its own.
+
+        The given one may have seen them all, so one that was trained again without them stands for it.
+        """
+        task = self._task
+        own, new = (task.accuracy(self._unchanged, rows) for rows in (task.training, task.choosing))
+        if own > new + _MEMORISING:
+            self._loop.judge_by(task.judge, self._unchanged)
+        else:
+            self._loop.judge_by(task.judge_widely, self._start.model)
 
     def _methods(self, short: Sequence[str]) -> list[str]:
         task = self._task

@@ -204,6 +204,24 @@ class RepairTask:
         """How a model does on the rows that choose."""
         return self.standing(model, self.choosing, margin=_CHOOSING_CONFIDENCE)
 
+    def judge_widely(self, model: Any) -> Standing:
+        """The same with its lines judged on the rows that train too, for a model that does not memorise."""
+        standing = self.standing(model, self.training | self.choosing, margin=_CHOOSING_CONFIDENCE)
+        return replace(standing, accuracy=self.accuracy(model, self.choosing))
+
+    def accuracy(self, model: Any, kept: Flags) -> float:
+        """A classifier's, on some of the rows."""
+        loaded = self.under(model, kept)
+        return float(
+            np.average(self._is_right(loaded, kept, decisions_of(loaded)), weights=loaded.rows.weights())
+        )
+
+    def _is_right(self, loaded: LoadedPolicy, kept: Flags, decisions: Flags) -> Flags:
+        if self.is_binary:
+            return np.asarray(decisions == self.labels[kept])
+        predictions = loaded.rows.table.evaluate(sx.Output("prediction")).to_numpy()
+        return np.asarray(self.model.reading.predicted_classes(predictions) == self.classes[kept])
+
     def standing(
         self, model: Any, kept: Flags, fixed: Mapping[str, Any] | None = None, margin: Fraction | None = None
     ) -> Standing:
@@ -233,12 +251,8 @@ class RepairTask:
             fit = Fit(self.loss.name, self.loss.error(labels, values, weights), mean)
             return standing(accuracy=self.loss.explained(labels, values, weights), fit=fit)
         decisions = decisions_of(loaded, decision)
-        is_right = decisions == labels
-        if not self.is_binary:
-            predictions = loaded.rows.table.evaluate(sx.Output("prediction")).to_numpy()
-            is_right = self.model.reading.predicted_classes(predictions) == self.classes[kept]
         return standing(
-            accuracy=float(np.average(is_right, weights=weights)),
+            accuracy=float(np.average(self._is_right(loaded, kept, decisions), weights=weights)),
             auc=area_under_roc(self.merits(loaded), labels, weights),
             selection_rate=float(np.average(decisions, weights=weights)),
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fairlogic.auditing.mining import mined
 from fairlogic.data.table import Table
 from fairlogic.evaluation.dependence import on_real_rows
 from fairlogic.language import syntax as sx
+from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.measures.findings import beyond
 from fairlogic.options import MineOptions
@@ -23,44 +25,59 @@ from fairlogic.runtime.arrays import Flags, Indices
 from fairlogic.subgroups.sampling import Swapper, perturbed
 
 _FEWEST_SAMPLES = 50
+_FEWEST_SEEDS = 25
 
 
 def in_group_samples(
     task: RepairTask, training_set: TrainingSet, best: Callable[[], Standing]
 ) -> Iterator[TrainingSet]:
-    """The samples keep the class that the model gave them. Their number grows to a tenth of the rows."""
+    """The samples keep the class that the model gave them. Their number grows to a tenth of the rows.
+
+    Each kind of sample is tried for the group, and then for the rest with the other decision. It may be the
+    rest that is few, and so easily moved.
+    """
     standing = best()
     loaded = task.under(standing.model, task.training)
     group = _worst_group(standing, loaded)
     maker = _MemberMaker(loaded)
     is_member = maker.holds(group)
     is_favoured = maker.decisions
-    lacking_decision = True
+    sides = [(group, True)]
     if 0 < is_member.mean() < 1:
-        lacking_decision = bool(is_favoured[is_member].mean() < is_favoured[~is_member].mean())
+        is_behind = bool(is_favoured[is_member].mean() < is_favoured[~is_member].mean())
+        sides = [(group, is_behind), (sx.Not(group), not is_behind)]
     most = max(_FEWEST_SAMPLES, len(is_member) // 10)
-    rows, classes = maker.made_members(group, lacking_decision, most, task.rng)
-    samples = training_set.made_up(rows, classes)
-    counts = [_FEWEST_SAMPLES, *(max(_FEWEST_SAMPLES, most >> halvings) for halvings in range(4))]
-    for count in sorted({min(len(classes), count) for count in counts}):
-        yield training_set + samples.at(np.arange(count))
+    for (side, decision), make in product(sides, (maker.made_members, maker.neighbours)):
+        rows, classes = make(side, decision, most, task.rng)
+        samples = training_set.made_up(rows, classes)
+        counts = (_FEWEST_SAMPLES, most // 4, most)
+        for count in sorted({min(len(classes), max(_FEWEST_SAMPLES, count)) for count in counts} - {0}):
+            yield training_set + samples.at(np.arange(count))
 
 
 def _worst_group(standing: Standing, loaded: LoadedPolicy) -> sx.Expr:
     """The group of the line that is missed by most, or else the worst subgroup."""
     failing = [
-        (beyond(result, finding.line), -result.rows, result.group)
+        (beyond(result, finding.line), -result.rows, group)
         for finding in standing.findings
         if finding.kind == "require" and is_about_groups(finding.line)
         for result in finding.results
-        if result.verdict != "pass" and result.group != sx.TRUE and result.value is not None
+        if result.verdict != "pass" and result.value is not None
+        if (group := _named_group(finding.line) if result.group == sx.TRUE else loaded.formula(result.group))
     ]
     if failing:
-        return loaded.formula(max(failing, key=lambda miss: miss[:2])[2])
+        return max(failing, key=lambda miss: miss[:2])[2]
     if any(sx.contains(attribute, sx.Probable) for attribute in loaded.attributes):
         return sx.TRUE
     results = mined(loaded, MineOptions(top=1)).finding.results
     return loaded.formula(results[0].group) if results else sx.TRUE
+
+
+def _named_group(line: Line) -> sx.Expr | None:
+    """The first group that a line without `for` measures."""
+    measures = (part for part in sx.walk(line.measures[0]) if isinstance(part, sx.Measure))
+    groups = (own.sides[0] if own.sides else own.given for own in measures)
+    return next((own for own in groups if sx.columns_read(own) and not sx.free_groups(own)), None)
 
 
 class _MemberMaker:
@@ -90,10 +107,10 @@ class _MemberMaker:
         ]
         if mentions:
             return self._most_telling(*self._with_terms(mentions, is_seed, rng), decision, most)
-        if not defining or not len(members) or self._scorer.reads_text:
-            return self._neighbours(np.intersect1d(members, np.flatnonzero(is_seed)), decision, most, rng)
-        seeds = rng.permutation(np.flatnonzero(is_seed))
         real = self._scorer.seed_rows(self._table, self._scorer.inputs)
+        if not defining or not len(members) or self._scorer.reads_text:
+            return real.clear(), self._classes(self._table)[:0]
+        seeds = rng.permutation(np.flatnonzero(is_seed))
         columns = [own for name in defining for own in columns_by_input(real)[name]]
         donors = real.select(columns)[rng.choice(members, len(seeds))]
         return self._most_telling(real[seeds].with_columns(donors.get_columns()), seeds, decision, most)
@@ -133,10 +150,18 @@ class _MemberMaker:
             )
         return rows, seeds
 
-    def _neighbours(
-        self, members: Indices, decision: bool, most: int, rng: np.random.Generator
+    def neighbours(
+        self, group: sx.Expr, decision: bool, most: int, rng: np.random.Generator
     ) -> tuple[pl.DataFrame, NDArray[Any]]:
-        """For a group that the model's inputs do not show: perturbed members that still get `decision`."""
+        """The paper's own samples: members that got `decision`, perturbed, and that still get it.
+
+        Only those that barely got it are taken, since the model learns nothing from what it is sure of.
+        """
+        members = np.flatnonzero(self.holds(group) & (self.decisions == decision))
+        scores = self._table.evaluate(sx.SCORE).to_numpy()
+        others = scores[self.decisions != decision]
+        distances = np.abs(scores[members] - (others.mean() if len(others) else 0.5))
+        members = members[np.argsort(distances, kind="stable")[: max(_FEWEST_SEEDS, len(members) // 8)]]
         loaded = self._loaded
         scorer = self._scorer
         sensitive = {name for attribute in loaded.attributes for name in sx.columns_read(attribute)}

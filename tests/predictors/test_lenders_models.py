@@ -1,5 +1,7 @@
 """CatBoost, statsmodels, scorecards, EBMs and networks after a transformer, against their own answers."""
 
+from itertools import product
+
 import pytest
 from applicants import true_flips
 from helpers import check
