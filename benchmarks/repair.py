@@ -262,18 +262,12 @@ def paper(given: argparse.Namespace) -> None:
         policy = fairlogic.parse(f"{header}\nrequire {gap} <= {MITIGATED[name][1]} over samples")
         reports = fairlogic.parse(f"{header}\nreport {gap} over samples\nreport rate(decision == label)")
         model = make_model(rows)
-        records = []
-        for seed in SEEDS:
-            repair = partial(policy.repair, rows, model, method="testsgd", seed=seed, seconds=SECONDS)
-            seconds, result = timed(repair)
-            for method, own in {"given": model, "testsgd": result.model}.items():
-                # These samples are drawn anew.
-                value, accuracy = reports.report(rows, own, seed=seed + 100).to_frame().value
-                records.append(
-                    {"model": method, "seed": seed, "gap": value, "accuracy": accuracy, "seconds": seconds}
-                )
-        print(f"{name}: the paper has {MITIGATED[name]}")
-        show(records)
+        seconds, result = timed(partial(policy.repair, rows, model, method="testsgd", seconds=SECONDS))
+        print(f"{name}: the paper has {MITIGATED[name]}; repaired in {seconds:.0f} s, {result.verdict}")
+        for method, own in {"given": model, "testsgd": result.model}.items():
+            # These samples are drawn anew.
+            value, accuracy = reports.report(rows, own, seed=1).to_frame().value
+            print(f"  {method}: gap {value:.3f}, accuracy {accuracy:.3f}", flush=True)
 
 
 def applicants(size: int, rng: np.random.Generator, shift: float) -> pd.DataFrame:

@@ -164,19 +164,24 @@ def _with_told_apart(cells: pl.Series, formulas: Sequence[sx.Node]) -> pl.Series
         if isinstance(part, sx.Compare | sx.InSet) and sx.columns_read(part) == [cells.name]
         if not sx.contains(part, (sx.Output, sx.Measure, sx.DependsOn, sx.GroupVariable))
     ]
-    named = np.array(
-        [float(own.value) for test in tests for own in sx.walk(test) if isinstance(own, sx.Number)]
-    )
-    if not len(named) or not cells.dtype.is_numeric():
+    if not tests or not cells.dtype.is_numeric():
         return cells
     seen = cells.drop_nulls().unique()
+    named = np.array([own for test in tests for own in _numbers_at(test)], np.float64)
     named = named.round() if (seen == seen.floor()).all() else named
-    tried = pl.Series(np.concatenate([named, named + 1, named - 1])).cast(cells.dtype, strict=False)
+    tried = pl.Series(named).cast(cells.dtype, strict=False)
     numbers = pl.concat([seen, tried.drop_nulls().alias(cells.name)])
     table = Table(TableSource(numbers.to_frame()))
     outcomes = pl.DataFrame({str(place): table.evaluate(test) for place, test in enumerate(tests)})
     is_first = outcomes.select(pl.struct(pl.all()).is_first_distinct()).to_series()
     return pl.concat([cells, numbers[len(seen) :].filter(is_first[len(seen) :])])
+
+
+def _numbers_at(test: sx.Compare | sx.InSet) -> list[float]:
+    """Those that a test names and, for one of order, those on either side."""
+    is_order = isinstance(test, sx.Compare) and any(sign[0] in "<>" for sign in test.operators)
+    named = (float(own.value) for own in sx.walk(test) if isinstance(own, sx.Number))
+    return [number + step for number in named for step in ((0, 1, -1) if is_order else (0,))]
 
 
 def _reads_amount(part: sx.Node, cells: pl.Series) -> bool:

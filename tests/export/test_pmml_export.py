@@ -57,7 +57,7 @@ def test_an_untidy_file_is_exported(test, files):
 
 def reasons(policy, **options):
     answers = evaluated(str(fairlogic.parse(policy).export(APPLICANTS, to="pmml", **options)), APPLICANTS)
-    return [list(row.dropna()) for _, row in answers.filter(like="reason_").iterrows()]
+    return [list(row.dropna()) for _, row in answers.filter(like="reason_").sort_index(axis=1).iterrows()]
 
 
 def test_a_refusal_has_its_reasons_in_the_users_words_and_an_approval_has_none():
