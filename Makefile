@@ -22,7 +22,7 @@ QUICK_TESTS := tests/language tests/evaluation tests/editing tests/bias_audit te
 # Many tests start the command, which is slow without its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test lint suite test-lowest test-newest
+.PHONY: demo quick test lint suite test-remote test-lowest test-newest
 
 demo: .venv/base
 	$(BIN)/fairlogic demo
@@ -43,6 +43,11 @@ lint: .venv/dev
 
 suite: .venv/dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# These start a local Spark and an S3 server on loopback, and need Java.
+test-remote: .venv/dev
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --target .venv/remote "pyspark>=4,<4.1" "moto[server]"
+	PYTHONPATH=.venv/remote $(BIN)/pytest tests/data/remote_engines.py
 
 test-lowest test-newest: test-%: .venv-%/made-$(TORCH)
 	.venv-$*/bin/python tools/requirements.py $* --torch "$(TORCH)" > .venv-$*/requirements.txt

@@ -43,7 +43,7 @@ RULE_SETS = {
     "credit": "sex == 1 & age == 6",
     "compas": "male == 1 & age_degree >= 4 & (Hispanic == 1 | other_race == 1)",
     "law_school": "sex == 2 & race == 3",
-    "communities": "FemalePctDiv >= 0.4 & racePctWhite <= 0.8",
+    "communities": "FemalePctDiv >= 0.4 & recePctWhite <= 0.8",
     "imdb": 'text mentions "european" & text mentions "young"',
 }
 
@@ -211,7 +211,7 @@ def networks(given: argparse.Namespace) -> None:
         if given.only and name not in given.only:
             continue
         records = []
-        for seed in SEEDS if name == "census" else SEEDS[:1]:
+        for seed in SEEDS[:1]:
             known, fresh = train_test_split(rows, test_size=0.25, random_state=seed)
             model = make_model(known)
             top = fairlogic.parse(header).mine(known, model, top=1).to_dict()["groups"][0]

@@ -5,7 +5,7 @@ A class's docstring is its command's help.
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
-from dataclasses import Field, dataclass, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated, Any, overload
@@ -31,7 +31,7 @@ class Flag:
     is_argument: bool = False
 
 
-_Data = Annotated[object, Flag("A table or PSL data file, in place of the file's own.")]
+_Data = Annotated[object, Flag("A table, an address or a PSL data file, in place of the file's own.")]
 _Model = Annotated[object, Flag("A model, in place of the rule file's own.")]
 _Attributes = Annotated[Names, Flag("A column to change, in place of all sensitive ones. It may repeat.")]
 _GroupAware = Annotated[bool, Flag("Let it use the sensitive attributes and what reveals them.")]
@@ -129,6 +129,9 @@ def as_list(given: Names) -> list[str]:
 @dataclass(frozen=True)
 class OnData(Options):
     data: _Data = None
+    table: Annotated[str | None, Flag("The table to read from a database.")] = field(
+        default=None, kw_only=True
+    )
 
 
 @dataclass(frozen=True)
@@ -148,7 +151,9 @@ class Timed(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Trusting(Options):
-    trust: Annotated[bool, Flag("Load a pickle or module:name, which can run any code.")] = False
+    trust: Annotated[
+        bool, Flag("Load a model that can run code, and read a database that the rule file names.")
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,12 +191,12 @@ class PredictOptions(Clustered, Trusting, Timed, Seeded, OnModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroundOptions(Grounded, Seeded, OnModel):
+class GroundOptions(Grounded, Trusting, Seeded, OnModel):
     """Read the data and ground the rules."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class InferOptions(Grounded, Timed, Seeded, OnModel):
+class InferOptions(Grounded, Trusting, Timed, Seeded, OnModel):
     """Decide all rows jointly, under the `require` lines. Also runs a PSL config."""
 
     out: Annotated[FilePath | None, Flag("The folder to write the results in.")] = None
@@ -219,7 +224,7 @@ class CompareOptions(Trusting, Timed, Seeded, OnData):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnOptions(Grounded, Timed, Seeded, OnData):
+class LearnOptions(Grounded, Trusting, Timed, Seeded, OnData):
     """Learn a few rules that meet the policy, and write a complete program."""
 
     out: Annotated[FilePath | None, Flag("The rule file to write.", is_required=True)] = None
@@ -243,7 +248,7 @@ class LearnOptions(Grounded, Timed, Seeded, OnData):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions(OnModel):
+class ExportOptions(Trusting, OnModel):
     """Write a table's rule model as a points card, an SQL query, a Python function or PMML."""
 
     to: Annotated[str, Flag("points, sql, python or pmml.")]

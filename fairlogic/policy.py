@@ -15,6 +15,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from fairlogic.data.databases.engines import disconnecting
+from fairlogic.data.lakes import is_lake
 from fairlogic.data.output import write_files
 from fairlogic.inference.joint import Inference
 from fairlogic.inference.resolving import Bounds, Weights, new_weights, with_bounds
@@ -234,14 +236,19 @@ class Policy:
     def _run(self, command: Callable[[Program, Request, Given], R], options: Given) -> R:
         program = self._program
         request = _request(options)
-        if isinstance(request.data, str | os.PathLike) and Path(request.data).suffix.lower() in PSL_CONFIGS:
-            program = with_psl_data(program, Path(request.data))
+        data = request.data
+        if (
+            isinstance(data, str | os.PathLike)
+            and Path(data).suffix.lower() in PSL_CONFIGS
+            and not is_lake(data)
+        ):
+            program = with_psl_data(program, Path(data))
             request = replace(request, data=None)
         cluster = vars(options).get("cluster")
         if cluster is not None and find_spec("distributed") is None:
             raise missing_package("Dask", "cluster")
         try:
-            with workers_at(cluster) as workers:
+            with workers_at(cluster) as workers, disconnecting():
                 request = replace(request, context=replace(request.context, workers=workers))
                 return command(program, request, options)
         except ClusterError as failure:
@@ -307,9 +314,10 @@ def recheck(options: RecheckOptions) -> RecheckResult:
     """
     from fairlogic.certificate.recheck import recheck
 
-    return recheck(
-        as_path(options.certificate), _request(options), as_path(options.signer), as_path(options.redraw)
-    )
+    with disconnecting():
+        return recheck(
+            as_path(options.certificate), _request(options), as_path(options.signer), as_path(options.redraw)
+        )
 
 
 def _request(options: Options) -> Request:

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairlogic.certificate.comparison import Comparison
-from fairlogic.certificate.fingerprints import files_hash, joint_hash
+from fairlogic.certificate.fingerprints import joint_hash
 from fairlogic.certificate.folder import Json, text_hash
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.addresses import without_passwords
 from fairlogic.language.diagnostics import InputError, Source, error
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program, joined_program, load_program
@@ -43,9 +44,20 @@ def policy_record(program: Program, folder: Path) -> tuple[list[Json], str, Json
             files.append(relative_path(path, folder))
             if decoded(content, path) != source.text:
                 raise error(f"{source.name} has changed since it was loaded", hint="load it again")
+        content = _published(content, source.text)
         texts.append({"name": path.name, "text": content.decode(errors=_EVERY_BYTE)})
     hashed = {"hashed": "files" if files else "content", "files": files}
     return texts, joint_hash([text_hash(_content(text)) for text in texts]), hashed
+
+
+def _published(content: bytes, text: str) -> bytes:
+    """What a certificate holds and hashes of a rule file: its bytes or, if it has a password, the rest."""
+    return content if without_passwords(text) == text else without_passwords(text).encode()
+
+
+def _hash_of(path: Path) -> str:
+    content = read_bytes(path)
+    return text_hash(_published(content, decoded(content, path)))
 
 
 def hashed_policy(document: Json, program: Program, folder: Path, comparison: Comparison) -> Program | None:
@@ -58,7 +70,7 @@ def hashed_policy(document: Json, program: Program, folder: Path, comparison: Co
     hashes = [text_hash(_content(source)) for source in sources] or [document["hashes"]["policy"]]
     if joint_hash(hashes) != document["hashes"]["policy"]:
         comparison.refute("sources", "they do not have the policy's hash")
-    if changed := [str(path) for path in files if files_hash([path]) not in hashes]:
+    if changed := [str(path) for path in files if _hash_of(path) not in hashes]:
         comparison.differences.append(f"the policy has changed: {', '.join(changed)} has another hash")
         return None
     if not sources and not files:
@@ -103,6 +115,7 @@ def _terms(program: Program, with_rules: bool) -> Counter[str]:
     """A program's lines without their paths. The files that those name have hashes of their own."""
     data = program.one(st.Data) or st.Data(_NOWHERE)
     model = program.one(st.Model) or st.Model(_NOWHERE)
+    data = replace(data, cells=replace(data.cells, table=None))
     statements: list[st.Statement] = [replace(data, path=_NOWHERE), replace(model, path=_NOWHERE)]
     for statement in program.statements:
         if isinstance(statement, st.SensitiveTerms) and statement.terms:

@@ -28,8 +28,10 @@ from fairlogic.certificate.parts.part import Audit, NotApplicable, Part
 from fairlogic.certificate.policy_text import hashed_policy
 from fairlogic.certificate.privacy import Privacy
 from fairlogic.certificate.reloading import reloaded
+from fairlogic.data.opening import own_data
 from fairlogic.data.output import check_outputs, write_together
 from fairlogic.evaluation.binding import bind_lines
+from fairlogic.language.addresses import is_address
 from fairlogic.language.diagnostics import InputError, Source, error
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import Program, parse_program
@@ -141,6 +143,7 @@ class Recount:
                 is_absent = not files
             else:
                 is_absent = name == "data" and self._request.data is None and not self._program.predicates
+                is_absent &= not is_address(own_data(self._program))
             if is_absent:
                 place = ", ".join(stated["files"]) or "a data frame"
                 raise error(

@@ -59,8 +59,6 @@ def with_flags(
 
 def _parameter(option: Field[Any], flag: Flag) -> Parameter:
     kind = _TYPED_AS.get(declared_type(option), declared_type(option))
-    if option.name == "data":
-        kind = Path
     default = None if option.default == () else option.default
     if flag.is_required or default is MISSING:
         default = Parameter.empty

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
-from narwhals.dependencies import is_dask_dataframe, is_duckdb_relation, is_into_dataframe
+from narwhals.dependencies import is_dask_dataframe, is_into_dataframe
 
+from fairlogic.data import lakes
 from fairlogic.data.extra_rows import ExtraRows
 from fairlogic.data.formats.archives import unpacked_length
 from fairlogic.data.formats.json_lines import JsonLines
@@ -114,9 +115,8 @@ def _opened(work: Callable[[StoredSource], R], opener: Opener) -> R:
     return work(opener())
 
 
-def _on_workers(
-    work: Callable[[StoredSource], R], openers: Iterable[Opener], workers: Workers
-) -> Iterator[R]:
+def on_workers(work: Callable[[StoredSource], R], openers: Iterable[Opener], workers: Workers) -> Iterator[R]:
+    """The result of `work` for each part, which is opened where it is worked on."""
     return workers.map(partial(_opened, work), openers)
 
 
@@ -130,6 +130,9 @@ def parts_of(
     pieces = 1
     if workers.executor:
         pieces = 4 * workers.count
+    if lakes.is_lake(data):
+        lazy = lakes.scanned(str(data), at)
+        return None if lazy is None else _LakeParts(lazy, str(data), workers)
     if isinstance(data, str | os.PathLike):
         path = Path(data)
         kind = kind_of(path, at)
@@ -140,9 +143,6 @@ def parts_of(
         return None
     if is_dask_dataframe(data):
         return _DaskParts(data, cells, workers)
-    # SQL cannot tell apart columns of one name, so such a relation is held whole.
-    if is_duckdb_relation(data) and len(set(data.columns)) == len(data.columns):
-        return _DuckParts(data, workers)
     if pieces > 1 and is_into_dataframe(data):
         return _FrameParts(data, cells, workers, pieces)
     return None
@@ -190,7 +190,7 @@ class _FileParts(Partitions):
 
     def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
         with self._snapshot.reading():
-            for result in _on_workers(work, self._openers(), self._workers):
+            for result in on_workers(work, self._openers(), self._workers):
                 # The caller may act on this result, or stop, before the pass ends.
                 self._snapshot.check()
                 yield result
@@ -271,7 +271,7 @@ class _FrameParts(Partitions):
             partial(_frame_part, self._frame[start : start + self._size].to_native(), first_row=start)
             for start in range(0, len(self._frame) or 1, self._size)
         )
-        return _on_workers(work, openers, self._workers)
+        return on_workers(work, openers, self._workers)
 
     def check_unchanged(self) -> None:
         """Raise an `InputError` if the data has changed since it was opened."""
@@ -304,44 +304,27 @@ class _DaskParts(Partitions):
                 yield result
 
 
-class _DuckParts(Partitions):
-    """A DuckDB relation. DuckDB counts the equal rows, and only the distinct ones leave it."""
+class _LakeParts(Partitions):
+    """A table that polars scans. It reads only the columns in use, and the same files in every pass."""
 
     _is_live = True
 
-    def __init__(self, relation: Any, workers: Workers) -> None:
-        self._relation = relation
+    def __init__(self, lazy: pl.LazyFrame, location: str, workers: Workers) -> None:
+        self._lazy = lazy
+        self._location = location
         self._workers = workers
-        self.names = relation.columns
-        self.like = _frame_part(relation.limit(0).to_arrow_table())
+        with lakes.reading(location):
+            self.names = lazy.collect_schema().names()
 
     def _map(self, work: Callable[[StoredSource], R], counted: Sequence[str] | None) -> Iterator[R]:
-        import pyarrow
+        names = self.names if counted is None else counted or self.names[:1]
+        lazy = self._lazy.select(pl.nth([self.names.index(name) for name in names]))
+        return on_workers(
+            work, (partial(_frame_part, own) for own in self._batches(lazy, len(names))), self._workers
+        )
 
-        relation = self._relation
-        open_part: Callable[[Any], StoredSource] = _frame_part
-        if counted:
-            names = {name: '"' + name.replace('"', '""') + '"' for name in counted}
-            types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-            # Under a collation, DuckDB takes different texts for equal.
-            exact = (
-                f'{own} collate "binary" as {own}' if types[name] == "VARCHAR" else own
-                for name, own in names.items()
-            )
-            columns = ", ".join(names.values())
-            relation = (
-                relation.project(", ".join(exact)).aggregate(f"{columns}, count(*)", columns).order(columns)
-            )
-            open_part = _repeated_part
-        batches = relation.to_arrow_reader(PART_CELLS // max(16, len(relation.columns)))
-        tables = (pyarrow.Table.from_batches([batch]) for batch in batches)
-        first = next(tables, batches.schema.empty_table())
-        openers = (partial(open_part, table) for table in chain([first], tables))
-        return _on_workers(work, openers, self._workers)
-
-
-def _repeated_part(table: Any) -> StoredSource:
-    """The source of distinct rows, whose last column says how often each occurs."""
-    source = _frame_part(table.remove_column(table.num_columns - 1))
-    source.repeats = pl.Series(table.columns[-1])
-    return source
+    def _batches(self, lazy: pl.LazyFrame, width: int) -> Iterator[Any]:
+        with lakes.reading(self._location):
+            batches = iter(lazy.collect_batches(chunk_size=PART_CELLS // max(16, width)))
+            for batch in chain([next(batches, pl.DataFrame(schema=lazy.collect_schema()))], batches):
+                yield batch.to_arrow()

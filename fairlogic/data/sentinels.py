@@ -13,6 +13,7 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from fairlogic.data.dates import is_date
+from fairlogic.language.schema import words_of
 
 # So many distinct values at each end of a column decide which are sentinels.
 EDGE_VALUES = 30
@@ -62,6 +63,18 @@ def sentinels(numbers: pl.Series, least: float | None = None) -> list[float]:
     if all(value > 0 and _OTHER_DIGITS.fullmatch(_digits(value)) for value in lone):
         lone = []
     return sorted([*lone, *small] if has_small else lone)
+
+
+def may_hold_sentinels(numbers: pl.Series, name: str) -> bool:
+    """Whether a column with these extremes may have some. Only its further values can tell."""
+    finite = numbers.filter(numbers.is_finite())
+    ends = pl.Series([finite.min(), finite.max()], dtype=pl.Float64).drop_nulls()
+    is_bounded = len(finite) == numbers.count()
+    return (
+        not is_bounded
+        or any(map(_has_the_digits, ends))
+        or bool(least_honest(words_of(name)) and 0.0 in ends)
+    )
 
 
 def beside_truths(numbers: pl.Series) -> list[float]:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal
 
 import polars as pl
@@ -14,6 +15,7 @@ from fairlogic.data import spellings, texts
 from fairlogic.data.dates import DateForm
 from fairlogic.data.formats.layout import RowTally
 from fairlogic.data.snapshots import Snapshot
+from fairlogic.data.stretches import Cuts
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, Place, diagnose, error, folded, listing
 from fairlogic.language.printer import column_name, quoted
@@ -73,6 +75,8 @@ class TableSource:
     # For a part of a table: the rows before it, and how many equal rows each of its own stands for.
     first_row = 0
     repeats: pl.Series | None = None
+    # The columns of which such a row tells only the stretch.
+    cuts: Cuts = MappingProxyType({})
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame

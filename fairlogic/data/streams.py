@@ -9,14 +9,17 @@ from typing import TypeVar
 
 import polars as pl
 
+from fairlogic.data.databases.engines import engine_of
+from fairlogic.data.databases.parts import QueryParts
 from fairlogic.data.dates import DateForm
 from fairlogic.data.extra_rows import Survey
-from fairlogic.data.opening import data_of
+from fairlogic.data.opening import Access, data_of, is_database
 from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
 from fairlogic.data.sources import ColumnReading, TableSource
 from fairlogic.data.stored import StoredSource
+from fairlogic.data.stretches import check_answerable, likely_cuts
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import folded
@@ -92,9 +95,17 @@ class _Stream:
                 yield sample
 
         sample = self.sampler.merged(samples(), cells)
-        for_each_part = partial(parts.map, counted=self.sampler.columns)
+
+        def for_each_part(work: Callable[[StoredSource], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+            return parts.map(partial(_with_every_value, work), self.sampler.columns)
+
         parts.extra_rows = survey.extra_rows(survey.joined(outlines), for_each_part, sample.file)
         return self.sampled() if parts.extra_rows else sample
+
+
+def _with_every_value(work: Callable[[StoredSource], R], source: StoredSource) -> R:
+    check_answerable(map(sx.Column, source.cuts), source.cuts)
+    return work(source)
 
 
 def _first_look(sampler: SchemaSampler, survey: Survey, rows: Rows) -> tuple[SchemaSample, pl.DataFrame]:
@@ -168,17 +179,34 @@ def open_in_parts(
     read: Sequence[sx.Node] | None,
     context: RunContext,
     rules: Sequence[Program] = (),
+    access: Access = Access(),  # noqa: B008
 ) -> StreamedRows | None:
     """All the rows of a table, or None if it is best held whole.
 
     Besides the program, `read` names the columns that are needed. If it is None, all are.
     """
-    data, at, cells = data_of(program, data, rules)
+    data, at, cells = data_of(program, data, rules, access)
     nodes = [part for node in (*program.statements, *(read or ())) for part in sx.walk(node)]
     named = {folded(part.name) for part in nodes if isinstance(part, sx.Name | sx.Column)}
     named |= {"label", "decision", "score"}
     width = None if read is None else len(named)
-    parts = parts_of(data, at, cells, context.workers, width)
+    parts: Partitions | None
+    if is_database(data, cells, at):
+        inputs = {
+            folded(own.name)
+            for node in read or ()
+            for own in sx.walk(node)
+            if isinstance(own, sx.Name | sx.Column)
+        }
+        cuts = likely_cuts(program, cells)
+        parts = QueryParts(
+            engine_of(data, cells.table, at),
+            context.workers,
+            cuts,
+            lambda name: read is None or folded(name) in inputs,
+        )
+    else:
+        parts = parts_of(data, at, cells, context.workers, width)
     if parts is None:
         return None
     literals: set[str | float] = {node.value for node in nodes if isinstance(node, sx.Text)}

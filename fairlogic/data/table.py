@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fairlogic.data import dates, spellings, texts
 from fairlogic.data.expressions import compile_expression
 from fairlogic.data.sources import ColumnReading, TableSource
+from fairlogic.data.stretches import check_answerable
 from fairlogic.language import syntax as sx
 from fairlogic.language.diagnostics import InputError, error
 from fairlogic.language.families import MOST_CODES
@@ -97,7 +98,8 @@ class Table:
         """The values of `nodes` in each row, in columns named "0", "1", …."""
         nodes = list(nodes)
         keys = dict.fromkeys(key for node in nodes for key in column_keys(node))
-        columns = {f"input{position}": self.column(key) for position, key in enumerate(keys)}
+        check_answerable(nodes, self.source.cuts)
+        columns = {f"input{position}": self._cells(key) for position, key in enumerate(keys)}
         inputs = self._frame_of(columns)
         dtypes = dict(zip(keys, inputs.dtypes, strict=True))
         values = {
@@ -125,6 +127,7 @@ class Table:
 
     def own(self, name: str) -> pl.Series:
         """A column as the user has it, and not as the policy reads it."""
+        check_answerable([sx.Column(name)], self.source.cuts)
         if name not in self._originals:
             self._originals[name] = self.source.original(name).alias("value")
         return self._of_rows(self._originals[name])
@@ -201,6 +204,10 @@ class Table:
 
     def column(self, name: str) -> pl.Series:
         """A column as the policy reads it."""
+        check_answerable([sx.Column(name)], self.source.cuts)
+        return self._cells(name)
+
+    def _cells(self, name: str) -> pl.Series:
         if name in self.derived:
             return self.derived[name]
         return self._of_rows(self._whole(name))

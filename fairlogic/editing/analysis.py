@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fairlogic.data.opening import open_table
+from fairlogic.data.opening import needs_trust, open_table, own_data
 from fairlogic.data.rows import RowFilter, Rows
 from fairlogic.data.table import Table
 from fairlogic.evaluation.binding import bind_lines
@@ -68,7 +68,7 @@ def diagnose(source: Source) -> list[Diagnostic]:
         program = parse_program(source)
         if program.predicates:
             loaded = load_policy(program, Request())
-        elif program.data_path:
+        elif program.data_path and not needs_trust(own_data(program)):
             loaded = _loaded_without_model(program, _table_of(program))
         else:
             return []

@@ -23,7 +23,7 @@ from fairlogic.language.lines import Line
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import ModelScorer
 from fairlogic.measures.counting.lines import settled
-from fairlogic.predictors.class_cuts import cuts_of_classes
+from fairlogic.predictors.class_cuts import bounds_in_points, cuts_of_classes
 from fairlogic.predictors.favourable import class_names
 from fairlogic.runtime.arrays import Floats
 
@@ -43,6 +43,7 @@ def check_orientation(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet)
         outputs = loaded.scorer.model.reading
         parts = ((line.statement.span, part) for line in lines for part in line.parts)
         raise_errors([replace(cut, at=at) for at, part in parts for cut in cuts_of_classes(part, outputs)])
+        raise_errors([found for line in lines for found in bounds_in_points(line, outputs)])
     decision = loaded.decision
     setting = loaded.program.definitions.get((_SETTING, 0))
     if decision is None or loaded.program.predicates or (setting and setting.body == sx.TRUE):

@@ -30,7 +30,12 @@ from fairlogic.evaluation.proving.claims import InputClaim
 from fairlogic.evaluation.proving.referee import ProofOutcome, Proved, Refuted, Undecided
 from fairlogic.evaluation.recodings import Ties, ties_of
 from fairlogic.evaluation.shares_over_inputs import ShareLine
-from fairlogic.evaluation.spelled_inputs import answers_by_spelling, as_policy_reads, several_spellings
+from fairlogic.evaluation.spelled_inputs import (
+    answers_by_spelling,
+    as_policy_reads,
+    several_spellings,
+    unnamed_category,
+)
 from fairlogic.forms.base import Unreadable
 from fairlogic.individuals.dependence import dependence
 from fairlogic.language import statements as st
@@ -338,6 +343,8 @@ class Inputs:
         if not self._is_small_with_blanks:
             advice = f"; {self.blanks.advice}" if self.blanks.unseen else ""
             return f"the inputs with blanks are too many to try, and {obstacle}{advice}"
+        if self._asks_model and (category := unnamed_category(self._loaded, self.space.domain)):
+            return f"the model may know {category}"
         return self._untried_spellings or self._partly_taken_blanks()
 
     @property

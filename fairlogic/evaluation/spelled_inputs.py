@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fairlogic.data import texts
+from fairlogic.data.domains import Domain, Values
 from fairlogic.data.sources import MadeUpSource
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
@@ -76,3 +77,27 @@ def several_spellings(loaded: LoadedPolicy, name: str) -> str:
         listed = sx.InSet(sx.Column(name, backticks=False), tuple(map(sx.Text, spellings)))
         advice += f" or, to keep them apart, add   assume {show(listed)}"
     return f"one value of {column_name(name)} in several spellings; {advice}"
+
+
+def unnamed_category(loaded: LoadedPolicy, domain: Domain) -> str | None:
+    """What a domain may lack, if the model keeps only hashes of its categories, and `assume` lists none."""
+    scorer = loaded.scorer
+    for column in scorer.for_made_up_rows.caller.view.columns if isinstance(scorer, ModelScorer) else ():
+        hashed, extent = column.expectation.hashed, domain.columns.get(column.name)
+        if (
+            not hashed
+            or not extent
+            or (extent.is_stated if isinstance(extent, Values) else extent.is_stated_whole)
+        ):
+            continue
+        cells = extent.values if isinstance(extent, Values) else tidy_cells(loaded.rows.table, column.name)
+        values = cells.drop_nulls().unique().sort()
+        is_known = hashed.knows(column.made_up(values).to_list())
+        # A value that no split names stands for all such. Without one, there may be more.
+        if is_known.sum() < hashed.count or (is_known.all() and not hashed.is_complete):
+            listed = sx.InSet(
+                sx.Column(column.name, backticks=False), tuple(map(sx.literal, values.head(30)))
+            )
+            name = column_name(column.name)
+            return f"a category of {name} that no row has; list all, as in `assume {show(listed)}`"
+    return None

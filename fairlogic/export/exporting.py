@@ -22,6 +22,7 @@ from fairlogic.export.sql import as_sql
 from fairlogic.export.trial import check_agreement
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.addresses import is_address
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, error, listing, refusal
 from fairlogic.language.printer import show
@@ -134,7 +135,9 @@ def _check_no_rank(nodes: Sequence[sx.Expr]) -> None:
 
 def _has_rows(program: Program, request: Request) -> bool:
     path = program.data_path
-    return request.data is not None or (path is not None and os.path.lexists(path_of(path)))
+    return request.data is not None or (
+        path is not None and (is_address(path.value) or os.path.lexists(path_of(path)))
+    )
 
 
 def _on_blank_row(program: Program, rule_file: Program, request: Request) -> tuple[Program, Request]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+from xml.sax.saxutils import unescape
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from fairlogic.language.lines import MIRRORED
 _NAMESPACE = "http://www.dmg.org/PMML-4_4"
 # As many as Regulation B finds helpful.
 _MOST_REASONS = 4
+_ESCAPED = re.compile(r"(?<=>)(?![^<]*\]\]&gt;)[^<&]*&[^<]*(?=</Constant>)")
 _TOTAL = sx.Name("total")
 
 
@@ -61,7 +64,8 @@ def as_pmml(
         raise error(
             "cannot export to pmml: a name or a text has a control character, which XML cannot hold"
         ) from None
-    return text
+    # PMML4S misreads a constant with an escape in it.
+    return _ESCAPED.sub(lambda found: f"<![CDATA[{unescape(found[0])}]]>", text)
 
 
 def _is_ours(name: str, prefix: str) -> bool:

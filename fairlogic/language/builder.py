@@ -263,7 +263,7 @@ class Builder:
             if key in _CHOICES and values[0].value not in _CHOICES[key]:
                 raise error(f"`{key}` is {' or '.join(map(quoted, _CHOICES[key]))}", values[0].span)
         markers = tuple(map(_marker_text, by_key.get("missing", ())))
-        formats = {key: by_key[key].value for key in ("decimal", "dates") if key in by_key}
+        formats = {key: by_key[key].value for key in ("decimal", "dates", "table") if key in by_key}
         sheets = [text.value for text in by_key.get("sheet", ())]
         if len(set(sheets)) < len(sheets):
             raise error("a sheet is named twice, so its rows would count twice", by_key["sheet"][-1].span)

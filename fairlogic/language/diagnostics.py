@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from fairlogic.language.addresses import without_passwords
 from fairlogic.language.codes import Code, Grade
 
 _WIDEST_EXCERPT = 160
@@ -50,6 +51,8 @@ class Span:
         """The source line, with carets under the span."""
         indent = self.column - 1
         line = self.source.text[self.start - indent :].partition("\n")[0].replace("\t", " ")
+        indent = len(without_passwords(line[:indent]))
+        line = without_passwords(line)
         if len(line) > _WIDEST_EXCERPT:
             # Show a window of the line, with the span's start in its middle.
             skipped = max(0, self.column - _WIDEST_EXCERPT // 2)
@@ -81,6 +84,11 @@ class Diagnostic:
     severity: Literal["error", "doubt", "warning"] = "error"
     code: Code = Code.BAD_INPUT
     data: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        # A syntax error may quote any part of the file.
+        object.__setattr__(self, "message", without_passwords(self.message))
+        object.__setattr__(self, "hint", without_passwords(self.hint))
 
     @property
     def is_doubt(self) -> bool:

@@ -25,7 +25,26 @@ def with_named_values(cells: st.Cells, programs: Sequence[Program]) -> st.Cells:
     uses = {use for program in programs for statement in program.statements for use in _uses(statement)}
     # A column that also makes groups, or is compared, holds values.
     free = frozenset(name for name, is_searched in uses if is_searched and (name, False) not in uses)
-    return replace(cells, named_texts=named, free_texts=free)
+    return replace(cells, named_texts=named, free_texts=free, grouped_names=_grouped(programs))
+
+
+def _grouped(programs: Sequence[Program]) -> frozenset[str]:
+    """The names after `sensitive` or in a loop, less those that have bins or meet a number."""
+    grouped: set[str] = set()
+    numeric: set[str] = set()
+    for program, part in ((own, part) for own in programs for part in _parts(own)):
+        if isinstance(part, st.Sensitive):
+            (numeric if part.bins else grouped).update(_names(part.attributes))
+        elif isinstance(part, sx.Loop):
+            grouped.update(
+                _names(
+                    [own for family in part.families for own in sx.walk(family) if isinstance(own, sx.Expr)]
+                )
+            )
+        elif isinstance(part, sx.Compare | sx.InSet | sx.InRange):
+            leaves = [leaf for side in sx.operands(part) for leaf in _leaves(side, program)]
+            numeric.update(_names(leaves) if any(isinstance(own, sx.Number) for own in leaves) else ())
+    return frozenset(grouped - numeric)
 
 
 def _spellings_named(program: Program) -> dict[tuple[str, str], set[str]]:

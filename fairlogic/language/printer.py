@@ -277,7 +277,7 @@ def _data(data: st.Data) -> str:
         text += f" sheet {', '.join(map(quoted, cells.sheets))}"
     if cells.categories:
         text += f" categories {', '.join(map(column_name, cells.categories))}"
-    for keyword, value in (("decimal", cells.decimal), ("dates", cells.dates)):
+    for keyword, value in (("table", cells.table), ("decimal", cells.decimal), ("dates", cells.dates)):
         if value is not None:
             text += f" {keyword} {quoted(value)}"
     if cells.missing:

@@ -45,6 +45,8 @@ class Cells:
     categories: tuple[str, ...] = ()
     # The names of the columns, for a file with no header.
     columns: tuple[str, ...] = ()
+    # The table of a database.
+    table: str | None = None
     # These are filled in when the table is opened. First, every name and quoted text in the policy.
     policy_names: frozenset[str] = frozenset()
     policy_texts: frozenset[str] = frozenset()
@@ -52,6 +54,8 @@ class Cells:
     named_texts: frozenset[tuple[str, str]] = frozenset()
     # The folded names of the columns in which it only looks for words.
     free_texts: frozenset[str] = frozenset()
+    # The folded names whose values it takes for groups, and never compares with a number.
+    grouped_names: frozenset[str] = frozenset()
 
     @property
     def sheets(self) -> tuple[str, ...]:

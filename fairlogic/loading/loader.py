@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from fairlogic.data.opening import data_of, open_table
+from fairlogic.data.opening import data_of, needs_trust, open_table, own_data
 from fairlogic.data.relational_rows import row_atom, rows_of
 from fairlogic.data.relations import load_relations
 from fairlogic.data.rows import RowFilter, Rows, RowSet
@@ -67,7 +67,7 @@ def load_policy(
     if split == "infer" and program.has_learning_data and program.source.name.lower().endswith(PSL_CONFIGS):
         hint = "`learn --weights-only` learns them"
         notes.append(diagnose(Code.WEIGHTS_AS_WRITTEN, "the weights are used as written", hint=hint))
-    if request.trust and not loaded.has_model:
+    if request.trust and not loaded.has_model and not needs_trust(own_data(program)):
         notes.append(unused("--trust", "there is no model to load"))
     if request.solver.ground_rules != Request().solver.ground_rules and not program.predicates:
         notes.append(unused("--max-ground-rules", "a table's rule has at most one grounding for each row"))
@@ -126,7 +126,7 @@ def _holds_for_all(test: sx.Expr, loaded: LoadedPolicy) -> bool:
 
 def _on_table(program: Program, request: Request, predicting: bool, in_parts: bool) -> LoadedPolicy:
     # A program with no data is refused before its model is loaded.
-    data_of(program, request.data)
+    data_of(program, request.data, access=request.access)
     model = chosen_model(program, request)
     # Made-up inputs are drawn from the real rows, so those must be at hand.
     scopes = [line.scope for line in program.statements if isinstance(line, st.Require | st.Report)]
@@ -135,10 +135,10 @@ def _on_table(program: Program, request: Request, predicting: bool, in_parts: bo
     is_about_rows = all(scope.population in (None, "rows") for scope in scopes)
     if in_parts and (predicting or is_about_rows) and not uses_reveals(program):
         every_row = open_in_parts(
-            program, request.data, names_read_by(model, program), request.context, rules
+            program, request.data, names_read_by(model, program), request.context, rules, request.access
         )
     if every_row is None:
-        every_row = Rows(open_table(program, request.data, rules))
+        every_row = Rows(open_table(program, request.data, rules, request.access))
     is_new_batch = request.data is not None and (predicting or program.data_path is not None)
     special_names = SpecialNames(inputs=_stated_inputs(model, program))
     vocabulary = Vocabulary(every_row.sample, special_names, is_new_batch and predicting)

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from fairlogic.data.opening import is_database, own_data
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
+from fairlogic.language.addresses import is_address, without_passwords
 from fairlogic.language.printer import show_all
 from fairlogic.language.program import LANGUAGE_VERSION, Program, path_of
 from fairlogic.loading.request import Request
@@ -34,10 +36,15 @@ def portable_statements(
         return node if isinstance(node, st.Statement) and not isinstance(node, st.Predicate) else None
 
     data = program.one(st.Data)
-    if isinstance(request.data, str | os.PathLike):
-        data = replace(data or st.Data(), path=moved(Path(request.data)))
-    elif data and data.path:
-        data = replace(data, path=moved(path_of(data.path)))
+    place = own_data(program) if request.data is None else request.data
+    place = place if isinstance(place, str | os.PathLike) else own_data(program)
+    if place is not None:
+        written = sx.Text(without_passwords(str(place))) if is_address(place) else moved(Path(place))
+        data = replace(data or st.Data(), path=written)
+        is_one = is_database(place, data.cells, None)
+        data = replace(
+            data, cells=replace(data.cells, table=(request.table or data.cells.table) if is_one else None)
+        )
     rest = [found for found in program.statements if not isinstance(found, st.Version | st.Data | st.Model)]
     model = program.one(st.Model) if with_model else None
     if with_model and isinstance(request.model, str | os.PathLike):

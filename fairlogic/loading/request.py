@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from fairlogic.data.opening import Access
 from fairlogic.hlmrf.problem import SolverOptions
 from fairlogic.language import statements as st
 from fairlogic.language.codes import Code
@@ -25,6 +26,7 @@ class Request:
     trust: bool = False
     context: RunContext = field(default_factory=RunContext)
     solver: SolverOptions = field(default_factory=SolverOptions)
+    table: str | None = None
 
     @classmethod
     def of(cls, options: Options) -> Request:
@@ -39,7 +41,19 @@ class Request:
             iterations=given.get("max_iterations", SolverOptions.iterations),
             ground_rules=given.get("max_ground_rules", SolverOptions.ground_rules),
         )
-        return cls(given.get("data"), given.get("model"), given.get("trust", False), context, solver)
+        return cls(
+            given.get("data"),
+            given.get("model"),
+            given.get("trust", False),
+            context,
+            solver,
+            given.get("table"),
+        )
+
+    @property
+    def access(self) -> Access:
+        """What it says of a database."""
+        return Access(self.table, self.trust)
 
     @property
     def solver_options(self) -> SolverOptions:

@@ -11,7 +11,7 @@ from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, listing, refusal
-from fairlogic.language.lines import MIRRORED
+from fairlogic.language.lines import MIRRORED, Line
 from fairlogic.language.printer import show
 from fairlogic.predictors.favourable import class_names
 from fairlogic.predictors.outputs import OutputReading
@@ -43,6 +43,27 @@ def cuts_of_classes(node: sx.Node, reading: OutputReading, is_decision: bool = F
             message = f"`prediction` is the model's class ({listing(class_names(classes))}), and not a chance"
             hint = "cut `score`, which is the chance of the favourable class, as in   score >= 0.9"
             yield refusal(Code.UNREACHABLE_CUT, message, hint=hint)
+
+
+def bounds_in_points(line: Line, reading: OutputReading) -> Iterator[Diagnostic]:
+    """A refusal for a bound that no mean or gap of chances could pass."""
+    if reading.gives_chances and line.measures and _is_of_chances(line.measures[0]):
+        for bound in (own for own in line.bounds if abs(own.value) >= 2):
+            message = f"`score` lies from 0 to 1, so a bound of {float(bound.value):g} says nothing of it"
+            hint = (
+                "bound it as a probability or, for a scorecard's points, write   gives values   after `model`"
+            )
+            yield refusal(Code.UNREACHABLE_CUT, message, line.statement.span, hint)
+
+
+def _is_of_chances(node: sx.Expr) -> bool:
+    """Whether it is the score, an average of it, or a gap between such."""
+    match node:
+        case sx.Measure("mean" | "median" | "quantile" | "sd" | "adjusted_gap", of):
+            return _is_of_chances(of)
+        case sx.Arithmetic("-") | sx.Call("abs" | "min" | "max"):
+            return all(map(_is_of_chances, sx.operands(node)))
+    return node == sx.SCORE
 
 
 def contradictions(decision: sx.Expr, reading: OutputReading) -> Iterator[Diagnostic]:

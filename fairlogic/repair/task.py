@@ -39,6 +39,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 _JUDGING = 0.2
 _CHOOSING = 0.15
 _FEWEST_ROWS = 50
+_MOST_BIAS = 0.25
 # The rounds go on until the lines hold at this level on the rows that choose.
 _CHOOSING_CONFIDENCE = Fraction(80, 100)
 
@@ -273,7 +274,19 @@ def _true_values(loaded: LoadedPolicy, loss: Loss) -> tuple[Floats, Flags]:
     is_known = np.isfinite(values)
     if is_known.any() and not loss.allows(values[is_known]):
         raise error(f"`label` is {values[is_known].min():g} in some row, which has no {loss.name}", hint=hint)
+    if is_known.any():
+        _check_scale(
+            values[is_known], values_of(loaded)[is_known], loaded.rows.weights()[is_known], loss, hint
+        )
     return np.where(is_known, values, 0.0), is_known
+
+
+def _check_scale(labels: Floats, predictions: Floats, weights: Floats, loss: Loss, hint: str) -> None:
+    """A model of logarithms, or of rates, would come back on the label's scale."""
+    label, prediction = (float(np.average(own, weights=weights)) for own in (labels, predictions))
+    if abs(prediction - label) > _MOST_BIAS * abs(label) and loss.explained(labels, predictions, weights) < 0:
+        problem = f"the model predicts {prediction:.4g} on average, and `label` is {label:.4g}"
+        raise error(f"{problem}, so the two are on different scales", hint=hint)
 
 
 def _probe_of(loaded: LoadedPolicy) -> Probe | None:

@@ -3,7 +3,6 @@
 import os
 
 import dask.dataframe as dd
-import duckdb
 import pandas as pd
 import pytest
 from helpers import check, refusal
@@ -89,21 +88,6 @@ def test_a_workbook_that_is_removed(files):
     assert CHANGED in refusal(source.check_unchanged)
 
 
-def test_a_duckdb_table_that_grows():
-    database = duckdb.connect()
-    database.execute("create table people as select 1 as x from range(40)")
-
-    def grow(_message=""):
-        database.cursor().execute("insert into people values (2)")
-
-    message = refusal(lambda: check("report mean(x)", database.table("people"), progress=grow))
-    assert "its rows went from 40 to" in message
-    source = parted_source(database.table("people"))
-    source.check_unchanged()
-    grow()
-    assert CHANGED in refusal(source.check_unchanged)
-
-
 def test_a_dask_frame_that_shrinks(files):
     files({})
     save(ROWS, "d.csv")
@@ -113,15 +97,3 @@ def test_a_dask_frame_that_shrinks(files):
     message = refusal(lambda: check("report mean(x)", frame, progress=lambda _: save(ROWS.head(9), "d.csv")))
     assert "its rows went from 40 to 9" in message
     assert CHANGED in refusal(source.check_unchanged)
-
-
-def test_a_duckdb_table_whose_cells_change():
-    database = duckdb.connect()
-    database.execute("create table people as select 1 as x from range(40)")
-
-    def update(_message):
-        database.cursor().execute("update people set x = x + 1 where rowid = 7")
-
-    assert "its cells differ" in refusal(
-        lambda: check("report mean(x)", database.table("people"), progress=update)
-    )

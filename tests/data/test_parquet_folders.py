@@ -63,7 +63,7 @@ def test_linked_folders_are_read_once(write):
     ("log", "name"),
     [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/a", "Hudi")],
 )
-@pytest.mark.parametrize("path", ["d", "d/data", "d/data/year=2024", "."])
+@pytest.mark.parametrize("path", ["d/data", "d/data/year=2024", "."])
 def test_a_table_with_a_log_is_refused(log, name, path, write, files):
     write("d/data/year=2024/a.parquet", x=[1])
     files({f"d/{log}": "{}"})

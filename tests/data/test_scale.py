@@ -82,7 +82,7 @@ def test_a_table_in_parts(form, tmp_path, small_parts):
     small_parts()
     data, told = saved(form, tmp_path), []
     assert [document(run(data, progress=told.append)) for run in runs] == expected
-    assert "read 3 parts of the data" in told
+    assert ("read 3 parts of the data" in told) == (form != "duckdb")
     RULES.predict(data, out=tmp_path / "out.csv")
     written, columns = (
         pd.read_csv(tmp_path / "out.csv").fillna(""),

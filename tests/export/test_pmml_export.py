@@ -100,3 +100,10 @@ def test_an_export_is_audited_by_its_decision_and_proved_by_its_points(files, cl
 def test_a_wording_must_name_a_column(reason, message):
     with pytest.raises(fairlogic.InputError, match=message):
         fairlogic.parse(CARD).export(APPLICANTS, to="pmml", reason=[reason])
+
+
+@pytest.mark.parametrize("text", ["R&D", "<=50K"])
+def test_a_category_may_have_a_mark_of_xml(text):
+    rows = pd.DataFrame({"job": [text, "other"]})
+    exported = fairlogic.parse(f'2: job == "{text}" -> score\n1: !score').export(rows, to="pmml")
+    assert list(evaluated(str(exported), rows).decision) == [1, 0]

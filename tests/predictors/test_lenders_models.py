@@ -79,3 +79,49 @@ def test_points_are_seen_behind_a_definition_or_a_case(cut):
     rows = loans().assign(points=own.score(loans()[INPUTS]))
     policy = f"let cut_off = 600\nrequire score > {cut} -> points > 600\nrequire rate(score > {cut}) > 0.3\n"
     assert check(policy, rows, model=own.model)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("seen", ["web", "shop"])
+def test_catboost_proves_nothing_of_a_category_that_the_rows_lack(seen):
+    from catboost import CatBoostClassifier
+
+    rows = loans().assign(channel=["web", "shop"] * 300)
+    inputs = rows[["sex", "channel"]]
+    model = CatBoostClassifier(20, depth=2, silent=True, allow_writing_files=False, learning_rate=0.5)
+    model.fit(inputs, (rows.channel == seen) | (rows.sex == "M"), cat_features=[0, 1])
+    policy = "model favourable true\nrequire !depends_on(sex) over inputs"
+    assert check(policy, inputs[inputs.channel == seen], model=model)["verdict"] != "pass"
+
+
+@pytest.mark.parametrize("sex", ["F", "M"])
+def test_catboost_decides_one_applicant(sex):
+    own = fitted("catboost")
+    row = loans().query("sex == @sex").head(1)
+    decided = fairlogic.parse(own.policy + "sensitive sex").predict(row, own.model, reasons=False)
+    assert list(decided.frame.decision) == list(own.accepts(row))
+
+
+def test_a_bound_in_points_is_not_passed_on_chances():
+    claim = 'require abs(mean(score given sex == "M") - mean(score given sex == "F")) <= 5'
+    with pytest.raises(fairlogic.InputError, match="gives values"):
+        fairlogic.parse(f"model favourable 0\n{claim}").check(loans(), fitted("points").model)
+    assert check(f"model gives values\n{claim}", loans(), model=fitted("points").model)["verdict"] == "fail"
+
+
+def test_a_special_code_is_no_category_of_a_column_of_text():
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.linear_model import LogisticRegression
+
+    rows = loans()
+    process = BinningProcess(["income", "sex"], special_codes=[-999], max_n_prebins=5)
+    card = Scorecard(process, LogisticRegression()).fit(rows[["income", "sex"]], rows.good)
+    assert '-999"' not in str(fairlogic.parse("sensitive sex").verify(rows, card, top=2, effort=0.05))
+
+
+def test_a_glm_of_an_outcome_in_words_has_those_as_its_classes():
+    import statsmodels.api as sm
+
+    rows = loans().assign(outcome=lambda rows: rows.good.map({0: "bad", 1: "good"}))
+    model = sm.formula.glm("outcome ~ income", rows, family=sm.families.Binomial()).fit()
+    policy = 'model favourable "good"\nrequire abs(score + bad - 1) < 1e-9'
+    assert check(policy, rows.assign(bad=model.predict(rows)), model=model)["verdict"] == "pass"

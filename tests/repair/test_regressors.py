@@ -152,3 +152,18 @@ def test_what_a_regressor_cannot_learn_is_refused(label, method, message):
     model = linear_model.GammaRegressor().fit(rows[INPUTS], rows.claims)
     with pytest.raises(fairlogic.InputError, match=message):
         fairlogic.parse(HEAD.replace("claims", label) + RATIO).repair(rows, model, method=method)
+
+
+@pytest.mark.parametrize(("has_exposure", "message"), [(True, "`exposure`"), (False, "different scales")])
+def test_a_model_on_another_scale_than_its_label_is_refused(has_exposure, message):
+    import statsmodels.api as sm
+
+    rows = drivers(500, 0)
+    model = sm.formula.ols("np.log(claims) ~ male + power", rows).fit()
+    if has_exposure:
+        years = np.linspace(0.8, 1, 500)
+        model = sm.formula.glm(
+            "claims ~ male + power", rows, family=sm.families.Poisson(), exposure=years
+        ).fit()
+    with pytest.raises(fairlogic.InputError, match=message):
+        fairlogic.parse(HEAD + RATIO).repair(rows, model)

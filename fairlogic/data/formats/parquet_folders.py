@@ -133,5 +133,5 @@ def _check_commit(marker: Path) -> None:
 
 def _logged_table_error(folder: Path, kind: str) -> InputError:
     message = f"this folder is {kind}, whose files may hold rows that were deleted or replaced"
-    hint = "export the current table to plain Parquet, or read it with its own library and pass the frame"
+    hint = "name the folder of a whole Delta or Iceberg table, or export the current table to plain Parquet"
     return error(message, Place(str(folder)), hint)

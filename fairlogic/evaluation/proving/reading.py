@@ -21,13 +21,13 @@ from fairlogic.evaluation.proving.cuts import PREDICTION, cut_at, cuts_in
 from fairlogic.evaluation.proving.model import ProofModel
 from fairlogic.evaluation.proving.scales import Scale
 from fairlogic.evaluation.proving.table import system_for
-from fairlogic.evaluation.spelled_inputs import several_spellings
+from fairlogic.evaluation.spelled_inputs import several_spellings, unnamed_category
 from fairlogic.forms.base import Axis, Form, Unreadable
 from fairlogic.forms.equations import equated_score, equation_form, equation_limits
 from fairlogic.forms.linear import LinearForm
 from fairlogic.forms.rule_ensembles import rule_ensemble
 from fairlogic.language import syntax as sx
-from fairlogic.language.printer import column_name, show
+from fairlogic.language.printer import show
 from fairlogic.language.threshold import ACCEPTED, Threshold, score_threshold
 from fairlogic.loading.loaded_policy import LoadedPolicy
 from fairlogic.loading.scorers import EquationScorer, ModelScorer, RuleScorer
@@ -35,7 +35,6 @@ from fairlogic.predictors.asking import Determinism
 from fairlogic.predictors.reading.parts import parts_of
 from fairlogic.predictors.reading.read_forms import AxesFor, ReadForm, SeveralSpellings, read_trained
 from fairlogic.predictors.reading.responses import Response, ResponseCut
-from fairlogic.predictors.view.cells import tidy_cells
 
 # A reading is confirmed against the model at each threshold, so the lines of a policy share it.
 _READINGS: WeakKeyDictionary[LoadedPolicy, dict[object, ProofModel]] = WeakKeyDictionary()
@@ -96,7 +95,8 @@ def _read_model(
 
     if isinstance(scorer, ModelScorer):
         read, outputs = _read_trained(loaded, scorer, axes_for, with_unseen)
-        _check_categories_named(scorer, domain, table)
+        if category := unnamed_category(loaded, domain):
+            raise Unreadable(category)
     elif isinstance(scorer, RuleScorer):
         read, outputs = _read_rules(loaded, scorer, axes_for({}))
     elif isinstance(scorer, EquationScorer):
@@ -127,22 +127,6 @@ def _own_threshold(loaded: LoadedPolicy) -> Threshold | None:
     decision = loaded.decision if ("decision", 0) in loaded.program.definitions or loaded.rules else None
     outputs = {part for part in sx.walk(decision or sx.TRUE) if isinstance(part, sx.Output)}
     return score_threshold(decision) if outputs == {sx.SCORE} else None
-
-
-def _check_categories_named(scorer: ModelScorer, domain: Domain, table: Table) -> None:
-    """A proof is for every category that the model knows, so it needs the name of each, or an `assume`."""
-    for column in scorer.for_made_up_rows.caller.view.columns:
-        hashed, extent = column.expectation.hashed, domain.columns[column.name]
-        if not hashed or (isinstance(extent, Values) and extent.is_stated):
-            continue
-        if isinstance(extent, Range) and extent.is_stated_whole:
-            continue
-        values = extent.values if isinstance(extent, Values) else tidy_cells(table, column.name).unique()
-        if hashed.knows(column.made_up(values.drop_nulls()).to_list()).sum() < hashed.count:
-            name = column_name(column.name)
-            raise Unreadable(
-                f"a category of {name} that no row has; list them all with `assume {name} in {{…}}`"
-            )
 
 
 def _scored_class(scorer: ModelScorer) -> int:

@@ -53,8 +53,9 @@ class _PythonModel:
 def _load(file: ModelFile) -> Predictor:
     import yaml
 
-    # MLflow would report each use to its makers.
+    # MLflow would report each use to its makers, and print as it downloads.
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     folder = _downloaded(file.reference) if file.reference.startswith(_ADDRESSES) else file.path
     description = yaml.safe_load(read_text(folder / _DESCRIPTION, file.at))
     if not isinstance(description, dict) or not description.get("flavors"):

@@ -79,7 +79,9 @@ def _special_codes(binning: Any) -> list[Any]:
 
 def _categories(binning: Any) -> list[Any]:
     listed = [value for group in binning.splits for value in np.array(group, object).tolist()]
-    return [*listed, *_special_codes(binning)]
+    # A process gives its special codes to every column, also numbers to one of text.
+    is_text = all(isinstance(value, str) for value in listed)
+    return [*listed, *(code for code in _special_codes(binning) if isinstance(code, str) == is_text)]
 
 
 def _binned(process: Any, features: Sequence[Feature], rows: Any) -> list[Feature]:

@@ -155,7 +155,8 @@ def _unlike_hashes(column: ColumnView, table: Table, caller: Caller, program: Pr
         is_suspect = rows > (_SMALL_SHARE * (not is_attribute) if absent else _LARGE_SHARE) * len(cells)
     else:
         problem = f"splits off a value of {name} that no row has, perhaps one of {shown} in another spelling"
-        is_suspect = is_attribute or absent == hashed.count
+        # A batch of one kind of applicant shows nothing of how the others are spelled.
+        is_suspect = len(values) > 1 and (is_attribute or absent == hashed.count)
     message = f"the model {caller.predictor.name} {problem}"
     facts: dict[str, Any] = {"column": column.name, "rows": rows}
     every = list(dict.fromkeys(map(_as_written, values)))

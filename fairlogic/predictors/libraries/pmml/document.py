@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass
@@ -9,10 +10,13 @@ from functools import cached_property
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+from xml.sax.saxutils import unescape
 
 from fairlogic.predictors.libraries.pmml.single_precision import widen
 
 NUMBER_TYPES = ("integer", "float", "double")
+# PMML4S keeps only the last piece of a text that its parser hands over in several, as it does at an &.
+_TEXT = re.compile(r"(?<=>)(?![^<]*\]\]&gt;)\s*[^<\s][^<]*(?=</)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,9 @@ class Document:
         """The document with another model in place of its own."""
         root = copy(self.root)
         root[:] = [model if own is self.model else own for own in self.root]
-        return ElementTree.tostring(root, "unicode")
+        return _TEXT.sub(
+            lambda found: f"<![CDATA[{unescape(found[0])}]]>", ElementTree.tostring(root, "unicode")
+        )
 
 
 def typed(text: str, data_type: str) -> Any:

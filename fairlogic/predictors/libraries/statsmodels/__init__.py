@@ -24,7 +24,7 @@ from fairlogic.predictors.reading.class_checks import check_unpatched
 from fairlogic.predictors.reading.feeds import OwnStep
 from fairlogic.predictors.reading.parts import Coefficients, Parts, Readers, alone
 from fairlogic.predictors.reading.responses import Link
-from fairlogic.predictors.retraining import Examples, Retraining, differing_features
+from fairlogic.predictors.retraining import Examples, Retraining, differing_features, not_kept
 from fairlogic.runtime.arrays import Floats
 
 # By the name of a GLM's link, or of another model's class.
@@ -74,6 +74,11 @@ class ResultsPredictor(EstimatorPredictor):
             self.gives = "probabilities"
         elif self.link and self.link != "identity":
             self.gives = "values"
+        outcomes = getattr(fitted, "endog_names", None) if is_binomial else None
+        levels = [re.fullmatch(r".*?\[(.*)\]", own) for own in outcomes] if isinstance(outcomes, list) else []
+        if len(levels) == 2 and (names := [own[1] for own in levels if own])[1:] and "True" not in names:
+            # Of an outcome in words, it gives the chance of the first.
+            self.classes = names[::-1]
         names = list(getattr(fitted, "exog_names", None) or ())
         self._constant = names.index(_CONSTANT) if self.design is None and _CONSTANT in names else None
         self.supplies = () if self._constant is None else (_CONSTANT,)
@@ -136,6 +141,10 @@ def _train(predictor: ResultsPredictor, reading: OutputReading, examples: Exampl
     """The same results with new parameters. Only a GLM takes weights, so the like GLM is fitted."""
     import statsmodels.api as sm
 
+    for setting in ("exposure", "offset"):
+        if np.any(getattr(predictor.fitted, setting, None)):
+            hint = "fit a rate such as claims / years, weighted by years, and write   weight years"
+            raise not_kept(f"the model {predictor.name}", setting, "its column is not known", hint)
     links = {"logistic": sm.families.links.Logit, "probit": sm.families.links.Probit}
     if class_of(predictor.fitted)[1] == "GLM":
         family = predictor.fitted.family

@@ -1,0 +1,1 @@
+"""Tables that a database or Spark holds, and counts for us."""
