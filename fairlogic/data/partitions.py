@@ -6,6 +6,8 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -27,7 +29,7 @@ from fairlogic.data.opening import kind_of
 from fairlogic.data.snapshots import Snapshot
 from fairlogic.data.sources import FIRST_ROWS, TableSource
 from fairlogic.data.stored import StoredSource
-from fairlogic.language.diagnostics import Diagnostic, Span, error
+from fairlogic.language.diagnostics import Diagnostic, InputError, Span, error
 from fairlogic.language.statements import Cells
 from fairlogic.language.text_files import Decoder
 from fairlogic.runtime.workers import Workers
@@ -52,6 +54,9 @@ class Partitions(ABC):
     extra_rows: ExtraRows | None = None
     # The columns that every pass has. Those of a live table are compared between the passes.
     watched: Sequence[str] = ()
+    # Whether its parts may be kept as their distinct rows, and those of each part once they are.
+    keeps_kinds = False
+    kinds: Sequence[StoredSource] = ()
     _is_live = False
     # The number of rows that the first pass saw, and the sum of their hashes.
     _first_seen: tuple[int, int] | None = None
@@ -61,6 +66,12 @@ class Partitions(ABC):
 
         If only these columns are `counted`, equal rows may come as one, with its `repeats`.
         """
+        if self.kinds and counted is not None:
+            self.check_unchanged()
+            # Only the file itself can say in which line a row is wrong.
+            with suppress(InputError):
+                yield from [work(copy(own)) for own in self.kinds]
+                return
         height = 0
         digest = 0
         watched = self.watched if self._is_live else ()
@@ -183,6 +194,7 @@ class _FileParts(Partitions):
     def __init__(self, snapshot: Snapshot, workers: Workers) -> None:
         self._snapshot = snapshot
         self._workers = workers
+        self.keeps_kinds = workers.executor is None
 
     @abstractmethod
     def _openers(self) -> Iterator[Opener]:

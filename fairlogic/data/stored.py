@@ -13,6 +13,9 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import InputError, Place, refusal
 from fairlogic.language.printer import quoted
 
+_FIRST_ROWS = 20_000
+_MOST_KINDS = 20_000
+
 
 class StoredSource(TableSource):
     """The source of a file or a frame. Its names may repeat, and it can leave out rows."""
@@ -77,6 +80,27 @@ class StoredSource(TableSource):
     def as_laid_out(self, names: Sequence[str]) -> pl.DataFrame:
         """As `stored`, with any empty rows in their places. It may omit rows that say nothing of totals."""
         return self.stored(names)
+
+
+def kinds_of(source: StoredSource, names: Sequence[str]) -> StoredSource | None:
+    """The distinct rows of these columns, each with its count. None if that would not shorten them much."""
+    if not names or source.repeats is not None:
+        return None
+    frame = pl.DataFrame({str(place): source.original(name) for place, name in enumerate(names)})
+    head = frame.head(_FIRST_ROWS)
+    if (
+        any(dtype.is_nested() or dtype == pl.Object for dtype in frame.dtypes)
+        or 2 * head.n_unique() > head.height
+    ):
+        return None
+    counted = frame.group_by(frame.columns, maintain_order=True).len()
+    if counted.height > _MOST_KINDS:
+        return None
+    kinds = StoredSource(pl.DataFrame({name: counted.to_series(place) for place, name in enumerate(names)}))
+    kinds.repeats = counted["len"].cast(pl.Int64)
+    for fact in ("cells", "file", "holds_only_text", "may_group_by_points", "stored_reals", "tally"):
+        setattr(kinds, fact, getattr(source, fact))
+    return kinds
 
 
 class GridSource(StoredSource):

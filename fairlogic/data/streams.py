@@ -18,7 +18,7 @@ from fairlogic.data.partitions import Partitions, parts_of
 from fairlogic.data.rows import RowFilter, Rows, RowSet, Step, Weighting
 from fairlogic.data.schema_samples import SchemaSample, SchemaSampler, SchemaSampleSource
 from fairlogic.data.sources import ColumnReading, TableSource
-from fairlogic.data.stored import StoredSource
+from fairlogic.data.stored import StoredSource, kinds_of
 from fairlogic.data.stretches import check_answerable, likely_cuts
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
@@ -29,6 +29,7 @@ from fairlogic.runtime.context import Progress, RunContext
 
 R = TypeVar("R")
 _MOST_OUTLINES = 64
+_MOST_KEPT_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +87,13 @@ class _Stream:
         parts.watched = self.sampler.columns
         survey = Survey.of(parts.names, cells, parts.holds_only_text, is_large=True)
         outlines: list[pl.DataFrame] = []
+        kinds: list[StoredSource | None] = []
 
         def samples() -> Iterator[SchemaSample]:
-            for sample, outline in self.map(partial(_first_look, self.sampler, survey)):
+            for sample, outline, own in self.map(
+                partial(_first_look, self.sampler, survey, parts.keeps_kinds)
+            ):
+                kinds.append(own if sum(part.height for part in kinds if part) < _MOST_KEPT_ROWS else None)
                 outlines.append(outline)
                 if len(outlines) > _MOST_OUTLINES:
                     outlines[:] = [survey.joined(outlines)]
@@ -100,6 +105,8 @@ class _Stream:
             return parts.map(partial(_with_every_value, work), self.sampler.columns)
 
         parts.extra_rows = survey.extra_rows(survey.joined(outlines), for_each_part, sample.file)
+        if not parts.extra_rows and all(kinds):
+            parts.kinds = list(filter(None, kinds))
         return self.sampled() if parts.extra_rows else sample
 
 
@@ -108,11 +115,15 @@ def _with_every_value(work: Callable[[StoredSource], R], source: StoredSource) -
     return work(source)
 
 
-def _first_look(sampler: SchemaSampler, survey: Survey, rows: Rows) -> tuple[SchemaSample, pl.DataFrame]:
+def _first_look(
+    sampler: SchemaSampler, survey: Survey, keeps_kinds: bool, rows: Rows
+) -> tuple[SchemaSample, pl.DataFrame, StoredSource | None]:
+    """A part's sample and outline; and its distinct rows, which spare reading the file again."""
     source = rows.table.source
     assert isinstance(source, StoredSource)
     source.check_copies()
-    return _sample_of(sampler, rows), survey.outline(source)
+    kinds = kinds_of(source, sampler.columns) if keeps_kinds else None
+    return _sample_of(sampler, Rows(Table(kinds)) if kinds else rows), survey.outline(source), kinds
 
 
 def _sample_of(sampler: SchemaSampler, rows: Rows) -> SchemaSample:

@@ -131,7 +131,9 @@ def _cross_table(decision: sx.Expr, label: sx.Expr, rows: Rows) -> Floats:
 
 def _is_opposed(counts: Floats) -> bool:
     (neither, only_label), (only_decision, both) = counts.round()
-    if both * neither >= only_label * only_decision:
+    # Within one standard deviation the exact test is not needed, and it is slow to import.
+    spread = np.sqrt(counts.sum(axis=0).prod() * counts.sum(axis=1).prod() / max(1.0, counts.sum()))
+    if both * neither >= only_label * only_decision - spread:
         return False
     from scipy.stats import hypergeom
 

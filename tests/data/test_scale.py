@@ -91,6 +91,20 @@ def test_a_table_in_parts(form, tmp_path, small_parts):
     assert sorted(written[columns].values.tolist()) == sorted(scored[columns].fillna("").values.tolist())
 
 
+@pytest.mark.parametrize("form", ["csv", "parquet folder"])
+def test_a_file_of_few_distinct_rows_is_read_once(form, tmp_path, small_parts, monkeypatch):
+    policy = fairlogic.parse(
+        'data "" where late < 2\nsensitive sex, race\nlet decision = hired\n'
+        "require impact_ratio(g) >= 0.8 for g in sex * race\nreport mean(late), median(late) for g in sex"
+    )
+    expected, passes = document(policy.check(ROWS)), []
+    for kind in partitions._FileParts.__subclasses__():
+        monkeypatch.setattr(kind, "_openers", lambda own, old=kind._openers: passes.append(1) or old(own))
+    small_parts()
+    assert document(policy.check(saved(form, tmp_path))) == expected
+    assert len(passes) == 1
+
+
 def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
     small_parts()
     files(
