@@ -21,6 +21,9 @@ POLICIES = {
     "forest": 'model "forest.skops"\nsensitive male\nlet label = hired\n'
     "require rate(depends_on(male)) <= 1%\n",
 }
+LOGGED = "sensitive sex, race\nlet decision = hired\nrequire impact_ratio(g) >= 0.8 for g in sex * race\n"
+BARE = """import sys, polars as pl
+print(pl.scan_{}(sys.argv[1]).group_by("sex", "race").agg(pl.col("hired").mean()).collect())"""
 # Each command's policy, usual number of rows, and flags.
 JOBS = {
     "check": ("recorded", 2_000_000, ""),
@@ -99,6 +102,20 @@ def huge(folder: Path) -> None:
         )
 
 
+def beside_polars(folder: Path) -> None:
+    rows = people(5_000_000).with_row_index("id").with_columns(pay=pl.col("skill") * 9e4, note=pl.lit("none"))
+    (folder / "logged.fl").write_text(LOGGED)
+    for form in ("csv", "parquet"):
+        path = folder / f"logged.{form}"
+        getattr(rows, f"write_{form}")(path)
+        commands = (["-m", "fairlogic", "check", folder / "logged.fl", "--data"], ["-c", BARE.format(form)])
+        ours, bare = (
+            min(run_process([sys.executable, *command, path]).seconds for _ in range(3))
+            for command in commands
+        )
+        print(f"| {form} | {ours:.2f} s | {bare:.2f} s | {ours / bare:.1f} |")
+
+
 def growth(folder: Path, commands: list[str]) -> None:
     for command in commands:
         rows = JOBS[command][1]
@@ -111,7 +128,7 @@ def growth(folder: Path, commands: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["huge", "growth"])
+    parser.add_argument("parts", nargs="+", choices=["huge", "polars", "growth"])
     parser.add_argument("--commands", nargs="+", choices=list(JOBS), default=list(JOBS))
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -122,5 +139,7 @@ if __name__ == "__main__":
         skops.io.dump(forest.fit(rows[["male", "age", "hours", "skill"]], rows.hired), f"{name}/forest.skops")
         if "huge" in options.parts:
             huge(Path(name))
+        if "polars" in options.parts:
+            beside_polars(Path(name))
         if "growth" in options.parts:
             growth(Path(name), options.commands)
