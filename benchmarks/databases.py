@@ -32,7 +32,9 @@ def measured(*command: str) -> tuple[float, float]:
     runs = []
     for _ in range(3):
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [sys.executable, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         runs.append((time.perf_counter() - start, usage.ru_maxrss / 1024))

@@ -17,6 +17,7 @@ from fairlogic.data.databases.engines import Engine
 from fairlogic.data.stretches import Cuts
 
 BATCH_CELLS = 400_000
+_MOST_TESTS = 12
 # Under a collation an engine takes different texts for equal. These functions give a text's own bytes.
 _BYTES_OF = {
     "postgres": "textsend",
@@ -60,7 +61,8 @@ def counted(engine: Engine, names: Sequence[str], cuts: Cuts) -> Any | None:
     for place, name in enumerate(names):
         column = rows[f"c{place}"]
         if name in cuts:
-            keys[f"stretch{place}"] = _stretch(column, cuts[name])
+            stretch = _stretch_keys(column, cuts[name], engine.dialect)
+            keys |= {f"stretch{place}_{number}": key for number, key in enumerate(stretch)}
             figures |= {f"c{place}": column.min(), f"most{place}": column.max()}
             continue
         keys[f"c{place}"] = column
@@ -74,8 +76,8 @@ def counted(engine: Engine, names: Sequence[str], cuts: Cuts) -> Any | None:
     return kinds.select(*(name for name in kinds.columns if not name.startswith(("stretch", "bytes"))))
 
 
-def _stretch(column: Any, cuts: Collection[float]) -> Any:
-    """Infinity and NaN each lie past the largest real, or compare with none."""
+def _stretch_keys(column: Any, cuts: Collection[float], dialect: str) -> list[Any]:
+    """What tells stretches apart. Infinity and NaN each lie past the largest real, or compare with none."""
     import ibis
 
     tests = [column.isnull()]
@@ -83,7 +85,10 @@ def _stretch(column: Any, cuts: Collection[float]) -> Any:
         tests += [column < cut, column == cut]
     if column.type().is_floating():
         tests.append(column <= sys.float_info.max)
-    return ibis.cases(*((test, place) for place, test in enumerate(tests)), else_=len(tests))
+    # PostgreSQL expects a CASE to have as many values as its column, and so sorts the whole table.
+    if dialect == "postgres" and len(tests) <= _MOST_TESTS:
+        return tests
+    return [ibis.cases(*((test, place) for place, test in enumerate(tests)), else_=len(tests))]
 
 
 @cache
