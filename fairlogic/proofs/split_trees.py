@@ -178,7 +178,8 @@ def rejecting_malformed() -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, OverflowError) as failure:
-        raise Rejected(f"it is not well formed: {failure!r}") from None
+        cause = f"it lacks {failure}" if isinstance(failure, KeyError) else failure
+        raise Rejected(f"it is not well formed: {cause}") from None
 
 
 class Premises:
