@@ -99,6 +99,32 @@ def test_only_counts_leave_for_a_cut_of_a_score(server, fetched):
     assert fetched == [parts.HEAD_ROWS, 6]
 
 
+@pytest.mark.parametrize("first", [[7, 3], range(20_000)])
+def test_a_real_in_a_whole_column_of_sqlite_keeps_its_fraction(first, tmp_path):
+    scores = [*first, 5.5, 5.5, 5.25]
+    with sqlite3.connect(tmp_path / "d.db") as connection:
+        connection.execute("CREATE TABLE t (score INTEGER)")
+        connection.executemany("INSERT INTO t VALUES (?)", zip(scores))
+    for line, expected in {
+        "count(score >= 5.5)": sum(own >= 5.5 for own in scores),
+        "mean(score)": sum(scores) / len(scores),
+    }.items():
+        found = fairlogic.parse(f"report {line}").check(tmp_path / "d.db", table="t").to_frame()
+        assert found.value[0] == pytest.approx(expected, abs=1e-9)
+
+
+def test_enums_money_and_padded_text_in_a_materialized_view(server):
+    run(
+        server,
+        """CREATE TYPE sexes AS ENUM ('M', 'F'); CREATE MATERIALIZED VIEW closed AS
+        SELECT sex::sexes, sex::char(5) AS padded, pay::money
+        FROM (VALUES ('M', 7.25), ('F', 7.25), ('F', 7.2)) AS given (sex, pay)""",
+    )
+    policy = fairlogic.parse('report count(pay >= 7.25 & sex == "F" & g) for g in padded')
+    found = policy.check(postgres.address_of(server), table="closed").to_frame()
+    assert dict(zip(found.group, found.value, strict=True)) == {'padded == "F"': 1, 'padded == "M"': 0}
+
+
 def test_one_run_reads_one_snapshot(server):
     _, rows = random_case(1)
     policy = POLICY + "report mean(score)"

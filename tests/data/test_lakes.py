@@ -67,6 +67,18 @@ def test_a_column_has_its_labels_or_its_codes_as_the_policy_names_them(labelled)
     }
 
 
+def test_a_code_that_the_policy_calls_missing_is_blank_under_its_label(tmp_path):
+    rows = pd.DataFrame({"h": [1, 0, 9, 9]})
+    rows.to_stata(tmp_path / "d.dta", value_labels={"h": {0: "Denied", 1: "Approved", 9: "Not recorded"}})
+    policy = fairlogic.parse('data missing 9\nreport count(h != "Denied"), count(missing(h))')
+    assert list(policy.check(tmp_path / "d.dta").to_frame().value) == [1, 2]
+
+
+def test_statas_short_real_at_a_cut_reaches_it(tmp_path):
+    pd.DataFrame({"s": [0.7, 0.9, 0.1]}, dtype="float32").to_stata(tmp_path / "d.dta")
+    assert value("count(s >= 0.7)", tmp_path / "d.dta") == 2
+
+
 def test_a_files_own_missing_codes_are_blank(tmp_path):
     pyreadstat.write_sav(PEOPLE, tmp_path / "d.sav", missing_ranges={"age": [98]})
     coded = PEOPLE.astype({"age": object}).replace({"age": {98: "a"}})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -103,7 +104,7 @@ def engine_of(data: Any, table: str | None, at: Span | None) -> Engine:
         else:
             backend = _of_sqlite_file(path, at)
         _at_the_end(backend.disconnect)
-        *schema, own = _place_of(table, lambda schema: backend.list_tables(database=schema or None), name, at)
+        *schema, own = _place_of(table, partial(_tables_in, backend), name, at)
         return Engine(
             name,
             backend.name,
@@ -111,6 +112,14 @@ def engine_of(data: Any, table: str | None, at: Span | None) -> Engine:
             _through(backend),
             address,
         )
+
+
+def _tables_in(backend: Any, schema: str) -> list[str]:
+    tables = list(backend.list_tables(database=schema or None))
+    if backend.name == "postgres":
+        views = "SELECT matviewname FROM pg_matviews WHERE schemaname = coalesce(%s, current_schema())"
+        tables += [name for (name,) in backend.con.execute(views, [schema or None])]
+    return tables
 
 
 def _at_the_end(close: Callable[[], object]) -> None:
@@ -223,14 +232,13 @@ def _column(cells: Sequence[Any], declared: Any) -> Any:
     """SQLite lets a column hold cells of any type."""
     import pyarrow as pa
 
-    for dtype in (declared, None):
+    # Arrow would take a number for a time, and cut a real down to a whole number.
+    kinds = set(map(type, cells))
+    is_misread = pa.types.is_temporal(declared) and not kinds.isdisjoint([int, float])
+    is_misread |= float in kinds and not pa.types.is_floating(declared)
+    for dtype in (None,) if is_misread else (declared, None):
         with suppress(pa.ArrowException, TypeError, OverflowError):
-            if (
-                dtype is None
-                or not pa.types.is_temporal(dtype)
-                or not any(isinstance(own, int | float) for own in cells)
-            ):
-                return pa.array(cells, dtype)
+            return pa.array(cells, dtype)
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 

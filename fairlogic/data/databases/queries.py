@@ -40,6 +40,11 @@ def _plain(column: Any, dialect: str) -> Any:
     dtype = column.type()
     if dialect == "sqlite":
         return column
+    if dialect == "postgres" and (dtype.is_string() or dtype.is_decimal()):
+        from ibis.expr.operations import Cast
+
+        # Ibis takes an enum for text and money for a decimal, and its own `cast` would then do nothing.
+        column = Cast(column, dtype.copy(length=None) if dtype.is_string() else dtype).to_expr()
     if dtype.is_decimal() and (
         dtype.precision is None or dtype.precision > 38 or (dialect == "postgres" and dtype.scale)
     ):
@@ -56,7 +61,7 @@ def counted(engine: Engine, names: Sequence[str], cuts: Cuts) -> Any | None:
     A column with `cuts` is counted by its stretch. "c0" is then its least number, and "most0" its most.
     """
     rows = selected(engine, names)
-    keys = {}
+    keys: dict[str, Any] = {}
     figures = {"n": rows.count()}
     for place, name in enumerate(names):
         column = rows[f"c{place}"]

@@ -45,6 +45,10 @@ def read_statistics_file(path: Path, cells: Cells) -> StoredSource:
         raise error(f"this file cannot be read: {first_line(failure)}", Place(str(path))) from None
     if _is_cut_short(path) or (about.number_rows or 0) > frame.height:
         raise error("this file cannot be read: it is cut short", Place(str(path)))
+    # ReadStat widens Stata's 32-bit reals, which puts a stored 0.7 below 0.7.
+    frame = frame.cast(
+        {name: pl.Float32 for name, own in about.readstat_variable_types.items() if own == "float"}
+    )
     columns = (
         _labelled(_as_whole(column), labels.get(about.variable_to_label.get(column.name), {}), cells)
         for column in frame.get_columns()
@@ -70,14 +74,20 @@ def _as_whole(column: pl.Series) -> pl.Series:
 
 def _labelled(column: pl.Series, labels: Mapping[Any, str], cells: Cells) -> pl.Series:
     """Its labels in place of its codes, if the policy names one of them, or makes groups of its values."""
+    if not labels:
+        return column
+    column = _without_marked(column, labels, cells)
     name = folded(column.name)
     words = {folded(text) for text in labels.values()}
     is_named = any(folded(text) in words for own, text in cells.named_texts if own == name)
     is_named |= not words.isdisjoint(map(folded, cells.missing)) and name in cells.grouped_names
-    values = column.drop_nulls().unique().to_list()
+    # Under its label, nothing could tell later that a code is one of `missing 9`.
+    codes = pl.Series(cells.missing, dtype=pl.String).str.strip_chars().cast(pl.Float64, strict=False)
+    markers = {*cells.missing, *codes}
+    values = [value for value in column.drop_nulls().unique() if value not in markers]
     is_grouped = name in cells.grouped_names and all(value in labels for value in values)
-    if not labels or not (is_named or is_grouped) or name in map(folded, cells.categories):
-        return _without_marked(column, labels, cells)
+    if not (is_named or is_grouped) or name in map(folded, cells.categories):
+        return column
     texts = [labels.get(value, str(value)) for value in values]
     # Two codes with one label stay two groups.
     texts = [
@@ -90,9 +100,9 @@ def _labelled(column: pl.Series, labels: Mapping[Any, str], cells: Cells) -> pl.
 def _without_marked(column: pl.Series, labels: Mapping[Any, str], cells: Cells) -> pl.Series:
     """`missing "Refused"` blanks the code that has that label."""
     markers = set(map(folded, cells.missing))
-    marked = (
-        [value for value in column.drop_nulls().unique() if folded(labels.get(value, "\0")) in markers]
-        if labels and markers
-        else []
-    )
+    marked = [
+        value
+        for value in (column.drop_nulls().unique() if markers else ())
+        if folded(labels.get(value, "\0")) in markers
+    ]
     return column.replace(marked, None) if marked else column
