@@ -9,7 +9,7 @@ import pytest
 from helpers import check, people, value
 
 import fairlogic
-from fairlogic.data import partitions
+from fairlogic.data.databases import parts
 
 
 @pytest.mark.parametrize("outlier", [9999999999999999, -1e300])
@@ -29,13 +29,13 @@ def test_weighted_means_are_exact_over_many_powers_of_ten(seed):
 
 
 def test_400_million_weighted_rows_do_not_overflow(monkeypatch):
-    def as_many(table):
-        source = repeated_part(table)
-        source.repeats *= 100_000_000
+    def as_many(kinds):
+        source = source_of(kinds)
+        source.repeats = source.repeats * 100_000_000
         return source
 
-    repeated_part = partitions._repeated_part
-    monkeypatch.setattr(partitions, "_repeated_part", as_many)
+    source_of = parts._Kinds.source
+    monkeypatch.setattr(parts._Kinds, "source", as_many)
     rows = duckdb.sql("select 0.95::double as x, 9.5::double as w from range(4)")
     result = check('data "" weight w\nreport mean(x)', rows)
     assert (result["rows"], result["reports"][0]["results"][0]["exact"]) == (400_000_000, "19/20")

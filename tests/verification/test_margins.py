@@ -59,7 +59,8 @@ def smaller_effect(proved):
 
 
 def other_direction(proved):
-    effect = proved["effects"][-1]
+    # One for which the time ran out has the bound 1, which is true of any direction.
+    effect = min(proved["effects"], key=lambda own: own["at_most"])
     effect["from"], effect["to"] = proved["effects"][0]["from"], proved["effects"][0]["to"]
 
 
