@@ -107,9 +107,7 @@ def exported(program: Program, request: Request, form: str, wordings: Mapping[st
         else:
             text = (as_sql if form == "sql" else as_python)(formula, reading, [*notes, _TYPES])
         tried = table.sliced(0, _MOST_TRIED_ROWS)
-        warnings += check_agreement(
-            form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows))
-        )
+        check_agreement(form, text, tried, sx.columns_read(formula), tried.evaluate(settled(written, rows)))
     return ExportResult(
         counts=RowCounts.of(rows) if has_rows else RowCounts(0, 0, 0),
         warnings=[*warnings, *_where_warnings(program), *_policy_warnings(program, request, has_rows)],

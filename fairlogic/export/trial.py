@@ -16,18 +16,17 @@ import polars as pl
 from fairlogic.data.table import Table
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
-from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose, first_line, refusal
+from fairlogic.language.diagnostics import InputError, first_line, refusal
 from fairlogic.predictors.model_files import load_predictor
 
 _HINT = "look for unusual spaces or accents in its text, or a value that lies exactly on a threshold"
 
 
-def check_agreement(
-    kind: str, text: str, table: Table, names: Sequence[str], expected: pl.Series
-) -> list[Diagnostic]:
-    """Raise unless the export gives each row its `expected` decision. Warns if it cannot be run."""
+def check_agreement(kind: str, text: str, table: Table, names: Sequence[str], expected: pl.Series) -> None:
+    """Raise unless the export gives each row its `expected` decision."""
     if kind == "pmml":
-        return _check_pmml(text, table, names, expected)
+        _check_pmml(text, table, names, expected)
+        return
     # A query that renames the table's own `decision` lists every column.
     listed = table.names if any(name.lower() == "decision" for name in table.names) else names
     blank = pl.repeat(None, table.height, dtype=pl.String, eager=True)
@@ -36,7 +35,6 @@ def check_agreement(
     )
     for engine, run in _engines(kind, table):
         _check(kind, engine, partial(run, text, cells), table, expected)
-    return []
 
 
 def _check(kind: str, engine: str, run: Callable[[], list[Any]], table: Table, expected: pl.Series) -> None:
@@ -54,23 +52,11 @@ def _check(kind: str, engine: str, run: Callable[[], list[Any]], table: Table, e
         raise InputError(refusal(Code.NOT_EXPORTABLE, found.message, found.at, _HINT, engine=engine))
 
 
-def _check_pmml(text: str, table: Table, names: Sequence[str], expected: pl.Series) -> list[Diagnostic]:
+def _check_pmml(text: str, table: Table, names: Sequence[str], expected: pl.Series) -> None:
     """It is asked as any model is, so only about the rows whose decision is known."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "exported.pmml").write_text(text, "utf-8")
-        try:
-            predictor = load_predictor("exported.pmml", Path(folder), trust=False)
-        except InputError as failure:
-            (found,) = failure.diagnostics
-            if found.code is not Code.MISSING_PACKAGE:
-                raise
-            return [
-                diagnose(
-                    Code.EXPORT_NOT_TRIED,
-                    f"the export was not tried on any row: {found.message}",
-                    hint=found.hint,
-                )
-            ]
+        predictor = load_predictor("exported.pmml", Path(folder), trust=False)
     table = table.keeping(expected.is_not_null())
 
     def run() -> list[Any]:
@@ -87,7 +73,6 @@ def _check_pmml(text: str, table: Table, names: Sequence[str], expected: pl.Seri
 
     if names:
         _check("pmml", "PMML4S", run, table, expected.drop_nulls())
-    return []
 
 
 def _storable(cells: pl.Series) -> pl.Series:

@@ -1,6 +1,10 @@
 """Exported PMML against `predict`, in pypmml."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -53,6 +57,17 @@ def test_an_untidy_file_is_exported(test, files):
     )
     assert "<Scorecard" in str(result)
     assert "export_not_tried" not in [own.code for own in result.warnings]
+
+
+def test_what_cannot_be_tried_is_not_written(files):
+    files({"rows.csv": "x\n1\n5\n", "rules.fl": 'data "rows.csv"\n2: x > 2 -> score\n1: !score'})
+    # A process of its own, since this one may have started Java already.
+    command = [sys.executable, "-m", "fairlogic", "export", "rules.fl", "--to", "pmml", "--out", "m.pmml"]
+    run = subprocess.run(
+        command, env=os.environ | {"PATH": "", "JAVA_HOME": ""}, capture_output=True, text=True
+    )
+    assert run.returncode == 2 and "needs Java" in run.stderr
+    assert not Path("m.pmml").exists()
 
 
 def reasons(policy, **options):
