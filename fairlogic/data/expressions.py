@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from fairlogic.data import dates
+from fairlogic.data.word_names import WORD_NAMES
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.connectives import as_disjunction
@@ -252,9 +253,9 @@ def _group_of_terms(texts: pl.Expr, groups: Mapping[str, Sequence[str]]) -> pl.E
     found = texts.str.extract_all(rf"(?i)\b{{start-half}}(?:{phrases})\b{{end-half}}")
     spelled = pl.element().str.replace_all(r"\s+", " ").str.replace_all(_APOSTROPHE, "'")
     # In "Jamal will mark exams", only Jamal is a name.
-    has_capitals = spelled != spelled.str.to_lowercase()
-    words = [term for terms in groups.values() for term in terms if term.islower()]
-    term = spelled.filter(has_capitals | spelled.is_in(words) | ~has_capitals.any()).str.to_lowercase()
+    names = {term.lower() for terms in groups.values() for term in terms if not term.islower()}
+    is_sure = ~spelled.is_in(sorted(names & WORD_NAMES))
+    term = spelled.filter(is_sure | ~is_sure.any()).str.to_lowercase()
     named = found.list.eval(term.replace_strict(group_of, default=None, return_dtype=pl.String)).list.unique()
     return pl.when(named.list.len() == 1).then(named.list.first())
 

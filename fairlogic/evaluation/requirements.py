@@ -71,30 +71,13 @@ def judge_lines(
     shared = [found for found in (*loaded.warnings, *diagnostics) if found.is_doubt]
     findings = []
     for line, as_written in zip(lines, written, strict=True):
-        expansion = None
-        deciding = None
-        remarks: list[Diagnostic] = []
-        if not line.measures:
-            finding = Finding(line).hindered("no_label", "these rows have no label")
-        elif line.population == "samples":
-            from fairlogic.evaluation.over_samples import judge_on_samples
-
-            finding = judge_on_samples(line, loaded, finder)
-        elif line.population == "inputs":
-            from fairlogic.evaluation.over_inputs import judge_on_inputs
-
-            finding = confirm(line) if confirm else judge_on_inputs(line, loaded, finder)
-        else:
+        if line.measures and line.population == "rows":
             expansion = swaps.opened(next(expansions)) if swaps else next(expansions)
-            if line.period:
-                from fairlogic.evaluation.monitoring import Monitor
-
-                monitor = Monitor(line, expansion, loaded, rows, finder, loaded.outcomes)
-                finding, deciding, remarks = monitor.finding, monitor.deciding, list(monitor.diagnostics())
-            else:
-                own_slack = slack if _is_on_scores(line) else Fraction()
-                finding = judge(expansion, loaded.program, own_slack, min_cell=loaded.min_cell)
+            finding, deciding, remarks = _judge_on_rows(line, expansion, loaded, rows, finder, slack)
             finding = doubted(finding, probed.doubt_about(line.parts))
+        else:
+            expansion, deciding, remarks = None, None, []
+            finding = _judge_without_counts(line, loaded, finder, confirm)
         remarks += scrutiny.doubts(line, finding, expansion, deciding)
         if swaps and expansion and line.has_swaps:
             # A result keeps no hold on the model.
@@ -109,6 +92,39 @@ def judge_lines(
     # Lines that meet the same trouble name it once.
     first = {(found.code, found.message): found for found in reversed(diagnostics)}
     return findings, [first[key] for key in dict.fromkeys((own.code, own.message) for own in diagnostics)]
+
+
+def _judge_on_rows(
+    line: Line,
+    expansion: Expansion,
+    loaded: LoadedPolicy,
+    rows: RowSet,
+    finder: SubgroupFinder,
+    slack: Fraction,
+) -> tuple[Finding, Finding | None, list[Diagnostic]]:
+    """A line's finding and remarks. A line that is monitored also has the finding of its deciding window."""
+    if line.period:
+        from fairlogic.evaluation.monitoring import Monitor
+
+        monitor = Monitor(line, expansion, loaded, rows, finder, loaded.outcomes)
+        return monitor.finding, monitor.deciding, list(monitor.diagnostics())
+    own_slack = slack if _is_on_scores(line) else Fraction()
+    return judge(expansion, loaded.program, own_slack, min_cell=loaded.min_cell), None, []
+
+
+def _judge_without_counts(
+    line: Line, loaded: LoadedPolicy, finder: SubgroupFinder, confirm: Confirm | None
+) -> Finding:
+    """The finding of a line about samples or inputs, or of one that these rows cannot measure."""
+    if not line.measures:
+        return Finding(line).hindered("no_label", "these rows have no label")
+    if line.population == "samples":
+        from fairlogic.evaluation.over_samples import judge_on_samples
+
+        return judge_on_samples(line, loaded, finder)
+    from fairlogic.evaluation.over_inputs import judge_on_inputs
+
+    return confirm(line) if confirm else judge_on_inputs(line, loaded, finder)
 
 
 def _notes(finding: Finding, expansion: Expansion | None) -> Iterator[Diagnostic]:

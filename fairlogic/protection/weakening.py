@@ -100,7 +100,11 @@ class Change:
                 yield from [whole] if (whole := weakening(group)) else filter(None, map(weakening, own))
 
     def doubts(self) -> Iterator[Diagnostic]:
-        """The doubt about each line that no harm can try, if the new policy does not have it as it was."""
+        """The doubts about what has changed and no harm can try: such lines, and what may be left out."""
+        for value in self.new.loaded.outcomes.optional:
+            if value not in self.old.loaded.outcomes.optional:
+                message = f"{show(value)} is newly `optional`, so a line may now pass without its blank rows"
+                yield diagnose(Code.NOT_COMPARED, message, value.span, "review the change by hand")
         untried = (line for line in self.old.untried if not _is_kept(line, self.old, self.new))
         for line in (*untried, *self._unmoved(self._upper_limits, self._gains)):
             message = "this line, or what it reads, has changed, and no planted harm can show what it caught"

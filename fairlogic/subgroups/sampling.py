@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fairlogic.data.domains import Domain, Range, Values
+from fairlogic.data.word_names import WORD_NAMES
 
 REAL_STEP = 0.01
 # What stands around a word that is part of an address, such as greg@example.org. NUL marks the word.
@@ -59,7 +60,7 @@ class Swapper:
     def __init__(self, kinds: Mapping[str, Sequence[str]]) -> None:
         listed = [(kind, term) for kind, terms in kinds.items() for term in (*terms, placeholder(kind))]
         self._kind_of = {_plain(term): kind for kind, term in listed}
-        self._names = {_plain(term) for _, term in listed if not term.islower()}
+        self._word_names = WORD_NAMES & {_plain(term) for _, term in listed if not term.islower()}
         # The longest first, so that "african american" is one term.
         phrases = (
             r"\s+".join(map(re.escape, term.split())) for term in sorted(self._kind_of, key=len, reverse=True)
@@ -74,12 +75,12 @@ class Swapper:
             self._pieces[text] = self._pattern.split(text)
         pieces = list(self._pieces[text])
         # The split leaves the terms at the odd positions.
-        marked = {_plain(old) for old in pieces[1::2] if old.startswith("{") or not old.islower()}
+        sure = {_plain(old) for old in pieces[1::2] if old not in self._word_names}
         for position in range(1, len(pieces), 2):
             old = pieces[position]
             kind = self._kind_of.get(_plain(old), "")
             # In "Greg will mark exams", only Greg is a name.
-            is_common_word = _plain(old) in self._names - marked and kind in map(self._kind_of.get, marked)
+            is_common_word = _plain(old) not in sure and kind in map(self._kind_of.get, sure)
             is_common_word &= not _IN_ADDRESS.search(
                 f"{pieces[position - 1][-2:]}\0{pieces[position + 1][:2]}"
             )

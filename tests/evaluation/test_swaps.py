@@ -175,3 +175,11 @@ def test_a_name_changes_in_an_address_and_in_a_column_that_is_mostly_blank(files
         files, {"cv": ["{race} will do. greg@example.org"] * 20, "name": ["Greg", *[None] * 19]}
     )
     assert ("De'Shawn will do. De'Shawn@example.org", "De'Shawn") in seen
+
+
+def test_a_name_in_lower_case_is_swapped_beside_another_unless_it_is_an_everyday_word(check_texts, files):
+    line = 'require swap_ratio(race == "Black", race == "White") >= 0.8'
+    assert check_texts(["{race} is good. Signed, jamal", "Greg is poor"] * 20, line).verdict == "fail"
+    (finding,) = check_texts(["Greg, or jamal", "Greg", "jamal"], "report count(g) for g in race").findings
+    assert [own.value for own in finding.results] == [1, 1]
+    assert ("De'Shawn will do",) in asked_texts(files, {"cv": ["greg will do"] * 20})

@@ -108,3 +108,13 @@ def test_a_certificate_hides_a_group_of_few_people_with_many_rows(people, tmp_pa
     policy.certify(rows, out=tmp_path)
     assert "1 group of fewer than 5 people" in (tmp_path / "certificate.md").read_text()
     assert fairlogic.recheck(tmp_path, data=rows).verdict == "pass"
+
+
+def test_rows_with_no_unit_cannot_buy_the_excuse_of_a_test():
+    rows = pd.DataFrame({"sex": list("FM" * 300), "id": range(600)})
+    rows["decision"] = np.where(rows.sex == "F", rows.id % 20 < 4, rows.id % 20 < 12)
+    line = "require impact_ratio(g) >= 0.8 unless p_value(g, !g) > 0.05 for g in sex"
+    policy = fairlogic.parse(f"data unit id\n{line}")
+    assert policy.check(rows).verdict == "fail"
+    result = policy.check(rows.assign(id=rows.id.mask((rows.sex == "F") & ~rows.decision)))
+    assert result.verdict == "inconclusive" and "unknown_units" in [str(own.code) for own in result.doubts]

@@ -278,3 +278,10 @@ def test_a_models_own_decision_does_not_notice_harm_at_a_higher_cut():
 def test_the_upper_end_of_a_range_is_missed_when_it_goes():
     kept = f"{HEAD}{FOUR_FIFTHS}\nrequire 0.3 <= rate(decision)"
     assert weakened(kept, f"{kept} <= 0.8")
+
+
+def test_a_column_that_becomes_optional_is_a_doubt_and_one_that_stops_being_so_is_none():
+    strict, lenient = (fairlogic.parse(f"{own}{HEAD}{FOUR_FIFTHS}") for own in ("", "data optional sex\n"))
+    result = lenient.test(applicants(), against=strict)
+    assert (result.verdict, [str(own.code) for own in result.doubts]) == ("inconclusive", ["not_compared"])
+    assert [new.test(applicants(), against=lenient).verdict for new in (strict, lenient)] == ["pass", "pass"]

@@ -213,7 +213,7 @@ def _weakest_protection(public: Public) -> Iterator[str]:
         )
         yield f"{who} {change} before a requirement fails."
     if weakest["smaller_groups"]:
-        yield f"That leaves out {public.too_small(weakest['smaller_groups'])}."
+        yield f"That leaves out {counted(weakest['smaller_groups'], 'group')} that this page may not name."
 
 
 def _pay_gaps(public: Public) -> Iterator[str]:
