@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 from fairlogic.runtime.context import Compiling
 
@@ -37,6 +38,8 @@ event.register("numba:compile", _Stopwatch())
 def compiled_with_arrays(function: F, **extra: object) -> F:
     """Compile a kernel that may make arrays. `extra` adds to numba's options, or overrides them."""
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}, **extra}
+    # No C code calls a kernel, and its entry takes time to compile.
+    options["no_cfunc_wrapper"] = True
     kernel: F
     try:
         kernel = numba.njit(cache=True, **options)(function)
@@ -55,11 +58,21 @@ def compiled_exactly(function: F) -> F:
     return compiled_with_arrays(function, _nrt=False, fastmath=False)
 
 
+def compiled_inner(function: F, **extra: object) -> F:
+    """As `compiled_exactly`, for a function that only kernels call. Called from Python, it is not compiled.
+
+    With no entry from Python to build, it compiles a quarter sooner.
+    """
+    options = {"error_model": "numpy", "_nrt": False, "fastmath": False, "forceinline": False, **extra}
+    inner: F = register_jitable(**options)(function)
+    return inner
+
+
 def compiled_summing(function: F) -> F:
-    """As `compiled_exactly`, for a long sum whose terms may be added in any order."""
-    return compiled_with_arrays(function, _nrt=False, fastmath={"reassoc", "nsz"})
+    """As `compiled_inner`, for a long sum whose terms may be added in any order."""
+    return compiled_inner(function, fastmath={"reassoc", "nsz"})
 
 
 def compiled_inline(function: F) -> F:
-    """As `compiled_exactly`, for a few lines in an inner loop."""
-    return compiled_with_arrays(function, _nrt=False, fastmath=False, forceinline=True)
+    """As `compiled_inner`, for a few lines in an inner loop."""
+    return compiled_inner(function, forceinline=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairlogic.runtime.arrays import Floats, Indices, Words
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 from fairlogic.subgroups.bitsets import add_up, count_common
 from fairlogic.subgroups.nodes import (
     FIRST_MIN,
@@ -196,7 +196,7 @@ def _is_redundant(
     return False
 
 
-@compiled_exactly
+@compiled_inner
 def _common_weight(layout: BitsetLayout, sets: Words, row: int, other: Words, weight: Floats) -> float:
     """The weight of sets[row] ∩ other."""
     for word in range(len(other)):
@@ -205,7 +205,7 @@ def _common_weight(layout: BitsetLayout, sets: Words, row: int, other: Words, we
     return float(weight[0])
 
 
-@compiled_exactly
+@compiled_inner
 def _branch(layout: BitsetLayout, search: SearchState, node: Slots, statuses: Indices, cells: Words) -> None:
     """Push the node's children, split on the choice that leaves the most of `cells` undecided."""
     cell_count = count_common(cells, cells)
@@ -293,7 +293,7 @@ def _halving_cut(
     return best_cut
 
 
-@compiled_exactly
+@compiled_inner
 def _push(search: SearchState, parent: Slots, slot: int, value: int, is_new_group: bool) -> None:
     """Put on the stack a child that differs from `parent` in one slot."""
     child = search.stack[search.counts[STACKED]]

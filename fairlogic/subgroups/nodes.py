@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_inline, compiled_inner
 from fairlogic.subgroups.space import RANGE, SUBSET, TERM
 
 Slots = NDArray[np.int16]
@@ -59,7 +59,7 @@ class BitsetLayout(NamedTuple):
     min_weight: float
 
 
-@compiled_exactly
+@compiled_inner
 def fill_sets(layout: BitsetLayout, node: Slots, statuses: Indices, sets: Words, has_missing: bool) -> bool:
     """Work out the node's `sets` and its axes' `statuses`. Return whether its outer group has any rule.
 
@@ -91,7 +91,7 @@ def fill_sets(layout: BitsetLayout, node: Slots, statuses: Indices, sets: Words,
     return rule_count > 0
 
 
-@compiled_exactly
+@compiled_inner
 def _axis_status(layout: BitsetLayout, node: Slots, axis: int) -> int:
     """TAKEN if every rule set of the node constrains the axis, LEFT if none does, else OPEN."""
     offset = layout.offsets[axis]
@@ -118,7 +118,7 @@ def _axis_status(layout: BitsetLayout, node: Slots, axis: int) -> int:
     return status
 
 
-@compiled_exactly
+@compiled_inner
 def _leave_unconstrained(layout: BitsetLayout, node: Slots, axis: int) -> None:
     offset = layout.offsets[axis]
     size = layout.sizes[axis]
@@ -132,7 +132,7 @@ def _leave_unconstrained(layout: BitsetLayout, node: Slots, axis: int) -> None:
             node[offset + value] = TAKEN
 
 
-@compiled_exactly
+@compiled_inner
 def _apply_axis(
     layout: BitsetLayout, node: Slots, axis: int, is_taken: bool, sets: Words, has_missing: bool
 ) -> None:
@@ -164,7 +164,7 @@ def _apply_axis(
         _narrow(sets, INNER, MAYBE_OUT, known, empty, empty, has_missing)
 
 
-@compiled_exactly
+@compiled_inner
 def _narrow(
     sets: Words, group: int, rest: int, known: Words, kept: Words, dropped: Words, has_missing: bool
 ) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from fairlogic.runtime.arrays import Floats, Indices, Words
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 from fairlogic.subgroups import tapes as tp
 from fairlogic.subgroups.bitsets import has_cell
 from fairlogic.subgroups.nodes import INNER, MAYBE_OUT, OUTER, SURELY_OUT, BitsetLayout
@@ -20,7 +20,7 @@ LEAST_INSIDE, MOST_INSIDE, LEAST_OUTSIDE, MOST_OUTSIDE = range(4)
 LOW, HIGH = range(2)
 
 
-@compiled_exactly
+@compiled_inner
 def run_tape(
     layout: BitsetLayout,
     steps: Indices,
@@ -89,7 +89,7 @@ def _mean_interval(
     return min(hit_share, 1 - miss_share), hit_share
 
 
-@compiled_exactly
+@compiled_inner
 def _greatest_share(
     layout: BitsetLayout,
     sets: Words,

@@ -22,7 +22,11 @@ from fairlogic.learning.clauses.grammar import Grammar
 from fairlogic.learning.clauses.joins import REPEATS, Examples, Facts, Join, score
 from fairlogic.learning.settings import MOST_LITERALS
 from fairlogic.runtime.arrays import Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_with_arrays
+from fairlogic.runtime.compiling import (
+    compiled_inline,
+    compiled_inner,
+    compiled_with_arrays,
+)
 
 ACTOR_RATE = 0.5
 _CRITIC_RATE = 0.1
@@ -104,7 +108,7 @@ def play(join: Join, agent: Agent, rate: float, episodes: int, seed: int) -> Non
             _learn(grammar, agent, clause, length, reward, rate, choices)
 
 
-@compiled_exactly
+@compiled_inner
 def _walk(
     facts: Facts,
     grammar: Grammar,
@@ -148,7 +152,7 @@ def _walk(
     return int(length)
 
 
-@compiled_exactly
+@compiled_inner
 def _first_above(rising: Floats, value: float) -> int:
     low, high = 0, len(rising) - 1
     while low < high:
@@ -189,7 +193,7 @@ def _offer(choices: Choices, choice: int, option: int, logit: float) -> None:
     choices.counts[choice, _OFFERED] += 1
 
 
-@compiled_exactly
+@compiled_inner
 def _choose(choices: Choices, choice: int) -> int:
     """Turn the logits into their softmax, and draw an option from that; or now and then evenly."""
     logits = choices.chances[choice, : choices.counts[choice, _OFFERED]]
@@ -212,7 +216,7 @@ def _choose(choices: Choices, choice: int) -> int:
     return int(choices.options[choice, chosen])
 
 
-@compiled_exactly
+@compiled_inner
 def _reward(recent: Floats, own: float) -> float:
     surprise = own - recent[0]
     reward = min(max(surprise / math.sqrt(recent[1] + 1e-9) - _BAR, 0.0), _MOST_REWARD)
@@ -221,7 +225,7 @@ def _reward(recent: Floats, own: float) -> float:
     return float(reward)
 
 
-@compiled_exactly
+@compiled_inner
 def _learn(
     grammar: Grammar, agent: Agent, clause: Indices, length: int, reward: float, rate: float, choices: Choices
 ) -> None:
@@ -241,7 +245,7 @@ def _learn(
         previous = grammar.symbol[clause[step]]
 
 
-@compiled_exactly
+@compiled_inner
 def _reinforce(logits: Floats, choices: Choices, choice: int, size: float) -> None:
     for place in range(choices.counts[choice, _OFFERED]):
         logits[choices.options[choice, place]] -= size * choices.chances[choice, place]

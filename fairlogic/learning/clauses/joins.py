@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from fairlogic.learning.clauses.grammar import MOST_NEW_VARIABLES, Grammar
 from fairlogic.learning.settings import MOST_LITERALS
 from fairlogic.runtime.arrays import Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 
 Numbers = NDArray[np.uint32]
 # A join keeps at most so many groundings for each example, on average.
@@ -192,7 +192,7 @@ def _fingerprint(grammar: Grammar, atom: int) -> int:
     return int(code >> 4 & 2**58 - 1)
 
 
-@compiled_exactly
+@compiled_inner
 def _start(examples: Examples, groundings: Groundings) -> int:
     """Begin with one grounding for each example. A truth is kept as its excess over the head's value."""
     count, arity = examples.constants.shape
@@ -205,7 +205,7 @@ def _start(examples: Examples, groundings: Groundings) -> int:
     return int(count)
 
 
-@compiled_exactly
+@compiled_inner
 def _match(join: Join, clause: Indices, step: int, count: int) -> int:
     """List the pairs of a grounding and a fact that agree in the atom's known variables."""
     facts, grammar, parents, entries = (
@@ -245,7 +245,7 @@ def _match(join: Join, clause: Indices, step: int, count: int) -> int:
     return int(pairs)
 
 
-@compiled_exactly
+@compiled_inner
 def _extend(join: Join, clause: Indices, step: int, pairs: int, count: int) -> int:
     """Make the groundings with one atom more, of those that stay true enough. No fact serves two atoms."""
     facts, grammar, parents, entries = (
@@ -304,7 +304,7 @@ def _gather(values: Numbers, places: Numbers, count: int, to: Numbers) -> None:
         to[place] = values[places[place]]
 
 
-@compiled_exactly
+@compiled_inner
 def _correlation(examples: Examples, groundings: Groundings, side: int, count: int) -> float:
     """The score of these groundings, which are in the order of their examples."""
     example_of, truths = groundings.columns[side, _EXAMPLE], groundings.truths[side]

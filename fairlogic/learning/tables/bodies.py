@@ -13,7 +13,7 @@ from fairlogic.learning.tables.state import (
     Scratch,
 )
 from fairlogic.runtime.arrays import Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_summing
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inner, compiled_summing
 
 # The share of the moves that begin with a random literal, or with a body of the pool.
 _RANDOM_STARTS = 0.1
@@ -27,7 +27,7 @@ _SAMPLED_UNITS = 1500
 _SAMPLING = 0.8
 
 
-@compiled_exactly
+@compiled_inner
 def draw_body(grid: Grid, pool: Pool, trial: Card, rule: int) -> None:
     """Keep some of a rule's literals, or begin again: with a body of the pool, or with a random literal."""
     # Some moves keep every literal, and some none.
@@ -90,7 +90,7 @@ def _sum(values: Floats) -> float:
     return total
 
 
-@compiled_exactly
+@compiled_inner
 def narrow(grid: Grid, column: int, members: int, count: int, scratch: Scratch) -> int:
     """Keep the listed units in which a literal is true."""
     listed, gains, codes = scratch.units, scratch.gains, grid.codes
@@ -103,7 +103,7 @@ def narrow(grid: Grid, column: int, members: int, count: int, scratch: Scratch) 
     return kept
 
 
-@compiled_exactly
+@compiled_inner
 def _offer(grid: Grid, trial: Card, rule: int, offered: Indices) -> int:
     """List the columns that the next literal may test. A rule tests categories once."""
     chance = _OFFERED if np.random.random() < _NARROWED else 1.0
@@ -118,7 +118,7 @@ def _offer(grid: Grid, trial: Card, rule: int, offered: Indices) -> int:
     return width
 
 
-@compiled_exactly
+@compiled_inner
 def _fill_histogram(grid: Grid, width: int, count: int, scratch: Scratch) -> float:
     """Add up the gains of the listed units by column and bin, and give their sum."""
     histogram, codes, offered = scratch.histogram, grid.codes, scratch.offered[:width]
@@ -135,7 +135,7 @@ def _fill_histogram(grid: Grid, width: int, count: int, scratch: Scratch) -> flo
     return whole
 
 
-@compiled_exactly
+@compiled_inner
 def _best_literal(
     grid: Grid, costs: Costs, trial: Card, column: int, is_for: bool, gains: Floats, best: float
 ) -> tuple[float, int]:

@@ -13,7 +13,7 @@ import numpy as np
 from fairlogic.data.splits import dealt
 from fairlogic.learning.tables.binning import MOST_BINS, Codes
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inner
 from fairlogic.runtime.context import RunContext
 from fairlogic.runtime.interrupts import STOP_REQUEST
 
@@ -134,7 +134,7 @@ def _add_tree(
         fitted[row] += rate * leaves[node_of[row], 1] / (leaves[node_of[row], 0] + _SHRINKAGE)
 
 
-@compiled_exactly
+@compiled_inner
 def _best_split(sums: Floats, missing: int, is_ordered: bool, order: Indices) -> tuple[float, int]:
     """The set of bins that removes most squared error, E²/W on each side less that of the whole.
 
@@ -170,6 +170,6 @@ def _best_split(sums: Floats, missing: int, is_ordered: bool, order: Indices) ->
     return (gain if is_ordered else gain / (1 + missing / 20)), best_members
 
 
-@compiled_exactly
+@compiled_inner
 def _mean(sums: Floats, code: int) -> float:
     return float(sums[code, 1] / (sums[code, 0] + _SHRINKAGE))

@@ -7,7 +7,7 @@ from fairlogic.learning.tables.state import (
     Card,
     Costs,
 )
-from fairlogic.runtime.compiling import compiled_exactly
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inner
 
 LARGEST_SET = 6
 # A band with at most this share of a column's bins.
@@ -45,7 +45,7 @@ def least_cost(costs: Costs, card: Card) -> float:
     return cost
 
 
-@compiled_exactly
+@compiled_inner
 def own_cost(grid: Grid, costs: Costs, column: int, members: int, is_for: bool) -> float:
     """What a literal's details cost, or BARRED."""
     missing = grid.missing[column]
@@ -65,7 +65,7 @@ def own_cost(grid: Grid, costs: Costs, column: int, members: int, is_for: bool) 
     return BARRED if gives_away(grid.headcounts[column], members) else (size - 1) * costs.detail
 
 
-@compiled_exactly
+@compiled_inner
 def cost_beside(
     grid: Grid, costs: Costs, card: Card, column: int, members: int, is_for: bool, end: int
 ) -> float:
@@ -95,7 +95,7 @@ def cost_beside(
     return cost + costs.threshold * (is_used and not is_repeated)
 
 
-@compiled_exactly
+@compiled_inner
 def _size(members: int) -> int:
     size = 0
     while members:

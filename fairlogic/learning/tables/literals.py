@@ -11,7 +11,7 @@ import numpy as np
 from fairlogic.language import syntax as sx
 from fairlogic.learning.tables.binning import MOST_BINS, Bins, Codes
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inner
 
 # A column of a grid, and a set of its bins.
 Literal = tuple[int, int]
@@ -136,7 +136,7 @@ def gives_away(headcounts: Floats, members: int) -> bool:
     return False
 
 
-@compiled_exactly
+@compiled_inner
 def _is_pure(own: float, rows: float, others_overall: float) -> bool:
     expected = others_overall * rows
     return expected >= _FEWEST_EXPECTED and rows - own <= (1 - _GIVING_AWAY) * expected

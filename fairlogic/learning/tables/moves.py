@@ -42,7 +42,7 @@ from fairlogic.learning.tables.state import (
     Units,
 )
 from fairlogic.runtime.arrays import Floats
-from fairlogic.runtime.compiling import compiled_exactly, compiled_summing
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inner, compiled_summing
 
 # Where the scores matter, the share of the moves that keep the mean total.
 _KEEPING_THE_MEAN = 0.6
@@ -88,7 +88,7 @@ def anneal(
             _accept(grid, prices, state, rule, merit, cost, scratch)
 
 
-@compiled_exactly
+@compiled_inner
 def _move(
     grid: Grid,
     units: Units,
@@ -117,7 +117,7 @@ def _move(
     return worth if not trial.points[rule] or _is_supported(costs, support) else -math.inf
 
 
-@compiled_exactly
+@compiled_inner
 def _move_about_the_mean(
     grid: Grid,
     units: Units,
@@ -155,7 +155,7 @@ def _move_about_the_mean(
     return _worth_between(units, link, prices.worth, state.totals, others)
 
 
-@compiled_exactly
+@compiled_inner
 def _is_supported(costs: Costs, support: float) -> bool:
     return bool(costs.least_support - 1e-9 <= support < 0.999)
 
@@ -169,7 +169,7 @@ def _share_of(units: Units, marks: Marks) -> float:
     return total
 
 
-@compiled_exactly
+@compiled_inner
 def _copy(card: Card, to: Card) -> None:
     to.start[0] = card.start[0]
     for rule in range(len(card.points)):
@@ -180,7 +180,7 @@ def _copy(card: Card, to: Card) -> None:
             to.details[rule, place] = card.details[rule, place]
 
 
-@compiled_exactly
+@compiled_inner
 def _draw_points(trial: Card, rule: int, most: int) -> None:
     """New points for a rule, and perhaps a shift of every total that makes up for them."""
     old = trial.points[rule]
@@ -196,7 +196,7 @@ def _draw_points(trial: Card, rule: int, most: int) -> None:
         trial.start[0] = min(max(trial.start[0] + shifts[choice], -reach), reach)
 
 
-@compiled_exactly
+@compiled_inner
 def _without_rule(state: State, rule: int, shift: int, others: Totals) -> None:
     points = np.int16(state.card.points[rule])
     fires = state.fires[rule]
@@ -205,7 +205,7 @@ def _without_rule(state: State, rule: int, shift: int, others: Totals) -> None:
         others[unit] = totals[unit] - points * fires[unit] + np.int16(shift)
 
 
-@compiled_exactly
+@compiled_inner
 def _level(link: Link, total: int) -> int:
     return min(max(total + 1, 0), len(link.scores) - 1)
 
@@ -226,7 +226,7 @@ def _worth_between(units: Units, link: Link, worth: Floats, before: Totals, afte
     return gain
 
 
-@compiled_exactly
+@compiled_inner
 def _list_marked(scratch: Scratch) -> int:
     marks, words, listed = scratch.marks, scratch.words, scratch.units
     count = 0
@@ -238,7 +238,7 @@ def _list_marked(scratch: Scratch) -> int:
     return count
 
 
-@compiled_exactly
+@compiled_inner
 def _units_turned(grid: Grid, units: Units, link: Link, state: State, rule: int, scratch: Scratch) -> int:
     """List the units that meet the trial rule and whose outputs its points change."""
     trial, marks, others, cut = scratch.trial, scratch.marks, scratch.others, units.cut
@@ -259,7 +259,7 @@ def _units_turned(grid: Grid, units: Units, link: Link, state: State, rule: int,
     return count
 
 
-@compiled_exactly
+@compiled_inner
 def _is_kept(card: Card, trial: Card, rule: int, place: int) -> bool:
     """Whether the trial rule has here a literal that the card has, whose truth is therefore known."""
     members = trial.members[rule, place]
@@ -288,7 +288,7 @@ def _list_gains(units: Units, link: Link, worth: Floats, points: int, count: int
     return most
 
 
-@compiled_exactly
+@compiled_inner
 def _move_excess(units: Units, link: Link, prices: Prices, state: State, scratch: Scratch) -> None:
     """Work out how the outputs move by cell, from the state's totals to the trial's, and the new excess."""
     marks, moved, cut, before, after = scratch.marks, scratch.moved, units.cut, state.totals, scratch.others
@@ -311,7 +311,7 @@ def _move_excess(units: Units, link: Link, prices: Prices, state: State, scratch
                 scratch.excess[k] += prices.slopes[cell, k] * scratch.moved[prices.output[k], cell]
 
 
-@compiled_exactly
+@compiled_inner
 def _pressure(prices: Prices, excess: Floats) -> float:
     """Σ ψ(excess)."""
     total = 0.0
@@ -335,7 +335,7 @@ def standing(prices: Prices, merit: float, excess: Floats) -> float:
     return merit - 10 * is_broken
 
 
-@compiled_exactly
+@compiled_inner
 def _add_rule(grid: Grid, units: Units, state: State, rule: int, scratch: Scratch) -> float:
     """Add the trial rule's points to the others' totals, and give the share of the rows that meet it."""
     trial, fires, others = scratch.trial, scratch.fires, scratch.others
@@ -353,13 +353,13 @@ def _add_rule(grid: Grid, units: Units, state: State, rule: int, scratch: Scratc
     return _share_of(units, fires)
 
 
-@compiled_exactly
+@compiled_inner
 def _test(codes: Marks, members: int, holds: Marks) -> None:
     for unit in range(len(codes)):
         holds[unit] = members >> codes[unit] & 1
 
 
-@compiled_exactly
+@compiled_inner
 def _accept(
     grid: Grid, prices: Prices, state: State, rule: int, merit: float, cost: float, scratch: Scratch
 ) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 from fairlogic.runtime.lanes import (
     LANES,
     Lanes,
@@ -61,7 +61,7 @@ class Pass(NamedTuple):
     slopes: Floats
 
 
-@compiled_exactly
+@compiled_inner
 def _above(table: Table, state: Pass, layer: int, unit: int, sign: float) -> Lanes:
     """A linear function of the features that is at least ± a unit's weighted input.
 
@@ -91,7 +91,7 @@ def _above(table: Table, state: Pass, layer: int, unit: int, sign: float) -> Lan
     return constant
 
 
-@compiled_exactly
+@compiled_inner
 def _most(table: Table, state: Pass, slopes: Floats) -> Lanes:
     """The most of Σ slope · feature. A pass without absences has no tied features."""
     has_ties = len(state.absences) > 0
@@ -114,7 +114,7 @@ def _most(table: Table, state: Pass, slopes: Floats) -> Lanes:
     return most
 
 
-@compiled_exactly
+@compiled_inner
 def _by_intervals(table: Table, state: Pass, layer: int, unit: int) -> tuple[Lanes, Lanes, Lanes]:
     """The least and the most of a unit's weighted input, and how far the model may round its whole input."""
     low = high = lanes_of(0.0)
@@ -129,7 +129,7 @@ def _by_intervals(table: Table, state: Pass, layer: int, unit: int) -> tuple[Lan
     return low, high, error
 
 
-@compiled_exactly
+@compiled_inner
 def _tighten(table: Table, state: Pass, layer: int, unit: int, end: int, bias: float) -> Lanes:
     """Narrow one end of a unit's span. Returns the constant of the bound on it, or on its negation."""
     sign = 1.0 if end == HIGH else -1.0
@@ -159,7 +159,7 @@ def _above_ramp(low: Lanes, high: Lanes, floor: Lanes) -> tuple[Lanes, Lanes]:
     return where_positive(floor - low, slope, 1.0), where_positive(floor - low, floor - slope * low, 0.0)
 
 
-@compiled_exactly
+@compiled_inner
 def _bound_sum(table: Table, state: Pass, wider: Floats, functions: Floats, start: int) -> None:
     """`wider` has each unit's span in a box around these. For each end, `functions` gets from `start` on:
 
@@ -216,7 +216,7 @@ def _above_excess(low: Lanes, high: Lanes, ours: Floats, theirs: Floats) -> tupl
     return most, where_positive(is_under_cap, slope, 0.0), where_positive(is_under_cap, constant, cap)
 
 
-@compiled_exactly
+@compiled_inner
 def _most_by_units(table: Table, state: Pass, first: Floats, second: Floats) -> Lanes:
     """The most by which the first input's sum exceeds the second's: the same pass, over differences."""
     last = len(table.unit_counts) - 1
@@ -241,7 +241,7 @@ def _most_by_units(table: Table, state: Pass, first: Floats, second: Floats) -> 
     return read(state.spans[last, 0, HIGH])
 
 
-@compiled_exactly
+@compiled_inner
 def _can_gain(table: Table, state: Pass, first: Floats, second: Floats) -> Lanes:
     """Positive where some path can carry a gain to the sum. Rounding keeps every order, so no other can.
 
@@ -271,7 +271,7 @@ def _can_gain(table: Table, state: Pass, first: Floats, second: Floats) -> Lanes
     return gains
 
 
-@compiled_exactly
+@compiled_inner
 def _most_difference(
     table: Table, states: tuple[Pass, Pass, Pass], steps: Floats, functions: Floats, start: int
 ) -> Lanes:

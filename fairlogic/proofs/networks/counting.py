@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inner
 from fairlogic.runtime.lanes import LANES, lanes_of, read, write
 
 BINS = 8 * LANES
@@ -52,7 +52,7 @@ class Pieces(NamedTuple):
     chances: Floats
 
 
-@compiled_exactly
+@compiled_inner
 def _divide(columns: Columns, lows: Floats, highs: Floats, special: Flags, box: int, pieces: Pieces) -> None:
     piece = 0
     for column, key in enumerate(columns.keys):
@@ -80,7 +80,7 @@ def _divide(columns: Columns, lows: Floats, highs: Floats, special: Flags, box: 
         pieces.starts[column + 1] = piece
 
 
-@compiled_exactly
+@compiled_inner
 def _least_terms(
     columns: Columns, features: Floats, slopes: Floats, box: int, pieces: Pieces, terms: Floats
 ) -> None:
@@ -98,7 +98,7 @@ def _least_terms(
                 )
 
 
-@compiled_exactly
+@compiled_inner
 def _extremes(terms: Floats, first: int, stop: int) -> tuple[float, float]:
     least = most = terms[first]
     for piece in range(first + 1, stop):
@@ -106,7 +106,7 @@ def _extremes(terms: Floats, first: int, stop: int) -> tuple[float, float]:
     return least, most
 
 
-@compiled_exactly
+@compiled_inner
 def _span(pieces: Pieces, terms: Floats, constant: float) -> tuple[float, float]:
     least = most = constant
     for column in range(len(pieces.starts) - 1):
@@ -115,7 +115,7 @@ def _span(pieces: Pieces, terms: Floats, constant: float) -> tuple[float, float]
     return least, most
 
 
-@compiled_exactly
+@compiled_inner
 def _share_above_zero(pieces: Pieces, terms: Floats, constant: float) -> float:
     """The grid spans the shorter way: from the most down to 0, or from the least up to 0."""
     least, most = _span(pieces, terms, constant)
@@ -146,7 +146,7 @@ def _share_above_zero(pieces: Pieces, terms: Floats, constant: float) -> float:
     return within if is_from_top else 1 - within
 
 
-@compiled_exactly
+@compiled_inner
 def _share_of_all(pieces: Pieces, terms: Floats, constants: Floats) -> float:
     """A share on which every copy's function is above 0. min(f, g) is f - max(f - g, 0), below its chord."""
     count = pieces.starts[-1]
@@ -166,7 +166,7 @@ def _share_of_all(pieces: Pieces, terms: Floats, constants: Floats) -> float:
     return _share_above_zero(pieces, below, constant)
 
 
-@compiled_exactly
+@compiled_inner
 def _likeliest(pieces: Pieces, terms: Floats, constants: Floats) -> tuple[int, float]:
     """The copy whose function has the highest mean, and that mean."""
     best, highest = 0, -np.inf

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 from fairlogic.runtime.lanes import (
     Lanes,
     is_any_positive,
@@ -108,7 +108,7 @@ def _mix(
     return one, other
 
 
-@compiled_exactly
+@compiled_inner
 def _substitute(layers: Layers, block: Block, depth: int, unit: int, sign: float, stake: float) -> Lanes:
     """A linear function of the features above ± a unit's weighted input: its offset, and `slopes[0]`.
 
@@ -166,7 +166,7 @@ def _highest(layers: Layers, block: Block, value_count: int) -> Lanes:
     return highest
 
 
-@compiled_exactly
+@compiled_inner
 def _by_intervals(layers: Layers, block: Block, depth: int, unit: int) -> None:
     """Set a unit's span to that of its weighted input, from those of its inputs; and its own error."""
     span = block.spans[depth, unit]
@@ -185,7 +185,7 @@ def _by_intervals(layers: Layers, block: Block, depth: int, unit: int) -> None:
     block.work[0] += 4 * block.counts[depth] + 40
 
 
-@compiled_exactly
+@compiled_inner
 def _narrow(
     layers: Layers,
     block: Block,
@@ -233,7 +233,7 @@ def _set_values(values: Floats, least: Lanes, most: Lanes) -> None:
     write(values[SIZE], larger(-least, most))
 
 
-@compiled_exactly
+@compiled_inner
 def _rectify(block: Block, depth: int, unit: int, bias: float) -> None:
     span = block.spans[depth, unit]
     low, high, error = read(span[LOW]), read(span[HIGH]), read(span[ERROR])
@@ -244,7 +244,7 @@ def _rectify(block: Block, depth: int, unit: int, bias: float) -> None:
     _add_input(block, depth, unit, larger(low, 0.0), most, lower, upper)
 
 
-@compiled_exactly
+@compiled_inner
 def _relax(layers: Layers, block: Block, outer: Floats, stakes: Floats, bounds: Floats) -> None:
     """Bound one input in a block. `outer` has each unit's span in a box around the block.
 
@@ -294,7 +294,7 @@ def _copy(source: Floats, target: Floats) -> None:
         write(target[row], read(source[row]))
 
 
-@compiled_exactly
+@compiled_inner
 def _add_blame(layers: Layers, block: Block, blame: Floats) -> None:
     """Share out each open unit's stake, times its chord's height, by each feature's part in its range."""
     for depth in range(len(layers.widths) - 1):
@@ -330,7 +330,7 @@ def _above_difference(low: Lanes, high: Lanes, first: Floats, second: Floats) ->
     return where_positive(is_lower, slope, 0.0), where_positive(is_lower, offset, ceiling), most
 
 
-@compiled_exactly
+@compiled_inner
 def _rectify_difference(block: Block, depth: int, unit: int, first: Floats, second: Floats) -> None:
     span = block.spans[depth, unit]
     low, high, error = read(span[LOW]), read(span[HIGH]), read(span[ERROR])
@@ -341,7 +341,7 @@ def _rectify_difference(block: Block, depth: int, unit: int, first: Floats, seco
     block.work[0] += 60
 
 
-@compiled_exactly
+@compiled_inner
 def _relax_difference(layers: Layers, block: Block, first: Floats, second: Floats, bound: Floats) -> None:
     """Bound input 0's sum less input 1's, from their spans. The block has the features in which they differ.
 
@@ -368,7 +368,7 @@ def _relax_difference(layers: Layers, block: Block, first: Floats, second: Float
     write(bound[block.counts[0]], read(block.spans[last, 0, HIGH]))
 
 
-@compiled_exactly
+@compiled_inner
 def _may_exceed(layers: Layers, block: Block, first: Floats, second: Floats) -> Lanes:
     """Positive where some path can make input 0's sum the greater. If none can, no rounding does either.
 
@@ -418,7 +418,7 @@ def relax_batch(
                 write(most, where_positive(may_exceed, read(most), smaller(read(most), 0.0)))
 
 
-@compiled_exactly
+@compiled_inner
 def _load(values: Floats, is_apart: Flags, block: Block) -> None:
     for place in range(block.counts[0]):
         least, most = read(values[place, LOW]), read(values[place, HIGH])

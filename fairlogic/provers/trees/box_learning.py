@@ -15,7 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairlogic.runtime.arrays import Flags, Floats, Indices
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_with_arrays
+from fairlogic.runtime.compiling import (
+    compiled_exactly,
+    compiled_inline,
+    compiled_inner,
+    compiled_with_arrays,
+)
 
 _DRAWS_PER_ATTEMPT = 1000
 # A weight this small is what rounding leaves of 0. As a score, it only breaks ties.
@@ -130,7 +135,7 @@ def _items(task: Task, condition: Flags, dimension: int) -> int:
     return int(admitted < end - start)
 
 
-@compiled_exactly
+@compiled_inner
 def _adopt(task: Task, state: _State, scratch: _Scratch, dimension: int) -> None:
     """Make the proposal for one dimension part of the condition."""
     changes = scratch.changes
@@ -158,7 +163,7 @@ def _clear_tallies(scratch: _Scratch) -> None:
         scratch.counterexamples[rank] = 0.0
 
 
-@compiled_exactly
+@compiled_inner
 def _tally(task: Task, scratch: _Scratch, points: NDArray[np.uint32], sign: float) -> None:
     """Add the points to the tallies of their ranks or, with a sign of -1, take them away."""
     weights = task.weights
@@ -263,7 +268,7 @@ def _best_prefix(
     return score, best_count
 
 
-@compiled_exactly
+@compiled_inner
 def _propose_cut(
     task: Task,
     state: _State,
@@ -342,7 +347,7 @@ def _untally_excluded(task: Task, state: _State, scratch: _Scratch, count: int) 
     return inside
 
 
-@compiled_exactly
+@compiled_inner
 def _tighten(task: Task, state: _State, scratch: _Scratch, draws: Floats, anchor: int) -> bool:
     """Make the best cut, again and again, until no counterexample is inside. The row `anchor` stays in.
 
@@ -399,7 +404,7 @@ def _reach(scratch: _Scratch, start: int, present_end: int, edge: int, direction
     return edge
 
 
-@compiled_exactly
+@compiled_inner
 def _propose_widening(task: Task, state: _State, scratch: _Scratch, dimension: int) -> float:
     """Propose to widen one dimension as far as lets no counterexample in, and return the gain.
 
@@ -435,7 +440,7 @@ def _propose_widening(task: Task, state: _State, scratch: _Scratch, dimension: i
     return gain + _TINY * items_saved
 
 
-@compiled_exactly
+@compiled_inner
 def _relax(task: Task, state: _State, scratch: _Scratch) -> None:
     """Make the best widening, again and again, until none gains."""
     while True:
@@ -462,7 +467,7 @@ def _relax(task: Task, state: _State, scratch: _Scratch) -> None:
 # Starting again.
 
 
-@compiled_exactly
+@compiled_inner
 def _drop_item(task: Task, state: _State, scratch: _Scratch, dimension: int, draw: float) -> None:
     """Free the dimension or, of a range with two ends, only the end that the draw picks."""
     start, present_end, end = _span(task, dimension)
@@ -497,7 +502,7 @@ def _drop_all_items(state: _State) -> None:
         state.blockers[point] = 0
 
 
-@compiled_exactly
+@compiled_inner
 def _copy(source: _State, target: _State) -> None:
     for rank in range(len(source.condition)):
         target.condition[rank] = source.condition[rank]

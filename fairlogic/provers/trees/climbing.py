@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from fairlogic.provers.trees.factors import HIGH, LOW
 from fairlogic.provers.trees.grid import Boxes
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 
 # The columns of `Forest.nodes`. A child is picked as `RIGHT - goes_left`, which needs no branch.
 AXIS, CUT, LEFT, RIGHT = range(4)
@@ -158,7 +158,7 @@ def _sums_along(forest: Forest, scratch: ClimbScratch, point: Indices, side: int
             sums[cell] += limit * math.tanh(within_model[cell] / limit)
 
 
-@compiled_exactly
+@compiled_inner
 def _add_leaves(
     forest: Forest,
     scratch: ClimbScratch,
@@ -250,7 +250,7 @@ def _height(forest: Forest, sums: Floats, first: int, second: int, cell: int) ->
     return float(min(height, sums[HIGH, cell] + sums[LOW, cell] - forest.gap))
 
 
-@compiled_exactly
+@compiled_inner
 def _step(
     forest: Forest,
     scratch: ClimbScratch,

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from fairlogic.provers.trees.factors import DIFFERENCE, PREMISE, SUM_COUNT, Factors
 from fairlogic.provers.trees.grid import Boxes
 from fairlogic.runtime.arrays import Flags, Floats, Indices, Words
-from fairlogic.runtime.compiling import compiled_exactly, compiled_inline
+from fairlogic.runtime.compiling import compiled_exactly, compiled_inline, compiled_inner
 
 # What became of a box. A number below these names the sum that closed it.
 SPLIT_LEFT_FIRST, SPLIT_RIGHT_FIRST, SURE, DOUBTFUL = range(SUM_COUNT, SUM_COUNT + 4)
@@ -138,7 +138,7 @@ def _cells_on(boxes: Boxes, index: int, dimension: int) -> tuple[int, int, Words
     return boxes.low[index, dimension], boxes.high[index, dimension], boxes.bits[index, dimension]
 
 
-@compiled_exactly
+@compiled_inner
 def _copy_box(source: Boxes, index: int, target: Boxes, place: int) -> None:
     for dimension in range(source.low.shape[1]):
         target.low[place, dimension] = source.low[index, dimension]
@@ -158,7 +158,7 @@ def _saturated(total: int, limit: float, kind: int) -> int:
     return int(limit * (math.tanh(total / limit) + 1e-12)) + 2
 
 
-@compiled_exactly
+@compiled_inner
 def _closing_sum(factors: Factors, search: BoxSearch, top: int, bounds: Floats) -> int:
     """The first sum with bound(B) <= 0; or else OPEN, with `bounds` filled in.
 
@@ -198,7 +198,7 @@ def _closing_sum(factors: Factors, search: BoxSearch, top: int, bounds: Floats) 
     return OPEN
 
 
-@compiled_exactly
+@compiled_inner
 def _keep_alive(factors: Factors, search: BoxSearch, top: int) -> None:
     """Write the parent's rows that still meet the box as the next level."""
     dimension = search.origins[top, SPLIT_DIMENSION]
@@ -217,7 +217,7 @@ def _keep_alive(factors: Factors, search: BoxSearch, top: int) -> None:
     search.counters[WORK] += ends[level, -1] - ends[level, 0]
 
 
-@compiled_exactly
+@compiled_inner
 def _is_sure(factors: Factors, search: BoxSearch, top: int, level: int) -> bool:
     """Whether every pair in the box is a counterexample.
 
@@ -253,7 +253,7 @@ def _is_sure(factors: Factors, search: BoxSearch, top: int, level: int) -> bool:
 # Choosing a split.
 
 
-@compiled_exactly
+@compiled_inner
 def _build_stairs(
     factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int, dimension: int
 ) -> int:
@@ -311,7 +311,7 @@ def _cut_beside(factors: Factors, row: int, dimension: int, low: int, high: int)
     return row_high, False
 
 
-@compiled_exactly
+@compiled_inner
 def _list_cuts(
     factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, dimension: int, staircases: int
 ) -> int:
@@ -346,7 +346,7 @@ def _list_cuts(
     return cut_count
 
 
-@compiled_exactly
+@compiled_inner
 def _progress(
     factors: Factors, scratch: SplitScratch, dimension: int, staircases: int, low: int, high: int, bits: Words
 ) -> float:
@@ -394,7 +394,7 @@ def _write_split(search: BoxSearch, dimension: int, cut: int, left_bits: Words, 
         search.step_bits[step, word] = left_bits[word]
 
 
-@compiled_exactly
+@compiled_inner
 def _write_best_split(
     factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int
 ) -> bool:
@@ -447,7 +447,7 @@ def _mark_guiding_sums(factors: Factors, search: BoxSearch, scratch: SplitScratc
         scratch.is_guiding[kind] = kind == PREMISE or scratch.gaps[kind] <= _GUIDING_FACTOR * smallest_gap
 
 
-@compiled_exactly
+@compiled_inner
 def _choose_split(factors: Factors, search: BoxSearch, scratch: SplitScratch, top: int, level: int) -> bool:
     """Write a split for the guiding sums or, failing that, for all. False if there is none."""
     _mark_guiding_sums(factors, search, scratch, level)
@@ -461,7 +461,7 @@ def _choose_split(factors: Factors, search: BoxSearch, scratch: SplitScratch, to
 # The search.
 
 
-@compiled_exactly
+@compiled_inner
 def _push_halves(search: BoxSearch, top: int, level: int) -> None:
     """Replace the box by the halves of the split just written, with the one that goes first on top."""
     stack = search.stack
