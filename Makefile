@@ -50,7 +50,7 @@ lint: .venv/dev
 	$(BIN)/python tools/reference.py --check
 
 suite: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # These start a local Spark and an S3 server on loopback, and need Java.
 test-remote: .venv/dev

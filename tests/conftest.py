@@ -21,6 +21,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
+def turn_of(item):
+    """The two longest files start first and compile different kernels. The shortest fill the end."""
+    if item.path.name in ("test_verify.py", "test_docs.py"):
+        return 0
+    return 2 if item.path.parent.name in ("editing", "evaluation", "language", "render") else 1
+
+
 def pytest_collection_modifyitems(config, items):
     """Leave out all but a sample of the cases of each test that is marked `sampled(size)`."""
     tests = defaultdict(dict)
@@ -33,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
         kept = sample_of(list(cases.values()), size)
         left_out |= {item for item, case in cases.items() if case not in kept}
     config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
+    items[:] = sorted((item for item in items if item not in left_out), key=turn_of)
     # The libraries are imported by now, and the collector need not walk them again.
     gc.freeze()
     gc.set_threshold(100_000)

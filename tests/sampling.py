@@ -3,6 +3,7 @@
 import os
 import random
 from itertools import combinations_with_replacement
+from unittest import mock
 
 TAKES_ALL = os.environ.get("FAIRLOGIC_TESTS") == "all"
 
@@ -10,6 +11,12 @@ TAKES_ALL = os.environ.get("FAIRLOGIC_TESTS") == "all"
 def rounds(usual, every):
     """How many times a seeded test goes round."""
     return every if TAKES_ALL else usual
+
+
+def without_effects(test):
+    """For a test of `verify` that reads only its conditions: the largest effects are not sought."""
+    skipping = mock.patch("fairlogic.verification.verifying._Verifier._find_effects", lambda self: None)
+    return test if TAKES_ALL else skipping(test)
 
 
 def sample_of(cases, size):

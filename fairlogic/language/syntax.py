@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
-from functools import cache
+from functools import cache, cached_property
 from operator import is_
 from typing import Any, Literal, TypeVar, cast
 
@@ -21,6 +21,13 @@ class Node:
     """A node of a syntax tree. `span` is where it was written, if it was."""
 
     span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+    @cached_property
+    def _children(self) -> tuple[Node, ...]:
+        # A line's trees are walked thousands of times, and a node never changes.
+        values = (getattr(self, name) for name in _meaningful_fields(cast(type, type(self))))
+        items = (item for value in values for item in (value if isinstance(value, tuple) else (value,)))
+        return tuple(item for item in items if isinstance(item, Node))
 
 
 @dataclass(frozen=True)
@@ -525,14 +532,9 @@ def _meaningful_fields(kind: Any) -> tuple[str, ...]:
     return tuple(declared.name for declared in fields(kind) if declared.compare)
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> tuple[Node, ...]:
     """The nodes directly below `node`."""
-    for name in _meaningful_fields(cast(type, type(node))):
-        value = getattr(node, name)
-        if isinstance(value, tuple):
-            yield from (item for item in value if isinstance(item, Node))
-        elif isinstance(value, Node):
-            yield value
+    return node._children
 
 
 def operands(node: Expr) -> list[Expr]:
@@ -546,7 +548,7 @@ def walk(node: Node) -> Iterator[Node]:
     while pending:
         current = pending.pop()
         yield current
-        pending.extend(reversed(list(children(current))))
+        pending += current._children[::-1]
 
 
 def contains(node: Node, kinds: type | tuple[type, ...]) -> bool:

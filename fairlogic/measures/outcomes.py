@@ -8,7 +8,7 @@ formula is at its highest when each unknown outcome takes the side on which it h
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
@@ -45,7 +45,8 @@ class OpenMeasure(sx.Measure):
     @staticmethod
     def around(measure: sx.Measure, ends: tuple[sx.Measure, ...], doubt: sx.Measure) -> OpenMeasure:
         """The measure, with these ends and this count of doubtful rows."""
-        return OpenMeasure(**vars(measure), ends=ends, doubt=doubt)
+        own = {declared.name: getattr(measure, declared.name) for declared in fields(measure)}
+        return OpenMeasure(**own, ends=ends, doubt=doubt)
 
 
 @dataclass(frozen=True)

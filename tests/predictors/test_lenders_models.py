@@ -6,7 +6,7 @@ import pytest
 from applicants import true_flips
 from helpers import check
 from lenders import BUILDERS, INPUTS, fitted, loans
-from sampling import sample_of
+from sampling import sample_of, without_effects
 from test_matrix import SOURCES
 
 import fairlogic
@@ -25,6 +25,7 @@ def assert_audited_as_it_answers(own, model=None, source="pandas", **options):
     assert rows.flips.any()
 
 
+@without_effects
 def assert_nothing_proved_flips(own, model=None, **options):
     rows = loans(seed=1, untidy=own.untidy)
     policy = fairlogic.parse(own.policy + "sensitive sex\nassume income >= 0 | missing(income)\n")

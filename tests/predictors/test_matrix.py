@@ -20,7 +20,7 @@ import xgboost
 from applicants import applicants, true_flips
 from helpers import check
 from interpret.glassbox import ExplainableBoostingClassifier
-from sampling import sample_of
+from sampling import sample_of, without_effects
 from sklearn import ensemble, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -169,6 +169,7 @@ def tally():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("library", "steps", "wrapper", "types", "source"), combinations())
+@without_effects
 def test_our_answers_are_the_models_own(library, steps, wrapper, types, source, tally, files):
     files({})
     model = fitted(library, steps, wrapper, types)

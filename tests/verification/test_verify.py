@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import check, people, refusal, requirement, value
+from sampling import without_effects
 from sklearn import ensemble, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -103,6 +104,7 @@ def test_blanks_that_no_row_has_equal_enumeration(name):
 @pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", ["forest", "xgboost", "logistic", "network"])
 @pytest.mark.parametrize("rows_have_blanks", [False, True])
+@without_effects
 def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks):
     model, grid, _ = fitted(name, 2)
     truth = with_every_blank(model, grid)
@@ -117,6 +119,7 @@ def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks)
 
 
 @pytest.mark.parametrize(("name", "method"), [*product(KINDS, ["cover"]), *product(MODELS, ["complete"])])
+@without_effects
 def test_conditions_cover_what_they_say_and_no_case(name, method):
     model, grid, truth = fitted(name, 2)
     # With no favourable class there are only boxes, which a network lacks.
@@ -142,6 +145,7 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
 @pytest.mark.parametrize(
     "name", ["forest", "boosting", "xgboost, sparse", "lightgbm, zeros", *WRAPPED, *LINEAR]
 )
+@without_effects
 def test_no_flip_beside_a_threshold_when_numbers_may_be_any_reals(name):
     (model, grid, _), rng = fitted(name, 3), np.random.default_rng(0)
     conditions = (
@@ -222,6 +226,7 @@ def test_hard_voting_is_the_majority_of_the_trees():
 
 
 @pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+@without_effects
 def test_native_files_and_printed_lines_that_check_accepts(name, files, cli):
     model, grid, _ = fitted(name, 0)
     path = files({"d.csv": grid.to_csv(index=False)}) / ("m.json" if name == "xgboost" else "m.txt")
