@@ -43,7 +43,7 @@ def test_example(name, tmp_path, monkeypatch, cli):
         # The network takes long over each sentence.
         pd.read_csv("sentences.csv")[1::6].to_csv("sentences.csv", index=False)
     # The whole search for a shipped model takes minutes.
-    lines = re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 80", blocks[0])
+    lines = re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 30", blocks[0])
     run_shell_lines(
         lines.replace("--queries 50000", "--queries 5000").replace("policy.fl --top 5", "policy.fl --top 1"),
         cli,

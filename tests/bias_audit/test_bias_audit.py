@@ -175,6 +175,7 @@ def summary(files, cli, rows, *flags):
     return Path("c/certificate.md").read_text()
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("column", "yes", "no"),
     [

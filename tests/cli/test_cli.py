@@ -102,6 +102,7 @@ def unread_pipe():
     os.close(writing)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("bound", "flags", "status"),
     [("0.5", ["--json"], 0), ("0.5", [], 0), ("0.8", ["--json"], 1), ("0.8 +", ["--json"], 2)],

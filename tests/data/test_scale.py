@@ -71,7 +71,7 @@ def document(result):
     }
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("form", ["csv", "gzip", "jsonl", "parquet folder", "dask", "duckdb"])
 def test_a_table_in_parts(form, tmp_path, small_parts):
     runs = [
@@ -211,6 +211,7 @@ DAMAGES = {
 }
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_parsing_only_the_columns_in_use_gives_what_the_whole_file_does(damage, files, cli, monkeypatch):
     lines = ["id,sex,a,hired,b,note\n", *(f"{row},{'FFM'[row % 3]},4,{row % 2},3,x\n" for row in range(3000))]

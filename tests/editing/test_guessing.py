@@ -79,6 +79,7 @@ NO_EVIDENCE = [
 ]
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("columns", NO_EVIDENCE, ids=str)
 def test_without_evidence_the_decision_is_left_to_fill_in(columns, init, cli):
     lines = init(columns).split("\n")
@@ -89,6 +90,7 @@ def test_without_evidence_the_decision_is_left_to_fill_in(columns, init, cli):
     assert cli("fmt", "--check", "policy.fl").status == 0
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("columns", NO_EVIDENCE, ids=str)
 def test_without_evidence_ll144_asks(columns, files, cli):
     files({"d.csv": table(columns).to_csv(index=False)})

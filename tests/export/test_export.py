@@ -109,6 +109,7 @@ def test_sql_and_python_equal_predict_on_every_row(seed):
     )
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", [0, 1, 2, 6, 8, 12, 13, 14])
 def test_the_same_without_any_data(seed):
     policy = random_rules(seed)

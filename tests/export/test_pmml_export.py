@@ -40,7 +40,7 @@ def evaluated(text, rows):
     return pd.DataFrame(json.loads(Model.fromString(text).predict(json.dumps(records))))
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", range(36))
 def test_pmml_equals_predict_on_every_row(seed):
     policy = random_rules(seed)

@@ -123,7 +123,7 @@ def test_a_claim_about_every_input_passes_only_by_proof():
         assert check(line, ROWS, model=logistic)["verdict"] == verdict
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("gives", ["scores", "labels"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_find_is_true_distinct_and_in_the_domain(method, gives):

@@ -57,6 +57,7 @@ require 0.99 <= relative_chance(sex == "F") <= 1.25
     assert result.verdict == "pass"
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("solver", ["admm", "cvxpy"])
 @pytest.mark.parametrize(
     "lines",

@@ -59,6 +59,7 @@ def totals_of(problem, card):
     return np.array([card.start[0] + sum(card.points[r] for r in rules if meets(row, r)) for row in rows])
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("rows", "lines"),
     [

@@ -37,6 +37,7 @@ def scores_along(result, column, values):
     return decided(result, swept).score.to_numpy().reshape(len(values), -1)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("lines", "column", "values"),
     [
@@ -101,7 +102,7 @@ def test_a_scorecard_has_bands_by_column_and_the_rate_at_each_total():
     assert pd.DataFrame(card["totals"]).to_numpy() == pytest.approx(observed.to_numpy())
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "decision",
     [

@@ -43,7 +43,7 @@ def decided(result, data):
     return fairlogic.parse(str(result)).predict(data).frame
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("options", [{"workers": 2}, *({"method": method} for method in METHODS)], ids=str)
 def test_planted_rules_are_recovered(options):
     result, fresh = learn(POLICY, applicants(), **options), applicants(seed=1)

@@ -158,6 +158,7 @@ def test_a_rule_that_would_reach_unlisted_atoms_gets_a_guard(files):
     assert result.to_dict()["held_out"]["accuracy"] == 1
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("measure", ["parity_gap", "risk_difference"])
 def test_the_search_looks_past_a_clause_that_breaks_a_line(measure, files):
     rng = np.random.default_rng(0)

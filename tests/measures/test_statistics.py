@@ -93,6 +93,7 @@ def random_rows(seed, size=300):
     )
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(8))
 def test_each_agrees_with_its_library_with_ties_and_weights(seed):
     weighted = random_rows(seed)

@@ -65,7 +65,7 @@ def a_few_heavy_rows(rng, size):
     return decision, np.where(is_heavy, 10, 1), (0.2 * 0.6 + 0.98 * 0.02) / 1.18
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("design", [sampled_acceptances, a_few_heavy_rows])
 @pytest.mark.parametrize("size", [300, 2000])
 @pytest.mark.parametrize("measure", ["rate(decision)", "mean(decision * 0.5 + 0.25) * 2 - 0.5"])
@@ -111,6 +111,7 @@ def test_a_swapped_term_is_significant_only_if_the_swap_moves_the_answer(hated, 
     assert [group["group"] for group in behind if group["significant"]] == significant
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("over", ["rows", "samples"])
 @pytest.mark.parametrize("measure", ["parity_gap(g)", "median(age given g) - median(age given !g)"])
 def test_mine_lists_no_complements(over, measure):

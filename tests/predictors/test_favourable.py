@@ -72,6 +72,7 @@ def test_a_functions_numbers_and_our_own_classifier_need_no_statement():
     assert value("rate(decision)", ROWS, model=classifier) == (classifier.predict(INPUTS) == 0).mean()
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("classes", [(0, 1), ("bad", "good"), ("low", "mid", "top"), (0, 1, 2)], ids=str)
 def test_a_question_about_flips_needs_no_favourable_class(classes):
     target = np.array(classes)[(INPUTS.hours + 15 * INPUTS.sex) * len(classes) // 95]

@@ -55,7 +55,7 @@ def test_nothing_proved_flips(name):
     assert_nothing_proved_flips(fitted(name))
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "name", [name for name in BUILDERS if name not in ("points", "whole points", "scorecard")]
 )

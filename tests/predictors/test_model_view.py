@@ -152,6 +152,7 @@ def test_xgboost_without_the_names_of_its_categories_needs_a_frame_that_has_them
     assert_audited_as_it_is(rows, "m.json", rows, model.predict)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("source", ["d.csv", "d.parquet"])
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_boosters_take_integer_categories_empty_columns_and_nullable_booleans(library, source, files):

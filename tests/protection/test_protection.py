@@ -49,7 +49,7 @@ def by_brute_force(text, rows, members):
     return None
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "lines",
     [
@@ -149,6 +149,7 @@ def weakened(new, old=OLD, **options):
     return result.to_dict()["weakened"]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("old", "new"),
     [

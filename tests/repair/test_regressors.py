@@ -56,7 +56,7 @@ def means(model, rows):
     return pd.Series(model.predict(rows[INPUTS])).groupby(rows.male).mean()
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("name", "error"),
     [

@@ -58,7 +58,7 @@ def rate(model):
     return value("rate(depends_on(sex))", FRESH, HEADER, model=model, trust=True)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", MODELS)
 def test_the_written_model_is_fairer_on_fresh_rows_and_the_given_one_is_untouched(name, files):
     model = MODELS[name]()

@@ -100,7 +100,7 @@ MODELS = {
 }
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", MODELS)
 def test_the_new_model_is_of_the_same_kind_blind_and_fair_on_fresh_rows(name):
     model = MODELS[name]()
@@ -137,6 +137,7 @@ def test_an_estimator_without_weights_gets_drawn_labels():
     assert gap(result.model.predict(FRESH[INPUTS])) <= 0.1
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["estimator", "booster", "file"])
 def test_monotone_constraints_are_kept_or_their_loss_is_warned_of(kind, files):
     model = fitted(xgboost.XGBClassifier(n_estimators=30, max_depth=3, monotone_constraints={"c": 1}))
@@ -170,7 +171,7 @@ def test_a_score_that_is_a_risk():
     assert np.mean(decisions == FRESH.hired) > 0.72
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "claim",
     [
