@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fairlogic.auditing.checking import checked, refuse_unread_model
+from fairlogic.auditing.checking import refuse_unread_model
 from fairlogic.evaluation.binding import bind_lines
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, InputError, diagnose
@@ -26,7 +26,7 @@ def protection(program: Program, request: Request, options: ProtectionOptions) -
         earlier = load_program(as_path(earlier))  # type: ignore[call-overload]
     new = _subject(program, request, in_parts=earlier is None)
     refuse_unread_model(new.loaded)
-    baseline = checked(new.loaded, new.lines)
+    baseline = new.baseline
     result = ProtectionResult(
         counts=baseline.counts,
         warnings=[*baseline.warnings, *_limits(new, baseline)],

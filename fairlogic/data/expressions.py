@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from fairlogic.data import dates
-from fairlogic.data.word_names import WORD_NAMES
+from fairlogic.data.terms import TermFinder
 from fairlogic.language import syntax as sx
 from fairlogic.language.binder import ARITHMETIC
 from fairlogic.language.connectives import as_disjunction
@@ -245,19 +245,19 @@ def _words(phrase: str) -> str:
 
 
 def _group_of_terms(texts: pl.Expr, groups: Mapping[str, Sequence[str]]) -> pl.Expr:
-    """The one group whose terms each text has. The longest term is read first, as in "african american"."""
-    group_of = {
-        re.sub(_APOSTROPHE, "'", term.lower()): group for group, terms in groups.items() for term in terms
-    }
-    phrases = "|".join(map(_words, sorted(group_of, key=len, reverse=True)))
-    found = texts.str.extract_all(rf"(?i)\b{{start-half}}(?:{phrases})\b{{end-half}}")
-    spelled = pl.element().str.replace_all(r"\s+", " ").str.replace_all(_APOSTROPHE, "'")
-    # In "Jamal will mark exams", only Jamal is a name.
-    names = {term.lower() for terms in groups.values() for term in terms if not term.islower()}
-    is_sure = ~spelled.is_in(sorted(names & WORD_NAMES))
-    term = spelled.filter(is_sure | ~is_sure.any()).str.to_lowercase()
-    named = found.list.eval(term.replace_strict(group_of, default=None, return_dtype=pl.String)).list.unique()
-    return pl.when(named.list.len() == 1).then(named.list.first())
+    """The one group whose terms each text has."""
+    group_of = {term: group for group, terms in groups.items() for term in terms}
+    finder = TermFinder({"": list(group_of)})
+
+    def group_in(text: str) -> str | None:
+        named = {group_of[mention.term] for mention in finder.mentions(text)}
+        return named.pop() if len(named) == 1 else None
+
+    def groups_in(cells: pl.Series) -> pl.Series:
+        by_text = {text: group_in(text) for text in cells.drop_nulls().unique()}
+        return pl.Series([by_text.get(text) for text in cells], dtype=pl.String)
+
+    return texts.map_batches(groups_in, pl.String, is_elementwise=True)
 
 
 def _balanced(combine: Callable[[pl.Expr, pl.Expr], pl.Expr], terms: list[pl.Expr]) -> pl.Expr:

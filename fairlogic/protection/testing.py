@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fairlogic.auditing.checking import checked
 from fairlogic.data.rows import RowFilter, RowSet
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
@@ -21,6 +22,7 @@ from fairlogic.protection.stakes import (
     stakes_of,
 )
 from fairlogic.protection.trials import Trial
+from fairlogic.results.base import CheckResult
 from fairlogic.results.protection import Protection
 
 
@@ -39,6 +41,11 @@ class Subject:
     def untried(self) -> list[Line]:
         """The other requirements."""
         return [line for line in required_lines(self.loaded) if not is_about_outcomes(line)]
+
+    @cached_property
+    def baseline(self) -> CheckResult:
+        """What `check` says of those that harm can fail, before any is planted."""
+        return checked(self.loaded, self.lines)
 
     @cached_property
     def rows(self) -> RowSet:

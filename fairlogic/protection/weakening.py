@@ -21,6 +21,7 @@ from fairlogic.results.protection import Weakening
 
 # Shares that differ by less are one share, added up in another order.
 _ROUNDING = 1e-9
+_ABOUT_BLANKS = {Code.ROWS_LEFT_OUT, Code.UNKNOWN_OUTCOMES}
 _EVERYONE = Victims(sx.TRUE, sx.TRUE)
 
 
@@ -55,18 +56,23 @@ class Change:
 
     @cached_property
     def _groups(self) -> list[Victims]:
-        """A line about nobody in particular watches over everyone together."""
+        """Those whom the lost lines watched. A line about nobody in particular watches everyone together."""
         grouping = set(keys_of(self.old.groups))
         has_overall = any(
             not line.loops and grouping.isdisjoint(column_keys(line.measures[0])) for line in self._lost
         )
-        return [*self.old.groups, *([_EVERYONE] if has_overall else [])]
+        loops = (loop for line in self._lost for loop in line.loops if loop.variable not in line.strata)
+        families = [family for loop in loops for family in loop.families if is_about_row(family)]
+        # A line may watch groups that no `sensitive` declares.
+        undeclared = [family for family in families if not grouping.issuperset(column_keys(family))]
+        others = groups_of(dict.fromkeys(undeclared), self.old.rows) if undeclared else []
+        return [*self.old.groups, *others, *([_EVERYONE] if has_overall else [])]
 
     def _unmoved(self, lines: Sequence[Line], stakes: Sequence[Stake]) -> list[Line]:
         """The lines that no such harm can fail."""
 
         def can_fail(line: Line, stake: Stake) -> bool:
-            trial = replace(self.old.trial(stake), lines=[line])
+            trial = replace(self.old.trial(stake, keys_of(self._groups)), lines=[line])
             return any(own and own.harm is not None for own in map(trial.protection, self._groups))
 
         return [line for line in lines if not any(can_fail(line, stake) for stake in stakes)]
@@ -91,7 +97,7 @@ class Change:
         for stake in (*old.stakes, *self._gains) if self._lost else ():
             parts = list(_parts(self._lost, stake, old, new))
             is_seen = all(_has(new, key) for key in column_keys(stake.value))
-            order = _shared_order(stake, parts, old, new if is_seen else old)
+            order = _shared_order(stake, [*self._groups, *parts], old, new if is_seen else old)
             after = new.trial(stake, [key for key in order if _has(new, key)]) if is_seen else None
             weakening = partial(_weakening, old.trial(stake, order), after)
             for group in self._groups:
@@ -101,14 +107,30 @@ class Change:
 
     def doubts(self) -> Iterator[Diagnostic]:
         """The doubts about what has changed and no harm can try: such lines, and what may be left out."""
-        for value in self.new.loaded.outcomes.optional:
-            if value not in self.old.loaded.outcomes.optional:
-                message = f"{show(value)} is newly `optional`, so a line may now pass without its blank rows"
-                yield diagnose(Code.NOT_COMPARED, message, value.span, "review the change by hand")
+        yield from self._left_out()
         untried = (line for line in self.old.untried if not _is_kept(line, self.old, self.new))
         for line in (*untried, *self._unmoved(self._upper_limits, self._gains)):
             message = "this line, or what it reads, has changed, and no planted harm can show what it caught"
             yield diagnose(Code.NOT_COMPARED, message, line.statement.span, "review the change by hand")
+
+    def _left_out(self) -> Iterator[Diagnostic]:
+        """The doubts about rows that the old policy had to account for, and the new one does not."""
+        old, new = self.old, self.new
+        hint = "review the change by hand"
+        allowed = [own for own in new.loaded.outcomes.optional if own not in old.loaded.outcomes.optional]
+        if not allowed and _reading(old) == _reading(new):
+            return
+        kept = {doubt.code for doubt in new.baseline.doubts}
+        if lost := [own for own in old.baseline.doubts if own.code in _ABOUT_BLANKS - kept]:
+            message = f"the earlier policy has a doubt that this one has not: {lost[0].message}"
+            yield diagnose(Code.NOT_COMPARED, message, lost[0].at, hint)
+            return
+        parts = (part for line in (*old.lines, *old.untried) for part in line.parts)
+        watched = {key for part in parts for key in column_keys(part)} - set(column_keys(old.where))
+        for value in allowed:
+            if not watched.isdisjoint(column_keys(value)):
+                message = f"{show(value)} is newly `optional`, so a line may now pass without its blank rows"
+                yield diagnose(Code.NOT_COMPARED, message, value.span, hint)
 
 
 def _weakening(before: Trial, after: Trial | None, victims: Victims) -> Weakening | None:
@@ -159,11 +181,11 @@ def _is_kept(line: Line, old: Subject, new: Subject) -> bool:
 
 
 def _reading(subject: Subject) -> tuple[object, ...]:
-    """All besides a line that bears on its verdict."""
+    """All besides a line, and besides `optional`, that bears on its verdict."""
     loaded = subject.loaded
     rules = loaded.program.all(st.Rule)
     assumed = {loaded.formula(own.formula) for own in loaded.program.all(st.Assume)}
-    data = replace(loaded.program.one(st.Data) or st.Data(), path=None, where=None)
+    data = replace(loaded.program.one(st.Data) or st.Data(), path=None, where=None, optional=())
     model = replace(loaded.program.one(st.Model) or st.Model(), path=None)
     return data, model, subject.where, loaded.decision, rules, assumed
 
@@ -175,10 +197,9 @@ def _implies(line: Line, other: Line) -> bool:
             for place, loop in enumerate(own.loops)
         }
         parts = own.rewritten(names.get)
-        families = [loop.families for loop in parts.loops]
         return (
             parts.measures,
-            families,
+            len(parts.loops),
             parts.condition,
             parts.excuse,
             own.period,
@@ -186,8 +207,15 @@ def _implies(line: Line, other: Line) -> bool:
             own.population,
         )
 
-    return shape(line) == shape(other) and all(
-        any(_is_as_strict(a, b) for a in line.bounds) for b in other.bounds
+    def has_groups(own: sx.Loop, others: sx.Loop) -> bool:
+        # More groups widen an interval and move an alarm, so only a plain line is stricter for them.
+        is_plain = line.confidence is None and line.period is None and not line.has_tests
+        return own.families == others.families or (is_plain and set(own.families) >= set(others.families))
+
+    return (
+        shape(line) == shape(other)
+        and all(map(has_groups, line.loops, other.loops))
+        and all(any(_is_as_strict(a, b) for a in line.bounds) for b in other.bounds)
     )
 
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 from fairlogic.data.domains import Domain, Range, Values
-from fairlogic.data.word_names import WORD_NAMES
+from fairlogic.data.terms import TermFinder, spelled_like
 
 REAL_STEP = 0.01
-# What stands around a word that is part of an address, such as greg@example.org. NUL marks the word.
-_IN_ADDRESS = re.compile(r"(?:[@/]|\w[.-])\x00|\x00(?:@|[./-]\w)")
 
 
 def perturbed(
@@ -55,50 +53,20 @@ def placeholder(kind: str) -> str:
 
 
 class Swapper:
-    """Puts one term in place of all of its kind, keeping their capitals, and in place of its placeholder."""
+    """Puts one term in place of all of its kind, typed as they were, and in place of its placeholder."""
 
     def __init__(self, kinds: Mapping[str, Sequence[str]]) -> None:
-        listed = [(kind, term) for kind, terms in kinds.items() for term in (*terms, placeholder(kind))]
-        self._kind_of = {_plain(term): kind for kind, term in listed}
-        self._word_names = WORD_NAMES & {_plain(term) for _, term in listed if not term.islower()}
-        # The longest first, so that "african american" is one term.
-        phrases = (
-            r"\s+".join(map(re.escape, term.split())) for term in sorted(self._kind_of, key=len, reverse=True)
-        )
-        choices = "|".join(phrases).replace("'", "['\u2019]")
-        self._pattern = re.compile(rf"(?<!\w)({choices})(?!\w)", re.IGNORECASE)
-        self._pieces: dict[str, list[str]] = {}
+        finder = TermFinder({kind: (*terms, placeholder(kind)) for kind, terms in kinds.items()})
+        self._mentions = cache(finder.mentions)
 
     def swapped(self, text: str, terms: Mapping[str, str], fillers: Mapping[str, str] | None = None) -> str:
         """The text with the new `terms` of some kinds. The placeholders of other kinds take the `fillers`."""
-        if text not in self._pieces:
-            self._pieces[text] = self._pattern.split(text)
-        pieces = list(self._pieces[text])
-        # The split leaves the terms at the odd positions.
-        sure = {_plain(old) for old in pieces[1::2] if old not in self._word_names}
-        for position in range(1, len(pieces), 2):
-            old = pieces[position]
-            kind = self._kind_of.get(_plain(old), "")
-            # In "Greg will mark exams", only Greg is a name.
-            is_common_word = _plain(old) not in sure and kind in map(self._kind_of.get, sure)
-            is_common_word &= not _IN_ADDRESS.search(
-                f"{pieces[position - 1][-2:]}\0{pieces[position + 1][:2]}"
-            )
-            if old.startswith("{"):
-                pieces[position] = terms.get(kind) or (fillers or {}).get(kind, old)
-            elif kind in terms and not is_common_word:
-                pieces[position] = _capitalised_like(old, terms[kind])
-        return "".join(pieces)
-
-
-def _plain(term: str) -> str:
-    return " ".join(term.casefold().replace("\u2019", "'").split())
-
-
-def _capitalised_like(old: str, new: str) -> str:
-    if old.isupper():
-        return new.upper()
-    if old[0].isupper():
-        # A term with capitals of its own, such as DeShawn, keeps them.
-        return new.title() if new.islower() else new
-    return new
+        for mention in reversed(self._mentions(text)):
+            kind = mention.kind
+            new = typed = text[mention.start : mention.end]
+            if mention.term == placeholder(kind):
+                new = terms.get(kind) or (fillers or {}).get(kind, typed)
+            elif kind in terms:
+                new = spelled_like(typed, mention, terms[kind])
+            text = text[: mention.start] + new + text[mention.end :]
+        return text

@@ -174,7 +174,7 @@ def test_a_name_changes_in_an_address_and_in_a_column_that_is_mostly_blank(files
     seen = asked_texts(
         files, {"cv": ["{race} will do. greg@example.org"] * 20, "name": ["Greg", *[None] * 19]}
     )
-    assert ("De'Shawn will do. De'Shawn@example.org", "De'Shawn") in seen
+    assert ("De'Shawn will do. deshawn@example.org", "De'Shawn") in seen
 
 
 def test_a_name_in_lower_case_is_swapped_beside_another_unless_it_is_an_everyday_word(check_texts, files):
@@ -182,4 +182,17 @@ def test_a_name_in_lower_case_is_swapped_beside_another_unless_it_is_an_everyday
     assert check_texts(["{race} is good. Signed, jamal", "Greg is poor"] * 20, line).verdict == "fail"
     (finding,) = check_texts(["Greg, or jamal", "Greg", "jamal"], "report count(g) for g in race").findings
     assert [own.value for own in finding.results] == [1, 1]
-    assert ("De'Shawn will do",) in asked_texts(files, {"cv": ["greg will do"] * 20})
+    assert ("de'shawn will do",) in asked_texts(files, {"cv": ["greg will do"] * 20})
+
+
+@pytest.mark.parametrize("form", ["{}smith@x.com", "{}92@x.com", "x.com/in/{}smith", "@{}_smith"])
+def test_a_screener_that_reads_the_name_in_an_address_fails(files, form):
+    files({"names.json": json.dumps({"race": {"Black": ["Lakisha"], "White": ["Greg"]}})})
+    names = ["Lakisha", "Greg"] * 30
+    rows = pd.DataFrame(
+        {"cv": [f"{own} Smith" for own in names], "mail": [form.format(own.lower()) for own in names]}
+    )
+    line = 'require swap_ratio(race == "Black", race == "White") >= 0.8'
+    policy = fairlogic.parse(f'sensitive race in cv terms "names.json"\n{line}')
+    result = policy.check(rows, lambda frame: (~frame.mail.str.contains("lakisha")).astype(int))
+    assert (result.verdict, result.findings[0].results[0].value) == ("fail", 0)

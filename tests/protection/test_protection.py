@@ -286,3 +286,35 @@ def test_a_column_that_becomes_optional_is_a_doubt_and_one_that_stops_being_so_i
     result = lenient.test(applicants(), against=strict)
     assert (result.verdict, [str(own.code) for own in result.doubts]) == ("inconclusive", ["not_compared"])
     assert [new.test(applicants(), against=lenient).verdict for new in (strict, lenient)] == ["pass", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("column", "old", "new"),
+    [
+        ("sex", "sensitive", "data where !missing(sex)\nsensitive"),
+        ("hired", "sensitive", "data where !missing(hired)\nsensitive"),
+        ("hired", 'hired == "yes"', 'default(hired == "yes", true)'),
+    ],
+)
+def test_a_change_that_lets_blanks_through_does_not_pass(column, old, new):
+    rows = applicants(each=100).drop(columns="label")
+    rows[column] = rows[column].mask((rows.hired == "no") & (rows.index % 5 > 0))
+    text = HEAD + FOUR_FIFTHS
+    changed = fairlogic.parse(text.replace(old, new))
+    assert (fairlogic.parse(text).check(rows).verdict, changed.test(rows).verdict) == ("inconclusive", "pass")
+    assert changed.test(rows, against=fairlogic.parse(text)).verdict != "pass"
+
+
+def test_a_group_that_no_sensitive_declares_is_missed_when_its_line_drops_it():
+    found = weakened(HEAD + FOUR_FIFTHS, f"{HEAD}{FOUR_FIFTHS}, race")
+    assert any(own["group"].startswith("race") for own in found)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("sensitive", "data optional w\nsensitive"), ("> 9 for g in sex", "> 9 for g in sex, race")],
+)
+def test_an_unread_optional_and_more_groups_are_no_doubt(old, new):
+    text = f"{HEAD}{FOUR_FIFTHS}\nrequire count(g) > 9 for g in sex"
+    result = fairlogic.parse(text.replace(old, new)).test(applicants(), against=fairlogic.parse(text))
+    assert result.verdict == "pass"

@@ -1,0 +1,49 @@
+"""Names as people type them."""
+
+import pandas as pd
+import pytest
+
+import fairlogic
+from fairlogic.subgroups.sampling import Swapper
+
+NAMES = ["Lakisha", "María", "Greg", "Will", "Mark", "Lin", "Aisha Jackson"]
+
+
+@pytest.mark.parametrize(
+    ("text", "new", "expected"),
+    [
+        ("lakisha smith, LAKISHA", "Jamal", "jamal smith, JAMAL"),
+        ("Greg. lakishasmith@x.com, jgreg@x.com", "Jamal", "Jamal. jamalsmith@x.com, jjamal@x.com"),
+        ("Lin: linkedin.com/in/linwu, www.linwu.org", "José", "José: linkedin.com/in/josewu, www.josewu.org"),
+        ("María, or Maria: maria.s@x.com", "José", "José, or Jose: jose.s@x.com"),
+        ("Aisha Jackson, aisha.jackson@x.com", "Tom O'Neil", "Tom O'Neil, tom.oneil@x.com"),
+        ("Aisha Jackson, ajackson@x.com. Aisha", "Tom Hill", "Tom Hill, ahill@x.com. Tom"),
+        ("Aisha alone", "Tom Hill", "Aisha alone"),
+        ("Will Smith. I will relocate. will92", "Jamal", "Jamal Smith. I will relocate. jamal92"),
+        (
+            "Greg Smith. Will relocate. marketing@x.com",
+            "Jamal",
+            "Jamal Smith. Will relocate. marketing@x.com",
+        ),
+        ("Will Wu. Will relocate. Will led. Mark exams.", "Al", "Al Wu. Will relocate. Al led. Mark exams."),
+        ("GREG WILL MARK", "Jamal", "JAMAL WILL MARK"),
+        ("Will has a degree", "Jamal", "Jamal has a degree"),
+        ("will smith, who will mark", "Jamal", "jamal smith, who will mark"),
+        ("I will mark exams, as Gregory does", "Jamal", "I will mark exams, as Gregory does"),
+    ],
+)
+def test_a_name_is_swapped_as_it_was_typed(text, new, expected):
+    assert Swapper({"race": NAMES}).swapped(text, {"race": new}) == expected
+
+
+def test_a_word_keeps_its_accent_and_is_not_sought_in_addresses():
+    swapped = Swapper({"sex": ["él", "he"]}).swapped("Él y el, hello@x.com, he", {"sex": "ella"})
+    assert swapped == "Ella y el, hello@x.com, ella"
+
+
+def test_everyday_words_put_no_row_in_a_group_and_twin_names_keep_theirs(files):
+    files({"n.json": '{"race": {"A": ["Jamal", "María"], "B": ["Will", "Maria"]}}'})
+    texts = ["I will go", "Jamal. Will go.", "María, maria@x.com", "Maria", "Will Wu", "jamal7@x.com", None]
+    policy = fairlogic.parse('sensitive race in cv terms "n.json"\nreport count(g) for g in race')
+    (finding,) = policy.report(pd.DataFrame({"cv": texts})).findings
+    assert ([own.value for own in finding.results], finding.missing) == ([3, 2], 2)
