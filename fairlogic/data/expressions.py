@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -250,7 +251,7 @@ def _group_of_terms(texts: pl.Expr, groups: Mapping[str, Sequence[str]]) -> pl.E
     finder = TermFinder({"": list(group_of)})
 
     def group_in(text: str) -> str | None:
-        named = {group_of[mention.term] for mention in finder.mentions(text)}
+        named = {group_of[mention.term] for mention in finder.mentions(unicodedata.normalize("NFC", text))}
         return named.pop() if len(named) == 1 else None
 
     def groups_in(cells: pl.Series) -> pl.Series:

@@ -16,7 +16,7 @@ from functools import cache
 _WORDS = """
     amber angel april art ash august autumn baker banks barber bell bill bishop black bob booker brook brown
     buck bud carol carpenter carter chance charity chase chip chuck clay cliff cook crystal daisy dale dawn
-    day dean destiny diamond don drew duke earl ebony faith fields fisher ford foster fox frank gene glen
+    day dean destiny diamond don drew duke earl faith fields fisher ford foster fox frank gene glen
     grace grant gray green guy harmony hall harper hazel heather hill holly hope hunt hunter iris ivy jack
     jade joy king lance lane lee lily long love major mark mason max may melody miles miller nick page pat
     pearl penny porter precious price ray reed rice rich rob robin rod rose ruby sage sandy skip sky smith
@@ -33,9 +33,10 @@ _SIGN_OF_ADDRESS = re.compile(r"[@/_]|www\.|[a-z]\d")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:;\n•*-])\s*$")
 # "Will relocate", but not "Will has" or "May worked".
 _AUXILIARY = re.compile(r"(?:Will|May) (?!(?:\w*s|\w*ed|had|and)\b)[a-z]")
-# Inside a longer run of letters, a shorter name may be there by chance, as Anne is in joanne@example.org.
-_TELLING_LETTERS = 5
-_FEWEST_LETTERS = 3
+_VERB_OF_NAME = re.compile(r" (?:has|had|is|was|\w+ed)\b")
+# A short name may be in a longer run of letters by chance. These are for 0, 1 and 2 ends that touch a letter.
+_FEWEST_LETTERS = (1, 3, 5)
+_TELLING_LETTERS = 4
 
 
 @dataclass(frozen=True)
@@ -107,19 +108,20 @@ class TermFinder:
                 opens_sentence = _SENTENCE_START.search(text, max(0, start - 8), start)
                 if opens_sentence and _AUXILIARY.match(text, start):
                     continue
-                is_sure = not typed.isupper() and not (opens_sentence and _precedes_word(text, end))
+                may_be_word = opens_sentence and _precedes_word(text, end)
+                is_sure = not text.isupper() and (not may_be_word or bool(_VERB_OF_NAME.match(text, end)))
             elif not _is_name(term) and _accents(typed) != _accents(term):
                 continue
             yield Mention(start, end, self._kind_of[term], term, is_sure)
 
     def _in_address(self, offset: int, address: str, name: str, spelling: str) -> Iterator[Mention]:
-        """Where `spelling` begins or ends a run of letters in an address."""
+        """Where `spelling` stands in an address, perhaps run together with other letters."""
         letters = _letters(spelling)
         is_telling = len(letters) >= _TELLING_LETTERS and letters not in _WORD_NAMES
         for match in _as_address(spelling).finditer(address):
             start, end = match.span()
             open_ends = address[:start][-1:].isalpha() + address[end : end + 1].isalpha()
-            if not open_ends or (open_ends == 1 and len(letters) >= _FEWEST_LETTERS):
+            if len(letters) >= _FEWEST_LETTERS[open_ends]:
                 is_sure = is_telling or not open_ends
                 yield Mention(offset + start, offset + end, self._kind_of[name], name, is_sure, True)
 

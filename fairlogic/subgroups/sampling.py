@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -61,6 +62,7 @@ class Swapper:
 
     def swapped(self, text: str, terms: Mapping[str, str], fillers: Mapping[str, str] | None = None) -> str:
         """The text with the new `terms` of some kinds. The placeholders of other kinds take the `fillers`."""
+        text = unicodedata.normalize("NFC", text)
         for mention in reversed(self._mentions(text)):
             kind = mention.kind
             new = typed = text[mention.start : mention.end]
