@@ -10,7 +10,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cache
+from itertools import accumulate
 
 # Names that are also everyday English words, as in "Greg will mark exams".
 _WORDS = """
@@ -31,26 +33,41 @@ _ADDRESS = re.compile(
 )
 _SIGN_OF_ADDRESS = re.compile(r"[@/_]|www\.|[a-z]\d")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:;\n•*-])\s*$")
-# "Will relocate", but not "Will has" or "May worked".
-_AUXILIARY = re.compile(r"(?:Will|May) (?!(?:\w*s|\w*ed|had|and)\b)[a-z]")
-_VERB_OF_NAME = re.compile(r" (?:has|had|is|was|\w+ed)\b")
+# Verbs that may follow a name, and never follow the auxiliaries "will" and "may".
+_FINITE_VERBS = """
+    has had is was does did began became brought built chose drove found gave got grew held kept knew led left
+    made met oversaw ran said saw sent sold spent spoke taught took went won wrote
+"""
+_VERB_OF_NAME = re.compile(rf" (?:{'|'.join(_FINITE_VERBS.split())}|\w+ed)\b")
+# "Will relocate", but not "Will manages" or "May and I".
+_AUXILIARY = re.compile(r"(?:Will|May) (?!(?:\w*s|and)\b)[a-z]")
+_BEFORE_SIGNATURE = re.compile(r"[,:\n-]\s*$")
+_AFTER_SIGNATURE = re.compile(r"[.!]?[ \t\r]*(?:\n|$)")
+_WORD_BEFORE_CAPITAL = re.compile(r"\b[A-Z][^\W\dA-Z_]+(?=[A-Z][a-z])")
 # A short name may be in a longer run of letters by chance. These are for 0, 1 and 2 ends that touch a letter.
 _FEWEST_LETTERS = (1, 3, 5)
 _TELLING_LETTERS = 4
 
 
+class Certainty(Enum):
+    """When a spelling counts as the term."""
+
+    SURE = auto()
+    # If the text has no sure term of its kind, or has this very term.
+    LIKELY = auto()
+    # Only if the text has this very term.
+    POSSIBLE = auto()
+
+
 @dataclass(frozen=True)
 class Mention:
-    """A place where a text has a term. `word` is 0 or -1 if it has only the first or last word of a name.
-
-    One that is not sure counts only if the text has no sure term of its kind, or has this very term.
-    """
+    """A place where a text has a term. `word` is 0 or -1 if it has only the first or last word of a name."""
 
     start: int
     end: int
     kind: str
     term: str
-    is_sure: bool = True
+    certainty: Certainty = Certainty.SURE
     in_address: bool = False
     word: int | None = None
 
@@ -62,14 +79,15 @@ class TermFinder:
         self._kind_of = {term: kind for kind, terms in kinds.items() for term in terms}
         self._by_first_word: dict[str, list[str]] = defaultdict(list)
         for term in reversed(self._kind_of):
-            self._by_first_word[next(iter(_WORD.findall(_plain(term))), "")].append(term)
+            for word in _first_words(term):
+                self._by_first_word[word].append(term)
         self._names = {name: _letters(name) for name in self._kind_of if _is_name(name)}
 
     def mentions(self, text: str) -> list[Mention]:
         """The terms of a text, in order. Of two that overlap the longer is taken, as "african american"."""
         plain = _plain(text)
-        first_words = sorted(self._by_first_word.keys() & {"", *_WORD.findall(plain)})
-        terms = [term for word in first_words for term in self._by_first_word[word]]
+        first_words = sorted(self._by_first_word.keys() & _words(text, plain))
+        terms = dict.fromkeys(term for word in first_words for term in self._by_first_word[word])
         whole = [own for term in terms for own in self._as_words(text, plain, term, term)]
         # Of Maria and María, the one that is spelled as in the text comes first.
         whole.sort(key=lambda own: text[own.start : own.end].lower() != own.term.lower())
@@ -84,35 +102,21 @@ class TermFinder:
             for own in self._in_address(start, address, name, name)
         ]
         parts = [own for name in named for own in self._parts(text, plain, addresses, name)]
-        candidates = _apart([*in_addresses, *whole, *parts])
-        sure = {own.term for own in candidates if own.is_sure}
-        sure_kinds = {self._kind_of[term] for term in sure}
-        return [own for own in candidates if own.term in sure or own.kind not in sure_kinds]
+        return _apart(_counted([*in_addresses, *whole, *parts]))
 
     def _names_within(self, letters: str) -> list[str]:
         return [name for name, own in self._names.items() if own in letters]
 
     def _as_words(self, text: str, plain: str, term: str, spelling: str) -> Iterator[Mention]:
         """Where `spelling`, which is the term or a word of it, stands as whole words."""
-        is_word_name = _is_name(term) and _plain(spelling) in _WORD_NAMES
-        for match in _as_phrase(spelling).finditer(plain):
+        for match in _as_phrase(spelling, _is_name(term)).finditer(plain):
             start, end = match.span()
-            typed = text[start:end]
-            is_sure = True
-            if is_word_name and typed.islower():
-                if text[:start].strip():
-                    continue
-                is_sure = False
-            elif is_word_name:
-                # "Mark exams" has its capital from the sentence.
-                opens_sentence = _SENTENCE_START.search(text, max(0, start - 8), start)
-                if opens_sentence and _AUXILIARY.match(text, start):
-                    continue
-                may_be_word = opens_sentence and _precedes_word(text, end)
-                is_sure = not text.isupper() and (not may_be_word or bool(_VERB_OF_NAME.match(text, end)))
-            elif not _is_name(term) and _accents(typed) != _accents(term):
-                continue
-            yield Mention(start, end, self._kind_of[term], term, is_sure)
+            if _is_name(term):
+                certainty = _certainty_of_name(text, start, end, _plain(spelling) in _WORD_NAMES)
+            else:
+                certainty = Certainty.SURE if _accents(text[start:end]) == _accents(term) else None
+            if certainty:
+                yield Mention(start, end, self._kind_of[term], term, certainty)
 
     def _in_address(self, offset: int, address: str, name: str, spelling: str) -> Iterator[Mention]:
         """Where `spelling` stands in an address, perhaps run together with other letters."""
@@ -122,8 +126,12 @@ class TermFinder:
             start, end = match.span()
             open_ends = address[:start][-1:].isalpha() + address[end : end + 1].isalpha()
             if len(letters) >= _FEWEST_LETTERS[open_ends]:
-                is_sure = is_telling or not open_ends
-                yield Mention(offset + start, offset + end, self._kind_of[name], name, is_sure, True)
+                certainty = Certainty.SURE if is_telling or not open_ends else Certainty.LIKELY
+            elif open_ends == 1:
+                certainty = Certainty.POSSIBLE
+            else:
+                continue
+            yield Mention(offset + start, offset + end, self._kind_of[name], name, certainty, True)
 
     def _parts(
         self, text: str, plain: str, addresses: Sequence[tuple[int, str]], name: str
@@ -153,6 +161,37 @@ def spelled_like(typed: str, mention: Mention, term: str) -> str:
     return term.title() if typed[0].isupper() and term.islower() else term
 
 
+def _certainty_of_name(text: str, start: int, end: int, is_word_name: bool) -> Certainty | None:
+    """Whether letters that start a word and spell a name are that name. None if they are not."""
+    if _WORD.match(text, end):
+        # "LakishaSmith", but not "MariaDB" or "Gregory".
+        word = _WORD_BEFORE_CAPITAL.match(text, start)
+        if not word or word.end() != end:
+            return None
+        return Certainty.POSSIBLE if is_word_name else Certainty.LIKELY
+    if not is_word_name:
+        return Certainty.SURE
+    precedes_verb = _VERB_OF_NAME.match(text, end)
+    lead = max(0, start - 8)
+    if text[start:end].islower():
+        if not text[:start].strip():
+            return Certainty.LIKELY
+        signs = _BEFORE_SIGNATURE.search(text, lead, start) and _AFTER_SIGNATURE.match(text, end)
+        return Certainty.POSSIBLE if signs or precedes_verb else None
+    # "Mark exams" has its capital from the sentence.
+    if _SENTENCE_START.search(text, lead, start) and _precedes_word(text, end) and not precedes_verb:
+        return None if _AUXILIARY.match(text, start) else Certainty.LIKELY
+    return Certainty.LIKELY if text.isupper() else Certainty.SURE
+
+
+def _counted(candidates: Sequence[Mention]) -> list[Mention]:
+    """The candidates that count, by their certainty and by the text's other terms."""
+    probable = _apart([own for own in candidates if own.certainty is not Certainty.POSSIBLE])
+    sure_kinds = {own.kind for own in probable if own.certainty is Certainty.SURE}
+    terms = {own.term for own in probable if own.certainty is Certainty.SURE or own.kind not in sure_kinds}
+    return [own for own in candidates if own.term in terms]
+
+
 def _apart(mentions: Sequence[Mention]) -> list[Mention]:
     """The mentions in order, without those that overlap a longer one, or an earlier one that is as long."""
     taken: set[int] = set()
@@ -179,9 +218,32 @@ def _is_name(term: str) -> bool:
     return term != term.lower() and not term.startswith("{")
 
 
+def _may_be_respelled(name: str) -> bool:
+    """Whether a name is too long to become an everyday word when it is run together, as Li Ke does."""
+    return len(_letters(name)) >= _FEWEST_LETTERS[-1]
+
+
+def _first_words(term: str) -> set[str]:
+    """The words that a mention of the term may start with."""
+    words = _WORD.findall(_plain(term)) or [""]
+    return set(accumulate(words)) if _is_name(term) else {words[0]}
+
+
+def _words(text: str, plain: str) -> set[str]:
+    """A text's words, also without their hyphens and apostrophes, and up to a capital within them."""
+    joined = plain.replace("'", "").replace("-", "")
+    before_capitals = map(_plain, _WORD_BEFORE_CAPITAL.findall(text))
+    return {"", *_WORD.findall(plain), *_WORD.findall(joined), *before_capitals}
+
+
 @cache
-def _as_phrase(term: str) -> re.Pattern[str]:
-    return re.compile(r"(?<!\w)" + r"\s+".join(map(re.escape, _plain(term).split())) + r"(?!\w)")
+def _as_phrase(term: str, is_name: bool) -> re.Pattern[str]:
+    """The pattern of a term in plain text. That of a name also matches the start of a longer word."""
+    pattern = r"\s+".join(map(re.escape, _plain(term).split()))
+    if is_name and _may_be_respelled(term):
+        joined = r"[\s'-]*".join("['-]?".join(word) for word in _WORD.findall(_plain(term)))
+        pattern = f"(?:{pattern}|{joined})"
+    return re.compile(r"(?<!\w)" + pattern + ("" if is_name else r"(?!\w)"))
 
 
 @cache

@@ -6,7 +6,7 @@ import pytest
 import fairlogic
 from fairlogic.subgroups.sampling import Swapper
 
-NAMES = ["Lakisha", "María", "Greg", "Will", "Mark", "Lin", "Aisha Jackson"]
+NAMES = ["Lakisha", "María", "Greg", "Will", "Mark", "Lin", "Aisha Jackson", "De'Shawn", "Annemarie", "Bo", "Li Ke"]
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,16 @@ NAMES = ["Lakisha", "María", "Greg", "Will", "Mark", "Lin", "Aisha Jackson"]
         ("GREG WILL MARK", "Jamal", "JAMAL WILL MARK"),
         ("Will has a degree", "Jamal", "Jamal has a degree"),
         ("will smith, who will mark", "Jamal", "jamal smith, who will mark"),
+        ("Will Wu. Will built it. Will build more.", "Al", "Al Wu. Al built it. Will build more."),
+        ("Mark Wu will mark.\nsigned, mark", "Al", "Al Wu will mark.\nsigned, al"),
+        ("Mark Wu. We know mark has it.", "Al", "Al Wu. We know al has it."),
+        ("Greg. Verbs: read, mark", "Al", "Al. Verbs: read, mark"),
+        ("LakishaSmith knows MariaDB and MarkLogic", "Al", "AlSmith knows MariaDB and MarkLogic"),
+        ("Mark Wu, on file as MarkWu", "Al", "Al Wu, on file as AlWu"),
+        ("De'Shawn, DeShawn, De Shawn, deshawn", "Al", "Al, Al, Al, al"),
+        ("Annemarie, Anne-Marie, Aisha-Jackson", "Al", "Al, Al, Al"),
+        ("Bo Wu, bowu@x.com", "Al", "Al Wu, alwu@x.com"),
+        ("Greg would like it, books@x.com", "Al", "Al would like it, books@x.com"),
         ("I will mark exams, as Gregory does", "Jamal", "I will mark exams, as Gregory does"),
     ],
 )
