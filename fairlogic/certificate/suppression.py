@@ -183,7 +183,7 @@ class _Suppression:
         if key in self._keys:
             people = people * self._table.column(key).is_not_null().to_numpy()
         tests = dict.fromkeys(test for formula in sets for test in _splitting(formula))
-        frame = self._table.select([*tests, sx.TRUE]).collect()
+        frame = self._table.evaluate_all([*tests, sx.TRUE])
         atoms = (
             frame.with_columns(people=people, first=np.arange(len(people)))
             .filter(pl.col("people") > 0)
@@ -191,7 +191,7 @@ class _Suppression:
             .agg(pl.col("people").sum(), pl.col("first").min())
             .sort("people", "first")
         )
-        members = self._table.at(atoms["first"].to_numpy()).select(sets).collect()
+        members = self._table.at(atoms["first"].to_numpy()).evaluate_all(sets)
         positions = (own.cast(pl.Boolean).arg_true().to_numpy() for own in members.iter_columns())
         return _Atoms(atoms["people"].to_numpy(), dict(zip(sets, positions, strict=True)))
 

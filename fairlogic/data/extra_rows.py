@@ -219,7 +219,8 @@ class _Outline:
         self._file = file
         self._quoted = set(map(folded, cells.policy_texts))
         self._all_rows = rows
-        self._body = [row for row in rows if any(row) and not self._is_header(row)]
+        self._headers = dict.fromkeys(filter(self._is_header, rows))
+        self._body = [row for row in rows if any(row) and row not in self._headers]
         self._profiles = Profile.of_columns(self._body, len(names))
         self.numeric_columns = [position for position, own in enumerate(self._profiles) if own.is_numeric]
 
@@ -276,7 +277,7 @@ class _Outline:
 
     def _repeated_headers(self) -> list[Row]:
         headers = []
-        for cells in dict.fromkeys(filter(self._is_header, self._all_rows)):
+        for cells in self._headers:
             names = [folded(cell.strip('\ufeff"')) for cell in cells]
             # A column `hired` may have the value "hired".
             if any(own.uses(name) for name, own in zip(names, self._profiles, strict=True)):
@@ -290,7 +291,7 @@ class _Outline:
     def _titles(self) -> Iterator[Row]:
         """The rows of one cell right above a header that repeats."""
         for position, cells in enumerate(self._all_rows):
-            if not self._is_header(cells):
+            if cells not in self._headers:
                 continue
             for above in reversed(self._all_rows[max(0, position - _ROWS_AFTER_GAP) : position]):
                 row = self._row(above)
@@ -349,7 +350,7 @@ class _Outline:
         for position in range(2, len(rows) - 1):
             cells = rows[position]
             follows_gap = not all(map(any, rows[max(0, position - _ROWS_AFTER_GAP) : position]))
-            if not follows_gap or not any(rows[position + 1]) or cells in footnotes or self._is_header(cells):
+            if not follows_gap or not any(rows[position + 1]) or cells in footnotes or cells in self._headers:
                 continue
             pairs = [(cell, own) for cell, own in zip(cells, self._profiles, strict=True) if cell]
             if any(is_number(cell) or own.uses(cell) > 1 for cell, own in pairs):

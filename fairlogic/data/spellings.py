@@ -95,13 +95,14 @@ _COMMA_NOTE = "numbers with a decimal comma"
 _AMOUNT_NOTE = "amounts, without their currency, and negative if in brackets"
 _PERCENT_NOTE = "percentages, so that 50% is 0.5"
 _UNSURE_MARK = 'its {} may mark decimals or thousands; after the path, write decimal "," or "."'
-# No currency has four letters in a row.
-_NO_WORD = re.compile(r"\A(?!.*[A-Za-z]{4})", re.DOTALL)
+# No currency has four letters in a row, and only a dash stands for a number without a digit.
+_NO_WORD = re.compile(r"\A(?!.*[A-Za-z]{4}).*[\d-]", re.DOTALL)
+_TRUTH = re.compile("true|false", re.IGNORECASE)
 _YEAR = re.compile("[0-9]{4}")
 SPELLINGS = {
     "whole": Spelling(partial(_plain, pl.Int64)),
     "real": Spelling(partial(_plain, pl.Float64)),
-    "truth": Spelling(_truths),
+    "truth": Spelling(_truths, sign=_TRUTH),
     ". whole": Spelling(partial(_grouped, ".", pl.Int64), _GROUPED_NOTE, _NO_WORD),
     ". real": Spelling(partial(_grouped, ".", pl.Float64), _GROUPED_NOTE, _NO_WORD),
     ", whole": Spelling(partial(_grouped, ",", pl.Int64), _GROUPED_NOTE, _NO_WORD),

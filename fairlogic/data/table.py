@@ -114,7 +114,11 @@ class Table:
         key = column_key(node) or ""
         if key in self.derived:
             return self.derived[key]
-        return self.collected(self.select([node])).to_series()
+        return self.evaluate_all([node]).to_series()
+
+    def evaluate_all(self, nodes: Iterable[sx.Expr]) -> pl.DataFrame:
+        """As `select`, worked out."""
+        return self.collected(self.select(nodes))
 
     def collected(self, query: pl.LazyFrame) -> pl.DataFrame:
         """The result of a query on these rows. For few, streaming takes longer to start than to run."""

@@ -210,7 +210,7 @@ class ColumnDoubts:
         """What these expressions give for each of these values of the column."""
         dtype = pl.String if self.table.kind(self.name) is Kind.TEXT else pl.Float64
         table = Table(MadeUpSource(pl.DataFrame([pl.Series(self.name, values, dtype)])))
-        return table.collected(table.select(nodes)).rows()
+        return table.evaluate_all(nodes).rows()
 
     def _treatments(self, values: Sequence[Any]) -> list[tuple[Any, ...]]:
         return self._evaluated(self.use.readings, values)

@@ -155,7 +155,7 @@ class _Builder:
             cells = axis.values
             cuts = []
         table = Table(TableSource(pl.DataFrame([cells.alias(axis.name)])))
-        answers = list(table.select(tests).collect().iter_rows())
+        answers = list(table.evaluate_all(tests).iter_rows())
 
         def rest(answer: tuple[Any, ...]) -> int:
             return self.tree(_answered(guard, dict(zip(tests, answer, strict=True))), value)

@@ -35,7 +35,7 @@ def _distance_lines(rule: TableRule, table: Table) -> tuple[Indices, Floats, Flo
     """The rows that `rule` applies to, and for each the slope and offset of its distance in `score`."""
     # The distance is linear in `score`, so its values at 0 and 1 fix it.
     ends = [sx.substitute(rule.distance, {sx.SCORE: sx.number(score)}) for score in (0, 1)]
-    guard, at_zero, at_one = table.collected(table.select([rule.guard, *ends])).get_columns()
+    guard, at_zero, at_one = table.evaluate_all([rule.guard, *ends]).get_columns()
     applies = guard.cast(pl.Boolean) & at_zero.is_not_null() & at_one.is_not_null()
     rows = np.flatnonzero(applies.fill_null(False))
     offset = at_zero.cast(pl.Float64).to_numpy()[rows]
@@ -52,7 +52,7 @@ def distinct_rows(rules: Sequence[TableRule], table: Table) -> tuple[Table, Indi
     seen = table.select(dict.fromkeys([sx.TRUE, *(rule.guard for rule in rules), *numbers]))
     columns = seen.collect_schema().names()
     first_alike = seen.with_row_index().select(pl.col("index").first().over(columns))
-    first = first_alike.collect().to_series().to_numpy()
+    first = table.collected(first_alike).to_series().to_numpy()
     is_first = first == np.arange(table.height)
     pattern_of = (np.cumsum(is_first) - 1)[first]
     return table.keeping(pl.Series(is_first)), pattern_of

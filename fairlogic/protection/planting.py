@@ -87,7 +87,9 @@ class Counts:
 def _distinct(columns: Mapping[str, sx.Expr], rows: Rows) -> pl.DataFrame:
     repeats = rows.table.repeats()
     query = rows.table.select(columns.values()).with_columns(repeats=1 if repeats is None else repeats)
-    counted = query.group_by(pl.exclude("repeats")).agg(pl.col("repeats").cast(pl.Int64).sum()).collect()
+    counted = rows.table.collected(
+        query.group_by(pl.exclude("repeats")).agg(pl.col("repeats").cast(pl.Int64).sum())
+    )
     counted = counted.with_columns(pl.selectors.enum().cast(pl.String))
     counted.columns = [*columns, _REPEATS]
     return counted

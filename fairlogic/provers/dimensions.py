@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,7 @@ class Dimension:
     bottoms: Floats
     tops: Floats
     ordered: int
+    _met: dict[sx.Expr, Flags] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def of(axis: Axis, cuts: Floats) -> Dimension:
@@ -128,12 +129,18 @@ class Dimension:
         tests = [own for own in formulas if sx.columns_read(own) == [axis.name] and is_plain_test(own, axis)]
         if not tests:
             return np.ones(self.size, bool)
+        if (test := sx.all_of(tests)) not in self._met:
+            self._met[test] = self._cells_meeting(test)
+        return self._met[test].copy()
+
+    def _cells_meeting(self, test: sx.Expr) -> Flags:
+        axis = self.axis
         if axis.values is not None:
-            return meeting(sx.all_of(tests), axis, self.tops)
-        finer = Dimension.of(replace(axis, zero=None), np.append(self.tops, cuts_for(tests, axis.name)))
+            return meeting(test, axis, self.tops)
+        finer = Dimension.of(replace(axis, zero=None), np.append(self.tops, cuts_for([test], axis.name)))
         order = self.by_value
         cells = order[np.searchsorted(self.tops[order], finer.tops)]
-        return np.bincount(cells[meeting(sx.all_of(tests), axis, finer.tops)], minlength=self.size) > 0
+        return np.bincount(cells[meeting(test, axis, finer.tops)], minlength=self.size) > 0
 
     def tests(self, ranks: Flags, covered: pl.Series) -> list[sx.Expr]:
         """Tests for the cells flagged in the order `by_value`. A range is narrowed to short numbers.

@@ -206,11 +206,9 @@ class EffectSearch:
         is_possible = pl.Series(np.all([self.score.model.can_ask(frame) for frame in frames], axis=0))
         if not is_possible.any():
             return 0.0
-        scorer = self.loaded.require_scorer("a proof")
-        first, second = (
-            as_numbers(scorer.asked(frame.filter(is_possible)).evaluate(self.score.meaning))
-            for frame in frames
-        )
+        both = pl.concat(frame.filter(is_possible) for frame in frames)
+        scores = self.loaded.require_scorer("a proof").asked(both).evaluate(self.score.meaning)
+        first, second = as_numbers(scores).reshape(2, -1)
         return float(np.max(second - first if self._is_falling else first - second, initial=0))
 
 

@@ -6,7 +6,19 @@ import pytest
 import fairlogic
 from fairlogic.subgroups.sampling import Swapper
 
-NAMES = ["Lakisha", "María", "Greg", "Will", "Mark", "Lin", "Aisha Jackson", "De'Shawn", "Annemarie", "Bo", "Li Ke"]
+NAMES = [
+    "Lakisha",
+    "María",
+    "Greg",
+    "Will",
+    "Mark",
+    "Lin",
+    "Aisha Jackson",
+    "De'Shawn",
+    "Annemarie",
+    "Bo",
+    "Li Ke",
+]
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ def value_groups(formula: sx.Expr, model: ProofModel, changed: Sequence[str]) ->
     combinations = reduce(
         lambda one, other: one.join(other, how="cross"), (listed[name].to_frame() for name in names)
     )
-    answers = list(Table(TableSource(combinations)).select(tests).collect().iter_rows())
+    answers = list(Table(TableSource(combinations)).evaluate_all(tests).iter_rows())
     if len(set(answers)) > _MOST_GROUPS or any(None in answer for answer in answers):
         return [ValueGroup()]
     groups = []

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairlogic.data.splits import dealt
 from fairlogic.learning.tables.binning import MOST_BINS, Codes
@@ -28,6 +29,8 @@ _ROWS_FOR_ALL = 8000
 _MOST_SAMPLED_ROWS = 15_000
 # Each leaf and each category is shrunk as if it had so many more rows, with no error.
 _SHRINKAGE = 20.0
+# An index that cannot be negative spares the kernel a test at each use.
+_Unsigned = NDArray[np.uint64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +50,15 @@ class Booster:
         """Each row's estimate by the trees that did not see it."""
         rows, width = self.codes.shape
         fold_of = dealt(np.argsort(self.rng.permutation(rows)), _FOLDS, self.units)
-        seen = [np.flatnonzero(fold_of != fold) for fold in range(_FOLDS)]
+        seen = [np.flatnonzero(fold_of != fold).astype(np.uint64) for fold in range(_FOLDS)]
         weights = np.array([self.weights * (fold_of != fold) for fold in range(_FOLDS)])
         fitted = np.repeat(weights @ values / weights.sum(axis=1), rows).reshape(_FOLDS, rows)
         depth = int(np.clip(np.log(rows / 100) / np.log(3.5) + 1, 2, 5))
         share = float(np.clip(rows / _ROWS_FOR_ALL, *_SAMPLED_SHARES))
         row_share = min(share, self.effort * _MOST_SAMPLED_ROWS / len(seen[0]))
         sums = np.zeros((2 << depth, width, MOST_BINS, 2))
-        node_of = np.zeros(rows, np.int64)
-        splits = np.zeros((1 << depth, 2), np.int64)
+        node_of = np.zeros(rows, np.uint8)
+        splits = np.zeros((1 << depth, 2), np.uint64)
         order = np.zeros(MOST_BINS, np.int64)
 
         rate = _RATE / self.effort**0.5
@@ -68,8 +71,8 @@ class Booster:
         errors = [self.weights @ (best - values) ** 2]
         while len(errors) <= most_trees / _TREES_PER_LOOK and np.argmin(errors) + _PATIENCE >= len(errors):
             for fold in np.tile(np.arange(_FOLDS), _TREES_PER_LOOK):
-                sample = seen[fold][self.rng.random(len(seen[fold])) < row_share]
-                columns = self.rng.permutation(width)[: max(3, round(share * width))]
+                sample = seen[fold].compress(self.rng.random(len(seen[fold])) < row_share)
+                columns = self.rng.permutation(width)[: max(3, round(share * width))].astype(np.uint64)
                 _add_tree(
                     self.codes, self.missing, self.is_ordered, columns, sample, values, weights[fold],
                     fitted[fold], rate, sums, node_of, splits, order,
@@ -87,15 +90,15 @@ def _add_tree(
     codes: Codes,
     missing: Indices,
     is_ordered: Flags,
-    columns: Indices,
-    sample: Indices,
+    columns: _Unsigned,
+    sample: _Unsigned,
     values: Floats,
     weights: Floats,
     fitted: Floats,
     rate: float,
     sums: Floats,
-    node_of: Indices,
-    splits: Indices,
+    node_of: Codes,
+    splits: _Unsigned,
     order: Indices,
 ) -> None:
     """Fit one tree to the errors, and add it to `fitted`. The last four arrays are scratch.
@@ -105,12 +108,17 @@ def _add_tree(
     node_of[:] = 1
     first = 1
     while first < len(splits):
-        sums[first : 2 * first] = 0
-        for row in sample:
-            error = weights[row] * (values[row] - fitted[row])
+        for node in range(first, 2 * first):
             for column in columns:
-                sums[node_of[row], column, codes[row, column], 0] += weights[row]
-                sums[node_of[row], column, codes[row, column], 1] += error
+                sums[node, column, : missing[column] + 1] = 0
+        for row in sample:
+            weight = weights[row]
+            error = weight * (values[row] - fitted[row])
+            of_node = sums[node_of[row]]
+            for column in columns:
+                code = codes[row, column]
+                of_node[column, code, 0] += weight
+                of_node[column, code, 1] += error
         for node in range(first, 2 * first):
             splits[node, 1] = 0
             best_gain = 0.0
@@ -121,8 +129,9 @@ def _add_tree(
                     splits[node, 0] = column
                     splits[node, 1] = members
         for row in range(len(node_of)):
-            node = node_of[row]
-            node_of[row] = 2 * node + (splits[node, 1] >> codes[row, splits[node, 0]] & 1)
+            parent = node_of[row]
+            goes_right = splits[parent, 1] >> codes[row, splits[parent, 0]] & np.uint64(1)
+            node_of[row] = parent + parent + goes_right
         first *= 2
 
     leaves = sums[:, 0, 0]
@@ -130,8 +139,10 @@ def _add_tree(
     for row in range(len(node_of)):
         leaves[node_of[row], 0] += weights[row]
         leaves[node_of[row], 1] += weights[row] * (values[row] - fitted[row])
+    for leaf in range(first, 2 * first):
+        leaves[leaf, 1] = rate * leaves[leaf, 1] / (leaves[leaf, 0] + _SHRINKAGE)
     for row in range(len(node_of)):
-        fitted[row] += rate * leaves[node_of[row], 1] / (leaves[node_of[row], 0] + _SHRINKAGE)
+        fitted[row] += leaves[node_of[row], 1]
 
 
 @compiled_inner
