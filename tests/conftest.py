@@ -3,12 +3,15 @@ import json
 import os
 import re
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
-from sampling import rounds, sample_of
+from sampling import TAKES_ALL, sample_of
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from fairlogic.cli.main import app
@@ -16,6 +19,17 @@ from fairlogic.cli.main import app
 # The suite runs in two processes, and a library's threads would spend their time waiting for one another.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("POLARS_MAX_THREADS", "1")
+
+# Importing the libraries makes many objects, and next to no garbage.
+gc.disable()
+
+# Searches and samples whose size does not follow the table's. A test that is about one sets it again.
+SMALL_BUDGETS = {
+    "certificate.parts.search._QUERIES": 1000,
+    "evaluation.proving.agreement._MADE_UP_CELLS": 20_000,
+    "repair.augmentations._SEARCH_QUERIES": 100_000,
+    "auditing.searching._USUAL_QUERIES": 20_000,
+}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -44,12 +58,16 @@ def pytest_collection_modifyitems(config, items):
     # The libraries are imported by now, and the collector need not walk them again.
     gc.freeze()
     gc.set_threshold(100_000)
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def short_search_in_certificates():
-    """Most tests of a certificate are about its other parts."""
-    with mock.patch("fairlogic.certificate.parts.search._QUERIES", rounds(3000, 50_000)):
+def small_budgets():
+    with ExitStack() as patches:
+        for name, budget in {} if TAKES_ALL else SMALL_BUDGETS.items():
+            patches.enter_context(mock.patch(f"fairlogic.{name}", budget))
+        # Typer's runner would build every command again for each call.
+        patches.enter_context(mock.patch("typer.testing._get_command", cache(get_command)))
         yield
 
 

@@ -59,6 +59,13 @@ def value(measure, data, before="", **options):
     return result["value"]
 
 
+def values(measures, data):
+    """As `value` for each, from one reading of the data."""
+    reports = check("".join(f"report {measure}\n" for measure in measures), data)["reports"]
+    assert len(reports) == len(measures)
+    return [report["results"][0]["value"] for report in reports]
+
+
 def refusal(action):
     with pytest.raises(fairlogic.InputError) as caught:
         action()

@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -33,11 +34,13 @@ def examples(tmp_path_factory):
     return folder
 
 
-def run_rules(block, cli):
-    """A snippet passes, unless a comment in it says what it exits with."""
+def run_rules(block, cli, page):
+    """A snippet passes, unless a comment in it says what it exits with, or the page learns from it."""
     named = re.match(r"# (\S+\.fl)\n", block)
     path = Path(named[1] if named else "snippet.fl")
     path.write_text(block, encoding="utf-8")
+    if f"\nfairlogic learn {path} " in page.read_text(encoding="utf-8"):
+        return
     learning = ["learn", "--out", "learned.fl", "--evaluations", 20]
     run = cli(*(learning if "\nlearn " in block else ["check"]), path)
     skip_without_model_hub(run)
@@ -79,7 +82,7 @@ def test_shown_output_must_have_the_real_lines_in_their_order():
 def test_snippets(page, examples, files, cli):
     """A block of `text` is the output of the commands just before it."""
     shutil.copytree(examples, files({}) / "examples")
-    runners = {"fl": run_rules, "sh": run_shell_lines, "yaml": run_recipe}
+    runners = {"fl": partial(run_rules, page=page), "sh": run_shell_lines, "yaml": run_recipe}
     printed = ""
     outdated = []
     for language, block in blocks(page):

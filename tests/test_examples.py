@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, run_shell_lines
+from helpers import ADULT, ROOT, run_shell_lines
+from sampling import TAKES_ALL
 
 
 def stand_in_for_users_files(folder):
@@ -42,6 +43,8 @@ def test_example(name, tmp_path, monkeypatch, cli):
     if name == "sentiment":
         # The network takes long over each sentence.
         pd.read_csv("sentences.csv")[1::6].to_csv("sentences.csv", index=False)
+    if name in ("model", "learn-tables") and not TAKES_ALL:
+        pd.read_csv(ADULT)[::6].to_csv("../demo/adult.csv.gz", index=False)
     # The whole search for a shipped model takes minutes.
     lines = re.sub(r"(?= --out \.\./\.\./models/)", " --evaluations 30", blocks[0])
     run_shell_lines(

@@ -97,9 +97,10 @@ def test_a_card_is_as_accurate_as_the_best_decisions_that_meet_the_line():
     rows["sex"] = np.where(rng.random(len(rows)) < 0.25 + 0.5 * rows.a, "M", "F")
     rows["hired"] = rng.random(len(rows)) < 0.1 + 0.45 * rows.a + 0.25 * rows.b + 0.15 * rows.c
     kind = (rows.a + 2 * rows.b + 4 * rows.c).to_numpy()
+    is_hired, is_male = rows.hired.to_numpy(), (rows.sex == "M").to_numpy()
 
     def figures(decisions):
-        return (decisions == rows.hired).mean(), np.ptp(pd.Series(decisions).groupby(rows.sex).mean())
+        return (decisions == is_hired).mean(), abs(decisions[is_male].mean() - decisions[~is_male].mean())
 
     every = [figures(np.array(chosen)[kind]) for chosen in itertools.product([False, True], repeat=8)]
     result = learn(POLICY + "require abs(parity_gap(g)) <= 0.2 for g in sex", rows, evaluations=100)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import check
+from sampling import rounds
 
 COLUMNS = ["a", "b", "c", "d", "sex", "race", "job"]
 
@@ -104,7 +105,9 @@ def test_a_verdict_stands_however_the_blanks_are_filled_in(seed):
     rows.loc[blanks, ["score", "d"]] = None
     decision = ["d == 1", "score > 0.4", "d == 1 & w < 3", "score > median(score)"][seed % 4]
     policy = f'data "" weight w\nsensitive sex, race\nlet label = b >= 1\nlet decision = {decision}\n'
-    policy += "\n".join(f"require {claim.format(draw.randrange(1, 9) / 10)}" for claim in CLAIMS * 2)
+    policy += "\n".join(
+        f"require {claim.format(draw.randrange(1, 9) / 10)}" for claim in CLAIMS * rounds(1, 2)
+    )
     lines = check(policy, rows)["requirements"]
     assert {"pass", "fail"} <= {line["verdict"] for line in lines}
     for filling in product([0.0, 1.0], repeat=len(blanks)):

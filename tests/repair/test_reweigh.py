@@ -8,6 +8,7 @@ import pytest
 import torch
 import xgboost
 from helpers import refusal
+from sampling import rounds
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -224,7 +225,7 @@ def test_no_pass_where_check_fails_and_none_without_a_margin():
     value = abs(
         fairlogic.parse(f"{HEADER}report parity_gap(sex == 0)").report(ROWS, model).to_frame().value[0]
     )
-    for seed in range(6):
+    for seed in range(rounds(3, 6)):
         for bound in (value - 0.001, value + 0.001):
             policy = fairlogic.parse(f"{HEADER}require abs(parity_gap(sex == 0)) <= {bound:.4f}")
             result = policy.repair(ROWS, model, seed=seed, seconds=1e-9)

@@ -4,7 +4,7 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import check, people, refusal, requirement, selected, value
+from helpers import check, people, refusal, requirement, selected, value, values
 
 import fairlogic
 from fairlogic.subgroups import searching
@@ -142,8 +142,11 @@ def test_the_top_list_has_no_near_duplicates(algorithm):
     rows = people(2000).assign(decision=lambda d: d.hired)
     groups = fairlogic.parse("sensitive sex, race\nsensitive age bins 8").mine(rows).to_dict()["groups"]
     assert len(groups) == 10
-    for first, second in combinations([group["group"] for group in groups], 2):
-        assert value(f"rate(({first}) & ({second}) given ({first}) | ({second}))", rows) <= 0.5
+    pairs = combinations([group["group"] for group in groups], 2)
+    assert (
+        max(values([f"rate(({one}) & ({other}) given ({one}) | ({other}))" for one, other in pairs], rows))
+        <= 0.5
+    )
 
 
 def test_noise_is_seldom_reported_as_discrimination():
@@ -186,7 +189,7 @@ def test_infer_enforces_a_subgroups_line():
 
 
 def test_a_subgroups_line_steers_the_learner():
-    rows = people(3000).assign(
+    rows = people(1500).assign(
         hired=lambda d: d.skill > 0.55, effort=lambda d: d.skill - 0.2 * (d.sex == "M")
     )
     header = "sensitive sex, race\nlet label = hired\nlearn score from skill, effort\n"

@@ -77,6 +77,7 @@ def assert_equal_enumeration(header, table, model, seed):
     strategy, decide = list(STRATEGIES.items())[seed % len(STRATEGIES)]
     header += f"let decision = {strategy.format(q=cuts)}\n"
     expected = {}
+    on_rows = {}
     for head, is_broken in claims_about(table, decide(table, cuts), cuts).items():
         if "by 0)" in head and "< score <" in strategy:
             continue
@@ -86,10 +87,11 @@ def assert_equal_enumeration(header, table, model, seed):
             is_inside = table.a.between(a, a + 1) & (table.c == "pqrt"[c])
             regions[bool((is_broken & is_inside).any())] = f'{a} <= a <= {a + 1} & c == "{"pqrt"[c]}"'
         expected |= {f"{region} -> {head}": breaks for breaks, region in regions.items()}
-        on_rows = check(f"{header}report count(!({head}))", table[list("abcs")], model=model)
-        assert on_rows["reports"][0]["results"][0]["value"] == is_broken.sum(), head
+        on_rows[f"report count(!({head}))\n"] = is_broken.sum()
     lines = "".join(f"require {claim} over inputs\n" for claim in expected)
-    found = check(header + lines, table[list("abcs")], model=model)["requirements"]
+    result = check(header + lines + "".join(on_rows), table[list("abcs")], model=model)
+    assert [report["results"][0]["value"] for report in result["reports"]] == list(on_rows.values())
+    found = result["requirements"]
     bases = {claim: line["basis"] for claim, line in zip(expected, found, strict=True)}
     assert bases == {claim: "refuted" if breaks else "proved" for claim, breaks in expected.items()}
     assert min(Counter(bases.values()).values()) >= 3

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import check, people, refusal, requirement, value
+from helpers import check, people, refusal, requirement, value, values
 from sampling import without_effects
 from sklearn import ensemble, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
@@ -51,13 +51,14 @@ def random_region(rng):
     return " & ".join(test for test in tests if rng.random() < (0.8 if test in tests[:3] else 0.15)) or "true"
 
 
-def true_verdict(region, is_broken, truth):
-    """An input for which the region is unknown keeps the claim from being proved."""
-    if value(f"count({region} & {is_broken})", truth):
-        return "fail", "refuted"
-    if value(f"count(missing({region}) & {is_broken})", truth):
-        return "inconclusive", "searched"
-    return "pass", "proved"
+def true_verdicts(claims, truth):
+    """An input for which a region is unknown keeps its claim from being proved."""
+    broken = values([f"count({region} & {is_broken})" for region, is_broken in claims], truth)
+    unknown = values([f"count(missing({region}) & {is_broken})" for region, is_broken in claims], truth)
+    return [
+        ("fail", "refuted") if breaks else ("inconclusive", "searched") if may_break else ("pass", "proved")
+        for breaks, may_break in zip(broken, unknown, strict=True)
+    ]
 
 
 def assert_verdicts_equal_enumeration(header, regions, rows, model, truth):
@@ -65,9 +66,9 @@ def assert_verdicts_equal_enumeration(header, regions, rows, model, truth):
     claims = list(product(regions, heads))
     lines = "".join(f"require {region} -> {head} over inputs\n" for region, head in claims)
     found = check(ONE + header + lines, rows, model=model)["requirements"]
-    assert [(line["verdict"], line["basis"]) for line in found] == [
-        true_verdict(region, heads[head], truth) for region, head in claims
-    ]
+    assert [(line["verdict"], line["basis"]) for line in found] == true_verdicts(
+        [(region, heads[head]) for region, head in claims], truth
+    )
 
 
 @pytest.mark.sampled(8)
@@ -113,7 +114,7 @@ def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks)
     assert (verified.coverage > 0.3, verified.warnings) == (True, [])
     for condition in verified.to_dict()["conditions"]:
         formula = condition["formula"].replace("!missing(inputs)", "!missing(a) & !missing(b) & !missing(c)")
-        assert true_verdict(formula, "flips", truth) == ("pass", "proved")
+        assert true_verdicts([(formula, "flips")], truth) == [("pass", "proved")]
     again = check(ONE + RANGES + verified.text, rows, model=model)["requirements"]
     assert [line["basis"] for line in again] == ["proved"] * len(verified.conditions)
 
@@ -132,12 +133,14 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
         "not_flipping": round((found["ceiling"] - found["coverage"]) * len(truth)),
         "unknown": 0,
     }
-    for condition in found["conditions"]:
-        assert value(f"count({condition['formula']} & flips)", truth) == 0
-        assert value(f"count({condition['formula']})", truth) / len(truth) == pytest.approx(
-            condition["coverage"]
-        )
-        region = re.sub(r"!\([^()]*score[^()]*\)", "", condition["formula"])
+    formulas = [condition["formula"] for condition in found["conditions"]]
+    counts = values(
+        [f"count(({formula}) & {test})" for test in ("flips", "true") for formula in formulas], truth
+    )
+    covered = [condition["coverage"] * len(truth) for condition in found["conditions"]]
+    assert counts == pytest.approx([0] * len(formulas) + covered)
+    for formula in formulas:
+        region = re.sub(r"!\([^()]*score[^()]*\)", "", formula)
         assert len(re.findall("<=|>=|==|!=| in ", region)) <= 4
 
 
@@ -155,7 +158,7 @@ def test_no_flip_beside_a_threshold_when_numbers_may_be_any_reals(name):
     near = np.concatenate(
         [edges + step for step in (0, 1e-9, -1e-9, 1e-7, -1e-7, 1e-6, -1e-6, 0.2)] + [[1e9, -1e9]]
     )
-    dense = grid.sample(20_000, replace=True).assign(
+    dense = grid.sample(20_000, replace=True, random_state=0).assign(
         a=rng.choice(near, 20_000), b=rng.choice([*near, np.nan], 20_000)
     )
     if name in ("root", "logistic, logarithm"):
@@ -203,7 +206,7 @@ def test_rule_models_equal_enumeration(seed):
     truth = GRID.assign(flips=np.repeat(answers.min(axis=1) != answers.max(axis=1), 3))
     for region in [random_region(rng) for _ in range(6)]:
         found = requirement(f"{HEADER}{rules}require {region} -> !depends_on(s) over inputs", GRID)
-        assert (found["verdict"], found["basis"]) == true_verdict(region, "flips", truth)
+        assert [(found["verdict"], found["basis"])] == true_verdicts([(region, "flips")], truth)
 
 
 def test_assumptions_that_tie_columns_a_cut_of_the_score_and_a_real_attribute():
@@ -422,7 +425,9 @@ def test_a_cut_of_a_frozen_models_calibrated_score(method):
     noisy = truth.given ^ (np.random.default_rng(0).random(len(grid)) < 0.2)
     model = CalibratedClassifierCV(FrozenEstimator(inner), method=method).fit(grid, noisy)
     is_refused = model.predict_proba(grid)[:, 1] < 0.6
-    for a in range(-3, 9, 2):
-        line = f'let decision = score >= 0.6\nrequire a == {a} & c == "q" -> decision over inputs'
-        expected = "refuted" if is_refused[(grid.a == a) & (grid.c == "q")].any() else "proved"
-        assert requirement(ONE + HEADER + line, grid, model=model)["basis"] == expected
+    tried = range(-3, 9, 2)
+    lines = "".join(f'require a == {a} & c == "q" -> decision over inputs\n' for a in tried)
+    found = check(f"{ONE}{HEADER}let decision = score >= 0.6\n{lines}", grid, model=model)["requirements"]
+    assert [line["basis"] for line in found] == [
+        "refuted" if is_refused[(grid.a == a) & (grid.c == "q")].any() else "proved" for a in tried
+    ]
