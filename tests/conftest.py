@@ -42,6 +42,15 @@ def turn_of(item):
     return 2 if item.path.parent.name in ("editing", "evaluation", "language", "render") else 1
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """The second process imports the test files from the other end, so that no library is compiled twice."""
+    report = yield
+    if os.environ.get("PYTEST_XDIST_WORKER") == "gw1" and isinstance(collector, pytest.Dir):
+        report.result.reverse()
+    return report
+
+
 def pytest_collection_modifyitems(config, items):
     """Leave out all but a sample of the cases of each test that is marked `sampled(size)`."""
     tests = defaultdict(dict)
@@ -54,10 +63,12 @@ def pytest_collection_modifyitems(config, items):
         kept = sample_of(list(cases.values()), size)
         left_out |= {item for item, case in cases.items() if case not in kept}
     config.hook.pytest_deselected(items=list(left_out))
-    items[:] = sorted((item for item in items if item not in left_out), key=turn_of)
+    items[:] = sorted(
+        (item for item in items if item not in left_out), key=lambda item: (turn_of(item), item.path)
+    )
     # The libraries are imported by now, and the collector need not walk them again.
     gc.freeze()
-    gc.set_threshold(100_000)
+    gc.set_threshold(3000, 10, 50)
     gc.enable()
 
 

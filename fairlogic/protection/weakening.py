@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property, partial
 
 from fairlogic.language import statements as st
@@ -177,7 +179,28 @@ def _parts(lost: Sequence[Line], stake: Stake, old: Subject, new: Subject) -> It
 def _is_kept(line: Line, old: Subject, new: Subject) -> bool:
     """Whether the new policy has this very line, at least as strict, about the same rows."""
     readings = [_reading(subject) for subject in (old, new)]
-    return readings[0] == readings[1] and any(_implies(own, line) for own in (*new.lines, *new.untried))
+    lines = [line, *new.lines, *new.untried]
+    line, *others = lines if old.rows.weighting else map(_in_whole_numbers, lines)
+    return readings[0] == readings[1] and any(_implies(own, line) for own in others)
+
+
+def _in_whole_numbers(line: Line) -> Line:
+    """The line with `count(g) >= 30` for `count(g) > 29`, which is the same if rows have no weights."""
+    is_count = all(isinstance(own, sx.Measure) and own.function == "count" for own in line.measures)
+    is_estimate = line.confidence is not None or any(sx.contains(part, sx.Probable) for part in line.parts)
+    if is_estimate or not is_count:
+        return line
+
+    def closed(bound: Bound) -> Bound:
+        whole = {
+            ">": Bound(">=", Fraction(math.floor(bound.value) + 1)),
+            ">=": Bound(">=", Fraction(math.ceil(bound.value))),
+            "<": Bound("<=", Fraction(math.ceil(bound.value) - 1)),
+            "<=": Bound("<=", Fraction(math.floor(bound.value))),
+        }
+        return whole.get(bound.operator, bound)
+
+    return replace(line, bounds=tuple(map(closed, line.bounds)))
 
 
 def _reading(subject: Subject) -> tuple[object, ...]:
@@ -221,4 +244,5 @@ def _implies(line: Line, other: Line) -> bool:
 
 def _is_as_strict(bound: Bound, other: Bound) -> bool:
     is_same_side = bound.operator[0] == other.operator[0] and bound.operator[0] in "<>"
-    return bound == other or (is_same_side and other.excess(bound.value) < 0)
+    is_same_and_strict = bound.value == other.value and bound.operator in ("<", ">")
+    return bound == other or (is_same_side and (is_same_and_strict or other.excess(bound.value) < 0))

@@ -7,7 +7,7 @@ import fairlogic
 
 
 def gains(policy, rows, before, after):
-    result = fairlogic.parse(policy).compare(rows, models={"old": before, "new": after})
+    result = fairlogic.parse(policy).compare(rows, models={"old": before, "new": after}, seconds=0)
     return {own["group"]: own for own in result.to_dict()["gains"]}, str(result)
 
 

@@ -135,8 +135,10 @@ def test_a_card_adds_up_to_the_same_decisions(seed):
 def test_the_shipped_model_from_the_command_line(files, cli):
     folder = files({})
     model = ROOT / "models" / "adult.fl"
+    pd.read_csv(ADULT)[::10].to_csv("few.csv", index=False)
     for form in ("points", "sql", "python"):
-        assert cli("export", model, "--to", form, "--out", form, "--json").json["files"] == [form]
+        run = cli("export", model, "--data", "few.csv", "--to", form, "--out", form, "--json")
+        assert run.json["files"] == [form]
     duck = duckdb.connect()
     duck.read_csv(str(ADULT)).create("rows")
     expected = fairlogic.load(model).predict(reasons=False).frame.decision

@@ -188,7 +188,7 @@ def test_the_command_searches_a_pipeline_on_text_categories(files, cli):
     )
     other = finds.assign(sex=finds.sex_other, race=finds.race_other)
     assert len(finds) and (model.predict(finds[inputs]) != model.predict(other[inputs])).all()
-    assert "real rows" in cli("search", "p.fl", "--attribute", "sex", "--by", 0.01).out
+    assert "real rows" in cli("search", "p.fl", "--attribute", "sex", "--by", 0.01, "--queries", 2000).out
 
 
 def test_bad_input_is_explained():

@@ -318,3 +318,22 @@ def test_an_unread_optional_and_more_groups_are_no_doubt(old, new):
     text = f"{HEAD}{FOUR_FIFTHS}\nrequire count(g) > 9 for g in sex"
     result = fairlogic.parse(text.replace(old, new)).test(applicants(), against=fairlogic.parse(text))
     assert result.verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("data", "old", "new", "verdict"),
+    [
+        ("", ">= 30", "> 29", "pass"),
+        ("", "> 29", ">= 30", "pass"),
+        ("", "> 29.5", ">= 29.5", "pass"),
+        ("", ">= 30", "> 28", "inconclusive"),
+        ("data weight w\n", ">= 30", "> 29", "inconclusive"),
+        ("data weight w\n", ">= 30", "> 30", "pass"),
+    ],
+)
+def test_a_bound_on_a_count_is_compared_in_whole_rows(data, old, new, verdict):
+    before, after = (
+        fairlogic.parse(f"{data}{HEAD}{FOUR_FIFTHS}\nrequire count(g) {own} for g in sex")
+        for own in (old, new)
+    )
+    assert after.test(applicants(), against=before).verdict == verdict

@@ -201,3 +201,12 @@ def test_a_number_that_no_row_has_proves_nothing(claim):
     rows["late"] %= 2
     found = requirement(f"{ONE}require income < 40 -> {claim} over inputs", rows, model=model)
     assert found["verdict"] != "pass"
+
+
+@pytest.mark.parametrize(
+    ("sign", "verdicts"), [(">=", ["pass", "fail"]), ("<=", ["fail", "pass"])], ids=["high", "low"]
+)
+def test_a_cut_at_a_quantile_tells_which_scores_are_better(sign, verdicts):
+    policy = f"{HEADER}let score = 2 * a - b\nlet decision = score {sign} quantile(score, 0.6)\n"
+    lines = "".join(f"require !better_with_less({name}, by 0)\n" for name in "ab")
+    assert [own["verdict"] for own in check(policy + lines, GRID.dropna())["requirements"]] == verdicts

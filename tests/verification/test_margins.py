@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from helpers import check, value
+from helpers import check, value, values
 from sklearn.ensemble import GradientBoostingClassifier
 from small_models import HEADER, ONE, fitted
 
@@ -23,8 +23,8 @@ def test_margins_cover_no_flip_and_effects_are_the_true_ones(name):
     assert "margin" in [own["kind"] for own in result["conditions"]]
     assert result["coverage"] > 0.5 * result["ceiling"]
     for own in result["conditions"]:
-        assert value(f"count(({own['formula']}) & flips)", truth) == 0
-        assert value(f"mean(default({own['formula']}, false))", truth) == pytest.approx(own["coverage"])
+        measures = [f"count(({own['formula']}) & flips)", f"mean(default({own['formula']}, false))"]
+        assert values(measures, truth) == [0, pytest.approx(own["coverage"])]
     again = check(ONE + HEADER + verified.text, grid, model=model)["requirements"]
     assert [line["basis"] for line in again] == ["proved"] * len(result["conditions"])
 
@@ -51,21 +51,25 @@ def test_margins_follow_cuts_that_vary_by_segment():
 def narrowed_band(proved):
     margin = next(own for own in proved["conditions"] if own["kind"] == "margin")
     margin["formula"] = margin["formula"].replace("<= score <=", "<= 1.2 * score <=", 1)
+    return f"conditions[{proved['conditions'].index(margin)}]"
 
 
 def smaller_effect(proved):
     effect = proved["effects"][0]
     effect["at_most"] = effect["found"] = round(0.9 * effect["found"], 3)
+    return "effects[0]"
 
 
 def other_direction(proved):
     # One for which the time ran out has the bound 1, which is true of any direction.
-    effect = min(proved["effects"], key=lambda own: own["at_most"])
+    place, effect = min(list(enumerate(proved["effects"]))[1:], key=lambda own: own[1]["at_most"])
     effect["from"], effect["to"] = proved["effects"][0]["from"], proved["effects"][0]["to"]
+    return f"effects[{place}]"
 
 
 def larger_share(proved):
     proved["volume"]["fair"] += 0.01
+    return "volume.fair"
 
 
 @pytest.mark.parametrize("name", ["xgboost", "network"])
@@ -80,13 +84,14 @@ def test_a_certificate_shows_them_and_is_false_once_they_are_changed(name, tmp_p
     assert fairlogic.recheck(tmp_path, rows, model).verdict == "pass"
 
     file = tmp_path / "certificate.json"
-    stated = file.read_text()
-    for change in (narrowed_band, smaller_effect, other_direction, *[larger_share] * (name == "network")):
-        document = json.loads(stated)
-        change(document["verification"])
-        file.write_text(json.dumps(document))
-        differences = fairlogic.recheck(tmp_path, rows, model).to_dict()["differences"]
-        assert any("the proof is rejected" in own or "volume.fair" in own for own in differences), change
+    document = json.loads(file.read_text())
+    changes = (narrowed_band, smaller_effect, other_direction, *[larger_share] * (name == "network"))
+    named = {change(document["verification"]) for change in changes}
+    assert len(named) == len(changes)
+    file.write_text(json.dumps(document))
+    differences = fairlogic.recheck(tmp_path, rows, model).to_dict()["differences"]
+    rejected = [own for own in differences if "the proof is rejected" in own or "volume.fair" in own]
+    assert {part for part in named if any(part in own for own in rejected)} == named
 
 
 @pytest.mark.parametrize("scale", ["300 + 550 * score", "1 - score", "round(100 * score, 0)"])
