@@ -29,6 +29,7 @@ SMALL_BUDGETS = {
     "evaluation.proving.agreement._MADE_UP_CELLS": 20_000,
     "repair.augmentations._SEARCH_QUERIES": 100_000,
     "auditing.searching._USUAL_QUERIES": 20_000,
+    "protection.drifting._TABLES": 40,
 }
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -13,6 +13,7 @@ from fairlogic.language.program import Program, load_program
 from fairlogic.loading.loader import load_policy
 from fairlogic.loading.request import Request
 from fairlogic.options import ProtectionOptions, as_path
+from fairlogic.protection.omissions import BY_HAND
 from fairlogic.protection.testing import Subject
 from fairlogic.protection.weakening import Change, on_inputs_of
 from fairlogic.results.base import CheckResult
@@ -41,12 +42,14 @@ def protection(program: Program, request: Request, options: ProtectionOptions) -
     try:
         change = Change(_subject(on_inputs_of(program, earlier), request, in_parts=False), new)
         weakened, diagnostics = list(change.weakenings()), list(change.doubts())
+        if not weakened and not diagnostics:
+            diagnostics = list(change.later_doubts())
     except InputError as failure:
         cause = failure.diagnostics[0]
         message = f"the earlier policy cannot be tested on this one's table and model: {cause.message}"
         weakened, diagnostics = (
             [],
-            [diagnose(Code.NOT_COMPARED, message, cause.at, "review the change by hand")],
+            [diagnose(Code.NOT_COMPARED, message, cause.at, BY_HAND)],
         )
     if any(not own.before for own in weakened):
         diagnostics.append(diagnose(Code.EARLIER_FAILS, "the earlier policy fails on these rows as they are"))

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, product
 
 # Names that are also everyday English words, as in "Greg will mark exams".
 _WORDS = """
@@ -26,12 +26,13 @@ _WORDS = """
 """
 _WORD_NAMES = frozenset(_WORDS.split())
 _WORD = re.compile(r"\w+")
+_USER_NAME = r"(?:github|gitlab|linkedin|twitter|instagram|skype|user ?name|handle|login):"
 # The part of an address that its owner chose: before an @, in a link's path or host, or a user name.
 _ADDRESS = re.compile(
     r"(?<![\w.+'-])([\w.+'-]+)@[\w.-]*|@([\w.]+)|\w\.\w+/(\S+)|www\.([\w-]+)(?![\w.-]*/)"
-    r"|\b(\w*(?:_|[a-z]\d)\w*)"
+    rf"|\b(\w*(?:_|[a-z]\d)\w*)|{_USER_NAME} *(\w+)(?![\w@/:+'-]|\.\w)"
 )
-_SIGN_OF_ADDRESS = re.compile(r"[@/_]|www\.|[a-z]\d")
+_SIGN_OF_ADDRESS = re.compile(rf"[@/_]|www\.|[a-z]\d|{_USER_NAME}")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:;\n•*-])\s*$")
 # Verbs that may follow a name, and never follow the auxiliaries "will" and "may".
 _FINITE_VERBS = """
@@ -42,8 +43,30 @@ _VERB_OF_NAME = re.compile(rf" (?:{'|'.join(_FINITE_VERBS.split())}|\w+ed)\b")
 # "Will relocate", but not "Will manages" or "May and I".
 _AUXILIARY = re.compile(r"(?:Will|May) (?!(?:\w*s|and)\b)[a-z]")
 _BEFORE_SIGNATURE = re.compile(r"[,:\n-]\s*$")
+_NAME_LABEL = re.compile(r"(?i)name:\s*$")
 _AFTER_SIGNATURE = re.compile(r"[.!]?[ \t\r]*(?:\n|$)")
 _WORD_BEFORE_CAPITAL = re.compile(r"\b[A-Z][^\W\dA-Z_]+(?=[A-Z][a-z])")
+_CAPITAL_WITHIN = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+# What may stand between the first and the last word of a name: middle names, or a form's label.
+_MIDDLE = (
+    r"""(?:[ \t]+(?:["(\u201c]?[^\W\da-z][\w'-]*[.")\u201d]?|[a-z]\.?|de|la|van|von|al|bin)){1,3}[ \t]+"""
+)
+_LABEL = r"(?:\W+(?i:middle (?:name|initial))\W+\w*)?\W+(?i:(?:\w+[ _]?)?names?)\W+"
+_FIRST_TO_LAST = re.compile(f"{_MIDDLE}|{_LABEL}")
+_LAST_TO_FIRST = re.compile(f"[ \t]*[, \t][ \t]*|{_LABEL}")
+# Words that make a name that of a place or a body.
+_BEFORE_PLACE = re.compile(
+    r"\b(?:(?:University|College|Institute|Bank|City|County|State) of|Santa|San|Saint|St\.|Fort|Lake|Mount) $"
+)
+_AFTER_PLACE = re.compile(
+    r",? (?:University|College|Institute|(?:High )?School|Academy|Hospital|Avenue|Boulevard|County|State"
+    r"|Inc|LLC|Ltd|D\.?C)\b"
+)
+# A surname also names a street or a town, as in "Jackson, MS".
+_AFTER_TOWN = re.compile(r" (?:Street|St|Road|Rd|Ave|Park|City)\b|, [A-Z]{2}\b")
+_TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|[A-Z])\.? $")
+# "Li-ion" and "Hope you are well".
+_AFTER_WORD = re.compile(r"-[a-z]| (?:you|this|all)\b")
 # A short name may be in a longer run of letters by chance. These are for 0, 1 and 2 ends that touch a letter.
 _FEWEST_LETTERS = (1, 3, 5)
 _TELLING_LETTERS = 4
@@ -93,16 +116,19 @@ class TermFinder:
         whole.sort(key=lambda own: text[own.start : own.end].lower() != own.term.lower())
         addresses = list(_addresses(plain))
         inside = {place for start, address in addresses for place in range(start, start + len(address))}
-        in_prose = (own.term for own in _apart(whole) if own.start not in inside)
-        named = [term for term in dict.fromkeys(in_prose) if term in self._names]
+        in_prose = [own for own in _apart(whole) if own.start not in inside]
+        spread = [own for term in terms for own in self._spread(text, plain, term, in_prose)]
+        found = (own.term for own in (*in_prose, *spread))
+        named = [term for term in dict.fromkeys(found) if term in self._names]
         in_addresses = [
             own
             for start, address in addresses
             for name in (*named, *self._names_within(_letters(address)))
             for own in self._in_address(start, address, name, name)
         ]
-        parts = [own for name in named for own in self._parts(text, plain, addresses, name)]
-        return _apart(_counted([*in_addresses, *whole, *parts]))
+        named += [own.term for own in in_addresses if own.certainty is Certainty.SURE]
+        parts = [own for name in dict.fromkeys(named) for own in self._parts(text, plain, addresses, name)]
+        return _apart(_counted([*in_addresses, *whole, *spread, *parts]))
 
     def _names_within(self, letters: str) -> list[str]:
         return [name for name, own in self._names.items() if own in letters]
@@ -117,6 +143,25 @@ class TermFinder:
                 certainty = Certainty.SURE if _accents(text[start:end]) == _accents(term) else None
             if certainty:
                 yield Mention(start, end, self._kind_of[term], term, certainty)
+
+    def _spread(self, text: str, plain: str, name: str, whole: Sequence[Mention]) -> Iterator[Mention]:
+        """The two ends of a full name that is typed as "Aisha T. Jackson" or "Jackson, Aisha"."""
+        words = name.split()
+        if len(words) < 2 or name not in self._names or _plain(words[-1]) not in plain:
+            return
+        full = [own for own in whole if len(own.term.split()) > 1]
+        firsts, lasts = (
+            [
+                replace(own, word=word, certainty=Certainty.SURE)
+                for own in self._as_words(text, plain, name, words[word])
+                if not any(other.start <= own.start < other.end for other in full)
+            ]
+            for word in (0, -1)
+        )
+        for first, last in product(firsts, lasts):
+            forwards = _FIRST_TO_LAST.fullmatch(text, first.end, last.start)
+            if forwards or _LAST_TO_FIRST.fullmatch(text, last.end, first.start):
+                yield from (first, last)
 
     def _in_address(self, offset: int, address: str, name: str, spelling: str) -> Iterator[Mention]:
         """Where `spelling` stands in an address, perhaps run together with other letters."""
@@ -140,7 +185,8 @@ class TermFinder:
         words = name.split()
         for word in (0, -1) if len(words) > 1 else ():
             alone = [own for at in addresses for own in self._in_address(*at, name, words[word])]
-            alone += self._as_words(text, plain, name, words[word])
+            in_prose = self._as_words(text, plain, name, words[word])
+            alone += (own for own in in_prose if not _is_place(text, own.start, own.end, word == -1))
             yield from (replace(own, word=word) for own in alone)
 
 
@@ -165,16 +211,18 @@ def _certainty_of_name(text: str, start: int, end: int, is_word_name: bool) -> C
     """Whether letters that start a word and spell a name are that name. None if they are not."""
     if _WORD.match(text, end):
         # "LakishaSmith", but not "MariaDB" or "Gregory".
-        word = _WORD_BEFORE_CAPITAL.match(text, start)
-        if not word or word.end() != end:
+        if not text[end].isdigit() and not (text[start].isupper() and _CAPITAL_WITHIN.match(text, end)):
             return None
         return Certainty.POSSIBLE if is_word_name else Certainty.LIKELY
+    is_one_word = text[start:end].isalpha() and text[start].isupper()
+    if is_one_word and (_is_place(text, start, end, is_surname=False) or _AFTER_WORD.match(text, end)):
+        return Certainty.LIKELY
     if not is_word_name:
         return Certainty.SURE
     precedes_verb = _VERB_OF_NAME.match(text, end)
     lead = max(0, start - 8)
     if text[start:end].islower():
-        if not text[:start].strip():
+        if not text[:start].strip() or _NAME_LABEL.search(text, lead, start):
             return Certainty.LIKELY
         signs = _BEFORE_SIGNATURE.search(text, lead, start) and _AFTER_SIGNATURE.match(text, end)
         return Certainty.POSSIBLE if signs or precedes_verb else None
@@ -182,6 +230,13 @@ def _certainty_of_name(text: str, start: int, end: int, is_word_name: bool) -> C
     if _SENTENCE_START.search(text, lead, start) and _precedes_word(text, end) and not precedes_verb:
         return None if _AUXILIARY.match(text, start) else Certainty.LIKELY
     return Certainty.LIKELY if text.isupper() else Certainty.SURE
+
+
+def _is_place(text: str, start: int, end: int, is_surname: bool) -> bool:
+    """Whether a word of a name stands for a place or a body here, as in "University of Washington"."""
+    lead = max(0, start - 16)
+    is_town = is_surname and _AFTER_TOWN.match(text, end) and not _TITLE.search(text, lead, start)
+    return bool(is_town or _BEFORE_PLACE.search(text, lead, start) or _AFTER_PLACE.match(text, end))
 
 
 def _counted(candidates: Sequence[Mention]) -> list[Mention]:
@@ -225,8 +280,13 @@ def _may_be_respelled(name: str) -> bool:
 
 def _first_words(term: str) -> set[str]:
     """The words that a mention of the term may start with."""
-    words = _WORD.findall(_plain(term)) or [""]
-    return set(accumulate(words)) if _is_name(term) else {words[0]}
+    words = _syllables(term) if _is_name(term) else _WORD.findall(_plain(term))[:1]
+    return set(accumulate(words)) or {""}
+
+
+def _syllables(name: str) -> list[str]:
+    """A name's words in plain text, with DeShawn as two."""
+    return _WORD.findall(_plain(_CAPITAL_WITHIN.sub(" ", name)))
 
 
 def _words(text: str, plain: str) -> set[str]:
@@ -241,7 +301,7 @@ def _as_phrase(term: str, is_name: bool) -> re.Pattern[str]:
     """The pattern of a term in plain text. That of a name also matches the start of a longer word."""
     pattern = r"\s+".join(map(re.escape, _plain(term).split()))
     if is_name and _may_be_respelled(term):
-        joined = r"[\s'-]*".join("['-]?".join(word) for word in _WORD.findall(_plain(term)))
+        joined = r"[\s'-]*".join("['-]?".join(word) for word in _syllables(term))
         pattern = f"(?:{pattern}|{joined})"
     return re.compile(r"(?<!\w)" + pattern + ("" if is_name else r"(?!\w)"))
 

@@ -97,7 +97,7 @@ class Code(Enum):
     FAILS_ALREADY = Grade.DOUBT, "A line fails before any harm is planted."
     NOT_COMPARED = (
         Grade.DOUBT,
-        "An earlier policy, or a change to its lines or its blanks, cannot be tried with planted harm.",
+        "An earlier policy, or a change to its lines or its rows, cannot be settled with planted harm.",
     )
     EARLIER_FAILS = Grade.NOTE, "The earlier policy fails before any harm is planted."
     NOT_TRIED = Grade.NOTE, "A line is about made-up inputs, so planted harm cannot fail it."

@@ -69,6 +69,10 @@ class Subject:
         """Each sensitive group and intersection."""
         return sensitive_groups(self.loaded, self.lines, self.rows)
 
+    def has(self, key: str) -> bool:
+        """Whether its rows have this column or output."""
+        return key in self.rows.sample.names or key in self.rows.sample.derived
+
     def trial(self, stake: Stake, order: Sequence[str] = ()) -> Trial:
         """Its lines against harm to a stake."""
         return Trial(self.loaded, self.lines, self.rows, stake, order or keys_of(self.groups))

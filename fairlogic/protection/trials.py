@@ -3,43 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from fractions import Fraction
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import get_args
 
 from fairlogic.data.rows import Rows, RowSet
-from fairlogic.evaluation.monitoring import Monitor
 from fairlogic.evaluation.requirements import as_judged
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Line
 from fairlogic.language.schema import column_keys
 from fairlogic.loading.loaded_policy import LoadedPolicy
-from fairlogic.measures.counting.lines import expand_lines, settled
-from fairlogic.measures.findings import GroupResult, beyond
-from fairlogic.measures.judging import judge
+from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.outcomes import Outcomes
 from fairlogic.protection import planting
+from fairlogic.protection.outcome import Outcome, outcome_of
 from fairlogic.protection.planting import AMOUNT, DECIDED, DECISION, TAKEN, Counts, Harm
 from fairlogic.protection.stakes import Stake, Victims
 from fairlogic.results.protection import Protection
-from fairlogic.runtime.context import silent
-from fairlogic.subgroups.finder import SubgroupFinder
 
 # Where a line could fail for some harm and not for more, so many amounts are tried in between.
 _SCANNED = 16
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """How the lines come out under one harm. `excesses` has how far each group is beyond its bound."""
-
-    failed: Sequence[Line]
-    excesses: Mapping[Hashable, float]
-    is_pass: bool
-    # Whether each line fails, or else simply meets its bounds, as it then does under less harm.
-    is_settled: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +77,7 @@ class Trial:
         escape = harm.share(again) if again and (self._may_let_go or again == harm.steps) else None
         return Protection(victims.spelling, victims.people, whole, harm.share(step), line.statement, escape)
 
-    def _first_failure(self, harm: Harm, outcomes: dict[int, _Outcome]) -> tuple[int, Line]:
+    def _first_failure(self, harm: Harm, outcomes: dict[int, Outcome]) -> tuple[int, Line]:
         """The secant method, with bisection where that is slow. Some of the `outcomes` must fail."""
         suspects = [line for line in self._lines if any(line in own.failed for own in outcomes.values())]
         widths: list[int] = []
@@ -118,31 +102,11 @@ class Trial:
     # Judging
 
     @cached_property
-    def _unharmed(self) -> _Outcome:
+    def _unharmed(self) -> Outcome:
         return self._outcome(self._counts.rows())
 
-    def _outcome(self, rows: Rows, only: Sequence[Line] = ()) -> _Outcome:
-        lines = only or self._lines
-        loaded = self.loaded
-        finder = SubgroupFinder(replace(loaded.context, progress=silent))
-        findings = []
-        alarms = []
-        expansions = expand_lines(lines, rows, self._outcomes, finder)
-        for line, expansion in zip(lines, expansions, strict=True):
-            findings.append(judge(expansion, loaded.program, shows_intervals=False))
-            is_failed = findings[-1].verdict == "fail"
-            if line.period:
-                is_failed = Monitor(line, expansion, loaded, rows, finder, self._outcomes).has_alarm
-            alarms += [line] if is_failed else []
-        results = [(own, line) for line, found in zip(lines, findings, strict=True) for own in found.results]
-        return _Outcome(
-            failed=alarms,
-            excesses={(id(line), own.group): _excess(own, line) for own, line in results if not line.period},
-            is_pass=not alarms and all(found.verdict == "pass" for found in findings),
-            is_settled=all(
-                line in alarms or (own.value is not None and beyond(own, line) <= 0) for own, line in results
-            ),
-        )
+    def _outcome(self, rows: Rows, only: Sequence[Line] = ()) -> Outcome:
+        return outcome_of(only or self._lines, rows, self.loaded, self._outcomes)
 
     # Planting
 
@@ -219,15 +183,7 @@ class Trial:
         return planting.LostAmount(self._counts, members, self.stake.is_reversed)
 
 
-def _excess(result: GroupResult, line: Line) -> float:
-    """It is above 0 about where a group fails."""
-    ends = [Fraction(end) for end in (result.low, result.high) if line.confidence and math.isfinite(end)]
-    if result.is_excused or result.value is None:
-        return math.nan
-    return max(min(map(bound.excess, ends)) for bound in line.bounds) if ends else beyond(result, line)
-
-
-def _crossing(before: _Outcome, after: _Outcome) -> float:
+def _crossing(before: Outcome, after: Outcome) -> float:
     """How far on the way the first group breaks its bound, if each figure moves in a straight line."""
     pairs = ((excess, after.excesses.get(name, math.nan)) for name, excess in before.excesses.items())
     return min((start / (start - end) for start, end in pairs if start <= 0 < end), default=1 / 2)

@@ -18,6 +18,8 @@ NAMES = [
     "Annemarie",
     "Bo",
     "Li Ke",
+    "DeAndre",
+    "Jamal Washington",
 ]
 
 
@@ -56,6 +58,19 @@ NAMES = [
         ("Annemarie, Anne-Marie, Aisha-Jackson", "Al", "Al, Al, Al"),
         ("Bo Wu, bowu@x.com", "Al", "Al Wu, alwu@x.com"),
         ("Greg would like it, books@x.com", "Al", "Al would like it, books@x.com"),
+        ("Aisha T. Jackson, aishajackson@x.com", "Tom Hill", "Tom T. Hill, tomhill@x.com"),
+        ('Aisha "Ash" Marie Jackson, MD', "Tom Hill", 'Tom "Ash" Marie Hill, MD'),
+        ("Jackson, Aisha. WASHINGTON Jamal", "Tom Hill", "Hill, Tom. HILL Tom"),
+        ("First name: Aisha\nLast name: Jackson", "Tom Hill", "First name: Tom\nLast name: Hill"),
+        ("Surname: Jackson\nGiven name: Aisha", "Tom Hill", "Surname: Hill\nGiven name: Tom"),
+        ("Ms Jackson, aisha.jackson@x.com", "Tom Hill", "Ms Hill, tom.hill@x.com"),
+        ("Aisha Jackson555. Aisha JacksonNurse", "Tom Hill", "Tom Hill555. Tom HillNurse"),
+        ("Aisha moved to Jackson", "Tom Hill", "Aisha moved to Jackson"),
+        ("Aisha Jackson, Jackson, MS. Dr Jackson, MD", "Tom Hill", "Tom Hill, Jackson, MS. Dr Hill, MD"),
+        ("Jamal Washington, University of Washington", "Tom Hill", "Tom Hill, University of Washington"),
+        ("Greg Wu, Santa Maria, Lin-based", "Al", "Al Wu, Santa Maria, Lin-based"),
+        ("CV\nname: mark wu", "Al", "CV\nname: al wu"),
+        ("De Andre. GitHub: lakishasmith", "Al", "Al. GitHub: alsmith"),
         ("I will mark exams, as Gregory does", "Jamal", "I will mark exams, as Gregory does"),
     ],
 )

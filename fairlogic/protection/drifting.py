@@ -1,0 +1,208 @@
+"""Searches for a table on which a line of an old policy fails while a new policy passes.
+
+Planted harm can miss the loss of a line, because another line notices that harm first. Here the table
+drifts by random moves, each of which brings the old line nearer to failing and leaves the new policy passing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import cycle
+
+import numpy as np
+import polars as pl
+
+from fairlogic.evaluation.requirements import as_judged
+from fairlogic.language import syntax as sx
+from fairlogic.language.connectives import tests_in
+from fairlogic.language.lines import Line
+from fairlogic.language.schema import column_keys
+from fairlogic.measures.counting.lines import settled
+from fairlogic.measures.counting.needs import is_formula
+from fairlogic.protection.outcome import Outcome, outcome_of
+from fairlogic.protection.planting import Counts
+from fairlogic.protection.stakes import Victims, is_about_row, measures_in
+from fairlogic.protection.testing import Subject, keys_of
+from fairlogic.runtime.arrays import Flags, Floats
+
+# How many tables are judged for each line.
+_TABLES = 400
+_MOVES = 16
+_HALVINGS = 9
+# The share of the rows that count as the low or the high end of an amount.
+_TAILS = (0.05, 0.25)
+
+
+def escapes(
+    lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new: Subject
+) -> Iterator[tuple[Line, sx.Expr]]:
+    """Each lost line that fails on some table which the new policy passes, with the group that fails it."""
+    rivals = [line for line in as_judged(new.lines, new.loaded) if all(map(old.has, _keys([line])))]
+    if not lost or not all(map(old.has, column_keys(new.where))):
+        return
+    keys = [*keys_of(groups), *_keys([*lost, *rivals]), *column_keys(old.where), *column_keys(new.where)]
+    with_units = any(line.is_judged_by_chance for line in (*lost, *rivals))
+    counts = Counts.of(old.rows, dict.fromkeys(keys), {}, with_units)
+    members = [counts.holds(group.formula) for group in groups]
+    for line in as_judged(lost, old.loaded):
+        old.loaded.context.progress("comparing on other tables")
+        if found := _Search(line, rivals, counts, members, old, new).escape():
+            yield line, found.worst[1]
+
+
+def _keys(lines: Sequence[Line]) -> list[str]:
+    return [key for line in lines for part in line.parts for key in column_keys(part)]
+
+
+@dataclass(frozen=True)
+class _Table:
+    """How many rows each distinct row stands for, and the factors by which its amounts have moved."""
+
+    repeats: Floats
+    factors: Mapping[str, Floats]
+
+    def towards(self, other: _Table, share: float) -> _Table:
+        factors = {key: own + share * (other.factors[key] - own) for key, own in self.factors.items()}
+        return _Table(self.repeats + share * (other.repeats - self.repeats), factors)
+
+
+@dataclass(eq=False)
+class _Search:
+    """A search for one old `line`, against the new policy's `rivals`. `members` has each group's rows."""
+
+    line: Line
+    rivals: Sequence[Line]
+    counts: Counts
+    members: Sequence[Flags]
+    old: Subject
+    new: Subject
+    judged: int = 0
+
+    def escape(self) -> Outcome | None:
+        """The old line's outcome on a table where it fails alone. Each climb has one group in its sights."""
+        if not self.members or self._old_outcome(self._start).failed:
+            return None
+        places = cycle(self._random.permutation(len(self.members)))
+        while self.judged < _TABLES:
+            if found := self._climb(self.members[next(places)]):
+                return found
+        return None
+
+    def _climb(self, group: Flags) -> Outcome | None:
+        table = self._start
+        height = self._old_outcome(table).worst[0]
+        has_tried_edge = False
+        for _ in range(_MOVES):
+            moved = self._moved(table, group)
+            for share in (1, 1 / 3):
+                candidate = table.towards(moved, share)
+                outcome = self._old_outcome(candidate)
+                if not outcome.failed and outcome.worst[0] < height:
+                    break
+                if self._passes_new(candidate):
+                    if outcome.failed:
+                        return outcome
+                    table, height = candidate, outcome.worst[0]
+                    break
+                if outcome.failed and not has_tried_edge:
+                    has_tried_edge = True
+                    if found := self._at_edges(candidate, table, group):
+                        return found
+        return None
+
+    def _at_edges(self, failing: _Table, passing: _Table, group: Flags) -> Outcome | None:
+        """Both policies fail. A looser bound shows where the old line only just does, and so does an `if`."""
+        ends = [passing]
+        if any(line.condition or line.excuse for line in self.rivals):
+            ends.append(replace(failing, repeats=failing.repeats * ~group))
+        for end in ends:
+            near, far = failing, end
+            for _ in range(_HALVINGS):
+                middle = near.towards(far, 1 / 2)
+                near, far = (middle, far) if self._old_outcome(middle).failed else (near, middle)
+            if self._passes_new(near):
+                return self._old_outcome(near)
+        return None
+
+    # Moves
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(self.old.loaded.context.seed)
+
+    @cached_property
+    def _amounts(self) -> dict[str, Floats]:
+        """The columns of the pay or the scores that the line reads."""
+        keys = {key for own in self.old.stakes if not own.is_decision for key in column_keys(own.value)}
+        columns = (self.counts.frame[key] for key in sorted(keys & set(_keys([self.line]))))
+        return {
+            own.name: own.cast(pl.Float64).to_numpy()
+            for own in columns
+            if own.dtype.is_numeric() and own.drop_nulls().n_unique() > 2
+        }
+
+    @cached_property
+    def _start(self) -> _Table:
+        repeats = self.counts.repeats.astype(np.float64)
+        return _Table(repeats, {key: np.ones_like(repeats) for key in self._amounts})
+
+    @cached_property
+    def _splits(self) -> list[Flags]:
+        """The ways in which the line tells rows apart: by its tests, and by the ends of its numbers."""
+        sides = [side for measure in measures_in([self.line]) for side in (measure.of, measure.given)]
+        tests = (test for side in sides if is_formula(side) for test in tests_in(side))
+        plain = (settled(test, self.old.rows) for test in dict.fromkeys(tests) if not sx.free_groups(test))
+        splits = [self.counts.holds(test) for test in plain if is_about_row(test)]
+        for key in dict.fromkeys(key for side in sides if not is_formula(side) for key in column_keys(side)):
+            ranks = self.counts.frame[key].rank().fill_null(0).to_numpy() / self.counts.frame.height
+            splits += [own for tail in _TAILS for own in (ranks <= tail, ranks > 1 - tail)]
+        return splits
+
+    def _moved(self, table: _Table, group: Flags) -> _Table:
+        """The table, once some rows have gone, given way to others, or changed their amounts."""
+        random = self._random
+        rows = [group, group, ~group, np.ones_like(group)][random.integers(4)]
+        others = np.zeros_like(group)
+        for place in random.permutation(len(self._splits))[: random.integers(1, 3)]:
+            split = self._splits[place] ^ (random.random() < 1 / 2)
+            rows, others = rows & split, rows & ~split
+        factor = random.uniform(0.05, 0.9)
+        if self._amounts and random.random() < 2 / 3:
+            key = str(random.choice(list(self._amounts)))
+            # A probability must stay one.
+            is_raised = random.random() < 1 / 2 and np.nanmax(self._amounts[key]) > 1
+            factors = table.factors[key] * np.where(rows, 1 / factor if is_raised else factor, 1)
+            return replace(table, factors={**table.factors, key: factors})
+        taken = table.repeats * rows * (1 - factor)
+        takers = table.repeats * others * (random.random() < 2 / 3)
+        given = takers * taken.sum() / takers.sum() if takers.any() else 0
+        return replace(table, repeats=table.repeats - taken + given)
+
+    # Judging
+
+    def _old_outcome(self, table: _Table) -> Outcome:
+        return self._outcome(table, [self.line], self.old)
+
+    @cached_property
+    def _is_new_decided(self) -> bool:
+        return self._outcome(self._start, self.rivals, self.new).is_pass
+
+    def _passes_new(self, table: _Table) -> bool:
+        outcome = self._outcome(table, self.rivals, self.new)
+        return outcome.is_pass if self._is_new_decided else not outcome.failed
+
+    def _outcome(self, table: _Table, lines: Sequence[Line], subject: Subject) -> Outcome:
+        self.judged += 1
+        amounts = (
+            pl.Series(key, own * table.factors[key], nan_to_null=True) for key, own in self._amounts.items()
+        )
+        counts = replace(self.counts, frame=self.counts.frame.with_columns(amounts))
+        repeats = np.diff(np.rint(np.cumsum(table.repeats)), prepend=0).astype(np.int64)
+        for where in {self.old.where, subject.where} - {sx.TRUE}:
+            repeats = repeats * counts.holds(where)
+        if not repeats.any():
+            return Outcome(failed=(), excesses={}, is_pass=False, is_settled=False)
+        counts = replace(counts, frame=counts.frame.filter(repeats > 0), repeats=repeats[repeats > 0])
+        return outcome_of(lines, counts.rows(), subject.loaded, subject.loaded.outcomes)

@@ -1,0 +1,120 @@
+"""Whether a new policy plainly keeps a line of an old one, so that no harm needs to be planted for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import product
+
+from fairlogic.language import statements as st
+from fairlogic.language import syntax as sx
+from fairlogic.language.lines import Bound, Line
+from fairlogic.protection.testing import Subject
+
+
+def is_kept(line: Line, old: Subject, new: Subject) -> bool:
+    """Whether the new policy has all of this very line, at least as strict, about the same rows."""
+    line, *others = _comparable([line, *new.lines, *new.untried], old)
+    is_read_alike = reading_of(old) == reading_of(new)
+    return is_read_alike and all(any(_implies(own, piece) for own in others) for piece in _pieces(line))
+
+
+def is_loosened(line: Line, old: Subject, new: Subject) -> bool:
+    """Whether this very line stands in the new policy with a looser bound, by however little."""
+    line, *others = _comparable([line, *new.lines], old)
+    stood = {(own.measures, own.bounds) for own in _comparable(old.lines, old)}
+    moved = (own for own in others if (own.measures, own.bounds) not in stood)
+    return any(
+        _implies(replace(own, bounds=line.bounds), line) and _is_looser(bound, other)
+        for own in moved
+        for bound, other in product(own.bounds, line.bounds)
+    )
+
+
+def _is_looser(bound: Bound, other: Bound) -> bool:
+    return bound != other and _is_as_strict(other, bound)
+
+
+def _comparable(lines: Sequence[Line], old: Subject) -> list[Line]:
+    return list(lines if old.rows.weighting else map(_in_whole_numbers, lines))
+
+
+def _in_whole_numbers(line: Line) -> Line:
+    """The line with `count(g) >= 30` for `count(g) > 29`, which is the same if rows have no weights."""
+    is_count = all(isinstance(own, sx.Measure) and own.function == "count" for own in line.measures)
+    is_estimate = line.confidence is not None or any(sx.contains(part, sx.Probable) for part in line.parts)
+    if is_estimate or not is_count:
+        return line
+
+    def closed(bound: Bound) -> Bound:
+        whole = {
+            ">": Bound(">=", Fraction(math.floor(bound.value) + 1)),
+            ">=": Bound(">=", Fraction(math.ceil(bound.value))),
+            "<": Bound("<=", Fraction(math.ceil(bound.value) - 1)),
+            "<=": Bound("<=", Fraction(math.floor(bound.value))),
+        }
+        return whole.get(bound.operator, bound)
+
+    return replace(line, bounds=tuple(map(closed, line.bounds)))
+
+
+def reading_of(subject: Subject) -> tuple[object, ...]:
+    """All besides a line, and besides `optional`, that bears on its verdict."""
+    loaded = subject.loaded
+    rules = loaded.program.all(st.Rule)
+    assumed = {loaded.formula(own.formula) for own in loaded.program.all(st.Assume)}
+    data = replace(loaded.program.one(st.Data) or st.Data(), path=None, where=None, optional=())
+    model = replace(loaded.program.one(st.Model) or st.Model(), path=None)
+    return data, model, subject.where, loaded.decision, rules, assumed
+
+
+def _is_plain(line: Line) -> bool:
+    """Whether each group is judged alone. More groups widen an interval and move an alarm."""
+    return line.confidence is None and line.period is None and not line.has_tests
+
+
+def _pieces(line: Line) -> list[Line]:
+    """Lines that together say what this one does, each with one bound and one family in each loop."""
+    if not _is_plain(line):
+        return [line]
+    choices = ([replace(loop, families=(own,)) for own in loop.families] for loop in line.loops)
+    return [replace(line, loops=loops, bounds=(own,)) for loops in product(*choices) for own in line.bounds]
+
+
+def _implies(line: Line, other: Line) -> bool:
+    is_plain = _is_plain(line)
+    # An `if` also decides who a group's peers are.
+    exempts_nobody = is_plain and line.condition is None and not line.compares_peers
+
+    def shape(own: Line) -> tuple[object, ...]:
+        names: dict[sx.Node, sx.Node] = {
+            sx.GroupVariable(loop.variable): sx.GroupVariable(f"{place}'")
+            for place, loop in enumerate(own.loops)
+        }
+        parts = own.rewritten(names.get)
+        return (
+            parts.measures,
+            len(parts.loops),
+            None if exempts_nobody else parts.condition,
+            parts.excuse if line.excuse else None,
+            own.period,
+            own.confidence,
+            own.population,
+        )
+
+    def has_groups(own: sx.Loop, others: sx.Loop) -> bool:
+        return own.families == others.families or (is_plain and set(own.families) >= set(others.families))
+
+    return (
+        shape(line) == shape(other)
+        and all(map(has_groups, line.loops, other.loops))
+        and all(any(_is_as_strict(a, b) for a in line.bounds) for b in other.bounds)
+    )
+
+
+def _is_as_strict(bound: Bound, other: Bound) -> bool:
+    is_same_side = bound.operator[0] == other.operator[0] and bound.operator[0] in "<>"
+    is_same_and_strict = bound.value == other.value and bound.operator in ("<", ">")
+    return bound == other or (is_same_side and (is_same_and_strict or other.excess(bound.value) < 0))

@@ -1,0 +1,74 @@
+"""Changes that today's rows, and the harm planted in them, do not show."""
+
+import pandas as pd
+import pytest
+
+import fairlogic
+from fairlogic.protection import drifting
+
+TABLES = drifting._TABLES
+KEPT = """sensitive sex
+let decision = ok == 1
+let label = good == 1
+require impact_ratio(g) >= 0.8 for g in sex"""
+PAY = "sensitive sex\nrequire mean(pay given g) / mean(pay given !g) >= 0.95 for g in sex"
+
+
+def table(**counts):
+    """Each sex has its rightly approved, wrongly approved, wrongly refused and rightly refused."""
+    kinds = [(1, 1), (1, 0), (0, 1), (0, 0)]
+    cells = [(sex, *kinds[place]) for sex in counts for place, n in enumerate(counts[sex]) for _ in range(n)]
+    return pd.DataFrame(cells, columns=["sex", "ok", "good"]).assign(pay=lambda own: 500 + own.index % 100)
+
+
+USUAL = (50, 10, 10, 30)
+NOW = table(F=USUAL, M=USUAL, X=USUAL)
+SPARSE = table(F=(19, 4, 41, 36), M=(19, 4, 41, 36))
+
+
+def with_line(line):
+    return f"{KEPT}\nrequire {line} for g in sex"
+
+
+def verdict(old, new):
+    return fairlogic.parse(new).test(NOW, against=fairlogic.parse(old)).verdict
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "later"),
+    [
+        (with_line("selection_rate(g) >= 0.25"), with_line("selection_rate(g) >= 0.2"), SPARSE),
+        (with_line("selection_rate(g) >= 0.25"), with_line("5 * selection_rate(g) >= 1"), SPARSE),
+        (with_line("count(g & decision) >= 30"), KEPT, SPARSE),
+        (with_line("abs(predictive_parity_gap(g)) <= 0.1"), KEPT, table(F=(40, 20, 20, 20), M=USUAL)),
+        (f"{KEPT} if count(g) >= 30", f"{KEPT} if count(g) >= 35", table(F=USUAL, M=USUAL, X=(0, 0, 16, 16))),
+        (KEPT, KEPT.replace("ok == 1", "default(ok == 1, true)"), NOW.assign(ok=NOW.ok.mask(NOW.index < 45))),
+        (PAY, PAY.replace("mean", "median"), NOW.assign(pay=NOW.pay.mask(NOW.index < 20, 200))),
+        (PAY, PAY.replace("pay", "min(pay, 700)"), NOW.assign(pay=NOW.pay.mask(NOW.index > 294, 3000))),
+        (
+            f"data where pay > 100\n{PAY}",
+            f"data where pay > 300\n{PAY}",
+            NOW.assign(pay=NOW.pay.mask(NOW.index < 20, 200)),
+        ),
+    ],
+)
+def test_a_change_that_lets_a_later_table_through_does_not_pass(old, new, later, monkeypatch):
+    monkeypatch.setattr(drifting, "_TABLES", TABLES)
+    assert [fairlogic.parse(own).check(later).verdict == "pass" for own in (old, new)] == [False, True]
+    assert verdict(old, new) != "pass"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (with_line("parity_gap(g) >= -0.5"), KEPT),
+        (f"data where pay >= 500\n{KEPT}", f"data where pay > 499\n{KEPT}"),
+        (
+            with_line("30 <= count(g) <= 900"),
+            with_line("count(g) >= 30") + "\nrequire count(g) < 901 for g in sex",
+        ),
+        (with_line("count(g) >= 30") + ' if sex != "X"', with_line("count(g) >= 30")),
+    ],
+)
+def test_a_change_that_lets_nothing_through_passes(old, new):
+    assert verdict(old, new) == "pass"
