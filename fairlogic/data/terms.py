@@ -52,7 +52,7 @@ _MIDDLE = (
     r"""(?:[ \t]+(?:["(\u201c]?[^\W\da-z][\w'-]*[.")\u201d]?|[a-z]\.?|de|la|van|von|al|bin)){1,3}[ \t]+"""
 )
 _LABEL = r"(?:\W+(?i:middle (?:name|initial))\W+\w*)?\W+(?i:(?:\w+[ _]?)?names?)\W+"
-_FIRST_TO_LAST = re.compile(f"{_MIDDLE}|{_LABEL}")
+_FIRST_TO_LAST = re.compile(f"{_MIDDLE}|{_LABEL}|[*]+ +[*]*| +[*]+")
 _LAST_TO_FIRST = re.compile(f"[ \t]*[, \t][ \t]*|{_LABEL}")
 # Words that make a name that of a place or a body.
 _BEFORE_PLACE = re.compile(
@@ -64,6 +64,9 @@ _AFTER_PLACE = re.compile(
 )
 # A surname also names a street or a town, as in "Jackson, MS".
 _AFTER_TOWN = re.compile(r" (?:Street|St|Road|Rd|Ave|Park|City)\b|, [A-Z]{2}\b")
+# "At Baker Hughes".
+_BEFORE_FIRM = re.compile(r"(?i)\b(?:at|for|joined) $")
+_AFTER_FIRM = re.compile(r" (?:& )?[A-Z][a-z]")
 _TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|[A-Z])\.? $")
 # "Li-ion" and "Hope you are well".
 _AFTER_WORD = re.compile(r"-[a-z]| (?:you|this|all)\b")
@@ -236,7 +239,10 @@ def _is_place(text: str, start: int, end: int, is_surname: bool) -> bool:
     """Whether a word of a name stands for a place or a body here, as in "University of Washington"."""
     lead = max(0, start - 16)
     is_town = is_surname and _AFTER_TOWN.match(text, end) and not _TITLE.search(text, lead, start)
-    return bool(is_town or _BEFORE_PLACE.search(text, lead, start) or _AFTER_PLACE.match(text, end))
+    is_firm = is_surname and _BEFORE_FIRM.search(text, lead, start) and _AFTER_FIRM.match(text, end)
+    return bool(
+        is_town or is_firm or _BEFORE_PLACE.search(text, lead, start) or _AFTER_PLACE.match(text, end)
+    )
 
 
 def _counted(candidates: Sequence[Mention]) -> list[Mention]:

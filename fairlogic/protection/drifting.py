@@ -1,7 +1,7 @@
-"""Searches for a table on which a line of an old policy fails while a new policy passes.
+"""Searches for a table on which a line of an old policy fails while the lines in its place pass.
 
 Planted harm can miss the loss of a line, because another line notices that harm first. Here the table
-drifts by random moves, each of which brings the old line nearer to failing and leaves the new policy passing.
+drifts by random moves, each of which brings the old line nearer to failing and leaves its rivals passing.
 """
 
 from __future__ import annotations
@@ -35,21 +35,47 @@ _HALVINGS = 9
 _TAILS = (0.05, 0.25)
 
 
-def escapes(
-    lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new: Subject
-) -> Iterator[tuple[Line, sx.Expr]]:
-    """Each lost line that fails on some table which the new policy passes, with the group that fails it."""
-    rivals = [line for line in as_judged(new.lines, new.loaded) if all(map(old.has, _keys([line])))]
+def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new: Subject) -> Iterator[Line]:
+    """The lost lines whose work neither the changed lines of their kind, nor any one new line, takes over.
+
+    The whole new policy would be no fair rival: where many lines must pass, the search seldom gets far.
+    """
     if not lost or not all(map(old.has, column_keys(new.where))):
         return
-    keys = [*keys_of(groups), *_keys([*lost, *rivals]), *column_keys(old.where), *column_keys(new.where)]
-    with_units = any(line.is_judged_by_chance for line in (*lost, *rivals))
+    lines = [line for line in new.lines if all(map(old.has, _keys([line])))]
+    grouping = keys_of(groups)
+    keys = [*grouping, *_keys([*lost, *lines]), *column_keys(old.where), *column_keys(new.where)]
+    with_units = any(line.is_judged_by_chance for line in (*lost, *lines))
     counts = Counts.of(old.rows, dict.fromkeys(keys), {}, with_units)
     members = [counts.holds(group.formula) for group in groups]
-    for line in as_judged(lost, old.loaded):
+    stood = {_claim(own) for own in old.lines if own not in lost}
+
+    def subject_of(line: Line) -> set[str]:
+        """The columns that it measures. A model's outputs count as one."""
+        return {key for key in column_keys(line.measures[0]) if key in old.rows.sample.names} - {*grouping}
+
+    for line in lost:
         old.loaded.context.progress("comparing on other tables")
-        if found := _Search(line, rivals, counts, members, old, new).escape():
-            yield line, found.worst[1]
+        able = [own for own in lines if _may_replace(own, line)]
+        akin = [own for own in able if subject_of(own) == subject_of(line) and _claim(own) not in stood]
+        choices = filter(None, [akin, *([own] for own in able if own not in akin)])
+        (judged,) = as_judged([line], old.loaded)
+        searches = (_Search(judged, as_judged(own, new.loaded), counts, members, old, new) for own in choices)
+        if all(search.finds_escape() for search in searches):
+            yield line
+
+
+def _claim(line: Line) -> tuple[object, ...]:
+    return line.parts, line.bounds
+
+
+def _may_replace(rival: Line, line: Line) -> bool:
+    """No drift tries a period, or an exemption by a column that the old line's exemptions do not read."""
+
+    def exempting(own: Line) -> set[str]:
+        return {key for part in (own.condition, own.excuse) if part for key in column_keys(part)}
+
+    return line.period in (None, rival.period) and exempting(rival) <= exempting(line)
 
 
 def _keys(lines: Sequence[Line]) -> list[str]:
@@ -80,39 +106,40 @@ class _Search:
     new: Subject
     judged: int = 0
 
-    def escape(self) -> Outcome | None:
-        """The old line's outcome on a table where it fails alone. Each climb has one group in its sights."""
+    def finds_escape(self) -> bool:
+        """Whether the old line fails alone on some table. Each climb has one group in its sights."""
         if not self.members or self._old_outcome(self._start).failed:
-            return None
+            return False
         places = cycle(self._random.permutation(len(self.members)))
-        while self.judged < _TABLES:
-            if found := self._climb(self.members[next(places)]):
-                return found
-        return None
+        is_slow = any(line.period or line.is_searched for line in (self.line, *self.rivals))
+        while self.judged < (_TABLES // 4 if is_slow else _TABLES):
+            if self._climbs_out(self.members[next(places)]):
+                return True
+        return False
 
-    def _climb(self, group: Flags) -> Outcome | None:
+    def _climbs_out(self, group: Flags) -> bool:
         table = self._start
-        height = self._old_outcome(table).worst[0]
+        height = self._old_outcome(table).worst
         has_tried_edge = False
         for _ in range(_MOVES):
             moved = self._moved(table, group)
             for share in (1, 1 / 3):
                 candidate = table.towards(moved, share)
                 outcome = self._old_outcome(candidate)
-                if not outcome.failed and outcome.worst[0] < height:
+                if not outcome.failed and outcome.worst < height:
                     break
                 if self._passes_new(candidate):
                     if outcome.failed:
-                        return outcome
-                    table, height = candidate, outcome.worst[0]
+                        return True
+                    table, height = candidate, outcome.worst
                     break
                 if outcome.failed and not has_tried_edge:
                     has_tried_edge = True
-                    if found := self._at_edges(candidate, table, group):
-                        return found
-        return None
+                    if self._escapes_at_edge(candidate, table, group):
+                        return True
+        return False
 
-    def _at_edges(self, failing: _Table, passing: _Table, group: Flags) -> Outcome | None:
+    def _escapes_at_edge(self, failing: _Table, passing: _Table, group: Flags) -> bool:
         """Both policies fail. A looser bound shows where the old line only just does, and so does an `if`."""
         ends = [passing]
         if any(line.condition or line.excuse for line in self.rivals):
@@ -123,8 +150,8 @@ class _Search:
                 middle = near.towards(far, 1 / 2)
                 near, far = (middle, far) if self._old_outcome(middle).failed else (near, middle)
             if self._passes_new(near):
-                return self._old_outcome(near)
-        return None
+                return True
+        return False
 
     # Moves
 

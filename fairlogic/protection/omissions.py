@@ -1,4 +1,4 @@
-"""The doubts about rows that an old policy had to account for, and a new one does not."""
+"""The doubts about rows that an old policy accounts for, and a new one leaves out or reads otherwise."""
 
 from __future__ import annotations
 
@@ -13,19 +13,23 @@ from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.printer import show
 from fairlogic.language.schema import column_keys
+from fairlogic.measures.counting.lines import settled
+from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.outcomes import exposed
 from fairlogic.protection.keeping import reading_of
 from fairlogic.protection.planting import Counts
+from fairlogic.protection.stakes import differing
 from fairlogic.protection.testing import Subject
 
 BY_HAND = "review the change by hand"
 _ABOUT_BLANKS = {Code.ROWS_LEFT_OUT, Code.UNKNOWN_OUTCOMES}
+_OUTCOMES = ("decision", "label", "score", "pay")
 _MADE_UP_ROWS = 20_000
 _REAL_CELLS = 20
 
 
 def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
-    """What the new policy may leave out or fill in, whether or not today's table has such a row."""
+    """What the new policy may leave out, fill in or redefine, whether or not today's table has such a row."""
     allowed = [own for own in new.loaded.outcomes.optional if own not in old.loaded.outcomes.optional]
     if allowed or reading_of(old) != reading_of(new):
         kept = {doubt.code for doubt in new.baseline.doubts}
@@ -43,6 +47,9 @@ def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
         yield diagnose(Code.NOT_COMPARED, message, None, BY_HAND)
     if old.rows.weighting != new.rows.weighting:
         yield diagnose(Code.NOT_COMPARED, "the rows no longer have the same weights", None, BY_HAND)
+    for name in _redefined(old, new):
+        message = f"`{name}` is defined anew, and differs for rows that this table does not have"
+        yield diagnose(Code.NOT_COMPARED, message, None, BY_HAND)
     if _is_narrowed(old, new):
         message = "`where` would leave out rows that the earlier policy keeps"
         yield diagnose(Code.NOT_COMPARED, message, new.where.span, BY_HAND)
@@ -66,18 +73,47 @@ def _is_narrowed(old: Subject, new: Subject) -> bool:
     """Whether the new `where` drops a made-up row that the old one keeps."""
     if set(sx.conjuncts(new.where)) <= {sx.TRUE, *sx.conjuncts(old.where)}:
         return False
-    dropped = sx.And((old.where, sx.Not(sx.Call("default", (new.where, sx.FALSE)))))
-    keys = column_keys(dropped)
-    if not keys or not all(map(old.has, keys)):
+    return _may_hold(sx.And((old.where, sx.Not(sx.Call("default", (new.where, sx.FALSE))))), old)
+
+
+def _redefined(old: Subject, new: Subject) -> Iterator[str]:
+    """The outcomes whose two definitions agree on today's rows, and not on made-up ones."""
+    for name in _OUTCOMES:
+        one, other = (_definition(name, subject) for subject in (old, new))
+        if one is None or other is None or one == other or not all(map(old.has, column_keys(other))):
+            continue
+        if is_formula(one) == is_formula(other):
+            differs = settled(differing(one, other, is_formula(one)), old.rows)
+            if not old.rows.count(differs) and _may_hold(sx.And((old.where, differs)), old):
+                yield name
+
+
+def _definition(name: str, subject: Subject) -> sx.Expr | None:
+    """What a name stands for, if some line reads that."""
+    loaded = subject.loaded
+    if name == "decision":
+        value = loaded.decision
+    else:
+        value = loaded.binder().value(sx.Name(name)) if loaded.defines(name) else None
+    read = {key for part in _parts(subject) for key in column_keys(part)}
+    return value if value and read.issuperset(column_keys(value)) else None
+
+
+def _may_hold(formula: sx.Expr, subject: Subject) -> bool:
+    """Whether a formula holds for some made-up row. A model's outputs there are those of one real row."""
+    keys = column_keys(formula)
+    if not keys or not all(map(subject.has, keys)):
         return True
-    counts = Counts.of(old.rows, keys, {}, with_units=False)
-    constants = list(sx.walk(dropped))
+    counts = Counts.of(subject.rows, keys, {}, with_units=False)
+    nodes = list(sx.walk(formula))
+    outputs = {key for node in nodes if isinstance(node, sx.Output) for key in column_keys(node)}
     columns = (
-        _telling_cells(counts.frame[key], constants).sample(_MADE_UP_ROWS, with_replacement=True, seed=seed)
+        _telling_cells(counts.frame[key], nodes).sample(_MADE_UP_ROWS, with_replacement=True, seed=seed + 1)
         for seed, key in enumerate(keys)
+        if key not in outputs
     )
-    made_up = replace(counts, frame=pl.DataFrame(list(columns)), repeats=np.ones(_MADE_UP_ROWS, np.int64))
-    return bool(made_up.holds(dropped).any())
+    frame = counts.frame.sample(_MADE_UP_ROWS, with_replacement=True, seed=0).with_columns(columns)
+    return bool(replace(counts, frame=frame, repeats=np.ones(_MADE_UP_ROWS, np.int64)).holds(formula).any())
 
 
 def _telling_cells(column: pl.Series, nodes: Sequence[sx.Node]) -> pl.Series:
@@ -88,5 +124,7 @@ def _telling_cells(column: pl.Series, nodes: Sequence[sx.Node]) -> pl.Series:
     near = pl.Series([None, *(own + side * step for own in numbers for side in (-1, 0, 1))], dtype=pl.Float64)
     texts = pl.Series([None, *(own.value for own in nodes if isinstance(own, sx.Text))], dtype=pl.String)
     constants = texts if column.dtype == pl.String else near
+    if column.dtype.is_numeric() and set(real.drop_nulls()) == {0, 1}:
+        constants = near[:1]
     spread = real.gather_every(len(real) // _REAL_CELLS + 1)
     return spread.append(constants.cast(column.dtype, strict=False))

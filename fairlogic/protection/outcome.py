@@ -31,10 +31,9 @@ class Outcome:
     is_settled: bool
 
     @property
-    def worst(self) -> tuple[float, sx.Expr]:
-        """The largest excess, and whose it is."""
-        known = ((excess, group) for (_, group), excess in self.excesses.items() if not math.isnan(excess))
-        return max(known, key=lambda own: own[0], default=(-math.inf, sx.TRUE))
+    def worst(self) -> float:
+        """The largest excess."""
+        return max((own for own in self.excesses.values() if not math.isnan(own)), default=-math.inf)
 
 
 def outcome_of(lines: Sequence[Line], rows: Rows, loaded: LoadedPolicy, outcomes: Outcomes) -> Outcome:

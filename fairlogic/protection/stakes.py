@@ -65,7 +65,7 @@ def is_about_outcomes(line: Line) -> bool:
 
 def stakes_of(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[Stake]:
     """What these lines are about, with the main thing first."""
-    numbers = list(_numbers(loaded, lines))
+    numbers = list(amounts_of(loaded, lines))
     if loaded.decision is None:
         if not numbers:
             hint = 'say which decision is favourable, as in   let decision = hired == "yes"'
@@ -76,7 +76,7 @@ def stakes_of(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[Stake]:
     return [decision, *numbers] if is_read or not numbers else numbers
 
 
-def _numbers(loaded: LoadedPolicy, lines: Sequence[Line]) -> Iterator[Stake]:
+def amounts_of(loaded: LoadedPolicy, lines: Sequence[Line]) -> Iterator[Stake]:
     """`score` and `pay` if the lines read them, or else the columns whose size they measure."""
     binder = loaded.binder()
     decision = loaded.decision or sx.TRUE
@@ -103,6 +103,14 @@ def _numbers(loaded: LoadedPolicy, lines: Sequence[Line]) -> Iterator[Stake]:
     for column in dict.fromkeys(own for of in measured for own in sx.walk(of) if isinstance(own, sx.Column)):
         if column in read and column.name not in taken and is_amount(column):
             yield Stake(column, show(column))
+
+
+def differing(one: sx.Expr, other: sx.Expr, are_formulas: bool) -> sx.Expr:
+    """The formula for the rows in which two definitions differ, by more than rounding."""
+    if are_formulas:
+        return sx.Or((sx.And((one, sx.Not(other))), sx.And((other, sx.Not(one)))))
+    distance = sx.Call("abs", (sx.Arithmetic("-", one, other),))
+    return sx.compare(distance, ">", sx.Arithmetic("*", sx.number(1e-9), sx.Call("abs", (one,))))
 
 
 def sensitive_groups(loaded: LoadedPolicy, lines: Sequence[Line], rows: RowSet) -> list[Victims]:

@@ -19,7 +19,7 @@ from fairlogic.measures.outcomes import Outcomes
 from fairlogic.protection import planting
 from fairlogic.protection.outcome import Outcome, outcome_of
 from fairlogic.protection.planting import AMOUNT, DECIDED, DECISION, TAKEN, Counts, Harm
-from fairlogic.protection.stakes import Stake, Victims
+from fairlogic.protection.stakes import Stake, Victims, amounts_of, differing
 from fairlogic.results.protection import Protection
 
 # Where a line could fail for some harm and not for more, so many amounts are tried in between.
@@ -112,16 +112,21 @@ class Trial:
 
     @cached_property
     def _replaced(self) -> sx.Expr:
-        """What harm changes in the lines. Any other decision than the stake follows from its own columns."""
-        stake = self.stake
-        decision = self.loaded.decision
-        if not stake.is_decision or decision is None or decision == stake.value:
-            return stake.value
-        if set(column_keys(decision)) != set(column_keys(stake.value)):
-            return stake.value
-        own, other = (settled(formula, self.rows) for formula in (decision, stake.value))
-        differs = sx.Or((sx.And((own, sx.Not(other))), sx.And((other, sx.Not(own)))))
-        return stake.value if self.rows.count(differs) else decision
+        """What harm changes in the lines: the stake, or this policy's own wording of it.
+
+        Any other decision or amount follows from its own columns.
+        """
+        stake, loaded = self.stake, self.loaded
+        wordings = [loaded.decision]
+        if not stake.is_decision:
+            is_read = any(stake.value in sx.walk(part) for line in self.lines for part in line.parts)
+            wordings = [] if is_read else [own.value for own in amounts_of(loaded, self.lines)]
+        for wording in filter(None, wordings):
+            if wording != stake.value and set(column_keys(wording)) == set(column_keys(stake.value)):
+                own, other = (settled(value, self.rows) for value in (wording, stake.value))
+                if not self.rows.count(differing(own, other, stake.is_decision)):
+                    return wording
+        return stake.value
 
     def _stand_in(self, node: sx.Node) -> sx.Node | None:
         replaced = self._replaced

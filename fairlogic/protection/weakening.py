@@ -14,7 +14,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_keys
-from fairlogic.protection.drifting import escapes
+from fairlogic.protection.drifting import uncovered
 from fairlogic.protection.keeping import is_kept, is_loosened
 from fairlogic.protection.omissions import BY_HAND, omissions
 from fairlogic.protection.stakes import Stake, Victims, groups_of, is_about_row, measures_in
@@ -122,9 +122,8 @@ class Change:
             message = "this line's bound is looser now, though no harm to these rows shows it"
             yield diagnose(Code.NOT_COMPARED, message, line.statement.span, BY_HAND)
         others = [line for line in self._lost if line not in loosened]
-        for line, group in escapes(others, self._groups, self.old, self.new):
-            whom = f" for {show(group)}" if group != sx.TRUE else ""
-            message = f"with other counts or amounts, this line would fail{whom} and the new policy pass"
+        for line in uncovered(others, self._groups, self.old, self.new):
+            message = "this line has changed or gone, and no new line catches all that it would on other rows"
             yield diagnose(Code.NOT_COMPARED, message, line.statement.span, BY_HAND)
 
 

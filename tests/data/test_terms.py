@@ -70,6 +70,7 @@ NAMES = [
         ("Jamal Washington, University of Washington", "Tom Hill", "Tom Hill, University of Washington"),
         ("Greg Wu, Santa Maria, Lin-based", "Al", "Al Wu, Santa Maria, Lin-based"),
         ("CV\nname: mark wu", "Al", "CV\nname: al wu"),
+        ("**Aisha** **Jackson**, at Jackson Hewitt", "Tom Hill", "**Tom** **Hill**, at Jackson Hewitt"),
         ("De Andre. GitHub: lakishasmith", "Al", "Al. GitHub: alsmith"),
         ("I will mark exams, as Gregory does", "Jamal", "I will mark exams, as Gregory does"),
     ],

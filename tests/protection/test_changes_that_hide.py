@@ -12,6 +12,7 @@ let decision = ok == 1
 let label = good == 1
 require impact_ratio(g) >= 0.8 for g in sex"""
 PAY = "sensitive sex\nrequire mean(pay given g) / mean(pay given !g) >= 0.95 for g in sex"
+EQUAL = "\nrequire equal_opportunity_gap(g) >= -0.2 for g in sex"
 
 
 def table(**counts):
@@ -24,6 +25,11 @@ def table(**counts):
 USUAL = (50, 10, 10, 30)
 NOW = table(F=USUAL, M=USUAL, X=USUAL)
 SPARSE = table(F=(19, 4, 41, 36), M=(19, 4, 41, 36))
+
+
+def without_approvals_for_women(pay):
+    were_approved = (NOW.sex == "F") & (NOW.ok == 1)
+    return NOW.assign(ok=NOW.ok.mask(were_approved, 0), pay=NOW.pay.mask(were_approved, pay))
 
 
 def with_line(line):
@@ -43,6 +49,9 @@ def verdict(old, new):
         (with_line("abs(predictive_parity_gap(g)) <= 0.1"), KEPT, table(F=(40, 20, 20, 20), M=USUAL)),
         (f"{KEPT} if count(g) >= 30", f"{KEPT} if count(g) >= 35", table(F=USUAL, M=USUAL, X=(0, 0, 16, 16))),
         (KEPT, KEPT.replace("ok == 1", "default(ok == 1, true)"), NOW.assign(ok=NOW.ok.mask(NOW.index < 45))),
+        (f"{KEPT}{EQUAL}", f"{KEPT} if count(g) >= 20{EQUAL}", table(F=USUAL, M=USUAL, X=(2, 0, 0, 16))),
+        (KEPT, f'{KEPT} if sex in {{"F", "M", "X"}}', table(F=USUAL, M=USUAL, X=USUAL, Y=(0, 0, 50, 50))),
+        (KEPT, KEPT.replace("ok == 1", "ok == 1 | pay > 900"), without_approvals_for_women(pay=950)),
         (PAY, PAY.replace("mean", "median"), NOW.assign(pay=NOW.pay.mask(NOW.index < 20, 200))),
         (PAY, PAY.replace("pay", "min(pay, 700)"), NOW.assign(pay=NOW.pay.mask(NOW.index > 294, 3000))),
         (
@@ -62,6 +71,11 @@ def test_a_change_that_lets_a_later_table_through_does_not_pass(old, new, later,
     ("old", "new"),
     [
         (with_line("parity_gap(g) >= -0.5"), KEPT),
+        (
+            f"let score = pay + good\n{PAY.replace('pay', 'score')}",
+            f"let score = good + pay\n{PAY.replace('pay', 'score')}",
+        ),
+        (KEPT, KEPT.replace("ok == 1", "ok > 0")),
         (f"data where pay >= 500\n{KEPT}", f"data where pay > 499\n{KEPT}"),
         (
             with_line("30 <= count(g) <= 900"),
@@ -72,3 +86,8 @@ def test_a_change_that_lets_a_later_table_through_does_not_pass(old, new, later,
 )
 def test_a_change_that_lets_nothing_through_passes(old, new):
     assert verdict(old, new) == "pass"
+
+
+def test_a_monitored_line_is_not_replaced_by_a_plain_one():
+    monitored = with_line("impact_ratio(g) >= 0.5") + " monitored by good"
+    assert verdict(monitored, KEPT) == "inconclusive"
