@@ -21,6 +21,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.schema import column_keys
 from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.counting.needs import is_formula
+from fairlogic.protection.keeping import may_replace
 from fairlogic.protection.outcome import Outcome, outcome_of
 from fairlogic.protection.planting import Counts
 from fairlogic.protection.stakes import Victims, is_about_row, measures_in
@@ -56,7 +57,7 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
 
     for line in lost:
         old.loaded.context.progress("comparing on other tables")
-        able = [own for own in lines if _may_replace(own, line)]
+        able = [own for own in lines if may_replace(own, line)]
         akin = [own for own in able if subject_of(own) == subject_of(line) and _claim(own) not in stood]
         choices = filter(None, [akin, *([own] for own in able if own not in akin)])
         (judged,) = as_judged([line], old.loaded)
@@ -67,15 +68,6 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
 
 def _claim(line: Line) -> tuple[object, ...]:
     return line.parts, line.bounds
-
-
-def _may_replace(rival: Line, line: Line) -> bool:
-    """No drift tries a period, or an exemption by a column that the old line's exemptions do not read."""
-
-    def exempting(own: Line) -> set[str]:
-        return {key for part in (own.condition, own.excuse) if part for key in column_keys(part)}
-
-    return line.period in (None, rival.period) and exempting(rival) <= exempting(line)
 
 
 def _keys(lines: Sequence[Line]) -> list[str]:

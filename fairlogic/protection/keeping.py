@@ -1,4 +1,4 @@
-"""Whether a new policy plainly keeps a line of an old one, so that no harm needs to be planted for it."""
+"""What the wording alone shows of an old line: that a new policy keeps it, loosens it, or may replace it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from itertools import product
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound, Line
+from fairlogic.language.schema import column_keys
 from fairlogic.protection.testing import Subject
 
 
@@ -31,6 +32,28 @@ def is_loosened(line: Line, old: Subject, new: Subject) -> bool:
         for own in moved
         for bound, other in product(own.bounds, line.bounds)
     )
+
+
+def may_replace(rival: Line, line: Line) -> bool:
+    """Whether a line could take over another's work, in the respects that no changed table tries."""
+
+    def exempting(own: Line) -> set[str]:
+        return {key for part in (own.condition, own.excuse) if part for key in column_keys(part)}
+
+    def searches(own: Line) -> list[sx.Subgroups]:
+        return [node for part in own.parts for node in sx.walk(part) if isinstance(node, sx.Subgroups)]
+
+    is_by_chance = line.period or line.confidence
+    return (
+        (not is_by_chance or (rival.period, rival.confidence) == (line.period, line.confidence))
+        and exempting(rival) <= exempting(line)
+        and all(any(_includes(own, other) for own in searches(rival)) for other in searches(line))
+    )
+
+
+def _includes(search: sx.Subgroups, other: sx.Subgroups) -> bool:
+    is_as_deep = (search.depth or math.inf) >= (other.depth or math.inf)
+    return is_as_deep and search.support <= other.support and set(search.attributes) >= set(other.attributes)
 
 
 def _is_looser(bound: Bound, other: Bound) -> bool:

@@ -47,6 +47,10 @@ def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
         yield diagnose(Code.NOT_COMPARED, message, None, BY_HAND)
     if old.rows.weighting != new.rows.weighting:
         yield diagnose(Code.NOT_COMPARED, "the rows no longer have the same weights", None, BY_HAND)
+    if old.rows.unit not in (None, new.rows.unit) and any(line.is_judged_by_chance for line in old.lines):
+        yield diagnose(
+            Code.NOT_COMPARED, "intervals and tests no longer count the same `unit`", None, BY_HAND
+        )
     for name in _redefined(old, new):
         message = f"`{name}` is defined anew, and differs for rows that this table does not have"
         yield diagnose(Code.NOT_COMPARED, message, None, BY_HAND)

@@ -88,6 +88,18 @@ def test_a_change_that_lets_nothing_through_passes(old, new):
     assert verdict(old, new) == "pass"
 
 
-def test_a_monitored_line_is_not_replaced_by_a_plain_one():
-    monitored = with_line("impact_ratio(g) >= 0.5") + " monitored by good"
-    assert verdict(monitored, KEPT) == "inconclusive"
+LOOSE = with_line("impact_ratio(g) >= 0.5")
+SEARCH = f"{KEPT}\nrequire parity_gap(g) >= -0.5 for g in subgroups"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (f"{LOOSE} monitored by good", KEPT),
+        (f"{LOOSE} at 95%", LOOSE),
+        (f"data unit pay\n{LOOSE} at 95%", f"{LOOSE} at 95%"),
+        (f"{SEARCH}(5%)", f"{SEARCH}(8%)"),
+    ],
+)
+def test_a_line_that_asks_for_less_evidence_or_fewer_groups_is_a_doubt(old, new):
+    assert verdict(old, new) == "inconclusive"
