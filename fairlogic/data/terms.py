@@ -26,6 +26,7 @@ _WORDS = """
 """
 _WORD_NAMES = frozenset(_WORDS.split())
 _WORD = re.compile(r"\w+")
+_OTHER_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u3000]")
 _USER_NAME = r"(?:github|gitlab|linkedin|twitter|instagram|skype|user ?name|handle|login):"
 # The part of an address that its owner chose: before an @, in a link's path or host, or a user name.
 _ADDRESS = re.compile(
@@ -111,6 +112,7 @@ class TermFinder:
 
     def mentions(self, text: str) -> list[Mention]:
         """The terms of a text, in order. Of two that overlap the longer is taken, as "african american"."""
+        text = _OTHER_SPACE.sub(" ", text)
         plain = _plain(text)
         first_words = sorted(self._by_first_word.keys() & _words(text, plain))
         terms = dict.fromkeys(term for word in first_words for term in self._by_first_word[word])

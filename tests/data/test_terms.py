@@ -71,6 +71,7 @@ NAMES = [
         ("Greg Wu, Santa Maria, Lin-based", "Al", "Al Wu, Santa Maria, Lin-based"),
         ("CV\nname: mark wu", "Al", "CV\nname: al wu"),
         ("**Aisha** **Jackson**, at Jackson Hewitt", "Tom Hill", "**Tom** **Hill**, at Jackson Hewitt"),
+        ("Aisha\xa0T.\xa0Jackson", "Tom Hill", "Tom\xa0T.\xa0Hill"),
         ("De Andre. GitHub: lakishasmith", "Al", "Al. GitHub: alsmith"),
         ("I will mark exams, as Gregory does", "Jamal", "I will mark exams, as Gregory does"),
     ],
