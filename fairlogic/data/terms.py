@@ -60,8 +60,8 @@ _BEFORE_PLACE = re.compile(
     r"\b(?:(?:University|College|Institute|Bank|City|County|State) of|Santa|San|Saint|St\.|Fort|Lake|Mount) $"
 )
 _AFTER_PLACE = re.compile(
-    r",? (?:University|College|Institute|(?:High )?School|Academy|Hospital|Avenue|Boulevard|County|State"
-    r"|Inc|LLC|Ltd|D\.?C)\b"
+    r" (?:University|College|Institute|(?:High )?School|Academy|Hospital|Avenue|Boulevard|County|State)\b"
+    r"|,? (?:Inc|LLC|Ltd|D\.?C)\b"
 )
 # A surname also names a street or a town, as in "Jackson, MS".
 _AFTER_TOWN = re.compile(r" (?:Street|St|Road|Rd|Ave|Park|City)\b|, [A-Z]{2}\b")
@@ -69,8 +69,10 @@ _AFTER_TOWN = re.compile(r" (?:Street|St|Road|Rd|Ave|Park|City)\b|, [A-Z]{2}\b")
 _BEFORE_FIRM = re.compile(r"(?i)\b(?:at|for|joined) $")
 _AFTER_FIRM = re.compile(r" (?:& )?[A-Z][a-z]")
 _TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|[A-Z])\.? $")
-# "Li-ion" and "Hope you are well".
-_AFTER_WORD = re.compile(r"-[a-z]| (?:you|this|all)\b")
+# "Li-ion".
+_AFTER_PREFIX = re.compile(r"-[a-z]")
+# "Hope you are well".
+_AFTER_VERB = re.compile(r" (?:you|this|all)\b")
 # A short name may be in a longer run of letters by chance. These are for 0, 1 and 2 ends that touch a letter.
 _FEWEST_LETTERS = (1, 3, 5)
 _TELLING_LETTERS = 4
@@ -220,10 +222,13 @@ def _certainty_of_name(text: str, start: int, end: int, is_word_name: bool) -> C
             return None
         return Certainty.POSSIBLE if is_word_name else Certainty.LIKELY
     is_one_word = text[start:end].isalpha() and text[start].isupper()
-    if is_one_word and (_is_place(text, start, end, is_surname=False) or _AFTER_WORD.match(text, end)):
+    if is_one_word and (_is_place(text, start, end, is_surname=False) or _AFTER_PREFIX.match(text, end)):
         return Certainty.LIKELY
-    if not is_word_name:
-        return Certainty.SURE
+    return _certainty_of_word_name(text, start, end) if is_word_name else Certainty.SURE
+
+
+def _certainty_of_word_name(text: str, start: int, end: int) -> Certainty | None:
+    """Whether an everyday word that is also a name is the name here. None if it is not."""
     precedes_verb = _VERB_OF_NAME.match(text, end)
     lead = max(0, start - 8)
     if text[start:end].islower():
@@ -234,7 +239,7 @@ def _certainty_of_name(text: str, start: int, end: int, is_word_name: bool) -> C
     # "Mark exams" has its capital from the sentence.
     if _SENTENCE_START.search(text, lead, start) and _precedes_word(text, end) and not precedes_verb:
         return None if _AUXILIARY.match(text, start) else Certainty.LIKELY
-    return Certainty.LIKELY if text.isupper() else Certainty.SURE
+    return Certainty.LIKELY if text.isupper() or _AFTER_VERB.match(text, end) else Certainty.SURE
 
 
 def _is_place(text: str, start: int, end: int, is_surname: bool) -> bool:

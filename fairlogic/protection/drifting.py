@@ -24,7 +24,7 @@ from fairlogic.measures.counting.needs import is_formula
 from fairlogic.protection.keeping import may_replace
 from fairlogic.protection.outcome import Outcome, outcome_of
 from fairlogic.protection.planting import Counts
-from fairlogic.protection.stakes import Victims, is_about_row, measures_in
+from fairlogic.protection.stakes import Victims, is_about_row, keys_in, measures_in
 from fairlogic.protection.testing import Subject, keys_of
 from fairlogic.runtime.arrays import Flags, Floats
 
@@ -40,12 +40,13 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
     """The lost lines whose work neither the changed lines of their kind, nor any one new line, takes over.
 
     The whole new policy would be no fair rival: where many lines must pass, the search seldom gets far.
+    The new `where` must read only columns that the old rows have.
     """
-    if not lost or not all(map(old.has, column_keys(new.where))):
+    if not lost:
         return
-    lines = [line for line in new.lines if all(map(old.has, _keys([line])))]
+    lines = [line for line in new.lines if all(map(old.has, keys_in([line])))]
     grouping = keys_of(groups)
-    keys = [*grouping, *_keys([*lost, *lines]), *column_keys(old.where), *column_keys(new.where)]
+    keys = [*grouping, *keys_in([*lost, *lines]), *column_keys(old.where), *column_keys(new.where)]
     with_units = any(line.is_judged_by_chance for line in (*lost, *lines))
     counts = Counts.of(old.rows, dict.fromkeys(keys), {}, with_units)
     members = [counts.holds(group.formula) for group in groups]
@@ -55,23 +56,24 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
         """The columns that it measures. A model's outputs count as one."""
         return {key for key in column_keys(line.measures[0]) if key in old.rows.sample.names} - {*grouping}
 
+    def search(line: Line, rivals: Sequence[Line]) -> _Search:
+        (judged,) = as_judged([line], old.loaded)
+        return _Search(judged, as_judged(rivals, new.loaded), counts, members, old, new)
+
     for line in lost:
         old.loaded.context.progress("comparing on other tables")
         able = [own for own in lines if may_replace(own, line)]
         akin = [own for own in able if subject_of(own) == subject_of(line) and _claim(own) not in stood]
-        choices = filter(None, [akin, *([own] for own in able if own not in akin)])
-        (judged,) = as_judged([line], old.loaded)
-        searches = (_Search(judged, as_judged(own, new.loaded), counts, members, old, new) for own in choices)
-        if all(search.finds_escape() for search in searches):
+        if akin and not search(line, akin).finds_escape():
+            continue
+        # Of a line that no table has failed, nothing shows that another kind of line does its work.
+        searches = (search(line, [own]) for own in able if own not in akin)
+        if all(own.finds_escape() or not own.has_failed for own in searches):
             yield line
 
 
 def _claim(line: Line) -> tuple[object, ...]:
     return line.parts, line.bounds
-
-
-def _keys(lines: Sequence[Line]) -> list[str]:
-    return [key for line in lines for part in line.parts for key in column_keys(part)]
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class _Search:
     old: Subject
     new: Subject
     judged: int = 0
+    has_failed: bool = False
 
     def finds_escape(self) -> bool:
         """Whether the old line fails alone on some table. Each climb has one group in its sights."""
@@ -155,7 +158,7 @@ class _Search:
     def _amounts(self) -> dict[str, Floats]:
         """The columns of the pay or the scores that the line reads."""
         keys = {key for own in self.old.stakes if not own.is_decision for key in column_keys(own.value)}
-        columns = (self.counts.frame[key] for key in sorted(keys & set(_keys([self.line]))))
+        columns = (self.counts.frame[key] for key in sorted(keys & set(keys_in([self.line]))))
         return {
             own.name: own.cast(pl.Float64).to_numpy()
             for own in columns
@@ -202,7 +205,9 @@ class _Search:
     # Judging
 
     def _old_outcome(self, table: _Table) -> Outcome:
-        return self._outcome(table, [self.line], self.old)
+        outcome = self._outcome(table, [self.line], self.old)
+        self.has_failed |= bool(outcome.failed)
+        return outcome
 
     @cached_property
     def _is_new_decided(self) -> bool:

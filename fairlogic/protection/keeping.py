@@ -93,21 +93,17 @@ def reading_of(subject: Subject) -> tuple[object, ...]:
     return data, model, subject.where, loaded.decision, rules, assumed
 
 
-def _is_plain(line: Line) -> bool:
-    """Whether each group is judged alone. More groups widen an interval and move an alarm."""
-    return line.confidence is None and line.period is None and not line.has_tests
-
-
 def _pieces(line: Line) -> list[Line]:
     """Lines that together say what this one does, each with one bound and one family in each loop."""
-    if not _is_plain(line):
+    if line.is_judged_by_chance:
         return [line]
     choices = ([replace(loop, families=(own,)) for own in loop.families] for loop in line.loops)
     return [replace(line, loops=loops, bounds=(own,)) for loops in product(*choices) for own in line.bounds]
 
 
 def _implies(line: Line, other: Line) -> bool:
-    is_plain = _is_plain(line)
+    # More groups widen an interval and move an alarm, so only a plain line is stricter for them.
+    is_plain = not line.is_judged_by_chance
     # An `if` also decides who a group's peers are.
     exempts_nobody = is_plain and line.condition is None and not line.compares_peers
 

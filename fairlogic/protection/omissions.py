@@ -12,13 +12,12 @@ from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose
 from fairlogic.language.printer import show
-from fairlogic.language.schema import column_keys
+from fairlogic.language.schema import Kind, column_keys
 from fairlogic.measures.counting.lines import settled
-from fairlogic.measures.counting.needs import is_formula
 from fairlogic.measures.outcomes import exposed
 from fairlogic.protection.keeping import reading_of
 from fairlogic.protection.planting import Counts
-from fairlogic.protection.stakes import differing
+from fairlogic.protection.stakes import differing, keys_in, required_lines
 from fairlogic.protection.testing import Subject
 
 BY_HAND = "review the change by hand"
@@ -37,7 +36,7 @@ def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
             message = f"the earlier policy has a doubt that this one has not: {lost[0].message}"
             yield diagnose(Code.NOT_COMPARED, message, lost[0].at, BY_HAND)
             return
-    watched = {key for part in _parts(old) for key in column_keys(part)} - set(column_keys(old.where))
+    watched = set(keys_in(required_lines(old.loaded))) - set(column_keys(old.where))
     for value in allowed:
         if not watched.isdisjoint(column_keys(value)):
             message = f"{show(value)} is newly `optional`, so a line may now pass without its blank rows"
@@ -60,7 +59,7 @@ def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
 
 
 def _parts(subject: Subject) -> list[sx.Node]:
-    return [part for line in (*subject.lines, *subject.untried) for part in line.parts]
+    return [part for line in required_lines(subject.loaded) for part in line.parts]
 
 
 def _guarded(subject: Subject) -> set[str]:
@@ -77,7 +76,7 @@ def _is_narrowed(old: Subject, new: Subject) -> bool:
     """Whether the new `where` drops a made-up row that the old one keeps."""
     if set(sx.conjuncts(new.where)) <= {sx.TRUE, *sx.conjuncts(old.where)}:
         return False
-    return _may_hold(sx.And((old.where, sx.Not(sx.Call("default", (new.where, sx.FALSE))))), old)
+    return _may_hold(sx.And((old.where, new.left_out)), old)
 
 
 def _redefined(old: Subject, new: Subject) -> Iterator[str]:
@@ -86,10 +85,12 @@ def _redefined(old: Subject, new: Subject) -> Iterator[str]:
         one, other = (_definition(name, subject) for subject in (old, new))
         if one is None or other is None or one == other or not all(map(old.has, column_keys(other))):
             continue
-        if is_formula(one) == is_formula(other):
-            differs = settled(differing(one, other, is_formula(one)), old.rows)
-            if not old.rows.count(differs) and _may_hold(sx.And((old.where, differs)), old):
-                yield name
+        fills_blank = sx.And((sx.missing(one), sx.Not(sx.missing(other))))
+        is_text = Kind.TEXT in map(old.loaded.binder().types.kind, (one, other))
+        differs = settled(sx.compare(one, "!=", other) if is_text else differing(one, other), old.rows)
+        ever_differs = sx.And((old.where, sx.Or((differs, settled(fills_blank, old.rows)))))
+        if not old.rows.count(differs) and _may_hold(ever_differs, old):
+            yield name
 
 
 def _definition(name: str, subject: Subject) -> sx.Expr | None:
@@ -98,8 +99,8 @@ def _definition(name: str, subject: Subject) -> sx.Expr | None:
     if name == "decision":
         value = loaded.decision
     else:
-        value = loaded.binder().value(sx.Name(name)) if loaded.defines(name) else None
-    read = {key for part in _parts(subject) for key in column_keys(part)}
+        value = loaded.value(sx.Name(name)) if loaded.defines(name) else None
+    read = set(keys_in(required_lines(loaded)))
     return value if value and read.issuperset(column_keys(value)) else None
 
 

@@ -105,10 +105,8 @@ def amounts_of(loaded: LoadedPolicy, lines: Sequence[Line]) -> Iterator[Stake]:
             yield Stake(column, show(column))
 
 
-def differing(one: sx.Expr, other: sx.Expr, are_formulas: bool) -> sx.Expr:
-    """The formula for the rows in which two definitions differ, by more than rounding."""
-    if are_formulas:
-        return sx.Or((sx.And((one, sx.Not(other))), sx.And((other, sx.Not(one)))))
+def differing(one: sx.Expr, other: sx.Expr) -> sx.Expr:
+    """The formula for the rows in which two numbers or formulas differ, by more than rounding."""
     distance = sx.Call("abs", (sx.Arithmetic("-", one, other),))
     return sx.compare(distance, ">", sx.Arithmetic("*", sx.number(1e-9), sx.Call("abs", (one,))))
 
@@ -144,6 +142,11 @@ def _families(loaded: LoadedPolicy, lines: Sequence[Line]) -> list[sx.Expr]:
         return [own for own in listed[:1] if is_about_row(own)] or [sx.Listed(stated, stated)]
     hint = "add a line such as   sensitive sex"
     raise error(f"{loaded.program.source.name} names no sensitive attribute", hint=hint)
+
+
+def keys_in(lines: Iterable[Line]) -> list[str]:
+    """The columns that these lines read."""
+    return [key for line in lines for part in line.parts for key in column_keys(part)]
 
 
 def measures_in(lines: Iterable[Line]) -> list[sx.Measure]:

@@ -59,6 +59,11 @@ class Subject:
         """The bound formula for the rows that it keeps."""
         return RowFilter.of(self.loaded.binder(), weighted=False).where or sx.TRUE
 
+    @property
+    def left_out(self) -> sx.Expr:
+        """The bound formula for the other rows, with those for which `where` is unknown."""
+        return sx.Not(sx.Call("default", (self.where, sx.FALSE)))
+
     @cached_property
     def stakes(self) -> list[Stake]:
         """What its groups can lose, with the main thing first."""

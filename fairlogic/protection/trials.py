@@ -124,7 +124,7 @@ class Trial:
         for wording in filter(None, wordings):
             if wording != stake.value and set(column_keys(wording)) == set(column_keys(stake.value)):
                 own, other = (settled(value, self.rows) for value in (wording, stake.value))
-                if not self.rows.count(differing(own, other, stake.is_decision)):
+                if not self.rows.count(differing(own, other)):
                     return wording
         return stake.value
 

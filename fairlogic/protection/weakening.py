@@ -157,7 +157,7 @@ def _parts(lost: Sequence[Line], stake: Stake, old: Subject, new: Subject) -> It
     ]
     parts = [Victims(test, test) for test in singled_out]
     if new.where not in (old.where, sx.TRUE):
-        parts.append(Victims(sx.Not(sx.Call("default", (new.where, sx.FALSE))), sx.Not(new.where)))
+        parts.append(Victims(new.left_out, sx.Not(new.where)))
     yield from (part for part in parts if all(old.has(key) for key in keys_of([part])))
     loops = (loop for line in lost for loop in line.loops if loop.variable in line.strata)
     strata = [family for loop in loops for family in loop.families if is_about_row(family)]

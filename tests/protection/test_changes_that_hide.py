@@ -52,6 +52,12 @@ def verdict(old, new):
         (f"{KEPT}{EQUAL}", f"{KEPT} if count(g) >= 20{EQUAL}", table(F=USUAL, M=USUAL, X=(2, 0, 0, 16))),
         (KEPT, f'{KEPT} if sex in {{"F", "M", "X"}}', table(F=USUAL, M=USUAL, X=USUAL, Y=(0, 0, 50, 50))),
         (KEPT, KEPT.replace("ok == 1", "ok == 1 | pay > 900"), without_approvals_for_women(pay=950)),
+        (KEPT, KEPT.replace("ok == 1", "ok == 1 | missing(ok)"), NOW.assign(ok=NOW.ok.mask(NOW.index < 45))),
+        (
+            KEPT.replace("ok == 1", "ok"),
+            KEPT.replace("ok == 1", "ok | pay > 900"),
+            without_approvals_for_women(pay=950),
+        ),
         (PAY, PAY.replace("mean", "median"), NOW.assign(pay=NOW.pay.mask(NOW.index < 20, 200))),
         (PAY, PAY.replace("pay", "min(pay, 700)"), NOW.assign(pay=NOW.pay.mask(NOW.index > 294, 3000))),
         (
@@ -103,3 +109,10 @@ SEARCH = f"{KEPT}\nrequire parity_gap(g) >= -0.5 for g in subgroups"
 )
 def test_a_line_that_asks_for_less_evidence_or_fewer_groups_is_a_doubt(old, new):
     assert verdict(old, new) == "inconclusive"
+
+
+def test_a_line_that_no_changed_table_can_fail_is_still_missed():
+    old, new = fairlogic.parse(with_line("true_positive_rate(g) >= 0.3")), fairlogic.parse(KEPT)
+    later = table(F=(10, 0, 40, 50), M=(10, 0, 40, 50))
+    assert (old.check(later).verdict, new.check(later).verdict) == ("fail", "pass")
+    assert new.test(table(F=(50, 10, 0, 40), M=(50, 10, 0, 40)), against=old).verdict == "inconclusive"
