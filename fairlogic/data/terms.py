@@ -53,7 +53,8 @@ _MIDDLE = (
     r"""(?:[ \t]+(?:["(\u201c]?[^\W\da-z][\w'-]*[.")\u201d]?|[a-z]\.?|de|la|van|von|al|bin)){1,3}[ \t]+"""
 )
 _LABEL = r"(?:\W+(?i:middle (?:name|initial))\W+\w*)?\W+(?i:(?:\w+[ _]?)?names?)\W+"
-_FIRST_TO_LAST = re.compile(f"{_MIDDLE}|{_LABEL}|[*]+ +[*]*| +[*]+")
+_FIRST_TO_LAST = re.compile(f"(?P<middle>{_MIDDLE})|{_LABEL}|[*]+ +[*]*| +[*]+")
+_SPELLED_OUT = re.compile(r"\w\w")
 _LAST_TO_FIRST = re.compile(f"[ \t]*[, \t][ \t]*|{_LABEL}")
 # Words that make a name that of a place or a body.
 _BEFORE_PLACE = re.compile(
@@ -167,7 +168,10 @@ class TermFinder:
         )
         for first, last in product(firsts, lasts):
             forwards = _FIRST_TO_LAST.fullmatch(text, first.end, last.start)
-            if forwards or _LAST_TO_FIRST.fullmatch(text, last.end, first.start):
+            if forwards and _SPELLED_OUT.search(forwards["middle"] or ""):
+                # A middle name may show the group too, so it goes with the rest.
+                yield replace(first, end=last.end, word=None)
+            elif forwards or _LAST_TO_FIRST.fullmatch(text, last.end, first.start):
                 yield from (first, last)
 
     def _in_address(self, offset: int, address: str, name: str, spelling: str) -> Iterator[Mention]:
@@ -222,6 +226,9 @@ def _certainty_of_name(text: str, start: int, end: int, is_word_name: bool) -> C
             return None
         return Certainty.POSSIBLE if is_word_name else Certainty.LIKELY
     is_one_word = text[start:end].isalpha() and text[start].isupper()
+    # "St." may also end a street's name, and a sentence.
+    if is_one_word and _BEFORE_PLACE.search(text, max(0, start - 16), start) and text[start - 2] != ".":
+        return None
     if is_one_word and (_is_place(text, start, end, is_surname=False) or _AFTER_PREFIX.match(text, end)):
         return Certainty.LIKELY
     return _certainty_of_word_name(text, start, end) if is_word_name else Certainty.SURE

@@ -32,6 +32,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 _TABLES = 400
 _MOVES = 16
 _HALVINGS = 9
+_UNSEEN_ROWS = 500
 # The share of the rows that count as the low or the high end of an amount.
 _TAILS = (0.05, 0.25)
 
@@ -48,7 +49,7 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
     grouping = keys_of(groups)
     keys = [*grouping, *keys_in([*lost, *lines]), *column_keys(old.where), *column_keys(new.where)]
     with_units = any(line.is_judged_by_chance for line in (*lost, *lines))
-    counts = Counts.of(old.rows, dict.fromkeys(keys), {}, with_units)
+    counts = _with_unseen_rows(Counts.of(old.rows, dict.fromkeys(keys), {}, with_units))
     members = [counts.holds(group.formula) for group in groups]
     stood = {_claim(own) for own in old.lines if own not in lost}
 
@@ -64,12 +65,22 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
         old.loaded.context.progress("comparing on other tables")
         able = [own for own in lines if may_replace(own, line)]
         akin = [own for own in able if subject_of(own) == subject_of(line) and _claim(own) not in stood]
-        if akin and not search(line, akin).finds_escape():
-            continue
-        # Of a line that no table has failed, nothing shows that another kind of line does its work.
-        searches = (search(line, [own]) for own in able if own not in akin)
+        successors = filter(None, [akin, *([own] for own in able if own not in akin)])
+        searches = (search(line, own) for own in successors)
+        # Of a line that no table has failed, nothing shows that others do its work.
         if all(own.finds_escape() or not own.has_failed for own in searches):
             yield line
+
+
+def _with_unseen_rows(counts: Counts) -> Counts:
+    """The counts, with a count of 0 for rows whose cells come from different real rows."""
+    columns = [name for name in counts.frame.columns if name in counts.sample.names]
+    drawn = counts.frame.sample(_UNSEEN_ROWS, with_replacement=True, seed=0)
+    mixed = drawn.with_columns(pl.col(name).shuffle(seed) for seed, name in enumerate(columns))
+    frame = pl.concat([counts.frame, mixed.unique(maintain_order=True)])
+    return replace(
+        counts, frame=frame, repeats=np.pad(counts.repeats, (0, frame.height - len(counts.repeats)))
+    )
 
 
 def _claim(line: Line) -> tuple[object, ...]:
@@ -198,7 +209,7 @@ class _Search:
             factors = table.factors[key] * np.where(rows, 1 / factor if is_raised else factor, 1)
             return replace(table, factors={**table.factors, key: factors})
         taken = table.repeats * rows * (1 - factor)
-        takers = table.repeats * others * (random.random() < 2 / 3)
+        takers = (table.repeats if table.repeats @ others else 1) * others * (random.random() < 2 / 3)
         given = takers * taken.sum() / takers.sum() if takers.any() else 0
         return replace(table, repeats=table.repeats - taken + given)
 

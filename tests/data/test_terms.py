@@ -59,7 +59,12 @@ NAMES = [
         ("Bo Wu, bowu@x.com", "Al", "Al Wu, alwu@x.com"),
         ("Greg would like it, books@x.com", "Al", "Al would like it, books@x.com"),
         ("Aisha T. Jackson, aishajackson@x.com", "Tom Hill", "Tom T. Hill, tomhill@x.com"),
-        ('Aisha "Ash" Marie Jackson, MD', "Tom Hill", 'Tom "Ash" Marie Hill, MD'),
+        ('Aisha "Ash" Marie Jackson, MD', "Tom Hill", "Tom Hill, MD"),
+        (
+            "María Wu, Santa Maria. On Elm St. María built it.",
+            "Al",
+            "Al Wu, Santa Maria. On Elm St. Al built it.",
+        ),
         ("Jackson, Aisha. WASHINGTON Jamal", "Tom Hill", "Hill, Tom. HILL Tom"),
         ("First name: Aisha\nLast name: Jackson", "Tom Hill", "First name: Tom\nLast name: Hill"),
         ("Surname: Jackson\nGiven name: Aisha", "Tom Hill", "Surname: Hill\nGiven name: Tom"),

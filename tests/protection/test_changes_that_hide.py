@@ -111,8 +111,18 @@ def test_a_line_that_asks_for_less_evidence_or_fewer_groups_is_a_doubt(old, new)
     assert verdict(old, new) == "inconclusive"
 
 
-def test_a_line_that_no_changed_table_can_fail_is_still_missed():
-    old, new = fairlogic.parse(with_line("true_positive_rate(g) >= 0.3")), fairlogic.parse(KEPT)
+NO_MISSES = table(F=(50, 10, 0, 40), M=(50, 10, 0, 40))
+
+
+@pytest.mark.parametrize("new", [KEPT, with_line("true_positive_rate(g) / true_positive_rate(!g) >= 0.8")])
+def test_a_line_about_rows_that_the_table_lacks_is_still_missed(new):
+    old, new = fairlogic.parse(with_line("true_positive_rate(g) >= 0.3")), fairlogic.parse(new)
     later = table(F=(10, 0, 40, 50), M=(10, 0, 40, 50))
     assert (old.check(later).verdict, new.check(later).verdict) == ("fail", "pass")
-    assert new.test(table(F=(50, 10, 0, 40), M=(50, 10, 0, 40)), against=old).verdict == "inconclusive"
+    assert new.test(NO_MISSES, against=old).verdict == "inconclusive"
+
+
+def test_such_a_line_may_be_reworded(monkeypatch):
+    monkeypatch.setattr(drifting, "_TABLES", TABLES)
+    old, new = map(with_line, ["true_positive_rate(g) >= 0.3", "rate(!decision given g & label) <= 0.7"])
+    assert fairlogic.parse(new).test(NO_MISSES, against=fairlogic.parse(old)).verdict == "pass"
