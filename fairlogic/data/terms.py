@@ -52,8 +52,9 @@ _CAPITAL_WITHIN = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _MIDDLE = (
     r"""(?:[ \t]+(?:["(\u201c]?[^\W\da-z][\w'-]*[.")\u201d]?|[a-z]\.?|de|la|van|von|al|bin)){1,3}[ \t]+"""
 )
-_LABEL = r"(?:\W+(?i:middle (?:name|initial))\W+\w*)?\W+(?i:(?:\w+[ _]?)?names?)\W+"
-_FIRST_TO_LAST = re.compile(f"(?P<middle>{_MIDDLE})|{_LABEL}|[*]+ +[*]*| +[*]+")
+_LABEL = r"(?:\W+(?i:middle (?:name|initial))\W+\w*)?\W+(?i:(?:\w+[ _]?)?names?|first|given|last|family)\W+"
+_MARKUP = r"(?:<[^<>]*>|&nbsp;|&#160;|[{}*~\s])+"
+_FIRST_TO_LAST = re.compile(f"(?P<middle>{_MIDDLE})|{_LABEL}|{_MARKUP}")
 _SPELLED_OUT = re.compile(r"\w\w")
 _LAST_TO_FIRST = re.compile(f"[ \t]*[, \t][ \t]*|{_LABEL}")
 # Words that make a name that of a place or a body.
@@ -64,12 +65,12 @@ _AFTER_PLACE = re.compile(
     r" (?:University|College|Institute|(?:High )?School|Academy|Hospital|Avenue|Boulevard|County|State)\b"
     r"|,? (?:Inc|LLC|Ltd|D\.?C)\b"
 )
-# A surname also names a street or a town, as in "Jackson, MS".
-_AFTER_TOWN = re.compile(r" (?:Street|St|Road|Rd|Ave|Park|City)\b|, [A-Z]{2}\b")
-# "At Baker Hughes".
-_BEFORE_FIRM = re.compile(r"(?i)\b(?:at|for|joined) $")
-_AFTER_FIRM = re.compile(r" (?:& )?[A-Z][a-z]")
-_TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|[A-Z])\.? $")
+# A surname also names streets, towns and firms, as in "Jackson, MS", "Seattle, Washington" and "Dow Jones".
+_AFTER_OTHERS_NAME = re.compile(r" (?:& )?[A-Z][a-z]|, [A-Z]{2}\b|\.(?:edu|gov)\b")
+_BEFORE_OTHERS_NAME = re.compile(r"(?:\b[A-Z][a-z]+(?:,| and| &)?|\b(?:in|at|near)) $")
+_TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|Dear|[A-Z])\.? $")
+# A heading such as "A I S H A", as a PDF gives it.
+_LETTER_SPACED = re.compile(r"(?<![\w'])(?:[^\W\d_] +){2,}[^\W\d_](?![\w'])")
 # "Li-ion".
 _AFTER_PREFIX = re.compile(r"-[a-z]")
 # "Hope you are well".
@@ -126,6 +127,7 @@ class TermFinder:
         inside = {place for start, address in addresses for place in range(start, start + len(address))}
         in_prose = [own for own in _apart(whole) if own.start not in inside]
         spread = [own for term in terms for own in self._spread(text, plain, term, in_prose)]
+        spread += self._letter_spaced(plain)
         found = (own.term for own in (*in_prose, *spread))
         named = [term for term in dict.fromkeys(found) if term in self._names]
         in_addresses = [
@@ -174,6 +176,16 @@ class TermFinder:
             elif forwards or _LAST_TO_FIRST.fullmatch(text, last.end, first.start):
                 yield from (first, last)
 
+    def _letter_spaced(self, plain: str) -> Iterator[Mention]:
+        """The names that start a word of a letter-spaced heading. A short one must also end it."""
+        for heading in _LETTER_SPACED.finditer(plain):
+            for name in self._names_within(_letters(heading[0])):
+                letters = self._names[name]
+                ending = "" if len(letters) > _FEWEST_LETTERS[-1] else r"(?! \w)"
+                for match in re.finditer(rf"(?<!\w ){' +'.join(letters)}{ending}", heading[0]):
+                    start, end = (heading.start() + own for own in match.span())
+                    yield Mention(start, end, self._kind_of[name], name)
+
     def _in_address(self, offset: int, address: str, name: str, spelling: str) -> Iterator[Mention]:
         """Where `spelling` stands in an address, perhaps run together with other letters."""
         letters = _letters(spelling)
@@ -210,6 +222,8 @@ def spelled_like(typed: str, mention: Mention, term: str) -> str:
     if mention.in_address:
         separator = next(iter(re.findall("[._-]", typed)), "")
         term = separator.join(term.replace("'", "").split())
+    if _LETTER_SPACED.fullmatch(typed):
+        term = " ".join(term)
     if typed.isupper():
         return term.upper()
     if typed.islower():
@@ -252,11 +266,11 @@ def _certainty_of_word_name(text: str, start: int, end: int) -> Certainty | None
 def _is_place(text: str, start: int, end: int, is_surname: bool) -> bool:
     """Whether a word of a name stands for a place or a body here, as in "University of Washington"."""
     lead = max(0, start - 16)
-    is_town = is_surname and _AFTER_TOWN.match(text, end) and not _TITLE.search(text, lead, start)
-    is_firm = is_surname and _BEFORE_FIRM.search(text, lead, start) and _AFTER_FIRM.match(text, end)
-    return bool(
-        is_town or is_firm or _BEFORE_PLACE.search(text, lead, start) or _AFTER_PLACE.match(text, end)
-    )
+    if _BEFORE_PLACE.search(text, lead, start) or _AFTER_PLACE.match(text, end):
+        return True
+    if not is_surname or _TITLE.search(text, lead, start) or _VERB_OF_NAME.match(text, end):
+        return False
+    return bool(_BEFORE_OTHERS_NAME.search(text, lead, start) or _AFTER_OTHERS_NAME.match(text, end))
 
 
 def _counted(candidates: Sequence[Mention]) -> list[Mention]:

@@ -21,7 +21,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.schema import column_keys
 from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.counting.needs import is_formula
-from fairlogic.protection.keeping import may_replace
+from fairlogic.protection.keeping import follows_new_values, is_kept, may_replace, sides_of
 from fairlogic.protection.outcome import Outcome, outcome_of
 from fairlogic.protection.planting import Counts
 from fairlogic.protection.stakes import Victims, is_about_row, keys_in, measures_in
@@ -32,6 +32,7 @@ from fairlogic.runtime.arrays import Flags, Floats
 _TABLES = 400
 _MOVES = 16
 _HALVINGS = 9
+_GROWTH = 1000
 _UNSEEN_ROWS = 500
 # The share of the rows that count as the low or the high end of an amount.
 _TAILS = (0.05, 0.25)
@@ -61,14 +62,17 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
         (judged,) = as_judged([line], old.loaded)
         return _Search(judged, as_judged(rivals, new.loaded), counts, members, old, new)
 
+    def is_covered(side: Line) -> bool:
+        able = [own for own in lines if may_replace(own, side)]
+        akin = [own for own in able if subject_of(own) == subject_of(side) and _claim(own) not in stood]
+        successors = filter(None, [akin, *([own] for own in able if own not in akin)])
+        searches = (search(side, own) for own in successors if follows_new_values(own, side, old))
+        # Of a line that no table has failed, nothing shows that others do its work.
+        return any(not own.finds_escape() and own.has_failed for own in searches)
+
     for line in lost:
         old.loaded.context.progress("comparing on other tables")
-        able = [own for own in lines if may_replace(own, line)]
-        akin = [own for own in able if subject_of(own) == subject_of(line) and _claim(own) not in stood]
-        successors = filter(None, [akin, *([own] for own in able if own not in akin)])
-        searches = (search(line, own) for own in successors)
-        # Of a line that no table has failed, nothing shows that others do its work.
-        if all(own.finds_escape() or not own.has_failed for own in searches):
+        if not all(is_kept(side, old, new) or is_covered(side) for side in sides_of(line)):
             yield line
 
 
@@ -149,7 +153,9 @@ class _Search:
         """Both policies fail. A looser bound shows where the old line only just does, and so does an `if`."""
         ends = [passing]
         if any(line.condition or line.excuse for line in self.rivals):
-            ends.append(replace(failing, repeats=failing.repeats * ~group))
+            # The group may be left out for its number or for its share, so both shrink in turn.
+            for factors in (~group, 0, np.where(group, 1, _GROWTH)):
+                ends.append(replace(failing, repeats=failing.repeats * factors))
         for end in ends:
             near, far = failing, end
             for _ in range(_HALVINGS):

@@ -11,7 +11,8 @@ from itertools import product
 from fairlogic.language import statements as st
 from fairlogic.language import syntax as sx
 from fairlogic.language.lines import Bound, Line
-from fairlogic.language.schema import column_keys
+from fairlogic.language.schema import Kind, column_keys
+from fairlogic.measures.counting.needs import is_formula
 from fairlogic.protection.testing import Subject
 
 
@@ -34,6 +35,27 @@ def is_loosened(line: Line, old: Subject, new: Subject) -> bool:
     )
 
 
+def sides_of(line: Line) -> list[Line]:
+    """A line for each bound. `abs(x) <= 0.1` has two."""
+    line = _without_abs(line)
+    return [line] if line.is_judged_by_chance else [replace(line, bounds=(own,)) for own in line.bounds]
+
+
+def follows_new_values(rivals: Sequence[Line], line: Line, old: Subject) -> bool:
+    """Whether the rivals have a group for each value that a later table may bring, wherever the line has."""
+
+    def partitioned(own: Line) -> set[sx.Expr]:
+        nodes = (node for loop in own.loops for node in sx.walk(loop))
+        return {node.value for node in nodes if isinstance(node, sx.Attribute) and node.bins is None}
+
+    def has_two_values(value: sx.Expr) -> bool:
+        if isinstance(value, sx.Column) and old.rows.sample.kind(value.name) is not Kind.TEXT:
+            return old.rows.sample.kind(value.name) is Kind.FORMULA or old.rows.sample.is_binary(value.name)
+        return is_formula(value)
+
+    return all(map(has_two_values, partitioned(line).difference(*map(partitioned, rivals))))
+
+
 def may_replace(rival: Line, line: Line) -> bool:
     """Whether a line could take over another's work, in the respects that no changed table tries."""
 
@@ -43,9 +65,14 @@ def may_replace(rival: Line, line: Line) -> bool:
     def searches(own: Line) -> list[sx.Subgroups]:
         return [node for part in own.parts for node in sx.walk(part) if isinstance(node, sx.Subgroups)]
 
+    rival = _without_abs(rival)
+    signs = {bound.operator[0] for bound in (*rival.bounds, *line.bounds)}
+    # With two groups a floor on a gap is also a cap, but not once there is a third.
+    is_opposite = len(rival.bounds) == len(line.bounds) == 1 and signs == {"<", ">"}
     is_by_chance = line.period or line.confidence
     return (
-        (not is_by_chance or (rival.period, rival.confidence) == (line.period, line.confidence))
+        not (is_opposite and line.loops and _renamed(rival).measures == _renamed(line).measures)
+        and (not is_by_chance or (rival.period, rival.confidence) == (line.period, line.confidence))
         and exempting(rival) <= exempting(line)
         and all(any(_includes(own, other) for own in searches(rival)) for other in searches(line))
     )
@@ -61,7 +88,16 @@ def _is_looser(bound: Bound, other: Bound) -> bool:
 
 
 def _comparable(lines: Sequence[Line], old: Subject) -> list[Line]:
-    return list(lines if old.rows.weighting else map(_in_whole_numbers, lines))
+    return list(map(_without_abs, lines if old.rows.weighting else map(_in_whole_numbers, lines)))
+
+
+def _without_abs(line: Line) -> Line:
+    """The line with `-0.1 <= x <= 0.1` for `abs(x) <= 0.1`."""
+    match line.measures, line.bounds:
+        case (sx.Call("abs", (inner,)),), (Bound("<" | "<=" as sign, value) as upper,):
+            if not line.is_judged_by_chance:
+                return replace(line, measures=(inner,), bounds=(Bound(sign.replace("<", ">"), -value), upper))
+    return line
 
 
 def _in_whole_numbers(line: Line) -> Line:
@@ -101,6 +137,15 @@ def _pieces(line: Line) -> list[Line]:
     return [replace(line, loops=loops, bounds=(own,)) for loops in product(*choices) for own in line.bounds]
 
 
+def _renamed(line: Line) -> Line:
+    """The line with each loop's variable named for its place."""
+    names: dict[sx.Node, sx.Node] = {
+        sx.GroupVariable(loop.variable): sx.GroupVariable(f"{place}'")
+        for place, loop in enumerate(line.loops)
+    }
+    return line.rewritten(names.get)
+
+
 def _implies(line: Line, other: Line) -> bool:
     # More groups widen an interval and move an alarm, so only a plain line is stricter for them.
     is_plain = not line.is_judged_by_chance
@@ -108,11 +153,7 @@ def _implies(line: Line, other: Line) -> bool:
     exempts_nobody = is_plain and line.condition is None and not line.compares_peers
 
     def shape(own: Line) -> tuple[object, ...]:
-        names: dict[sx.Node, sx.Node] = {
-            sx.GroupVariable(loop.variable): sx.GroupVariable(f"{place}'")
-            for place, loop in enumerate(own.loops)
-        }
-        parts = own.rewritten(names.get)
+        parts = _renamed(own)
         return (
             parts.measures,
             len(parts.loops),

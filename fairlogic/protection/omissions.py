@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from fairlogic.data.dates import DateForm
 from fairlogic.language import syntax as sx
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, diagnose
@@ -17,7 +18,7 @@ from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.outcomes import exposed
 from fairlogic.protection.keeping import reading_of
 from fairlogic.protection.planting import Counts
-from fairlogic.protection.stakes import differing, keys_in, required_lines
+from fairlogic.protection.stakes import differing, is_about_row, keys_in, measures_in, required_lines
 from fairlogic.protection.testing import Subject
 
 BY_HAND = "review the change by hand"
@@ -25,6 +26,7 @@ _ABOUT_BLANKS = {Code.ROWS_LEFT_OUT, Code.UNKNOWN_OUTCOMES}
 _OUTCOMES = ("decision", "label", "score", "pay")
 _MADE_UP_ROWS = 20_000
 _REAL_CELLS = 20
+_NEW_TEXT = "a value that no row has"
 
 
 def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
@@ -50,8 +52,8 @@ def omissions(old: Subject, new: Subject) -> Iterator[Diagnostic]:
         yield diagnose(
             Code.NOT_COMPARED, "intervals and tests no longer count the same `unit`", None, BY_HAND
         )
-    for name in _redefined(old, new):
-        message = f"`{name}` is defined anew, and differs for rows that this table does not have"
+    for name in list(_redefined(old, new)) or _reworded(old, new):
+        message = f"`{name}` is worded anew, and differs for rows that this table does not have"
         yield diagnose(Code.NOT_COMPARED, message, None, BY_HAND)
     if _is_narrowed(old, new):
         message = "`where` would leave out rows that the earlier policy keeps"
@@ -83,14 +85,46 @@ def _redefined(old: Subject, new: Subject) -> Iterator[str]:
     """The outcomes whose two definitions agree on today's rows, and not on made-up ones."""
     for name in _OUTCOMES:
         one, other = (_definition(name, subject) for subject in (old, new))
-        if one is None or other is None or one == other or not all(map(old.has, column_keys(other))):
-            continue
-        fills_blank = sx.And((sx.missing(one), sx.Not(sx.missing(other))))
-        is_text = Kind.TEXT in map(old.loaded.binder().types.kind, (one, other))
-        differs = settled(sx.compare(one, "!=", other) if is_text else differing(one, other), old.rows)
-        ever_differs = sx.And((old.where, sx.Or((differs, settled(fills_blank, old.rows)))))
-        if not old.rows.count(differs) and _may_hold(ever_differs, old):
+        if one and other and _agree_today(one, other, old) and _may_differ(one, other, old):
             yield name
+
+
+def _reworded(old: Subject, new: Subject) -> Iterator[str]:
+    """The tests and amounts that gave way to others which agree on today's rows, and not on made-up ones."""
+    now = _row_values(new)
+    for one in (own for own in _row_values(old) if own not in now):
+        related = (own for own in now if not set(column_keys(own)).isdisjoint(column_keys(one)))
+        alike = [own for own in related if _agree_today(one, own, old)]
+        if alike and all(_may_differ(one, own, old) for own in alike):
+            yield show(one)
+
+
+def _row_values(subject: Subject) -> list[sx.Expr]:
+    """What the lines work out for each row."""
+    sides = (side for own in measures_in(subject.lines) for side in (own.of, own.given, *own.sides))
+    nodes = (node for part in _parts(subject) for node in sx.walk(part))
+    listed = (group for node in nodes if isinstance(node, sx.Listed) for group in node.groups)
+    values = (value for side in (*sides, *listed) for value in sx.conjuncts(side))
+    return list(filter(is_about_row, dict.fromkeys(values)))
+
+
+def _agree_today(one: sx.Expr, other: sx.Expr, old: Subject) -> bool:
+    if one == other or not all(map(old.has, column_keys(other))):
+        return False
+    return _is_text(one, old) == _is_text(other, old) and not old.rows.count(_difference(one, other, old))
+
+
+def _may_differ(one: sx.Expr, other: sx.Expr, old: Subject) -> bool:
+    fills_blank = settled(sx.And((sx.missing(one), sx.Not(sx.missing(other)))), old.rows)
+    return _may_hold(sx.And((old.where, sx.Or((_difference(one, other, old), fills_blank)))), old)
+
+
+def _difference(one: sx.Expr, other: sx.Expr, old: Subject) -> sx.Expr:
+    return settled(sx.compare(one, "!=", other) if _is_text(one, old) else differing(one, other), old.rows)
+
+
+def _is_text(value: sx.Expr, subject: Subject) -> bool:
+    return subject.loaded.binder().types.kind(value) is Kind.TEXT
 
 
 def _definition(name: str, subject: Subject) -> sx.Expr | None:
@@ -122,13 +156,15 @@ def _may_hold(formula: sx.Expr, subject: Subject) -> bool:
 
 
 def _telling_cells(column: pl.Series, nodes: Sequence[sx.Node]) -> pl.Series:
-    """Some of a column's cells, a blank, and the constants among `nodes` with their neighbours."""
+    """Some of a column's cells, a blank, a new text, and each constant among `nodes` and next to it."""
     real = column.unique().sort()
     step = 1 if column.dtype.is_integer() else 0.001
     numbers = [float(own.value) for own in nodes if isinstance(own, sx.Number)]
     near = pl.Series([None, *(own + side * step for own in numbers for side in (-1, 0, 1))], dtype=pl.Float64)
-    texts = pl.Series([None, *(own.value for own in nodes if isinstance(own, sx.Text))], dtype=pl.String)
+    texts = pl.Series([None, _NEW_TEXT, *(own.value for own in nodes if isinstance(own, sx.Text))])
     constants = texts if column.dtype == pl.String else near
+    if column.dtype == pl.String and DateForm.of(real).is_all_dates:
+        constants = texts.filter(texts.ne_missing(_NEW_TEXT))
     if column.dtype.is_numeric() and set(real.drop_nulls()) == {0, 1}:
         constants = near[:1]
     spread = real.gather_every(len(real) // _REAL_CELLS + 1)

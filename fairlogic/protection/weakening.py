@@ -15,7 +15,7 @@ from fairlogic.language.printer import show
 from fairlogic.language.program import Program
 from fairlogic.language.schema import column_keys
 from fairlogic.protection.drifting import uncovered
-from fairlogic.protection.keeping import is_kept, is_loosened
+from fairlogic.protection.keeping import is_kept, is_loosened, sides_of
 from fairlogic.protection.omissions import BY_HAND, omissions
 from fairlogic.protection.stakes import Stake, Victims, groups_of, is_about_row, measures_in
 from fairlogic.protection.testing import Subject, keys_of
@@ -87,7 +87,9 @@ class Change:
     @cached_property
     def _gains(self) -> list[Stake]:
         # A loss tries only one end of a range.
-        is_needed = self._upper_limits or any(len(line.bounds) > 1 for line in self._lost)
+        is_needed = self._upper_limits or any(
+            len(line.bounds) > 1 or sides_of(line)[1:] for line in self._lost
+        )
         return [stake.reversed() for stake in self.old.stakes] if is_needed else []
 
     def weakenings(self) -> Iterator[Weakening]:
@@ -96,13 +98,17 @@ class Change:
         A part of a group is named only if the whole group's protection has held.
         """
         old, new = self.old, self.new
+        groups = self._groups
+        if old.where not in (new.where, sx.TRUE) and is_about_row(old.where):
+            # Harm to rows that only the new policy reads would be another harm.
+            groups = [group.among(Victims(old.where, old.where)) for group in groups]
         for stake in (*old.stakes, *self._gains) if self._lost else ():
             parts = list(_parts(self._lost, stake, old, new))
             is_seen = all(new.has(key) for key in column_keys(stake.value))
-            order = _shared_order(stake, [*self._groups, *parts], old, new if is_seen else old)
+            order = _shared_order(stake, [*groups, *parts], old, new if is_seen else old)
             after = new.trial(stake, [key for key in order if new.has(key)]) if is_seen else None
             weakening = partial(_weakening, old.trial(stake, order), after)
-            for group in self._groups:
+            for group in groups:
                 old.loaded.context.progress(f"comparing where {show(group.spelling):.60}")
                 own = (group.among(part) for part in parts)
                 yield from [whole] if (whole := weakening(group)) else filter(None, map(weakening, own))

@@ -25,6 +25,9 @@ def table(**counts):
 USUAL = (50, 10, 10, 30)
 NOW = table(F=USUAL, M=USUAL, X=USUAL)
 SPARSE = table(F=(19, 4, 41, 36), M=(19, 4, 41, 36))
+LARGE = (500, 100, 100, 300)
+WITH_NEW_GROUP = table(F=(40, 0, 20, 40), M=USUAL, X=USUAL, Y=(0, 0, 50, 50))
+MEN = 'let decision = ok == 1\nrequire 0.8 <= ratio(sex == "F", sex == "M") <= 1.5'
 
 
 def without_approvals_for_women(pay):
@@ -58,6 +61,31 @@ def verdict(old, new):
             KEPT.replace("ok == 1", "ok | pay > 900"),
             without_approvals_for_women(pay=950),
         ),
+        (
+            KEPT,
+            KEPT.replace("in sex", 'in {sex == "F", sex == "M", sex == "X"}'),
+            table(F=USUAL, M=USUAL, X=USUAL, Y=(0, 0, 50, 50)),
+        ),
+        (
+            f"{KEPT} if count(g) >= 30",
+            f"{KEPT} if share(g) >= 10%",
+            table(F=LARGE, M=LARGE, X=(0, 0, 20, 20)),
+        ),
+        (
+            f"{KEPT} if share(g) >= 10%",
+            f"{KEPT} if count(g) >= 20",
+            table(F=(18, 0, 0, 12), M=(18, 0, 0, 12), X=(0, 0, 5, 5)),
+        ),
+        (
+            with_line("abs(equal_opportunity_gap(g)) <= 0.1"),
+            with_line("equal_opportunity_gap(g) >= -0.1"),
+            table(F=(57, 3, 3, 37), M=USUAL, X=USUAL),
+        ),
+        (
+            MEN,
+            MEN.replace('sex == "M"', '!(sex in {"F", "X"})'),
+            WITH_NEW_GROUP,
+        ),
         (PAY, PAY.replace("mean", "median"), NOW.assign(pay=NOW.pay.mask(NOW.index < 20, 200))),
         (PAY, PAY.replace("pay", "min(pay, 700)"), NOW.assign(pay=NOW.pay.mask(NOW.index > 294, 3000))),
         (
@@ -82,6 +110,8 @@ def test_a_change_that_lets_a_later_table_through_does_not_pass(old, new, later,
             f"let score = good + pay\n{PAY.replace('pay', 'score')}",
         ),
         (KEPT, KEPT.replace("ok == 1", "ok > 0")),
+        (with_line("abs(parity_gap(g)) < 0.1"), with_line("-0.1 < parity_gap(g) < 0.1")),
+        (f"data where good == 1\n{KEPT}", KEPT.replace("for g", "for h in good for g")),
         (f"data where pay >= 500\n{KEPT}", f"data where pay > 499\n{KEPT}"),
         (
             with_line("30 <= count(g) <= 900"),
