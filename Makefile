@@ -22,7 +22,7 @@ QUICK_TESTS := tests/language tests/evaluation tests/editing tests/bias_audit te
 # Many tests start the command, which is slow without its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo reference docs quick test lint suite test-remote test-lowest test-newest
+.PHONY: demo reference docs quick test lint suite test-long test-remote test-lowest test-newest
 
 demo: .venv/base
 	$(BIN)/fairlogic demo
@@ -50,7 +50,10 @@ lint: .venv/dev
 	$(BIN)/python tools/reference.py --check
 
 suite: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(if $(FAIRLOGIC_TESTS),,-m "not long")
+
+test-long: .venv/dev
+	$(BIN)/pytest --numprocesses 2 -m long
 
 # These start a local Spark and an S3 server on loopback, and need Java.
 test-remote: .venv/dev

@@ -30,6 +30,9 @@ SMALL_BUDGETS = {
     "repair.augmentations._SEARCH_QUERIES": 100_000,
     "auditing.searching._USUAL_QUERIES": 20_000,
     "protection.drifting._TABLES": 40,
+    "individuals.frontier._ROUNDS": 10,
+    "provers.networks.prover._STEPS": 15,
+    "auditing.pairing._RESAMPLES": 60,
 }
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -69,7 +72,7 @@ def pytest_collection_modifyitems(config, items):
     )
     # The libraries are imported by now, and the collector need not walk them again.
     gc.freeze()
-    gc.set_threshold(3000, 10, 50)
+    gc.set_threshold(50_000, 10, 50)
     gc.enable()
 
 

@@ -32,7 +32,11 @@ def stand_in_for_users_files(folder):
     (folder / "u.user").write_text("".join(f"{user}|30|{'FMM'[user % 3]}|other|0\n" for user in range(50)))
 
 
-@pytest.mark.parametrize("name", sorted(folder.name for folder in (ROOT / "examples").iterdir()))
+NAMES = sorted(folder.name for folder in (ROOT / "examples").iterdir())
+LONG = {name: pytest.param(name, marks=pytest.mark.long) for name in ("model", "sentiment")}
+
+
+@pytest.mark.parametrize("name", [LONG.get(name, name) for name in NAMES])
 def test_example(name, tmp_path, monkeypatch, cli):
     folder = shutil.copytree(ROOT / "examples", tmp_path / "examples") / name
     shutil.copytree(ROOT / "models", tmp_path / "models")

@@ -75,7 +75,7 @@ def test_the_attributes_of_results(stored):
     solved = policy.ground().solve(weights={0: 1.0}, bounds={8: 0.1})
     assert (len(solved.frame), solved.objective > 0, list(solved.evaluations)) == (300, True, [])
     assert dict(solved.atoms) == {}
-    assert hasattr(fairlogic.load("forest.fl").repair(method="copies").model, "predict_proba")
+    assert hasattr(fairlogic.load("forest.fl").repair(method="copies", seconds=0.1).model, "predict_proba")
     with pytest.raises(fairlogic.InputError):
         fairlogic.parse("require")
     with pytest.raises(fairlogic.InfeasibleError):

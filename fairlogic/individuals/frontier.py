@@ -13,6 +13,7 @@ from fairlogic.data.inputs import Points
 from fairlogic.individuals.prober import MOST_TRIED, Prober
 from fairlogic.runtime.arrays import Flags, Indices
 
+_ROUNDS = 60
 _RESTART_SHARE = 0.1
 _TRIED_AT_RESTART = 6
 _RECENT_ROUNDS = 6
@@ -31,7 +32,7 @@ def random_search(prober: Prober, _real: Points, walkers: int | None) -> None:
 
 def frontier_search(prober: Prober, real: Points, walkers: int | None) -> None:
     """Search around recent finds, until the prober stops it or no new input is left."""
-    batch = walkers or prober.walker_count(60)
+    batch = walkers or prober.walker_count(_ROUNDS)
     domain_queries = prober.space.size(prober.others) * len(prober.alternatives)
     if domain_queries <= min(_MAX_ENUMERATED, prober.limits.queries):
         _ask_all(prober, batch)

@@ -71,6 +71,7 @@ main()
 """
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize("name", EXCESSES)
 def test_past_a_limit_under_a_cap_on_memory_and_time(name, files):

@@ -68,7 +68,7 @@ def fetched(monkeypatch):
     return sizes
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_table_in_postgres(seed, server, monkeypatch):
     policy, rows = random_case(seed)

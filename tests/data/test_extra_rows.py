@@ -66,7 +66,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_totals_in_a_file_a_sheet_and_a_frame(layout, files):
     rows = pd.concat(LAYOUTS[layout], ignore_index=True)

@@ -54,7 +54,7 @@ def as_text(rows, rng):
     return gzip.compress(content) if rng.random() < 0.3 else content
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(15))
 def test_one_result_in_every_form(seed, files):
     rng = random.Random(seed)

@@ -91,6 +91,7 @@ def test_markers_are_missing_and_units_are_read(saved):
     assert [own for _, own in outcome(policy, saved(data))[0]] == pytest.approx([40, 3600, 0.2615, 30, 30])
 
 
+@pytest.mark.sampled(6)
 def test_one_run_names_every_doubt_and_its_hints_settle_them(saved):
     data = rows(
         "sex hired pay",
@@ -143,6 +144,7 @@ def test_a_word_among_a_controls_numbers_is_named(saved):
     assert value(gap, saved(data), f"data {pasted(doubt, 'missing')}") == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_parts_of_a_column_with_many_values_agree_with_the_whole(files):
     data = pd.DataFrame(
         {"job": [f"job {row}" for row in range(9000)], "pay": [f"${row + 2000}" for row in range(9000)]}

@@ -40,6 +40,7 @@ def test_a_planted_proxy_comes_first_with_its_auc():
     assert proxies[0]["auc"] == pytest.approx(roc_auc_score(ROWS.sex == "M", ROWS.height), abs=0.02)
 
 
+@pytest.mark.long
 def test_independent_inputs_are_no_proxies():
     for seed in range(10):
         rows = applicants(200 * (1 + seed), seed, strength=0)

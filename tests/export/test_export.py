@@ -132,6 +132,7 @@ def test_a_card_adds_up_to_the_same_decisions(seed):
     assert as_list(total >= card["cut_off"]) == as_list(policy.predict(ROWS).frame.decision)
 
 
+@pytest.mark.long
 def test_the_shipped_model_from_the_command_line(files, cli):
     folder = files({})
     model = ROOT / "models" / "adult.fl"

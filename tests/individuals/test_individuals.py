@@ -123,7 +123,7 @@ def test_a_claim_about_every_input_passes_only_by_proof():
         assert check(line, ROWS, model=logistic)["verdict"] == verdict
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("gives", ["scores", "labels"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_find_is_true_distinct_and_in_the_domain(method, gives):
@@ -148,6 +148,7 @@ def test_every_find_is_true_distinct_and_in_the_domain(method, gives):
     assert found["rate"]["value"] == flips(ROWS).mean()
 
 
+@pytest.mark.long
 def test_the_frontier_beats_random_search_and_its_rules_hold_the_cases():
     rows, policy = people(4000), fairlogic.parse(LARGE)
     ours, random = (

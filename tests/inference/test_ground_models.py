@@ -128,6 +128,7 @@ def test_evaluations_agree_with_scikit_learn(graph):
     assert {name: found[name] for name in expected} == pytest.approx(expected)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "power"), [("loss", 2), ("perceptron", 2), ("loss", 1), ("perceptron", 1)]
 )

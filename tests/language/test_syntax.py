@@ -5,6 +5,7 @@ import pytest
 from helpers import refusal
 from hypothesis import given, settings
 from hypothesis import strategies as gen
+from sampling import rounds
 
 import fairlogic
 from fairlogic.language import statements as st
@@ -82,7 +83,7 @@ def larger(inner):
     )
 
 
-@settings(max_examples=400)
+@settings(max_examples=rounds(150, 400))
 @given(gen.recursive(leaves, larger, max_leaves=10))
 def test_print_then_parse_gives_the_same_tree(tree):
     for statement in (st.Let("x", (), tree), st.Rule(tree, sx.number(2), True), st.Require(tree)):

@@ -90,6 +90,7 @@ def test_what_the_moves_keep_track_of_is_what_the_card_gives(rows, lines, anneal
     assert state.excess == pytest.approx(annealer._excess(sums), abs=1e-9)
 
 
+@pytest.mark.long
 def test_a_card_is_as_accurate_as_the_best_decisions_that_meet_the_line():
     """Eight kinds of row, so few that every set of them can be tried."""
     rng = np.random.default_rng(1)
@@ -170,6 +171,7 @@ def test_the_first_seed_is_the_best_of_all_short_clauses_and_noise_has_none():
     assert seeds(grid, rng.permutation(labels), 3, rng) == seeds(grid, labels, 2, rng) == []
 
 
+@pytest.mark.long
 def test_a_parity_of_three_columns_is_learned():
     rng = np.random.default_rng(0)
     rows, fresh = (pd.DataFrame(rng.integers(2, size=(2000, 30))).add_prefix("x") for _ in range(2))

@@ -37,6 +37,7 @@ def scores_along(result, column, values):
     return decided(result, swept).score.to_numpy().reshape(len(values), -1)
 
 
+@pytest.mark.long
 @pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("lines", "column", "values"),

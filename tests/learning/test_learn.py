@@ -73,6 +73,7 @@ def test_the_rules_alone_meet_the_policy_on_new_rows(line):
     assert result.rules[0][1] == result.to_dict()["held_out"]["rows"] == 12_000
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "measure", ["equalized_odds_gap(g)", "abs(predictive_parity_gap(g))", "overestimation(g)"]
@@ -118,6 +119,7 @@ def test_the_file_is_complete_and_its_figures_are_true(files, cli):
     assert (folder / "f.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.long
 def test_one_worker_with_a_seed_is_reproducible():
     first, second = (learn(POLICY + "require rate(decision) <= 0.3", applicants(), seed=3) for _ in range(2))
     assert first.to_dict() == second.to_dict()

@@ -115,6 +115,7 @@ def test_a_join_scores_a_clause_by_the_terms_that_the_grounder_gives_it(files, l
     assert compared >= 8
 
 
+@pytest.mark.long
 def test_learning_finds_a_chain_sooner_than_the_same_walks_without_it(files, learner_of):
     learner = learner_of(fairlogic.parse(chains(files, hops=3)))
     vocabulary = learner._vocabulary

@@ -57,7 +57,7 @@ def sql_rate(rows, of, given):
     return (Fraction(int(hits), int(weight)) if weight else None), count
 
 
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", range(20))
 def test_measures_and_where_equal_sql(seed):
     rows, draw = random_table(np.random.default_rng(seed)), random.Random(seed)

@@ -30,6 +30,7 @@ def assert_covers(ends, truth, name):
     assert coverage >= 0.93
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("sizes", [(30, 30), (30, 300)])
 @pytest.mark.parametrize("law", [stats.beta(2, 5), stats.lognorm(1)], ids=["beta", "log-normal"])
 def test_a_gap_in_means_is_near_welchs_and_covers(law, sizes):
@@ -92,6 +93,7 @@ def share_that_pass(rates):
     return np.mean(passed)
 
 
+@pytest.mark.long
 def test_a_pass_needs_no_correction_for_the_number_of_groups():
     assert share_that_pass([0.5] * 6) >= 0.45
     assert share_that_pass([0.5, 0.45, 0.45, 0.45, 0.45, 0.4]) <= 0.05

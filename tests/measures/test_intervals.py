@@ -15,6 +15,7 @@ def test_one_rate_has_the_exact_binomial_interval(won, size):
     assert (result["low"], result["high"]) == pytest.approx(binomtest(won, size).proportion_ci(0.99))
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("sizes", [(2, 5, 40), (150, 200, 300)])
 def test_a_lines_intervals_cover_together(sizes):

@@ -65,6 +65,7 @@ def a_few_heavy_rows(rng, size):
     return decision, np.where(is_heavy, 10, 1), (0.2 * 0.6 + 0.98 * 0.02) / 1.18
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("design", [sampled_acceptances, a_few_heavy_rows])
 @pytest.mark.parametrize("size", [300, 2000])
@@ -81,6 +82,7 @@ def test_intervals_cover_with_weights_that_follow_the_outcome(design, size, meas
     assert np.mean(covered) >= 0.93
 
 
+@pytest.mark.long
 def test_perturbed_copies_of_a_row_are_one_piece_of_evidence():
     policy = fairlogic.parse('model "" inputs age, skill\nsensitive sex')
     alarms = 0

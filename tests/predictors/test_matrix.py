@@ -167,6 +167,7 @@ def tally():
     print("".join(f"\n{outcome}: {count}" for outcome, count in sorted(counts.items())))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("library", "steps", "wrapper", "types", "source"), combinations())
 @without_effects

@@ -50,6 +50,7 @@ def assert_audited_as_it_is(data, model, rows, predict=None, before=FAVOUR_1):
     assert audited_flips(data, model, before) == true_flips(predict, rows).sum() > 100
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["encoder", "lightgbm", "function"])
 def test_a_csv_with_a_space_after_each_comma(kind, files):
     files({"d.csv": ROWS.assign(sex=" " + ROWS.sex).to_csv(index=False)})

@@ -132,6 +132,7 @@ def text_classifier(folder, **settings):
 TEXTS = pd.DataFrame({"text": ["kind", "rude", "kind rude", "rude rude kind", "other", "kind rude " * 40]})
 
 
+@pytest.mark.long
 def test_a_tokenizer_with_no_pad_token_and_no_maximum_length(files):
     logits = text_classifier(files({}) / "m", id2label={0: "bad", 1: "good"})
     expected = [expit(np.diff(logits(text))[0]) for text in TEXTS.text]

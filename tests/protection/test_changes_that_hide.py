@@ -152,6 +152,7 @@ def test_a_line_about_rows_that_the_table_lacks_is_still_missed(new):
     assert new.test(NO_MISSES, against=old).verdict == "inconclusive"
 
 
+@pytest.mark.long
 def test_such_a_line_may_be_reworded(monkeypatch):
     monkeypatch.setattr(drifting, "_TABLES", TABLES)
     old, new = map(with_line, ["true_positive_rate(g) >= 0.3", "rate(!decision given g & label) <= 0.7"])

@@ -49,7 +49,7 @@ def by_brute_force(text, rows, members):
     return None
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "lines",
     [

@@ -86,6 +86,7 @@ def test_a_ratio_of_prices_is_closed_and_its_cost_is_in_the_models_own_measure(n
     assert fit["error"] > result.to_dict()["before"]["fit"]["error"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scale", [1e-4, 1e4])
 def test_a_gap_is_closed_in_any_unit_and_nearly_as_cheaply_as_can_be(scale):
     import cvxpy

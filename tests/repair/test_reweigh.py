@@ -101,7 +101,7 @@ MODELS = {
 }
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", MODELS)
 def test_the_new_model_is_of_the_same_kind_blind_and_fair_on_fresh_rows(name):
     model = MODELS[name]()
@@ -124,6 +124,7 @@ def test_a_step_that_mixes_its_inputs_is_fitted_again_and_a_kernel_is_refused():
     assert "cannot be made blind to sex" in refusal(lambda: PARITY.repair(few, kernel))
 
 
+@pytest.mark.long
 def test_group_awareness_costs_less_and_is_said():
     model = fitted(LogisticRegression())
     blind, aware = (PARITY.repair(ROWS, model, max_loss=0.15, group_aware=own) for own in (False, True))
@@ -138,7 +139,7 @@ def test_an_estimator_without_weights_gets_drawn_labels():
     assert gap(result.model.predict(FRESH[INPUTS])) <= 0.1
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", ["estimator", "booster", "file"])
 def test_monotone_constraints_are_kept_or_their_loss_is_warned_of(kind, files):
     model = fitted(xgboost.XGBClassifier(n_estimators=30, max_depth=3, monotone_constraints={"c": 1}))
@@ -205,6 +206,7 @@ def test_groups_known_by_probability():
     ]
 
 
+@pytest.mark.long
 def test_a_bound_that_costs_too_much_names_the_loss_that_would_do():
     model = fitted(LogisticRegression())
     result = PARITY.repair(ROWS, model, max_loss=0.03)
@@ -214,6 +216,7 @@ def test_a_bound_that_costs_too_much_names_the_loss_that_would_do():
     assert gap(allowed.model.predict(FRESH[INPUTS])) <= 0.1 < gap(result.model.predict(FRESH[INPUTS]))
 
 
+@pytest.mark.long
 def test_a_bound_that_no_model_meets_is_said():
     policy = fairlogic.parse(f"{HEADER}require parity_gap(sex == 0) >= 0.9")
     result = policy.repair(ROWS, fitted(LogisticRegression()))

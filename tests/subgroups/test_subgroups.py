@@ -86,7 +86,7 @@ MEASURES = {
 }
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(12))
 def test_mining_equals_brute_force(seed, algorithm):
     rows, measure, depth = random_table(seed), list(MEASURES)[seed % 4], [4, 2, 4][seed % 3]
@@ -149,6 +149,7 @@ def test_the_top_list_has_no_near_duplicates(algorithm):
     )
 
 
+@pytest.mark.long
 def test_noise_is_seldom_reported_as_discrimination():
     policy, rng = fairlogic.parse("sensitive sex, race\nsensitive age bins 6"), np.random.default_rng(0)
     runs = [policy.mine(people(600).assign(decision=rng.random(600) < 0.4)).to_dict() for _ in range(40)]
@@ -188,6 +189,7 @@ def test_infer_enforces_a_subgroups_line():
     assert check(header + line, policy.infer(rows).frame)["verdict"] == "pass"
 
 
+@pytest.mark.long
 def test_a_subgroups_line_steers_the_learner():
     rows = people(1500).assign(
         hired=lambda d: d.skill > 0.55, effort=lambda d: d.skill - 0.2 * (d.sex == "M")

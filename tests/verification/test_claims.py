@@ -97,7 +97,7 @@ def assert_equal_enumeration(header, table, model, seed):
     assert min(Counter(bases.values()).values()) >= 3
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(len(STRATEGIES)))
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_claims_about_a_classifier_equal_enumeration(name, seed):

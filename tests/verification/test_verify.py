@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import check, people, refusal, requirement, value, values
-from sampling import without_effects
+from sampling import sample_of, without_effects
 from sklearn import ensemble, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -71,7 +71,7 @@ def assert_verdicts_equal_enumeration(header, regions, rows, model, truth):
     )
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize(("name", "seed"), [*product(KINDS, [0]), *product(MODELS, [1])])
 def test_the_oracle_equals_enumeration(name, seed):
     (model, grid, truth), rng = fitted(name, seed), np.random.default_rng(seed)
@@ -102,7 +102,7 @@ def test_blanks_that_no_row_has_equal_enumeration(name):
     assert_verdicts_equal_enumeration(RANGES + "assume !missing(s)\n", regions, grid.dropna(), model, truth)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", ["forest", "xgboost", "logistic", "network"])
 @pytest.mark.parametrize("rows_have_blanks", [False, True])
 @without_effects
@@ -119,7 +119,9 @@ def test_conditions_hold_for_blanks_and_are_proved_again(name, rows_have_blanks)
     assert [line["basis"] for line in again] == ["proved"] * len(verified.conditions)
 
 
-@pytest.mark.parametrize(("name", "method"), [*product(KINDS, ["cover"]), *product(MODELS, ["complete"])])
+@pytest.mark.parametrize(
+    ("name", "method"), [*product(KINDS, ["cover"]), *sample_of(list(product(MODELS, ["complete"])), 3)]
+)
 @without_effects
 def test_conditions_cover_what_they_say_and_no_case(name, method):
     model, grid, truth = fitted(name, 2)
@@ -144,6 +146,7 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
         assert len(re.findall("<=|>=|==|!=| in ", region)) <= 4
 
 
+@pytest.mark.sampled(12)
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize(
     "name", ["forest", "boosting", "xgboost, sparse", "lightgbm, zeros", *WRAPPED, *LINEAR]
