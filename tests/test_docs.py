@@ -12,6 +12,9 @@ import pytest
 import yaml
 from helpers import ROOT, run_shell_lines, skip_without_model_hub
 
+from fairlogic.individuals import frontier
+
+ROUNDS = frontier._ROUNDS
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
@@ -79,9 +82,12 @@ def test_shown_output_must_have_the_real_lines_in_their_order():
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
-def test_snippets(page, examples, files, cli):
+def test_snippets(page, examples, files, cli, monkeypatch):
     """A block of `text` is the output of the commands just before it."""
     shutil.copytree(examples, files({}) / "examples")
+    if page.stem == "individuals":
+        # It shows what the usual search finds.
+        monkeypatch.setattr(frontier, "_ROUNDS", ROUNDS)
     runners = {"fl": partial(run_rules, page=page), "sh": run_shell_lines, "yaml": run_recipe}
     printed = ""
     outdated = []

@@ -125,10 +125,10 @@ def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
 
 def test_only_a_few_parts_are_held_at_a_time(files, small_parts):
     small_parts()
-    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 30_000})
+    files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 60_000})
     value("mean(x)", ROWS.assign(x=1))
     tracemalloc.start()
-    assert value("count(x)", "d.csv") == 30_000
+    assert value("count(x)", "d.csv") == 60_000
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < (files({}) / "d.csv").stat().st_size / 2
