@@ -87,9 +87,8 @@ class Change:
     @cached_property
     def _gains(self) -> list[Stake]:
         # A loss tries only one end of a range.
-        is_needed = self._upper_limits or any(
-            len(line.bounds) > 1 or sides_of(line)[1:] for line in self._lost
-        )
+        has_range = any(len(line.bounds) > 1 or len(sides_of(line)) > 1 for line in self._lost)
+        is_needed = self._upper_limits or has_range
         return [stake.reversed() for stake in self.old.stakes] if is_needed else []
 
     def weakenings(self) -> Iterator[Weakening]:
