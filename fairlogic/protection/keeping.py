@@ -37,8 +37,10 @@ def is_loosened(line: Line, old: Subject, new: Subject) -> bool:
 
 def sides_of(line: Line) -> list[Line]:
     """A line for each bound. `abs(x) <= 0.1` has two."""
+    if line.is_judged_by_chance:
+        return [line]
     line = _without_abs(line)
-    return [line] if line.is_judged_by_chance else [replace(line, bounds=(own,)) for own in line.bounds]
+    return [replace(line, bounds=(own,)) for own in line.bounds]
 
 
 def follows_new_values(rivals: Sequence[Line], line: Line, old: Subject) -> bool:
@@ -65,17 +67,20 @@ def may_replace(rival: Line, line: Line) -> bool:
     def searches(own: Line) -> list[sx.Subgroups]:
         return [node for part in own.parts for node in sx.walk(part) if isinstance(node, sx.Subgroups)]
 
-    rival = _without_abs(rival)
-    signs = {bound.operator[0] for bound in (*rival.bounds, *line.bounds)}
-    # With two groups a floor on a gap is also a cap, but not once there is a third.
-    is_opposite = len(rival.bounds) == len(line.bounds) == 1 and signs == {"<", ">"}
     is_by_chance = line.period or line.confidence
     return (
-        not (is_opposite and line.loops and _renamed(rival).measures == _renamed(line).measures)
+        not _lacks_side(rival, line)
         and (not is_by_chance or (rival.period, rival.confidence) == (line.period, line.confidence))
         and exempting(rival) <= exempting(line)
         and all(any(_includes(own, other) for own in searches(rival)) for other in searches(line))
     )
+
+
+def _lacks_side(rival: Line, line: Line) -> bool:
+    """Whether it bounds the same measure from one side too few, which will do for two groups only."""
+    rival, line = (_renamed(_without_abs(own)) for own in (rival, line))
+    signs, needed = ({bound.operator[0] for bound in own.bounds} for own in (rival, line))
+    return rival.measures == line.measures and signs in ({"<"}, {">"}) and not needed <= signs
 
 
 def _includes(search: sx.Subgroups, other: sx.Subgroups) -> bool:
@@ -88,15 +93,15 @@ def _is_looser(bound: Bound, other: Bound) -> bool:
 
 
 def _comparable(lines: Sequence[Line], old: Subject) -> list[Line]:
-    return list(map(_without_abs, lines if old.rows.weighting else map(_in_whole_numbers, lines)))
+    plain = (own if own.is_judged_by_chance else _without_abs(own) for own in lines)
+    return list(plain if old.rows.weighting else map(_in_whole_numbers, plain))
 
 
 def _without_abs(line: Line) -> Line:
     """The line with `-0.1 <= x <= 0.1` for `abs(x) <= 0.1`."""
     match line.measures, line.bounds:
         case (sx.Call("abs", (inner,)),), (Bound("<" | "<=" as sign, value) as upper,):
-            if not line.is_judged_by_chance:
-                return replace(line, measures=(inner,), bounds=(Bound(sign.replace("<", ">"), -value), upper))
+            return replace(line, measures=(inner,), bounds=(Bound(sign.replace("<", ">"), -value), upper))
     return line
 
 

@@ -133,6 +133,7 @@ SEARCH = f"{KEPT}\nrequire parity_gap(g) >= -0.5 for g in subgroups"
     [
         (f"{LOOSE} monitored by good", KEPT),
         (f"{LOOSE} at 95%", LOOSE),
+        (with_line("abs(parity_gap(g)) <= 0.2") + " at 95%", with_line("parity_gap(g) >= -0.2") + " at 95%"),
         (f"data unit pay\n{LOOSE} at 95%", f"{LOOSE} at 95%"),
         (f"{SEARCH}(5%)", f"{SEARCH}(8%)"),
     ],
