@@ -81,7 +81,11 @@ def test_shown_output_must_have_the_real_lines_in_their_order():
     assert not_printed("c\na 0.5", printed) == "a 0.5"
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+def as_case(page):
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.long] if page.stem == "repair" else [])
+
+
+@pytest.mark.parametrize("page", list(map(as_case, filter(blocks, PAGES))))
 def test_snippets(page, examples, files, cli, monkeypatch):
     """A block of `text` is the output of the commands just before it."""
     shutil.copytree(examples, files({}) / "examples")

@@ -14,6 +14,7 @@ from fairlogic import FairRuleClassifier
 PARITY = "sensitive sex\nrequire abs(parity_gap(g)) <= 0.06 for g in sex"
 
 
+@pytest.mark.long
 @parametrize_with_checks([FairRuleClassifier(evaluations=10)])
 def test_scikit_learns_checks(estimator, check):
     if sklearn.__version__.startswith("1.6.") and "sample_weight_equivalence" in str(check):

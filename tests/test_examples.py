@@ -33,7 +33,7 @@ def stand_in_for_users_files(folder):
 
 
 NAMES = sorted(folder.name for folder in (ROOT / "examples").iterdir())
-LONG = {name: pytest.param(name, marks=pytest.mark.long) for name in ("model", "sentiment")}
+LONG = {name: pytest.param(name, marks=pytest.mark.long) for name in ("learn-reviews", "model", "sentiment")}
 
 
 @pytest.mark.parametrize("name", [LONG.get(name, name) for name in NAMES])

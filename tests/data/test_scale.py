@@ -123,6 +123,7 @@ def test_a_bad_row_in_a_late_part_is_named_with_its_line(files, small_parts):
     assert value("count(x == 29000)", None, 'data "e.csv" missing "many"') == 1
 
 
+@pytest.mark.long
 def test_only_a_few_parts_are_held_at_a_time(files, small_parts):
     small_parts()
     files({"d.csv": "x,y\n" + f"1,{'a' * 200}\n" * 60_000})
@@ -174,6 +175,7 @@ def test_a_worker_that_is_killed_midway_changes_nothing(command, client, tmp_pat
     assert mark.exists()
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("limit", [{"queries": 10_000}, {"seconds": 0}], ids=["queries", "seconds"])
 def test_searching_on_a_cluster(limit, client):

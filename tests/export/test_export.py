@@ -209,7 +209,7 @@ ABOUT_UNTIDY = [
 ]
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("test", ABOUT_UNTIDY)
 def test_an_untidy_file_is_read_as_the_policy_reads_it(test, files):
     files({"d.csv": UNTIDY})

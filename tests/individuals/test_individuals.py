@@ -96,6 +96,7 @@ def test_a_rule_model_is_asked_too():
     )
 
 
+@pytest.mark.long
 def test_estimates_cover_the_true_rate_and_pass_only_on_their_interval():
     def model(frame):
         return frame.skill + 0.1 * (frame.sex == "M") > 0.6

@@ -52,6 +52,7 @@ def test_planted_rules_are_recovered(options):
     assert "sex" not in sources(result)
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "line",

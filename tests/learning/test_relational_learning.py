@@ -134,6 +134,7 @@ def test_learning_finds_a_chain_sooner_than_the_same_walks_without_it(files, lea
     assert finds("actor-critic") >= finds("random") + 4
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("method", "hops"), [("actor-critic", 2), ("hill-climbing", 2), ("greedy", 1)])
 def test_a_planted_chain_is_learned_and_nothing_else(method, hops, files):
     policy = fairlogic.parse(chains(files, hops=hops))

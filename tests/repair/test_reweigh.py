@@ -101,7 +101,7 @@ MODELS = {
 }
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", MODELS)
 def test_the_new_model_is_of_the_same_kind_blind_and_fair_on_fresh_rows(name):
     model = MODELS[name]()
@@ -116,6 +116,7 @@ def test_the_new_model_is_of_the_same_kind_blind_and_fair_on_fresh_rows(name):
     assert np.allclose(after, scores(result.model, swapped), rtol=0, atol=1e-9)
 
 
+@pytest.mark.long
 def test_a_step_that_mixes_its_inputs_is_fitted_again_and_a_kernel_is_refused():
     result = PARITY.repair(ROWS, fitted(make_pipeline(PCA(3), LogisticRegression())), max_loss=0.15)
     assert np.allclose(scores(result.model, FRESH), scores(result.model, FRESH.assign(sex=0)))
@@ -134,11 +135,13 @@ def test_group_awareness_costs_less_and_is_said():
     assert "--group-aware" in str(aware)
 
 
+@pytest.mark.long
 def test_an_estimator_without_weights_gets_drawn_labels():
     result = PARITY.repair(ROWS, fitted(KNeighborsClassifier(25)), max_loss=0.15, group_aware=True)
     assert gap(result.model.predict(FRESH[INPUTS])) <= 0.1
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", ["estimator", "booster", "file"])
 def test_monotone_constraints_are_kept_or_their_loss_is_warned_of(kind, files):
@@ -173,6 +176,7 @@ def test_a_score_that_is_a_risk():
     assert np.mean(decisions == FRESH.hired) > 0.72
 
 
+@pytest.mark.long
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "claim",

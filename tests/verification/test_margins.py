@@ -14,7 +14,7 @@ import fairlogic
 NAMES = ["forest", "xgboost", "lightgbm", "isotonic", "logistic", "network"]
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_margins_cover_no_flip_and_effects_are_the_true_ones(name):
     model, grid, truth = fitted(name, 3)

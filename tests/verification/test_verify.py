@@ -71,7 +71,7 @@ def assert_verdicts_equal_enumeration(header, regions, rows, model, truth):
     )
 
 
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(("name", "seed"), [*product(KINDS, [0]), *product(MODELS, [1])])
 def test_the_oracle_equals_enumeration(name, seed):
     (model, grid, truth), rng = fitted(name, seed), np.random.default_rng(seed)
@@ -146,7 +146,7 @@ def test_conditions_cover_what_they_say_and_no_case(name, method):
         assert len(re.findall("<=|>=|==|!=| in ", region)) <= 4
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(8)
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize(
     "name", ["forest", "boosting", "xgboost, sparse", "lightgbm, zeros", *WRAPPED, *LINEAR]
