@@ -70,7 +70,7 @@ _AFTER_OTHERS_NAME = re.compile(r" (?:& )?[A-Z][a-z]|, [A-Z]{2}\b|\.(?:edu|gov)\
 _BEFORE_OTHERS_NAME = re.compile(r"(?:\b[A-Z][a-z]+(?:,| and| &)?|\b(?:in|at|near)) $")
 _TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|Dear|[A-Z])\.? $")
 # A heading such as "A I S H A", as a PDF gives it.
-_LETTER_SPACED = re.compile(r"(?<![\w'])(?:[^\W\d_] +){2,}[^\W\d_](?![\w'])")
+_LETTER_SPACED = re.compile(r"(?<![\w'])(?:[^\W\d_](?: ['-])?\s+){2,}[^\W\d_](?![\w'])")
 # "Li-ion".
 _AFTER_PREFIX = re.compile(r"-[a-z]")
 # "Hope you are well".
@@ -182,7 +182,7 @@ class TermFinder:
             for name in self._names_within(_letters(heading[0])):
                 letters = self._names[name]
                 ending = "" if len(letters) > _FEWEST_LETTERS[-1] else r"(?! \w)"
-                for match in re.finditer(rf"(?<!\w ){' +'.join(letters)}{ending}", heading[0]):
+                for match in re.finditer(r"(?<!\w )" + r"[\s'-]+".join(letters) + ending, heading[0]):
                     start, end = (heading.start() + own for own in match.span())
                     yield Mention(start, end, self._kind_of[name], name)
 

@@ -21,7 +21,7 @@ from fairlogic.language.lines import Line
 from fairlogic.language.schema import column_keys
 from fairlogic.measures.counting.lines import settled
 from fairlogic.measures.counting.needs import is_formula
-from fairlogic.protection.keeping import follows_new_values, is_kept, may_replace, sides_of
+from fairlogic.protection.keeping import is_kept, may_replace, sides_of, values_missed
 from fairlogic.protection.outcome import Outcome, outcome_of
 from fairlogic.protection.planting import Counts
 from fairlogic.protection.stakes import Victims, is_about_row, keys_in, measures_in
@@ -63,10 +63,12 @@ def uncovered(lost: Sequence[Line], groups: Sequence[Victims], old: Subject, new
         return _Search(judged, as_judged(rivals, new.loaded), counts, members, old, new)
 
     def is_covered(side: Line) -> bool:
-        able = [own for own in lines if may_replace(own, side)]
+        # A line that names today's values would do the work here, and leave a new value to looser lines.
+        general = (own for own in lines if values_missed([own], side, old).isdisjoint(keys_in([own])))
+        able = [own for own in general if may_replace(own, side)]
         akin = [own for own in able if subject_of(own) == subject_of(side) and _claim(own) not in stood]
         successors = filter(None, [akin, *([own] for own in able if own not in akin)])
-        searches = (search(side, own) for own in successors if follows_new_values(own, side, old))
+        searches = (search(side, own) for own in successors if not values_missed(own, side, old))
         # Of a line that no table has failed, nothing shows that others do its work.
         return any(not own.finds_escape() and own.has_failed for own in searches)
 

@@ -43,11 +43,11 @@ def sides_of(line: Line) -> list[Line]:
     return [replace(line, bounds=(own,)) for own in line.bounds]
 
 
-def follows_new_values(rivals: Sequence[Line], line: Line, old: Subject) -> bool:
-    """Whether the rivals have a group for each value that a later table may bring, wherever the line has."""
+def values_missed(rivals: Sequence[Line], line: Line, old: Subject) -> set[str]:
+    """The columns in which a later table may bring a value that is a group of the line, and of no rival."""
 
     def partitioned(own: Line) -> set[sx.Expr]:
-        nodes = (node for loop in own.loops for node in sx.walk(loop))
+        nodes = (node for part in own.parts for node in sx.walk(part))
         return {node.value for node in nodes if isinstance(node, sx.Attribute) and node.bins is None}
 
     def has_two_values(value: sx.Expr) -> bool:
@@ -55,7 +55,8 @@ def follows_new_values(rivals: Sequence[Line], line: Line, old: Subject) -> bool
             return old.rows.sample.kind(value.name) is Kind.FORMULA or old.rows.sample.is_binary(value.name)
         return is_formula(value)
 
-    return all(map(has_two_values, partitioned(line).difference(*map(partitioned, rivals))))
+    missed = partitioned(line).difference(*map(partitioned, rivals))
+    return {key for value in missed if not has_two_values(value) for key in column_keys(value)}
 
 
 def may_replace(rival: Line, line: Line) -> bool:

@@ -76,6 +76,7 @@ NAMES = [
         ("Greg Wu, Santa Maria, Lin-based", "Al", "Al Wu, Santa Maria, Lin-based"),
         ("A I S H A   J A C K S O N, ajackson@x.com", "Tom Hill", "T O M   H I L L, ahill@x.com"),
         ("L A K I S H A W U\nM A R K E T I N G\nG R E G", "Tom", "T O M W U\nM A R K E T I N G\nT O M"),
+        ("A I S H A\nJ A C K S O N\nD E ' S H A W N", "Al Wu", "A L   W U\nA L   W U"),
         ("<b>Aisha</b>&nbsp;<i>Jackson</i>", "Tom Hill", "<b>Tom</b>&nbsp;<i>Hill</i>"),
         (r"\name{Aisha}{Jackson}", "Tom Hill", r"\name{Tom}{Hill}"),
         ('{"first": "Aisha", "last": "Jackson"}', "Tom Hill", '{"first": "Tom", "last": "Hill"}'),

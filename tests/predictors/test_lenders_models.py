@@ -44,7 +44,6 @@ def assert_nothing_proved_flips(own, model=None, **options):
     assert inside > 0.5 * (~dense.flips).sum()
 
 
-@pytest.mark.sampled(6)
 @pytest.mark.parametrize(("name", "source"), sample_of(list(product(BUILDERS, SOURCES)), len(BUILDERS)))
 def test_decisions_are_the_librarys_own(name, source, files):
     files({})

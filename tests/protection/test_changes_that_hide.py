@@ -27,6 +27,8 @@ NOW = table(F=USUAL, M=USUAL, X=USUAL)
 SPARSE = table(F=(19, 4, 41, 36), M=(19, 4, 41, 36))
 LARGE = (500, 100, 100, 300)
 WITH_NEW_GROUP = table(F=(40, 0, 20, 40), M=USUAL, X=USUAL, Y=(0, 0, 50, 50))
+TODAYS = '{sex == "F", sex == "M", sex == "X"}'
+FLOOR = "sensitive sex\nlet decision = ok == 1\nrequire min(selection_rate(h) for h in sex) >= 0.3"
 MEN = 'let decision = ok == 1\nrequire 0.8 <= ratio(sex == "F", sex == "M") <= 1.5'
 
 
@@ -86,6 +88,12 @@ def verdict(old, new):
             MEN.replace('sex == "M"', '!(sex in {"F", "X"})'),
             WITH_NEW_GROUP,
         ),
+        (
+            KEPT,
+            KEPT.replace("in sex", f"in {TODAYS}") + "\nrequire selection_rate(g) <= 0.99 for g in sex",
+            table(F=USUAL, M=USUAL, X=USUAL, Y=(0, 0, 50, 50)),
+        ),
+        (FLOOR, FLOOR.replace("in sex", f"in {TODAYS}"), WITH_NEW_GROUP),
         (PAY, PAY.replace("mean", "median"), NOW.assign(pay=NOW.pay.mask(NOW.index < 20, 200))),
         (PAY, PAY.replace("pay", "min(pay, 700)"), NOW.assign(pay=NOW.pay.mask(NOW.index > 294, 3000))),
         (

@@ -63,7 +63,6 @@ CACHING = {
 }
 
 
-@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", CACHING)
 def test_no_cache_is_opened_at_any_depth(name, files):
     folder = files({})
