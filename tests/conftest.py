@@ -5,14 +5,12 @@ import re
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from unittest import mock
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from sampling import TAKES_ALL, sample_of
-from typer.main import get_command
-from typer.testing import CliRunner
 
 from fairlogic.cli.main import app
 
@@ -81,8 +79,6 @@ def small_budgets():
     with ExitStack() as patches:
         for name, budget in {} if TAKES_ALL else SMALL_BUDGETS.items():
             patches.enter_context(mock.patch(f"fairlogic.{name}", budget))
-        # Typer's runner would build every command again for each call.
-        patches.enter_context(mock.patch("typer.testing._get_command", cache(get_command)))
         yield
 
 

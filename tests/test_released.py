@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import typer
 
 import fairlogic
 from fairlogic.cli.main import app
@@ -53,9 +52,8 @@ def stored(files):
 
 def test_the_exported_names_and_the_flags():
     assert all(hasattr(fairlogic, name) for name in SURFACE["names"])
-    commands = typer.main.get_command(app).commands
     for name, flags in SURFACE["flags"].items():
-        offered = {flag for parameter in commands[name].params for flag in parameter.opts}
+        offered = {flag for parameter in app.commands[name].params for flag in parameter.opts}
         # CHANGELOG.md gives the upgrade step.
         withdrawn = {"--cluster"} if name in ("learn", "verify") else set()
         assert set(flags) - offered == withdrawn

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import typer
-
 import fairlogic
 from fairlogic.cli.main import METHODS, app
 from fairlogic.language.codes import Code, Grade
@@ -68,7 +66,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def commands() -> Iterator[str]:
     """The blocks of the page on commands."""
-    every = typer.main.get_command(app).commands
+    every = app.commands
     yield "# Commands"
     yield "[Results](results.md) has the exit statuses, and what `--json` prints."
     yield table(
@@ -98,9 +96,8 @@ def _spelling(parameter: Any) -> str:
 def _default(parameter: Any) -> str:
     if parameter.required:
         return "Required"
-    return (
-        "" if parameter.default is None or isinstance(parameter.default, bool) else f"`{parameter.default}`"
-    )
+    default = parameter.to_info_dict()["default"]
+    return "" if default is None or isinstance(default, bool) else f"`{default}`"
 
 
 def api() -> Iterator[str]:

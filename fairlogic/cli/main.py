@@ -5,27 +5,19 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
 import fairlogic
 from fairlogic import options
-from fairlogic.cli.flags import Json, with_flags
-from fairlogic.cli.running import refuse, run
+from fairlogic.cli.flags import PATH, with_flags, with_json
+from fairlogic.cli.running import INTERRUPTED, refuse, report_unforeseen, run
 from fairlogic.language.diagnostics import InputError, missing_package
 from fairlogic.loading.request import Request
 from fairlogic.policy import load, recheck
 from fairlogic.render.junit import reporting_errors, write_error_report
 from fairlogic.results.base import Result
-
-app = typer.Typer(
-    help="Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
 
 # The commands that are methods of `Policy`, in the order of the help.
 METHODS: dict[str, type[options.Options]] = {
@@ -46,37 +38,45 @@ METHODS: dict[str, type[options.Options]] = {
 }
 
 
-class _CheckCommand(TyperCommand):
+class _Commands(click.Group):
+    """The command `fairlogic`, which hands on to the others."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # Click would sort them, and cut each sentence to one line.
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, own.help or "") for name, own in self.commands.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Click answers these with the status 1, which here means that a policy fails.
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            # `main` says so, for an interruption at any stage.
+            ctx.exit(INTERRUPTED)
+        except (EOFError, BrokenPipeError) as failure:
+            ctx.exit(report_unforeseen(failure))
+
+
+class _CheckCommand(click.Command):
     """`check`, which leaves an error report for `--junit` even if another of its flags is wrong."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         reports = [value for flag, value in pairwise(args) if flag == "--junit" and not value.startswith("-")]
         reports += [flag.removeprefix("--junit=") for flag in args if flag.startswith("--junit=")]
         try:
             return super().parse_args(ctx, args)
-        except typer.Exit:
-            # This is `--help`, which is no mistake.
-            raise
-        except Exception as failure:
+        except click.UsageError as failure:
             if reports:
                 with suppress(InputError):
-                    write_error_report(Path(reports[-1]), "fairlogic check", "bad input", str(failure))
+                    cause = failure.format_message()
+                    write_error_report(Path(reports[-1]), "fairlogic check", "bad input", cause)
             raise
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"fairlogic {fairlogic.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+@click.group(cls=_Commands, context_settings={"max_content_width": 110, "show_default": True})
+@click.version_option(fairlogic.__version__, message="fairlogic %(version)s", help="Print the version.")
+def app() -> None:
+    """Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive."""
 
 
 def _call_method(name: str, rule_file: Path, **arguments: Any) -> Result:
@@ -102,11 +102,10 @@ app.command("ll144")(with_flags(options.BiasAuditOptions, _call_ll144, has_rule_
 
 
 @app.command()
-def init(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A table.", show_default=False)],
-    out: Annotated[Path, typer.Option(help="The rule file to write.")] = Path("policy.fl"),
-    json: Json = False,
-) -> None:
+@click.argument("data", type=PATH, help="A table.")
+@click.option("--out", type=PATH, default="policy.fl", help="The rule file to write.")
+@with_json
+def init(data: Path, out: Path, json: bool) -> None:
     """Write a commented first policy from a table's columns."""
     from fairlogic.editing import starter
 
@@ -114,21 +113,19 @@ def init(
 
 
 @app.command()
-def fmt(
-    files: Annotated[list[Path], typer.Argument(help="Rule files, or folders of them.", show_default=False)],
-    check: Annotated[
-        bool, typer.Option("--check", help="Change nothing; exit 1 if a file would change.")
-    ] = False,
-    json: Json = False,
-) -> None:
+@click.argument("files", type=PATH, nargs=-1, required=True, help="Rule files, or folders of them.")
+@click.option("--check", is_flag=True, help="Change nothing; exit 1 if a file would change.")
+@with_json
+def fmt(files: tuple[Path, ...], check: bool, json: bool) -> None:
     """Lay rule files out in the usual way, keeping their comments."""
     from fairlogic.editing import formatter
 
-    run(lambda _: formatter.format_files(files, check), json)
+    run(lambda _: formatter.format_files(list(files), check), json)
 
 
 @app.command()
-def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)
+def lsp() -> None:
     """Serve an editor over standard input and output."""
     if find_spec("pygls") is None:
         refuse(missing_package("pygls", "lsp"), as_json=False)
@@ -138,11 +135,10 @@ def lsp(stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> 
 
 
 @app.command()
-def demo(
-    out: Annotated[Path, typer.Option(help="The folder to leave the files in.")] = Path("fairlogic-demo"),
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same output.")] = 0,
-    json: Json = False,
-) -> None:
+@click.option("--out", type=PATH, default="fairlogic-demo", help="The folder to leave the files in.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same output.")
+@with_json
+def demo(out: Path, seed: int, json: bool) -> None:
     """Take the tour: a rule model fails its policy, is solved under it, and passes."""
     from fairlogic.cli.demo import tour
 

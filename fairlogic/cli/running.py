@@ -13,8 +13,6 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from threading import Event, Thread
 from typing import Any, NoReturn, TextIO
 
-import typer
-
 from fairlogic.language.codes import Code
 from fairlogic.language.conflicts import InfeasibleError
 from fairlogic.language.diagnostics import InputError, first_line, refusal
@@ -25,7 +23,7 @@ from fairlogic.runtime.version import RESULT_FORMAT
 
 _FAILED = 1
 _BAD_INPUT = 2
-_INTERRUPTED = 130
+INTERRUPTED = 130
 _QUIET_SECONDS = 2.0
 _TRACEBACK = "FAIRLOGIC_TRACEBACK"
 
@@ -44,10 +42,7 @@ def run(command: Callable[[Progress], Result | Tour | Edited], as_json: bool) ->
         refuse(failure, as_json)
     except InfeasibleError as failure:
         _stop(f"fail: {failure}", failure.to_dict() if as_json else None, _FAILED)
-    except KeyboardInterrupt:
-        # `main` says so, for an interruption at any stage.
-        raise typer.Exit(_INTERRUPTED) from None
-    raise typer.Exit(result.exit_status)
+    sys.exit(result.exit_status)
 
 
 def _print(result: Result | Tour | Edited, as_json: bool) -> None:
@@ -77,7 +72,7 @@ def report_unforeseen(failure: BaseException) -> int:
         traceback.print_exception(failure)
     hint = f"this is a fault in fairlogic or in a library; set {_TRACEBACK}=1 to see where it arose"
     found = refusal(Code.UNFORESEEN, f"the command broke down: {first_line(failure)}", hint=hint)
-    with suppress(typer.Exit):
+    with suppress(SystemExit):
         refuse(InputError(found), "--json" in sys.argv)
     return _BAD_INPUT
 
@@ -85,7 +80,7 @@ def report_unforeseen(failure: BaseException) -> int:
 class _Outlet(io.FileIO):
     """The file behind a standard stream. It notes a failure to write, and drops all that follows.
 
-    Typer and Rich answer such a failure with the status 1, which here means that a policy fails.
+    Click and Rich answer such a failure with the status 1, which here means that a policy fails.
     """
 
     failure: OSError | None = None
@@ -143,7 +138,7 @@ def _stop(message: str, document: dict[str, Any] | None, status: int) -> NoRetur
     print(message, file=sys.stderr)
     if document:
         _print_json(document)
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 @contextmanager

@@ -155,6 +155,16 @@ def test_ctrl_c_at_any_stage_is_one_line_and_no_verdict(module, raised, audit):
     assert (run.returncode, run.stdout, run.stderr) == (130, "", "interrupted\n")
 
 
+@pytest.mark.parametrize("raised", [EOFError, BrokenPipeError])
+def test_an_unforeseen_end_of_a_stream_is_not_the_status_of_a_failing_policy(raised, cli, monkeypatch):
+    def load(_):
+        raise raised("no more")
+
+    monkeypatch.setattr("fairlogic.cli.main.load", load)
+    run = cli("check", "p.fl")
+    assert (run.status, "broke down" in run.err) == (2, True)
+
+
 CTRL_C_IN_A_WAIT = """
 import signal, threading, time
 from concurrent.futures import ThreadPoolExecutor
