@@ -16,6 +16,7 @@ MARKERS = (
     *("", "n/a", "n.a.", "n.a", "n / a", "n\\a", "#n/a", "#na", "#n/a n/a", "<na>", "?", "??", "???"),
     *("null", "(null)", "<null>", "[null]", "\\n", "nan", "-nan", "(blank)", "(empty)", "(missing)"),
     *("#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#nv", "1.#ind", "-1.#ind", "1.#qnan"),
+    *("#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#python!", "#error!"),
 )
 # These are missing among numbers and dates. Among words, NA may be North America.
 MARKERS_AMONG_NUMBERS = ("na", "nat", ".", "..")

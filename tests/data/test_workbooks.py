@@ -4,7 +4,7 @@ import io
 import re
 import struct
 import zipfile
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import pytest
 import xlsxwriter
@@ -12,14 +12,12 @@ import xlwt
 from helpers import check, refusal, value
 from reading import columns, outcome, workbook
 
-from fairlogic.data.formats.sheet_extents import merges_of
-
 
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
         ([1, "None", "n/a", "?", "NULL", 2.5], ["1", "None", None, None, None, "2.5"]),
-        ([1, "#DIV/0!", "#N/A", "#REF!"], [1, None, None, None]),
+        ([1, "#DIV/0!", "#N/A", "#REF!", "#SPILL!"], [1, None, None, None, None]),
         ([0.4999999999, "2", 1e-12, 1e21], [0.4999999999, 2, 1e-12, 1e21]),
         (["01", 1, "1.50"], ["01", "1", "1.50"]),
         ([True, False], [True, False]),
@@ -137,16 +135,31 @@ def write_ods(path, spans, others):
         )
 
 
-def test_the_merged_cells_of_a_binary_workbook():
+def test_a_binary_workbook_with_merged_cells_an_error_and_a_chart(tmp_path):
     def text(words):
         return struct.pack("<I", len(words)) + words.encode("utf-16-le")
 
-    sheet = bytes(8) + text("r1") + text("People")
-    with zipfile.ZipFile(io.BytesIO(), "w") as archive:
-        archive.writestr("xl/workbook.bin", b"\x83\x01\x00\x9c\x01" + bytes([len(sheet)]) + sheet)
-        archive.writestr("xl/_rels/workbook.bin.rels", '<all><one Id="r1" Target="sheet.bin"/></all>')
-        archive.writestr("xl/sheet.bin", b"\xb0\x01\x10" + struct.pack("<4I", 1, 9, 2, 2))
-        assert list(map(str, merges_of(b"", archive, "People"))) == ["C2:C10"]
+    def record(kind, body=b""):
+        return bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128]) + bytes([len(body)]) + body
+
+    def cell(column, own):
+        start = struct.pack("<2I", column, 0)
+        return record(3, start + b"\x07") if own == "#DIV/0!" else record(6, start + text(own))
+
+    rows = [["pay", "sex"], ["1", "M"], ["#DIV/0!"], ["3", "F"]]
+    sheet = record(148, struct.pack("<4I", 0, 3, 0, 1)) + record(145)
+    for number, row in enumerate(rows):
+        sheet += record(0, struct.pack("<I", number) + bytes(13)) + b"".join(map(cell, range(2), row))
+    sheet += record(146) + record(177, struct.pack("<I", 1)) + record(176, struct.pack("<4I", 1, 2, 1, 1))
+    kinds = {"People": "worksheets", "Chart": "chartsheets"}
+    book = b"".join(record(156, bytes(8) + text(name) + text(name)) for name in kinds)
+    related = "".join(f'<Relationship Id="{name}" Target="{kind}/a.bin"/>' for name, kind in kinds.items())
+    with zipfile.ZipFile(tmp_path / "d.xlsb", "w") as archive:
+        archive.writestr("xl/workbook.bin", book + record(144) + record(132))
+        archive.writestr("xl/_rels/workbook.bin.rels", f"<Relationships>{related}</Relationships>")
+        archive.writestr("xl/worksheets/a.bin", sheet + record(178) + record(130))
+        archive.writestr("xl/chartsheets/a.bin", record(129) + record(130))
+    assert columns(tmp_path / "d.xlsb") == {"pay": [1, None, 3], "sex": ["M", "M", "F"]}
 
 
 def test_cells_merged_across_columns_are_refused_where_they_are_read(files):
@@ -246,6 +259,21 @@ def test_a_time_of_day_where_dates_count_from_1904(tmp_path):
     assert columns(write_sheets(tmp_path / "d.xlsx", {"a": [["t"], [time(9, 30)]]}, **options)) == {
         "t": ["09:30:00"]
     }
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_dates_before_a_workbooks_first_day_among_many_rows(date_1904, tmp_path):
+    cells = [date(1980, 5, 6)] * 6000 + [date(1753, 1, 1), datetime(1880, 2, 3, 4, 5), time(9, 30)]
+    options = {"date_1904": date_1904, "default_date_format": "yyyy-mm-dd"}
+    rows = [[None, "born"], *([None, cell] for cell in cells)]
+    born = columns(write_sheets(tmp_path / "d.xlsx", {"a": rows}, **options))["born"]
+    assert born == ["1980-05-06"] * 6000 + ["1753-01-01", "1880-02-03 04:05:00", "09:30:00"]
+
+
+def test_a_length_of_time_is_no_date(tmp_path):
+    rows = [["t"], [timedelta(hours=6)], [timedelta(hours=37, minutes=30)], [timedelta(minutes=-5)]]
+    path = write_sheets(tmp_path / "d.xlsx", {"a": rows}, default_date_format="[h]:mm:ss")
+    assert columns(path) == {"t": ["06:00:00", "37:30:00", "-00:05:00"]}
 
 
 def test_a_sheet_whose_columns_have_other_names_is_not_passed_over(tmp_path):

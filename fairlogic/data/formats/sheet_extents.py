@@ -6,13 +6,12 @@ sheet is scanned before it is loaded.
 
 from __future__ import annotations
 
-import io
 import posixpath
 import re
-import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cache
 from string import ascii_uppercase, digits
 from typing import NamedTuple
@@ -22,9 +21,6 @@ from xml.parsers import expat
 _BOOK = "xl/workbook.xml"
 _RELATIONS = "xl/_rels/workbook.xml.rels"
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-# The records of an xlsb file that name a sheet, and a merged range.
-_XLSB_SHEET = 156
-_XLSB_MERGE = 176
 # The sum of a range within one column, and what stands in the row of totals of an Excel table.
 _SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)")
 _TABLE_TOTAL = re.compile(r"SUBTOTAL\(\d+,\w*\[[^@#\[]+\]\)")
@@ -100,40 +96,26 @@ def _column_number(letters: str) -> int:
     return number
 
 
-class SheetEntry(NamedTuple):
-    """Where an xlsx archive keeps a sheet."""
-
-    name: str
-    is_hidden: bool
-
-
 def _entries(archive: zipfile.ZipFile) -> dict[str, str]:
     return {name.lower().replace("\\", "/"): name for name in archive.namelist()}
 
 
-def _related_entries(archive: zipfile.ZipFile, relations: str) -> dict[str, str]:
-    """The archive's entry for each id in a workbook's list of relations."""
+def sheet_entries(archive: zipfile.ZipFile) -> dict[str, str]:
+    """The archive's entry for each sheet, by the sheet's name. There are none unless it is an xlsx file."""
     entries = _entries(archive)
+    if _BOOK not in entries:
+        return {}
     related = {}
-    for relation in ElementTree.fromstring(archive.read(entries[relations])):
+    for relation in ElementTree.fromstring(archive.read(entries[_RELATIONS])):
         target = relation.get("Target", "").lower().lstrip("/").removeprefix("xl/")
         if entry := entries.get(posixpath.normpath(f"xl/{target}")):
             related[relation.attrib["Id"]] = entry
-    return related
-
-
-def sheet_entries(archive: zipfile.ZipFile) -> dict[str, SheetEntry]:
-    """The archive's entry for each sheet, by the sheet's name. There are none unless it is an xlsx file."""
-    if _BOOK not in _entries(archive):
-        return {}
-    related = _related_entries(archive, _RELATIONS)
-    sheets = {}
-    for sheet in _book(archive).iterfind("{*}sheets/{*}sheet"):
-        for key, value in sheet.items():
-            if key.endswith("}id") and value in related:
-                is_hidden = sheet.get("state", "visible") != "visible"
-                sheets[sheet.attrib["name"]] = SheetEntry(related[value], is_hidden)
-    return sheets
+    return {
+        sheet.attrib["name"]: related[value]
+        for sheet in _book(archive).iterfind("{*}sheets/{*}sheet")
+        for key, value in sheet.items()
+        if key.endswith("}id") and value in related
+    }
 
 
 def _book(archive: zipfile.ZipFile) -> ElementTree.Element:
@@ -142,20 +124,26 @@ def _book(archive: zipfile.ZipFile) -> ElementTree.Element:
 
 def awaits_calculation(archive: zipfile.ZipFile) -> bool:
     """Whether an xlsx file asks for its formulas to be calculated on opening, as libraries write it."""
-    return any(own.get("fullCalcOnLoad") in ("1", "true") for own in _book(archive).iterfind("{*}calcPr"))
+    return _is_set(archive, "calcPr", "fullCalcOnLoad")
+
+
+def _is_set(archive: zipfile.ZipFile, element: str, switch: str) -> bool:
+    return any(own.get(switch) in ("1", "true") for own in _book(archive).iterfind(f"{{*}}{element}"))
 
 
 class _SheetScanner:
-    """Follows the XML of an xlsx sheet."""
+    """Follows the XML of an xlsx sheet. It keeps the stored values of the `wanted` rows and columns."""
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: Collection[tuple[int, int]] = ()) -> None:
         self.extent = SheetExtent()
+        self.values: dict[tuple[int, int], str] = {}
+        self._wanted = wanted
         self.parser = expat.ParserCreate()
         self.parser.StartElementHandler = self._start
         self._row = 0
         self._column = 0
         self._is_text = False
-        # Within a cell that has a formula: the text of its elements `f` and `v`.
+        # Within a cell that is wanted or has a formula: the text of its elements `f` and `v`.
         self._texts: dict[str, list[str]] = {}
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
@@ -169,11 +157,10 @@ class _SheetScanner:
             self._is_text = attributes.get("t") == "str"
         elif tag in ("v", "is"):
             self.extent.add(self._row, self._column)
-            if self._texts:
+            if self._texts or (self._wanted and (self._row, self._column) in self._wanted):
                 self._gather("v")
         elif tag == "f" and self._column:
             self._gather("f")
-            self.parser.EndElementHandler = self._end
         elif tag == "row":
             self._row = int(attributes.get("r", self._row + 1))
             self._column = 0
@@ -188,16 +175,20 @@ class _SheetScanner:
 
     def _gather(self, tag: str) -> None:
         self.parser.CharacterDataHandler = self._texts.setdefault(tag, []).append
+        self.parser.EndElementHandler = self._end
 
     def _end(self, tag: str) -> None:
         self.parser.CharacterDataHandler = None
         if tag.rpartition(":")[2] != "c":
             return
         self.parser.EndElementHandler = None
-        formula = "".join(self._texts["f"])
+        formula = "".join(self._texts.get("f", ()))
         value = "".join(self._texts.get("v", ()))
         has_value = "v" in self._texts and (self._is_text or bool(value))
         self._texts = {}
+        if (self._row, self._column) in self._wanted:
+            self.values[self._row, self._column] = value
+            return
         summed = _SUM.fullmatch(formula)
         if _TABLE_TOTAL.fullmatch(formula) or (summed and _column_number(summed[1]) == self._column):
             self.extent.total_rows.add(self._row)
@@ -216,20 +207,25 @@ def extent_of(archive: zipfile.ZipFile, entry: str, first_cell_only: bool = Fals
     return scanner.extent
 
 
-def merges_of(content: bytes, archive: zipfile.ZipFile | None, sheet: str) -> list[Merge]:
-    """The merged ranges of a sheet in an xls, xlsb or ods file."""
-    if archive is None:
-        from python_calamine import CalamineWorkbook
+def early_dates(
+    archive: zipfile.ZipFile, entry: str, cells: Collection[tuple[int, int]]
+) -> dict[int, dict[int, datetime]]:
+    """For each column and row of an xlsx sheet, the dates among `cells` that are stored as negative days."""
+    scanner = _SheetScanner(cells)
+    with archive.open(entry) as sheet:
+        scanner.parser.ParseFile(sheet)
+    start = datetime(1904, 1, 1) if _is_set(archive, "workbookPr", "date1904") else datetime(1899, 12, 31)
+    dates: dict[int, dict[int, datetime]] = {}
+    for (row, column), value in scanner.values.items():
+        if value.startswith("-") and 0 < -float(value) <= (start - datetime.min).days:
+            since = timedelta(milliseconds=round(float(value) * 86_400_000))
+            dates.setdefault(column, {})[row] = start + since
+    return dates
 
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        ranges = book.get_sheet_by_name(sheet).merged_cell_ranges or []
-        return [Merge(top + 1, left + 1, bottom + 1, right + 1) for (top, left), (bottom, right) in ranges]
-    if "content.xml" in archive.namelist():
-        return list(_ods_merges(archive, sheet))
-    return list(_xlsb_merges(archive, sheet))
 
+def ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
+    """The merged ranges of a sheet in an ods file."""
 
-def _ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
     def number(element: ElementTree.Element, name: str) -> int:
         return int(element.get(f"{_ODS_TABLE}number-{name}", 1))
 
@@ -245,30 +241,3 @@ def _ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
                     yield Merge(top, left, top + rows - 1, left + columns - 1)
                 left += number(cell, "columns-repeated")
             top += number(row, "rows-repeated")
-
-
-def _xlsb_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
-    related = _related_entries(archive, "xl/_rels/workbook.bin.rels")
-    for record in _xlsb_records(archive.read(_entries(archive)["xl/workbook.bin"]), _XLSB_SHEET):
-        # After two numbers come the sheet's id and its name, each as a length and UTF-16 text.
-        id_end = 12 + 2 * int.from_bytes(record[8:12], "little")
-        if record[id_end + 4 :].decode("utf-16-le") == sheet:
-            entry = related[record[12:id_end].decode("utf-16-le")]
-            for merge in _xlsb_records(archive.read(entry), _XLSB_MERGE):
-                top, bottom, left, right = struct.unpack("<4I", merge)
-                yield Merge(top + 1, left + 1, bottom + 1, right + 1)
-
-
-def _xlsb_records(content: bytes, wanted: int) -> Iterator[bytes]:
-    """The records of one type. Each begins with its type and its size, in seven bits a byte."""
-    stream = io.BytesIO(content)
-
-    def number() -> int:
-        byte = stream.read(1)[0]
-        return byte if byte < 128 else byte - 128 + 128 * number()
-
-    while stream.tell() < len(content):
-        kind = number()
-        record = stream.read(number())
-        if kind == wanted:
-            yield record
