@@ -5,6 +5,7 @@ import re
 import struct
 import zipfile
 from datetime import date, datetime, time, timedelta
+from functools import partial
 
 import pytest
 import xlsxwriter
@@ -114,11 +115,20 @@ def test_a_merged_cell_gives_its_value_to_each_of_its_rows(files):
 
 
 def write_ods(path, spans, others):
-    """Two columns. The first has a text with the rows that it spans, or None where it is covered."""
+    """Two columns. The first has a text with the rows that it spans, or None where it is covered.
+
+    The second has a text, or the attributes of a cell with none.
+    """
     cell = '<table:table-cell office:value-type="string" table:number-rows-spanned="{1}"><text:p>{0}</text:p>'
     cell = (cell + "</table:table-cell>").format
+
+    def second(other):
+        if isinstance(other, dict):
+            return "<table:table-cell " + " ".join(f'{name}="{own}"' for name, own in other.items()) + "/>"
+        return cell(other, 1)
+
     rows = "".join(
-        f"<table:table-row>{cell(*span) if span else '<table:covered-table-cell/>'}{cell(other, 1)}"
+        f"<table:table-row>{cell(*span) if span else '<table:covered-table-cell/>'}{second(other)}"
         "</table:table-row>"
         for span, other in zip(spans, others, strict=True)
     )
@@ -244,6 +254,50 @@ def test_formulas_that_were_never_calculated(stored, tmp_path):
         assert value("mean(pay)", path) == 15
     else:
         assert 'B2 of the sheet "People" was never calculated' in refusal(lambda: value("mean(pay)", path))
+
+
+def test_formulas_without_a_value_in_xls_and_ods(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("People")
+    for row, cells in enumerate([("pay", "flag"), (1, "X"), (2, xlwt.Formula('IF(A3>1,"X","")'))]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(tmp_path / "d.xls")
+    write_ods(tmp_path / "d.ods", [("pay", 1), (1, 1), (2, 1)], ["flag", "X", {"table:formula": "of:=[.A3]"}])
+    for path in (tmp_path / "d.xls", tmp_path / "d.ods"):
+        assert value("mean(pay)", path) == 1.5
+        message = refusal(partial(value, "count(missing(flag))", path))
+        assert 'B3 of the sheet "People" was never calculated' in message
+
+
+def test_times_in_ods(tmp_path):
+    stored = ["PT06H00M00S", "PT37H30M00S", "-PT00H05M00S"]
+    cells = [{"office:value-type": "time", "office:time-value": own} for own in stored]
+    write_ods(tmp_path / "d.ods", [(own, 1) for own in ("pay", 1, 2, 3)], ["t", *cells])
+    assert columns(tmp_path / "d.ods")["t"] == ["06:00:00", "37:30:00", "-00:05:00"]
+
+
+@pytest.mark.parametrize(("gap", "height"), [(0, 2), (1, 2), (1, 30)])
+def test_a_sum_beside_the_table_leaves_nobody_out(gap, height, tmp_path):
+    rows = [list(row) for row in HEADER + FAIR]
+    for row, cell in zip(
+        rows, ["openings", *range(height), f"=SUM({'CD'[gap]}2:{'CD'[gap]}3)"], strict=False
+    ):
+        row += [None] * gap + [cell]
+    path = write_sheets(tmp_path / "d.xlsx", {"a": rows})
+    assert value('count(sex == "M" | hired == "No" | true)', path) == len(FAIR)
+
+
+def test_a_sum_below_a_column_that_is_mostly_blank(tmp_path):
+    rows = [["sex", "bonus"], ["F", 10], ["M", 20], *[["M"]] * 5, [None, "=SUM(B2:B8)"]]
+    assert value("mean(default(bonus, 0))", write_sheets(tmp_path / "d.xlsx", {"a": rows})) == 30 / 7
+
+
+def test_any_number_of_empty_rows_above_the_header(files):
+    rows = [[None, None]] * 150 + HEADER + FAIR
+    folder = files({"d.csv": "".join(f"{sex or ''},{hired or ''}\n" for sex, hired in rows)})
+    expected = dict(zip(HEADER[0], map(list, zip(*FAIR, strict=True)), strict=True))
+    assert columns(write_sheets(folder / "d.xlsx", {"a": rows})) == columns("d.csv") == expected
 
 
 def test_the_totals_of_an_excel_table(tmp_path):

@@ -8,12 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
-from fairlogic.data.formats.layout import SNIFFED_ROWS, Header, Profile, Record, RowTally, header_position
+from fairlogic.data.formats.layout import Header, Profile, Record, RowTally, header_position, sniffed
 from fairlogic.data.stored import GridSource
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import Diagnostic, InputError, Place, counted, error, refusal
@@ -151,7 +150,7 @@ class _Splitting:
     @staticmethod
     def of(head: bytes, separator: str, cells: Cells) -> _Splitting:
         """The trial of one separator on the start of a file."""
-        numbered = list(islice(_records(head, separator), SNIFFED_ROWS)) or [(0, [])]
+        numbered = sniffed(_records(head, separator), lambda pair: any(pair[1])) or [(0, [])]
         records = [record for _, record in numbered]
         lines_before = [before for before, _ in numbered]
         return _Splitting(separator, records, lines_before, header=header_position(records, cells))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
+from typing import TypeVar
 
 from fairlogic.language.codes import Code
 from fairlogic.language.diagnostics import (
@@ -25,8 +26,9 @@ from fairlogic.language.statements import Cells
 Record = Sequence[str]
 
 # How many rows are looked at to find the header, and how far down it may stand.
-SNIFFED_ROWS = 100
+_SNIFFED_ROWS = 100
 _MOST_TITLE_ROWS = 50
+_Row = TypeVar("_Row")
 # A number in any spelling, perhaps with a sign of currency or per cent. Python and polars both read this.
 NUMBER = r"^\W{0,3}[0-9][0-9.,'\s\u2019]*(?:[eE][-+]?[0-9]+)?\W{0,3}$"
 _NUMBER = re.compile(NUMBER)
@@ -128,12 +130,23 @@ def named_by_policy(names: Iterable[str], cells: Cells) -> set[str]:
     return set(map(folded, names)) & set(map(folded, cells.policy_names))
 
 
+def sniffed(rows: Iterable[_Row], is_filled: Callable[[_Row], bool], most: int = _SNIFFED_ROWS) -> list[_Row]:
+    """The first rows: any empty ones, and then `most` more."""
+    rest = iter(rows)
+    first = []
+    for row in rest:
+        first.append(row)
+        if is_filled(row):
+            break
+    return [*first, *islice(rest, most - 1)]
+
+
 def header_position(records: Sequence[Record], cells: Cells) -> int:
     """Which record is the header: the one with most of the policy's names, or else the first wide one."""
     first_wide = _first_wide(records)
     ranks = [
         (len(named_by_policy(record, cells)), len(set(_filled(record))))
-        for record in records[:_MOST_TITLE_ROWS]
+        for record in sniffed(records, any, _MOST_TITLE_ROWS)
     ]
     best = ranks.index(max(ranks))
     names, width = ranks[best]
@@ -159,10 +172,11 @@ def _first_wide(records: Sequence[Record]) -> int:
         return 0
     width = widths.most_common(1)[0][0]
     most = min(width, max(filled))
-    for position, cells in enumerate(records[:_MOST_TITLE_ROWS]):
-        own = filled[position]
+    for position, cells in enumerate(sniffed(records, any, _MOST_TITLE_ROWS)):
+        if not (own := filled[position]):
+            continue
         # pandas leaves the first name empty.
-        lacks_only_first = own > 0 and not cells[0].strip() and own == most - 1
+        lacks_only_first = not cells[0].strip() and own == most - 1
         is_wide = own >= most - 1 or not any(filled[:position])
         # A filing may open with a shorter record about the sender.
         is_preface = len(cells) < width and any(is_number(cell.strip()) for cell in cells)

@@ -21,6 +21,12 @@ from xml.parsers import expat
 _BOOK = "xl/workbook.xml"
 _RELATIONS = "xl/_rels/workbook.xml.rels"
 _ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_VALUES = {
+    f"{{urn:oasis:names:tc:opendocument:xmlns:office:1.0}}{kind}value"
+    for kind in ("", "boolean-", "date-", "string-", "time-")
+}
+# A FORMULA record: its type, size, row, column and format, and then the eight bytes of its value.
+_XLS_BLANK_FORMULA = re.compile(rb"\x06\x00..(..)(.\x00)..\x03.....\xff\xff", re.DOTALL)
 # The sum of a range within one column, and what stands in the row of totals of an Excel table.
 _SUM = re.compile(r"(?:SUM\(|SUBTOTAL\(\d+,)\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)")
 _TABLE_TOTAL = re.compile(r"SUBTOTAL\(\d+,\w*\[[^@#\[]+\]\)")
@@ -50,8 +56,8 @@ class SheetExtent:
     _most_growth: int = 0
     merges: list[Merge] = field(default_factory=list)
     hidden_rows: set[int] = field(default_factory=set)
-    # The rows with a formula that sums its own column.
-    total_rows: set[int] = field(default_factory=set)
+    # For each column, the rows with a formula that sums it.
+    totals: dict[int, set[int]] = field(default_factory=dict)
     # For each column, the value that is stored for its formula in each row. None stands for no value.
     formulas: dict[int, dict[int, str | None]] = field(default_factory=dict)
 
@@ -191,7 +197,7 @@ class _SheetScanner:
             return
         summed = _SUM.fullmatch(formula)
         if _TABLE_TOTAL.fullmatch(formula) or (summed and _column_number(summed[1]) == self._column):
-            self.extent.total_rows.add(self._row)
+            self.extent.totals.setdefault(self._column, set()).add(self._row)
         else:
             self.extent.formulas.setdefault(self._column, {})[self._row] = value if has_value else None
 
@@ -223,12 +229,13 @@ def early_dates(
     return dates
 
 
-def ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
-    """The merged ranges of a sheet in an ods file."""
+def ods_extent(archive: zipfile.ZipFile, sheet: str) -> SheetExtent:
+    """The merged ranges of a sheet in an ods file, and its formulas that have no value."""
 
     def number(element: ElementTree.Element, name: str) -> int:
         return int(element.get(f"{_ODS_TABLE}number-{name}", 1))
 
+    extent = SheetExtent()
     for table in ElementTree.fromstring(archive.read("content.xml")).iter(f"{_ODS_TABLE}table"):
         if table.get(f"{_ODS_TABLE}name") != sheet:
             continue
@@ -238,6 +245,20 @@ def ods_merges(archive: zipfile.ZipFile, sheet: str) -> Iterator[Merge]:
             for cell in row:
                 rows, columns = number(cell, "rows-spanned"), number(cell, "columns-spanned")
                 if rows * columns > 1:
-                    yield Merge(top, left, top + rows - 1, left + columns - 1)
+                    extent.merges.append(Merge(top, left, top + rows - 1, left + columns - 1))
+                # A formula that gives no text still has an empty paragraph.
+                if (
+                    f"{_ODS_TABLE}formula" in cell.attrib
+                    and not len(cell)
+                    and _ODS_VALUES.isdisjoint(cell.attrib)
+                ):
+                    extent.formulas.setdefault(left, {})[top] = None
                 left += number(cell, "columns-repeated")
             top += number(row, "rows-repeated")
+    return extent
+
+
+def blank_formulas(content: bytes) -> Iterator[tuple[int, int]]:
+    """The row and the column of each formula in an xls file, on any sheet, that stores an empty text."""
+    for row, column in _XLS_BLANK_FORMULA.findall(content):
+        yield int.from_bytes(row, "little") + 1, int.from_bytes(column, "little") + 1

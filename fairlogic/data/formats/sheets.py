@@ -6,19 +6,20 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 
 from fairlogic.data.extra_rows import people_of
 from fairlogic.data.formats.layout import (
-    SNIFFED_ROWS,
     Header,
     Profile,
     header_position,
     is_like_rows,
     named_by_policy,
     skipped_note,
+    sniffed,
 )
 from fairlogic.data.formats.sheet_extents import cell_name
 from fairlogic.data.formats.workbooks import SheetCells, Workbook, opened
@@ -88,8 +89,8 @@ class _Sheet:
         self.is_hidden = book.is_hidden(name)
         self.grid = _with_merges_filled(book.grid(name))
         self._awaits_calculation = book.awaits_calculation()
-        rows = self.grid.cells.head(SNIFFED_ROWS).iter_rows()
-        self.records = [[cell or "" for cell in row] for row in rows] or [[]]
+        rows = ([cell or "" for cell in row] for row in self.grid.cells.iter_rows())
+        self.records = sniffed(rows, any) or [[]]
         self._position = header_position(self.records, cells)
         self.header = self.records[self._position]
         self.names = set(filter(None, map(folded, self.header)))
@@ -179,7 +180,7 @@ class _Sheet:
     def people(self, place: Place, cells: Cells) -> _SheetSource:
         """The source of its people."""
         header = Header.of(self.records, range(1, len(self.records) + 1), place.file, cells)
-        source = _SheetSource(self.grid, header, place.file)
+        source = _SheetSource(self.grid, header, place.file, cells)
         people_of(source, cells)
         source.check_cells(self.name, self._awaits_calculation)
         return source
@@ -249,10 +250,33 @@ def _with_merges_filled(grid: SheetCells) -> SheetCells:
     return replace(grid, cells=grid.cells.with_columns(filled))
 
 
+def _total_rows(grid: SheetCells, header: Header, cells: Cells) -> list[int]:
+    """The rows with a formula that sums a column of the table, or with such a formula and nobody's cells."""
+    if not grid.extent.totals:
+        return []
+    columns = _table_columns(grid.cells.slice(header.first_row), header.names, cells)
+    is_filled = grid.cells.select(pl.any_horizontal(False, pl.col(map(str, columns)).is_not_null()))
+    people = set(is_filled.to_series().arg_true() + 1)
+    totals = grid.extent.totals.items()
+    return sorted({row for column, rows in totals for row in (rows if column in columns else rows - people)})
+
+
+def _table_columns(body: pl.DataFrame, names: Sequence[str], cells: Cells) -> list[int]:
+    """The numbers of the columns that are surely the table's, and not of a block beside it.
+
+    Such a column has cells in most rows, and no empty column parts it from the policy's.
+    """
+    height = body.select(pl.any_horizontal(False, pl.all().is_not_null()).sum()).item()
+    pairs = zip(body.iter_columns(), names, strict=True)
+    blocks = [list(run) for is_filled, run in groupby(pairs, lambda pair: pair[0].count() > 0) if is_filled]
+    read = [block for block in blocks if named_by_policy((name for _, name in block), cells)]
+    return [int(own.name) for block in read or blocks for own, _ in block if 2 * own.count() > height]
+
+
 class _SheetSource(GridSource):
     """The table on a sheet."""
 
-    def __init__(self, grid: SheetCells, header: Header, file: str) -> None:
+    def __init__(self, grid: SheetCells, header: Header, file: str, cells: Cells) -> None:
         super().__init__(grid.cells.slice(header.first_row), header.names, file, header.first_row + 1)
         self._extent = grid.extent
         self._first_line = header.first_row + 1
@@ -261,7 +285,8 @@ class _SheetSource(GridSource):
         self.warnings = [*header.warnings, *self.tally.warnings(self.file)]
         reals = grid.is_real.slice(header.first_row).get_columns()
         self.stored_reals = frozenset(name for name, own in zip(self.names, reals, strict=True) if own.any())
-        is_total = self._all_lines().is_in(sorted(grid.extent.total_rows))
+        self._total_rows = _total_rows(grid, header, cells)
+        is_total = self._all_lines().is_in(self._total_rows)
         # A formula that most rows have is no total.
         if 0 < 2 * is_total.sum() < self.height:
             self.keep((~is_total).arg_true())
@@ -275,9 +300,7 @@ class _SheetSource(GridSource):
         """As `stored`, with the empty rows in their places."""
         frame = super().as_laid_out(names)
         lines = pl.int_range(frame.height, eager=True) + self._first_line
-        return frame.filter(
-            lines.is_in(self._all_lines().implode()) | ~lines.is_in(sorted(self._extent.total_rows))
-        )
+        return frame.filter(lines.is_in(self._all_lines().implode()) | ~lines.is_in(self._total_rows))
 
     def check_cells(self, sheet: str, awaits_calculation: bool) -> None:
         """Mark the columns whose cells do not hold what they show, and note the hidden rows."""

@@ -28,10 +28,11 @@ from fairlogic.data.formats.sheet_extents import (
     Merge,
     SheetExtent,
     awaits_calculation,
+    blank_formulas,
     cell_name,
     early_dates,
     extent_of,
-    ods_merges,
+    ods_extent,
     sheet_entries,
 )
 from fairlogic.language.diagnostics import InputError, Place, closest, counted, error, listing
@@ -98,8 +99,10 @@ class Workbook:
 
     def __init__(self, content: bytes, place: Place) -> None:
         self._place = place
+        self._content = content
         self._reader = CalamineWorkbook.from_filelike(io.BytesIO(content))
         self._archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(_ZIP_MAGIC) else None
+        self._ods = self._archive if self._archive and "content.xml" in self._archive.namelist() else None
         self._entries = sheet_entries(self._archive) if self._archive else {}
         self._extents: dict[str, SheetExtent] = {}
 
@@ -138,19 +141,30 @@ class Workbook:
         return self._load(sheet).start is not None
 
     def extent(self, sheet: str) -> SheetExtent:
-        """The extent of a sheet. Of any kind of workbook but xlsx, it has only the merged cells."""
+        """The extent of a sheet. Of any kind of workbook but xlsx, it has only merged cells and formulas."""
         if sheet not in self._extents:
             if self._archive and self._entries:
                 self._extents[sheet] = extent_of(self._archive, self._entries[sheet])
+            elif self._ods:
+                self._extents[sheet] = ods_extent(self._ods, sheet)
             else:
-                self._extents[sheet] = SheetExtent(merges=self._merges(sheet))
+                self._extents[sheet] = self._binary_extent(sheet)
         return self._extents[sheet]
 
-    def _merges(self, sheet: str) -> list[Merge]:
-        if self._archive and "content.xml" in self._archive.namelist():
-            return list(ods_merges(self._archive, sheet))
-        ranges = self._reader.get_sheet_by_name(sheet, load_merged_cells=True).merged_cell_ranges
-        return [Merge(top + 1, left + 1, bottom + 1, right + 1) for (top, left), (bottom, right) in ranges]
+    def _binary_extent(self, sheet: str) -> SheetExtent:
+        loaded = self._reader.get_sheet_by_name(sheet, load_merged_cells=True)
+        extent = SheetExtent()
+        for (top, left), (bottom, right) in loaded.merged_cell_ranges:
+            extent.merges.append(Merge(top + 1, left + 1, bottom + 1, right + 1))
+        # A spreadsheet calculates before it saves, and dates the file. A library does neither.
+        blank = set(blank_formulas(self._content)) if self._archive is None else None
+        if blank and self._reader.workbook_properties.created is None:
+            for top, columns in batches(loaded):
+                for column, cells in columns.items():
+                    for row, cell in enumerate(cells, top):
+                        if cell == "" and (row, column) in blank:
+                            extent.formulas.setdefault(column, {})[row] = None
+        return extent
 
     def is_sparse(self, sheet: str) -> bool:
         """Whether a sheet needs far more memory than its filled cells."""
@@ -176,6 +190,11 @@ class Workbook:
         if not parts:
             return SheetCells(pl.DataFrame(), pl.DataFrame(), extent)
         texts, is_real = map(pl.concat, zip(*parts, strict=True))
+        if self._ods:
+            # The reader leaves a length of time as it is stored, unless it could be a time of day.
+            texts = texts.select(
+                pl.all().str.replace(r"^(-?)PT(\d+)H(\d\d)M([\d.]+)S$", "${1}${2}:${3}:${4}")
+            )
         return SheetCells(self._with_early_dates(texts, sheet, times), is_real, extent)
 
     def _with_early_dates(self, cells: pl.DataFrame, sheet: str, times: set[tuple[int, int]]) -> pl.DataFrame:
