@@ -29,6 +29,8 @@ class Flag:
     is_required: bool = False
     # It is given by its position, with no flag.
     is_argument: bool = False
+    # It is free text. Elsewhere an empty value, as from an unset variable, would name a folder or nothing.
+    may_be_empty: bool = False
 
 
 _Data = Annotated[object, Flag("A table, an address or a PSL data file, in place of the file's own.")]
@@ -36,8 +38,12 @@ _Model = Annotated[object, Flag("A model, in place of the rule file's own.")]
 _Attributes = Annotated[Names, Flag("A column to change, in place of all sensitive ones. It may repeat.")]
 _GroupAware = Annotated[bool, Flag("Let it use the sensitive attributes and what reveals them.")]
 _CertificateFolder = Annotated[FilePath, Flag("The folder to write the certificate in.")]
-_Source = Annotated[str | None, Flag("Where the data comes from, to be stated on the pages.")]
-_Period = Annotated[str | None, Flag("The time that the data covers, to be stated on the pages.")]
+_Source = Annotated[
+    str | None, Flag("Where the data comes from, to be stated on the pages.", may_be_empty=True)
+]
+_Period = Annotated[
+    str | None, Flag("The time that the data covers, to be stated on the pages.", may_be_empty=True)
+]
 _MinCell = Annotated[int, Flag("The pages show nothing of a group with fewer people than this.", least=0)]
 _Sign = Annotated[FilePath | None, Flag("A private key, in PEM, to sign the certificate with.")]
 
@@ -63,6 +69,8 @@ class Options:
             value = getattr(self, option.name)
             if value is None and option.default is None:
                 continue
+            if not flag.may_be_empty and _has_empty_text(value):
+                raise error(f"`{option.name}` is empty", hint="give it a value, or leave it out")
             if flag.choices and value not in flag.choices:
                 raise error(
                     f"unknown `{option.name}`: {value}", hint=f"choose one of {listing(flag.choices)}"
@@ -73,6 +81,13 @@ class Options:
                 description, fits = kind
                 if not fits(value):
                     raise error(f"`{option.name}` must be {description}, not {value!r:.50}")
+
+
+def _has_empty_text(value: object) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    values = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(own, str) and not own for own in values)
 
 
 def _is_switch(value: object) -> bool:
@@ -337,11 +352,15 @@ class CertifyOptions(Clustered, Calling, Trusting, Timed, Seeded, OnModel):
     """Write a certificate: the verdict, with the subgroups, search and proofs that apply."""
 
     out: _CertificateFolder
-    title: Annotated[str, Flag("The heading of the pages.")] = "Fairness certificate"
+    title: Annotated[str, Flag("The heading of the pages.", may_be_empty=True)] = "Fairness certificate"
     source: _Source = None
     period: _Period = None
-    owner: Annotated[str | None, Flag("Who answers for the model or the decisions.")] = None
-    conditions: Annotated[str | None, Flag("The conditions on which they may be used.")] = None
+    owner: Annotated[str | None, Flag("Who answers for the model or the decisions.", may_be_empty=True)] = (
+        None
+    )
+    conditions: Annotated[
+        str | None, Flag("The conditions on which they may be used.", may_be_empty=True)
+    ] = None
     with_rows: Annotated[bool, Flag("Let examples be real people's rows.")] = False
     joint: Annotated[bool, Flag("Certify the decisions that `infer` makes.")] = False
     alternatives: Annotated[
@@ -387,10 +406,14 @@ class BiasAuditOptions(Options):
     omit_small: Annotated[bool, Flag("No ratio for categories under 2%.")] = False
     job: Annotated[str | None, Flag("The column with their job, for tables by job.")] = None
     sheet: Annotated[Sequence[str], Flag("A sheet to read. It may repeat.")] = ()
-    unknown: Annotated[Sequence[str], Flag("An answer that gives no sex or race. It may repeat.")] = ()
+    unknown: Annotated[
+        Sequence[str], Flag("An answer that gives no sex or race. It may repeat.", may_be_empty=True)
+    ] = ()
     category: Annotated[Sequence[str], Flag("ANSWER=CATEGORY, to count an answer there. It may repeat.")] = ()
     copies: Annotated[str | None, Flag("The column that says how many people each row stands for.")] = None
-    missing: Annotated[Sequence[str], Flag("A cell that stands for no value. It may repeat.")] = ()
+    missing: Annotated[
+        Sequence[str], Flag("A cell that stands for no value. It may repeat.", may_be_empty=True)
+    ] = ()
     min_cell: _MinCell = 0
     sign: _Sign = None
     source: _Source = None

@@ -139,7 +139,9 @@ class Selection:
 
     def _parsed(self, flag_name: str, flag: str) -> tuple[str, str]:
         table = self._table
-        given, _, value = (flag, "", "") if flag in table.names else flag.partition("=")
+        given, equals, value = (flag, "", "") if flag in table.names else flag.partition("=")
+        if equals and not value:
+            raise error(f"--{flag_name} {flag} has no value after the =", hint="write COLUMN=VALUE")
         name = column_for(flag_name, given, guessing.decision_columns(table), table)
         if not table.values(name):
             raise error(

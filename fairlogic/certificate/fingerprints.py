@@ -41,7 +41,8 @@ def files_hash(paths: Iterable[Path], with_names: bool = True) -> str:
         else:
             # A partition's name is data too, and a linked folder is read like any other.
             walk = os.walk(path, followlinks=True)
-            for file in sorted(Path(folder, name) for folder, _, names in walk for name in names):
+            found = sorted(Path(folder, name) for folder, _, names in walk for name in names)
+            for file in filter(Path.is_file, found):
                 hashes.append(text_hash(os.fsencode(file.relative_to(path).as_posix() + _file_hash(file))))
     return joint_hash(hashes)
 

@@ -13,8 +13,21 @@ from fairlogic.cli.running import run
 from fairlogic.options import FilePath, Flag, Names, Options, declared_type
 from fairlogic.results.base import Result
 
-# What cannot be read or written is reported by the command, with its cause.
-PATH = click.Path(readable=False, path_type=Path)
+
+class _Path(click.ParamType[Path]):
+    """A path as it is typed. What cannot be read or written is reported by the command, with its cause."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if value == "":
+            self.fail("it is empty", param, ctx)
+        if value == "-" or str(value).startswith("--"):
+            self.fail(f"{value} is no path; for a file of that name, write ./{value}", param, ctx)
+        return Path(value)
+
+
+PATH = _Path()
 with_json = click.option("--json", is_flag=True, help="Print one JSON document.")
 
 _NAMED_MODELS = Mapping[str, object] | None

@@ -1,9 +1,7 @@
 """The commands. Those that Python has too take their flags from `fairlogic.options`."""
 
-from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,12 @@ import click
 import fairlogic
 from fairlogic import options
 from fairlogic.cli.flags import PATH, with_flags, with_json
-from fairlogic.cli.running import INTERRUPTED, refuse, report_unforeseen, run
-from fairlogic.language.diagnostics import InputError, missing_package
+from fairlogic.cli.parsing import Commands
+from fairlogic.cli.running import refuse, run
+from fairlogic.language.diagnostics import missing_package
 from fairlogic.loading.request import Request
 from fairlogic.policy import load, recheck
-from fairlogic.render.junit import reporting_errors, write_error_report
+from fairlogic.render.junit import reporting_errors
 from fairlogic.results.base import Result
 
 # The commands that are methods of `Policy`, in the order of the help.
@@ -38,42 +37,7 @@ METHODS: dict[str, type[options.Options]] = {
 }
 
 
-class _Commands(click.Group):
-    """The command `fairlogic`, which hands on to the others."""
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        # Click would sort them, and cut each sentence to one line.
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, own.help or "") for name, own in self.commands.items()])
-
-    def invoke(self, ctx: click.Context) -> Any:
-        # Click answers these with the status 1, which here means that a policy fails.
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt:
-            # `main` says so, for an interruption at any stage.
-            ctx.exit(INTERRUPTED)
-        except (EOFError, BrokenPipeError) as failure:
-            ctx.exit(report_unforeseen(failure))
-
-
-class _CheckCommand(click.Command):
-    """`check`, which leaves an error report for `--junit` even if another of its flags is wrong."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        reports = [value for flag, value in pairwise(args) if flag == "--junit" and not value.startswith("-")]
-        reports += [flag.removeprefix("--junit=") for flag in args if flag.startswith("--junit=")]
-        try:
-            return super().parse_args(ctx, args)
-        except click.UsageError as failure:
-            if reports:
-                with suppress(InputError):
-                    cause = failure.format_message()
-                    write_error_report(Path(reports[-1]), "fairlogic check", "bad input", cause)
-            raise
-
-
-@click.group(cls=_Commands, context_settings={"max_content_width": 110, "show_default": True})
+@click.group(cls=Commands, context_settings={"max_content_width": 110, "show_default": True})
 @click.version_option(fairlogic.__version__, message="fairlogic %(version)s", help="Print the version.")
 def app() -> None:
     """Fairness policy as code. Exit status: 0 pass or done, 1 fail, 2 bad input, 3 inconclusive."""
@@ -96,7 +60,7 @@ def _call_ll144(**arguments: Any) -> Result:
 
 for _name, _declared in METHODS.items():
     _command = with_flags(_declared, partial(_call_method, _name), has_rule_file=True)
-    app.command(_name, cls=_CheckCommand if _name == "check" else None)(_command)
+    app.command(_name)(_command)
 app.command("recheck")(with_flags(options.RecheckOptions, recheck, has_rule_file=False))
 app.command("ll144")(with_flags(options.BiasAuditOptions, _call_ll144, has_rule_file=False))
 

@@ -99,9 +99,7 @@ class Retrainer:
         if not self._loaded.require_model().reads_text:
             is_ordered = {values.name: has_order(sx.Column(values.name), values, table) for values in inputs}
         units = self._loaded.rows.units()
-        return CrossFitEstimator(
-            inputs, is_ordered, self.weights, units, self._context.seed, self._checkpoint
-        )
+        return CrossFitEstimator(inputs, is_ordered, self.weights, units, self._task.seed, self._checkpoint)
 
     def expected(self, values: Floats, reads: Mean | None = None) -> Floats:
         """For each row, the mean of `values` among rows that the model may not tell from it."""
@@ -134,7 +132,7 @@ class Retrainer:
         self._context.progress(f"training on {len(np.unique(rows)):,} reweighed rows")
         given = self._task.given(self._rows[rows])
         twins = self._twins.for_training
-        model = self._task.fitted(Examples(given, classes, weights, self._context.seed, is_soft, twins))
+        model = self._task.fitted(Examples(given, classes, weights, self._task.seed, is_soft, twins))
         self._twins.check_on_pairs(model)
         return model
 

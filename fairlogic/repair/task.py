@@ -96,6 +96,8 @@ class RepairTask:
         self.loaded = loaded
         self.model = loaded.require_model().for_made_up_rows
         self.rng = np.random.default_rng(loaded.context.seed)
+        # The model libraries take no larger seed.
+        self.seed = loaded.context.seed % 2**31
         self.probe = _probe_of(loaded)
         table = loaded.rows.table
         # None for a classifier.
@@ -173,9 +175,7 @@ class RepairTask:
         """A copy of the model, trained on these rows."""
         self.loaded.context.progress(f"training on {training_set.rows.height:,} rows")
         weights = training_set.weights / training_set.weights.mean() if self.loaded.rows.weighting else None
-        examples = Examples(
-            self.given(training_set.rows), training_set.classes, weights, self.loaded.context.seed
-        )
+        examples = Examples(self.given(training_set.rows), training_set.classes, weights, self.seed)
         return self.fitted(examples)
 
     def fitted(self, examples: Examples) -> Any:

@@ -27,6 +27,30 @@ def test_exit_statuses(bound, status, audit, cli):
     assert cli("check", "sub/p.fl").status == status
 
 
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--data", ""], "`data` is empty"),
+        (["--junit", ""], "it is empty"),
+        (["--junit", "--trust"], "--trust is no path"),
+        (["--data", "other.csv", "--data", "sub/d.csv"], "given 2 times"),
+        (["--seed", "x"], "not a valid integer"),
+    ],
+)
+def test_a_mistake_in_the_flags_is_bad_input(flags, cause, audit, cli):
+    audit("require impact_ratio(g) >= 0.5 for g in group")
+    run = cli("check", "sub/p.fl", *flags, "--json")
+    assert run.status == 2
+    assert cause in run.json["errors"][0]["message"]
+
+
+@pytest.mark.parametrize("other", ["", "hired="])
+def test_an_empty_outcome_is_not_guessed_beside_a_given_one(other, files, cli):
+    files({"d.csv": "sex,race,hired\n" + "F,White,no\nM,Asian,yes\n" * 20})
+    run = cli("ll144", "d.csv", "--out", "c", "--selected", "hired=no", "--selected", other)
+    assert (run.status, "is empty" in run.err or "has no value" in run.err) == (2, True)
+
+
 def test_json_is_the_results_document(audit, cli):
     audit('require "4/5": impact_ratio(g) >= 0.8 for g in group\nreport count(g) for g in group')
     document = cli("check", "sub/p.fl", "--json", "--seed", "3").json

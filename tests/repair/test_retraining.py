@@ -80,6 +80,12 @@ def test_a_file_without_trust_opens_no_cache_when_it_is_reweighed(files):
     assert (result.rounds > 0, (folder / "cache").exists()) == (True, False)
 
 
+def test_a_seed_that_is_too_large_for_the_models_library():
+    model = LogisticRegression().fit(X, Y)
+    policy = fairlogic.parse(LINES.format(0.2))
+    assert policy.repair(ROWS, model, group_aware=True, max_loss=0.3, seed=2**40).rounds > 0
+
+
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_text_that_is_not_known_is_refused_and_every_default_is_known():
     assert "`input`" in refusal(lambda: safe_copy(make_pipeline(CountVectorizer(input="filename"))))
