@@ -41,6 +41,9 @@ def turn_of(item):
     """The two longest files start first and compile different kernels. The shortest fill the end."""
     if item.path.name in ("test_verify.py", "test_docs.py"):
         return 0
+    if item.path.name == "test_subgroup_kernels.py":
+        # Beside its neighbour in the other process, both would compile one kernel.
+        return 2
     return 2 if item.path.parent.name in ("editing", "evaluation", "language", "render") else 1
 
 
@@ -72,6 +75,11 @@ def pytest_collection_modifyitems(config, items):
     gc.freeze()
     gc.set_threshold(50_000, 10, 50)
     gc.enable()
+
+
+def pytest_sessionfinish():
+    # The process is about to end, and sweeping what the tests left takes seconds.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

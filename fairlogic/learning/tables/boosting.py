@@ -49,6 +49,8 @@ class Booster:
     def estimates(self, values: Floats) -> Floats:
         """Each row's estimate by the trees that did not see it."""
         rows, width = self.codes.shape
+        # A strided array would have the kernel compiled a second time.
+        values = np.ascontiguousarray(values)
         fold_of = dealt(np.argsort(self.rng.permutation(rows)), _FOLDS, self.units)
         seen = [np.flatnonzero(fold_of != fold).astype(np.uint64) for fold in range(_FOLDS)]
         weights = np.array([self.weights * (fold_of != fold) for fold in range(_FOLDS)])
