@@ -277,7 +277,7 @@ def test_times_in_ods(tmp_path):
     assert columns(tmp_path / "d.ods")["t"] == ["06:00:00", "37:30:00", "-00:05:00"]
 
 
-@pytest.mark.parametrize(("gap", "height"), [(0, 2), (1, 2), (1, 30)])
+@pytest.mark.parametrize(("gap", "height"), [(0, 2), (0, 30), (1, 2), (1, 30), (1, 39)])
 def test_a_sum_beside_the_table_leaves_nobody_out(gap, height, tmp_path):
     rows = [list(row) for row in HEADER + FAIR]
     for row, cell in zip(
@@ -286,11 +286,18 @@ def test_a_sum_beside_the_table_leaves_nobody_out(gap, height, tmp_path):
         row += [None] * gap + [cell]
     path = write_sheets(tmp_path / "d.xlsx", {"a": rows})
     assert value('count(sex == "M" | hired == "No" | true)', path) == len(FAIR)
+    assert len(columns(path)["sex"]) == len(FAIR)
 
 
 def test_a_sum_below_a_column_that_is_mostly_blank(tmp_path):
     rows = [["sex", "bonus"], ["F", 10], ["M", 20], *[["M"]] * 5, [None, "=SUM(B2:B8)"]]
     assert value("mean(default(bonus, 0))", write_sheets(tmp_path / "d.xlsx", {"a": rows})) == 30 / 7
+
+
+def test_a_subtotal_that_keeps_its_group_in_a_column_that_is_mostly_blank(tmp_path):
+    rows = [["sex", "bonus"], ["F", 10], *[["F"]] * 4, ["F", "=SUM(B2:B6)"], ["M", 20], *[["M"]] * 4]
+    path = write_sheets(tmp_path / "d.xlsx", {"a": rows})
+    assert value('mean(default(bonus, 0) given sex == "F")', path) == 2
 
 
 def test_any_number_of_empty_rows_above_the_header(files):

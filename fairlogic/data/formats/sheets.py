@@ -251,26 +251,29 @@ def _with_merges_filled(grid: SheetCells) -> SheetCells:
 
 
 def _total_rows(grid: SheetCells, header: Header, cells: Cells) -> list[int]:
-    """The rows with a formula that sums a column of the table, or with such a formula and nobody's cells."""
+    """The rows with a formula that sums its column, but for people who stand beside another block's sum.
+
+    A column is of such a block if the policy does not read it, and it ends above the last person or an empty
+    column parts it from the policy's.
+    """
     if not grid.extent.totals:
         return []
-    columns = _table_columns(grid.cells.slice(header.first_row), header.names, cells)
-    is_filled = grid.cells.select(pl.any_horizontal(False, pl.col(map(str, columns)).is_not_null()))
-    people = set(is_filled.to_series().arg_true() + 1)
+    names = dict(zip(map(int, grid.cells.columns), header.names, strict=True))
+    filled = {
+        column: set(own.is_not_null().arg_true() + header.first_row + 1)
+        for column, own in zip(names, grid.cells.slice(header.first_row), strict=True)
+    }
+    read = {column for column, name in names.items() if named_by_policy([name], cells)}
+    # With no policy yet, the fullest column stands for the table.
+    read = read or set(sorted(filled, key=lambda column: -len(filled[column]))[:1])
+    people = {row for column in read for row in filled[column]}
+    last = max(people, default=0)
+    blocks = (set(run) for has_cells, run in groupby(filled, lambda own: bool(filled[own])) if has_cells)
+    own = read | {
+        column for block in blocks if block & read for column in block if max(filled[column]) >= last
+    }
     totals = grid.extent.totals.items()
-    return sorted({row for column, rows in totals for row in (rows if column in columns else rows - people)})
-
-
-def _table_columns(body: pl.DataFrame, names: Sequence[str], cells: Cells) -> list[int]:
-    """The numbers of the columns that are surely the table's, and not of a block beside it.
-
-    Such a column has cells in most rows, and no empty column parts it from the policy's.
-    """
-    height = body.select(pl.any_horizontal(False, pl.all().is_not_null()).sum()).item()
-    pairs = zip(body.iter_columns(), names, strict=True)
-    blocks = [list(run) for is_filled, run in groupby(pairs, lambda pair: pair[0].count() > 0) if is_filled]
-    read = [block for block in blocks if named_by_policy((name for _, name in block), cells)]
-    return [int(own.name) for block in read or blocks for own, _ in block if 2 * own.count() > height]
+    return sorted({row for column, rows in totals for row in (rows if column in own else rows - people)})
 
 
 class _SheetSource(GridSource):
