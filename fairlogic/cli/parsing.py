@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from fairlogic.cli.flags import PATH
 from fairlogic.cli.running import INTERRUPTED, refuse, report_unforeseen
 from fairlogic.language.diagnostics import InputError, error
 from fairlogic.render.junit import write_error_report
@@ -29,10 +30,10 @@ class _Command(click.Command):
         return rest
 
     def _refuse_repeats(self, ctx: click.Context, args: list[str]) -> None:
-        """Click would keep the last of two tables or columns, and the verdict would seem to cover both."""
+        """Click would keep the last of two tables or keys, and the verdict would seem to cover both."""
         _, _, given = self.make_parser(ctx).parse_args(args)
         for flag, times in Counter(given).items():
-            if times > 1 and flag.type is click.STRING and not flag.multiple:
+            if times > 1 and flag.type in (click.STRING, PATH) and not flag.multiple:
                 ctx.fail(f"Option '{flag.opts[0]}' is given {times} times, but takes one value.")
 
 

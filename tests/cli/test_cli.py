@@ -34,6 +34,7 @@ def test_exit_statuses(bound, status, audit, cli):
         (["--junit", ""], "it is empty"),
         (["--junit", "--trust"], "--trust is no path"),
         (["--data", "other.csv", "--data", "sub/d.csv"], "given 2 times"),
+        (["--junit", "a.xml", "--junit", "b.xml"], "given 2 times"),
         (["--seed", "x"], "not a valid integer"),
     ],
 )
